@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.25)
+project(Scaleloom VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SCALELOOM_BUILD_COMPILER "Build the compiler, which needs MLIR 22" ON)
+option(SCALELOOM_BUILD_TESTS "Build the tests, which need GoogleTest" ON)
+set(SCALELOOM_SANITIZE "" CACHE STRING "Sanitizers, as in address,undefined")
+set(SCALELOOM_GGML_SOURCE "" CACHE PATH "ggml's source, to build the benchmark")
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(ScaleloomOptions)
+
+add_subdirectory(lib/Layout)
+add_subdirectory(runtime)
+if(SCALELOOM_BUILD_COMPILER)
+  include(ScaleloomMLIR)
+  add_subdirectory(include/scaleloom)
+  add_subdirectory(lib)
+endif()
+add_subdirectory(tools)
+
+if(SCALELOOM_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()
+if(SCALELOOM_GGML_SOURCE)
+  add_subdirectory(benchmarks)
+endif()

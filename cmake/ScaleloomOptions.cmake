@@ -1,0 +1,50 @@
+# Flags and helpers for every target.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env
+    CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+    ${CCACHE})
+endif()
+
+include(CheckLinkerFlag)
+check_linker_flag(CXX -fuse-ld=lld SCALELOOM_HAVE_LLD)
+if(SCALELOOM_HAVE_LLD)
+  add_link_options(-fuse-ld=lld)
+endif()
+
+if(SCALELOOM_SANITIZE)
+  add_compile_options(-fsanitize=${SCALELOOM_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${SCALELOOM_SANITIZE})
+endif()
+
+function(scaleloom_set_options target)
+  # The quantize rules are stated to the bit, so no multiply may fuse unasked.
+  target_compile_options(${target} PRIVATE
+    -Wall -Wextra -Wno-unused-parameter -ffp-contract=off)
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+endfunction()
+
+# scaleloom_add_library(name sources... [LINK libraries...])
+function(scaleloom_add_library name)
+  cmake_parse_arguments(ARG "" "" LINK ${ARGN})
+  add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PUBLIC ${ARG_LINK})
+  scaleloom_set_options(${name})
+endfunction()
+
+# scaleloom_add_executable(name sources... [LINK libraries...])
+function(scaleloom_add_executable name)
+  cmake_parse_arguments(ARG "" "" LINK ${ARGN})
+  add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE ${ARG_LINK})
+  scaleloom_set_options(${name})
+endfunction()

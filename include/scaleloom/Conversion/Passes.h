@@ -1,0 +1,21 @@
+//===- Passes.h - Conversions into the sl dialect -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_CONVERSION_PASSES_H
+#define SCALELOOM_CONVERSION_PASSES_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::sl {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "scaleloom/Conversion/Passes.h.inc"
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_CONVERSION_PASSES_H

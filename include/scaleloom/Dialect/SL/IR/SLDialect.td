@@ -1,0 +1,48 @@
+//===- SLDialect.td - The sl dialect --------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_DIALECT_SL_IR_SLDIALECT_TD
+#define SCALELOOM_DIALECT_SL_IR_SLDIALECT_TD
+
+include "mlir/IR/DialectBase.td"
+
+def SL_Dialect : Dialect {
+  let name = "sl";
+  let cppNamespace = "::mlir::sl";
+  let summary = "Block-scaled tensors and their dot products";
+  let description = [{
+    Block-scaled code goes wrong when a fact is left unstated: a packed tensor's
+    logical shape, the layout of its scales, the accumulator's type. This
+    dialect states each in a type, and verifies it.
+
+    It also gives meaning to three attributes of a function:
+
+    - `sl.weight`, on an argument: it is fixed when the model is loaded.
+    - `sl.unsigned`, on an argument or a result: its integers are unsigned.
+    - `sl.max_m = 512`: every `?` in the function is one and the same extent,
+      and at most this.
+  }];
+
+  let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
+
+  let extraClassDeclaration = [{
+    static constexpr ::llvm::StringLiteral kWeightAttr = "sl.weight";
+    static constexpr ::llvm::StringLiteral kUnsignedAttr = "sl.unsigned";
+    static constexpr ::llvm::StringLiteral kMaxMAttr = "sl.max_m";
+
+  private:
+    void registerAttributes();
+    void registerTypes();
+
+  public:
+  }];
+}
+
+#endif // SCALELOOM_DIALECT_SL_IR_SLDIALECT_TD

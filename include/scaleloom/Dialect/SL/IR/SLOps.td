@@ -1,0 +1,212 @@
+//===- SLOps.td - Ops on block-scaled tensors -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_DIALECT_SL_IR_SLOPS_TD
+#define SCALELOOM_DIALECT_SL_IR_SLOPS_TD
+
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/ControlFlowInterfaces.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "scaleloom/Dialect/SL/IR/SLTypes.td"
+
+class SL_Op<string mnemonic, list<Trait> traits = []>
+    : Op<SL_Dialect, mnemonic, traits>;
+
+def SL_FloatTensor : RankedTensorOf<[F16, BF16, F32]>;
+def SL_DotOperand : AnyTypeOf<[SL_ScaledType, AnyRankedTensor]>;
+
+def SL_AssembleOp : SL_Op<"assemble", [Pure]> {
+  let summary = "Reads codes and scales as one scaled value";
+  let description = [{
+    Takes the codes and then one tensor for each scale level, and moves no
+    data. Scales have the shape `[batch.., rows, blocks]`, padded as their
+    layout demands; the padding may hold anything. A global scale has rank 0.
+
+    ```mlir
+    %w = sl.assemble %codes, %scales
+        : tensor<130x96xf4E2M1FN>, tensor<256x4xf8E8M0FNU>
+        -> !sl.scaled<130x96, #mxfp4, scales = #sl.layout<swizzled_128x4>>
+    ```
+  }];
+  let arguments = (ins Variadic<AnyRankedTensor>:$parts);
+  let results = (outs SL_ScaledType:$result);
+  let assemblyFormat = [{
+    $parts attr-dict `:` type($parts) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+  let hasFolder = 1;
+}
+
+def SL_DisassembleOp : SL_Op<"disassemble", [Pure]> {
+  let summary = "Gives the codes and scales of a scaled value";
+  let description = [{
+    The inverse of `sl.assemble`: the tensors are as they are stored.
+
+    ```mlir
+    %codes, %scales = sl.disassemble %x
+        : !sl.scaled<4x64, #mxfp8, scales = #sl.layout<row_major>>
+        -> tensor<4x64xf8E4M3FN>, tensor<4x2xf8E8M0FNU>
+    ```
+  }];
+  let arguments = (ins SL_ScaledType:$input);
+  let results = (outs Variadic<AnyRankedTensor>:$parts);
+  let builders = [OpBuilder<(ins "Value":$input), [{
+    $_state.addOperands(input);
+    llvm::append_range($_state.types,
+                       cast<ScaledType>(input.getType()).getPartTypes());
+  }]>];
+  let assemblyFormat = [{
+    $input attr-dict `:` qualified(type($input)) `->` type($parts)
+  }];
+  let hasVerifier = 1;
+  let hasFolder = 1;
+}
+
+def SL_QuantizeOp : SL_Op<"quantize", [Pure]> {
+  let summary = "Picks scales and codes for a float tensor";
+  let description = [{
+    `rule` says how each block's scale is chosen. A format's global scale is
+    `global` if that is given, and is otherwise chosen from the whole input.
+    Padding is written as zero bytes.
+
+    ```mlir
+    %x = sl.quantize %h global %g rule = nearest
+        : tensor<?x896xf32>, tensor<f32>
+        -> !sl.scaled<?x896, #nvfp4, scales = #sl.layout<row_major>>
+    ```
+  }];
+  let arguments = (ins SL_FloatTensor:$input,
+                       Optional<0DTensorOf<[F32]>>:$global, SL_Rule:$rule);
+  let results = (outs SL_ScaledType:$result);
+  let assemblyFormat = [{
+    $input (`global` $global^)? `rule` `=` $rule attr-dict `:` type($input)
+    (`,` type($global)^)? `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    QuantizeRule getQuantizeRule() { return QuantizeRule(getRule()); }
+  }];
+}
+
+def SL_DequantizeOp : SL_Op<"dequantize", [Pure]> {
+  let summary = "Gives the values of a scaled tensor";
+  let description = [{
+    Each value is rounded once, to the result's type.
+
+    ```mlir
+    %v = sl.dequantize %w
+        : !sl.scaled<8x64, #q4_0, scales = #sl.layout<row_major>>
+        -> tensor<8x64xf32>
+    ```
+  }];
+  let arguments = (ins SL_ScaledType:$input);
+  let results = (outs SL_FloatTensor:$result);
+  let assemblyFormat = [{
+    $input attr-dict `:` qualified(type($input)) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def SL_RelayoutOp : SL_Op<"relayout", [Pure]> {
+  let summary = "Stores the same values another way";
+  let description = [{
+    Changes the layout of the scales, or packs the value into panels. Padding
+    is written as zero bytes.
+
+    ```mlir
+    %packed = sl.relayout %w
+        : !sl.scaled<8x64, #q4_0, scales = #sl.layout<row_major>>
+        -> !sl.scaled<8x64, #q4_0, panels>
+    ```
+  }];
+  let arguments = (ins SL_ScaledType:$input);
+  let results = (outs SL_ScaledType:$result);
+  let assemblyFormat = [{
+    $input attr-dict `:` qualified(type($input)) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+  let hasFolder = 1;
+}
+
+def SL_DotOp : SL_Op<"dot", [Pure, IsolatedFromAbove]> {
+  let summary = "Multiplies `[batch.., M, K]` by `[batch.., N, K]`";
+  let description = [{
+    Either side may be scaled or a plain float tensor. A right operand of rank 2
+    meets every matrix of the batch. Only the left operand may be dynamic.
+
+    Each sum has the type `acc`. An `f32` sum may be formed in any order, from
+    operands that are never narrowed. An `i32` sum is exact.
+
+    The epilogue turns one sum into one element of the result. It also gets an
+    element of each extra operand, whose dimensions are the result's or 1. No
+    conversion is implicit: without an epilogue the result has the type `acc`.
+
+    ```mlir
+    %y = sl.dot %x, %w acc f32
+        : tensor<?x64xf32>, !sl.scaled<8x64, #q4_0, panels> -> tensor<?x8xbf16>
+      epilogue (%bias : tensor<1x8xf32>) {
+      ^bb0(%sum: f32, %b: f32):
+        %0 = arith.addf %sum, %b : f32
+        %1 = arith.truncf %0 : f32 to bf16
+        sl.yield %1 : bf16
+      }
+    ```
+
+    Routing sets `kernel`, and sets `fallback` to the reason if an operand is
+    expanded to floats in memory first.
+  }];
+  let arguments = (ins SL_DotOperand:$lhs, SL_DotOperand:$rhs,
+                       Variadic<AnyRankedTensor>:$extras, TypeAttr:$acc,
+                       OptionalAttr<StrAttr>:$kernel,
+                       OptionalAttr<StrAttr>:$fallback);
+  let results = (outs AnyRankedTensor:$result);
+  let regions = (region MaxSizedRegion<1>:$epilogue);
+  let builders = [OpBuilder<(ins "Type":$result, "Value":$lhs, "Value":$rhs,
+                                 "Type":$acc,
+                                 CArg<"ValueRange", "{}">:$extras), [{
+    build($_builder, $_state, result, lhs, rhs, extras, acc, nullptr, nullptr);
+  }]>];
+  let assemblyFormat = [{
+    $lhs `,` $rhs `acc` $acc attr-dict `:` type($lhs) `,` type($rhs) `->`
+    type($result)
+    (`epilogue` ` ` `(` custom<Extras>($extras, type($extras)) `)` $epilogue^)?
+  }];
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    /// Gives the dot an epilogue block with its arguments and nothing else.
+    Block *addEpilogueBlock();
+  }];
+}
+
+def SL_AtLoadOp : SL_Op<"at_load", [RecursiveMemoryEffects, NoRegionArguments]> {
+  let summary = "Work that is done once, when the model is loaded";
+  let description = [{
+    The body may use weight arguments and constants. Its results are kept with
+    the model.
+
+    ```mlir
+    %packed = sl.at_load -> !sl.scaled<8x64, #q4_0, panels> {
+      %w = sl.assemble %codes, %scales : ...
+      %0 = sl.relayout %w : ...
+      sl.yield %0 : !sl.scaled<8x64, #q4_0, panels>
+    }
+    ```
+  }];
+  let results = (outs Variadic<AnyType>:$results);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "`->` type($results) attr-dict-with-keyword $body";
+  let hasRegionVerifier = 1;
+}
+
+def SL_YieldOp : SL_Op<"yield", [Pure, Terminator, ReturnLike,
+                                 ParentOneOf<["DotOp", "AtLoadOp"]>]> {
+  let summary = "Ends an epilogue or an `sl.at_load`";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
+#endif // SCALELOOM_DIALECT_SL_IR_SLOPS_TD

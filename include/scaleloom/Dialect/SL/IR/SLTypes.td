@@ -1,0 +1,58 @@
+//===- SLTypes.td - The scaled type ---------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_DIALECT_SL_IR_SLTYPES_TD
+#define SCALELOOM_DIALECT_SL_IR_SLTYPES_TD
+
+include "scaleloom/Dialect/SL/IR/SLAttributes.td"
+
+def SL_ScaledType : TypeDef<SL_Dialect, "Scaled"> {
+  let mnemonic = "scaled";
+  let summary = "a block-scaled tensor";
+  let description = [{
+    Codes and all of their scales, as one value of shape `[batch.., rows, K]`.
+    Blocks run along K. The type states how the first level's scales are laid
+    out, or that everything is packed into the panels that CPU kernels read.
+
+    ```mlir
+    !sl.scaled<?x896, #nvfp4, scales = #sl.layout<row_major>>
+    !sl.scaled<4864x896, #nvfp4, scales = #sl.layout<swizzled_128x4>>
+    !sl.scaled<4864x896, #nvfp4, panels>
+    !sl.scaled<2x16x200, #sl.format<si8>>
+    ```
+
+    It is a type and not a tensor encoding because upstream ops drop an
+    encoding silently.
+  }];
+  let parameters = (ins
+    ArrayRefParameter<"int64_t">:$shape,
+    "FormatAttr":$formatAttr,
+    OptionalParameter<"LayoutAttr">:$layoutAttr,
+    "bool":$packed);
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+
+  let extraClassDeclaration = [{
+    /// A format with no scales ignores `layout`.
+    static ScaledType getUnpacked(MLIRContext *context, ArrayRef<int64_t> shape,
+                                  const Format &format,
+                                  const Layout &layout = {});
+    ScaledType withLayout(const Layout &layout) const;
+    ScaledType inPanels() const;
+
+    const Format &getFormat() const { return getFormatAttr().getValue(); }
+    /// Row-major if the type states none.
+    Layout getLayout() const;
+    int64_t getRows() const { return getShape().drop_back().back(); }
+    int64_t getColumns() const { return getShape().back(); }
+
+    /// The types of the codes and then of each level's scales, padding
+    /// included. Rows that are dynamic stay so.
+    SmallVector<RankedTensorType> getPartTypes() const;
+  }];
+}
+
+#endif // SCALELOOM_DIALECT_SL_IR_SLTYPES_TD

@@ -1,0 +1,59 @@
+//===- Builders.h - Building tensor ops -----------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Every `?` in a function is the same extent, so no builder needs to be told
+// a dynamic size.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_DIALECT_SL_UTILS_BUILDERS_H
+#define SCALELOOM_DIALECT_SL_UTILS_BUILDERS_H
+
+#include "mlir/IR/Builders.h"
+
+namespace mlir::sl {
+
+using BodyBuilder = function_ref<Value(OpBuilder &, Location, ValueRange)>;
+
+/// The sizes of the dynamic dimensions of `shape`.
+SmallVector<Value> createDynamicSizes(OpBuilder &builder, Location location,
+                                      ArrayRef<int64_t> shape);
+Value createEmpty(OpBuilder &builder, Location location,
+                  ArrayRef<int64_t> shape, Type element);
+Value createSplat(OpBuilder &builder, Location location,
+                  ArrayRef<int64_t> shape, TypedAttr scalar);
+/// The value of every element, if that is one constant; or else null.
+TypedAttr getSplat(Value tensor);
+
+/// The sizes must agree, and a `?` must stay a dimension of its own.
+bool canReshape(ArrayRef<int64_t> from, ArrayRef<int64_t> to);
+Value createReshape(OpBuilder &builder, Location location, Value input,
+                    ArrayRef<int64_t> shape);
+/// The tensor that `value` is a reshape of, or null.
+Value getReshapeSource(Value value);
+
+Value createTranspose(OpBuilder &builder, Location location, Value input,
+                      ArrayRef<int64_t> permutation);
+/// Dimension `i` of the input, unless it is 1, becomes dimension `targets[i]`.
+Value createBroadcast(OpBuilder &builder, Location location, Value input,
+                      ArrayRef<int64_t> shape, ArrayRef<int64_t> targets);
+
+/// Inputs have the given shape or rank 0. A splat reaches `body` as a constant.
+Value createElementwise(OpBuilder &builder, Location location,
+                        ValueRange inputs, ArrayRef<int64_t> shape,
+                        Type element, BodyBuilder body);
+
+/// Converts a scalar from one float type to another.
+Value createFloatCast(OpBuilder &builder, Location location, Value scalar,
+                      Type type);
+
+/// Copies the scalar ops of `block`, and the constants that they use, with the
+/// given arguments. Returns the value that it yields.
+Value cloneBody(OpBuilder &builder, Block &block, ValueRange arguments);
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_DIALECT_SL_UTILS_BUILDERS_H

@@ -1,0 +1,43 @@
+//===- Entry.h - The function that a plan runs ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_DIALECT_SL_UTILS_ENTRY_H
+#define SCALELOOM_DIALECT_SL_UTILS_ENTRY_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+
+#include "support/Signature.h"
+
+namespace mlir::sl {
+
+/// `@main`, or else the only public function. Reports an error if there is none.
+FailureOr<func::FuncOp> findEntry(ModuleOp module);
+
+/// Fails unless the function takes and returns tensors, all of its values have
+/// types and sizes that we support, and no reshape or cast makes a `?` stand for
+/// anything but the function's one dynamic extent.
+LogicalResult checkEntry(func::FuncOp function);
+
+struct Signature {
+  /// The function must have passed `checkEntry`.
+  explicit Signature(func::FuncOp function);
+
+  std::vector<scaleloom::TensorSpec> arguments, results;
+  /// 0 if the function states no bound.
+  int64_t maxExtent = 0;
+};
+
+/// With `?` written as plans and signatures write it.
+std::vector<int64_t> toRuntimeShape(ArrayRef<int64_t> shape);
+
+/// The values of `function` that its weights and constants alone determine. A
+/// dequantized value is never one, so that weights do not grow in memory.
+DenseSet<Value> findLoadTimeValues(func::FuncOp function);
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_DIALECT_SL_UTILS_ENTRY_H

@@ -1,0 +1,30 @@
+//===- Interpreter.h - What a program means -------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Slow and plain, and the definition that kernels and rewrites are tested
+// against. Dots are summed in f64 and then rounded to their accumulator's type;
+// every other op is rounded to its declared type.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_INTERPRETER_INTERPRETER_H
+#define SCALELOOM_INTERPRETER_INTERPRETER_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+#include "support/Npy.h"
+
+namespace mlir::sl {
+
+/// `function` has passed `checkEntry`, and `arguments` match its signature with
+/// the dynamic dimensions equal to `extent`.
+FailureOr<std::vector<scaleloom::HostTensor>>
+interpret(func::FuncOp function, ArrayRef<scaleloom::HostTensor> arguments,
+          int64_t extent);
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_INTERPRETER_INTERPRETER_H

@@ -1,0 +1,136 @@
+//===- ElementType.h - Scalar types and their encodings -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LAYOUT_ELEMENTTYPE_H
+#define SCALELOOM_LAYOUT_ELEMENTTYPE_H
+
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace scaleloom {
+
+/// Plans and the C API store these numbers: append, never renumber.
+enum class ElementType : uint8_t {
+  I1,
+  I4,
+  U4,
+  I8,
+  U8,
+  I16,
+  U16,
+  I32,
+  U32,
+  I64,
+  U64,
+  E2M1,
+  E4M3,
+  E5M2,
+  E8M0,
+  F16,
+  BF16,
+  F32,
+  F64,
+};
+inline constexpr int kNumElementTypes = int(ElementType::F64) + 1;
+
+struct ElementInfo {
+  enum class Kind : uint8_t { Signed, Unsigned, Float };
+
+  /// MLIR's spelling.
+  std::string_view name;
+  int bits;
+  Kind kind;
+  /// Significant bits, a float's implicit one included.
+  int precision;
+  /// The exponents of the smallest normal and the largest finite value.
+  int minExponent = 0;
+  int maxExponent = 0;
+  /// Floats only: the code of the largest finite value, and of a quiet NaN
+  /// (0 if there is none).
+  uint64_t maxCode = 0;
+  uint64_t nanCode = 0;
+  bool hasInfinity = false;
+
+  int getMantissaBits() const { return precision - 1; }
+};
+
+const ElementInfo &getInfo(ElementType type);
+
+inline std::string_view getName(ElementType type) { return getInfo(type).name; }
+inline int getBitWidth(ElementType type) { return getInfo(type).bits; }
+inline bool isFloat(ElementType type) { return type >= ElementType::E2M1; }
+
+/// Bytes per element in a dense tensor. A type narrower than a byte takes the
+/// low bits of a whole one.
+inline int getStorageBytes(ElementType type) {
+  return (getBitWidth(type) + 7) / 8;
+}
+
+/// The largest and the most negative finite value.
+double getMax(ElementType type);
+double getLowest(ElementType type);
+
+/// The exponent of the smallest positive value.
+int getTiniestExponent(ElementType type);
+
+/// Whether converting `narrow` to `wide` keeps every value.
+bool holdsAllValuesOf(ElementType wide, ElementType narrow);
+
+/// The value of `code`. Bits above the type's width are ignored.
+double decode(ElementType type, uint64_t code);
+
+/// The values of all 256 bytes, for a type of at most 8 bits.
+std::span<const float, 256> getDecodeTable(ElementType type);
+
+enum class Overflow : uint8_t {
+  /// What a cast does: infinity, or else NaN, or else the largest value.
+  Native,
+  /// The largest finite value.
+  Saturate,
+};
+
+/// The code nearest to `value`, ties to even. The corners follow ml_dtypes:
+///  - integers always saturate, and NaN gives 0;
+///  - E2M1 has no NaN, and gives -0 for it;
+///  - E8M0 breaks ties upward, and gives NaN for zero and for negatives.
+uint64_t encode(ElementType type, double value,
+                Overflow overflow = Overflow::Native);
+
+/// The E8M0 code of the least power of two that is no smaller than `value`.
+uint8_t encodeE8M0RoundingUp(double value);
+
+inline double roundTo(ElementType type, double value) {
+  return decode(type, encode(type, value));
+}
+
+/// Reads and writes element `index` of a dense, little-endian tensor.
+inline uint64_t loadCode(const uint8_t *data, int64_t index, int bytes) {
+  auto load = [&](auto code) -> uint64_t {
+    std::memcpy(&code, data + index * bytes, sizeof code);
+    return code;
+  };
+  return bytes == 1   ? load(uint8_t())
+         : bytes == 2 ? load(uint16_t())
+         : bytes == 4 ? load(uint32_t())
+                      : load(uint64_t());
+}
+
+inline void storeCode(uint8_t *data, int64_t index, int bytes, uint64_t code) {
+  auto store = [&](auto narrowed) {
+    std::memcpy(data + index * bytes, &narrowed, sizeof narrowed);
+  };
+  bytes == 1   ? store(uint8_t(code))
+  : bytes == 2 ? store(uint16_t(code))
+  : bytes == 4 ? store(uint32_t(code))
+               : store(code);
+}
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_LAYOUT_ELEMENTTYPE_H

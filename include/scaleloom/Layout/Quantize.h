@@ -1,0 +1,81 @@
+//===- Quantize.h - Rules that pick scales and codes ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A rule matters only when quantizing; decoding is the same for all of them.
+// Below, `amax` is the largest magnitude in a block, `max` the largest value
+// of a code, and `emax` the exponent of `max`.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LAYOUT_QUANTIZE_H
+#define SCALELOOM_LAYOUT_QUANTIZE_H
+
+#include "scaleloom/Layout/Format.h"
+
+namespace scaleloom {
+
+/// Plans store these numbers: append, never renumber.
+enum class QuantizeRule : uint8_t {
+  /// OCP MX: `2^(floor(log2 amax) - emax)`. The largest elements may clip.
+  Floor,
+  /// `amax / max`, rounded up to a power of two, as in cuDNN and JAX.
+  RoundUp,
+  /// `amax / (max * global)`, rounded to the nearest scale. This is NVFP4 as
+  /// Model Optimizer writes it, and symmetric integer quantization.
+  Nearest,
+  /// Q4_0 and Q8_0 as ggml's reference code writes them.
+  Ggml,
+  /// XLA's `__op$quantize`: `amax / 2^emax`, by plain casts. Nothing is
+  /// clamped, and a block of zeros gets a NaN scale under E8M0.
+  Xla,
+};
+
+/// Why `rule` cannot produce `format`, or nothing if it can.
+std::optional<std::string> findQuantizeFault(const Format &format,
+                                             QuantizeRule rule);
+
+struct BlockScale {
+  uint64_t code;
+  /// What elements are divided by before they are rounded and saturated. NaN
+  /// if the block holds a NaN or an infinity.
+  float divisor;
+};
+
+/// Quantizes blocks to one format, by one rule. Never allocates.
+class Quantizer {
+public:
+  /// `input` is the type that the values had before they were widened to f32.
+  Quantizer(const Format &format, QuantizeRule rule,
+            ElementType input = ElementType::F32);
+
+  /// The global scale under which the largest block scale just fits, given
+  /// the largest finite magnitude in the tensor.
+  float chooseGlobalScale(float amax) const;
+
+  /// Whether `chooseScale` and a saturating division describe the rule.
+  bool dividesByScale() const { return rule <= QuantizeRule::Nearest; }
+  BlockScale chooseScale(float amax, float global) const;
+
+  /// Writes one code per byte, and returns the code of the block's scale.
+  uint64_t quantizeBlock(std::span<const float> values, float global,
+                         uint8_t *codes) const;
+
+private:
+  uint64_t quantizeLikeGgml(std::span<const float> values, float extreme,
+                            uint8_t *codes) const;
+  uint64_t quantizeLikeXla(std::span<const float> values, float amax,
+                           uint8_t *codes) const;
+
+  QuantizeRule rule;
+  ElementType input, element, scaleType;
+  int32_t zero;
+  /// The largest magnitude that codes reach on both sides of zero.
+  float maxCode;
+};
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_LAYOUT_QUANTIZE_H

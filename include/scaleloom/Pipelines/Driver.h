@@ -1,0 +1,43 @@
+//===- Driver.h - Reading and compiling a source file ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_PIPELINES_DRIVER_H
+#define SCALELOOM_PIPELINES_DRIVER_H
+
+#include "scaleloom/Pipelines/Pipelines.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/Diagnostics.h"
+#include "mlir/IR/OwningOpRef.h"
+#include "llvm/Support/SourceMgr.h"
+
+namespace mlir::sl {
+
+/// One module, with its context. Diagnostics go to the standard error.
+class Driver {
+public:
+  Driver();
+
+  /// StableHLO, pretty or generic, or sl IR. `-` is the standard input.
+  LogicalResult parseFile(StringRef path);
+  LogicalResult parse(std::unique_ptr<llvm::MemoryBuffer> buffer);
+
+  /// Translates StableHLO and does nothing else, for the interpreter.
+  LogicalResult import();
+  LogicalResult runPipeline(const PipelineOptions &options);
+
+  ModuleOp getModule() const { return *module; }
+
+private:
+  MLIRContext context;
+  llvm::SourceMgr sources;
+  SourceMgrDiagnosticHandler diagnostics;
+  OwningOpRef<ModuleOp> module;
+};
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_PIPELINES_DRIVER_H

@@ -1,0 +1,37 @@
+//===- Pipelines.h - From StableHLO to routed IR --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_PIPELINES_PIPELINES_H
+#define SCALELOOM_PIPELINES_PIPELINES_H
+
+#include "mlir/Pass/PassOptions.h"
+
+namespace mlir {
+class DialectRegistry;
+
+namespace sl {
+
+struct PipelineOptions {
+  /// Empty for the best legal one.
+  std::string kernel;
+  std::string activations = "exact";
+  SmallVector<unsigned> weightArgs;
+  /// 0 keeps the function's own bound.
+  int64_t maxM = 0;
+};
+
+/// Takes StableHLO or sl IR, and leaves one function, routed and hoisted.
+void buildPipeline(OpPassManager &passes, const PipelineOptions &options);
+
+/// Every dialect that the pipeline reads or writes, StableHLO's stand-in too.
+void registerDialects(DialectRegistry &registry);
+/// Our passes, and `sl-pipeline`, for a command line.
+void registerPasses();
+
+} // namespace sl
+} // namespace mlir
+
+#endif // SCALELOOM_PIPELINES_PIPELINES_H

@@ -1,0 +1,26 @@
+//===- PlanEmitter.h - Routed IR as a plan --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_TARGET_CPU_PLANEMITTER_H
+#define SCALELOOM_TARGET_CPU_PLANEMITTER_H
+
+#include "scaleloom/Target/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::sl {
+
+/// Registers the dialects and translations that the functions below need.
+void registerCPUTarget(DialectRegistry &registry);
+
+/// Both take a module that the pipeline has routed and hoisted.
+FailureOr<std::vector<uint8_t>> emitPlan(ModuleOp module, const Target &target);
+/// The generated epilogues and loops; the dot kernels are in the runtime.
+FailureOr<std::string> emitAssembly(ModuleOp module, const Target &target);
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_TARGET_CPU_PLANEMITTER_H

@@ -1,0 +1,238 @@
+//===- Movement.cpp - Ops that only move data -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "SourceOp.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "llvm/ADT/StringSwitch.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+static LogicalResult expectStatic(SourceOp &source) {
+  for (size_t index = 0; index < source.operands.size(); ++index)
+    if (ShapedType::isDynamicShape(source.getOperandShape(index)))
+      return source.error() << "is not supported on dynamic shapes";
+  return success();
+}
+
+static LogicalResult translateConstant(SourceOp &source) {
+  if (failed(source.expectCounts(0)))
+    return failure();
+  auto value =
+      dyn_cast_or_null<DenseElementsAttr>(getSourceAttr(source.op, "value"));
+  if (!value || value.getType() != source.resultTypes[0])
+    return source.error() << "needs a dense value of its result's type; "
+                             "an elided constant cannot be compiled";
+  return source.replaceWith(arith::ConstantOp::create(
+      source.builder, source.getLoc(), value.bitcast(source.getScalarType())));
+}
+
+static LogicalResult translateBarrier(SourceOp &source) {
+  if (!llvm::equal(source.op->getOperandTypes(), source.op->getResultTypes()))
+    return source.error() << "needs results of its operands' types";
+  source.results = source.operands;
+  return success();
+}
+
+static bool isNamed(Operation *op, StringRef name) {
+  return op && op->getName().stripDialect() == name;
+}
+
+/// Whether element `index` of the shape tensor `sizes`, as JAX builds it, is
+/// the extent of a dynamic dimension and not something computed from one.
+static bool isDynamicExtent(Value sizes, size_t index) {
+  Operation *op = sizes.getDefiningOp();
+  if (isNamed(op, "concatenate")) {
+    if (op->getNumOperands() != cast<ShapedType>(sizes.getType()).getNumElements())
+      return false;
+    op = op->getOperand(index).getDefiningOp();
+  }
+  while (isNamed(op, "reshape") ||
+         (isNamed(op, "convert") &&
+          getElementTypeOrSelf(op->getResult(0)).getIntOrFloatBitWidth() >= 32))
+    op = op->getOperand(0).getDefiningOp();
+  if (!isNamed(op, "get_dimension_size"))
+    return false;
+  auto dim = dyn_cast<IntegerAttr>(getSourceAttr(op, "dimension"));
+  return dim && ShapedType::isDynamic(
+                    getShape(op->getOperand(0).getType())[dim.getValue().getSExtValue()]);
+}
+
+/// Checks the shape operand of a `dynamic_` op, or else that there is none.
+static LogicalResult expectOneInput(SourceOp &source) {
+  bool hasSizes = source.name.starts_with("dynamic_");
+  if (failed(source.expectCounts(hasSizes ? 2 : 1)) ||
+      failed(source.expectResult(source.getShape(), source.getOperandType(0))))
+    return failure();
+  if (!hasSizes)
+    return success();
+  if (source.getOperandShape(1) != ArrayRef(std::ssize(source.getShape())))
+    return source.error() << "needs one size for each dimension of its result";
+  for (auto [dim, size] : llvm::enumerate(source.getShape()))
+    if (ShapedType::isDynamic(size) &&
+        !isDynamicExtent(source.op->getOperand(1), dim))
+      return source.error() << "computes a new dynamic size; every dynamic "
+                               "dimension must be the extent of the arguments";
+  return success();
+}
+
+static LogicalResult translateDimensionSize(SourceOp &source) {
+  if (failed(source.expectCounts(1)) || failed(source.getIntegers("dimension", 1)) ||
+      failed(source.expectResult({}, ElementType::I32)))
+    return failure();
+  auto dims = source.getDimensions("dimension", source.getOperandShape(0).size());
+  if (failed(dims))
+    return failure();
+  int64_t size = source.getOperandShape(0)[dims->front()];
+  if (!ShapedType::isDynamic(size))
+    return source.replaceWith(
+        createSplat(source.builder, source.getLoc(), {},
+                    source.builder.getI32IntegerAttr(int32_t(size))));
+  Value extent = createDynamicSizes(source.builder, source.getLoc(), size)[0];
+  return source.replaceWith(createElementwise(
+      source.builder, source.getLoc(), {}, {}, source.getScalarType(),
+      [&](OpBuilder &builder, Location location, ValueRange) -> Value {
+        return arith::IndexCastOp::create(builder, location,
+                                          builder.getI32Type(), extent);
+      }));
+}
+
+static LogicalResult translateReshape(SourceOp &source) {
+  if (failed(expectOneInput(source)))
+    return failure();
+  if (!canReshape(source.getOperandShape(0), source.getShape()))
+    return source.error() << "must keep the number of elements, and keep a "
+                             "dynamic dimension whole";
+  return source.replaceWith(createReshape(source.builder, source.getLoc(),
+                                          source.operands[0], source.getShape()));
+}
+
+static LogicalResult translateTranspose(SourceOp &source) {
+  if (failed(source.expectCounts(1)))
+    return failure();
+  ArrayRef<int64_t> shape = source.getOperandShape(0);
+  auto order = source.getIntegers("permutation", shape.size());
+  if (failed(order) || failed(source.checkDimensions(*order, shape.size())) ||
+      failed(source.expectResult(applyPermutation(shape, *order),
+                                 source.getOperandType(0))))
+    return failure();
+  return source.replaceWith(createTranspose(source.builder, source.getLoc(),
+                                            source.operands[0], *order));
+}
+
+static LogicalResult translateBroadcast(SourceOp &source) {
+  if (failed(expectOneInput(source)))
+    return failure();
+  ArrayRef<int64_t> from = source.getOperandShape(0), to = source.getShape();
+  auto targets = source.getIntegers("broadcast_dimensions", from.size());
+  if (failed(targets) || failed(source.checkDimensions(*targets, to.size())))
+    return failure();
+  for (auto [size, target] : llvm::zip_equal(from, *targets))
+    if (size != 1 && size != to[target])
+      return source.error() << "cannot broadcast "
+                            << source.op->getOperand(0).getType() << " to "
+                            << source.resultTypes[0];
+  return source.replaceWith(createBroadcast(source.builder, source.getLoc(),
+                                            source.operands[0], to, *targets));
+}
+
+static LogicalResult translateSlice(SourceOp &source) {
+  if (failed(source.expectCounts(1)) || failed(expectStatic(source)))
+    return failure();
+  ArrayRef<int64_t> from = source.getOperandShape(0);
+  FailureOr<SmallVector<int64_t>> starts, limits, strides;
+  if (failed(starts = source.getIntegers("start_indices", from.size())) ||
+      failed(limits = source.getIntegers("limit_indices", from.size())) ||
+      failed(strides = source.getIntegers("strides", from.size())))
+    return failure();
+  SmallVector<int64_t> shape;
+  for (auto [size, start, limit, stride] :
+       llvm::zip_equal(from, *starts, *limits, *strides)) {
+    if (start < 0 || limit < start || limit > size || stride < 1)
+      return source.error() << "cannot take " << start << ":" << limit << ":"
+                            << stride << " from a dimension of " << size;
+    shape.push_back(scaleloom::divideCeil(limit - start, stride));
+  }
+  if (failed(source.expectResult(shape, source.getOperandType(0))))
+    return failure();
+  MLIRContext *context = source.op->getContext();
+  return source.replaceWith(tensor::ExtractSliceOp::create(
+      source.builder, source.getLoc(), source.operands[0],
+      getAsIndexOpFoldResult(context, *starts),
+      getAsIndexOpFoldResult(context, shape),
+      getAsIndexOpFoldResult(context, *strides)));
+}
+
+static LogicalResult translatePad(SourceOp &source) {
+  if (failed(source.expectCounts(2)) || failed(expectStatic(source)))
+    return failure();
+  SmallVector<int64_t> shape(source.getOperandShape(0));
+  FailureOr<SmallVector<int64_t>> low, high, interior;
+  if (failed(low = source.getIntegers("edge_padding_low", shape.size())) ||
+      failed(high = source.getIntegers("edge_padding_high", shape.size())) ||
+      failed(interior = source.getIntegers("interior_padding", shape.size())))
+    return failure();
+  TypedAttr fill = getSplat(source.operands[1]);
+  if (!fill || source.getOperandType(1) != source.getType())
+    return source.error() << "is supported with a constant of the input's type";
+  for (auto [size, before, after, between] :
+       llvm::zip_equal(shape, *low, *high, *interior)) {
+    if (before < 0 || after < 0 || between != 0)
+      return source.error() << "is not supported with negative or interior "
+                               "padding";
+    size += before + after;
+  }
+  if (failed(source.expectResult(shape, source.getOperandType(0))))
+    return failure();
+  MLIRContext *context = source.op->getContext();
+  Value scalar = arith::ConstantOp::create(source.builder, source.getLoc(), fill);
+  return source.replaceWith(tensor::PadOp::create(
+      source.builder, source.getLoc(),
+      RankedTensorType::get(shape, source.getScalarType()), source.operands[0],
+      getAsIndexOpFoldResult(context, *low),
+      getAsIndexOpFoldResult(context, *high), scalar));
+}
+
+static LogicalResult translateConcatenate(SourceOp &source) {
+  if (failed(source.expectCounts(std::max<size_t>(source.operands.size(), 1))) ||
+      failed(expectStatic(source)) || failed(source.getIntegers("dimension", 1)))
+    return failure();
+  SmallVector<int64_t> shape(source.getShape());
+  auto dims = source.getDimensions("dimension", shape.size());
+  if (failed(dims))
+    return failure();
+  int64_t dim = dims->front(), total = 0;
+  for (size_t index = 0; index < source.operands.size(); ++index) {
+    ArrayRef<int64_t> part = source.getOperandShape(index);
+    shape[dim] = part.size() == shape.size() ? part[dim] : 0;
+    if (part != ArrayRef(shape) || source.getOperandType(index) != source.getType())
+      return source.error() << "needs operands that differ from its result only "
+                            << "in dimension " << dim;
+    total += shape[dim];
+  }
+  shape[dim] = total;
+  if (failed(source.expectResult(shape, source.getType())))
+    return failure();
+  return source.replaceWith(tensor::ConcatOp::create(
+      source.builder, source.getLoc(), dim, source.operands));
+}
+
+Translation sl::lookupMovement(StringRef name) {
+  return llvm::StringSwitch<Translation>(name)
+      .Cases({"broadcast_in_dim", "dynamic_broadcast_in_dim"}, translateBroadcast)
+      .Case("concatenate", translateConcatenate)
+      .Case("constant", translateConstant)
+      .Case("get_dimension_size", translateDimensionSize)
+      .Case("optimization_barrier", translateBarrier)
+      .Case("pad", translatePad)
+      .Cases({"reshape", "dynamic_reshape"}, translateReshape)
+      .Case("slice", translateSlice)
+      .Case("transpose", translateTranspose)
+      .Default(nullptr);
+}

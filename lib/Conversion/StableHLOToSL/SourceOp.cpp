@@ -1,0 +1,109 @@
+//===- SourceOp.cpp - A StableHLO op being translated ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "SourceOp.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/ScopedPrinter.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+Attribute sl::getSourceAttr(Operation *op, StringRef name) {
+  if (Attribute attribute = op->getAttr(name))
+    return attribute;
+  auto properties =
+      dyn_cast_or_null<DictionaryAttr>(op->getPropertiesAsAttribute());
+  return properties ? properties.get(name) : Attribute();
+}
+
+std::optional<StringRef> sl::findField(StringRef text, StringRef key) {
+  for (size_t at = text.find(key); at != StringRef::npos;
+       at = text.find(key, at + 1)) {
+    StringRef rest = text.drop_front(at + key.size()).ltrim("\"' \t\r\n");
+    bool startsWord = at == 0 || (!llvm::isAlnum(text[at - 1]) && text[at - 1] != '_');
+    if (!startsWord || !(rest.consume_front("=") || rest.consume_front(":")))
+      continue;
+    rest = rest.ltrim();
+    StringRef separators = rest.consume_front("[") ? "]" : ",}>:";
+    return rest.take_front(rest.find_first_of(separators)).trim("\"' \t\r\n");
+  }
+  return std::nullopt;
+}
+
+LogicalResult SourceOp::expectCounts(size_t numOperands,
+                                     size_t numResults) const {
+  if (operands.size() == numOperands && resultTypes.size() == numResults)
+    return success();
+  return error() << "needs " << numOperands << " operands and " << numResults
+                 << " results, but has " << operands.size() << " and "
+                 << resultTypes.size();
+}
+
+LogicalResult SourceOp::expectResult(ArrayRef<int64_t> shape,
+                                     ElementType type) const {
+  if (getType() != type)
+    return error() << "needs a result of " << StringRef(getName(type))
+                   << ", not " << resultTypes[0];
+  if (getShape() != shape)
+    return error() << "needs the result type " << resultTypes[0].clone(shape)
+                   << ", not " << resultTypes[0];
+  return success();
+}
+
+std::string SourceOp::getText(StringRef attribute) const {
+  Attribute value = getSourceAttr(op, attribute);
+  if (auto string = dyn_cast_or_null<StringAttr>(value))
+    return string.str();
+  return value ? llvm::to_string(value) : "";
+}
+
+static FailureOr<SmallVector<int64_t>> readIntegers(const SourceOp &source,
+                                                    StringRef attribute) {
+  Attribute value = getSourceAttr(source.op, attribute);
+  SmallVector<int64_t> values;
+  if (auto array = dyn_cast_or_null<DenseI64ArrayAttr>(value))
+    llvm::append_range(values, array.asArrayRef());
+  else if (auto integer = dyn_cast_or_null<IntegerAttr>(value))
+    values.push_back(integer.getValue().trySExtValue().value_or(INT64_MAX));
+  else
+    return source.error() << "needs integers in its attribute '" << attribute
+                          << "'";
+  for (int64_t number : values)
+    if (number < -kMaxExtent || number > kMaxExtent)
+      return source.error() << "has the out-of-range value " << number
+                            << " in '" << attribute << "'";
+  return values;
+}
+
+FailureOr<SmallVector<int64_t>> SourceOp::getIntegers(StringRef attribute,
+                                                      size_t count) const {
+  FailureOr<SmallVector<int64_t>> values = readIntegers(*this, attribute);
+  if (succeeded(values) && values->size() != count)
+    return error() << "needs " << count << " values in '" << attribute
+                   << "', but has " << values->size();
+  return values;
+}
+
+LogicalResult SourceOp::checkDimensions(ArrayRef<int64_t> dims,
+                                        size_t rank) const {
+  for (auto [index, dim] : llvm::enumerate(dims)) {
+    if (dim < 0 || dim >= int64_t(rank))
+      return error() << "names dimension " << dim << " of a tensor of rank "
+                     << rank;
+    if (llvm::is_contained(dims.take_front(index), dim))
+      return error() << "names dimension " << dim << " twice";
+  }
+  return success();
+}
+
+FailureOr<SmallVector<int64_t>> SourceOp::getDimensions(StringRef attribute,
+                                                        size_t rank) const {
+  FailureOr<SmallVector<int64_t>> dims = readIntegers(*this, attribute);
+  if (failed(dims) || failed(checkDimensions(*dims, rank)))
+    return failure();
+  return dims;
+}

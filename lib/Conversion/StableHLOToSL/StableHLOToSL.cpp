@@ -1,0 +1,264 @@
+//===- StableHLOToSL.cpp - The import pass --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "SourceOp.h"
+#include "scaleloom/Conversion/Passes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/Support/ScopedPrinter.h"
+
+namespace mlir::sl {
+#define GEN_PASS_DEF_CONVERTSTABLEHLOTOSL
+#include "scaleloom/Conversion/Passes.h.inc"
+} // namespace mlir::sl
+
+using namespace mlir;
+using namespace mlir::sl;
+
+static bool isSourceOp(Operation *op) {
+  StringRef dialect = op->getName().getDialectNamespace();
+  return dialect == "stablehlo" || dialect == "chlo";
+}
+
+static bool isUnsigned(Type type) {
+  return getElementTypeOrSelf(type).isUnsignedInteger();
+}
+
+/// Makes integers signless, and drops StableHLO's bounds.
+static Type translateType(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor)
+    return type;
+  Type element = tensor.getElementType();
+  if (element.isInteger())
+    element = IntegerType::get(type.getContext(), element.getIntOrFloatBitWidth());
+  Attribute encoding = tensor.getEncoding();
+  if (encoding && encoding.getDialect().getNamespace() == "stablehlo")
+    encoding = {};
+  if (auto opaque = dyn_cast_or_null<OpaqueAttr>(encoding))
+    encoding = opaque.getDialectNamespace() == "stablehlo" ? Attribute() : encoding;
+  return RankedTensorType::get(tensor.getShape(), element, encoding);
+}
+
+/// Reads the number in `#stablehlo.bounds<512, ?>`; 0 if there is none.
+static int64_t readBound(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor || !tensor.getEncoding() || tensor.hasStaticShape())
+    return 0;
+  std::string text = llvm::to_string(tensor.getEncoding());
+  StringRef digits = StringRef(text).drop_until(llvm::isDigit);
+  int64_t bound = 0;
+  return digits.consumeInteger(10, bound) ? 0 : bound;
+}
+
+static Translation lookupTranslation(StringRef name) {
+  if (name == "dot_general" || name == "dot")
+    return translateDotGeneral;
+  if (name == "custom_call")
+    return translateCustomCall;
+  if (Translation translate = lookupMovement(name))
+    return translate;
+  return lookupElementwise(name);
+}
+
+namespace {
+/// Builds each op's translation in front of it, and erases the originals last,
+/// so that they keep their signs while they are read.
+class FunctionImporter {
+public:
+  explicit FunctionImporter(func::FuncOp function)
+      : function(function), builder(function.getContext()) {}
+
+  LogicalResult run();
+
+private:
+  void importArguments();
+  LogicalResult importOp(Operation *op);
+  LogicalResult importTupleOp(Operation *op);
+  LogicalResult checkType(Operation *op, Type type) const;
+  void importReturn(func::ReturnOp op);
+  LogicalResult keepForeignOp(Operation *op);
+
+  /// Several values, for a tuple.
+  SmallVector<Value> lookup(Value value) const {
+    auto found = translations.find(value);
+    return found != translations.end() ? found->second : SmallVector<Value>{value};
+  }
+  Value cast(Value value, Type type) {
+    if (value.getType() == type)
+      return value;
+    return UnrealizedConversionCastOp::create(builder, value.getLoc(), type, value)
+        .getResult(0);
+  }
+
+  func::FuncOp function;
+  OpBuilder builder;
+  DenseMap<Value, SmallVector<Value>> translations;
+  bool isDynamic = false;
+};
+} // namespace
+
+void FunctionImporter::importArguments() {
+  builder.setInsertionPointToStart(&function.front());
+  for (BlockArgument argument : function.getArguments()) {
+    Type original = argument.getType();
+    if (auto tensor = dyn_cast<RankedTensorType>(original))
+      isDynamic |= !tensor.hasStaticShape();
+    if (translateType(original) == original)
+      continue;
+    if (isUnsigned(original))
+      function.setArgAttr(argument.getArgNumber(), SLDialect::kUnsignedAttr,
+                          builder.getUnitAttr());
+    if (int64_t bound = readBound(original))
+      function->setAttr(SLDialect::kMaxMAttr, builder.getI64IntegerAttr(bound));
+    argument.setType(translateType(original));
+    Value stand = cast(argument, original);
+    argument.replaceAllUsesExcept(stand, stand.getDefiningOp());
+    translations[stand] = {argument};
+  }
+}
+
+LogicalResult FunctionImporter::checkType(Operation *op, Type type) const {
+  auto tensor = dyn_cast<RankedTensorType>(translateType(type));
+  if (!tensor || tensor.getEncoding() || !lookupElementType(tensor.getElementType()))
+    return op->emitOpError("is not supported on ") << type;
+  if (!tensor.hasStaticShape() && !isDynamic)
+    return op->emitOpError("has a dynamic dimension that no argument has");
+  return checkShape([&] { return op->emitOpError() << "on " << type << ": "; },
+                    tensor.getShape());
+}
+
+LogicalResult FunctionImporter::importTupleOp(Operation *op) {
+  SmallVector<Value> values;
+  SmallVector<Type> types;
+  for (Value operand : op->getOperands()) {
+    values.append(lookup(operand));
+    if (auto tuple = dyn_cast<TupleType>(operand.getType()))
+      llvm::append_range(types, tuple.getTypes());
+    else
+      types.push_back(operand.getType());
+  }
+  Type expected = builder.getTupleType(types);
+  if (auto index = dyn_cast_or_null<IntegerAttr>(getSourceAttr(op, "index"));
+      index && index.getValue().ult(std::min(values.size(), types.size()))) {
+    values = {values[index.getValue().getZExtValue()]};
+    expected = types[index.getValue().getZExtValue()];
+  }
+  if (op->getNumResults() != 1 || op->getResult(0).getType() != expected ||
+      llvm::any_of(values, [](Value value) { return isa<TupleType>(value.getType()); }))
+    return op->emitOpError("is supported for flat tuples that other ops make, "
+                           "with matching types");
+  translations[op->getResult(0)] = values;
+  return success();
+}
+
+LogicalResult FunctionImporter::importOp(Operation *op) {
+  StringRef name = op->getName().stripDialect();
+  if (name == "tuple" || name == "get_tuple_element")
+    return importTupleOp(op);
+  Translation translate = lookupTranslation(name);
+  if (!translate)
+    return op->emitOpError("is not supported");
+
+  SourceOp source = {op, name, {}, {}, builder};
+  for (Value operand : op->getOperands()) {
+    if (failed(checkType(op, operand.getType())))
+      return failure();
+    source.operands.push_back(
+        cast(lookup(operand).front(), translateType(operand.getType())));
+  }
+  auto tuple = op->getNumResults() == 1 && name == "custom_call"
+                   ? dyn_cast<TupleType>(op->getResult(0).getType())
+                   : TupleType();
+  for (Type type : tuple ? TypeRange(tuple.getTypes()) : TypeRange(op->getResults())) {
+    if (failed(checkType(op, type)))
+      return failure();
+    source.resultTypes.push_back(llvm::cast<RankedTensorType>(type));
+  }
+  if (failed(translate(source)))
+    return failure();
+
+  if (tuple)
+    translations[op->getResult(0)] = source.results;
+  else
+    for (auto [result, value] : llvm::zip_equal(op->getResults(), source.results))
+      translations[result] = {value};
+  return success();
+}
+
+/// A returned tuple becomes several results.
+void FunctionImporter::importReturn(func::ReturnOp op) {
+  SmallVector<Value> values;
+  SmallVector<DictionaryAttr> attributes;
+  for (auto [index, operand] : llvm::enumerate(op.getOperands())) {
+    SmallVector<Type> types = {operand.getType()};
+    auto tuple = dyn_cast<TupleType>(operand.getType());
+    if (tuple && translations.contains(operand))
+      types = llvm::to_vector(tuple.getTypes());
+    for (auto [value, type] : llvm::zip_equal(lookup(operand), types)) {
+      values.push_back(cast(value, translateType(type)));
+      NamedAttrList list(function.getResultAttrDict(index));
+      if (isUnsigned(type))
+        list.set(SLDialect::kUnsignedAttr, builder.getUnitAttr());
+      attributes.push_back(list.getDictionary(builder.getContext()));
+    }
+  }
+  op->setOperands(values);
+  function.setFunctionType(builder.getFunctionType(
+      function.front().getArgumentTypes(), op.getOperandTypes()));
+  function.setAllResultAttrs(attributes);
+}
+
+LogicalResult FunctionImporter::keepForeignOp(Operation *op) {
+  WalkResult walk = op->walk([&](Operation *nested) -> WalkResult {
+    if (isSourceOp(nested))
+      return nested->emitOpError("is not supported inside '") << op->getName() << "'";
+    for (OpOperand &use : nested->getOpOperands()) {
+      if (isa<TupleType>(use.get().getType()) && translations.contains(use.get()))
+        return nested->emitOpError("cannot take a StableHLO tuple");
+      use.set(cast(lookup(use.get()).front(), use.get().getType()));
+    }
+    return success();
+  });
+  return failure(walk.wasInterrupted());
+}
+
+LogicalResult FunctionImporter::run() {
+  if (!function.getBody().hasOneBlock() ||
+      !isa<func::ReturnOp>(function.front().back()))
+    return function.emitError("a function must be one block that ends with "
+                              "'return'");
+  auto originals = llvm::to_vector(llvm::make_pointer_range(function.front()));
+  importArguments();
+  for (Operation *op : originals) {
+    builder.setInsertionPoint(op);
+    if (auto terminator = dyn_cast<func::ReturnOp>(op))
+      importReturn(terminator);
+    else if (failed(isSourceOp(op) ? importOp(op) : keepForeignOp(op)))
+      return failure();
+  }
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(function.front())))
+    if (isSourceOp(&op) || (isa<UnrealizedConversionCastOp>(op) && op.use_empty()))
+      op.erase();
+  return success();
+}
+
+namespace {
+struct ConvertStableHLOToSLPass
+    : sl::impl::ConvertStableHLOToSLBase<ConvertStableHLOToSLPass> {
+  void runOnOperation() override {
+    if (failed(inlineCalls(getOperation())))
+      return signalPassFailure();
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (!function.isExternal() && failed(FunctionImporter(function).run()))
+        return signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,25 @@
+scaleloom_add_mlir_library(ScaleloomDialect
+  SL/IR/SLAttributes.cpp
+  SL/IR/SLDialect.cpp
+  SL/IR/SLOps.cpp
+  SL/IR/SLTypes.cpp
+  SL/IR/SLVerifiers.cpp
+  SL/Utils/Builders.cpp
+  SL/Utils/Entry.cpp
+  SL/Utils/TensorView.cpp
+  LINK ScaleloomLayout ScaleloomSupport)
+
+scaleloom_add_mlir_library(ScaleloomTransforms
+  SL/Transforms/DequantizeMatcher.cpp
+  SL/Transforms/ExpandNarrowFloats.cpp
+  SL/Transforms/FuseElementwise.cpp
+  SL/Transforms/FuseEpilogues.cpp
+  SL/Transforms/HoistToLoad.cpp
+  SL/Transforms/OrientDots.cpp
+  SL/Transforms/PrepareEntry.cpp
+  SL/Transforms/QuantizeActivations.cpp
+  SL/Transforms/RaiseDequantize.cpp
+  SL/Transforms/RouteDots.cpp
+  LINK ScaleloomDialect ScaleloomTarget)
+
+scaleloom_add_mlir_library(ScaleloomStableHLOStandIn StableHLO/StandIn.cpp)

@@ -1,0 +1,171 @@
+//===- SLAttributes.cpp - Formats and layouts -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Dialect/SL/IR/SLTypes.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/ScopedPrinter.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+#include "scaleloom/Dialect/SL/IR/SLEnums.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "scaleloom/Dialect/SL/IR/SLAttributes.cpp.inc"
+
+static_assert(int(Rule::Xla) == int(QuantizeRule::Xla) &&
+              int(Rule::Nearest) == int(QuantizeRule::Nearest));
+
+void SLDialect::registerAttributes() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "scaleloom/Dialect/SL/IR/SLAttributes.cpp.inc"
+      >();
+}
+
+llvm::hash_code scaleloom::hash_value(const Format &format) {
+  llvm::hash_code hash = llvm::hash_combine(format.element, format.zero);
+  for (const ScaleLevel &level : format.levels)
+    hash = llvm::hash_combine(hash, level.type, level.rows, level.columns);
+  return hash;
+}
+
+llvm::hash_code scaleloom::hash_value(const Layout &layout) {
+  return llvm::hash_value(layout.toString());
+}
+
+const Format &FormatAttr::getValue() const { return getImpl()->stored; }
+const Layout &LayoutAttr::getValue() const { return getImpl()->stored; }
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): TableGen declares it.
+LogicalResult FormatAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 Format stored) {
+  if (std::optional<std::string> fault = stored.findFault())
+    return emitError() << *fault;
+  return success();
+}
+
+static ParseResult parseElementType(AsmParser &parser, ElementType &result) {
+  SMLoc location = parser.getCurrentLocation();
+  Type type;
+  if (parser.parseType(type))
+    return failure();
+  if (type.isSignlessInteger())
+    return parser.emitError(location, "a format states its sign; write 's")
+           << llvm::to_string(type) << "' or 'u" << llvm::to_string(type) << "'";
+  std::optional<ElementType> known = lookupElementType(type);
+  if (!known)
+    return parser.emitError(location)
+           << type << " is not supported; use a type such as si8, f4E2M1FN, "
+           << "f8E4M3FN or f16";
+  result = *known;
+  return success();
+}
+
+static ParseResult parseBlockExtent(AsmParser &parser, int64_t &extent) {
+  extent = ScaleLevel::kAll;
+  SMLoc location = parser.getCurrentLocation();
+  if (succeeded(parser.parseOptionalStar()))
+    return success();
+  if (parser.parseInteger(extent))
+    return failure();
+  if (extent < 1 || extent > kMaxExtent)
+    return parser.emitError(
+        location, "a block extent is positive, or '*' for the whole axis");
+  return success();
+}
+
+static ParseResult parseLevel(AsmParser &parser, ScaleLevel &level) {
+  return failure(parseElementType(parser, level.type) ||
+                 parser.parseKeyword("per") || parser.parseLSquare() ||
+                 parseBlockExtent(parser, level.rows) || parser.parseComma() ||
+                 parseBlockExtent(parser, level.columns) ||
+                 parser.parseRSquare());
+}
+
+static ParseResult parseFormatField(AsmParser &parser, Format &format) {
+  SMLoc location = parser.getCurrentLocation();
+  StringRef key;
+  if (parser.parseKeyword(&key) || parser.parseEqual())
+    return failure();
+  if (key == "zero")
+    return parser.parseInteger(format.zero);
+  if (key == "round")
+    return parseElementType(parser, format.rounding.emplace());
+  if (key == "scales")
+    return parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+      return parseLevel(parser, format.levels.emplace_back());
+    });
+  return parser.emitError(location, "unknown field '")
+         << key << "'; write 'zero', 'scales' or 'round'";
+}
+
+Attribute FormatAttr::parse(AsmParser &parser, Type) {
+  SMLoc location = parser.getCurrentLocation();
+  if (parser.parseLess())
+    return {};
+  for (const scaleloom::NamedFormat &named : scaleloom::getNamedFormats())
+    if (succeeded(parser.parseOptionalKeyword(named.name)))
+      return parser.parseGreater() ? Attribute()
+                                   : get(parser.getContext(), named.format);
+
+  Format format = {};
+  if (parseElementType(parser, format.element))
+    return {};
+  while (succeeded(parser.parseOptionalComma()))
+    if (parseFormatField(parser, format))
+      return {};
+  if (parser.parseGreater())
+    return {};
+  return parser.getChecked<FormatAttr>(location, parser.getContext(), format);
+}
+
+void FormatAttr::print(AsmPrinter &printer) const {
+  const Format &format = getValue();
+  auto printExtent = [&](int64_t extent) {
+    printer << (extent == ScaleLevel::kAll ? "*" : std::to_string(extent));
+  };
+  bool isSigned = getInfo(format.element).kind == scaleloom::ElementInfo::Kind::Signed;
+  printer << (isSigned ? "<s" : "<") << getName(format.element);
+  if (format.zero != 0)
+    printer << ", zero = " << format.zero;
+  if (!format.levels.empty()) {
+    printer << ", scales = [";
+    llvm::interleaveComma(format.levels, printer, [&](const ScaleLevel &level) {
+      printer << getName(level.type) << " per [";
+      printExtent(level.rows);
+      printer << ", ";
+      printExtent(level.columns);
+      printer << "]";
+    });
+    printer << "]";
+  }
+  if (format.rounding)
+    printer << ", round = " << getName(*format.rounding);
+  printer << ">";
+}
+
+Attribute LayoutAttr::parse(AsmParser &parser, Type) {
+  SMLoc location = parser.getCurrentLocation();
+  std::string text, error;
+  if (parser.parseLess() || parser.parseKeywordOrString(&text) ||
+      parser.parseGreater())
+    return {};
+  if (std::optional<Layout> layout = Layout::parse(text, error))
+    return get(parser.getContext(), *layout);
+  parser.emitError(location, error);
+  return {};
+}
+
+void LayoutAttr::print(AsmPrinter &printer) const {
+  if (std::optional<std::string_view> name = getValue().getName())
+    printer << "<" << *name << ">";
+  else
+    printer << "<\"" << getValue().toString() << "\">";
+}

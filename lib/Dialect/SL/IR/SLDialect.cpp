@@ -1,0 +1,101 @@
+//===- SLDialect.cpp - The sl dialect -------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Dialect/SL/IR/SLOps.h"
+
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+#include "scaleloom/Dialect/SL/IR/SLDialect.cpp.inc"
+
+namespace {
+/// Prints a well-known format as `#nvfp4` and the like.
+struct AliasNames : OpAsmDialectInterface {
+  using OpAsmDialectInterface::OpAsmDialectInterface;
+
+  AliasResult getAlias(Attribute attribute, raw_ostream &os) const override {
+    auto format = dyn_cast<FormatAttr>(attribute);
+    if (!format)
+      return AliasResult::NoAlias;
+    for (const scaleloom::NamedFormat &named : scaleloom::getNamedFormats()) {
+      if (named.format != format.getValue())
+        continue;
+      os << named.name;
+      return AliasResult::FinalAlias;
+    }
+    return AliasResult::NoAlias;
+  }
+};
+} // namespace
+
+void SLDialect::initialize() {
+  registerAttributes();
+  registerTypes();
+  addOperations<
+#define GET_OP_LIST
+#include "scaleloom/Dialect/SL/IR/SLOps.cpp.inc"
+      >();
+  addInterfaces<AliasNames>();
+}
+
+LogicalResult SLDialect::verifyOperationAttribute(Operation *op,
+                                                  NamedAttribute attribute) {
+  if (attribute.getName() != kMaxMAttr || !isa<FunctionOpInterface>(op))
+    return op->emitError() << "unknown attribute " << attribute.getName()
+                           << "; a function takes '" << kMaxMAttr << "'";
+  auto bound = dyn_cast<IntegerAttr>(attribute.getValue());
+  if (!bound || bound.getValue().slt(1) ||
+      bound.getValue().sgt(kMaxDynamicExtent))
+    return op->emitError() << "'" << kMaxMAttr << "' must be an integer from 1 to "
+                           << kMaxDynamicExtent;
+  return success();
+}
+
+static LogicalResult verifyMark(Operation *op, NamedAttribute attribute,
+                                bool isArgument, unsigned index) {
+  bool isWeight = isArgument && attribute.getName() == SLDialect::kWeightAttr;
+  auto function = dyn_cast<FunctionOpInterface>(op);
+  if (!function || !isa<UnitAttr>(attribute.getValue()) ||
+      (!isWeight && attribute.getName() != SLDialect::kUnsignedAttr))
+    return op->emitError()
+           << "unknown attribute " << attribute.getName()
+           << "; write {sl.weight} on an argument, or {sl.unsigned}, with no "
+              "value";
+  auto type = dyn_cast<RankedTensorType>(
+      (isArgument ? function.getArgumentTypes() : function.getResultTypes())[index]);
+  if (isWeight && type && !type.hasStaticShape())
+    return op->emitError() << "argument " << index << " has a dynamic shape, "
+                           << "so it cannot be a weight; give it a static one";
+  if (!isWeight && !(type && type.getElementType().isSignlessInteger()))
+    return op->emitError("'sl.unsigned' is for tensors of signless integers; "
+                         "remove it");
+  return success();
+}
+
+LogicalResult SLDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                  unsigned argIndex,
+                                                  NamedAttribute attribute) {
+  return verifyMark(op, attribute, /*isArgument=*/true, argIndex);
+}
+
+LogicalResult SLDialect::verifyRegionResultAttribute(Operation *op, unsigned,
+                                                     unsigned resultIndex,
+                                                     NamedAttribute attribute) {
+  return verifyMark(op, attribute, /*isArgument=*/false, resultIndex);
+}
+
+bool sl::isWeightArgument(Value value) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  if (!argument || !argument.getOwner()->isEntryBlock())
+    return false;
+  auto function =
+      dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
+  return function &&
+         function.getArgAttr(argument.getArgNumber(), SLDialect::kWeightAttr);
+}

@@ -1,0 +1,71 @@
+//===- SLOps.cpp - Generated op definitions, and folds --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Dialect/SL/IR/SLOps.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+/// `%a, %b : type, type`, or nothing.
+static ParseResult
+parseExtras(OpAsmParser &parser,
+            SmallVectorImpl<OpAsmParser::UnresolvedOperand> &operands,
+            SmallVectorImpl<Type> &types) {
+  return failure(parser.parseOperandList(operands) ||
+                 (!operands.empty() && parser.parseColonTypeList(types)));
+}
+
+static void printExtras(OpAsmPrinter &printer, DotOp, OperandRange operands,
+                        TypeRange types) {
+  if (!operands.empty())
+    printer << operands << " : " << types;
+}
+
+#define GET_OP_CLASSES
+#include "scaleloom/Dialect/SL/IR/SLOps.cpp.inc"
+
+Block *DotOp::addEpilogueBlock() {
+  Block *block = &getEpilogue().emplaceBlock();
+  block->addArgument(getAcc(), getLoc());
+  for (Value extra : getExtras())
+    block->addArgument(getElementTypeOrSelf(extra), extra.getLoc());
+  return block;
+}
+
+OpFoldResult AssembleOp::fold(FoldAdaptor) {
+  auto source = getParts().front().getDefiningOp<DisassembleOp>();
+  if (source && source.getInput().getType() == getType() &&
+      llvm::equal(source.getParts(), getParts()))
+    return source.getInput();
+  return {};
+}
+
+LogicalResult DisassembleOp::fold(FoldAdaptor,
+                                  SmallVectorImpl<OpFoldResult> &results) {
+  auto source = getInput().getDefiningOp<AssembleOp>();
+  if (!source)
+    return failure();
+  llvm::append_range(results, source.getParts());
+  return success();
+}
+
+OpFoldResult RelayoutOp::fold(FoldAdaptor) {
+  if (auto source = getInput().getDefiningOp<RelayoutOp>()) {
+    getInputMutable().assign(source.getInput());
+    return getResult();
+  }
+  // With padding even a relayout to the same type does something: it cleans.
+  ScaledType type = getType();
+  if (getInput().getType() == type &&
+      type.getPartTypes() == type.withLayout({}).getPartTypes() &&
+      (type.getLayout().isRowMajor() || !ShapedType::isDynamic(type.getRows())))
+    return getInput();
+  return {};
+}

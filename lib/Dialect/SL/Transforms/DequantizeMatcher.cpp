@@ -1,0 +1,370 @@
+//===- DequantizeMatcher.cpp - Finding codes and scales -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "DequantizeMatcher.h"
+#include "scaleloom/Dialect/SL/IR/SLOps.h"
+#include "scaleloom/Dialect/SL/Utils/Builders.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+using Match = std::optional<Dequantization>;
+using Scales = SmallVector<MatchedScale, 2>;
+
+ElementType MatchedScale::getType() const {
+  return getElementType(numNeeded ? steps[numNeeded - 1]->getResult(0).getType()
+                                  : view.source.getType());
+}
+
+Value MatchedScale::materialize(OpBuilder &builder, Location location,
+                                const TensorView &compact) const {
+  Value value = compact.materialize(builder, location);
+  SmallVector<int64_t> shape = compact.getShape();
+  for (Operation *step : ArrayRef(steps).take_front(numNeeded))
+    value = createElementwise(
+        builder, location, value, shape, getElementTypeOrSelf(step->getResult(0)),
+        [&](OpBuilder &inner, Location, ValueRange x) {
+          return cloneBody(inner, step->getRegion(0).front(), x);
+        });
+  if (!isDivisor)
+    return value;
+  Value one = createSplat(builder, location, {}, builder.getF32FloatAttr(1));
+  return createElementwise(
+      builder, location, {one, value}, shape, builder.getF32Type(),
+      [&](OpBuilder &inner, Location, ValueRange x) -> Value {
+        return arith::DivFOp::create(
+            inner, location, x[0],
+            createFloatCast(inner, location, x[1], x[0].getType()));
+      });
+}
+
+namespace {
+/// What is known of a set of values, to tell whether a type holds them all.
+struct ValueSet {
+  int precision;
+  double lowest, max;
+  int tiniestExponent;
+
+  ValueSet(ElementType type, int64_t zero)
+      : precision(getInfo(type).precision), lowest(getLowest(type) - double(zero)),
+        max(getMax(type) - double(zero)), tiniestExponent(getTiniestExponent(type)) {
+    if (!isFloat(type))
+      precision = int(std::ceil(std::log2(std::max(-lowest, max))));
+  }
+
+  explicit ValueSet(const Dequantization &match)
+      : ValueSet(match.rounding.value_or(match.element),
+                 match.rounding ? 0 : match.zero) {
+    if (match.rounding)
+      return;
+    for (const MatchedScale &scale : match.scales) {
+      ValueSet factor(scale.isDivisor ? ElementType::F32 : scale.getType(), 0);
+      precision += factor.precision == 1 ? 0 : factor.precision;
+      max = std::max(max, -lowest) * factor.max;
+      lowest = -max;
+      tiniestExponent += factor.tiniestExponent;
+    }
+  }
+
+  /// Leaving f32's range is not modelled: such a product stays finite.
+  bool fitsIn(ElementType type) const {
+    bool hasRange = getInfo(type).maxExponent >= 127 ||
+                    (max <= getMax(type) && lowest >= getLowest(type) &&
+                     tiniestExponent >= getTiniestExponent(type));
+    return hasRange && (!isFloat(type) || precision <= getInfo(type).precision);
+  }
+};
+
+class Matcher {
+public:
+  explicit Matcher(bool mayRegroup) : mayRegroup(mayRegroup) {}
+
+  Match matchTensor(Value tensor);
+
+private:
+  Match matchScalar(Value scalar, linalg::LinalgOp owner);
+  Match matchCast(Operation *cast, linalg::LinalgOp owner);
+  Match matchOffset(Operation *op, linalg::LinalgOp owner);
+  Match matchProduct(Operation *op, linalg::LinalgOp owner, unsigned codesSide);
+  Scales matchScaleTensor(Value tensor);
+  Scales matchScaleScalar(Value scalar, linalg::LinalgOp owner);
+
+  bool mayRegroup;
+  /// Bounds the search, and its depth, on graphs that are no dequantization.
+  int budget = 512;
+};
+} // namespace
+
+static bool forEachView(Dequantization &match,
+                        function_ref<bool(TensorView &)> apply) {
+  return apply(match.codes) &&
+         llvm::all_of(match.scales,
+                      [&](MatchedScale &scale) { return apply(scale.view); });
+}
+
+/// Accounts for the values being held in `type`.
+static Match roundTo(Match match, Type type) {
+  ElementType element = getElementType(type);
+  if (!match || getBitWidth(element) >= 32)
+    return match;
+  if (getBitWidth(element) < 16)
+    return std::nullopt;
+  if (ValueSet(*match).fitsIn(element))
+    return match;
+  if (match->rounding)
+    return std::nullopt;
+  match->rounding = element;
+  return match;
+}
+
+/// Views the scales of one level in the shape of the codes.
+static std::optional<TensorView> expandScales(Value scales, ScaledType type,
+                                              const ScaleLevel &level) {
+  TensorView view(scales);
+  SmallVector<int64_t> shape(type.getShape()), targets;
+  if (!level.isGlobal()) {
+    if (level.rows > 1 && type.getRows() % level.rows != 0)
+      return std::nullopt;
+    shape.assign(getShape(scales.getType()));
+    targets = llvm::to_vector(llvm::seq<int64_t>(std::ssize(shape)));
+    ++targets.back();
+    shape.insert(shape.end() - 1,
+                 level.rows == ScaleLevel::kAll ? type.getRows() : level.rows);
+    shape.push_back(level.getBlockColumns(type.getColumns()));
+  }
+  view.broadcast(shape, targets);
+  return view.reshape(type.getShape()) ? std::optional(view) : std::nullopt;
+}
+
+static Match matchDequantizeOp(DequantizeOp op) {
+  OpBuilder builder(op);
+  ScaledType type = op.getInput().getType().withLayout({});
+  Value rowMajor = RelayoutOp::create(builder, op.getLoc(), type, op.getInput());
+  ValueRange parts = DisassembleOp::create(builder, op.getLoc(), rowMajor).getParts();
+
+  const Format &format = type.getFormat();
+  Dequantization match = {TensorView(parts[0]), format.element, format.zero, {},
+                          format.rounding};
+  for (auto [level, scales] : llvm::zip_equal(format.levels, parts.drop_front())) {
+    std::optional<TensorView> view = expandScales(scales, type, level);
+    if (!view)
+      return std::nullopt;
+    match.scales.push_back({*view});
+  }
+  // The op rounds once, and a rounded format goes through f32.
+  match.isRegrouped = !ValueSet(match).fitsIn(ElementType::F32);
+  return roundTo(match, op.getType());
+}
+
+Match Matcher::matchTensor(Value tensor) {
+  if (--budget < 0)
+    return std::nullopt;
+  if (auto dequantize = tensor.getDefiningOp<DequantizeOp>())
+    return matchDequantizeOp(dequantize);
+  if (Value source = getReshapeSource(tensor)) {
+    Match match = matchTensor(source);
+    auto reshape = [&](TensorView &view) {
+      return view.reshape(getShape(tensor.getType()));
+    };
+    return match && forEachView(*match, reshape) ? match : std::nullopt;
+  }
+  linalg::LinalgOp op = asPointwise(tensor.getDefiningOp());
+  return op ? matchScalar(op.getBlock()->getTerminator()->getOperand(0), op)
+            : std::nullopt;
+}
+
+Match Matcher::matchScalar(Value scalar, linalg::LinalgOp owner) {
+  if (--budget < 0)
+    return std::nullopt;
+  if (auto argument = dyn_cast<BlockArgument>(scalar)) {
+    OpOperand *input = owner.getMatchingOpOperand(argument);
+    Match match = matchTensor(input->get());
+    if (match)
+      forEachView(*match, [&](TensorView &view) {
+        view.applyIndexing(*input);
+        return true;
+      });
+    return match;
+  }
+
+  Operation *op = scalar.getDefiningOp();
+  if (isa<arith::ExtFOp, arith::TruncFOp, arith::ExtSIOp, arith::ExtUIOp,
+          arith::SIToFPOp, arith::UIToFPOp>(op))
+    return matchCast(op, owner);
+  if (isa<arith::SubFOp, arith::AddFOp, arith::SubIOp, arith::AddIOp>(op))
+    return matchOffset(op, owner);
+  if (isa<arith::DivFOp>(op))
+    return matchProduct(op, owner, 0);
+  if (!isa<arith::MulFOp>(op))
+    return std::nullopt;
+
+  // Narrow scales look like codes too, but there are fewer of them.
+  Match first = matchProduct(op, owner, 0), second = matchProduct(op, owner, 1);
+  auto countCodes = [](const Match &match) -> int64_t {
+    if (!match)
+      return 0;
+    return llvm::product_of(llvm::make_filter_range(
+        getShape(match->codes.source.getType()), ShapedType::isStatic)) *
+           (match->codes.hasBroadcast() ? 1 : 2);
+  };
+  return countCodes(first) >= countCodes(second) ? first : second;
+}
+
+/// Codes are the narrow tensor at the start of a chain of casts.
+Match Matcher::matchCast(Operation *cast, linalg::LinalgOp owner) {
+  Value operand = cast->getOperand(0);
+  ElementType from = getElementType(operand.getType());
+  if (isa<arith::ExtUIOp, arith::UIToFPOp>(cast))
+    from = makeUnsigned(from);
+
+  Match match = matchScalar(operand, owner);
+  // Integer arithmetic wraps; only a cast says how to read its result.
+  if (match && !isFloat(from) && !ValueSet(*match).fitsIn(from))
+    match.reset();
+  auto argument = dyn_cast<BlockArgument>(operand);
+  if (!match && argument && getBitWidth(from) <= 8 && !Format{from}.findFault()) {
+    OpOperand *input = owner.getMatchingOpOperand(argument);
+    match = {TensorView::trace(input->get()), from};
+    match->codes.applyIndexing(*input);
+  }
+  Type to = cast->getResult(0).getType();
+  return to.isInteger() ? match : roundTo(match, to);
+}
+
+Match Matcher::matchOffset(Operation *op, linalg::LinalgOp owner) {
+  bool isSum = isa<arith::AddFOp, arith::AddIOp>(op);
+  Value codes = op->getOperand(0), offset = op->getOperand(1);
+  if (isSum && matchPattern(codes, m_Constant()))
+    std::swap(codes, offset);
+  APFloat real(0.0);
+  APInt integer;
+  double amount = NAN;
+  if (matchPattern(offset, m_ConstantFloat(&real)))
+    amount = real.convertToDouble();
+  else if (matchPattern(offset, m_ConstantInt(&integer)))
+    amount = double(integer.getSExtValue());
+  if (amount != std::trunc(amount) || std::abs(amount) > UINT8_MAX)
+    return std::nullopt;
+
+  Match match = matchScalar(codes, owner);
+  if (!match || !match->scales.empty() || match->rounding)
+    return std::nullopt;
+  match->zero += int64_t(isSum ? -amount : amount);
+  if (Format{match->element, {}, int32_t(match->zero)}.findFault())
+    return std::nullopt;
+  return codes.getType().isInteger() ? match : roundTo(match, codes.getType());
+}
+
+Match Matcher::matchProduct(Operation *op, linalg::LinalgOp owner,
+                            unsigned codesSide) {
+  bool isDivision = isa<arith::DivFOp>(op);
+  Match match = matchScalar(op->getOperand(codesSide), owner);
+  if (!match || match->rounding || (isDivision && !mayRegroup))
+    return std::nullopt;
+  Scales scales = matchScaleScalar(op->getOperand(1 - codesSide), owner);
+  if (scales.empty())
+    return std::nullopt;
+  match->isRegrouped |= isDivision || scales.size() > 1;
+  for (MatchedScale &scale : scales) {
+    scale.isDivisor ^= isDivision;
+    match->scales.push_back(scale);
+  }
+  return roundTo(match, op->getResult(0).getType());
+}
+
+/// The value that `scalar` was widened from, if that can be a scale too.
+static Value skipWidening(Value scalar) {
+  Value narrowest = scalar;
+  for (Value value = scalar; Operation *op = value.getDefiningOp();) {
+    if (!isa<arith::ExtFOp, arith::TruncFOp>(op))
+      break;
+    value = op->getOperand(0);
+    // A cast between narrow types passes through f32.
+    if (value.getType().isF32() && value.getDefiningOp<arith::ExtFOp>())
+      continue;
+    ElementType type = getElementType(value.getType());
+    if (type == ElementType::E2M1 ||
+        !holdsAllValuesOf(getElementType(narrowest.getType()), type))
+      break;
+    narrowest = value;
+  }
+  return narrowest;
+}
+
+/// Empty if `scalar` is computed in a way that no tensor holds.
+Scales Matcher::matchScaleScalar(Value scalar, linalg::LinalgOp owner) {
+  scalar = skipWidening(scalar);
+  if (auto argument = dyn_cast<BlockArgument>(scalar)) {
+    OpOperand *input = owner.getMatchingOpOperand(argument);
+    Scales scales = matchScaleTensor(input->get());
+    for (MatchedScale &scale : scales)
+      scale.view.applyIndexing(*input);
+    return scales;
+  }
+  if (TypedAttr constant; matchPattern(scalar, m_Constant(&constant))) {
+    OpBuilder builder(owner);
+    TensorView view(createSplat(builder, owner.getLoc(), {}, constant));
+    view.broadcast(getShape(owner->getResult(0).getType()), {});
+    return {{view}};
+  }
+
+  Operation *op = scalar.getDefiningOp();
+  if (!mayRegroup || !scalar.getType().isF32() || --budget < 0 ||
+      !isa<arith::MulFOp, arith::DivFOp>(op))
+    return {};
+  Scales scales = matchScaleScalar(op->getOperand(0), owner);
+  Scales others = matchScaleScalar(op->getOperand(1), owner);
+  if (scales.empty() || others.empty())
+    return {};
+  for (MatchedScale &other : others) {
+    other.isDivisor ^= isa<arith::DivFOp>(op);
+    scales.push_back(other);
+  }
+  return scales;
+}
+
+/// Never empty: at worst the tensor itself is the scale.
+Scales Matcher::matchScaleTensor(Value tensor) {
+  Scales itself = {{TensorView(tensor)}};
+  if (--budget < 0)
+    return itself;
+  if (Value source = getReshapeSource(tensor)) {
+    Scales scales = matchScaleTensor(source);
+    auto reshape = [&](MatchedScale &scale) {
+      return scale.view.reshape(getShape(tensor.getType()));
+    };
+    return llvm::all_of(scales, reshape) ? scales : itself;
+  }
+  linalg::LinalgOp op = asPointwise(tensor.getDefiningOp());
+  if (!op)
+    return itself;
+
+  Value yielded = op.getBlock()->getTerminator()->getOperand(0);
+  if (op.getNumDpsInputs() != 1 || isa<BlockArgument>(skipWidening(yielded))) {
+    Scales scales = matchScaleScalar(yielded, op);
+    if (scales.size() == 1 && op.getNumDpsInputs() == 1)
+      scales[0].steps.push_back(op);
+    return scales.empty() || (scales.size() == 1 && op.getNumDpsInputs() != 1)
+               ? itself
+               : scales;
+  }
+  // Any other unary op matters only if it comes after the broadcast.
+  Scales scales = matchScaleScalar(op.getBlock()->getArgument(0), op);
+  if (scales.size() != 1 || !scales[0].view.hasBroadcast())
+    return itself;
+  scales[0].steps.push_back(op);
+  scales[0].numNeeded = scales[0].steps.size();
+  return scales;
+}
+
+Match sl::matchDequantization(Value tensor, bool mayRegroup) {
+  Match match = Matcher(mayRegroup).matchTensor(tensor);
+  return match && match->rounding && match->isRegrouped ? std::nullopt : match;
+}

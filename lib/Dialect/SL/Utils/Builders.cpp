@@ -1,0 +1,244 @@
+//===- Builders.cpp - Building tensor ops ---------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Dialect/SL/Utils/Builders.h"
+#include "scaleloom/Dialect/SL/IR/SLTypes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+SmallVector<Value> sl::createDynamicSizes(OpBuilder &builder, Location location,
+                                          ArrayRef<int64_t> shape) {
+  if (!ShapedType::isDynamicShape(shape))
+    return {};
+  auto function =
+      builder.getInsertionBlock()->getParent()->getParentOfType<func::FuncOp>();
+  for (Value argument : function.getArguments()) {
+    auto type = dyn_cast<RankedTensorType>(argument.getType());
+    for (int64_t dim = 0; type && dim < type.getRank(); ++dim)
+      if (type.isDynamicDim(dim))
+        return {tensor::DimOp::create(builder, location, argument, dim)};
+  }
+  llvm_unreachable("a dynamic extent comes from an argument");
+}
+
+Value sl::createEmpty(OpBuilder &builder, Location location,
+                      ArrayRef<int64_t> shape, Type element) {
+  return tensor::EmptyOp::create(builder, location, shape, element,
+                                 createDynamicSizes(builder, location, shape));
+}
+
+Value sl::createSplat(OpBuilder &builder, Location location,
+                      ArrayRef<int64_t> shape, TypedAttr scalar) {
+  if (!ShapedType::isDynamicShape(shape))
+    return arith::ConstantOp::create(
+        builder, location,
+        DenseElementsAttr::get(RankedTensorType::get(shape, scalar.getType()),
+                               Attribute(scalar)));
+  Value value = arith::ConstantOp::create(builder, location, scalar);
+  Value empty = createEmpty(builder, location, shape, scalar.getType());
+  return linalg::FillOp::create(builder, location, value, empty).getResult(0);
+}
+
+TypedAttr sl::getSplat(Value tensor) {
+  while (Value source = getReshapeSource(tensor))
+    tensor = source;
+  SplatElementsAttr splat;
+  if (matchPattern(tensor, m_Constant(&splat)))
+    return cast<TypedAttr>(splat.getSplatValue<Attribute>());
+  TypedAttr scalar;
+  auto fill = tensor.getDefiningOp<linalg::FillOp>();
+  if (fill && matchPattern(fill.value(), m_Constant(&scalar)) &&
+      scalar.getType() == getElementTypeOrSelf(tensor))
+    return scalar;
+  return {};
+}
+
+/// The number of elements before a `?` and after it; with no `?`, all of them
+/// and 0.
+static std::pair<int64_t, int64_t> measure(ArrayRef<int64_t> shape) {
+  ArrayRef<int64_t> before = shape.take_until(ShapedType::isDynamic);
+  return {llvm::product_of(before),
+          before.size() == shape.size()
+              ? 0
+              : llvm::product_of(shape.drop_front(before.size() + 1))};
+}
+
+bool sl::canReshape(ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
+  return measure(from) == measure(to);
+}
+
+/// Groups the dimensions of `fine` into those of `coarse`, if they nest.
+static std::optional<SmallVector<ReassociationIndices>>
+groupDimensions(ArrayRef<int64_t> fine, ArrayRef<int64_t> coarse) {
+  SmallVector<ReassociationIndices> groups;
+  size_t next = 0;
+  for (int64_t size : coarse) {
+    ReassociationIndices &group = groups.emplace_back();
+    int64_t product = 1;
+    for (; group.empty() || product != size; ++next) {
+      if (next == fine.size())
+        return std::nullopt;
+      // A `?` groups only with dimensions of 1.
+      if (ShapedType::isDynamic(product) ||
+          (ShapedType::isDynamic(fine[next]) && product != 1))
+        return std::nullopt;
+      product *= fine[next];
+      group.push_back(int64_t(next));
+    }
+  }
+  for (; next < fine.size() && !groups.empty(); ++next)
+    groups.back().push_back(int64_t(next));
+  return groups;
+}
+
+Value sl::createReshape(OpBuilder &builder, Location location, Value input,
+                        ArrayRef<int64_t> shape) {
+  auto type = cast<RankedTensorType>(input.getType());
+  assert(canReshape(type.getShape(), shape) && "the caller checks");
+  if (type.getShape() == shape)
+    return input;
+  if (TypedAttr splat = getSplat(input))
+    return createSplat(builder, location, shape, splat);
+  if (auto groups = groupDimensions(type.getShape(), shape))
+    return tensor::CollapseShapeOp::create(builder, location, type.clone(shape),
+                                           input, *groups);
+  if (auto groups = groupDimensions(shape, type.getShape()))
+    return tensor::ExpandShapeOp::create(
+        builder, location, type.clone(shape), input, *groups,
+        getMixedValues(shape, createDynamicSizes(builder, location, shape),
+                       builder));
+
+  // Go through the coarsest shape, in which both of the others nest.
+  auto [before, after] = measure(shape);
+  SmallVector<int64_t> flat = {before};
+  if (after != 0)
+    flat.append({ShapedType::kDynamic, after});
+  llvm::erase(flat, 1);
+  return createReshape(builder, location,
+                       createReshape(builder, location, input, flat), shape);
+}
+
+Value sl::getReshapeSource(Value value) {
+  Operation *op = value.getDefiningOp();
+  return isa_and_nonnull<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op)
+             ? op->getOperand(0)
+             : Value();
+}
+
+Value sl::createTranspose(OpBuilder &builder, Location location, Value input,
+                          ArrayRef<int64_t> permutation) {
+  ArrayRef<int64_t> from = getShape(input.getType());
+  SmallVector<int64_t> shape = applyPermutation(from, permutation);
+  auto moved = llvm::filter_to_vector(
+      permutation, [&](int64_t dim) { return from[dim] != 1; });
+  if (llvm::is_sorted(moved))
+    return createReshape(builder, location, input, shape);
+  if (TypedAttr splat = getSplat(input))
+    return createSplat(builder, location, shape, splat);
+  Value empty =
+      createEmpty(builder, location, shape, getElementTypeOrSelf(input));
+  return linalg::TransposeOp::create(builder, location, input, empty, permutation)
+      ->getResult(0);
+}
+
+Value sl::createBroadcast(OpBuilder &builder, Location location, Value input,
+                          ArrayRef<int64_t> shape, ArrayRef<int64_t> targets) {
+  if (TypedAttr splat = getSplat(input))
+    return createSplat(builder, location, shape, splat);
+  auto order = llvm::to_vector(llvm::seq<int64_t>(std::ssize(targets)));
+  llvm::sort(order, [&](int64_t a, int64_t b) {
+    return targets[a] < targets[b];
+  });
+  Value sorted = createTranspose(builder, location, input, order);
+
+  SmallVector<bool> isKept(shape.size());
+  for (auto [size, target] : llvm::zip_equal(getShape(input.getType()), targets))
+    if (size != 1)
+      isKept[target] = true;
+  SmallVector<int64_t> kept, added;
+  for (auto [dim, size] : llvm::enumerate(shape)) {
+    if (isKept[dim])
+      kept.push_back(size);
+    else
+      added.push_back(int64_t(dim));
+  }
+  if (llvm::all_of(added, [&](int64_t dim) { return shape[dim] == 1; }))
+    return createReshape(builder, location, sorted, shape);
+  Value source = createReshape(builder, location, sorted, kept);
+  Value empty =
+      createEmpty(builder, location, shape, getElementTypeOrSelf(input));
+  return linalg::BroadcastOp::create(builder, location, source, empty, added)
+      ->getResult(0);
+}
+
+Value sl::createElementwise(OpBuilder &builder, Location location,
+                            ValueRange inputs, ArrayRef<int64_t> shape,
+                            Type element, BodyBuilder body) {
+  AffineMap identity = builder.getMultiDimIdentityMap(shape.size());
+  SmallVector<Value> tensors;
+  SmallVector<AffineMap> maps;
+  for (Value input : inputs) {
+    if (getSplat(input))
+      continue;
+    tensors.push_back(input);
+    maps.push_back(getShape(input.getType()).empty() ? identity.getSubMap({})
+                                                     : identity);
+  }
+  maps.push_back(identity);
+
+  Value empty = createEmpty(builder, location, shape, element);
+  auto buildBody = [&](OpBuilder &inner, Location, ValueRange arguments) {
+    SmallVector<Value> scalars;
+    size_t next = 0;
+    for (Value input : inputs) {
+      TypedAttr splat = getSplat(input);
+      scalars.push_back(splat ? arith::ConstantOp::create(inner, location, splat)
+                              : arguments[next++]);
+    }
+    linalg::YieldOp::create(inner, location, body(inner, location, scalars));
+  };
+  return linalg::GenericOp::create(
+             builder, location, empty.getType(), tensors, empty, maps,
+             SmallVector<utils::IteratorType>(shape.size(),
+                                              utils::IteratorType::parallel),
+             buildBody)
+      .getResult(0);
+}
+
+Value sl::createFloatCast(OpBuilder &builder, Location location, Value scalar,
+                          Type type) {
+  if (scalar.getType() == type)
+    return scalar;
+  // Only f32 converts directly to and from every other type.
+  Type f32 = builder.getF32Type();
+  if (scalar.getType() != f32 && type != f32)
+    scalar = createFloatCast(builder, location, scalar, f32);
+  if (type.getIntOrFloatBitWidth() > scalar.getType().getIntOrFloatBitWidth())
+    return arith::ExtFOp::create(builder, location, type, scalar);
+  return arith::TruncFOp::create(builder, location, type, scalar);
+}
+
+Value sl::cloneBody(OpBuilder &builder, Block &block, ValueRange arguments) {
+  IRMapping mapping;
+  mapping.map(block.getArguments().take_front(arguments.size()), arguments);
+  for (Operation &op : block) {
+    for (Value operand : op.getOperands())
+      if (!mapping.contains(operand) && matchPattern(operand, m_Constant()))
+        builder.clone(*operand.getDefiningOp(), mapping);
+    if (&op != block.getTerminator())
+      builder.clone(op, mapping);
+  }
+  return mapping.lookupOrDefault(block.getTerminator()->getOperand(0));
+}

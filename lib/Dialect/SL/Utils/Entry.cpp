@@ -1,0 +1,173 @@
+//===- Entry.cpp - The function that a plan runs --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Dialect/SL/Utils/Entry.h"
+#include "scaleloom/Dialect/SL/IR/SLOps.h"
+#include "scaleloom/Dialect/SL/Utils/Builders.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+FailureOr<func::FuncOp> sl::findEntry(ModuleOp module) {
+  SmallVector<func::FuncOp> candidates;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (function.isExternal())
+      continue;
+    if (function.getName() == "main")
+      return function;
+    if (function.isPublic())
+      candidates.push_back(function);
+  }
+  if (candidates.size() == 1)
+    return candidates.front();
+  return module.emitError("expected a function named @main, or a single public "
+                          "function, but found ")
+         << candidates.size();
+}
+
+static LogicalResult checkType(Location location, Type type, bool allowDynamic) {
+  auto error = [&] { return emitError(location) << type << ": "; };
+  if (isa<ScaledType, RankedTensorType>(type) && !allowDynamic &&
+      ShapedType::isDynamicShape(getShape(type)))
+    return error() << "a dynamic dimension must come from an argument";
+  if (isa<ScaledType, IndexType>(type))
+    return success();
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  Type element = tensor ? tensor.getElementType() : type;
+  if (!lookupElementType(element) || (tensor && tensor.getEncoding()))
+    return error() << "this type is not supported";
+  if (element.isInteger() && !element.isSignlessInteger())
+    return error() << "use signless integers, and {sl.unsigned} on arguments "
+                      "and results";
+  return tensor ? checkShape(error, tensor.getShape()) : success();
+}
+
+static bool isDynamicExtent(Value size) {
+  auto dim = size.getDefiningOp<tensor::DimOp>();
+  std::optional<int64_t> index = dim ? dim.getConstantIndex() : std::nullopt;
+  return index && *index >= 0 && *index < dim.getSource().getType().getRank() &&
+         dim.getSource().getType().isDynamicDim(*index);
+}
+
+/// Whether each `?` in the result is the function's extent, given that each in
+/// the operands is.
+static bool keepsDynamicExtent(Operation *op) {
+  auto isStatic = [](Type type) {
+    return !ShapedType::isDynamicShape(getShape(type));
+  };
+  return TypeSwitch<Operation *, bool>(op)
+      .Case<tensor::CollapseShapeOp, tensor::ExpandShapeOp>([](auto reshape) {
+        return canReshape(reshape.getSrcType().getShape(),
+                          reshape.getResultType().getShape());
+      })
+      .Case([](tensor::EmptyOp empty) {
+        return llvm::all_of(empty.getDynamicSizes(), isDynamicExtent);
+      })
+      .Case<tensor::ExtractSliceOp, tensor::PadOp>([&](auto op) {
+        return op->getNumOperands() == 1 && isStatic(op.getSourceType()) &&
+               isStatic(op.getResultType());
+      })
+      .Case([&](tensor::ConcatOp concat) {
+        return isStatic(concat.getType()) &&
+               llvm::all_of(concat.getOperandTypes(), isStatic);
+      })
+      .Default(true);
+}
+
+/// Whether `op` has one result, and only transposes and broadcasts its operands.
+static bool hasSimpleLoops(linalg::LinalgOp op) {
+  if (op->getNumResults() != 1 ||
+      !op.getMatchingIndexingMap(op.getDpsInitOperand(0)).isProjectedPermutation())
+    return false;
+  SmallVector<int64_t> loops = op.getStaticLoopRanges();
+  for (OpOperand &operand : op->getOpOperands()) {
+    AffineMap map = op.getMatchingIndexingMap(&operand);
+    if (!map.isProjectedPermutation(/*allowZeroInResults=*/true))
+      return false;
+    // Upstream lets a `?` meet a static size.
+    for (auto [size, index] : llvm::zip(op.getShape(&operand), map.getResults())) {
+      auto dim = dyn_cast<AffineDimExpr>(index);
+      if (dim ? size != loops[dim.getPosition()] : ShapedType::isDynamic(size))
+        return false;
+    }
+  }
+  return true;
+}
+
+LogicalResult sl::checkEntry(func::FuncOp function) {
+  if (!function.getBody().hasOneBlock())
+    return function.emitError("branches are not supported");
+  bool isDynamic = llvm::any_of(function.getArgumentTypes(), [](Type type) {
+    return isa<RankedTensorType>(type) && ShapedType::isDynamicShape(getShape(type));
+  });
+  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
+                                            function.getResultTypes())) {
+    if (!isa<RankedTensorType>(type))
+      return function.emitError("the entry function takes and returns ranked "
+                                "tensors, not ")
+             << type << "; use sl.assemble and sl.disassemble for scaled values";
+    if (failed(checkType(function.getLoc(), type, isDynamic)))
+      return failure();
+  }
+
+  WalkResult walk = function.walk([&](Operation *op) -> WalkResult {
+    for (Type type : op->getResultTypes())
+      if (failed(checkType(op->getLoc(), type, isDynamic)))
+        return failure();
+    if (auto loops = dyn_cast<linalg::LinalgOp>(op); loops && !hasSimpleLoops(loops))
+      return op->emitOpError("is supported with one result, and indexing maps "
+                             "that transpose or broadcast equal sizes");
+    if (auto pad = dyn_cast<tensor::PadOp>(op); pad && !pad.getConstantPaddingValue())
+      return op->emitOpError("is supported only with a constant");
+    if (!keepsDynamicExtent(op))
+      return op->emitOpError("is not supported on these dynamic sizes: every "
+                             "'?' must be the extent of the arguments");
+    return success();
+  });
+  return failure(walk.wasInterrupted());
+}
+
+std::vector<int64_t> sl::toRuntimeShape(ArrayRef<int64_t> shape) {
+  std::vector<int64_t> sizes = shape.vec();
+  llvm::replace(sizes, ShapedType::kDynamic, scaleloom::TensorSpec::kDynamic);
+  return sizes;
+}
+
+static scaleloom::TensorSpec getSpec(Type type, Attribute isUnsigned) {
+  ElementType element = getElementType(type);
+  return {isUnsigned ? makeUnsigned(element) : element,
+          toRuntimeShape(getShape(type))};
+}
+
+Signature::Signature(func::FuncOp function) {
+  for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
+    arguments.push_back(
+        getSpec(type, function.getArgAttr(index, SLDialect::kUnsignedAttr)));
+  for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
+    results.push_back(
+        getSpec(type, function.getResultAttr(index, SLDialect::kUnsignedAttr)));
+  if (auto bound = function->getAttrOfType<IntegerAttr>(SLDialect::kMaxMAttr))
+    maxExtent = bound.getValue().getSExtValue();
+}
+
+DenseSet<Value> sl::findLoadTimeValues(func::FuncOp function) {
+  DenseSet<Value> values;
+  for (Value argument : function.getArguments())
+    if (isWeightArgument(argument))
+      values.insert(argument);
+  for (Operation &op : function.getOps()) {
+    SetVector<Value> used(op.operand_begin(), op.operand_end());
+    getUsedValuesDefinedAbove(op.getRegions(), used);
+    if (!isa<DequantizeOp>(op) && isMemoryEffectFree(&op) &&
+        llvm::all_of(used, [&](Value value) { return values.contains(value); }))
+      values.insert_range(op.getResults());
+  }
+  return values;
+}

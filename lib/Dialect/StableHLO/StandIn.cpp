@@ -1,0 +1,306 @@
+//===- StandIn.cpp - Reading StableHLO text -------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Dialect/StableHLO/StandIn.h"
+
+#include "mlir/IR/DialectImplementation.h"
+#include "mlir/IR/OpImplementation.h"
+#include "llvm/ADT/StringSwitch.h"
+
+using namespace mlir;
+
+namespace {
+/// Most ops are written `operands, key = value, ... {attributes} : types`.
+class OpReader {
+public:
+  OpReader(OpAsmParser &parser, OperationState &state)
+      : parser(parser), state(state), builder(parser.getContext()),
+        name(state.name.stripDialect()) {}
+
+  ParseResult read();
+
+private:
+  ParseResult parseHead();
+  ParseResult parseItem();
+  ParseResult parseClause(StringRef key);
+  ParseResult parseDotDimensions(StringRef key);
+  ParseResult parseAlgorithm();
+  ParseResult parseSlice();
+  ParseResult parseReduce();
+  ParseResult parseTypes();
+  void buildReducer();
+
+  ParseResult parseList(function_ref<ParseResult()> parseElement) {
+    return parser.parseCommaSeparatedList(AsmParser::Delimiter::Square,
+                                          parseElement);
+  }
+  ParseResult parseIntegers(SmallVectorImpl<int64_t> &values) {
+    return parseList([&] { return parser.parseInteger(values.emplace_back()); });
+  }
+  ParseResult parseIntegersAs(StringRef attribute) {
+    SmallVector<int64_t> values;
+    if (parseIntegers(values))
+      return failure();
+    state.addAttribute(attribute, builder.getDenseI64ArrayAttr(values));
+    return success();
+  }
+  ParseResult parseIntegerAs(StringRef attribute) {
+    int64_t value = 0;
+    if (parser.parseInteger(value))
+      return failure();
+    state.addAttribute(attribute, builder.getI64IntegerAttr(value));
+    return success();
+  }
+  /// StableHLO's own attributes are kept as their text.
+  void addText(StringRef attribute, const Twine &text) {
+    state.attributes.set(attribute,
+                         OpaqueAttr::get(builder.getStringAttr("stablehlo"),
+                                         text.str(), builder.getNoneType()));
+  }
+
+  OpAsmParser &parser;
+  OperationState &state;
+  OpBuilder builder;
+  StringRef name, reducer;
+  SmallVector<OpAsmParser::UnresolvedOperand> operands;
+  SmallVector<std::string> dotFields;
+};
+} // namespace
+
+ParseResult OpReader::parseDotDimensions(StringRef key) {
+  SmallVector<int64_t> lhs, rhs;
+  if (parseIntegers(lhs) || parser.parseKeyword("x") || parseIntegers(rhs))
+    return failure();
+  for (auto [side, dims] : {std::pair("lhs_", lhs), std::pair("rhs_", rhs)}) {
+    llvm::raw_string_ostream os(dotFields.emplace_back());
+    os << side << key.drop_back(strlen("dims")) << "dimensions = [";
+    llvm::interleaveComma(dims, os);
+    os << "]";
+  }
+  addText("dot_dimension_numbers", "dot<" + llvm::join(dotFields, ", ") + ">");
+  return success();
+}
+
+ParseResult OpReader::parseAlgorithm() {
+  SmallVector<std::string> fields;
+  auto parseField = [&]() -> ParseResult {
+    StringRef key;
+    Attribute value;
+    if (parser.parseKeyword(&key) || parser.parseEqual() ||
+        parser.parseAttribute(value))
+      return failure();
+    llvm::raw_string_ostream os(fields.emplace_back());
+    os << key << " = ";
+    value.print(os, /*elideType=*/true);
+    return success();
+  };
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater,
+                                     parseField))
+    return failure();
+  addText("algorithm", "dot_algorithm<" + llvm::join(fields, ", ") + ">");
+  return success();
+}
+
+ParseResult OpReader::parseClause(StringRef key) {
+  if (key == "dim")
+    return parseIntegerAs(name == "iota" ? "iota_dimension" : "dimension");
+  if (key == "batching_dims" || key == "contracting_dims")
+    return parseDotDimensions(key);
+  if (key == "algorithm")
+    return parseAlgorithm();
+  // A precision only permits less accuracy, and we never take that up.
+  if (key == "precision")
+    return parseList([&] { return parser.parseKeyword(&key); });
+  StringRef dims = name == "transpose"              ? "permutation"
+                   : name.contains("broadcast_in") ? "broadcast_dimensions"
+                                                    : "dimensions";
+  return parseIntegersAs(llvm::StringSwitch<StringRef>(key)
+                             .Case("dims", dims)
+                             .Case("low", "edge_padding_low")
+                             .Case("high", "edge_padding_high")
+                             .Case("interior", "interior_padding")
+                             .Default(key));
+}
+
+ParseResult OpReader::parseItem() {
+  OpAsmParser::UnresolvedOperand operand;
+  if (OptionalParseResult result = parser.parseOptionalOperand(operand);
+      result.has_value()) {
+    operands.push_back(operand);
+    return *result;
+  }
+  StringRef key;
+  if (parser.parseKeyword(&key))
+    return failure();
+  if (name != "compare")
+    return failure(parser.parseEqual() || parseClause(key));
+  if (operands.empty())
+    addText("comparison_direction", "comparison_direction " + key);
+  else
+    addText("compare_type", "comparison_type " + key);
+  return success();
+}
+
+ParseResult OpReader::parseSlice() {
+  SmallVector<int64_t> starts, limits, strides;
+  auto parseRange = [&]() -> ParseResult {
+    strides.push_back(1);
+    return failure(parser.parseInteger(starts.emplace_back()) ||
+                   parser.parseColon() ||
+                   parser.parseInteger(limits.emplace_back()) ||
+                   (succeeded(parser.parseOptionalColon()) &&
+                    parser.parseInteger(strides.back())));
+  };
+  if (parser.parseOperand(operands.emplace_back()) || parseList(parseRange))
+    return failure();
+  state.addAttribute("start_indices", builder.getDenseI64ArrayAttr(starts));
+  state.addAttribute("limit_indices", builder.getDenseI64ArrayAttr(limits));
+  state.addAttribute("strides", builder.getDenseI64ArrayAttr(strides));
+  return success();
+}
+
+/// Only the one-line form, `(%x init: %c) applies op across dimensions = [..]`.
+ParseResult OpReader::parseReduce() {
+  operands.resize(2);
+  return failure(
+      parser.parseLParen() || parser.parseOperand(operands[0]) ||
+      parser.parseKeyword("init") || parser.parseColon() ||
+      parser.parseOperand(operands[1]) || parser.parseRParen() ||
+      parser.parseKeyword("applies") || parser.parseKeyword(&reducer) ||
+      parser.parseKeyword("across") || parser.parseKeyword("dimensions") ||
+      parser.parseEqual() || parseIntegersAs("dimensions"));
+}
+
+void OpReader::buildReducer() {
+  Type type = state.operands[1].getType();
+  Location location = state.location;
+  Block *body = builder.createBlock(state.addRegion(), {}, {type, type},
+                                    {location, location});
+  Operation *combined = builder.create(location, builder.getStringAttr(reducer),
+                                       body->getArguments(), type);
+  builder.create(location, builder.getStringAttr("stablehlo.return"),
+                 combined->getResults());
+}
+
+ParseResult OpReader::parseHead() {
+  StringAttr text;
+  if (name == "custom_call")
+    return failure(
+        parser.parseSymbolName(text, "call_target_name", state.attributes) ||
+        parser.parseOperandList(operands, AsmParser::Delimiter::Paren));
+  if (name == "composite")
+    return failure(parser.parseAttribute(text, "name", state.attributes) ||
+                   parser.parseOperandList(operands));
+  if (name == "get_tuple_element")
+    return failure(parser.parseOperand(operands.emplace_back(),
+                                       /*allowResultNumber=*/true) ||
+                   parser.parseLSquare() || parseIntegerAs("index") ||
+                   parser.parseRSquare());
+  if (name == "slice")
+    return parseSlice();
+  if (name == "reduce")
+    return parseReduce();
+  return parser.parseCommaSeparatedList([&] { return parseItem(); });
+}
+
+ParseResult OpReader::parseTypes() {
+  SmallVector<Type> listed, inputs;
+  if (parser.parseColonTypeList(listed))
+    return failure();
+  auto tuple = dyn_cast<TupleType>(listed.front());
+  if (auto function = dyn_cast<FunctionType>(listed.front())) {
+    llvm::append_range(inputs, function.getInputs());
+    state.addTypes(function.getResults());
+  } else if (succeeded(parser.parseOptionalArrow())) {
+    inputs = listed;
+    if (parser.parseType(state.types.emplace_back()))
+      return failure();
+  } else if (name == "optimization_barrier") {
+    inputs = listed;
+    state.addTypes(listed);
+  } else if (name == "tuple" && tuple) {
+    llvm::append_range(inputs, tuple.getTypes());
+    state.addTypes(tuple);
+  } else {
+    // One type for all, after that of select's condition.
+    inputs.assign(operands.size(), listed.back());
+    if (name == "select" && !inputs.empty())
+      inputs.front() = listed.front();
+    state.addTypes(listed.back());
+  }
+  return parser.resolveOperands(operands, inputs, parser.getNameLoc(),
+                                state.operands);
+}
+
+ParseResult OpReader::read() {
+  if (name == "constant") {
+    ElementsAttr value;
+    if (parser.parseOptionalAttrDict(state.attributes) ||
+        parser.parseAttribute(value, "value", state.attributes))
+      return failure();
+    state.addTypes(value.getType());
+    return success();
+  }
+  if (parseHead() || parser.parseOptionalAttrDict(state.attributes) ||
+      parseTypes())
+    return failure();
+  if (!reducer.empty())
+    buildReducer();
+  return success();
+}
+
+/// An op with a syntax of its own fails somewhere in the middle. That is
+/// reported as one error, which names the op first.
+static ParseResult parseOp(OpAsmParser &parser, OperationState &state) {
+  std::string detail;
+  {
+    ScopedDiagnosticHandler capture(parser.getContext(), [&](Diagnostic &error) {
+      detail = detail.empty() ? error.str() : detail;
+    });
+    if (succeeded(OpReader(parser, state).read()))
+      return success();
+  }
+  StringRef reason = detail;
+  reason.consume_front(("custom op '" + state.name.getStringRef() + "' ").str());
+  return emitError(state.location)
+         << "'" << state.name << "' is not supported in this form, or is "
+         << "malformed: " << reason;
+}
+
+namespace {
+template <typename Derived> struct StandInDialect : Dialect {
+  explicit StandInDialect(MLIRContext *context)
+      : Dialect(Derived::getDialectNamespace(), context,
+                TypeID::get<Derived>()) {
+    allowUnknownOperations();
+  }
+
+  std::optional<ParseOpHook> getParseOperationHook(StringRef) const override {
+    return ParseOpHook(parseOp);
+  }
+  Attribute parseAttribute(DialectAsmParser &parser, Type) const override {
+    return OpaqueAttr::get(StringAttr::get(getContext(), getNamespace()),
+                           parser.getFullSymbolSpec(),
+                           NoneType::get(getContext()));
+  }
+};
+
+struct StableHLODialect : StandInDialect<StableHLODialect> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(StableHLODialect)
+  using StandInDialect::StandInDialect;
+  static StringLiteral getDialectNamespace() { return "stablehlo"; }
+};
+
+struct CHLODialect : StandInDialect<CHLODialect> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(CHLODialect)
+  using StandInDialect::StandInDialect;
+  static StringLiteral getDialectNamespace() { return "chlo"; }
+};
+} // namespace
+
+void sl::registerStableHLOStandIns(DialectRegistry &registry) {
+  registry.insert<StableHLODialect, CHLODialect>();
+}

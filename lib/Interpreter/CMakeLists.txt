@@ -1,0 +1,6 @@
+scaleloom_add_mlir_library(ScaleloomInterpreter
+  Interpreter.cpp
+  ScalarOps.cpp
+  ScaledOps.cpp
+  TensorOps.cpp
+  LINK ScaleloomDialect)

@@ -1,0 +1,79 @@
+//===- Interpreter.cpp - What a program means -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Interpreter/Interpreter.h"
+#include "Values.h"
+#include "scaleloom/Dialect/SL/Utils/Entry.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+using namespace mlir::sl::interpreter;
+using scaleloom::HostTensor;
+
+static LogicalResult evaluateBlock(Block &block, State &state);
+
+static LogicalResult evaluate(Operation *op, State &state) {
+  if (auto atLoad = dyn_cast<AtLoadOp>(op)) {
+    Block &body = atLoad.getBody().front();
+    if (failed(evaluateBlock(body, state)))
+      return failure();
+    for (auto [result, value] :
+         llvm::zip_equal(op->getResults(), body.getTerminator()->getOperands()))
+      state.setParts(result, state.getParts(value));
+    return success();
+  }
+  if (isa_and_nonnull<SLDialect>(op->getDialect()))
+    return evaluateScaledOp(op, state);
+  if (isa_and_nonnull<linalg::LinalgDialect, tensor::TensorDialect>(op->getDialect()))
+    return evaluateTensorOp(op, state);
+  return evaluateScalarOp(op, state);
+}
+
+static LogicalResult evaluateBlock(Block &block, State &state) {
+  for (Operation &op : block.without_terminator()) {
+    if (failed(evaluate(&op, state)))
+      return failure();
+    // Weights are large here, so a value is dropped after its last use.
+    for (Value operand : op.getOperands())
+      if (operand.getParentBlock() == &block &&
+          llvm::none_of(operand.getUsers(), [&](Operation *user) {
+            return op.isBeforeInBlock(block.findAncestorOpInBlock(*user));
+          }))
+        state.forget(operand);
+  }
+  return success();
+}
+
+FailureOr<std::vector<HostTensor>>
+sl::interpret(func::FuncOp function, ArrayRef<HostTensor> arguments,
+              int64_t extent) {
+  State state(extent);
+  for (auto [argument, tensor] : llvm::zip_equal(function.getArguments(), arguments)) {
+    Codes codes(llvm::product_of(tensor.shape));
+    for (int64_t at = 0; at < std::ssize(codes); ++at)
+      codes[at] = scaleloom::loadCode(tensor.data.data(), at,
+                                      getStorageBytes(tensor.type));
+    state.set(argument, std::move(codes));
+  }
+  if (failed(evaluateBlock(function.front(), state)))
+    return failure();
+
+  Signature signature(function);
+  std::vector<HostTensor> results;
+  for (auto [value, spec] : llvm::zip_equal(
+           function.front().getTerminator()->getOperands(), signature.results)) {
+    HostTensor tensor = {spec.type, spec.getShape(extent),
+                         std::vector<uint8_t>(spec.getBytes(extent))};
+    for (auto [at, code] : llvm::enumerate(state.get(value)))
+      scaleloom::storeCode(tensor.data.data(), int64_t(at),
+                           getStorageBytes(spec.type), code);
+    results.push_back(std::move(tensor));
+  }
+  return results;
+}

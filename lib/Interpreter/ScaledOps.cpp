@@ -1,0 +1,214 @@
+//===- ScaledOps.cpp - The sl ops, from their stored bytes ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Layouts are read from their digits here, and not by the code that kernels
+// use. The bytes of panels cannot be observed, so those are kept row-major.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Values.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::sl;
+using namespace mlir::sl::interpreter;
+using scaleloom::Axis;
+using scaleloom::Digit;
+
+namespace {
+/// The scales of one level, as a batch of matrices.
+class ScaleGrid {
+public:
+  ScaleGrid(ScaledType type, ArrayRef<int64_t> shape, size_t index)
+      : level(type.getFormat().levels[index]),
+        layout(index == 0 ? type.getLayout() : Layout()),
+        matrixRows(shape.drop_back().back()),
+        blockRows(level.rows == ScaleLevel::kAll ? matrixRows : level.rows),
+        blockColumns(level.columns == ScaleLevel::kAll ? shape.back() : level.columns),
+        batch(level.isGlobal() ? 1 : llvm::product_of(shape.drop_back(2))),
+        rows(level.rows == ScaleLevel::kAll ? 1 : llvm::divideCeilSigned(matrixRows, blockRows)),
+        columns(shape.back() / blockColumns) {}
+
+  int64_t getStoredSize() const {
+    int64_t size = batch;
+    for (const Digit &digit : layout.getDigits())
+      size *= getRadix(digit);
+    return size;
+  }
+
+  /// Where the scale of an element is. `row` runs over the whole batch.
+  int64_t locate(int64_t row, int64_t column) const {
+    int64_t position = level.isGlobal() ? 0 : row / matrixRows;
+    for (const Digit &digit : layout.getDigits()) {
+      int64_t index = digit.axis == Axis::Row ? row % matrixRows / blockRows
+                                              : column / blockColumns;
+      position = position * getRadix(digit) + index / digit.divisor % getRadix(digit);
+    }
+    return position;
+  }
+
+  int64_t getBlockColumns() const { return blockColumns; }
+
+private:
+  int64_t getRadix(const Digit &digit) const {
+    if (digit.modulus != Digit::kNoModulus)
+      return digit.modulus;
+    return llvm::divideCeilSigned(digit.axis == Axis::Row ? rows : columns,
+                                  digit.divisor);
+  }
+
+  ScaleLevel level;
+  Layout layout;
+  int64_t matrixRows, blockRows, blockColumns, batch, rows, columns;
+};
+} // namespace
+
+/// Of a scaled value or a tensor.
+static std::vector<double> getValues(Value value, const State &state) {
+  const std::vector<Codes> &parts = state.getParts(value);
+  Format format = getFormat(value.getType());
+  Shape shape = state.getShape(value);
+  SmallVector<ScaleGrid, 2> grids;
+  for (size_t level = 0; level < format.levels.size(); ++level)
+    grids.emplace_back(cast<ScaledType>(value.getType()), shape, level);
+
+  std::vector<double> values(parts[0].size());
+  SmallVector<double> scales(grids.size());
+  for (int64_t at = 0; at < std::ssize(values); ++at) {
+    int64_t row = at / shape.back(), column = at % shape.back();
+    for (auto [level, grid] : llvm::enumerate(grids))
+      if (column % grid.getBlockColumns() == 0)
+        scales[level] = decode(format.levels[level].type,
+                               parts[level + 1][grid.locate(row, column)]);
+    values[at] = format.getValue(decode(format.element, parts[0][at]), scales);
+  }
+  return values;
+}
+
+static std::vector<Codes> evaluate(QuantizeOp op, const State &state) {
+  const Format &format = op.getType().getFormat();
+  scaleloom::Quantizer quantizer(format, op.getQuantizeRule(),
+                                 getElementType(op.getInput().getType()));
+  std::vector<double> wide = getValues(op.getInput(), state);
+  std::vector<float> values(wide.begin(), wide.end());
+
+  float global = 1;
+  if (op.getGlobal()) {
+    global = float(decode(ElementType::F32, state.get(op.getGlobal()).front()));
+  } else if (format.levels.size() > 1) {
+    float amax = 0;
+    for (float value : values)
+      amax = std::isfinite(value) ? std::max(amax, std::abs(value)) : amax;
+    global = quantizer.chooseGlobalScale(amax);
+  }
+
+  Shape shape = state.getShape(op);
+  ScaleGrid grid(op.getType(), shape, 0);
+  std::vector<uint8_t> codes(values.size());
+  Codes scales(grid.getStoredSize());
+  for (int64_t at = 0; at < std::ssize(values); at += grid.getBlockColumns())
+    scales[grid.locate(at / shape.back(), at % shape.back())] =
+        quantizer.quantizeBlock(std::span(values).subspan(at, grid.getBlockColumns()),
+                                global, &codes[at]);
+
+  std::vector<Codes> parts = {Codes(codes.begin(), codes.end()), scales};
+  if (format.levels.size() > 1)
+    parts.push_back({encode(ElementType::F32, global)});
+  return parts;
+}
+
+static std::vector<Codes> evaluate(DequantizeOp op, const State &state) {
+  Codes codes;
+  ElementType type = getElementType(op.getType());
+  for (double value : getValues(op.getInput(), state))
+    codes.push_back(encode(type, value));
+  return {codes};
+}
+
+static std::vector<Codes> evaluate(RelayoutOp op, const State &state) {
+  std::vector<Codes> parts = state.getParts(op.getInput());
+  if (op.getType().getFormat().levels.empty())
+    return parts;
+  Shape shape = state.getShape(op);
+  ScaleGrid from(op.getInput().getType(), shape, 0), to(op.getType(), shape, 0);
+  Codes scales(to.getStoredSize());
+  for (int64_t at = 0; at < std::ssize(parts[0]); at += from.getBlockColumns()) {
+    int64_t row = at / shape.back(), column = at % shape.back();
+    scales[to.locate(row, column)] = parts[1][from.locate(row, column)];
+  }
+  parts[1] = std::move(scales);
+  return parts;
+}
+
+static LogicalResult evaluateDot(DotOp op, State &state) {
+  std::vector<double> lhs = getValues(op.getLhs(), state);
+  std::vector<double> rhs = getValues(op.getRhs(), state);
+  Shape shape = state.getShape(op);
+  Shape rhsShape = state.getShape(op.getRhs());
+  const int64_t n = shape.back(), k = rhsShape.back();
+  const int64_t m = shape.end()[-2];
+  ElementType acc = getElementType(op.getAcc());
+
+  Codes sums(llvm::product_of(shape));
+  for (int64_t at = 0; at < std::ssize(sums); ++at) {
+    int64_t row = at / n, matrix = rhsShape.size() > 2 ? row / m : 0;
+    const double *a = &lhs[row * k], *b = &rhs[(matrix * n + at % n) * k];
+    double sum = 0;
+    for (int64_t index = 0; index < k; ++index)
+      sum += a[index] * b[index];
+    sums[at] = encode(acc, sum);
+  }
+  if (op.getEpilogue().empty()) {
+    state.set(op, std::move(sums));
+    return success();
+  }
+
+  Block &body = op.getEpilogue().front();
+  for (auto [extra, argument] :
+       llvm::zip_equal(op.getExtras(), body.getArguments().drop_front())) {
+    Shape sizes = state.getShape(extra);
+    const Codes &source = state.get(extra);
+    Codes codes;
+    forEachIndex(shape, [&](ArrayRef<int64_t> index) {
+      Shape from(index);
+      for (auto [position, size] : llvm::zip_equal(from, sizes))
+        position = size == 1 ? 0 : position;
+      codes.push_back(source[flatten(from, sizes)]);
+    });
+    state.set(argument, std::move(codes));
+  }
+  state.set(body.getArgument(0), sums);
+  FailureOr<Codes> result = evaluateBody(body, std::ssize(sums), state);
+  if (succeeded(result))
+    state.set(op, std::move(*result));
+  return result;
+}
+
+LogicalResult interpreter::evaluateScaledOp(Operation *op, State &state) {
+  return TypeSwitch<Operation *, LogicalResult>(op)
+      .Case([&](AssembleOp assemble) {
+        std::vector<Codes> parts;
+        for (Value part : assemble.getParts())
+          parts.push_back(state.get(part));
+        state.setParts(assemble, std::move(parts));
+        return success();
+      })
+      .Case([&](DisassembleOp disassemble) {
+        std::vector<Codes> parts = state.getParts(disassemble.getInput());
+        for (auto [result, codes] : llvm::zip_equal(disassemble.getParts(), parts))
+          state.set(result, std::move(codes));
+        return success();
+      })
+      .Case<QuantizeOp, DequantizeOp, RelayoutOp>([&](auto typed) {
+        state.setParts(typed, evaluate(typed, state));
+        return success();
+      })
+      .Case([&](DotOp dot) { return evaluateDot(dot, state); })
+      .Default([](Operation *other) { return other->emitOpError("is not supported"); });
+}

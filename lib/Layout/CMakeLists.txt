@@ -1,0 +1,10 @@
+# Shared by the compiler and the runtime, so it must not use LLVM.
+scaleloom_add_library(ScaleloomLayout
+  DotKernel.cpp
+  ElementType.cpp
+  Format.cpp
+  Layout.cpp
+  PanelLayout.cpp
+  Quantize.cpp
+  View.cpp)
+target_compile_options(ScaleloomLayout PRIVATE -O2)

@@ -1,0 +1,105 @@
+//===- Format.cpp - What the codes of a scaled tensor mean ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Layout/Format.h"
+
+#include <algorithm>
+#include <limits>
+
+using namespace scaleloom;
+using enum ElementType;
+
+static bool isOneOf(ElementType type, std::initializer_list<ElementType> set) {
+  return std::ranges::find(set, type) != set.end();
+}
+
+std::optional<std::string> Format::findFault() const {
+  auto quoted = [](ElementType type) {
+    return "'" + std::string(getName(type)) + "'";
+  };
+  if (!isOneOf(element, {I4, U4, I8, U8, E2M1, E4M3, E5M2, F16, BF16, F32}))
+    return quoted(element) + " cannot be a code; use si4, ui4, si8, ui8, "
+                             "f4E2M1FN, f8E4M3FN, f8E5M2, f16, bf16 or f32";
+  if (zero != 0 && isFloat(element))
+    return "only integer codes have a zero point; remove 'zero'";
+  if (zero < getLowest(element) || zero > getMax(element))
+    return "the zero point " + std::to_string(zero) + " is no " +
+           quoted(element) + " code; use one from " +
+           std::to_string(int(getLowest(element))) + " to " +
+           std::to_string(int(getMax(element)));
+  if (levels.size() > kMaxLevels)
+    return "a format has at most " + std::to_string(kMaxLevels) +
+           " scale levels; multiply some of them together";
+  for (const ScaleLevel &level : levels) {
+    if (!isOneOf(level.type, {E8M0, E4M3, E5M2, F16, BF16, F32}))
+      return quoted(level.type) + " cannot be a scale; use f8E8M0FNU, "
+                                  "f8E4M3FN, f8E5M2, f16, bf16 or f32";
+    if (level.rows < 0 || level.columns < 0)
+      return "a block extent is positive, or '*' for the whole axis";
+  }
+  if (rounding && !isOneOf(*rounding, {F16, BF16}))
+    return "values are rounded to f16 or bf16, not " + quoted(*rounding) +
+           "; remove 'round' for exact values";
+  return std::nullopt;
+}
+
+double Format::getValue(double code, std::span<const double> scales) const {
+  double value = code - zero;
+  for (double scale : scales)
+    value = rounding ? roundTo(F32, value * scale) : value * scale;
+  return rounding ? roundTo(*rounding, value) : value;
+}
+
+std::optional<IntegerRange> Format::getIntegerRange() const {
+  if (rounding || (isFloat(element) && element != E2M1))
+    return std::nullopt;
+  return IntegerRange{int64_t((getLowest(element) - zero) / getIntegerUnit()),
+                      int64_t((getMax(element) - zero) / getIntegerUnit())};
+}
+
+bool Format::variesAlongK() const {
+  return std::ranges::any_of(levels, &ScaleLevel::variesAlongK);
+}
+
+int64_t Format::getStoredBytes(int64_t rows, int64_t columns) const {
+  int64_t bytes = divideCeil(rows * columns * getBitWidth(element), 8);
+  for (const ScaleLevel &level : levels)
+    bytes += level.getScaleRows(rows) * level.getScaleColumns(columns) *
+             getStorageBytes(level.type);
+  return bytes;
+}
+
+bool scaleloom::sumFitsInt32(const Format &lhs, const Format &rhs, int64_t k) {
+  std::optional<IntegerRange> a = lhs.getIntegerRange();
+  std::optional<IntegerRange> b = rhs.getIntegerRange();
+  return a && b &&
+         k <= std::numeric_limits<int32_t>::max() /
+                  (a->getMagnitude() * b->getMagnitude());
+}
+
+std::span<const NamedFormat> scaleloom::getNamedFormats() {
+  constexpr int64_t all = ScaleLevel::kAll;
+  static const std::vector<NamedFormat> formats = {
+      {"nvfp4", {E2M1, {{E4M3, 1, 16}, {F32, all, all}}}},
+      {"nvfp4_no_global", {E2M1, {{E4M3, 1, 16}}}},
+      {"mxfp4", {E2M1, {{E8M0, 1, 32}}}},
+      {"mxfp8", {E4M3, {{E8M0, 1, 32}}}},
+      {"mxfp8_e5m2", {E5M2, {{E8M0, 1, 32}}}},
+      {"q4_0", {U4, {{F16, 1, 32}}, 8}},
+      {"q8_0", {I8, {{F16, 1, 32}}}},
+      {"int8_channel", {I8, {{F32, 1, all}}}},
+      {"int4_g32", {I4, {{F16, 1, 32}}}},
+      {"int4_g128", {I4, {{F16, 1, 128}}}},
+  };
+  return formats;
+}
+
+std::optional<Format> scaleloom::lookupFormat(std::string_view name) {
+  for (const NamedFormat &named : getNamedFormats())
+    if (named.name == name)
+      return named.format;
+  return std::nullopt;
+}

@@ -1,0 +1,45 @@
+//===- PanelLayout.cpp - The packed form of a CPU weight ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Layout/PanelLayout.h"
+
+using namespace scaleloom;
+
+PanelLayout::PanelLayout(const Format &format, int64_t rows, int64_t columns)
+    : element(format.element), paddedColumns(roundUp(columns, kColumnMultiple)),
+      numPanels(divideCeil(rows, kRows)) {
+  int64_t end = kRows * sizeof(ExponentRange);
+  for (size_t index = 0; index < format.levels.size(); ++index) {
+    const ScaleLevel &level = format.levels[index];
+    scaleTypes[index] = level.type;
+    scalesStart[index] = end;
+    end += kRows * level.getScaleColumns(columns) * getStorageBytes(level.type);
+  }
+  codesStart = roundUp(end, kAlignment);
+  panelBytes = codesStart + kRows * paddedColumns * getBitWidth(element) / 8;
+}
+
+Layout PanelLayout::getCodeOrder(ElementType element) {
+  const char *digits = getBitWidth(element) == 4 ? "r/16, c/8, r%16, c%4, c/4%2"
+                       : isFloat(element)        ? "r/16, c, r%16"
+                                                 : "r/16, c/4, r%16, c%4";
+  std::string error;
+  return Layout::parse(digits, error).value_or(Layout());
+}
+
+int64_t PanelLayout::getCodeAddress(int64_t row, int64_t column) const {
+  Layout order = getCodeOrder(element);
+  int64_t offset =
+      Addressing(order, kRows, paddedColumns).getOffset(row % kRows, column);
+  return (row / kRows * panelBytes + codesStart) * 8 +
+         offset * getBitWidth(element);
+}
+
+int64_t PanelLayout::getScaleAddress(size_t level, int64_t row,
+                                     int64_t block) const {
+  return (row / kRows * panelBytes + scalesStart[level]) * 8 +
+         (block * kRows + row % kRows) * getBitWidth(scaleTypes[level]);
+}

@@ -1,0 +1,6 @@
+scaleloom_add_mlir_library(ScaleloomPipelines
+  Driver.cpp
+  Pipelines.cpp
+  Report.cpp
+  LINK ScaleloomCPUTarget ScaleloomStableHLOStandIn ScaleloomStableHLOToSL
+       ScaleloomTransforms)

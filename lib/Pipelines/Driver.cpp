@@ -1,0 +1,83 @@
+//===- Driver.cpp - Reading and compiling a source file -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Pipelines/Driver.h"
+#include "scaleloom/Conversion/Passes.h"
+
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassManager.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+/// MLIR's parser recurses on each bracket, and has no limit of its own.
+static constexpr int kMaxNesting = 200;
+
+static bool isNestedTooDeeply(StringRef text) {
+  int depth = 0;
+  bool isInString = false;
+  for (size_t at = 0; at < text.size() && depth <= kMaxNesting; ++at) {
+    char c = text[at];
+    if (isInString) {
+      at += c == '\\';
+      isInString = c != '"' && c != '\n';
+    } else if (text.substr(at).starts_with("//")) {
+      at = std::min(text.find('\n', at), text.size());
+    } else if (text.substr(at).starts_with("->")) {
+      ++at;
+    } else {
+      isInString = c == '"';
+      depth += int(StringRef("([{<").contains(c)) - int(StringRef(")]}>").contains(c));
+    }
+  }
+  return depth > kMaxNesting;
+}
+
+Driver::Driver()
+    : context(MLIRContext::Threading::DISABLED), diagnostics(sources, &context) {
+  DialectRegistry registry;
+  registerDialects(registry);
+  context.appendDialectRegistry(registry);
+  context.printOpOnDiagnostic(false);
+}
+
+LogicalResult Driver::parseFile(StringRef path) {
+  auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(path);
+  if (!buffer)
+    return emitError(UnknownLoc::get(&context), "cannot read '")
+           << path << "': " << buffer.getError().message();
+  return parse(std::move(*buffer));
+}
+
+LogicalResult Driver::parse(std::unique_ptr<llvm::MemoryBuffer> buffer) {
+  StringRef text = buffer->getBuffer();
+  auto error = [&] {
+    return emitError(UnknownLoc::get(&context), "'")
+           << buffer->getBufferIdentifier() << "' ";
+  };
+  if (text.contains('\0'))
+    return error() << "is not UTF-8 text; export StableHLO with as_text()";
+  if (isNestedTooDeeply(text))
+    return error() << "nests brackets more than " << kMaxNesting << " deep";
+  if (text.consume_front("\xEF\xBB\xBF"))
+    buffer = llvm::MemoryBuffer::getMemBufferCopy(text, buffer->getBufferIdentifier());
+
+  sources.AddNewSourceBuffer(std::move(buffer), SMLoc());
+  module = parseSourceFile<ModuleOp>(sources, &context);
+  return success(bool(module));
+}
+
+LogicalResult Driver::import() {
+  PassManager passes(&context);
+  passes.addPass(createConvertStableHLOToSL());
+  return passes.run(*module);
+}
+
+LogicalResult Driver::runPipeline(const PipelineOptions &options) {
+  PassManager passes(&context);
+  buildPipeline(passes, options);
+  return passes.run(*module);
+}

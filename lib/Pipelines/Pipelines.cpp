@@ -1,0 +1,83 @@
+//===- Pipelines.cpp - From StableHLO to routed IR ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Pipelines/Pipelines.h"
+#include "scaleloom/Conversion/Passes.h"
+#include "scaleloom/Dialect/SL/Transforms/Passes.h"
+#include "scaleloom/Dialect/StableHLO/StandIn.h"
+#include "scaleloom/Target/CPU/PlanEmitter.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
+  passes.addPass(createConvertStableHLOToSL());
+  passes.addPass(createPrepareEntry({options.weightArgs, options.maxM}));
+
+  OpPassManager &function = passes.nest<func::FuncOp>();
+  auto cleanUp = [&] {
+    function.addPass(createCanonicalizerPass());
+    function.addPass(createCSEPass());
+  };
+  cleanUp();
+  function.addPass(createRaiseDequantize());
+  cleanUp();
+  function.addPass(createFuseEpilogues());
+  function.addPass(createOrientDots());
+  function.addPass(createQuantizeActivations({options.activations}));
+  function.addPass(createRouteDots({options.kernel}));
+  cleanUp();
+  function.addPass(createFuseElementwise());
+  cleanUp();
+  function.addPass(createHoistToLoad());
+}
+
+void sl::registerDialects(DialectRegistry &registry) {
+  registry.insert<arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect,
+                  math::MathDialect, SLDialect, tensor::TensorDialect>();
+  registerStableHLOStandIns(registry);
+  registerCPUTarget(registry);
+}
+
+namespace {
+struct Flags : PassPipelineOptions<Flags> {
+  using Help = llvm::cl::desc;
+  Option<std::string> target{*this, "target", Help("The chip"), llvm::cl::init("host")};
+  Option<std::string> backend{*this, "backend", Help("The only back end for dots")};
+  Option<std::string> kernel{*this, "kernel", Help("The only kernel for scaled dots")};
+  Option<std::string> activations{*this, "activations",
+                                  Help("exact, bf16, int8, mxfp8 or nvfp4"),
+                                  llvm::cl::init("exact")};
+  ListOption<unsigned> weightArgs{*this, "weight-args",
+                                  Help("The arguments that are fixed at load")};
+  Option<int64_t> maxM{*this, "max-m", Help("The bound on the dynamic extent")};
+};
+} // namespace
+
+static LogicalResult
+buildFromFlags(OpPassManager &passes, StringRef text,
+               function_ref<LogicalResult(const Twine &)> reportError) {
+  Flags flags;
+  if (failed(flags.parseFromString(text)))
+    return failure();
+  if (auto target = lookupTarget(flags.target, flags.backend); !target)
+    return reportError(toString(target.takeError()));
+  buildPipeline(passes, {flags.kernel, flags.activations,
+                         llvm::to_vector(flags.weightArgs), flags.maxM});
+  return success();
+}
+
+void sl::registerPasses() {
+  registerSLPasses();
+  registerSLConversionPasses();
+  registerPassPipeline(
+      "sl-pipeline", "Import, raise, fuse, route and hoist", buildFromFlags,
+      [](function_ref<void(const mlir::detail::PassOptions &)> show) { show(Flags()); });
+}

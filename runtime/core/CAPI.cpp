@@ -1,0 +1,190 @@
+//===- CAPI.cpp - The runtime's C API -------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "core/Model.h"
+#include "scaleloom/Runtime.h"
+#include "support/Error.h"
+#include "support/File.h"
+
+using namespace scaleloom;
+
+static_assert(int(SL_F64) + 1 == kNumElementTypes &&
+              int(SL_E2M1) == int(ElementType::E2M1));
+static_assert(SL_DYNAMIC == TensorSpec::kDynamic);
+
+struct SlError {
+  std::string message;
+};
+struct SlPlan {
+  std::shared_ptr<const Program> program;
+};
+struct SlThreadPool {
+  std::shared_ptr<ThreadPool> pool;
+};
+struct SlModel {
+  std::shared_ptr<const Model> model;
+};
+struct SlContext {
+  std::shared_ptr<const Model> model;
+  Context context;
+};
+
+/// The one error that is not allocated.
+static SlError *getOutOfMemory() {
+  static SlError error{"out of memory"};
+  return &error;
+}
+
+/// Turns whatever `body` throws into an error.
+template <typename Body> static SlError *guard(Body body) noexcept {
+  try {
+    try {
+      body();
+      return nullptr;
+    } catch (const std::runtime_error &error) {
+      return new SlError{error.what()};
+    }
+  } catch (...) {
+    return getOutOfMemory();
+  }
+}
+
+template <typename T> static T &require(T *pointer, const char *name) {
+  if (!pointer)
+    fail("'", name, "' is null");
+  return *pointer;
+}
+
+/// Clears the caller's handle, so that it can be destroyed after an error too.
+template <typename T> static T *&reset(T **handle, const char *name) {
+  return require(handle, name) = nullptr;
+}
+
+template <typename T>
+static std::span<const T> toSpan(const T *data, size_t size, const char *name) {
+  return {size ? &require(data, name) : nullptr, size};
+}
+
+static std::shared_ptr<ThreadPool> getPool(const SlThreadPool *pool) {
+  return pool ? pool->pool : std::make_shared<ThreadPool>(1);
+}
+
+static SlTensor describe(const TensorSpec &spec) {
+  return {SlElementType(spec.type), spec.shape.size(), spec.shape.data(),
+          nullptr};
+}
+
+const char *slErrorGetMessage(const SlError *error) {
+  return error ? error->message.c_str() : "";
+}
+
+void slErrorDestroy(SlError *error) {
+  if (error != getOutOfMemory())
+    delete error;
+}
+
+SlError *slPlanOpenFile(const char *path, SlPlan **plan) {
+  return guard([&] {
+    SlPlan *&result = reset(plan, "plan");
+    std::vector<uint8_t> bytes = readFile(&require(path, "path"));
+    try {
+      result = new SlPlan{std::make_shared<Program>(bytes)};
+    } catch (const Error &error) {
+      fail("'", path, "': ", error.what());
+    }
+  });
+}
+
+SlError *slPlanOpenMemory(const void *bytes, size_t size, SlPlan **plan) {
+  return guard([&] {
+    SlPlan *&result = reset(plan, "plan");
+    auto given = toSpan(static_cast<const uint8_t *>(bytes), size, "bytes");
+    std::vector<uint8_t> aligned(given.begin(), given.end());
+    result = new SlPlan{std::make_shared<Program>(aligned)};
+  });
+}
+
+void slPlanDestroy(SlPlan *plan) { delete plan; }
+
+size_t slPlanGetNumArguments(const SlPlan *plan) {
+  return plan->program->arguments.size();
+}
+
+size_t slPlanGetNumResults(const SlPlan *plan) {
+  return plan->program->results.size();
+}
+
+SlTensor slPlanGetArgument(const SlPlan *plan, size_t index) {
+  return describe(plan->program->arguments[index]);
+}
+
+SlTensor slPlanGetResult(const SlPlan *plan, size_t index) {
+  return describe(plan->program->results[index]);
+}
+
+bool slPlanIsWeight(const SlPlan *plan, size_t index) {
+  return plan->program->isWeight(index);
+}
+
+int64_t slPlanGetMaxExtent(const SlPlan *plan) {
+  return plan->program->stored->max_extent;
+}
+
+SlError *slThreadPoolCreate(int threads, SlThreadPool **pool) {
+  return guard([&] {
+    SlThreadPool *&result = reset(pool, "pool");
+    result = new SlThreadPool{std::make_shared<ThreadPool>(threads)};
+  });
+}
+
+int slThreadPoolGetNumThreads(const SlThreadPool *pool) {
+  return pool ? pool->pool->getNumThreads() : 1;
+}
+
+void slThreadPoolDestroy(SlThreadPool *pool) { delete pool; }
+
+SlError *slModelLoad(const SlPlan *plan, const SlTensor *weights,
+                     size_t numWeights, SlThreadPool *pool, const char *kernels,
+                     SlModel **model) {
+  return guard([&] {
+    SlModel *&result = reset(model, "model");
+    result = new SlModel{std::make_shared<Model>(
+        require(plan, "plan").program, toSpan(weights, numWeights, "weights"),
+        getPool(pool), kernels ? kernels : "")};
+  });
+}
+
+const char *slModelGetKernels(const SlModel *model) {
+  return model->model->kernels.name;
+}
+
+size_t slModelGetWeightBytes(const SlModel *model) {
+  return model->model->program->stored->weights_bytes;
+}
+
+void slModelDestroy(SlModel *model) { delete model; }
+
+SlError *slContextCreate(const SlModel *model, SlThreadPool *pool,
+                         SlContext **context) {
+  return guard([&] {
+    SlContext *&result = reset(context, "context");
+    std::shared_ptr<const Model> shared = require(model, "model").model;
+    result = new SlContext{
+        shared, Context(*shared, Context::Phase::Call, getPool(pool))};
+  });
+}
+
+SlError *slContextRun(SlContext *context, const SlTensor *inputs,
+                      size_t numInputs, const SlTensor *outputs,
+                      size_t numOutputs) {
+  return guard([&] {
+    require(context, "context")
+        .context.run(toSpan(inputs, numInputs, "inputs"),
+                     toSpan(outputs, numOutputs, "outputs"));
+  });
+}
+
+void slContextDestroy(SlContext *context) { delete context; }

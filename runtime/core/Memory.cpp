@@ -1,0 +1,27 @@
+//===- Memory.cpp - Large aligned allocations -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "core/Memory.h"
+#include "support/Error.h"
+
+#include <sys/mman.h>
+
+using namespace scaleloom;
+
+Memory::Memory(int64_t size) {
+  constexpr int64_t cacheLine = 64, hugePage = 2 << 20;
+  if (size == 0)
+    return;
+  bool isHuge = size >= hugePage;
+  void *pointer = nullptr;
+  if (posix_memalign(&pointer, isHuge ? hugePage : cacheLine, size) != 0)
+    fail("cannot allocate ", size, " bytes");
+  bytes.reset(static_cast<uint8_t *>(pointer));
+#ifdef MADV_HUGEPAGE
+  if (isHuge)
+    madvise(pointer, size, MADV_HUGEPAGE);
+#endif
+}

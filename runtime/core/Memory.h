@@ -1,0 +1,32 @@
+//===- Memory.h - Large aligned allocations -------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CORE_MEMORY_H
+#define SCALELOOM_RUNTIME_CORE_MEMORY_H
+
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+
+namespace scaleloom {
+
+/// Uninitialised bytes that start on a cache line.
+class Memory {
+public:
+  explicit Memory(int64_t bytes = 0);
+
+  uint8_t *data() const { return bytes.get(); }
+
+private:
+  struct Free {
+    void operator()(uint8_t *pointer) const { std::free(pointer); }
+  };
+  std::unique_ptr<uint8_t, Free> bytes;
+};
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_RUNTIME_CORE_MEMORY_H

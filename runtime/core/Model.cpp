@@ -1,0 +1,119 @@
+//===- Model.cpp - Loaded weights, and contexts that run them -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "core/Model.h"
+#include "core/FloatEnvironment.h"
+#include "support/Error.h"
+
+using namespace scaleloom;
+
+static const cpu::KernelSet &selectKernels(std::string_view name) {
+  std::string available;
+  for (const cpu::KernelSet *set : cpu::getAvailableKernels()) {
+    if (name.empty() || name == set->name)
+      return *set;
+    available += (available.empty() ? "" : ", ") + std::string(set->name);
+  }
+  fail("there are no '", name, "' kernels for this processor; it can run: ",
+       available);
+}
+
+Model::Model(std::shared_ptr<const Program> program,
+             std::span<const SlTensor> tensors,
+             std::shared_ptr<ThreadPool> pool, std::string_view kernelSet)
+    : program(std::move(program)), kernels(selectKernels(kernelSet)),
+      weights(this->program->stored->weights_bytes) {
+  Context(*this, Context::Phase::Load, std::move(pool)).run(tensors, {});
+}
+
+Context::Context(const Model &model, Phase phase,
+                 std::shared_ptr<ThreadPool> pool)
+    : model(model), program(*model.program),
+      list(phase == Phase::Load ? program.load : program.call),
+      pool(std::move(pool)), arguments(program.arguments.size()),
+      results(phase == Phase::Load ? 0 : program.results.size()),
+      pointers(plan::kMaxTileBuffers), arena(list.arenaBytes),
+      scratch(list.scratch.getTotal(this->pool->getNumThreads())) {
+  for (size_t index = 0; index < arguments.size(); ++index)
+    if (program.isWeight(index) == (phase == Phase::Load))
+      positions.push_back(index);
+}
+
+static uint8_t *checkTensor(const char *role, size_t index,
+                            const TensorSpec &spec, const SlTensor &tensor,
+                            ShapeChecker &shapes) {
+  try {
+    if (int(tensor.type) != int(spec.type))
+      fail("must have element type ", getName(spec.type));
+    if (tensor.rank > 0 && !tensor.shape)
+      fail("has no shape");
+    shapes.check(spec.shape, {tensor.shape, tensor.rank});
+    if (!tensor.data && spec.getBytes(shapes.getExtent()) > 0)
+      fail("has no data");
+    if (reinterpret_cast<uintptr_t>(tensor.data) % getStorageBytes(spec.type))
+      fail("is not aligned for ", getName(spec.type));
+  } catch (const Error &error) {
+    fail(role, " ", index, " ", error.what());
+  }
+  return static_cast<uint8_t *>(tensor.data);
+}
+
+void Context::bind(std::span<const SlTensor> inputs,
+                   std::span<const SlTensor> outputs, ShapeChecker &shapes) {
+  if (inputs.size() != positions.size())
+    fail("the plan takes ", positions.size(),
+         &list == &program.load ? " weights" : " inputs beside its weights",
+         ", but got ", inputs.size());
+  if (outputs.size() != results.size())
+    fail("the plan has ", results.size(), " results, but got ", outputs.size(),
+         " outputs");
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    size_t position = positions[index];
+    arguments[position] = checkTensor(
+        "argument", position, program.arguments[position], inputs[index], shapes);
+  }
+  for (size_t index = 0; index < outputs.size(); ++index)
+    results[index] = checkTensor("result", index, program.results[index],
+                                 outputs[index], shapes);
+}
+
+void Context::checkOverlap(int64_t extent) const {
+  for (size_t index = 0; index < results.size(); ++index) {
+    auto begin = reinterpret_cast<uintptr_t>(results[index]);
+    uintptr_t end = begin + program.results[index].getBytes(extent);
+    auto overlaps = [&](const uint8_t *data, const TensorSpec &spec) {
+      auto other = reinterpret_cast<uintptr_t>(data);
+      return std::max(begin, other) <
+             std::min<uintptr_t>(end, other + spec.getBytes(extent));
+    };
+    for (size_t position : positions)
+      if (overlaps(arguments[position], program.arguments[position]))
+        fail("result ", index, " overlaps argument ", position);
+    for (size_t earlier = 0; earlier < index; ++earlier)
+      if (overlaps(results[earlier], program.results[earlier]))
+        fail("result ", index, " overlaps result ", earlier);
+  }
+}
+
+void Context::run(std::span<const SlTensor> inputs,
+                  std::span<const SlTensor> outputs) {
+  ShapeChecker shapes(program.stored->max_extent);
+  bind(inputs, outputs, shapes);
+  checkOverlap(shapes.getExtent());
+
+  FloatEnvironment environment;
+  Frame frame = {.arguments = arguments,
+                 .results = results,
+                 .constants = program.stored->constants.data(),
+                 .weights = model.weights.data(),
+                 .arena = arena.data(),
+                 .extent = shapes.getExtent(),
+                 .pointers = pointers};
+  cpu::Workspace workspace = {*pool, model.kernels, list.scratch,
+                              scratch.data()};
+  for (const std::unique_ptr<Command> &command : list.commands)
+    command->run(frame, workspace);
+}

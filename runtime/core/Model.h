@@ -1,0 +1,57 @@
+//===- Model.h - Loaded weights, and contexts that run them ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CORE_MODEL_H
+#define SCALELOOM_RUNTIME_CORE_MODEL_H
+
+#include "core/Memory.h"
+#include "core/Program.h"
+#include "scaleloom/Runtime.h"
+
+namespace scaleloom {
+
+/// A program with its weights packed. Never changes once it is made.
+struct Model {
+  /// An empty `kernelSet` picks the fastest one.
+  Model(std::shared_ptr<const Program> program,
+        std::span<const SlTensor> tensors, std::shared_ptr<ThreadPool> pool,
+        std::string_view kernelSet);
+
+  std::shared_ptr<const Program> program;
+  const cpu::KernelSet &kernels;
+  Memory weights;
+};
+
+/// The memory with which one of a model's two command lists runs.
+class Context {
+public:
+  enum class Phase : uint8_t { Load, Call };
+
+  /// `model` must outlive the context.
+  Context(const Model &model, Phase phase, std::shared_ptr<ThreadPool> pool);
+
+  /// `inputs` are the arguments of this phase. Checks every tensor first, and
+  /// allocates nothing unless it throws.
+  void run(std::span<const SlTensor> inputs, std::span<const SlTensor> outputs);
+
+private:
+  void bind(std::span<const SlTensor> inputs, std::span<const SlTensor> outputs,
+            ShapeChecker &shapes);
+  void checkOverlap(int64_t extent) const;
+
+  const Model &model;
+  const Program &program;
+  const CommandList &list;
+  std::shared_ptr<ThreadPool> pool;
+  /// The position in the signature of each input.
+  std::vector<size_t> positions;
+  std::vector<uint8_t *> arguments, results, pointers;
+  Memory arena, scratch;
+};
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_RUNTIME_CORE_MODEL_H

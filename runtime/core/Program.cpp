@@ -1,0 +1,41 @@
+//===- Program.cpp - An opened plan ---------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "core/Program.h"
+#include "support/Error.h"
+
+using namespace scaleloom;
+
+static_assert(plan::kDynamic == TensorSpec::kDynamic);
+
+static std::vector<TensorSpec>
+readSpecs(std::span<const std::unique_ptr<plan::ParameterT>> parameters) {
+  std::vector<TensorSpec> specs;
+  for (const auto &parameter : parameters) {
+    if (parameter->type >= kNumElementTypes)
+      fail("the plan is invalid: its signature has an unknown type");
+    specs.push_back({ElementType(parameter->type), parameter->shape});
+  }
+  return specs;
+}
+
+static CommandList readCommands(const plan::CommandListT &stored,
+                                const CodeLibrary &code, int64_t maxExtent) {
+  CommandList list;
+  list.arenaBytes = stored.arena_bytes;
+  for (const auto &command : stored.commands) {
+    list.commands.push_back(Command::create(*command, code));
+    list.scratch.cover(list.commands.back()->getScratchSize(maxExtent));
+  }
+  return list;
+}
+
+Program::Program(std::span<const uint8_t> bytes)
+    : stored(plan::deserialize(bytes)), code(*stored),
+      arguments(readSpecs(stored->arguments)),
+      results(readSpecs(stored->results)),
+      load(readCommands(*stored->load, code, stored->max_extent)),
+      call(readCommands(*stored->call, code, stored->max_extent)) {}

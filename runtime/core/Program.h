@@ -1,0 +1,37 @@
+//===- Program.h - An opened plan -----------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CORE_PROGRAM_H
+#define SCALELOOM_RUNTIME_CORE_PROGRAM_H
+
+#include "core/Command.h"
+#include "support/Signature.h"
+
+namespace scaleloom {
+
+struct CommandList {
+  std::vector<std::unique_ptr<Command>> commands;
+  int64_t arenaBytes = 0;
+  cpu::ScratchSize scratch;
+};
+
+/// Never changes once it is made.
+struct Program {
+  explicit Program(std::span<const uint8_t> bytes);
+
+  bool isWeight(size_t argument) const {
+    return stored->arguments[argument]->is_weight;
+  }
+
+  std::unique_ptr<plan::PlanT> stored;
+  CodeLibrary code;
+  std::vector<TensorSpec> arguments, results;
+  CommandList load, call;
+};
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_RUNTIME_CORE_PROGRAM_H

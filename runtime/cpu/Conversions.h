@@ -1,0 +1,33 @@
+//===- Conversions.h - Quantize, dequantize and relayout ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CPU_CONVERSIONS_H
+#define SCALELOOM_RUNTIME_CPU_CONVERSIONS_H
+
+#include "cpu/ScaledMatrix.h"
+#include "cpu/Workspace.h"
+
+namespace scaleloom::cpu {
+
+ScratchSize getQuantizeScratchSize(const ScaledMatrix &input);
+
+/// A format's global scale is `givenGlobal`, or if that is null is chosen from
+/// the whole input. Padding is written as zero bytes.
+void quantize(const ScaledMatrix &input, QuantizeRule rule,
+              const uint8_t *givenGlobal, const ScaledMatrix &output,
+              const Workspace &workspace);
+
+void dequantize(const ScaledMatrix &input, const ScaledMatrix &output,
+                const Workspace &workspace);
+
+/// Copies the first level's scales into the layout of `output`, and zeroes its
+/// padding.
+void relayoutScales(const ScaledMatrix &input, const ScaledMatrix &output,
+                    const Workspace &workspace);
+
+} // namespace scaleloom::cpu
+
+#endif // SCALELOOM_RUNTIME_CPU_CONVERSIONS_H

@@ -1,0 +1,245 @@
+//===- Dot.cpp - A dot with packed weights --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Activations are staged once. The output is then cut into blocks, each a task
+// for one thread: its sums stay in the L2 cache while slices of K pass through
+// the kernel, and go to the epilogue when they are complete.
+//
+//===----------------------------------------------------------------------===//
+
+#include "cpu/Dot.h"
+#include "cpu/Panel.h"
+#include "cpu/Range.h"
+#include "cpu/Staging.h"
+#include "cpu/WideDot.h"
+
+using namespace scaleloom;
+using namespace scaleloom::cpu;
+
+static constexpr int64_t kMaxBlockRows = kMaxWideRows;
+/// Up to here a dot is bound by memory, and reads its weights in order.
+static constexpr int64_t kFewRows = 16;
+static constexpr int64_t kMaxBlockPanels = 8;
+static constexpr int64_t kMaxBlockPanelsForFewRows = 32;
+static constexpr int64_t kTasksPerThread = 4;
+/// Multiply-adds below which a task is not worth another thread.
+static constexpr int64_t kMinTaskWork = 1 << 18;
+static constexpr int64_t kSumsBytes =
+    kMaxBlockRows * (kMaxBlockPanels + 1) * kPanelRows * sizeof(float);
+
+/// An odd number of cache lines, so that rows do not share cache sets.
+static int64_t getStagedStride(const DotRecipe &recipe, int64_t columns) {
+  constexpr int64_t line = PanelLayout::kAlignment;
+  return (divideCeil(getStagedBytes(recipe, columns), line) | 1) * line;
+}
+
+static DotRecipe getRecipe(const Dot &dot) {
+  return {dot.kernel, *dot.lhs.format, *dot.rhs.format, dot.lhs.columns};
+}
+
+ScratchSize cpu::getScratchSize(const Dot &dot) {
+  int64_t rowBytes = getStagedStride(getRecipe(dot), dot.lhs.columns) +
+                     int64_t(sizeof(RowFacts));
+  return {dot.lhs.getTotalRows() * rowBytes, kSumsBytes};
+}
+
+namespace {
+/// A rectangle of the output. Rows are numbered across the whole batch.
+struct Block {
+  int64_t firstRow, rows;
+  int64_t firstPanel, panels;
+  const uint8_t *weights;
+  float *sums;
+
+  int64_t getStride() const { return (panels + 1) * kPanelRows; }
+};
+
+class DotRunner {
+public:
+  DotRunner(const Dot &dot, const Workspace &workspace)
+      : dot(dot), workspace(workspace), recipe(getRecipe(dot)),
+        layout(*dot.rhs.format, dot.rhs.rows, dot.lhs.columns),
+        kernel(workspace.kernels.selectSliceKernel(recipe)),
+        stagedStride(getStagedStride(recipe, dot.lhs.columns)),
+        staged(workspace.shared),
+        facts(reinterpret_cast<RowFacts *>(staged + dot.lhs.getTotalRows() *
+                                                        stagedStride)) {}
+
+  void run() const;
+
+private:
+  PanelReader getPanel(const Block &block, int64_t panel) const {
+    return {*dot.rhs.format, layout,
+            block.weights + (block.firstPanel + panel) * layout.getPanelBytes()};
+  }
+  void runBlock(const Block &block) const;
+  void multiply(const Block &block) const;
+  void multiplySlice(const Block &block, int64_t panel, int64_t begin,
+                     int64_t nextPanel, int64_t nextBegin) const;
+  void finishPanel(const Block &block, int64_t panel) const;
+
+  const Dot &dot;
+  const Workspace &workspace;
+  const DotRecipe recipe;
+  const PanelLayout layout;
+  const SliceKernel kernel;
+  const int64_t stagedStride;
+  uint8_t *const staged;
+  RowFacts *const facts;
+};
+} // namespace
+
+void DotRunner::multiplySlice(const Block &block, int64_t panel, int64_t begin,
+                              int64_t nextPanel, int64_t nextBegin) const {
+  const Format &format = *dot.rhs.format;
+  int64_t columnBytes = kPanelRows * getBitWidth(format.element) / 8;
+  PanelReader reader = getPanel(block, panel);
+  const uint8_t *next = getPanel(block, nextPanel).data;
+
+  // The kernel prefetches the next codes; their few scales are asked for here.
+  if (recipe.scaleType) {
+    int64_t bytes = kPanelRows * getStorageBytes(*recipe.scaleType);
+    int64_t end = std::min(nextBegin + recipe.getSliceColumns(), dot.lhs.columns);
+    for (int64_t offset = nextBegin / recipe.blockColumns * bytes,
+                 last = divideCeil(end, recipe.blockColumns) * bytes;
+         offset < last + PanelLayout::kAlignment;
+         offset += PanelLayout::kAlignment)
+      __builtin_prefetch(next + offset, 0, 2);
+  }
+
+  std::array<float, kPanelRows> secondScales = {};
+  if (format.rounding)
+    for (int lane = 0; lane < kPanelRows; ++lane)
+      secondScales[lane] =
+          format.levels.size() > 1 ? float(reader.getScale(1, lane, 0)) : 1;
+
+  kernel({.recipe = &recipe,
+          .begin = begin,
+          .length = std::min(recipe.getSliceColumns(),
+                             roundUp(dot.lhs.columns - begin, recipe.segment)),
+          .codes = reader.data + layout.getCodesStart() + begin * columnBytes,
+          .scales = reader.data + layout.getScalesStart(0),
+          .secondScales = secondScales.data(),
+          .lhs = staged + block.firstRow * stagedStride +
+                 getStagedBytes(recipe, begin),
+          .lhsStride = stagedStride,
+          .rows = block.rows,
+          .sums = block.sums + panel * kPanelRows,
+          .sumsStride = block.getStride(),
+          .ahead = next + layout.getCodesStart() + nextBegin * columnBytes});
+}
+
+void DotRunner::multiply(const Block &block) const {
+  const int64_t step = recipe.getSliceColumns();
+  const int64_t slices = divideCeil(dot.lhs.columns, step);
+  // With many rows, a slice of activations serves every panel while it is in
+  // the L2 cache.
+  auto locate = [&](int64_t index) {
+    return block.rows <= kFewRows
+               ? std::pair(index / slices, index % slices * step)
+               : std::pair(index % block.panels, index / block.panels * step);
+  };
+  const int64_t count = block.panels * slices;
+  for (int64_t index = 0; index < count; ++index) {
+    auto [panel, begin] = locate(index);
+    auto [nextPanel, nextBegin] = locate(std::min(index + 1, count - 1));
+    multiplySlice(block, panel, begin, nextPanel, nextBegin);
+  }
+}
+
+/// Applies the scales that are constant along K, and redoes in f64 the sums for
+/// which f32 lacked the range.
+void DotRunner::finishPanel(const Block &block, int64_t panel) const {
+  const Format &format = *dot.rhs.format;
+  PanelReader reader = getPanel(block, panel);
+  std::array<double, kPanelRows> factors;
+  factors.fill(1);
+  ExponentRange range;
+  for (int lane = 0; lane < kPanelRows; ++lane) {
+    for (size_t level = getFirstSumLevel(format); level < format.levels.size();
+         ++level)
+      factors[lane] *= reader.getScale(level, lane, 0);
+    range.min = std::min(range.min, reader.getRange(lane).min);
+    range.max = std::max(range.max, reader.getRange(lane).max);
+  }
+
+  std::array<WideRow, kMaxBlockRows> wideRows;
+  size_t numWideRows = 0;
+  for (int64_t index = 0; index < block.rows; ++index) {
+    int64_t row = block.firstRow + index;
+    float *sums = block.sums + index * block.getStride() + panel * kPanelRows;
+    if (!isOrdinary(facts[row].range, range)) {
+      wideRows[numWideRows++] = {row, sums};
+      continue;
+    }
+    double factor = facts[row].factor;
+    if (recipe.sumsIntegers)
+      for (int lane = 0; lane < kPanelRows; ++lane)
+        sums[lane] =
+            float(std::bit_cast<int32_t>(sums[lane]) * factor * factors[lane]);
+    else
+      for (int lane = 0; lane < kPanelRows; ++lane)
+        sums[lane] = float(sums[lane] * factor * factors[lane]);
+  }
+  if (numWideRows > 0)
+    multiplyWide(dot.lhs, reader, {wideRows.data(), numWideRows});
+}
+
+void DotRunner::runBlock(const Block &block) const {
+  std::fill_n(block.sums, block.rows * block.getStride(), 0.0F);
+  multiply(block);
+  if (dot.accumulator == ElementType::F32)
+    for (int64_t panel = 0; panel < block.panels; ++panel)
+      finishPanel(block, panel);
+
+  int64_t endColumn = (block.firstPanel + block.panels) * kPanelRows;
+  dot.epilogue.function(dot.epilogue.buffers, dot.epilogue.extent,
+                        block.firstRow, block.firstRow + block.rows,
+                        block.firstPanel * kPanelRows,
+                        std::min(endColumn, dot.rhs.rows), block.sums,
+                        block.getStride());
+}
+
+void DotRunner::run() const {
+  const int64_t totalRows = dot.lhs.getTotalRows();
+  workspace.forEachRowRange(
+      totalRows, dot.lhs.columns, [&](int64_t begin, int64_t end, int) {
+        for (int64_t row = begin; row < end; ++row)
+          facts[row] =
+              stageRow(recipe, dot.lhs, row, staged + row * stagedStride);
+      });
+
+  const int64_t rows = totalRows / dot.rhs.batch;
+  const int64_t blockRows = divideCeil(rows, divideCeil(rows, kMaxBlockRows));
+  const int64_t rowBlocks = divideCeil(rows, blockRows);
+  const int64_t panels = layout.getNumPanels();
+  int64_t blockPanels = std::max(
+      panels * rowBlocks * dot.rhs.batch /
+          (kTasksPerThread * workspace.pool.getNumThreads()),
+      divideCeil(kMinTaskWork, blockRows * kPanelRows * dot.lhs.columns));
+  blockPanels = std::min(blockPanels, blockRows <= kFewRows
+                                          ? kMaxBlockPanelsForFewRows
+                                          : kMaxBlockPanels);
+  const int64_t panelBlocks = divideCeil(panels, blockPanels);
+
+  auto runTask = [&](int64_t task, int thread) {
+    int64_t firstPanel = task % panelBlocks * blockPanels;
+    int64_t firstRow = task / panelBlocks % rowBlocks * blockRows;
+    int64_t matrix = task / panelBlocks / rowBlocks;
+    runBlock({.firstRow = matrix * rows + firstRow,
+              .rows = std::min(blockRows, rows - firstRow),
+              .firstPanel = firstPanel,
+              .panels = std::min(blockPanels, panels - firstPanel),
+              .weights = dot.rhs.data + matrix * layout.getBytes(),
+              .sums = reinterpret_cast<float *>(workspace.getPrivate(thread))});
+  };
+  workspace.pool.forEach(dot.rhs.batch * rowBlocks * panelBlocks, runTask);
+}
+
+void cpu::runDot(const Dot &dot, const Workspace &workspace) {
+  if (dot.lhs.getTotalRows() > 0)
+    DotRunner(dot, workspace).run();
+}

@@ -1,0 +1,46 @@
+//===- Dot.h - A dot with packed weights ----------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CPU_DOT_H
+#define SCALELOOM_RUNTIME_CPU_DOT_H
+
+#include "cpu/ScaledMatrix.h"
+#include "cpu/Workspace.h"
+#include "plan/Tile.h"
+
+namespace scaleloom::cpu {
+
+struct PackedMatrix {
+  const Format *format;
+  /// 1 if every matrix of the other operand meets the same one.
+  int64_t batch, rows;
+  const uint8_t *data;
+};
+
+struct Epilogue {
+  plan::TileFunction function;
+  uint8_t *const *buffers;
+  int64_t extent;
+};
+
+struct Dot {
+  DotKernel kernel;
+  ElementType accumulator;
+  ScaledMatrix lhs;
+  PackedMatrix rhs;
+  Epilogue epilogue;
+};
+
+/// Reads only the formats and shapes.
+ScratchSize getScratchSize(const Dot &dot);
+
+/// Hands every sum to the epilogue once. Threads never split K, so the bits
+/// depend neither on their number nor on the other rows.
+void runDot(const Dot &dot, const Workspace &workspace);
+
+} // namespace scaleloom::cpu
+
+#endif // SCALELOOM_RUNTIME_CPU_DOT_H

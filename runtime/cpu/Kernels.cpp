@@ -1,0 +1,53 @@
+//===- Kernels.cpp - What each instruction set provides -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "cpu/Kernels.h"
+#include "cpu/ScaledMatrix.h"
+
+using namespace scaleloom;
+using namespace scaleloom::cpu;
+
+std::array<int8_t, 16> cpu::getNibbleValues(const Format &format) {
+  std::array<int8_t, 16> values = {};
+  if (getBitWidth(format.element) == 4)
+    for (int code = 0; code < 16; ++code)
+      values[code] = int8_t((decode(format.element, code) - format.zero) /
+                            format.getIntegerUnit());
+  return values;
+}
+
+DotRecipe::DotRecipe(DotKernel kernel, const Format &lhs, const Format &rhs,
+                     int64_t k)
+    : kernel(kernel),
+      segment(kernel == DotKernel::Fma ? 8 : getSegmentLength(lhs, rhs)),
+      sumsIntegers(kernel != DotKernel::Fma && !lhs.variesAlongK() &&
+                   !rhs.variesAlongK() && sumFitsInt32(lhs, rhs, k)),
+      element(rhs.element), zero(rhs.zero), unit(rhs.getIntegerUnit()),
+      blockColumns(k), numBlocks(1), rounding(rhs.rounding) {
+  if (hasBlockScales(rhs)) {
+    scaleType = rhs.levels[0].type;
+    blockColumns = rhs.levels[0].getBlockColumns(k);
+    numBlocks = rhs.levels[0].getScaleColumns(k);
+  }
+  if (getBitWidth(element) == 4) {
+    nibbleValues = getNibbleValues(rhs);
+    nibbleOffset = int8_t((zero - getLowest(element)) / unit);
+  }
+}
+
+int64_t DotRecipe::getSliceColumns() const {
+  return kernel == DotKernel::Int4   ? kInt4SliceColumns
+         : kernel == DotKernel::Int8 ? kInt8SliceColumns
+                                     : kFmaSliceColumns;
+}
+
+std::vector<const KernelSet *> cpu::getAvailableKernels() {
+  std::vector<const KernelSet *> sets;
+  if (const KernelSet *avx2 = getAvx2Kernels())
+    sets.push_back(avx2);
+  sets.push_back(&getPortableKernels());
+  return sets;
+}

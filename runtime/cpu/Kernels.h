@@ -1,0 +1,119 @@
+//===- Kernels.h - What each instruction set provides ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CPU_KERNELS_H
+#define SCALELOOM_RUNTIME_CPU_KERNELS_H
+
+#include "scaleloom/Layout/DotKernel.h"
+#include "scaleloom/Layout/PanelLayout.h"
+#include "scaleloom/Layout/Quantize.h"
+
+#include <type_traits>
+
+namespace scaleloom::cpu {
+
+/// `(code - zero) / unit` for each 4-bit code; zeros for wider formats.
+std::array<int8_t, 16> getNibbleValues(const Format &format);
+
+/// Everything about a dot that its formats and K settle.
+struct DotRecipe {
+  DotRecipe(DotKernel kernel, const Format &lhs, const Format &rhs, int64_t k);
+
+  DotKernel kernel;
+  /// Columns per step; K is padded to a multiple of it.
+  int segment;
+  /// No scale varies along K, so integer kernels never leave i32.
+  bool sumsIntegers;
+
+  /// The rest describes the weights.
+  ElementType element;
+  int32_t zero;
+  double unit;
+  /// For 4-bit codes: their values, and what makes those unsigned.
+  std::array<int8_t, 16> nibbleValues = {};
+  int8_t nibbleOffset = 0;
+  std::optional<ElementType> scaleType;
+  int64_t blockColumns;
+  int64_t numBlocks;
+  std::optional<ElementType> rounding;
+
+  /// How much of K is decoded into the L1 cache at a time.
+  int64_t getSliceColumns() const;
+};
+
+inline constexpr int kInt4SliceColumns = 896;
+inline constexpr int kInt8SliceColumns = 512;
+inline constexpr int kFmaSliceColumns = 256;
+
+/// One segment of one row of activations, for the integer kernels. For the
+/// Int8 kernel each four values stand in the order 0, 2, 1, 3.
+template <DotKernel Kernel, int Length> struct Segment {
+  using Value = std::conditional_t<Kernel == DotKernel::Int4, int8_t, int16_t>;
+
+  Value values[Length];
+  /// Int4 only: the start of each of a row's two i16 sums, which cancels
+  /// `nibbleOffset`.
+  int16_t start[2];
+  float scale;
+};
+
+/// `sums[rows x 16] += lhs[rows x length] . panel[16 x length]`.
+struct Slice {
+  const DotRecipe *recipe;
+  /// The position along K, and a whole number of segments.
+  int64_t begin, length;
+
+  /// The slice's first code, and the panel's whole field of block scales.
+  const uint8_t *codes;
+  const uint8_t *scales;
+  /// Rounded formats only: the second level's scale for each lane.
+  const float *secondScales;
+
+  /// The first row's Segment or float at `begin`. The stride is in bytes.
+  const uint8_t *lhs;
+  int64_t lhsStride, rows;
+
+  /// f32, or i32 if the recipe sums integers. The stride is in elements.
+  void *sums;
+  int64_t sumsStride;
+
+  /// The codes of the next slice, to prefetch during this one.
+  const uint8_t *ahead;
+};
+
+/// One row to quantize, by a rule that divides by the scale.
+struct QuantizeRow {
+  const Quantizer *quantizer;
+  const Format *format;
+  std::span<const float> values;
+  int64_t blockColumns;
+  float global;
+  uint8_t *codes;
+  uint32_t *scaleCodes;
+};
+
+using SliceKernel = void (*)(const Slice &);
+
+struct KernelSet {
+  const char *name;
+  SliceKernel (*selectSliceKernel)(const DotRecipe &);
+  /// Takes blocks that are a multiple of `kQuantizeMultiple`.
+  void (*quantizeRow)(const QuantizeRow &);
+  float (*findFiniteMax)(std::span<const float>);
+};
+
+inline constexpr int kQuantizeMultiple = 8;
+
+const KernelSet &getPortableKernels();
+/// Null unless this processor can run them.
+const KernelSet *getAvx2Kernels();
+
+/// The sets that this processor can run, fastest first.
+std::vector<const KernelSet *> getAvailableKernels();
+
+} // namespace scaleloom::cpu
+
+#endif // SCALELOOM_RUNTIME_CPU_KERNELS_H

@@ -1,0 +1,37 @@
+//===- Panel.h - Packing weights, and reading them back -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CPU_PANEL_H
+#define SCALELOOM_RUNTIME_CPU_PANEL_H
+
+#include "core/ThreadPool.h"
+#include "cpu/ScaledMatrix.h"
+
+namespace scaleloom::cpu {
+
+inline constexpr int kPanelRows = PanelLayout::kRows;
+
+/// Writes every byte of `matrix.batch` matrices in the panel layout.
+void packPanels(const ScaledMatrix &matrix, uint8_t *packed, ThreadPool &pool);
+
+/// Reads one panel an element at a time. `lane` is a row within it.
+struct PanelReader {
+  const Format &format;
+  const PanelLayout &layout;
+  const uint8_t *data;
+
+  ExponentRange getRange(int lane) const {
+    const uint8_t *field = data + PanelLayout::getExponentsStart();
+    return {int8_t(field[lane]), int8_t(field[kPanelRows + lane])};
+  }
+  double getScale(size_t level, int lane, int64_t block) const;
+  /// The values of the whole panel's column `k`.
+  void decodeColumn(int64_t k, std::span<double, kPanelRows> values) const;
+};
+
+} // namespace scaleloom::cpu
+
+#endif // SCALELOOM_RUNTIME_CPU_PANEL_H

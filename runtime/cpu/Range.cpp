@@ -1,0 +1,108 @@
+//===- Range.cpp - Whether f32 has the range for a dot --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "cpu/Range.h"
+
+#include <algorithm>
+#include <cmath>
+
+using namespace scaleloom;
+using namespace scaleloom::cpu;
+
+namespace {
+/// Exponents too wide for an ExponentRange can be held here.
+struct Bounds {
+  int min = 0;
+  int max = 0;
+
+  Bounds operator+(Bounds other) const {
+    return {min + other.min, max + other.max};
+  }
+  bool isOrdinary() const {
+    return min >= -kMaxOrdinaryExponent && max <= kMaxOrdinaryExponent;
+  }
+};
+} // namespace
+
+static constexpr Bounds kNotFinite = {-1000, 1000};
+
+static Bounds getBounds(float smallest, float largest) {
+  if (!std::isfinite(largest))
+    return kNotFinite;
+  return largest == 0 ? Bounds()
+                      : Bounds{std::ilogb(smallest), std::ilogb(largest) + 1};
+}
+
+/// Magnitudes of floats order as their codes do, with NaN on top.
+template <typename Code>
+static Code findLargestCode(const uint8_t *codes, int64_t count) {
+  Code largest = 0;
+  for (int64_t k = 0; k < count; ++k)
+    largest = std::max<Code>(largest, loadCode(codes, k, sizeof(Code)) &
+                                          std::numeric_limits<Code>::max());
+  return largest;
+}
+
+static Bounds measureCodes(const ScaledMatrix &matrix, int64_t row) {
+  ElementType element = matrix.format->element;
+  const ElementInfo &info = getInfo(element);
+  const uint8_t *codes = matrix.getCodes(row);
+  if (info.bits > 8) {
+    // Whatever is far below the largest element may underflow harmlessly.
+    auto largest = float(decode(
+        element, info.bits == 16
+                     ? findLargestCode<int16_t>(codes, matrix.columns)
+                     : findLargestCode<int32_t>(codes, matrix.columns)));
+    return getBounds(largest, largest);
+  }
+  if (info.nanCode &&
+      uint64_t(findLargestCode<int8_t>(codes, matrix.columns)) > info.maxCode)
+    return kNotFinite;
+  return {getTiniestExponent(element), info.maxExponent + 1};
+}
+
+static bool isZeroBlock(const ScaledMatrix &matrix, int64_t row,
+                        int64_t block) {
+  const Format &format = *matrix.format;
+  int64_t size = format.levels[0].getBlockColumns(matrix.columns);
+  const uint8_t *codes = matrix.getCodes(row);
+  int bytes = getStorageBytes(format.element);
+  for (int64_t k = block * size; k < (block + 1) * size; ++k)
+    if (decode(format.element, loadCode(codes, k, bytes)) != format.zero)
+      return false;
+  return true;
+}
+
+static Bounds measureScales(const ScaledMatrix &matrix, size_t level,
+                            int64_t row) {
+  ScaleRow scales = matrix.getScales(level, row);
+  float smallest = HUGE_VALF, largest = 0;
+  for (int64_t block = 0; block < scales.size(); ++block) {
+    float magnitude = std::abs(scales.getValue(block));
+    if (std::isnan(magnitude))
+      return kNotFinite;
+    // MX quantizers give a block of zeros the smallest scale there is.
+    if (magnitude == 0 ||
+        (magnitude < 0x1p-60F && level == 0 && isZeroBlock(matrix, row, block)))
+      continue;
+    smallest = std::min(smallest, magnitude);
+    largest = std::max(largest, magnitude);
+  }
+  return getBounds(smallest, largest);
+}
+
+ExponentRange cpu::measureRow(const ScaledMatrix &matrix, int64_t row) {
+  Bounds bounds = measureCodes(matrix, row);
+  for (size_t level = 0; level < getFirstSumLevel(*matrix.format); ++level) {
+    Bounds scales = measureScales(matrix, level, row);
+    if (!bounds.isOrdinary() || !scales.isOrdinary())
+      return ExponentRange::getExtreme();
+    bounds = bounds + scales;
+  }
+  if (!bounds.isOrdinary())
+    return ExponentRange::getExtreme();
+  return {int8_t(bounds.min), int8_t(bounds.max)};
+}

@@ -1,0 +1,88 @@
+//===- ScaledMatrix.h - A view of an unpacked operand ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CPU_SCALEDMATRIX_H
+#define SCALELOOM_RUNTIME_CPU_SCALEDMATRIX_H
+
+#include "scaleloom/Layout/Layout.h"
+#include "scaleloom/Layout/PanelLayout.h"
+
+#include <bit>
+
+namespace scaleloom::cpu {
+
+/// The scales that one row has at one level.
+class ScaleRow {
+public:
+  ScaleRow(ElementType type, uint8_t *matrix, const Layout &layout,
+           int64_t rows, int64_t columns, int64_t row);
+
+  int64_t size() const { return columns; }
+  uint64_t getCode(int64_t block) const {
+    return loadCode(data, getOffset(block), bytes);
+  }
+  void setCode(int64_t block, uint64_t code) const {
+    storeCode(data, getOffset(block), bytes, code);
+  }
+  float getValue(int64_t block) const {
+    uint64_t code = getCode(block);
+    return table        ? table[code]
+           : bytes == 4 ? std::bit_cast<float>(uint32_t(code))
+                        : float(decode(type, code));
+  }
+
+private:
+  int64_t getOffset(int64_t block) const {
+    return isRowMajor ? block : addressing.getOffset(Axis::Column, block);
+  }
+
+  ElementType type;
+  int bytes;
+  bool isRowMajor;
+  int64_t columns;
+  const float *table;
+  Addressing addressing;
+  uint8_t *data;
+};
+
+/// A batch of matrices whose codes are dense and row-major. A plain tensor is
+/// one whose format has no scales. Rows are numbered across the whole batch.
+struct ScaledMatrix {
+  const Format *format;
+  /// Of the first level's scales. The others are row-major.
+  const Layout *scaleLayout;
+  int64_t batch, rows, columns;
+  uint8_t *codes;
+  std::array<uint8_t *, Format::kMaxLevels> scales = {};
+
+  int64_t getTotalRows() const { return batch * rows; }
+  uint8_t *getCodes(int64_t row) const {
+    return codes + row * columns * getStorageBytes(format->element);
+  }
+  ScaleRow getScales(size_t level, int64_t row) const;
+  /// Padding included.
+  int64_t getScaleBytes(size_t level) const;
+
+  /// The values of a run of one row's elements.
+  void decodeRow(int64_t row, int64_t begin, std::span<double> values) const;
+  /// One row's codes less the zero point, with no scale applied.
+  void widenRow(int64_t row, float *values) const;
+};
+
+/// Whether kernels apply the first level as they go along K.
+inline bool hasBlockScales(const Format &format) {
+  return !format.levels.empty() &&
+         (format.levels[0].variesAlongK() || format.rounding);
+}
+
+/// The first of the levels that multiply a finished sum.
+inline size_t getFirstSumLevel(const Format &format) {
+  return format.rounding ? format.levels.size() : hasBlockScales(format);
+}
+
+} // namespace scaleloom::cpu
+
+#endif // SCALELOOM_RUNTIME_CPU_SCALEDMATRIX_H

@@ -1,0 +1,31 @@
+//===- Staging.h - Activations, in the form that a kernel reads -----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CPU_STAGING_H
+#define SCALELOOM_RUNTIME_CPU_STAGING_H
+
+#include "cpu/Kernels.h"
+#include "cpu/ScaledMatrix.h"
+
+namespace scaleloom::cpu {
+
+/// What the kernels need to know of a row beside its values.
+struct RowFacts {
+  /// Multiplies the row's finished sums.
+  double factor;
+  ExponentRange range;
+};
+
+/// The bytes that `columns` staged values take.
+int64_t getStagedBytes(const DotRecipe &recipe, int64_t columns);
+
+/// Writes one row as Segments or as floats, padded with zeros.
+RowFacts stageRow(const DotRecipe &recipe, const ScaledMatrix &matrix,
+                  int64_t row, uint8_t *staged);
+
+} // namespace scaleloom::cpu
+
+#endif // SCALELOOM_RUNTIME_CPU_STAGING_H

@@ -1,0 +1,224 @@
+//===- FmaKernel.h - The dot in f32 ---------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Weights are decoded and scaled to f32, eight columns at a time. A single row
+// of activations consumes them in registers. More rows share a copy in the L1
+// cache. Both give the same bits.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CPU_KERNELS_FMAKERNEL_H
+#define SCALELOOM_RUNTIME_CPU_KERNELS_FMAKERNEL_H
+
+#include "cpu/kernels/Vector.h"
+
+#include <bit>
+
+namespace scaleloom::cpu {
+
+template <typename V> class FmaKernel : VectorHelpers<V> {
+  using Base = VectorHelpers<V>;
+  using F32 = typename V::F32;
+  using I32 = typename V::I32;
+  using U32 = typename V::U32;
+  using Base::kLanes;
+  using Base::kParts;
+
+  static constexpr int kStep = 8;
+  /// A byte is converted from the top of its lane, which saves a shift.
+  static constexpr float kTopByte = 0x1p24F;
+
+  // Each source yields one column of a step, to be multiplied by `factor`.
+  struct Nibbles {
+    static constexpr int kBits = 4;
+    I32 table;
+    float factor;
+
+    explicit Nibbles(const DotRecipe &recipe)
+        : table(V::loadByteTable(recipe.nibbleValues.data())),
+          factor(float(recipe.unit) / kTopByte) {}
+    SL_INLINE F32 get(const uint8_t *codes, int column, int part) const {
+      I32 quad = Base::loadNibbleQuad(codes, column / 4, part, table);
+      return Base::toFloat(V::raiseByte(quad, column % 4));
+    }
+  };
+
+  struct Bytes {
+    static constexpr int kBits = 8;
+    int32_t flips;
+    float bias;
+    float factor = 1 / kTopByte;
+
+    explicit Bytes(const DotRecipe &recipe)
+        : flips(Base::getSignFlips(recipe)),
+          bias(Base::getByteBias(recipe) * kTopByte) {}
+    SL_INLINE F32 get(const uint8_t *codes, int column, int part) const {
+      I32 quad = Base::loadByteQuad(codes, column / 4, part) ^ flips;
+      return Base::toFloat(V::raiseByte(quad, column % 4)) + bias;
+    }
+  };
+
+  template <ElementType Type, int Bits> struct Floats {
+    static constexpr int kBits = Bits;
+    float factor = Base::getShortfall(Type);
+
+    explicit Floats(const DotRecipe &) {}
+    SL_INLINE F32 get(const uint8_t *codes, int column, int part) const {
+      return Base::template loadFloats<Type>(codes, column * kLanesPerPanel +
+                                                        part * kLanes);
+    }
+  };
+
+  enum class Rounding : uint8_t { None, ToF16, ToBF16 };
+
+  static SL_INLINE F32 roundToBF16(F32 value) {
+    U32 bits = U32(value);
+    return F32((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000);
+  }
+
+  /// If `Direct`, adds the first row's dot to `out`. If not, writes the
+  /// weights there.
+  template <typename Source, Rounding Round, bool Direct>
+  __attribute__((noinline)) static void decode(const Slice &slice, F32 *out) {
+    const Source source(*slice.recipe);
+    // Scales are decoded for every 32, 16 or 8 columns, or else for each.
+    int shift = slice.recipe->numBlocks == 1
+                    ? 5
+                    : std::countr_zero(uint64_t(slice.recipe->blockColumns | 32));
+    shift = shift < 3 ? 0 : shift;
+    alignas(kCacheLine) float scales[kFmaSliceColumns * kLanesPerPanel];
+    Base::decodeScales(slice, 1 << shift, source.factor, scales);
+    const int64_t scaleStride = shift == 0 ? kLanesPerPanel : 0;
+
+    constexpr int stepBytes = kStep * kLanesPerPanel * Source::kBits / 8;
+    const uint8_t *codes = slice.codes;
+    const auto *lhs = reinterpret_cast<const float *>(slice.lhs);
+    const float *secondScales = slice.secondScales;
+    auto ahead = reinterpret_cast<uintptr_t>(slice.ahead);
+    F32 sums[kParts] = {};
+    for (int64_t k = 0, end = slice.length; k < end;
+         k += kStep, codes += stepBytes, ahead += stepBytes) {
+      if constexpr (Direct)
+        Base::prefetch(ahead, stepBytes);
+      const float *scale = scales + (k >> shift) * kLanesPerPanel;
+      SL_UNROLL for (int j = 0; j < kStep; ++j, scale += scaleStride) {
+        SL_UNROLL for (int part = 0; part < kParts; ++part) {
+          F32 w = source.get(codes, j, part) *
+                  Base::template load<F32>(scale + part * kLanes);
+          if constexpr (Round != Rounding::None) {
+            w *= Base::template load<F32>(secondScales + part * kLanes);
+            w = Round == Rounding::ToF16 ? V::roundToF16(w) : roundToBF16(w);
+          }
+          if constexpr (Direct)
+            sums[part] = V::fma(w, Base::splatFloat(lhs + k + j), sums[part]);
+          else
+            out[(k + j) * kParts + part] = w;
+        }
+      }
+    }
+    if constexpr (Direct)
+      SL_UNROLL for (int part = 0; part < kParts; ++part) out[part] += sums[part];
+  }
+
+  struct Tile {
+    const F32 *weights;
+    const float *lhs;
+    F32 *sums;
+    uintptr_t ahead;
+    int64_t aheadStep;
+  };
+
+  template <int Rows>
+  __attribute__((noinline)) static void multiplyTile(const Slice &slice,
+                                                     Tile tile) {
+    F32 sums[Rows][kParts] = {};
+    const int64_t stride = slice.lhsStride / int64_t(sizeof(float));
+    for (int64_t left = slice.length; left > 0; left -= kStep) {
+      Base::prefetch(tile.ahead, kCacheLine);
+      tile.ahead += tile.aheadStep;
+      SL_UNROLL for (int j = 0; j < kStep; ++j) {
+        SL_UNROLL for (int row = 0; row < Rows; ++row) {
+          F32 x = Base::splatFloat(tile.lhs + row * stride);
+          SL_UNROLL for (int part = 0; part < kParts; ++part) {
+            sums[row][part] = V::fma(tile.weights[part], x, sums[row][part]);
+          }
+        }
+        tile.weights += kParts;
+        ++tile.lhs;
+      }
+    }
+    SL_UNROLL for (int row = 0; row < Rows; ++row) {
+      SL_UNROLL for (int part = 0; part < kParts; ++part) {
+        tile.sums[row * slice.sumsStride / kLanes + part] += sums[row][part];
+      }
+    }
+  }
+
+  template <int MaxRows>
+  static void multiplyRows(int64_t rows, const Slice &slice, const Tile &tile) {
+    if (rows >= MaxRows)
+      multiplyTile<MaxRows>(slice, tile);
+    else if constexpr (MaxRows > 1)
+      multiplyRows<MaxRows - 1>(rows, slice, tile);
+  }
+
+  template <typename Source, Rounding Round>
+  static void multiplySlice(const Slice &slice) {
+    auto *sums = static_cast<F32 *>(slice.sums);
+    if (slice.rows == 1)
+      return decode<Source, Round, true>(slice, sums);
+
+    alignas(kCacheLine) F32 decoded[kFmaSliceColumns * kParts];
+    decode<Source, Round, false>(slice, decoded);
+
+    // The tiles share the work of prefetching the next slice.
+    constexpr int tileRows = V::kFmaTileRows;
+    Tile tile = {decoded, reinterpret_cast<const float *>(slice.lhs), sums,
+                 reinterpret_cast<uintptr_t>(slice.ahead),
+                 divideCeil(kStep * kLanesPerPanel * Source::kBits / 8,
+                            divideCeil(slice.rows, tileRows))};
+    for (int64_t left = slice.rows; left > 0; left -= tileRows) {
+      multiplyRows<tileRows>(left, slice, tile);
+      tile.lhs += tileRows * slice.lhsStride / int64_t(sizeof(float));
+      tile.sums += tileRows * slice.sumsStride / kLanes;
+      tile.ahead += slice.length / kStep * tile.aheadStep;
+    }
+  }
+
+  template <typename Source>
+  static SliceKernel selectRounding(const DotRecipe &recipe) {
+    if (!recipe.rounding)
+      return multiplySlice<Source, Rounding::None>;
+    return recipe.rounding == ElementType::F16
+               ? multiplySlice<Source, Rounding::ToF16>
+               : multiplySlice<Source, Rounding::ToBF16>;
+  }
+
+public:
+  static SliceKernel select(const DotRecipe &recipe) {
+    switch (recipe.element) {
+    case ElementType::I8:
+    case ElementType::U8:
+      return selectRounding<Bytes>(recipe);
+    case ElementType::E4M3:
+      return selectRounding<Floats<ElementType::E4M3, 8>>(recipe);
+    case ElementType::E5M2:
+      return selectRounding<Floats<ElementType::E5M2, 8>>(recipe);
+    case ElementType::F16:
+      return selectRounding<Floats<ElementType::F16, 16>>(recipe);
+    case ElementType::BF16:
+      return selectRounding<Floats<ElementType::BF16, 16>>(recipe);
+    case ElementType::F32:
+      return selectRounding<Floats<ElementType::F32, 32>>(recipe);
+    default:
+      return selectRounding<Nibbles>(recipe);
+    }
+  }
+};
+
+} // namespace scaleloom::cpu
+
+#endif // SCALELOOM_RUNTIME_CPU_KERNELS_FMAKERNEL_H

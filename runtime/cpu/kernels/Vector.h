@@ -1,0 +1,154 @@
+//===- Vector.h - Helpers over the vector layer ---------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Each kernel is written once, as a template over a vector layer V. V gives
+// the types F32, I32, U32, I16 and U16, all of one size, and the operations
+// that the compiler's vector extensions lack. `generic/Kernels.cpp` is the
+// plainest V and documents them. A 32-bit lane belongs to one row of a panel.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CPU_KERNELS_VECTOR_H
+#define SCALELOOM_RUNTIME_CPU_KERNELS_VECTOR_H
+
+#include "cpu/Kernels.h"
+
+#include <algorithm>
+#include <cstring>
+
+#define SL_INLINE inline __attribute__((always_inline))
+#define SL_UNROLL _Pragma("GCC unroll 16")
+
+namespace scaleloom::cpu {
+
+inline constexpr int kLanesPerPanel = PanelLayout::kRows;
+inline constexpr int kCacheLine = 64;
+
+template <typename V> struct VectorHelpers {
+  using F32 = typename V::F32;
+  using I32 = typename V::I32;
+  using U32 = typename V::U32;
+
+  static constexpr int kBytes = sizeof(F32);
+  static constexpr int kLanes = kBytes / sizeof(float);
+  /// The vectors that span a panel.
+  static constexpr int kParts = kLanesPerPanel / kLanes;
+
+  template <typename T> static SL_INLINE T load(const void *address) {
+    T value;
+    std::memcpy(&value, address, sizeof value);
+    return value;
+  }
+  template <typename T> static SL_INLINE void store(void *address, T value) {
+    std::memcpy(address, &value, sizeof value);
+  }
+  static SL_INLINE I32 splatWord(const void *address) {
+    return I32{} + load<int32_t>(address);
+  }
+  static SL_INLINE F32 splatFloat(const void *address) {
+    return F32(splatWord(address));
+  }
+  static SL_INLINE F32 toFloat(I32 value) {
+    return __builtin_convertvector(value, F32);
+  }
+
+  /// Asks for `bytes` at `address` in the L2 cache. It need not be valid.
+  static SL_INLINE void prefetch(uintptr_t address, int bytes) {
+    SL_UNROLL for (int offset = 0; offset < bytes; offset += kCacheLine)
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        __builtin_prefetch(reinterpret_cast<void *>(address + offset), 0, 2);
+  }
+
+  /// Columns `4 * quad` to `4 * quad + 3` of 4-bit codes, as the bytes of each
+  /// lane, mapped through `table`.
+  static SL_INLINE I32 loadNibbleQuad(const uint8_t *codes, int quad, int part,
+                                      I32 table) {
+    U32 pairs = load<U32>(codes + quad / 2 * kCacheLine + part * kBytes);
+    return V::lookupBytes(table, I32(pairs >> (quad % 2 * 4) & 0x0F0F0F0F));
+  }
+  static SL_INLINE I32 loadByteQuad(const uint8_t *codes, int quad, int part) {
+    return load<I32>(codes + quad * kCacheLine + part * kBytes);
+  }
+
+  /// XORing these into 8-bit codes, then adding the bias, gives `code - zero`.
+  static int32_t getSignFlips(const DotRecipe &recipe) {
+    return recipe.element == ElementType::U8 ? int32_t(0x80808080) : 0;
+  }
+  static int16_t getByteBias(const DotRecipe &recipe) {
+    return int16_t((recipe.element == ElementType::U8 ? 128 : 0) - recipe.zero);
+  }
+
+  /// `loadFloats` returns values divided by this.
+  static constexpr float getShortfall(ElementType type) {
+    return type == ElementType::E4M3 ? 256 : 1;
+  }
+
+  /// One vector from a dense run of floats. E4M3 and E8M0 misread their NaN,
+  /// and E8M0 its smallest value: see Range.h.
+  template <ElementType Type>
+  static SL_INLINE F32 loadFloats(const uint8_t *data, int64_t index) {
+    if constexpr (Type == ElementType::F32)
+      return load<F32>(data + 4 * index);
+    else if constexpr (Type == ElementType::BF16)
+      return F32(V::loadU16(data + 2 * index) << 16);
+    else if constexpr (Type == ElementType::F16)
+      return V::loadF16(data + 2 * index);
+    else if constexpr (Type == ElementType::E8M0)
+      return F32(V::loadU8(data + index) << 23);
+    else if constexpr (Type == ElementType::E5M2)
+      return V::loadE5M2(data + index);
+    else
+      return V::loadE4M3Over256(data + index);
+  }
+
+  template <ElementType Type>
+  static void decodeScalesAs(const Slice &slice, int step, float factor,
+                             float *out) {
+    const int64_t blockColumns = slice.recipe->blockColumns;
+    const int64_t lastBlock = slice.recipe->numBlocks - 1;
+    const uint8_t *scales = slice.scales;
+    int64_t block = slice.begin / blockColumns;
+    int64_t blockEnd = (block + 1) * blockColumns;
+    factor *= getShortfall(Type);
+    for (int64_t k = slice.begin, end = k + slice.length; k < end; k += step) {
+      if (k >= blockEnd && block < lastBlock) {
+        ++block;
+        blockEnd += blockColumns;
+      }
+      SL_UNROLL for (int part = 0; part < kParts; ++part, out += kLanes)
+          store(out, factor * loadFloats<Type>(scales, block * kLanesPerPanel +
+                                                           part * kLanes));
+    }
+  }
+
+  /// Writes 16 scales times `factor` for every `step` columns of the slice.
+  static void decodeScales(const Slice &slice, int step, float factor,
+                           float *out) {
+    using enum ElementType;
+    if (!slice.recipe->scaleType) {
+      std::fill_n(out, divideCeil(slice.length, step) * kLanesPerPanel, factor);
+      return;
+    }
+    switch (*slice.recipe->scaleType) {
+    case E8M0:
+      return decodeScalesAs<E8M0>(slice, step, factor, out);
+    case E4M3:
+      return decodeScalesAs<E4M3>(slice, step, factor, out);
+    case E5M2:
+      return decodeScalesAs<E5M2>(slice, step, factor, out);
+    case F16:
+      return decodeScalesAs<F16>(slice, step, factor, out);
+    case BF16:
+      return decodeScalesAs<BF16>(slice, step, factor, out);
+    default:
+      return decodeScalesAs<ElementType::F32>(slice, step, factor, out);
+    }
+  }
+};
+
+} // namespace scaleloom::cpu
+
+#endif // SCALELOOM_RUNTIME_CPU_KERNELS_VECTOR_H

@@ -1,0 +1,124 @@
+/*===- Runtime.h - Loading and running plans ----------------------*- C -*-===*\
+|*
+|* SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+|*
+|*===----------------------------------------------------------------------===*|
+|*
+|* A plan is what sl-compile writes. A model is a plan with its weights packed;
+|* it never changes, and threads may share it. A context holds the memory for
+|* one call at a time, so that running allocates nothing.
+|*
+|* Each object keeps alive the ones that it was made from: destroy them in any
+|* order. Destroying null does nothing.
+|*
+\*===----------------------------------------------------------------------===*/
+
+#ifndef SCALELOOM_RUNTIME_H
+#define SCALELOOM_RUNTIME_H
+
+/* NOLINTBEGIN(modernize-*, performance-enum-size): this header is C. */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct SlError SlError;
+typedef struct SlPlan SlPlan;
+typedef struct SlThreadPool SlThreadPool;
+typedef struct SlModel SlModel;
+typedef struct SlContext SlContext;
+
+/* A function that can fail returns null on success, or else an error for the
+ * caller to destroy. */
+const char *slErrorGetMessage(const SlError *error);
+void slErrorDestroy(SlError *error);
+
+/* An element narrower than a byte takes the low bits of a whole byte. */
+typedef enum SlElementType {
+  SL_I1,
+  SL_I4,
+  SL_U4,
+  SL_I8,
+  SL_U8,
+  SL_I16,
+  SL_U16,
+  SL_I32,
+  SL_U32,
+  SL_I64,
+  SL_U64,
+  SL_E2M1,
+  SL_E4M3,
+  SL_E5M2,
+  SL_E8M0,
+  SL_F16,
+  SL_BF16,
+  SL_F32,
+  SL_F64,
+} SlElementType;
+
+/* In a signature, the one extent that a call chooses. */
+#define SL_DYNAMIC (-1)
+
+/* Dense and row-major, aligned for its element type. */
+typedef struct SlTensor {
+  SlElementType type;
+  size_t rank;
+  const int64_t *shape;
+  void *data;
+} SlTensor;
+
+/* A plan holds native code: trust it as you would a shared library. A damaged
+ * one is refused. The bytes are copied. */
+SlError *slPlanOpenFile(const char *path, SlPlan **plan);
+SlError *slPlanOpenMemory(const void *bytes, size_t size, SlPlan **plan);
+void slPlanDestroy(SlPlan *plan);
+
+/* The signature. `index` must be in range. These tensors have no data, and
+ * their shapes live as long as the plan. */
+size_t slPlanGetNumArguments(const SlPlan *plan);
+size_t slPlanGetNumResults(const SlPlan *plan);
+SlTensor slPlanGetArgument(const SlPlan *plan, size_t index);
+SlTensor slPlanGetResult(const SlPlan *plan, size_t index);
+bool slPlanIsWeight(const SlPlan *plan, size_t index);
+/* The bound on SL_DYNAMIC; 0 if every shape is static. */
+int64_t slPlanGetMaxExtent(const SlPlan *plan);
+
+/* `threads` counts the calling thread; 0 means one for each available core.
+ * Contexts may share a pool, and then take turns on it. */
+SlError *slThreadPoolCreate(int threads, SlThreadPool **pool);
+int slThreadPoolGetNumThreads(const SlThreadPool *pool);
+void slThreadPoolDestroy(SlThreadPool *pool);
+
+/* `weights` are the weight arguments alone, in order. They are packed or
+ * copied, and not needed afterwards. `kernels` is "avx2" or "portable", or null
+ * for the fastest set that this processor can run. A null `pool` stands for the
+ * calling thread, here and below. */
+SlError *slModelLoad(const SlPlan *plan, const SlTensor *weights,
+                     size_t numWeights, SlThreadPool *pool, const char *kernels,
+                     SlModel **model);
+const char *slModelGetKernels(const SlModel *model);
+/* The memory that the packed weights take. */
+size_t slModelGetWeightBytes(const SlModel *model);
+void slModelDestroy(SlModel *model);
+
+SlError *slContextCreate(const SlModel *model, SlThreadPool *pool,
+                         SlContext **context);
+/* `inputs` are the arguments that are not weights, in order; they are only
+ * read. An output may overlap no other tensor. After an error nothing has been
+ * written, and the context is still usable. */
+SlError *slContextRun(SlContext *context, const SlTensor *inputs,
+                      size_t numInputs, const SlTensor *outputs,
+                      size_t numOutputs);
+void slContextDestroy(SlContext *context);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* NOLINTEND(modernize-*, performance-enum-size) */
+
+#endif /* SCALELOOM_RUNTIME_H */

@@ -1,0 +1,108 @@
+//===- File.cpp - Reading files, and writing them whole or not at all -----===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "support/File.h"
+#include "support/Error.h"
+
+#include <cerrno>
+#include <cstring>
+#include <fcntl.h>
+#include <filesystem>
+#include <memory>
+#include <unistd.h>
+
+using namespace scaleloom;
+namespace fs = std::filesystem;
+
+[[noreturn]] static void failOn(const char *verb, const std::string &path) {
+  fail("cannot ", verb, " '", path, "': ", std::strerror(errno));
+}
+
+std::vector<uint8_t> scaleloom::readFile(const std::string &path) {
+  std::unique_ptr<FILE, int (*)(FILE *)> file(std::fopen(path.c_str(), "rbe"),
+                                              std::fclose);
+  if (!file)
+    failOn("read", path);
+  // A pipe has no size; a file's is read in one go.
+  std::error_code noSize;
+  uintmax_t expected = fs::file_size(path, noSize);
+  std::vector<uint8_t> bytes(noSize ? 1 << 16 : expected + 1);
+  size_t size = 0;
+  while ((size += std::fread(&bytes[size], 1, bytes.size() - size,
+                             file.get())) == bytes.size())
+    bytes.resize(2 * size);
+  if (std::ferror(file.get()))
+    failOn("read", path);
+  bytes.resize(size);
+  return bytes;
+}
+
+bool scaleloom::writeAll(int descriptor, std::span<const uint8_t> bytes) {
+  while (!bytes.empty()) {
+    ssize_t written = write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR)
+      return false;
+    bytes = bytes.subspan(std::max<ssize_t>(written, 0));
+  }
+  return true;
+}
+
+static bool isStream(const std::string &path) {
+  std::error_code missing;
+  fs::file_status status = fs::status(path, missing);
+  return path == "-" || (fs::exists(status) && !fs::is_regular_file(status));
+}
+
+/// Follows symbolic links, so that a rename replaces the file and not a link.
+static std::string resolve(const std::string &path) {
+  std::error_code error;
+  fs::path resolved = fs::weakly_canonical(fs::absolute(path, error), error);
+  return error ? path : resolved.string();
+}
+
+void scaleloom::checkDistinctFiles(std::span<const std::string> inputs,
+                                   std::span<const std::string> outputs) {
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const std::string &output = outputs[index];
+    if (isStream(output))
+      continue;
+    for (const std::string &input : inputs)
+      if (resolve(input) == resolve(output))
+        fail("the output '", output, "' would overwrite an input");
+    for (const std::string &earlier : outputs.first(index))
+      if (resolve(earlier) == resolve(output))
+        fail("'", output, "' is given as two outputs");
+  }
+}
+
+OutputFiles::~OutputFiles() {
+  for (const Pending &file : pending)
+    unlink(file.temporary.c_str());
+}
+
+void OutputFiles::add(const std::string &path, std::span<const uint8_t> bytes) {
+  int descriptor = -1;
+  if (isStream(path)) {
+    descriptor = path == "-" ? dup(STDOUT_FILENO)
+                             : open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  } else {
+    std::string target = resolve(path);
+    pending.push_back({target + "." + std::to_string(getpid()) + ".tmp", target});
+    descriptor = open(pending.back().temporary.c_str(),
+                      O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  }
+  if (descriptor < 0)
+    failOn("write", path);
+  bool isWritten = writeAll(descriptor, bytes);
+  if (close(descriptor) != 0 || !isWritten)
+    failOn("write", path);
+}
+
+void OutputFiles::commit() {
+  for (; !pending.empty(); pending.pop_back())
+    if (rename(pending.back().temporary.c_str(), pending.back().path.c_str()))
+      failOn("write", pending.back().path);
+}

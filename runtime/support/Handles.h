@@ -1,0 +1,51 @@
+//===- Handles.h - Owning wrappers for the C API --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_SUPPORT_HANDLES_H
+#define SCALELOOM_RUNTIME_SUPPORT_HANDLES_H
+
+#include "scaleloom/Runtime.h"
+#include "support/Error.h"
+#include "support/Npy.h"
+
+#include <memory>
+
+namespace scaleloom {
+
+struct Destroy {
+  void operator()(SlError *error) const { slErrorDestroy(error); }
+  void operator()(SlPlan *plan) const { slPlanDestroy(plan); }
+  void operator()(SlThreadPool *pool) const { slThreadPoolDestroy(pool); }
+  void operator()(SlModel *model) const { slModelDestroy(model); }
+  void operator()(SlContext *context) const { slContextDestroy(context); }
+};
+
+template <typename T> using Handle = std::unique_ptr<T, Destroy>;
+
+inline void throwIfError(SlError *error) {
+  if (Handle<SlError> owned{error})
+    fail(slErrorGetMessage(error));
+}
+
+/// Calls a function whose last parameter receives a new T.
+template <typename T> Handle<T> create(auto function, auto... arguments) {
+  T *object = nullptr;
+  throwIfError(function(arguments..., &object));
+  return Handle<T>(object);
+}
+
+inline SlTensor getView(HostTensor &tensor) {
+  return {SlElementType(tensor.type), tensor.shape.size(), tensor.shape.data(),
+          tensor.data.data()};
+}
+
+inline TensorSpec getSpec(const SlTensor &tensor) {
+  return {ElementType(tensor.type), {tensor.shape, tensor.shape + tensor.rank}};
+}
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_RUNTIME_SUPPORT_HANDLES_H

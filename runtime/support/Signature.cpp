@@ -1,0 +1,55 @@
+//===- Signature.cpp - Checking tensors against a signature ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "support/Signature.h"
+#include "support/Error.h"
+
+#include <algorithm>
+
+using namespace scaleloom;
+
+int64_t TensorSpec::getBytes(int64_t extent) const {
+  int64_t bytes = getStorageBytes(type);
+  for (int64_t size : shape)
+    bytes *= size == kDynamic ? extent : size;
+  return bytes;
+}
+
+std::vector<int64_t> TensorSpec::getShape(int64_t extent) const {
+  std::vector<int64_t> sizes = shape;
+  std::ranges::replace(sizes, kDynamic, extent);
+  return sizes;
+}
+
+std::string scaleloom::formatShape(std::span<const int64_t> shape) {
+  std::string text;
+  for (int64_t size : shape) {
+    text += text.empty() ? "" : ", ";
+    text += size == TensorSpec::kDynamic ? "?" : std::to_string(size);
+  }
+  return "[" + text + "]";
+}
+
+void ShapeChecker::check(std::span<const int64_t> expected,
+                         std::span<const int64_t> actual) {
+  auto matches = [](int64_t wanted, int64_t size) {
+    return size >= 0 && (wanted == TensorSpec::kDynamic || wanted == size);
+  };
+  if (!std::ranges::equal(expected, actual, matches))
+    fail("has shape ", formatShape(actual), ", but must have shape ",
+         formatShape(expected));
+  for (size_t dim = 0; dim < expected.size(); ++dim) {
+    if (expected[dim] != TensorSpec::kDynamic)
+      continue;
+    if (actual[dim] > maxExtent)
+      fail("has shape ", formatShape(actual), ", but its dynamic extent may be ",
+           "at most ", maxExtent, "; compile with a larger --max-m");
+    if (extent.value_or(actual[dim]) != actual[dim])
+      fail("has shape ", formatShape(actual), ", but an earlier tensor set the ",
+           "dynamic extent to ", getExtent());
+    extent = actual[dim];
+  }
+}

@@ -1,0 +1,48 @@
+//===- Signature.h - Checking tensors against a signature -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_SUPPORT_SIGNATURE_H
+#define SCALELOOM_RUNTIME_SUPPORT_SIGNATURE_H
+
+#include "scaleloom/Layout/ElementType.h"
+
+#include <string>
+#include <vector>
+
+namespace scaleloom {
+
+struct TensorSpec {
+  static constexpr int64_t kDynamic = -1;
+
+  ElementType type;
+  std::vector<int64_t> shape;
+
+  int64_t getBytes(int64_t extent) const;
+  std::vector<int64_t> getShape(int64_t extent) const;
+};
+
+/// As in "[4, ?, 64]".
+std::string formatShape(std::span<const int64_t> shape);
+
+/// Learns the dynamic extent from the first shape that has one, and holds
+/// later shapes to it.
+class ShapeChecker {
+public:
+  explicit ShapeChecker(int64_t maxExtent) : maxExtent(maxExtent) {}
+
+  /// Throws an Error that goes on from the tensor's name: "has shape ...".
+  void check(std::span<const int64_t> expected,
+             std::span<const int64_t> actual);
+  int64_t getExtent() const { return extent.value_or(0); }
+
+private:
+  int64_t maxExtent;
+  std::optional<int64_t> extent;
+};
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_RUNTIME_SUPPORT_SIGNATURE_H

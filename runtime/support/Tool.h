@@ -1,0 +1,34 @@
+//===- Tool.h - What every command-line tool does alike -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_SUPPORT_TOOL_H
+#define SCALELOOM_RUNTIME_SUPPORT_TOOL_H
+
+#include <csignal>
+#include <cstdio>
+#include <exception>
+#include <new>
+
+namespace scaleloom {
+
+/// Runs a tool's body, so that it ends with status 0, or 1 and a message.
+template <typename Body> int runTool(const char *name, Body body) noexcept {
+  // A closed pipe and a file size limit become errors from `write`.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return body();
+  } catch (const std::bad_alloc &) {
+    std::fprintf(stderr, "%s: error: out of memory\n", name);
+  } catch (const std::exception &error) {
+    std::fprintf(stderr, "%s: error: %s\n", name, error.what());
+  }
+  return 1;
+}
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_RUNTIME_SUPPORT_TOOL_H

@@ -1,0 +1,207 @@
+"""Every kernel against the interpreter, and the interpreter against NumPy."""
+
+import itertools
+
+import numpy as np
+import pytest
+from harness import (
+    E4M3,
+    E8M0,
+    F32,
+    KERNEL_SETS,
+    TYPES,
+    Program,
+    assert_same,
+    assert_within,
+    bits,
+    parameters,
+    tensor_type,
+)
+from operands import FORMATS, Format, Operand
+
+pytestmark = pytest.mark.runtime
+
+
+def dot_program(folder, lhs, rhs, acc="f32"):
+    """Returns the program, and the positions of the right operand's arguments."""
+    inputs = lhs.parts + rhs.parts
+    make_lhs, a = lhs.assemble("%lhs", 0)
+    make_rhs, b = rhs.assemble("%rhs", len(lhs.parts))
+    result = tensor_type((*lhs.codes.shape[:-1], rhs.codes.shape[-2]), acc)
+    text = f"""func.func @main({parameters(inputs)}) -> {result} {{
+      {make_lhs}
+      {make_rhs}
+      %y = sl.dot {a}, {b} acc {acc} : {lhs.type}, {rhs.type} -> {result}
+      return %y : {result}
+    }}"""
+    program = Program(folder, text, inputs, [F32 if acc == "f32" else np.int32])
+    return program, range(len(lhs.parts), len(inputs))
+
+
+def check_dot(folder, lhs, rhs, *flags):
+    program, weights = dot_program(folder, lhs, rhs)
+    a, b = lhs.values, np.swapaxes(rhs.values, -1, -2)
+    with np.errstate(over="ignore", invalid="ignore"):
+        exact, magnitude = (a @ b).astype(F32), abs(a) @ abs(b)
+    # Summing in f32 a slice at a time; an index fault is thousands of times larger.
+    bound = np.nan_to_num(magnitude, posinf=0) * 2.0**-20 + 2.0**-149
+    (meaning,) = program.interpret()
+    assert_within(meaning, exact, bound / 8)
+
+    report = program.compile(*flags, weights=weights)
+    for name in KERNEL_SETS:
+        (one,) = program.run(f"--kernels={name}", "--threads=1")
+        assert_within(one, meaning, bound)
+        assert_same(program.run(f"--kernels={name}", "--threads=3")[0], one)
+    return report
+
+
+def random_operands(seed, lhs, rhs):
+    rng = np.random.default_rng([seed, *f"{lhs} {rhs}".encode()])
+    lhs, rhs = FORMATS[lhs], FORMATS[rhs]
+    step = np.lcm(lhs.k_multiple, rhs.k_multiple)
+    # K reaches past one slice, and M past one block of rows.
+    k = step * rng.integers(1, rng.choice([100, 1200]) // step + 2)
+    m = [1, rng.integers(2, 20), rng.choice([2, 33, 131])][seed % 3]
+    batch = tuple(rng.integers(1, 4, rng.integers(0, 3 if m < 20 else 2)))
+    n = rng.integers(1, rng.choice([20, 150]))
+    rhs_batch = batch if rng.random() < 0.6 else ()
+    return (
+        Operand.random(rng, lhs, (*batch, m, k), swizzled=rng.random() < 0.3),
+        Operand.random(rng, rhs, (*rhs_batch, n, k), swizzled=rng.random() < 0.3),
+    )
+
+
+INTEGER_PAIRS = [
+    *itertools.product(["q8_0", "nvfp4", "int8_channel"], ["nvfp4", "mxfp4", "q4_0", "q8_0"]),
+    *itertools.product(["int8_channel", "int8_g16"], ["int8_channel", "int4_channel", "uint8_zero"]),
+    ("mxfp4", "int4_g128"),
+    ("q4_0", "uint4_g48"),
+    ("uint8_zero", "q4_0"),
+    ("uint8_zero", "nvfp4"),
+    ("fp4_unscaled", "fp4_unscaled"),
+]
+FLOAT_PAIRS = [
+    *(("f32", name) for name in FORMATS),
+    *((name, "mxfp8") for name in FORMATS if name != "f32"),
+]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("lhs", "rhs"), INTEGER_PAIRS)
+def test_integer_kernels(tmp_path, lhs, rhs, seed):
+    (dot,) = check_dot(tmp_path, *random_operands(seed, lhs, rhs))["dots"]
+    takes_nibbles = "4" in FORMATS[rhs].element and lhs != "uint8_zero"
+    assert dot["kernel"] == ("int4" if takes_nibbles else "int8")
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("lhs", "rhs"), FLOAT_PAIRS)
+def test_fma_kernel(tmp_path, lhs, rhs, seed):
+    report = check_dot(tmp_path, *random_operands(seed, lhs, rhs))
+    assert all(dot["kernel"] == "fma" for dot in report["dots"])
+
+
+@pytest.mark.parametrize("kernel", ["int8", "fma", "dequantize_then_dot"])
+def test_forced_kernel(tmp_path, kernel):
+    report = check_dot(tmp_path, *random_operands(1, "q8_0", "nvfp4"), f"--kernel={kernel}")
+    fallback = kernel == "dequantize_then_dot"
+    assert report["dots"] == [{"backend": "cpu", "kernel": kernel, "fallback": fallback}]
+
+
+def test_two_levels_along_k_fall_back(tmp_path):
+    rng = np.random.default_rng(0)
+    format = Format("si4", (("f16", 1, 16), ("f16", 1, 64)))
+    lhs, rhs = Operand.random(rng, FORMATS["f32"], (3, 128)), Operand.random(rng, format, (9, 128))
+    assert check_dot(tmp_path, lhs, rhs)["dots"][0]["fallback"]
+
+
+@pytest.mark.parametrize("m", [1, 7])
+@pytest.mark.parametrize(("lhs", "rhs"), itertools.product(["mxfp4", "mxfp8"], repeat=2))
+def test_extreme_e8m0_scales(tmp_path, lhs, rhs, m):
+    rng = np.random.default_rng(m)
+    a, b = Operand.random(rng, FORMATS[lhs], (m, 96)), Operand.random(rng, FORMATS[rhs], (53, 96))
+    bits(a.scales[0])[0] = [254, 0, 200]
+    bits(b.scales[0])[:4] = [[0, 254, 54], [0, 127, 0], [127, 127, 127], [254, 254, 254]]
+    bits(b.scales[0])[20] = 0
+    # What a quantizer writes for zeros must not spoil the other blocks.
+    bits(b.scales[0])[40, 1] = bits(b.codes)[40, 32:64] = 0
+    check_dot(tmp_path, a, b)
+
+
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("name", ["nvfp4", "mxfp4", "mxfp8", "q4_0", "q8_0", "int8_channel"])
+def test_nan_scale_spoils_only_its_row(tmp_path, name, side):
+    rng = np.random.default_rng(0)
+    operands = [Operand.random(rng, FORMATS[name], (rows, 64)) for rows in (5, 35)]
+    operands[side].scales[0][3, -1] = np.nan
+    bits(operands[side].codes)[3] = operands[side].format.zero
+    expected = np.zeros((5, 35), bool)
+    np.moveaxis(expected, side, 0)[3] = True
+    program, _ = dot_program(tmp_path, *operands)
+    for (result,) in program.everywhere():
+        assert (np.isnan(result) == expected).all()
+
+
+@pytest.mark.parametrize("name", ["mxfp8", "mxfp8_e5m2", "f32"])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_elements_that_are_not_finite(tmp_path, name, value):
+    rng = np.random.default_rng(0)
+    a, b = (Operand.random(rng, FORMATS[name], (rows, 64)) for rows in (5, 35))
+    a.codes[1, 7] = b.codes[20, 40] = value
+    check_dot(tmp_path, a, b)
+
+
+@pytest.mark.parametrize("m", [1, 5])
+@pytest.mark.parametrize(
+    ("lhs", "a", "rhs", "b"),
+    [
+        ("si8", 127, "si8", 127),
+        ("si8", -128, "si8", -1),
+        ("si8", -1, "si8", -128),
+        ("si8", -128, "si8", -128),
+        ("ui8", 255, "ui8", 255),
+        ("si8", -128, "ui4", 15),
+        ("si8", -128, "si4", -8),
+        ("si8", 127, "si4", 7),
+    ],
+)
+def test_integer_sums_do_not_saturate(tmp_path, lhs, a, rhs, b, m):
+    k = 4099
+    left = Operand(Format(lhs), np.full((m, k), a).astype(TYPES[lhs]))
+    right = Operand(Format(rhs), np.full((17, k), b).astype(TYPES[rhs]))
+    for (result,) in dot_program(tmp_path, left, right, "i32")[0].everywhere():
+        assert_same(result, a * b * k)
+
+
+def test_scale_padding_never_reaches_a_result(tmp_path):
+    format = Format("f4E2M1FN", (("f8E4M3FN", 1, 16),))
+    r, c = np.indices((129, 3))
+    scales = (2.0 ** ((r + 2 * c) % 5 - 2)).astype(E4M3)
+    probe = Operand(format, np.ones((129, 48), TYPES["f4E2M1FN"]), [scales], swizzled=True)
+    ones = Operand(FORMATS["f32"], np.ones((1, 48), F32))
+    for (result,) in dot_program(tmp_path, ones, probe)[0].everywhere():
+        assert list(result[0, [0, 1, 128]]) == [84, 44, 52]
+
+
+def test_e8m0_bytes_0_and_254_multiply_to_one(tmp_path):
+    ones = np.ones((1, 32), TYPES["f4E2M1FN"])
+    a, b = (Operand(FORMATS["mxfp4"], ones, [np.uint8([[s]]).view(E8M0)]) for s in (0, 254))
+    for (result,) in dot_program(tmp_path, a, b)[0].everywhere():
+        assert_same(result, 32)
+
+
+@pytest.mark.parametrize("activations", ["exact", "int8"])
+def test_one_plan_serves_every_m_with_the_same_bits(tmp_path, activations):
+    rng = np.random.default_rng(0)
+    x = Operand.random(rng, FORMATS["f32"], (257, 1024))
+    w = Operand.random(rng, FORMATS["nvfp4"], (45, 1024))
+    program, weights = dot_program(tmp_path, x, w)
+    program.source.write_text(program.source.read_text().replace("<257x", "<?x"))
+    program.compile("--max-m=257", f"--activations={activations}", weights=weights)
+    (whole,) = program.run()
+    (meaning,) = program.interpret_routed(f"max-m=257 activations={activations}")
+    assert_within(whole, meaning, abs(x.values) @ abs(w.values).T * 2.0**-20)
+    for m in (0, 1, 2, 4, 64):
+        program.set_inputs([x.codes[257 - m :], *w.parts])
+        assert_same(program.run()[0], whole[257 - m :])

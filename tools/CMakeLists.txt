@@ -1,0 +1,8 @@
+scaleloom_add_executable(sl-run sl-run/sl-run.cpp LINK ScaleloomRuntime)
+
+if(SCALELOOM_BUILD_COMPILER)
+  foreach(tool sl-compile sl-interpret sl-opt)
+    scaleloom_add_mlir_tool(${tool} ${tool}/${tool}.cpp
+      LINK ScaleloomPipelines ScaleloomInterpreter)
+  endforeach()
+endif()

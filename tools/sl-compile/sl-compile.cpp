@@ -1,0 +1,106 @@
+//===- sl-compile.cpp - Compiles StableHLO or sl IR to a plan -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Pipelines/Driver.h"
+#include "scaleloom/Pipelines/Report.h"
+#include "scaleloom/Target/CPU/PlanEmitter.h"
+#include "support/Error.h"
+#include "support/File.h"
+#include "support/Tool.h"
+
+#include "llvm/Support/CommandLine.h"
+
+using namespace mlir;
+namespace cl = llvm::cl;
+
+namespace {
+enum class Product : uint8_t { Plan, Assembly };
+
+struct Flags {
+  using Text = cl::opt<std::string>;
+  cl::OptionCategory category{"sl-compile options"};
+  cl::cat ours{category};
+
+  Text source{cl::Positional, cl::Required, cl::desc("IN.mlir"), ours};
+  Text output{"o", cl::Required, cl::value_desc("FILE"), ours,
+              cl::desc("The plan to write")};
+  Text target{"target", cl::init("host"), ours,
+              cl::desc("host (default), x86-64 or x86-64-avx2")};
+  Text backend{"backend", ours, cl::desc("The only back end that dots may use")};
+  Text kernel{"kernel", ours, cl::desc("The only kernel that scaled dots may use")};
+  Text activations{"activations", cl::init("exact"), ours,
+                   cl::desc("What a plain operand beside a scaled one becomes: "
+                            "exact (default), bf16, int8, mxfp8 or nvfp4")};
+  Text weightArgs{"weight-args", cl::value_desc("1,3"), ours,
+                  cl::desc("The arguments that are fixed at load")};
+  cl::opt<int64_t> maxM{"max-m", ours, cl::desc("The bound on a dynamic dimension")};
+  Text report{"report", cl::value_desc("FILE"), ours,
+              cl::desc("Write the kernels and relayouts as JSON")};
+  cl::opt<bool> explain{"explain", ours, cl::desc("Print why each kernel was chosen")};
+  cl::opt<bool> requireNoRelayout{"require-no-relayout", ours,
+                                  cl::desc("Fail if scales move on every call")};
+  cl::opt<Product> emit{
+      "emit", ours, cl::desc("What to write"),
+      cl::values(clEnumValN(Product::Plan, "plan", "A plan (default)"),
+                 clEnumValN(Product::Assembly, "asm", "The generated code"))};
+};
+} // namespace
+
+static SmallVector<unsigned> parseIndices(StringRef text) {
+  SmallVector<StringRef> items;
+  text.split(items, ',', -1, /*KeepEmpty=*/false);
+  SmallVector<unsigned> indices;
+  for (StringRef item : items)
+    if (item.trim().getAsInteger(10, indices.emplace_back()))
+      scaleloom::fail("--weight-args takes argument numbers such as 1,3, not '",
+                      text.str(), "'");
+  return indices;
+}
+
+static LogicalResult run(Flags &flags) {
+  auto target = sl::lookupTarget(flags.target, flags.backend);
+  if (!target)
+    scaleloom::fail(toString(target.takeError()));
+  std::vector<std::string> outputs = {flags.output};
+  if (!flags.report.empty())
+    outputs.push_back(flags.report);
+  scaleloom::checkDistinctFiles({&flags.source.getValue(), 1}, outputs);
+
+  sl::Driver driver;
+  if (failed(driver.parseFile(flags.source)) ||
+      failed(driver.runPipeline({flags.kernel, flags.activations,
+                                 parseIndices(flags.weightArgs), flags.maxM})))
+    return failure();
+  sl::Report report(driver.getModule(), *target);
+  if (flags.explain)
+    std::fputs(report.explain().c_str(), stdout);
+  std::fflush(stdout);
+  if (flags.requireNoRelayout && failed(report.requireNoRelayout()))
+    return failure();
+
+  scaleloom::OutputFiles files;
+  auto write = [&](const auto &product) {
+    if (succeeded(product))
+      files.add(flags.output, *product);
+    return succeeded(product);
+  };
+  if (flags.emit == Product::Plan ? !write(sl::emitPlan(driver.getModule(), *target))
+                                  : !write(sl::emitAssembly(driver.getModule(), *target)))
+    return failure();
+  if (!flags.report.empty())
+    files.add(flags.report, report.toJSON());
+  files.commit();
+  return success();
+}
+
+int main(int argc, char **argv) {
+  return scaleloom::runTool("sl-compile", [&] {
+    Flags flags;
+    cl::HideUnrelatedOptions(flags.category);
+    cl::ParseCommandLineOptions(argc, argv, "Compiles a graph to a plan\n");
+    return failed(run(flags)) ? 1 : 0;
+  });
+}

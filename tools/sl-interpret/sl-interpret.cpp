@@ -1,0 +1,62 @@
+//===- sl-interpret.cpp - Interprets IR on .npy files ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Dialect/SL/IR/SLTypes.h"
+#include "scaleloom/Dialect/SL/Utils/Entry.h"
+#include "scaleloom/Interpreter/Interpreter.h"
+#include "scaleloom/Pipelines/Driver.h"
+#include "support/Error.h"
+#include "support/File.h"
+#include "support/Tool.h"
+
+#include "llvm/Support/CommandLine.h"
+
+using namespace mlir;
+namespace cl = llvm::cl;
+
+namespace {
+struct Flags {
+  cl::OptionCategory category{"sl-interpret options"};
+  cl::cat ours{category};
+  cl::opt<std::string> source{cl::Positional, cl::Required, cl::desc("IN.mlir"), ours};
+  cl::list<std::string> inputs{"input", cl::value_desc("FILE"), ours,
+                               cl::desc("One .npy for each argument, in order")};
+  cl::list<std::string> outputs{"output", cl::value_desc("FILE"), ours,
+                                cl::desc("One .npy for each result, in order")};
+};
+} // namespace
+
+static LogicalResult run(Flags &flags) {
+  sl::Driver driver;
+  FailureOr<func::FuncOp> entry;
+  if (failed(driver.parseFile(flags.source)) || failed(driver.import()) ||
+      failed(entry = sl::findEntry(driver.getModule())) ||
+      failed(sl::checkEntry(*entry)))
+    return failure();
+
+  scaleloom::CallFiles files = {flags.inputs, flags.outputs};
+  scaleloom::checkDistinctFiles(files.inputs, files.outputs);
+  scaleloom::checkDistinctFiles({&flags.source.getValue(), 1}, files.outputs);
+  sl::Signature signature(*entry);
+  scaleloom::ShapeChecker shapes(signature.maxExtent ? signature.maxExtent
+                                                     : sl::kMaxDynamicExtent);
+  auto arguments = files.read(signature.arguments, signature.results.size(), shapes);
+  if (files.outputs.empty())
+    scaleloom::fail("nothing to do; pass --output for each result");
+  auto results = sl::interpret(*entry, arguments, shapes.getExtent());
+  if (succeeded(results))
+    files.write(*results);
+  return results;
+}
+
+int main(int argc, char **argv) {
+  return scaleloom::runTool("sl-interpret", [&] {
+    Flags flags;
+    cl::HideUnrelatedOptions(flags.category);
+    cl::ParseCommandLineOptions(argc, argv, "Computes what a program means\n");
+    return failed(run(flags)) ? 1 : 0;
+  });
+}
