@@ -1,0 +1,45 @@
+find_package(GTest REQUIRED)
+
+# Neither this nor the runtime uses LLVM, so it also runs under the sanitizers.
+scaleloom_add_executable(sl-unit-tests
+  unit/ElementTypeTest.cpp
+  unit/LayoutTest.cpp
+  unit/PanelTest.cpp
+  unit/ThreadPoolTest.cpp
+  unit/ViewTest.cpp
+  LINK ScaleloomRuntime GTest::gtest_main)
+set_target_properties(sl-unit-tests PROPERTIES EXCLUDE_FROM_ALL ON)
+add_custom_target(tests DEPENDS sl-unit-tests)
+add_test(NAME unit COMMAND sl-unit-tests --gtest_brief=1)
+
+if(NOT SCALELOOM_BUILD_COMPILER)
+  return()
+endif()
+
+scaleloom_add_executable(sl-capi-tests unit/CAPITest.cpp
+  LINK ScaleloomRuntime GTest::gtest_main)
+scaleloom_add_executable(sl-embed-example ../examples/embed_runtime/run_plan.c
+  LINK ScaleloomRuntime)
+set_target_properties(sl-capi-tests sl-embed-example PROPERTIES EXCLUDE_FROM_ALL ON)
+add_dependencies(tests sl-capi-tests sl-embed-example)
+
+set(plan ${CMAKE_CURRENT_BINARY_DIR}/linear.slp)
+target_compile_definitions(sl-capi-tests PRIVATE SL_TEST_PLAN="${plan}")
+add_test(NAME c-api-plan
+  COMMAND sl-compile ${PROJECT_SOURCE_DIR}/examples/embed_runtime/linear.mlir -o ${plan})
+add_test(NAME c-api COMMAND sl-capi-tests --gtest_brief=1)
+add_test(NAME c-api-example COMMAND sl-embed-example ${plan})
+set_tests_properties(c-api-plan PROPERTIES FIXTURES_SETUP plan)
+set_tests_properties(c-api c-api-example PROPERTIES FIXTURES_REQUIRED plan)
+set_tests_properties(c-api-example PROPERTIES PASS_REGULAR_EXPRESSION "^32 64\n$")
+
+set(SCALELOOM_PYTHON python3 CACHE STRING "A Python with requirements/test.txt")
+add_test(NAME lit
+  COMMAND ${SCALELOOM_PYTHON} -c "import lit.main; lit.main.main()"
+          -v ${CMAKE_CURRENT_SOURCE_DIR}
+          -Dbuild=${PROJECT_BINARY_DIR} -Dllvm=${LLVM_TOOLS_BINARY_DIR})
+add_test(NAME end-to-end
+  COMMAND ${SCALELOOM_PYTHON} -m pytest -q -rs -n auto
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(end-to-end PROPERTIES
+  ENVIRONMENT SCALELOOM_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

@@ -147,8 +147,11 @@ static uint64_t encodeE8M0(double value, Overflow overflow) {
   const ElementInfo &info = getInfo(ElementType::E8M0);
   if (std::isnan(value) || value <= 0)
     return info.nanCode;
+  // Among f32's subnormals, ml_dtypes and XLA round up and not to nearest.
+  if (value < powerOfTwo(1 - kE8M0Bias))
+    return encodeE8M0RoundingUp(value);
   bool pastHalfway = std::bit_cast<uint64_t>(value) >> 51 & 1;
-  auto code = uint64_t(std::max(exponentOf(value) + pastHalfway + kE8M0Bias, 0));
+  uint64_t code = exponentOf(value) + pastHalfway + kE8M0Bias;
   return std::min(code,
                   overflow == Overflow::Saturate ? info.maxCode : info.nanCode);
 }

@@ -72,7 +72,7 @@ def swiglu(x, g, gs, u, us):
 
 def two_results(x, w, s):
     y = x @ blocks(w, s).T + 1
-    return y, jnp.tanh(y), x
+    return y, jnp.tanh(y / 64), x
 
 
 CONSTANT = make_inputs([W4, S16])

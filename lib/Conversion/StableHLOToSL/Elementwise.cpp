@@ -249,6 +249,13 @@ Value sl::convertTensor(OpBuilder &builder, Location location, Value tensor,
     return createSplat(builder, location, shape,
                        getScalarAttr(builder.getContext(), to, value));
   }
+  if (auto splat = dyn_cast_or_null<IntegerAttr>(getSplat(tensor));
+      splat && to != ElementType::I1) {
+    APInt bits = getInfo(from).kind == Kind::Signed
+                     ? splat.getValue().sextOrTrunc(getBitWidth(to))
+                     : splat.getValue().zextOrTrunc(getBitWidth(to));
+    return createSplat(builder, location, shape, IntegerAttr::get(type, bits));
+  }
   return createElementwise(builder, location, tensor, shape, type,
                            [&](OpBuilder &inner, Location, ValueRange x) {
                              return convertScalar(inner, location, x[0], from, to);

@@ -117,8 +117,7 @@ private:
     auto nanCode = int64_t(info.nanCode);
     if (type == ElementType::E8M0) {
       Value nearest = make<ShRUIOp>(make<AddIOp>(bits, 1 << 22), kF32MantissaBits);
-      // Below 2^-126 the midpoint is not at the top mantissa bit.
-      nearest = ifAbove(bits, 0x5FFFFF, nearest, 0);
+      nearest = ifAbove(bits, powerOfTwo(-126) / 2, nearest, 0);
       // As unsigned numbers, zero less one and every negative are above this.
       return ifAbove(make<SubIOp>(bits, 1), kF32Infinity - 1, nanCode, nearest);
     }

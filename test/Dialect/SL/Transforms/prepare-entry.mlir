@@ -1,0 +1,21 @@
+// RUN: sl-opt %s --sl-prepare-entry --split-input-file --verify-diagnostics
+
+// expected-error @+1 {{a dynamic dimension needs a bound; pass --max-m}}
+func.func @main(%x: tensor<?xf32>) {
+  return
+}
+
+// -----
+
+// expected-error @+1 {{use sl.assemble and sl.disassemble for scaled values}}
+func.func @main(%x: !sl.scaled<4x64, #sl.format<si8>>) {
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<?x2xf32>) {
+  // expected-error @+1 {{every '?' must be the extent of the arguments}}
+  %0 = tensor.collapse_shape %x [[0, 1]] : tensor<?x2xf32> into tensor<?xf32>
+  return
+}

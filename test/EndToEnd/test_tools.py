@@ -1,0 +1,192 @@
+"""The command lines: their flags, and one clear error for each kind of bad input."""
+
+import io
+import subprocess
+
+import numpy as np
+import pytest
+from harness import ROOT, SL_RUN, Program, assert_same, expect_error, succeed, tool
+
+CASE = ROOT / "test" / "EndToEnd" / "cases" / "dequant_repeat_dot_global_scale"
+TEXT = (CASE / "pretty.mlir").read_text()
+INPUTS = [np.load(CASE / f"in{index}.npy") for index in range(4)]
+
+
+@pytest.fixture
+def program(tmp_path):
+    program = Program(tmp_path, TEXT, INPUTS)
+    program.compile(weights=(1, 2, 3))
+    return program
+
+
+def expect_refusal(program, message, name="sl-run", inputs=None):
+    output = program.folder / "kept.npy"
+    output.write_text("what was there")
+    before = set(program.folder.iterdir())
+    source = program.plan if name == "sl-run" else program.source
+    expect_error(message, name, source, *(inputs or program.inputs), f"--output={output}")
+    assert output.read_text() == "what was there"
+    assert set(program.folder.iterdir()) == before
+
+
+def npy(array, **options):
+    file = io.BytesIO()
+    np.lib.format.write_array(file, array, **options)
+    return file.getvalue()
+
+
+@pytest.mark.runtime
+@pytest.mark.parametrize("name", ["sl-run", "sl-interpret"])
+@pytest.mark.parametrize(
+    ("index", "content", "message"),
+    [
+        (0, npy(INPUTS[0].T), "has shape [128, 4], but must have shape [4, 128]"),
+        (0, npy(INPUTS[0].astype("f8")), "has element type float64, but must hold float32"),
+        (0, npy(INPUTS[0].view("i4")), "has element type int32"),
+        (1, npy(INPUTS[1].astype("f4")), "must hold uint8 codes of f4E2M1FN"),
+        (1, npy(INPUTS[1] | 0x20), "no f4E2M1FN code; store one code per element"),
+        (0, npy(np.zeros(3, "i4, f4")), "structured element type"),
+        (0, npy(INPUTS[0])[:-1], "is truncated"),
+        (0, npy(INPUTS[0])[:40], "is truncated"),
+        (0, npy(INPUTS[0]) + b"x", "is too long"),
+        (0, npy(INPUTS[0]).replace(b"shape", b"shame"), "damaged .npy header"),
+        (0, b"", "is empty"),
+        (0, b"1.0, 2.0\n", "is not an .npy file"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_npy(program, name, index, content, message):
+    (program.folder / f"in{index}.npy").write_bytes(content)
+    expect_refusal(program, message, name)
+
+
+@pytest.mark.runtime
+@pytest.mark.parametrize("name", ["sl-run", "sl-interpret"])
+def test_missing_input(program, name):
+    expect_refusal(program, "takes 4 arguments, but 3 were given", name, program.inputs[:3])
+    (program.folder / "in2.npy").unlink()
+    expect_refusal(program, "in2.npy': No such file", name)
+
+
+@pytest.mark.runtime
+@pytest.mark.parametrize(
+    "content",
+    [npy(np.asfortranarray(INPUTS[0])), npy(INPUTS[0].astype(">f4")), npy(INPUTS[0], version=(3, 0))],
+    ids=["fortran", "big-endian", "version 3"],
+)
+def test_npy_as_numpy_may_save_it(program, content):
+    (expected,) = program.run()
+    (program.folder / "in0.npy").write_bytes(content)
+    assert_same(program.run()[0], expected)
+
+
+@pytest.mark.runtime
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda plan: b"", "is empty"),
+        (lambda plan: plan[:20], "is truncated"),
+        (lambda plan: plan[:-1], "is truncated"),
+        (lambda plan: plan + b"\0", "is damaged"),
+        (lambda plan: plan[:500] + bytes([plan[500] ^ 1]) + plan[501:], "checksum does not match"),
+        (lambda plan: plan[:8] + b"\x63" + plan[9:], "format version 99, newer than"),
+        (lambda plan: TEXT.encode(), "not a Scaleloom plan"),
+    ],
+)
+def test_bad_plan(program, damage, message):
+    program.plan.write_bytes(damage(program.plan.read_bytes()))
+    expect_refusal(program, message)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "expected a function named @main"),
+        (TEXT[: len(TEXT) // 2], "in.mlir:"),
+        (TEXT.replace("stablehlo.multiply %5", "stablehlo.atan2 %5"), ":10:10: error: 'stablehlo.atan2' op is not"),
+        (TEXT.replace("[1] x [1]", "[1] x [7]"), "names dimension 7"),
+        ("module attributes {a = " + "[" * 100000, "nests brackets"),
+        ("ML\xefR\0", "is not UTF-8 text"),
+    ],
+    ids=["empty", "truncated", "unknown op", "bad attribute", "deep", "binary"],
+)  # fmt: skip
+def test_malformed_ir(program, text, message):
+    program.source.write_text(text)
+    before = program.plan.read_bytes()
+    expect_error(message, "sl-compile", program.source, "-o", program.plan)
+    assert program.plan.read_bytes() == before
+    expect_refusal(program, message, "sl-interpret")
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--target=z80", "unknown target 'z80'; the targets are host, "),
+        ("--backend=cudnn", "has no back end 'cudnn'"),
+        ("--kernel=fast", "unknown kernel 'fast'; use int4, "),
+        ("--kernel=int4", "the kernel 'int4' cannot take this dot"),
+        ("--activations=int3", "unknown activations 'int3'"),
+        ("--weight-args=1,4", "names argument 4, but the function has 4"),
+        ("--weight-args=one", "takes argument numbers"),
+        ("--require-no-relayout", "laid out again on every call"),
+        ("--report=/nonexistent/report.json", "cannot write"),
+    ],
+)
+def test_bad_compile_flag(program, flag, message):
+    program.plan.unlink()
+    expect_error(message, "sl-compile", program.source, "-o", program.plan, flag)
+    assert not list(program.folder.glob("plan*"))
+
+
+@pytest.mark.runtime
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--threads=0", "positive whole number"),
+        ("--threads=5000", "number of threads"),
+        ("--repeat=x", "positive whole number"),
+        ("--device=cuda", "'cuda' is not available"),
+        ("--kernels=mmx", "no 'mmx' kernels"),
+        ("--fast", "unknown option"),
+        ("--output=/dev/null", "1 results, but 2 outputs"),
+    ],
+)
+def test_bad_run_flag(program, flag, message):
+    expect_refusal(program, message, inputs=[*program.inputs, flag])
+
+
+def test_outputs_that_cannot_be_written(program):
+    arguments = "sl-run", program.plan, *program.inputs
+    expect_error("would overwrite an input", *arguments, f"--output={program.folder}/./in0.npy")
+    expect_error("No space left", *arguments, "--output=/dev/full")
+
+
+def test_weights_are_packed_at_load(program):
+    assert program.compile()["scale_relayouts"] == {"per_call": 1, "load_time": 0}
+    report = program.compile("--require-no-relayout", weights=(1, 2))
+    assert report["scale_relayouts"] == {"per_call": 0, "load_time": 1}
+
+
+def test_every_argument_may_be_a_weight(program):
+    (expected,) = program.run()
+    program.compile(weights=range(4))
+    assert_same(program.run("--repeat=2")[0], expected)
+
+
+def test_plans_are_reproducible_and_routed_ir_compiles_again(program):
+    (expected,), first = program.run(), program.plan.read_bytes()
+    program.compile(weights=(1, 2, 3))
+    assert program.plan.read_bytes() == first
+    program.source.write_text(succeed("sl-opt", program.source, "--sl-pipeline=weight-args=1,2,3").stdout)
+    assert program.compile("--target=x86-64")["scale_relayouts"]["per_call"] == 0
+    assert_same(program.run()[0], expected)
+
+
+def test_repeat_prints_the_median(program):
+    result = tool("sl-run", program.plan, *program.inputs, "--repeat=3", "--threads=2")
+    assert result.stdout.startswith("median ") and "3 calls, 2 threads" in result.stdout
+
+
+def test_the_runtime_links_no_llvm():
+    libraries = subprocess.check_output(["ldd", SL_RUN], text=True)
+    assert "libc.so" in libraries and "LLVM" not in libraries and "MLIR" not in libraries
