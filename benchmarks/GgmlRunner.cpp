@@ -32,13 +32,16 @@ static std::optional<ggml_type> getType(std::string_view format) {
 static std::vector<uint8_t> toBlocks(const Problem &problem, ggml_type type) {
   const int64_t perScale = problem.format.levels[0].columns;
   const int64_t scalesPerBlock = ggml_blck_size(type) / perScale;
-  const int64_t scaleBytes = scalesPerBlock * getStorageBytes(problem.parts[1].type);
+  const int64_t scaleBytes =
+      scalesPerBlock * getStorageBytes(problem.parts[1].type);
   const uint8_t *codes = problem.parts[0].data.data();
   const std::vector<uint8_t> &scales = problem.parts[1].data;
   std::vector<uint8_t> bytes;
-  for (auto scale = scales.begin(); scale != scales.end(); scale += scaleBytes) {
+  for (auto scale = scales.begin(); scale != scales.end();
+       scale += scaleBytes) {
     bytes.insert(bytes.end(), scale, scale + scaleBytes);
-    for (int64_t group = 0; group < scalesPerBlock; ++group, codes += perScale) {
+    for (int64_t group = 0; group < scalesPerBlock;
+         ++group, codes += perScale) {
       if (type == GGML_TYPE_Q8_0)
         bytes.insert(bytes.end(), codes, codes + perScale);
       else
@@ -70,8 +73,10 @@ class GgmlRunner final : public Runner {
 public:
   GgmlRunner(const Problem &problem, ggml_type type, bool repack)
       : problem(problem), repack(repack), backend(ggml_backend_cpu_init()),
-        weights(problem.getNumCopies()), weightContext(createContext(weights.size())) {
-    ggml_threadpool_params parameters = ggml_threadpool_params_default(kThreads);
+        weights(problem.getNumCopies()),
+        weightContext(createContext(weights.size())) {
+    ggml_threadpool_params parameters =
+        ggml_threadpool_params_default(kThreads);
     parameters.poll = 100;
     pool.reset(ggml_threadpool_new(&parameters));
     ggml_backend_cpu_set_n_threads(backend.get(), kThreads);
@@ -79,11 +84,13 @@ public:
     rest();
 
     for (ggml_tensor *&weight : weights)
-      weight = ggml_new_tensor_2d(weightContext.get(), type, problem.k, problem.n);
+      weight =
+          ggml_new_tensor_2d(weightContext.get(), type, problem.k, problem.n);
     weightBuffer.reset(ggml_backend_alloc_ctx_tensors_from_buft(
-        weightContext.get(),
-        repack ? findRepackBuffer(backend.get()) : ggml_backend_cpu_buffer_type()));
-    ggml_backend_buffer_set_usage(weightBuffer.get(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+        weightContext.get(), repack ? findRepackBuffer(backend.get())
+                                    : ggml_backend_cpu_buffer_type()));
+    ggml_backend_buffer_set_usage(weightBuffer.get(),
+                                  GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
     if (!hasKernel())
       return;
     std::vector<uint8_t> bytes = toBlocks(problem, type);
@@ -94,7 +101,9 @@ public:
 
   bool hasKernel() const { return !repack || weights[0]->extra; }
   std::string getName() const override { return repack ? "repack" : "plain"; }
-  int64_t getWeightBytes() const override { return int64_t(ggml_nbytes(weights[0])); }
+  int64_t getWeightBytes() const override {
+    return int64_t(ggml_nbytes(weights[0]));
+  }
   std::span<const float> getOutput() const override {
     return {static_cast<const float *>(y->data), size_t(ggml_nelements(y))};
   }
@@ -118,7 +127,8 @@ public:
   }
 
   void run(int copy) override {
-    if (ggml_backend_graph_compute(backend.get(), graphs[copy]) != GGML_STATUS_SUCCESS)
+    if (ggml_backend_graph_compute(backend.get(), graphs[copy]) !=
+        GGML_STATUS_SUCCESS)
       fail("ggml failed");
   }
   void rest() override { ggml_threadpool_pause(pool.get()); }
@@ -140,7 +150,8 @@ private:
 std::unique_ptr<Runner> bench::createGgmlRunner(const Problem &problem,
                                                 bool repack) {
   std::optional<ggml_type> type = getType(problem.formatName);
-  auto runner = type ? std::make_unique<GgmlRunner>(problem, *type, repack) : nullptr;
+  auto runner =
+      type ? std::make_unique<GgmlRunner>(problem, *type, repack) : nullptr;
   return runner && runner->hasKernel() ? std::move(runner) : nullptr;
 }
 

@@ -63,7 +63,10 @@ Limits bench::measureLimits() {
   constexpr int64_t share = int64_t(384) << 20;
   Memory memory(kThreads * share);
   std::memset(memory.data(), 1, kThreads * share);
-  auto read = [&](int64_t task) { readStreams(memory.data() + task * share, share); };
-  return {double(kThreads * kSteps * kChains * 64) / timeBest(pool, multiplyBytes),
+  auto read = [&](int64_t task) {
+    readStreams(memory.data() + task * share, share);
+  };
+  return {double(kThreads * kSteps * kChains * 64) /
+              timeBest(pool, multiplyBytes),
           double(kThreads * share) / timeBest(pool, read)};
 }

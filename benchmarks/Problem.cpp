@@ -23,8 +23,8 @@ std::vector<float> bench::makeGaussian(int64_t count, unsigned seed) {
 }
 
 Problem::Problem(std::string_view formatName, int64_t n, int64_t k)
-    : formatName(formatName), format(lookupFormat(formatName).value_or(Format())),
-      n(n), k(k) {
+    : formatName(formatName),
+      format(lookupFormat(formatName).value_or(Format())), n(n), k(k) {
   const ScaleLevel &level = format.levels[0];
   QuantizeRule rule = level.type == ElementType::E8M0  ? QuantizeRule::Floor
                       : level.type == ElementType::F16 ? QuantizeRule::Ggml
@@ -43,12 +43,14 @@ Problem::Problem(std::string_view formatName, int64_t n, int64_t k)
   int64_t blocks = n * k / level.columns;
   int scaleBytes = getStorageBytes(level.type);
   parts = {{format.element, {n, k}, std::vector<uint8_t>(n * k)},
-           {level.type, {n, k / level.columns}, std::vector<uint8_t>(blocks * scaleBytes)}};
+           {level.type,
+            {n, k / level.columns},
+            std::vector<uint8_t>(blocks * scaleBytes)}};
   std::minstd_rand engine(2);
   for (int64_t block = 0; block < blocks; ++block) {
     auto pick = int64_t(engine() % poolBlocks);
-    std::memcpy(&parts[0].data[block * level.columns], &codes[pick * level.columns],
-                level.columns);
+    std::memcpy(&parts[0].data[block * level.columns],
+                &codes[pick * level.columns], level.columns);
     storeCode(parts[1].data.data(), block, scaleBytes, scales[pick]);
   }
   // ggml's NVFP4 has no global scale, so ours is 1.

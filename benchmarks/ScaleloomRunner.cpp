@@ -35,7 +35,8 @@ static std::string writeGraph(const Problem &problem) {
      << "!w = !sl.scaled<" << problem.n << "x" << problem.k << ", #sl.format<"
      << problem.formatName << ">, scales = #sl.layout<row_major>>\n"
      << "func.func @main(%x: !x" << arguments.str() << ") -> !y {\n"
-     << "  %w = sl.assemble " << values.str() << " : " << types.str() << " -> !w\n"
+     << "  %w = sl.assemble " << values.str() << " : " << types.str()
+     << " -> !w\n"
      << "  %y = sl.dot %x, %w acc f32 : !x, !w -> !y\n"
      << "  return %y : !y\n}\n";
   return os.str();
@@ -45,8 +46,9 @@ static Handle<SlPlan> compile(const Problem &problem,
                               const std::string &activations, int64_t maxM) {
   std::string path = std::filesystem::temp_directory_path() /
                      ("sl-bench-" + std::to_string(getpid()) + ".slp");
-  std::string command = "'" SL_COMPILE "' - -o '" + path + "' --activations=" +
-                        activations + " --max-m=" + std::to_string(maxM);
+  std::string command = "'" SL_COMPILE "' - -o '" + path +
+                        "' --activations=" + activations +
+                        " --max-m=" + std::to_string(maxM);
   FILE *compiler = popen(command.c_str(), "w"); // NOLINT(*-command-processor)
   if (!compiler || std::fputs(writeGraph(problem).c_str(), compiler) < 0 ||
       pclose(compiler) != 0)
@@ -73,7 +75,8 @@ public:
       auto model = create<SlModel>(slModelLoad, plan.get(), weights.data(),
                                    weights.size(), pool.get(), nullptr);
       weightBytes = int64_t(slModelGetWeightBytes(model.get()));
-      contexts.push_back(create<SlContext>(slContextCreate, model.get(), pool.get()));
+      contexts.push_back(
+          create<SlContext>(slContextCreate, model.get(), pool.get()));
     }
   }
 
@@ -97,7 +100,9 @@ public:
     throwIfError(slContextRun(contexts[copy].get(), &input, 1, &output, 1));
   }
 
-  void rest() override { std::this_thread::sleep_for(std::chrono::milliseconds(3)); }
+  void rest() override {
+    std::this_thread::sleep_for(std::chrono::milliseconds(3));
+  }
 
 private:
   const Problem &problem;
@@ -108,8 +113,8 @@ private:
 };
 } // namespace
 
-std::unique_ptr<Runner> bench::createScaleloomRunner(const Problem &problem,
-                                                     const std::string &activations,
-                                                     int64_t maxM) {
+std::unique_ptr<Runner>
+bench::createScaleloomRunner(const Problem &problem,
+                             const std::string &activations, int64_t maxM) {
   return std::make_unique<ScaleloomRunner>(problem, activations, maxM);
 }

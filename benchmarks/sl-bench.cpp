@@ -46,9 +46,9 @@ struct Contestant {
     for (double total = 0; total < kSecondsPerTurn; total += calls.back()) {
       auto start = std::chrono::steady_clock::now();
       runner->run(nextCopy++ % copies);
-      calls.push_back(
-          std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
-              .count());
+      calls.push_back(std::chrono::duration<double>(
+                          std::chrono::steady_clock::now() - start)
+                          .count());
     }
     runner->rest();
     rounds.push_back(getMedian(calls));
@@ -73,7 +73,8 @@ static double measureError(const Problem &problem, std::span<const float> x,
                                      element / problem.format.levels[0].columns,
                                      getStorageBytes(scales.type)));
       sum += x[at / problem.n * problem.k + k] *
-             problem.format.getValue(decode(codes.type, codes.data[element]), {&scale, 1});
+             problem.format.getValue(decode(codes.type, codes.data[element]),
+                                     {&scale, 1});
     }
     error += (y[at] - sum) * (y[at] - sum);
     norm += sum * sum;
@@ -81,17 +82,20 @@ static double measureError(const Problem &problem, std::span<const float> x,
   return std::sqrt(error / norm);
 }
 
-static void printRow(const Problem &problem, int64_t m, std::span<const float> x,
-                     const Contestant &ours, const Contestant *peer,
-                     Summary &summary) {
-  std::string name = std::string(problem.formatName) + " x " + ours.runner->getName();
+static void printRow(const Problem &problem, int64_t m,
+                     std::span<const float> x, const Contestant &ours,
+                     const Contestant *peer, Summary &summary) {
+  std::string name =
+      std::string(problem.formatName) + " x " + ours.runner->getName();
   double seconds = getMedian(ours.rounds);
   auto stored = double(problem.format.getStoredBytes(problem.n, problem.k));
-  std::printf("| %-14s | %5ld x %-5ld | %3ld | %8.3f | %4.1f | %5.0f | %5.3f | %.0e |",
-              name.c_str(), problem.n, problem.k, m, seconds * 1e3,
-              stored / seconds / 1e9, double(2 * m * problem.n * problem.k) / seconds / 1e9,
-              double(ours.runner->getWeightBytes()) / stored,
-              measureError(problem, x, ours.runner->getOutput()));
+  std::printf(
+      "| %-14s | %5ld x %-5ld | %3ld | %8.3f | %4.1f | %5.0f | %5.3f | %.0e |",
+      name.c_str(), problem.n, problem.k, m, seconds * 1e3,
+      stored / seconds / 1e9,
+      double(2 * m * problem.n * problem.k) / seconds / 1e9,
+      double(ours.runner->getWeightBytes()) / stored,
+      measureError(problem, x, ours.runner->getOutput()));
   if (!peer) {
     std::puts(" | |");
     return;
@@ -114,11 +118,13 @@ static void compare(const Problem &problem, std::span<const int64_t> ms,
     if (auto runner = createGgmlRunner(problem, repack))
       peers.push_back({std::move(runner)});
   for (std::string activations : {"int8", "nvfp4", "exact"}) {
-    bool isWanted = activations == "int8" ? !peers.empty()
-                                          : problem.formatName == "nvfp4" ||
-                                                (activations == "exact" && peers.empty());
+    bool isWanted = activations == "int8"
+                        ? !peers.empty()
+                        : problem.formatName == "nvfp4" ||
+                              (activations == "exact" && peers.empty());
     if (isWanted)
-      ours.push_back({createScaleloomRunner(problem, activations, std::ranges::max(ms))});
+      ours.push_back(
+          {createScaleloomRunner(problem, activations, std::ranges::max(ms))});
   }
 
   for (int64_t m : ms) {
@@ -134,8 +140,9 @@ static void compare(const Problem &problem, std::span<const int64_t> ms,
     });
     for (int round = 0; round < kRounds; ++round)
       forEach([&](Contestant &each) { each.takeTurn(problem.getNumCopies()); });
-    auto best = std::ranges::min_element(
-        peers, {}, [](const Contestant &each) { return getMedian(each.rounds); });
+    auto best = std::ranges::min_element(peers, {}, [](const Contestant &each) {
+      return getMedian(each.rounds);
+    });
     for (const Contestant &each : ours)
       printRow(problem, m, x, each, peers.empty() ? nullptr : &*best, summary);
     std::fflush(stdout);
@@ -143,14 +150,16 @@ static void compare(const Problem &problem, std::span<const int64_t> ms,
 }
 
 static int run(std::span<char *> arguments) {
-  const std::vector<std::string_view> known = {"q4_0", "mxfp4", "nvfp4", "q8_0", "mxfp8"};
+  const std::vector<std::string_view> known = {"q4_0", "mxfp4", "nvfp4", "q8_0",
+                                               "mxfp8"};
   std::vector<std::string_view> formats;
   std::vector<int64_t> ms;
   for (const char *argument : arguments) {
     if (std::ranges::count(known, argument))
       formats.emplace_back(argument);
     else if (ms.emplace_back(std::strtol(argument, nullptr, 10)) < 1)
-      fail("expected q4_0, mxfp4, nvfp4, q8_0, mxfp8 or a value of M, not '", argument, "'");
+      fail("expected q4_0, mxfp4, nvfp4, q8_0, mxfp8 or a value of M, not '",
+           argument, "'");
   }
   if (formats.empty())
     formats = known;
@@ -159,10 +168,13 @@ static int run(std::span<char *> arguments) {
 
   std::printf("Peer: %s. %d threads.\n", describeGgml().c_str(), kThreads);
   Limits limits = measureLimits();
-  std::printf("This machine: %.0f int8 GOP/s with AVX2, and reads %.1f GB/s.\n\n",
-              limits.int8GigaOps, limits.readGigabytes);
-  std::puts("| weights x activations | N x K | M | ms | GB/s | GOP/s | packed / "
-            "stored | error | ggml ms | ratio |\n|---|---|---|---|---|---|---|---|---|---|");
+  std::printf(
+      "This machine: %.0f int8 GOP/s with AVX2, and reads %.1f GB/s.\n\n",
+      limits.int8GigaOps, limits.readGigabytes);
+  std::puts(
+      "| weights x activations | N x K | M | ms | GB/s | GOP/s | packed / "
+      "stored | error | ggml ms | ratio "
+      "|\n|---|---|---|---|---|---|---|---|---|---|");
   Summary summary;
   for (std::string_view format : formats)
     for (auto [n, k] : kShapes)

@@ -30,7 +30,8 @@ static LogicalResult evaluate(Operation *op, State &state) {
   }
   if (isa_and_nonnull<SLDialect>(op->getDialect()))
     return evaluateScaledOp(op, state);
-  if (isa_and_nonnull<linalg::LinalgDialect, tensor::TensorDialect>(op->getDialect()))
+  if (isa_and_nonnull<linalg::LinalgDialect, tensor::TensorDialect>(
+          op->getDialect()))
     return evaluateTensorOp(op, state);
   return evaluateScalarOp(op, state);
 }
@@ -50,11 +51,12 @@ static LogicalResult evaluateBlock(Block &block, State &state) {
   return success();
 }
 
-FailureOr<std::vector<HostTensor>>
-sl::interpret(func::FuncOp function, ArrayRef<HostTensor> arguments,
-              int64_t extent) {
+FailureOr<std::vector<HostTensor>> sl::interpret(func::FuncOp function,
+                                                 ArrayRef<HostTensor> arguments,
+                                                 int64_t extent) {
   State state(extent);
-  for (auto [argument, tensor] : llvm::zip_equal(function.getArguments(), arguments)) {
+  for (auto [argument, tensor] :
+       llvm::zip_equal(function.getArguments(), arguments)) {
     Codes codes(llvm::product_of(tensor.shape));
     for (int64_t at = 0; at < std::ssize(codes); ++at)
       codes[at] = scaleloom::loadCode(tensor.data.data(), at,
@@ -66,8 +68,9 @@ sl::interpret(func::FuncOp function, ArrayRef<HostTensor> arguments,
 
   Signature signature(function);
   std::vector<HostTensor> results;
-  for (auto [value, spec] : llvm::zip_equal(
-           function.front().getTerminator()->getOperands(), signature.results)) {
+  for (auto [value, spec] :
+       llvm::zip_equal(function.front().getTerminator()->getOperands(),
+                       signature.results)) {
     HostTensor tensor = {spec.type, spec.getShape(extent),
                          std::vector<uint8_t>(spec.getBytes(extent))};
     for (auto [at, code] : llvm::enumerate(state.get(value)))

@@ -30,7 +30,9 @@ static double minimum(double a, double b) {
 }
 
 #define SL_CASE(OP, RESULT)                                                    \
-  Case([](OP) { return +[](Operand a, Operand b) -> Result { return RESULT; }; })
+  Case([](OP) {                                                                \
+    return +[](Operand a, Operand b) -> Result { return RESULT; };             \
+  })
 
 static FloatFunction lookupFloatFunction(Operation *op) {
   using Operand = double;
@@ -144,8 +146,10 @@ static CodeFunction lookupCodeFunction(Operation *op) {
   if (isa<arith::UIToFPOp>(op))
     return [=](Code a, Code, Code) { return fromInteger(a); };
   if (isa<arith::FPToSIOp, arith::FPToUIOp>(op))
-    return [=, type = isa<arith::FPToUIOp>(op) ? makeUnsigned(out) : out](
-               Code a, Code, Code) { return encode(type, std::trunc(decode(in, a))); };
+    return [=, type = isa<arith::FPToUIOp>(op) ? makeUnsigned(out)
+                                               : out](Code a, Code, Code) {
+      return encode(type, std::trunc(decode(in, a)));
+    };
   return nullptr;
 }
 
@@ -158,8 +162,8 @@ static uint64_t getCode(Attribute scalar) {
 static LogicalResult evaluateConstant(arith::ConstantOp op, State &state) {
   Codes codes;
   if (auto dense = dyn_cast<DenseElementsAttr>(op.getValue())) {
-    Type bits = IntegerType::get(op.getContext(),
-                                 dense.getElementType().getIntOrFloatBitWidth());
+    Type bits = IntegerType::get(
+        op.getContext(), dense.getElementType().getIntOrFloatBitWidth());
     for (const APInt &code : dense.bitcast(bits).getValues<APInt>())
       codes.push_back(code.getZExtValue());
   } else if (isa<FloatAttr, IntegerAttr>(op.getValue())) {

@@ -30,9 +30,12 @@ public:
         layout(index == 0 ? type.getLayout() : Layout()),
         matrixRows(shape.drop_back().back()),
         blockRows(level.rows == ScaleLevel::kAll ? matrixRows : level.rows),
-        blockColumns(level.columns == ScaleLevel::kAll ? shape.back() : level.columns),
+        blockColumns(level.columns == ScaleLevel::kAll ? shape.back()
+                                                       : level.columns),
         batch(level.isGlobal() ? 1 : llvm::product_of(shape.drop_back(2))),
-        rows(level.rows == ScaleLevel::kAll ? 1 : llvm::divideCeilSigned(matrixRows, blockRows)),
+        rows(level.rows == ScaleLevel::kAll
+                 ? 1
+                 : llvm::divideCeilSigned(matrixRows, blockRows)),
         columns(shape.back() / blockColumns) {}
 
   int64_t getStoredSize() const {
@@ -48,7 +51,8 @@ public:
     for (const Digit &digit : layout.getDigits()) {
       int64_t index = digit.axis == Axis::Row ? row % matrixRows / blockRows
                                               : column / blockColumns;
-      position = position * getRadix(digit) + index / digit.divisor % getRadix(digit);
+      position =
+          position * getRadix(digit) + index / digit.divisor % getRadix(digit);
     }
     return position;
   }
@@ -114,8 +118,9 @@ static std::vector<Codes> evaluate(QuantizeOp op, const State &state) {
   Codes scales(grid.getStoredSize());
   for (int64_t at = 0; at < std::ssize(values); at += grid.getBlockColumns())
     scales[grid.locate(at / shape.back(), at % shape.back())] =
-        quantizer.quantizeBlock(std::span(values).subspan(at, grid.getBlockColumns()),
-                                global, &codes[at]);
+        quantizer.quantizeBlock(
+            std::span(values).subspan(at, grid.getBlockColumns()), global,
+            &codes[at]);
 
   std::vector<Codes> parts = {Codes(codes.begin(), codes.end()), scales};
   if (format.levels.size() > 1)
@@ -138,7 +143,8 @@ static std::vector<Codes> evaluate(RelayoutOp op, const State &state) {
   Shape shape = state.getShape(op);
   ScaleGrid from(op.getInput().getType(), shape, 0), to(op.getType(), shape, 0);
   Codes scales(to.getStoredSize());
-  for (int64_t at = 0; at < std::ssize(parts[0]); at += from.getBlockColumns()) {
+  for (int64_t at = 0; at < std::ssize(parts[0]);
+       at += from.getBlockColumns()) {
     int64_t row = at / shape.back(), column = at % shape.back();
     scales[to.locate(row, column)] = parts[1][from.locate(row, column)];
   }
@@ -201,7 +207,8 @@ LogicalResult interpreter::evaluateScaledOp(Operation *op, State &state) {
       })
       .Case([&](DisassembleOp disassemble) {
         std::vector<Codes> parts = state.getParts(disassemble.getInput());
-        for (auto [result, codes] : llvm::zip_equal(disassemble.getParts(), parts))
+        for (auto [result, codes] :
+             llvm::zip_equal(disassemble.getParts(), parts))
           state.set(result, std::move(codes));
         return success();
       })
@@ -210,5 +217,7 @@ LogicalResult interpreter::evaluateScaledOp(Operation *op, State &state) {
         return success();
       })
       .Case([&](DotOp dot) { return evaluateDot(dot, state); })
-      .Default([](Operation *other) { return other->emitOpError("is not supported"); });
+      .Default([](Operation *other) {
+        return other->emitOpError("is not supported");
+      });
 }

@@ -19,8 +19,8 @@ static Codes generate(ArrayRef<int64_t> shape,
                       function_ref<uint64_t(ArrayRef<int64_t>)> getCode) {
   Codes codes;
   codes.reserve(llvm::product_of(shape));
-  forEachIndex(shape,
-               [&](ArrayRef<int64_t> index) { codes.push_back(getCode(index)); });
+  forEachIndex(
+      shape, [&](ArrayRef<int64_t> index) { codes.push_back(getCode(index)); });
   return codes;
 }
 
@@ -41,7 +41,8 @@ static LogicalResult evaluate(linalg::LinalgOp op, State &state) {
     if (!isOk)
       return;
     // Gives a block argument or an index its value at every point.
-    auto bind = [&](Value value, function_ref<uint64_t(ArrayRef<int64_t>)> read) {
+    auto bind = [&](Value value,
+                    function_ref<uint64_t(ArrayRef<int64_t>)> read) {
       Shape loops(step);
       state.set(value, generate(shape, [&](ArrayRef<int64_t> index) {
                   for (auto [dim, position] : llvm::enumerate(index))
@@ -63,10 +64,12 @@ static LogicalResult evaluate(linalg::LinalgOp op, State &state) {
       });
     }
     for (auto index : op.getBlock()->getOps<linalg::IndexOp>())
-      bind(index, [&](ArrayRef<int64_t> loops) { return loops[index.getDim()]; });
+      bind(index,
+           [&](ArrayRef<int64_t> loops) { return loops[index.getDim()]; });
     state.set(op.getMatchingBlockArgument(init), codes);
 
-    FailureOr<Codes> next = evaluateBody(*op.getBlock(), std::ssize(codes), state);
+    FailureOr<Codes> next =
+        evaluateBody(*op.getBlock(), std::ssize(codes), state);
     isOk = succeeded(next);
     if (isOk)
       codes = std::move(*next);
@@ -90,7 +93,8 @@ static Codes evaluate(tensor::ConcatOp op, const State &state) {
   return generate(op.getType().getShape(), [&](ArrayRef<int64_t> index) {
     Shape from(index);
     auto input = op.getInputs().begin();
-    for (; from[op.getDim()] >= getShape((*input).getType())[op.getDim()]; ++input)
+    for (; from[op.getDim()] >= getShape((*input).getType())[op.getDim()];
+         ++input)
       from[op.getDim()] -= getShape((*input).getType())[op.getDim()];
     return state.get(*input)[flatten(from, getShape((*input).getType()))];
   });
@@ -138,5 +142,7 @@ LogicalResult interpreter::evaluateTensorOp(Operation *op, State &state) {
           return dim.emitOpError("names a dimension that does not exist");
         return set({uint64_t(shape[index])});
       })
-      .Default([](Operation *other) { return other->emitOpError("is not supported"); });
+      .Default([](Operation *other) {
+        return other->emitOpError("is not supported");
+      });
 }

@@ -32,7 +32,9 @@ public:
   }
   int64_t getExtent() const { return extent; }
 
-  const std::vector<Codes> &getParts(Value value) const { return values.at(value); }
+  const std::vector<Codes> &getParts(Value value) const {
+    return values.at(value);
+  }
   const Codes &get(Value value) const { return getParts(value).front(); }
   void setParts(Value value, std::vector<Codes> parts) {
     values[value] = std::move(parts);

@@ -44,8 +44,8 @@ std::optional<Layout> Layout::get(std::span<const Digit> digits,
   for (const Digit &digit : digits) {
     if (digit.divisor < 1 || digit.modulus < 0 ||
         std::max(digit.divisor, digit.modulus) > kMaxTileExtent) {
-      error = "divisors and moduli run from 1 to " +
-              std::to_string(kMaxTileExtent);
+      error =
+          "divisors and moduli run from 1 to " + std::to_string(kMaxTileExtent);
       return std::nullopt;
     }
     if (digit.modulus == 1)
@@ -53,8 +53,7 @@ std::optional<Layout> Layout::get(std::span<const Digit> digits,
     // Neighbours such as r/32%4, r%32 are the single digit r%128.
     Digit *last = layout.digits.empty() ? nullptr : &layout.digits.back();
     if (last && last->axis == digit.axis &&
-        last->modulus != Digit::kNoModulus &&
-        last->modulus <= kMaxTileExtent &&
+        last->modulus != Digit::kNoModulus && last->modulus <= kMaxTileExtent &&
         last->divisor == digit.divisor * digit.modulus)
       *last = {digit.axis, digit.divisor, last->modulus * digit.modulus};
     else

@@ -30,14 +30,16 @@ static bool isNestedTooDeeply(StringRef text) {
       ++at;
     } else {
       isInString = c == '"';
-      depth += int(StringRef("([{<").contains(c)) - int(StringRef(")]}>").contains(c));
+      depth += int(StringRef("([{<").contains(c)) -
+               int(StringRef(")]}>").contains(c));
     }
   }
   return depth > kMaxNesting;
 }
 
 Driver::Driver()
-    : context(MLIRContext::Threading::DISABLED), diagnostics(sources, &context) {
+    : context(MLIRContext::Threading::DISABLED),
+      diagnostics(sources, &context) {
   DialectRegistry registry;
   registerDialects(registry);
   context.appendDialectRegistry(registry);
@@ -63,7 +65,8 @@ LogicalResult Driver::parse(std::unique_ptr<llvm::MemoryBuffer> buffer) {
   if (isNestedTooDeeply(text))
     return error() << "nests brackets more than " << kMaxNesting << " deep";
   if (text.consume_front("\xEF\xBB\xBF"))
-    buffer = llvm::MemoryBuffer::getMemBufferCopy(text, buffer->getBufferIdentifier());
+    buffer = llvm::MemoryBuffer::getMemBufferCopy(
+        text, buffer->getBufferIdentifier());
 
   sources.AddNewSourceBuffer(std::move(buffer), SMLoc());
   module = parseSourceFile<ModuleOp>(sources, &context);

@@ -49,9 +49,12 @@ void sl::registerDialects(DialectRegistry &registry) {
 namespace {
 struct Flags : PassPipelineOptions<Flags> {
   using Help = llvm::cl::desc;
-  Option<std::string> target{*this, "target", Help("The chip"), llvm::cl::init("host")};
-  Option<std::string> backend{*this, "backend", Help("The only back end for dots")};
-  Option<std::string> kernel{*this, "kernel", Help("The only kernel for scaled dots")};
+  Option<std::string> target{*this, "target", Help("The chip"),
+                             llvm::cl::init("host")};
+  Option<std::string> backend{*this, "backend",
+                              Help("The only back end for dots")};
+  Option<std::string> kernel{*this, "kernel",
+                             Help("The only kernel for scaled dots")};
   Option<std::string> activations{*this, "activations",
                                   Help("exact, bf16, int8, mxfp8 or nvfp4"),
                                   llvm::cl::init("exact")};
@@ -79,5 +82,7 @@ void sl::registerPasses() {
   registerSLConversionPasses();
   registerPassPipeline(
       "sl-pipeline", "Import, raise, fuse, route and hoist", buildFromFlags,
-      [](function_ref<void(const mlir::detail::PassOptions &)> show) { show(Flags()); });
+      [](function_ref<void(const mlir::detail::PassOptions &)> show) {
+        show(Flags());
+      });
 }

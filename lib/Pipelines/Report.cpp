@@ -70,11 +70,14 @@ static StringRef getKernelName(DotOp dot) {
 std::string Report::toJSON() const {
   llvm::json::Array entries;
   for (DotOp dot : dots)
-    entries.push_back(llvm::json::Object{{"backend", getKernel(dot).backend},
-                                         {"kernel", getKernelName(dot)},
-                                         {"fallback", dot.getFallback().has_value()}});
-  int64_t perCall = llvm::count_if(
-      relayouts, [](const ScaleRelayout &relayout) { return relayout.isPerCall; });
+    entries.push_back(
+        llvm::json::Object{{"backend", getKernel(dot).backend},
+                           {"kernel", getKernelName(dot)},
+                           {"fallback", dot.getFallback().has_value()}});
+  int64_t perCall =
+      llvm::count_if(relayouts, [](const ScaleRelayout &relayout) {
+        return relayout.isPerCall;
+      });
   llvm::json::Value report = llvm::json::Object{
       {"target", target.name},
       {"dots", std::move(entries)},
@@ -92,7 +95,8 @@ static void printLocation(raw_ostream &os, Operation *op) {
 static void explainDot(raw_ostream &os, DotOp dot) {
   os << "dot";
   printLocation(os, dot);
-  os << "\n  lhs: " << dot.getLhs().getType() << "\n  rhs: " << dot.getRhs().getType()
+  os << "\n  lhs: " << dot.getLhs().getType()
+     << "\n  rhs: " << dot.getRhs().getType()
      << "\n  kernel: " << getKernelName(dot) << "\n";
   if (std::optional<StringRef> reason = dot.getFallback()) {
     os << "  because " << *reason << "\n";

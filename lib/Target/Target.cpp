@@ -41,8 +41,8 @@ llvm::Expected<const Target &> sl::lookupTarget(StringRef name,
                                    " has no back end '" + backend +
                                    "'; use cpu");
   }
-  return llvm::createStringError(
-      (name == "host" ? "no target runs on this machine"
-                      : "unknown target '" + name.str() + "'") +
-      "; the targets are " + known);
+  return llvm::createStringError((name == "host"
+                                      ? "no target runs on this machine"
+                                      : "unknown target '" + name.str() + "'") +
+                                 "; the targets are " + known);
 }

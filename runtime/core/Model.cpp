@@ -17,8 +17,8 @@ static const cpu::KernelSet &selectKernels(std::string_view name) {
       return *set;
     available += (available.empty() ? "" : ", ") + std::string(set->name);
   }
-  fail("there are no '", name, "' kernels for this processor; it can run: ",
-       available);
+  fail("there are no '", name,
+       "' kernels for this processor; it can run: ", available);
 }
 
 Model::Model(std::shared_ptr<const Program> program,
@@ -72,8 +72,9 @@ void Context::bind(std::span<const SlTensor> inputs,
          " outputs");
   for (size_t index = 0; index < inputs.size(); ++index) {
     size_t position = positions[index];
-    arguments[position] = checkTensor(
-        "argument", position, program.arguments[position], inputs[index], shapes);
+    arguments[position] =
+        checkTensor("argument", position, program.arguments[position],
+                    inputs[index], shapes);
   }
   for (size_t index = 0; index < outputs.size(); ++index)
     results[index] = checkTensor("result", index, program.results[index],

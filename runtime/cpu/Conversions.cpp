@@ -78,10 +78,11 @@ void cpu::quantize(const ScaledMatrix &input, QuantizeRule rule,
         workspace.kernels.quantizeRow(
             {&quantizer, &format, values, size, global, codes, scaleCodes});
       for (int64_t block = 0; block < scales.size(); ++block)
-        scales.setCode(block, useKernel ? scaleCodes[block]
-                                        : quantizer.quantizeBlock(
-                                              values.subspan(block * size, size),
-                                              global, codes + block * size));
+        scales.setCode(block, useKernel
+                                  ? scaleCodes[block]
+                                  : quantizer.quantizeBlock(
+                                        values.subspan(block * size, size),
+                                        global, codes + block * size));
     }
   };
   workspace.forEachRowRange(input.getTotalRows(), input.columns, quantizeRows);

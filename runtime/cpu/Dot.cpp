@@ -73,7 +73,8 @@ public:
 private:
   PanelReader getPanel(const Block &block, int64_t panel) const {
     return {*dot.rhs.format, layout,
-            block.weights + (block.firstPanel + panel) * layout.getPanelBytes()};
+            block.weights +
+                (block.firstPanel + panel) * layout.getPanelBytes()};
   }
   void runBlock(const Block &block) const;
   void multiply(const Block &block) const;
@@ -102,7 +103,7 @@ void DotRunner::multiplySlice(const Block &block, int64_t panel, int64_t begin,
   // The kernel prefetches the next codes; their few scales are asked for here.
   if (recipe.scaleType) {
     int64_t bytes = kPanelRows * getStorageBytes(*recipe.scaleType);
-    int64_t end = std::min(nextBegin + recipe.getSliceColumns(), dot.lhs.columns);
+    int64_t end = std::min(nextBegin + recipe.sliceColumns, dot.lhs.columns);
     for (int64_t offset = nextBegin / recipe.blockColumns * bytes,
                  last = divideCeil(end, recipe.blockColumns) * bytes;
          offset < last + PanelLayout::kAlignment;
@@ -118,7 +119,7 @@ void DotRunner::multiplySlice(const Block &block, int64_t panel, int64_t begin,
 
   kernel({.recipe = &recipe,
           .begin = begin,
-          .length = std::min(recipe.getSliceColumns(),
+          .length = std::min(recipe.sliceColumns,
                              roundUp(dot.lhs.columns - begin, recipe.segment)),
           .codes = reader.data + layout.getCodesStart() + begin * columnBytes,
           .scales = reader.data + layout.getScalesStart(0),
@@ -133,7 +134,7 @@ void DotRunner::multiplySlice(const Block &block, int64_t panel, int64_t begin,
 }
 
 void DotRunner::multiply(const Block &block) const {
-  const int64_t step = recipe.getSliceColumns();
+  const int64_t step = recipe.sliceColumns;
   const int64_t slices = divideCeil(dot.lhs.columns, step);
   // With many rows, a slice of activations serves every panel while it is in
   // the L2 cache.
@@ -196,11 +197,10 @@ void DotRunner::runBlock(const Block &block) const {
       finishPanel(block, panel);
 
   int64_t endColumn = (block.firstPanel + block.panels) * kPanelRows;
-  dot.epilogue.function(dot.epilogue.buffers, dot.epilogue.extent,
-                        block.firstRow, block.firstRow + block.rows,
-                        block.firstPanel * kPanelRows,
-                        std::min(endColumn, dot.rhs.rows), block.sums,
-                        block.getStride());
+  dot.epilogue.function(
+      dot.epilogue.buffers, dot.epilogue.extent, block.firstRow,
+      block.firstRow + block.rows, block.firstPanel * kPanelRows,
+      std::min(endColumn, dot.rhs.rows), block.sums, block.getStride());
 }
 
 void DotRunner::run() const {
@@ -220,9 +220,9 @@ void DotRunner::run() const {
       panels * rowBlocks * dot.rhs.batch /
           (kTasksPerThread * workspace.pool.getNumThreads()),
       divideCeil(kMinTaskWork, blockRows * kPanelRows * dot.lhs.columns));
-  blockPanels = std::min(blockPanels, blockRows <= kFewRows
-                                          ? kMaxBlockPanelsForFewRows
-                                          : kMaxBlockPanels);
+  blockPanels =
+      std::min(blockPanels, blockRows <= kFewRows ? kMaxBlockPanelsForFewRows
+                                                  : kMaxBlockPanels);
   const int64_t panelBlocks = divideCeil(panels, blockPanels);
 
   auto runTask = [&](int64_t task, int thread) {

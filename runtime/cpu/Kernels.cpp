@@ -19,14 +19,24 @@ std::array<int8_t, 16> cpu::getNibbleValues(const Format &format) {
   return values;
 }
 
+/// Slices are nearly equal, as each prefetches as much as it reads.
+static int64_t getSliceColumns(DotKernel kernel, int64_t k) {
+  int64_t most = kernel == DotKernel::Int4   ? kInt4SliceColumns
+                 : kernel == DotKernel::Int8 ? kInt8SliceColumns
+                                             : kFmaSliceColumns;
+  return roundUp(divideCeil(k, divideCeil(k, most)),
+                 PanelLayout::kColumnMultiple);
+}
+
 DotRecipe::DotRecipe(DotKernel kernel, const Format &lhs, const Format &rhs,
                      int64_t k)
     : kernel(kernel),
       segment(kernel == DotKernel::Fma ? 8 : getSegmentLength(lhs, rhs)),
       sumsIntegers(kernel != DotKernel::Fma && !lhs.variesAlongK() &&
                    !rhs.variesAlongK() && sumFitsInt32(lhs, rhs, k)),
-      element(rhs.element), zero(rhs.zero), unit(rhs.getIntegerUnit()),
-      blockColumns(k), numBlocks(1), rounding(rhs.rounding) {
+      sliceColumns(getSliceColumns(kernel, k)), element(rhs.element),
+      zero(rhs.zero), unit(rhs.getIntegerUnit()), blockColumns(k), numBlocks(1),
+      rounding(rhs.rounding) {
   if (hasBlockScales(rhs)) {
     scaleType = rhs.levels[0].type;
     blockColumns = rhs.levels[0].getBlockColumns(k);
@@ -36,12 +46,6 @@ DotRecipe::DotRecipe(DotKernel kernel, const Format &lhs, const Format &rhs,
     nibbleValues = getNibbleValues(rhs);
     nibbleOffset = int8_t((zero - getLowest(element)) / unit);
   }
-}
-
-int64_t DotRecipe::getSliceColumns() const {
-  return kernel == DotKernel::Int4   ? kInt4SliceColumns
-         : kernel == DotKernel::Int8 ? kInt8SliceColumns
-                                     : kFmaSliceColumns;
 }
 
 std::vector<const KernelSet *> cpu::getAvailableKernels() {

@@ -27,6 +27,8 @@ struct DotRecipe {
   int segment;
   /// No scale varies along K, so integer kernels never leave i32.
   bool sumsIntegers;
+  /// How much of K one Slice covers.
+  int64_t sliceColumns;
 
   /// The rest describes the weights.
   ElementType element;
@@ -39,11 +41,9 @@ struct DotRecipe {
   int64_t blockColumns;
   int64_t numBlocks;
   std::optional<ElementType> rounding;
-
-  /// How much of K is decoded into the L1 cache at a time.
-  int64_t getSliceColumns() const;
 };
 
+/// The most of K that each kernel decodes into the L1 cache at a time.
 inline constexpr int kInt4SliceColumns = 896;
 inline constexpr int kInt8SliceColumns = 512;
 inline constexpr int kFmaSliceColumns = 256;

@@ -94,9 +94,9 @@ void cpu::packPanels(const ScaledMatrix &matrix, uint8_t *packed,
 
 double PanelReader::getScale(size_t level, int lane, int64_t block) const {
   ElementType type = format.levels[level].type;
-  return decode(type, loadCode(data + layout.getScalesStart(level),
-                               block * kPanelRows + lane,
-                               getStorageBytes(type)));
+  return decode(type,
+                loadCode(data + layout.getScalesStart(level),
+                         block * kPanelRows + lane, getStorageBytes(type)));
 }
 
 static uint64_t readCode(ElementType element, const uint8_t *field, int lane,

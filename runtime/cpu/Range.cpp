@@ -52,10 +52,10 @@ static Bounds measureCodes(const ScaledMatrix &matrix, int64_t row) {
   const uint8_t *codes = matrix.getCodes(row);
   if (info.bits > 8) {
     // Whatever is far below the largest element may underflow harmlessly.
-    auto largest = float(decode(
-        element, info.bits == 16
-                     ? findLargestCode<int16_t>(codes, matrix.columns)
-                     : findLargestCode<int32_t>(codes, matrix.columns)));
+    auto largest = float(
+        decode(element, info.bits == 16
+                            ? findLargestCode<int16_t>(codes, matrix.columns)
+                            : findLargestCode<int32_t>(codes, matrix.columns)));
     return getBounds(largest, largest);
   }
   if (info.nanCode &&

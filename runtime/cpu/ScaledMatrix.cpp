@@ -85,17 +85,11 @@ void ScaledMatrix::widenRow(int64_t row, float *values) const {
     return;
   case ElementType::BF16:
     for (int64_t k = 0; k < count; ++k)
-      values[k] = std::bit_cast<float>(uint32_t(loadCode(source, k, 2) << 16));
+      values[k] = widenBF16(loadCode(source, k, 2));
     return;
   case ElementType::F16:
-    for (int64_t k = 0; k < count; ++k) {
-      auto half = uint32_t(loadCode(source, k, 2));
-      uint32_t magnitude = std::bit_cast<uint32_t>(
-          std::bit_cast<float>((half & 0x7FFF) << 13) * 0x1p112F);
-      uint32_t notFinite = (half & 0x7C00) == 0x7C00 ? 0x7F800000 : 0;
-      values[k] =
-          std::bit_cast<float>((half & 0x8000) << 16 | magnitude | notFinite);
-    }
+    for (int64_t k = 0; k < count; ++k)
+      values[k] = widenF16(loadCode(source, k, 2));
     return;
   default:
     std::span<const float, 256> table = getDecodeTable(format->element);

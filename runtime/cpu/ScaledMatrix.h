@@ -14,6 +14,17 @@
 
 namespace scaleloom::cpu {
 
+inline float widenBF16(uint32_t code) {
+  return std::bit_cast<float>(code << 16);
+}
+
+inline float widenF16(uint32_t code) {
+  uint32_t magnitude = std::bit_cast<uint32_t>(
+      std::bit_cast<float>((code & 0x7FFF) << 13) * 0x1p112F);
+  uint32_t notFinite = (code & 0x7C00) == 0x7C00 ? 0x7F800000 : 0;
+  return std::bit_cast<float>((code & 0x8000) << 16 | magnitude | notFinite);
+}
+
 /// The scales that one row has at one level.
 class ScaleRow {
 public:
@@ -28,10 +39,12 @@ public:
     storeCode(data, getOffset(block), bytes, code);
   }
   float getValue(int64_t block) const {
-    uint64_t code = getCode(block);
-    return table        ? table[code]
-           : bytes == 4 ? std::bit_cast<float>(uint32_t(code))
-                        : float(decode(type, code));
+    auto code = uint32_t(getCode(block));
+    if (table)
+      return table[code];
+    if (type == ElementType::F32)
+      return std::bit_cast<float>(code);
+    return type == ElementType::F16 ? widenF16(code) : widenBF16(code);
   }
 
 private:

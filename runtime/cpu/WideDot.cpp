@@ -24,7 +24,8 @@ void cpu::multiplyWide(const ScaledMatrix &lhs, const PanelReader &panel,
     for (int64_t k = 0; k < count; ++k)
       panel.decodeColumn(begin + k, weights[k]);
     for (size_t index = 0; index < rows.size(); ++index) {
-      lhs.decodeRow(rows[index].row, begin, std::span(activations).first(count));
+      lhs.decodeRow(rows[index].row, begin,
+                    std::span(activations).first(count));
       for (int64_t k = 0; k < count; ++k)
         for (int lane = 0; lane < kPanelRows; ++lane)
           sums[index][lane] += activations[k] * weights[k][lane];

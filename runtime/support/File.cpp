@@ -90,7 +90,8 @@ void OutputFiles::add(const std::string &path, std::span<const uint8_t> bytes) {
                              : open(path.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
     std::string target = resolve(path);
-    pending.push_back({target + "." + std::to_string(getpid()) + ".tmp", target});
+    pending.push_back(
+        {target + "." + std::to_string(getpid()) + ".tmp", target});
     descriptor = open(pending.back().temporary.c_str(),
                       O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
   }

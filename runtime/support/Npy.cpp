@@ -201,7 +201,8 @@ HostTensor scaleloom::parseNpy(std::span<const uint8_t> bytes,
   int64_t size = spec.getBytes(shapes.getExtent());
   if (std::ssize(bytes) != size)
     fail(std::ssize(bytes) < size ? "is truncated" : "is too long",
-         ": its shape needs ", size, " bytes of data, and it has ", bytes.size());
+         ": its shape needs ", size, " bytes of data, and it has ",
+         bytes.size());
 
   HostTensor tensor = {spec.type, header.shape, {bytes.begin(), bytes.end()}};
   if (header.byteOrder == '>')

@@ -45,11 +45,13 @@ void ShapeChecker::check(std::span<const int64_t> expected,
     if (expected[dim] != TensorSpec::kDynamic)
       continue;
     if (actual[dim] > maxExtent)
-      fail("has shape ", formatShape(actual), ", but its dynamic extent may be ",
-           "at most ", maxExtent, "; compile with a larger --max-m");
+      fail("has shape ", formatShape(actual),
+           ", but its dynamic extent may be ", "at most ", maxExtent,
+           "; compile with a larger --max-m");
     if (extent.value_or(actual[dim]) != actual[dim])
-      fail("has shape ", formatShape(actual), ", but an earlier tensor set the ",
-           "dynamic extent to ", getExtent());
+      fail("has shape ", formatShape(actual),
+           ", but an earlier tensor set the ", "dynamic extent to ",
+           getExtent());
     extent = actual[dim];
   }
 }

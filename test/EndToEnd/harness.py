@@ -34,7 +34,10 @@ HAS_AVX2 = {"avx2", "fma", "f16c"} <= set(pathlib.Path("/proc/cpuinfo").read_tex
 KERNEL_SETS = ["portable", "avx2"] if HAS_AVX2 else ["portable"]
 
 # Fresh memory is often zero, which hides a read of padding. 0x7F is NaN in E4M3 and f16.
-POISON = {"MALLOC_PERTURB_": "128", "ASAN_OPTIONS": "malloc_fill_byte=127:max_malloc_fill_size=99999999"}
+POISON = {
+    "MALLOC_PERTURB_": "128",
+    "ASAN_OPTIONS": "malloc_fill_byte=127:max_malloc_fill_size=99999999",
+}
 
 
 def bits(array):
@@ -60,7 +63,9 @@ def tool(name, *arguments):
     path = SL_RUN if name == "sl-run" else BIN / name
     command = [path, *map(str, arguments)]
     environment = os.environ | POISON
-    return subprocess.run(command, capture_output=True, text=True, errors="replace", env=environment)
+    return subprocess.run(
+        command, capture_output=True, text=True, errors="replace", env=environment
+    )
 
 
 def succeed(name, *arguments):

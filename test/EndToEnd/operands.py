@@ -112,7 +112,9 @@ class Operand:
     def type(self):
         if self.format.is_plain:
             return type_of(self.codes)
-        return self.format.type(self.codes.shape, "swizzled_128x4" if self.swizzled else "row_major")
+        return self.format.type(
+            self.codes.shape, "swizzled_128x4" if self.swizzled else "row_major"
+        )
 
     def assemble(self, name, first):
         """The IR that makes it from the arguments at `first`, and the name of the result."""

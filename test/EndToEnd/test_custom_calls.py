@@ -2,7 +2,19 @@
 
 import numpy as np
 import pytest
-from harness import BF16, E2M1, E4M3, E8M0, F16, F32, Program, assert_same, assert_within, parameters, type_of
+from harness import (
+    BF16,
+    E2M1,
+    E4M3,
+    E8M0,
+    F16,
+    F32,
+    Program,
+    assert_same,
+    assert_within,
+    parameters,
+    type_of,
+)
 from operands import FORMATS, Format, Operand
 
 pytestmark = pytest.mark.runtime
@@ -69,7 +81,9 @@ def test_dequantize_multiplies_in_the_results_type(tmp_path, dtype):
         assert_same(result, expected)
 
 
-@pytest.mark.parametrize(("element", "scale", "block", "top"), [(E4M3, E8M0, 32, 256), (E2M1, E4M3, 16, 4)])
+@pytest.mark.parametrize(
+    ("element", "scale", "block", "top"), [(E4M3, E8M0, 32, 256), (E2M1, E4M3, 16, 4)]
+)
 @pytest.mark.parametrize("dtype", [F32, BF16])
 def test_quantize_then_dequantize_then_dot(tmp_path, dtype, element, scale, block, top):
     x = np.random.default_rng(0).standard_normal((7, 64)).astype(dtype)

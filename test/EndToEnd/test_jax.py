@@ -53,7 +53,9 @@ def scaled_dot(dims=NT, dtype=F32):
 
 def unpack_q4_0(x, packed, s):
     pairs = packed.reshape(N, -1, 16)
-    return x @ blocks(jnp.concatenate([pairs & 15, pairs >> 4], -1).astype(I8) - 8, s).reshape(N, K).T
+    return (
+        x @ blocks(jnp.concatenate([pairs & 15, pairs >> 4], -1).astype(I8) - 8, s).reshape(N, K).T
+    )
 
 
 def unpack_fp4(x, packed, s):

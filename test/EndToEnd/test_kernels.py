@@ -74,7 +74,9 @@ def random_operands(seed, lhs, rhs):
 
 INTEGER_PAIRS = [
     *itertools.product(["q8_0", "nvfp4", "int8_channel"], ["nvfp4", "mxfp4", "q4_0", "q8_0"]),
-    *itertools.product(["int8_channel", "int8_g16"], ["int8_channel", "int4_channel", "uint8_zero"]),
+    *itertools.product(
+        ["int8_channel", "int8_g16"], ["int8_channel", "int4_channel", "uint8_zero"]
+    ),
     ("mxfp4", "int4_g128"),
     ("q4_0", "uint4_g48"),
     ("uint8_zero", "q4_0"),

@@ -105,7 +105,8 @@ def test_kernels_write_the_interpreters_bytes(tmp_path, name, rule, dtype):
 
 
 @pytest.mark.parametrize(
-    ("rule", "expected"), [("floor", [126, 127, 127, 127, 127]), ("round_up", [126, 127, 127, 128, 128])]
+    ("rule", "expected"),
+    [("floor", [126, 127, 127, 127, 127]), ("round_up", [126, 127, 127, 128, 128])],
 )
 def test_mxfp4_scale_of_a_constant_block(tmp_path, rule, expected):
     x = np.repeat(F32([[3, 4, 6, 6.5, 7]]), 32, 1)
@@ -220,11 +221,15 @@ def test_onnx_quantize_linear(tmp_path, name):
 
 
 @needs_data
-@pytest.mark.parametrize("name", ["e4m3fn", "e4m3fn_float16", "e5m2", "float4e2m1", "int4", "uint4"])
+@pytest.mark.parametrize(
+    "name", ["e4m3fn", "e4m3fn_float16", "e5m2", "float4e2m1", "int4", "uint4"]
+)
 def test_onnx_dequantize_linear(tmp_path, name):
     codes, scale, *zero, expected = read_onnx(f"dequantizelinear_{name}").values()
     levels = ((NAMES[scale.dtype], "*", "*"),)
-    w = Operand(Format(NAMES[codes.dtype], levels, int(zero[0][0]) if zero else 0), codes[None], [scale])
+    w = Operand(
+        Format(NAMES[codes.dtype], levels, int(zero[0][0]) if zero else 0), codes[None], [scale]
+    )
     result = type_of(expected[None])
     text = f"""func.func @main({parameters(w.parts)}) -> {result} {{
       {w.assemble("%w", 0)[0]}

@@ -71,7 +71,11 @@ def test_missing_input(program, name):
 @pytest.mark.runtime
 @pytest.mark.parametrize(
     "content",
-    [npy(np.asfortranarray(INPUTS[0])), npy(INPUTS[0].astype(">f4")), npy(INPUTS[0], version=(3, 0))],
+    [
+        npy(np.asfortranarray(INPUTS[0])),
+        npy(INPUTS[0].astype(">f4")),
+        npy(INPUTS[0], version=(3, 0)),
+    ],
     ids=["fortran", "big-endian", "version 3"],
 )
 def test_npy_as_numpy_may_save_it(program, content):
@@ -177,7 +181,9 @@ def test_plans_are_reproducible_and_routed_ir_compiles_again(program):
     (expected,), first = program.run(), program.plan.read_bytes()
     program.compile(weights=(1, 2, 3))
     assert program.plan.read_bytes() == first
-    program.source.write_text(succeed("sl-opt", program.source, "--sl-pipeline=weight-args=1,2,3").stdout)
+    program.source.write_text(
+        succeed("sl-opt", program.source, "--sl-pipeline=weight-args=1,2,3").stdout
+    )
     assert program.compile("--target=x86-64")["scale_relayouts"]["per_call"] == 0
     assert_same(program.run()[0], expected)
 

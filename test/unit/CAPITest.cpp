@@ -40,14 +40,16 @@ protected:
                           {SL_F32, 2, scaleShape, scales.data()}};
     // The plan and the caller's weights are gone before the first call.
     auto plan = create<SlPlan>(slPlanOpenFile, SL_TEST_PLAN);
-    model = create<SlModel>(slModelLoad, plan.get(), weights, 2, pool.get(), nullptr);
+    model = create<SlModel>(slModelLoad, plan.get(), weights, 2, pool.get(),
+                            nullptr);
     context = create<SlContext>(slContextCreate, model.get(), pool.get());
     std::ranges::fill(codes, 0);
   }
 
   static SlError *run(SlContext *with, int64_t rows, float *x, float *y) {
     int64_t inputShape[] = {rows, 32}, outputShape[] = {rows, 2};
-    SlTensor input = {SL_F32, 2, inputShape, x}, output = {SL_F32, 2, outputShape, y};
+    SlTensor input = {SL_F32, 2, inputShape, x},
+             output = {SL_F32, 2, outputShape, y};
     return slContextRun(with, &input, 1, &output, 1);
   }
 
@@ -84,7 +86,8 @@ TEST_F(CAPI, BadTensorsLeaveTheContextUsable) {
             "result 0 overlaps argument 0");
   EXPECT_EQ(takeMessage(slContextRun(context.get(), nullptr, 0, nullptr, 0)),
             "the plan takes 1 inputs beside its weights, but got 0");
-  EXPECT_EQ(takeMessage(run(nullptr, 1, x.data(), y.data())), "'context' is null");
+  EXPECT_EQ(takeMessage(run(nullptr, 1, x.data(), y.data())),
+            "'context' is null");
   EXPECT_EQ(y[0], 7);
   ASSERT_EQ(takeMessage(run(context.get(), 1, x.data(), y.data())), "");
   EXPECT_EQ(y[0], 32);
@@ -115,7 +118,8 @@ TEST(Plan, EveryDamagedByteAndEveryTruncationIsRefused) {
   std::vector<uint8_t> bytes = readFile(SL_TEST_PLAN);
   auto open = [&](size_t size) {
     SlPlan *plan = nullptr;
-    std::string message = takeMessage(slPlanOpenMemory(bytes.data(), size, &plan));
+    std::string message =
+        takeMessage(slPlanOpenMemory(bytes.data(), size, &plan));
     slPlanDestroy(plan);
     return message;
   };

@@ -21,8 +21,8 @@ TEST(ElementType, EveryFiniteCodeSurvivesARoundTrip) {
 }
 
 TEST(ElementType, E2M1BreaksTiesToEven) {
-  const std::pair<double, double> ties[] = {{0.25, 0}, {0.75, 1}, {1.25, 1}, {1.75, 2},
-                                            {2.5, 2},  {3.5, 4},  {5, 4}};
+  const std::pair<double, double> ties[] = {
+      {0.25, 0}, {0.75, 1}, {1.25, 1}, {1.75, 2}, {2.5, 2}, {3.5, 4}, {5, 4}};
   for (auto [input, expected] : ties)
     EXPECT_EQ(roundTo(E2M1, input), expected);
 }

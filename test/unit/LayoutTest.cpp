@@ -19,13 +19,14 @@ static std::optional<Layout> parse(std::string_view text) {
 
 TEST(Layout, SwizzleFollowsThePublishedFormula) {
   Layout layout = Layout::getSwizzled128x4();
-  for (auto [rows, columns] : {std::pair(1, 1), {128, 4}, {130, 7}, {384, 12}}) {
+  for (auto [rows, columns] :
+       {std::pair(1, 1), {128, 4}, {130, 7}, {384, 12}}) {
     Addressing addressing(layout, rows, columns);
     for (int r = 0; r < rows; ++r)
       for (int c = 0; c < columns; ++c)
         ASSERT_EQ(addressing.getOffset(r, c),
-                  512 * (r / 128 * ((columns + 3) / 4) + c / 4) + 16 * (r % 32) +
-                      4 * (r % 128 / 32) + c % 4);
+                  512 * (r / 128 * ((columns + 3) / 4) + c / 4) +
+                      16 * (r % 32) + 4 * (r % 128 / 32) + c % 4);
   }
 }
 
@@ -45,7 +46,8 @@ TEST(Layout, EqualityIsStructural) {
 }
 
 TEST(Layout, RefusesDigitsThatMissOrRepeatElements) {
-  for (const char *text : {"", "r", "r, r, c", "r/2, c", "r%2, c", "r/4, r%3, c",
-                           "r/0, c", "r, c, x", "r/99999999999999999999, c"})
+  for (const char *text :
+       {"", "r", "r, r, c", "r/2, c", "r%2, c", "r/4, r%3, c", "r/0, c",
+        "r, c, x", "r/99999999999999999999, c"})
     EXPECT_FALSE(parse(text)) << text;
 }

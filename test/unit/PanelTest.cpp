@@ -25,7 +25,8 @@ static void checkPacking(const Format &format, int64_t rows, int64_t columns) {
     for (int64_t index = 0; index < rows * columns * 4; ++index)
       part.push_back(engine());
   Layout rowMajor;
-  cpu::ScaledMatrix matrix = {&format, &rowMajor, 1, rows, columns, parts[0].data()};
+  cpu::ScaledMatrix matrix = {&format, &rowMajor, 1,
+                              rows,    columns,   parts[0].data()};
   for (size_t level = 0; level < format.levels.size(); ++level)
     matrix.scales[level] = parts[level + 1].data();
 
@@ -39,14 +40,18 @@ static void checkPacking(const Format &format, int64_t rows, int64_t columns) {
   expected.push_back(poison);
   for (int64_t r = 0; r < rows; ++r) {
     for (int64_t c = 0; c < columns; ++c)
-      setBits(expected, layout.getCodeAddress(r, c), getBitWidth(format.element),
-              loadCode(parts[0].data(), r * columns + c, getStorageBytes(format.element)));
+      setBits(expected, layout.getCodeAddress(r, c),
+              getBitWidth(format.element),
+              loadCode(parts[0].data(), r * columns + c,
+                       getStorageBytes(format.element)));
     for (size_t index = 0; index < format.levels.size(); ++index) {
       const ScaleLevel &level = format.levels[index];
       int64_t blocks = level.getScaleColumns(columns);
       for (int64_t block = 0; block < blocks; ++block)
-        setBits(expected, layout.getScaleAddress(index, r, block), getBitWidth(level.type),
-                loadCode(parts[index + 1].data(), level.isGlobal() ? 0 : r * blocks + block,
+        setBits(expected, layout.getScaleAddress(index, r, block),
+                getBitWidth(level.type),
+                loadCode(parts[index + 1].data(),
+                         level.isGlobal() ? 0 : r * blocks + block,
                          getStorageBytes(level.type)));
     }
     // The exponents are derived; the kernel tests cover them.
@@ -60,8 +65,10 @@ static void checkPacking(const Format &format, int64_t rows, int64_t columns) {
 TEST(Panel, ThePackerWritesTheStatedLayout) {
   for (const NamedFormat &named : getNamedFormats())
     for (int64_t rows : {1, 16, 35})
-      checkPacking(named.format, rows, 3 * named.format.levels[0].getBlockColumns(7));
-  for (ElementType type : {ElementType::U4, ElementType::BF16, ElementType::F32})
+      checkPacking(named.format, rows,
+                   3 * named.format.levels[0].getBlockColumns(7));
+  for (ElementType type :
+       {ElementType::U4, ElementType::BF16, ElementType::F32})
     checkPacking({type}, 17, 43);
 }
 

@@ -33,7 +33,8 @@ static Ints moveElements(const Ints &data, const Ints &from, const Ints &to,
   Ints result(std::reduce(to.begin(), to.end(), int64_t(1), std::multiplies()));
   for (int64_t at = 0; at < std::ssize(result); ++at) {
     Ints index(to.size());
-    for (int64_t dim = std::ssize(to) - 1, rest = at; dim >= 0; rest /= to[dim--])
+    for (int64_t dim = std::ssize(to) - 1, rest = at; dim >= 0;
+         rest /= to[dim--])
       index[dim] = rest % to[dim];
     int64_t source = 0;
     for (size_t dim = 0; dim < from.size(); ++dim)

@@ -29,19 +29,24 @@ struct Flags {
               cl::desc("The plan to write")};
   Text target{"target", cl::init("host"), ours,
               cl::desc("host (default), x86-64 or x86-64-avx2")};
-  Text backend{"backend", ours, cl::desc("The only back end that dots may use")};
-  Text kernel{"kernel", ours, cl::desc("The only kernel that scaled dots may use")};
+  Text backend{"backend", ours,
+               cl::desc("The only back end that dots may use")};
+  Text kernel{"kernel", ours,
+              cl::desc("The only kernel that scaled dots may use")};
   Text activations{"activations", cl::init("exact"), ours,
                    cl::desc("What a plain operand beside a scaled one becomes: "
                             "exact (default), bf16, int8, mxfp8 or nvfp4")};
   Text weightArgs{"weight-args", cl::value_desc("1,3"), ours,
                   cl::desc("The arguments that are fixed at load")};
-  cl::opt<int64_t> maxM{"max-m", ours, cl::desc("The bound on a dynamic dimension")};
+  cl::opt<int64_t> maxM{"max-m", ours,
+                        cl::desc("The bound on a dynamic dimension")};
   Text report{"report", cl::value_desc("FILE"), ours,
               cl::desc("Write the kernels and relayouts as JSON")};
-  cl::opt<bool> explain{"explain", ours, cl::desc("Print why each kernel was chosen")};
-  cl::opt<bool> requireNoRelayout{"require-no-relayout", ours,
-                                  cl::desc("Fail if scales move on every call")};
+  cl::opt<bool> explain{"explain", ours,
+                        cl::desc("Print why each kernel was chosen")};
+  cl::opt<bool> requireNoRelayout{
+      "require-no-relayout", ours,
+      cl::desc("Fail if scales move on every call")};
   cl::opt<Product> emit{
       "emit", ours, cl::desc("What to write"),
       cl::values(clEnumValN(Product::Plan, "plan", "A plan (default)"),
@@ -87,8 +92,9 @@ static LogicalResult run(Flags &flags) {
       files.add(flags.output, *product);
     return succeeded(product);
   };
-  if (flags.emit == Product::Plan ? !write(sl::emitPlan(driver.getModule(), *target))
-                                  : !write(sl::emitAssembly(driver.getModule(), *target)))
+  if (flags.emit == Product::Plan
+          ? !write(sl::emitPlan(driver.getModule(), *target))
+          : !write(sl::emitAssembly(driver.getModule(), *target)))
     return failure();
   if (!flags.report.empty())
     files.add(flags.report, report.toJSON());

@@ -21,9 +21,11 @@ namespace {
 struct Flags {
   cl::OptionCategory category{"sl-interpret options"};
   cl::cat ours{category};
-  cl::opt<std::string> source{cl::Positional, cl::Required, cl::desc("IN.mlir"), ours};
-  cl::list<std::string> inputs{"input", cl::value_desc("FILE"), ours,
-                               cl::desc("One .npy for each argument, in order")};
+  cl::opt<std::string> source{cl::Positional, cl::Required, cl::desc("IN.mlir"),
+                              ours};
+  cl::list<std::string> inputs{
+      "input", cl::value_desc("FILE"), ours,
+      cl::desc("One .npy for each argument, in order")};
   cl::list<std::string> outputs{"output", cl::value_desc("FILE"), ours,
                                 cl::desc("One .npy for each result, in order")};
 };
@@ -43,7 +45,8 @@ static LogicalResult run(Flags &flags) {
   sl::Signature signature(*entry);
   scaleloom::ShapeChecker shapes(signature.maxExtent ? signature.maxExtent
                                                      : sl::kMaxDynamicExtent);
-  auto arguments = files.read(signature.arguments, signature.results.size(), shapes);
+  auto arguments =
+      files.read(signature.arguments, signature.results.size(), shapes);
   if (files.outputs.empty())
     scaleloom::fail("nothing to do; pass --output for each result");
   auto results = sl::interpret(*entry, arguments, shapes.getExtent());

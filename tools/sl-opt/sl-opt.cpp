@@ -14,6 +14,6 @@ int main(int argc, char **argv) {
   mlir::sl::registerDialects(registry);
   mlir::sl::registerPasses();
   mlir::registerTransformsPasses();
-  return mlir::asMainReturnCode(
-      mlir::MlirOptMain(argc, argv, "Scaleloom's optimizer driver\n", registry));
+  return mlir::asMainReturnCode(mlir::MlirOptMain(
+      argc, argv, "Scaleloom's optimizer driver\n", registry));
 }

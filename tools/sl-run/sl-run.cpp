@@ -118,8 +118,9 @@ static void run(const Options &options) {
     TensorSpec spec = getSpec(slPlanGetResult(plan.get(), index));
     // All ones are NaN in every float type that has one, so an element that a
     // plan failed to write would show.
-    results[index] = {spec.type, spec.getShape(shapes.getExtent()),
-                      std::vector<uint8_t>(spec.getBytes(shapes.getExtent()), 0xFF)};
+    results[index] = {
+        spec.type, spec.getShape(shapes.getExtent()),
+        std::vector<uint8_t>(spec.getBytes(shapes.getExtent()), 0xFF)};
     outputs.push_back(getView(results[index]));
   }
 

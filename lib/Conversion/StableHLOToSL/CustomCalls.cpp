@@ -15,14 +15,16 @@ using namespace mlir::sl;
 
 /// Under `api_version = 4` the config is a dictionary, and has another name.
 static std::string getConfig(const SourceOp &source) {
-  return source.getText("backend_config") + source.getText("mhlo.backend_config");
+  return source.getText("backend_config") +
+         source.getText("mhlo.backend_config");
 }
 
 static FailureOr<int64_t> inferBlockSize(SourceOp &source,
                                          ArrayRef<int64_t> codes,
                                          ArrayRef<int64_t> scales) {
   if (codes.empty() || codes.size() != scales.size() ||
-      ShapedType::isDynamic(codes.back()) || ShapedType::isDynamic(scales.back()))
+      ShapedType::isDynamic(codes.back()) ||
+      ShapedType::isDynamic(scales.back()))
     return source.error() << "needs scales of the rank of their codes, and a "
                              "static last dimension";
   std::string config = getConfig(source);
@@ -40,7 +42,8 @@ static FailureOr<int64_t> inferBlockSize(SourceOp &source,
 }
 
 static ScaledType getScaledType(SourceOp &source, ArrayRef<int64_t> shape,
-                                const Format &format, const Layout &layout = {}) {
+                                const Format &format,
+                                const Layout &layout = {}) {
   auto error = [&] { return source.error() << "cannot be read: "; };
   MLIRContext *context = source.op->getContext();
   auto formatAttr = FormatAttr::getChecked(error, context, format);
@@ -51,7 +54,8 @@ static ScaledType getScaledType(SourceOp &source, ArrayRef<int64_t> shape,
 }
 
 /// Drops the extra rows and columns that row-major scales may have.
-static Value trimScales(SourceOp &source, Value scales, ArrayRef<int64_t> shape) {
+static Value trimScales(SourceOp &source, Value scales,
+                        ArrayRef<int64_t> shape) {
   ArrayRef<int64_t> given = getShape(scales.getType());
   if (given == shape || ShapedType::isDynamicShape(shape) ||
       given.drop_back(2) != shape.drop_back(2) ||
@@ -82,10 +86,11 @@ static FailureOr<Value> assembleDotOperand(SourceOp &source, size_t index) {
       inferBlockSize(source, shape, source.getOperandShape(index + 2));
   if (failed(block))
     return failure();
-  ScaledType type = getScaledType(
-      source, shape,
-      {source.getOperandType(index), {{source.getOperandType(index + 2), 1, *block}}},
-      flag == "true" ? Layout::getSwizzled128x4() : Layout());
+  ScaledType type =
+      getScaledType(source, shape,
+                    {source.getOperandType(index),
+                     {{source.getOperandType(index + 2), 1, *block}}},
+                    flag == "true" ? Layout::getSwizzled128x4() : Layout());
   if (!type)
     return failure();
 
@@ -106,7 +111,8 @@ static LogicalResult translateScaledDot(SourceOp &source) {
   if (source.operands.size() < 3 || source.operands.size() > 5 ||
       source.resultTypes.size() != 1)
     return source.error() << "needs 3, 4 or 5 operands and one result";
-  ArrayRef<int64_t> lhs = source.getOperandShape(0), rhs = source.getOperandShape(1);
+  ArrayRef<int64_t> lhs = source.getOperandShape(0),
+                    rhs = source.getOperandShape(1);
   if (lhs.size() < 2 || lhs.size() != rhs.size() || lhs.back() != rhs.back() ||
       lhs.drop_back(2) != rhs.drop_back(2) || ShapedType::isDynamicShape(rhs))
     return source.error() << "needs operands of shapes [batch.., M, K] and "
@@ -149,16 +155,18 @@ static ScaledType getPairType(SourceOp &source, RankedTensorType codes,
   }
   if (shape.size() == 1)
     shape.insert(shape.begin(), 1);
-  return getScaledType(source, shape,
-                       {getElementType(codes), {{getElementType(scales), 1, *block}}});
+  return getScaledType(
+      source, shape,
+      {getElementType(codes), {{getElementType(scales), 1, *block}}});
 }
 
 static LogicalResult translateQuantize(SourceOp &source) {
   if (failed(source.expectCounts(1, 2)) ||
       failed(source.expectResult(source.getOperandShape(0), source.getType())))
     return failure();
-  ScaledType type = getPairType(source, source.resultTypes[0],
-                                source.resultTypes[1], source.getOperandType(0));
+  ScaledType type =
+      getPairType(source, source.resultTypes[0], source.resultTypes[1],
+                  source.getOperandType(0));
   if (!type)
     return failure();
   if (findQuantizeFault(type.getFormat(), QuantizeRule::Xla))
@@ -166,11 +174,15 @@ static LogicalResult translateQuantize(SourceOp &source) {
 
   OpBuilder &builder = source.builder;
   Location location = source.getLoc();
-  Value input = createReshape(builder, location, source.operands[0], type.getShape());
-  Value scaled = QuantizeOp::create(builder, location, type, input, Value(), Rule::Xla);
+  Value input =
+      createReshape(builder, location, source.operands[0], type.getShape());
+  Value scaled =
+      QuantizeOp::create(builder, location, type, input, Value(), Rule::Xla);
   auto parts = DisassembleOp::create(builder, location, scaled);
-  for (auto [part, result] : llvm::zip_equal(parts.getParts(), source.resultTypes))
-    source.results.push_back(createReshape(builder, location, part, result.getShape()));
+  for (auto [part, result] :
+       llvm::zip_equal(parts.getParts(), source.resultTypes))
+    source.results.push_back(
+        createReshape(builder, location, part, result.getShape()));
   return success();
 }
 
@@ -196,13 +208,15 @@ static LogicalResult translateDequantize(SourceOp &source) {
     return failure();
 
   SmallVector<Value> parts;
-  for (auto [operand, part] : llvm::zip_equal(source.operands, type.getPartTypes()))
+  for (auto [operand, part] :
+       llvm::zip_equal(source.operands, type.getPartTypes()))
     parts.push_back(createReshape(builder, location, operand, part.getShape()));
   Value values = DequantizeOp::create(
       builder, location,
       RankedTensorType::get(type.getShape(), source.getScalarType()),
       AssembleOp::create(builder, location, type, parts));
-  return source.replaceWith(createReshape(builder, location, values, source.getShape()));
+  return source.replaceWith(
+      createReshape(builder, location, values, source.getShape()));
 }
 
 /// JAX's checks on symbolic shapes. The runtime checks that all of the dynamic

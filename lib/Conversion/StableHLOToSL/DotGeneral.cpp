@@ -24,7 +24,8 @@ FailureOr<Value> sl::createDotOperand(SourceOp &source, Value tensor,
     return tensor;
   auto scaled = ScaledType::getUnpacked(tensor.getContext(),
                                         getShape(tensor.getType()), format);
-  return Value(AssembleOp::create(source.builder, source.getLoc(), scaled, tensor));
+  return Value(
+      AssembleOp::create(source.builder, source.getLoc(), scaled, tensor));
 }
 
 Value sl::createDot(SourceOp &source, Value lhs, Value rhs, ElementType acc,
@@ -73,10 +74,13 @@ struct Side {
 };
 } // namespace
 
-static LogicalResult readList(SourceOp &source, StringRef text, const Twine &key,
+static LogicalResult readList(SourceOp &source, StringRef text,
+                              const Twine &key,
                               SmallVectorImpl<int64_t> &dims) {
   SmallVector<StringRef> items;
-  findField(text, key.str()).value_or("").split(items, ',', -1, /*KeepEmpty=*/false);
+  findField(text, key.str())
+      .value_or("")
+      .split(items, ',', -1, /*KeepEmpty=*/false);
   for (StringRef item : items)
     if (item.trim().getAsInteger(10, dims.emplace_back()))
       return source.error() << "has malformed '" << key << "'";
@@ -90,11 +94,13 @@ static FailureOr<Side> readSide(SourceOp &source, size_t index) {
   std::string text = source.getText("dot_dimension_numbers");
   if (source.name == "dot")
     side.contracting = {index == 0 ? rank - 1 : 0};
-  else if (failed(readList(source, text, prefix + "batching_dimensions", side.batch)) ||
+  else if (failed(readList(source, text, prefix + "batching_dimensions",
+                           side.batch)) ||
            failed(readList(source, text, prefix + "contracting_dimensions",
                            side.contracting)))
     return failure();
-  auto named = llvm::to_vector(llvm::concat<int64_t>(side.batch, side.contracting));
+  auto named =
+      llvm::to_vector(llvm::concat<int64_t>(side.batch, side.contracting));
   if (failed(source.checkDimensions(named, rank)))
     return failure();
   for (int64_t dim = 0; dim < rank; ++dim)
@@ -127,14 +133,16 @@ static void narrowIntegers(SourceOp &source, size_t index, Side &side) {
 /// operands to be rounded first.
 static LogicalResult checkAlgorithm(SourceOp &source) {
   std::string text = source.getText("algorithm");
-  for (auto [index, prefix] : llvm::enumerate(ArrayRef<StringRef>{"lhs_", "rhs_"})) {
-    std::optional<StringRef> type = findField(text, (prefix + "precision_type").str());
+  for (auto [index, prefix] :
+       llvm::enumerate(ArrayRef<StringRef>{"lhs_", "rhs_"})) {
+    std::optional<StringRef> type =
+        findField(text, (prefix + "precision_type").str());
     if (type && *type != "f32" &&
         *type != StringRef(getName(source.getOperandType(index))) &&
         findField(text, (prefix + "component_count").str()) == "1")
-      return source.error() << "is not supported with an algorithm that rounds "
-                            << "its operands to " << *type
-                            << "; convert them explicitly";
+      return source.error()
+             << "is not supported with an algorithm that rounds "
+             << "its operands to " << *type << "; convert them explicitly";
   }
   return success();
 }
@@ -152,20 +160,21 @@ static FailureOr<Value> arrange(SourceOp &source, const Side &side,
   if (failed(checkShape([&] { return source.error(); }, shape)))
     return failure();
 
-  Value ordered = createTranspose(
-      source.builder, source.getLoc(), side.tensor,
-      llvm::to_vector(llvm::concat<const int64_t>(side.batch, side.free,
-                                                  side.contracting)));
+  Value ordered =
+      createTranspose(source.builder, source.getLoc(), side.tensor,
+                      llvm::to_vector(llvm::concat<const int64_t>(
+                          side.batch, side.free, side.contracting)));
   return createDotOperand(
       source, createReshape(source.builder, source.getLoc(), ordered, shape),
       side.type);
 }
 
-static FailureOr<ElementType> chooseAccumulator(SourceOp &source,
-                                                const Side &lhs, const Side &rhs) {
+static FailureOr<ElementType>
+chooseAccumulator(SourceOp &source, const Side &lhs, const Side &rhs) {
   int64_t k = llvm::product_of(lhs.getSizes(lhs.contracting));
   bool hasFloats = isFloat(lhs.type) || isFloat(rhs.type);
-  if (source.getType() == ElementType::F64 || source.getType() == ElementType::I1 ||
+  if (source.getType() == ElementType::F64 ||
+      source.getType() == ElementType::I1 ||
       (hasFloats && !isFloat(source.getType())))
     return source.error() << "is not supported with the result type "
                           << source.resultTypes[0];
@@ -184,8 +193,9 @@ LogicalResult sl::translateDotGeneral(SourceOp &source) {
     return failure();
   if (lhs->getSizes(lhs->batch) != rhs->getSizes(rhs->batch) ||
       lhs->getSizes(lhs->contracting) != rhs->getSizes(rhs->contracting))
-    return source.error() << "needs its batching and its contracting dimensions "
-                             "to have the same sizes on both sides";
+    return source.error()
+           << "needs its batching and its contracting dimensions "
+              "to have the same sizes on both sides";
   SmallVector<int64_t> shape = lhs->getSizes(lhs->batch);
   shape.append(lhs->getSizes(lhs->free));
   shape.append(rhs->getSizes(rhs->free));
@@ -204,8 +214,9 @@ LogicalResult sl::translateDotGeneral(SourceOp &source) {
   }
   bool keepFree = lhs->batch.empty() || lhs->free.size() == 1;
   if (rhs->isDynamic() || (lhs->isDynamic() && !keepFree))
-    return source.error() << "is supported with a dynamic dimension only as the "
-                             "rows of one operand";
+    return source.error()
+           << "is supported with a dynamic dimension only as the "
+              "rows of one operand";
 
   FailureOr<Value> left, right;
   FailureOr<ElementType> acc;
@@ -216,6 +227,6 @@ LogicalResult sl::translateDotGeneral(SourceOp &source) {
   Value result = createReshape(source.builder, source.getLoc(),
                                createDot(source, *left, *right, *acc),
                                applyPermutation(shape, order));
-  return source.replaceWith(createTranspose(source.builder, source.getLoc(), result,
-                                            invertPermutationVector(order)));
+  return source.replaceWith(createTranspose(
+      source.builder, source.getLoc(), result, invertPermutationVector(order)));
 }

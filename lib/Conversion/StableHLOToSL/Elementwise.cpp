@@ -108,7 +108,8 @@ static Value invert(const Scalars &s, ValueRange x) {
 }
 
 static Value absInteger(const Scalars &s, ValueRange x) {
-  return s.isSigned() ? s.make<arith::MaxSIOp>(x[0], negateInteger(s, x)) : x[0];
+  return s.isSigned() ? s.make<arith::MaxSIOp>(x[0], negateInteger(s, x))
+                      : x[0];
 }
 
 template <bool IsRemainder>
@@ -116,11 +117,13 @@ static Value divideIntegers(const Scalars &s, ValueRange x) {
   Value isZero = s.test(IntTest::eq, x[1], 0), traps = isZero;
   if (s.isSigned())
     traps = s.make<arith::OrIOp>(
-        isZero, s.make<arith::AndIOp>(s.test(IntTest::eq, x[0], getLowest(s.type)),
-                                      s.test(IntTest::eq, x[1], -1)));
+        isZero,
+        s.make<arith::AndIOp>(s.test(IntTest::eq, x[0], getLowest(s.type)),
+                              s.test(IntTest::eq, x[1], -1)));
   SmallVector<Value> safe = {x[0], s.select(traps, s.constant(1), x[1])};
   if (IsRemainder)
-    return s.select(isZero, x[0], bySign<arith::RemSIOp, arith::RemUIOp>(s, safe));
+    return s.select(isZero, x[0],
+                    bySign<arith::RemSIOp, arith::RemUIOp>(s, safe));
   return s.select(isZero, allOnes(s),
                   bySign<arith::DivSIOp, arith::DivUIOp>(s, safe));
 }
@@ -141,8 +144,9 @@ static Value logistic(const Scalars &s, ValueRange x) {
 }
 
 static Value signOfFloat(const Scalars &s, ValueRange x) {
-  return s.select(s.test(FloatTest::OGT, x[0], 0), s.constant(1),
-                  s.select(s.test(FloatTest::OLT, x[0], 0), s.constant(-1), x[0]));
+  return s.select(
+      s.test(FloatTest::OGT, x[0], 0), s.constant(1),
+      s.select(s.test(FloatTest::OLT, x[0], 0), s.constant(-1), x[0]));
 }
 
 static const llvm::StringMap<ElementwiseOp> &getElementwiseOps() {
@@ -258,7 +262,8 @@ Value sl::convertTensor(OpBuilder &builder, Location location, Value tensor,
   }
   return createElementwise(builder, location, tensor, shape, type,
                            [&](OpBuilder &inner, Location, ValueRange x) {
-                             return convertScalar(inner, location, x[0], from, to);
+                             return convertScalar(inner, location, x[0], from,
+                                                  to);
                            });
 }
 
@@ -334,10 +339,13 @@ static LogicalResult translateCompare(SourceOp &source) {
   std::string direction = StringRef(text).rtrim('>').take_back(2).lower();
   ElementType type = source.getOperandType(0);
   bool isEquality = direction == "eq" || direction == "ne";
-  std::optional<FloatTest> onFloats =
-      arith::symbolizeCmpFPredicate((direction == "ne" ? "u" : "o") + direction);
+  std::optional<FloatTest> onFloats = arith::symbolizeCmpFPredicate(
+      (direction == "ne" ? "u" : "o") + direction);
   std::optional<IntTest> onIntegers = arith::symbolizeCmpIPredicate(
-      (isEquality ? "" : getInfo(type).kind == Kind::Signed ? "s" : "u") + direction);
+      (isEquality                           ? ""
+       : getInfo(type).kind == Kind::Signed ? "s"
+                                            : "u") +
+      direction);
   if (!onFloats || !onIntegers)
     return source.error() << "needs the direction EQ, NE, LT, LE, GT or GE";
   if (StringRef(source.getText("compare_type")).contains("TOTALORDER"))
@@ -349,7 +357,8 @@ static LogicalResult translateCompare(SourceOp &source) {
 }
 
 static Value bitcast(const Scalars &s, Value value, Type type) {
-  return value.getType() == type ? value : s.make<arith::BitcastOp>(type, value);
+  return value.getType() == type ? value
+                                 : s.make<arith::BitcastOp>(type, value);
 }
 
 /// A narrower result has a new last dimension, low bits first.
@@ -378,8 +387,9 @@ static LogicalResult translateBitcast(SourceOp &source) {
               wide, s.make<linalg::IndexOp>(targets.size()));
           bits = s.make<arith::TruncIOp>(
               s.builder.getIntegerType(to),
-              s.make<arith::ShRUIOp>(bitcast(s, bits, wide),
-                                     s.make<arith::MulIOp>(piece, s.constant(to))));
+              s.make<arith::ShRUIOp>(
+                  bitcast(s, bits, wide),
+                  s.make<arith::MulIOp>(piece, s.constant(to))));
         }
         return bitcast(s, bits, source.getScalarType());
       });
@@ -392,11 +402,13 @@ static LogicalResult translateIota(SourceOp &source) {
   auto dims = source.getDimensions("iota_dimension", source.getShape().size());
   if (failed(dims))
     return failure();
-  return replaceWithBody(source, source.getType(), [&](const Scalars &s, ValueRange) {
-    Value index = s.make<arith::IndexCastOp>(
-        s.builder.getI32Type(), s.make<linalg::IndexOp>(dims->front()));
-    return convertScalar(s.builder, s.location, index, ElementType::I32, s.type);
-  });
+  return replaceWithBody(
+      source, source.getType(), [&](const Scalars &s, ValueRange) {
+        Value index = s.make<arith::IndexCastOp>(
+            s.builder.getI32Type(), s.make<linalg::IndexOp>(dims->front()));
+        return convertScalar(s.builder, s.location, index, ElementType::I32,
+                             s.type);
+      });
 }
 
 /// The rule for a body that applies one binary op to its two arguments.
@@ -407,7 +419,8 @@ static ScalarRule findReducer(SourceOp &source) {
   if (body.getOperations().size() != 2 || body.getNumArguments() != 2 ||
       !llvm::equal(body.front().getOperands(), body.getArguments()) ||
       !llvm::equal(body.back().getOperands(), body.front().getResults()) ||
-      lookupElementType(getElementTypeOrSelf(body.getArgument(0))) != source.getType())
+      lookupElementType(getElementTypeOrSelf(body.getArgument(0))) !=
+          source.getType())
     return nullptr;
   auto found = getElementwiseOps().find(body.front().getName().stripDialect());
   if (found == getElementwiseOps().end() || found->second.numOperands != 2)
@@ -416,8 +429,10 @@ static ScalarRule findReducer(SourceOp &source) {
 }
 
 static LogicalResult translateReduce(SourceOp &source) {
-  ScalarRule rule = source.resultTypes.size() == 1 ? findReducer(source) : nullptr;
-  if (!rule || source.operands.size() != 2 || !source.getOperandShape(1).empty() ||
+  ScalarRule rule =
+      source.resultTypes.size() == 1 ? findReducer(source) : nullptr;
+  if (!rule || source.operands.size() != 2 ||
+      !source.getOperandShape(1).empty() ||
       source.getOperandType(1) != source.getType())
     return source.error() << "is supported for one input and a body of one op";
   ArrayRef<int64_t> input = source.getOperandShape(0);

@@ -35,7 +35,8 @@ public:
     if (flattened.contains(function))
       return success();
     if (!active.insert(function) || active.size() > kMaxCallDepth)
-      return function.emitError("recursive or very deep calls are not supported");
+      return function.emitError(
+          "recursive or very deep calls are not supported");
     WalkResult walk = function.walk([&](Operation *op) -> WalkResult {
       return isCall(op) ? inlineCall(op) : success();
     });

@@ -49,7 +49,8 @@ static bool isNamed(Operation *op, StringRef name) {
 static bool isDynamicExtent(Value sizes, size_t index) {
   Operation *op = sizes.getDefiningOp();
   if (isNamed(op, "concatenate")) {
-    if (op->getNumOperands() != cast<ShapedType>(sizes.getType()).getNumElements())
+    if (op->getNumOperands() !=
+        cast<ShapedType>(sizes.getType()).getNumElements())
       return false;
     op = op->getOperand(index).getDefiningOp();
   }
@@ -60,8 +61,9 @@ static bool isDynamicExtent(Value sizes, size_t index) {
   if (!isNamed(op, "get_dimension_size"))
     return false;
   auto dim = dyn_cast<IntegerAttr>(getSourceAttr(op, "dimension"));
-  return dim && ShapedType::isDynamic(
-                    getShape(op->getOperand(0).getType())[dim.getValue().getSExtValue()]);
+  return dim &&
+         ShapedType::isDynamic(getShape(
+             op->getOperand(0).getType())[dim.getValue().getSExtValue()]);
 }
 
 /// Checks the shape operand of a `dynamic_` op, or else that there is none.
@@ -83,10 +85,12 @@ static LogicalResult expectOneInput(SourceOp &source) {
 }
 
 static LogicalResult translateDimensionSize(SourceOp &source) {
-  if (failed(source.expectCounts(1)) || failed(source.getIntegers("dimension", 1)) ||
+  if (failed(source.expectCounts(1)) ||
+      failed(source.getIntegers("dimension", 1)) ||
       failed(source.expectResult({}, ElementType::I32)))
     return failure();
-  auto dims = source.getDimensions("dimension", source.getOperandShape(0).size());
+  auto dims =
+      source.getDimensions("dimension", source.getOperandShape(0).size());
   if (failed(dims))
     return failure();
   int64_t size = source.getOperandShape(0)[dims->front()];
@@ -109,8 +113,8 @@ static LogicalResult translateReshape(SourceOp &source) {
   if (!canReshape(source.getOperandShape(0), source.getShape()))
     return source.error() << "must keep the number of elements, and keep a "
                              "dynamic dimension whole";
-  return source.replaceWith(createReshape(source.builder, source.getLoc(),
-                                          source.operands[0], source.getShape()));
+  return source.replaceWith(createReshape(
+      source.builder, source.getLoc(), source.operands[0], source.getShape()));
 }
 
 static LogicalResult translateTranspose(SourceOp &source) {
@@ -135,9 +139,9 @@ static LogicalResult translateBroadcast(SourceOp &source) {
     return failure();
   for (auto [size, target] : llvm::zip_equal(from, *targets))
     if (size != 1 && size != to[target])
-      return source.error() << "cannot broadcast "
-                            << source.op->getOperand(0).getType() << " to "
-                            << source.resultTypes[0];
+      return source.error()
+             << "cannot broadcast " << source.op->getOperand(0).getType()
+             << " to " << source.resultTypes[0];
   return source.replaceWith(createBroadcast(source.builder, source.getLoc(),
                                             source.operands[0], to, *targets));
 }
@@ -191,7 +195,8 @@ static LogicalResult translatePad(SourceOp &source) {
   if (failed(source.expectResult(shape, source.getOperandType(0))))
     return failure();
   MLIRContext *context = source.op->getContext();
-  Value scalar = arith::ConstantOp::create(source.builder, source.getLoc(), fill);
+  Value scalar =
+      arith::ConstantOp::create(source.builder, source.getLoc(), fill);
   return source.replaceWith(tensor::PadOp::create(
       source.builder, source.getLoc(),
       RankedTensorType::get(shape, source.getScalarType()), source.operands[0],
@@ -200,8 +205,10 @@ static LogicalResult translatePad(SourceOp &source) {
 }
 
 static LogicalResult translateConcatenate(SourceOp &source) {
-  if (failed(source.expectCounts(std::max<size_t>(source.operands.size(), 1))) ||
-      failed(expectStatic(source)) || failed(source.getIntegers("dimension", 1)))
+  if (failed(
+          source.expectCounts(std::max<size_t>(source.operands.size(), 1))) ||
+      failed(expectStatic(source)) ||
+      failed(source.getIntegers("dimension", 1)))
     return failure();
   SmallVector<int64_t> shape(source.getShape());
   auto dims = source.getDimensions("dimension", shape.size());
@@ -211,9 +218,11 @@ static LogicalResult translateConcatenate(SourceOp &source) {
   for (size_t index = 0; index < source.operands.size(); ++index) {
     ArrayRef<int64_t> part = source.getOperandShape(index);
     shape[dim] = part.size() == shape.size() ? part[dim] : 0;
-    if (part != ArrayRef(shape) || source.getOperandType(index) != source.getType())
-      return source.error() << "needs operands that differ from its result only "
-                            << "in dimension " << dim;
+    if (part != ArrayRef(shape) ||
+        source.getOperandType(index) != source.getType())
+      return source.error()
+             << "needs operands that differ from its result only "
+             << "in dimension " << dim;
     total += shape[dim];
   }
   shape[dim] = total;
@@ -225,7 +234,8 @@ static LogicalResult translateConcatenate(SourceOp &source) {
 
 Translation sl::lookupMovement(StringRef name) {
   return llvm::StringSwitch<Translation>(name)
-      .Cases({"broadcast_in_dim", "dynamic_broadcast_in_dim"}, translateBroadcast)
+      .Cases({"broadcast_in_dim", "dynamic_broadcast_in_dim"},
+             translateBroadcast)
       .Case("concatenate", translateConcatenate)
       .Case("constant", translateConstant)
       .Case("get_dimension_size", translateDimensionSize)

@@ -24,7 +24,8 @@ std::optional<StringRef> sl::findField(StringRef text, StringRef key) {
   for (size_t at = text.find(key); at != StringRef::npos;
        at = text.find(key, at + 1)) {
     StringRef rest = text.drop_front(at + key.size()).ltrim("\"' \t\r\n");
-    bool startsWord = at == 0 || (!llvm::isAlnum(text[at - 1]) && text[at - 1] != '_');
+    bool startsWord =
+        at == 0 || (!llvm::isAlnum(text[at - 1]) && text[at - 1] != '_');
     if (!startsWord || !(rest.consume_front("=") || rest.consume_front(":")))
       continue;
     rest = rest.ltrim();

@@ -38,12 +38,14 @@ static Type translateType(Type type) {
     return type;
   Type element = tensor.getElementType();
   if (element.isInteger())
-    element = IntegerType::get(type.getContext(), element.getIntOrFloatBitWidth());
+    element =
+        IntegerType::get(type.getContext(), element.getIntOrFloatBitWidth());
   Attribute encoding = tensor.getEncoding();
   if (encoding && encoding.getDialect().getNamespace() == "stablehlo")
     encoding = {};
   if (auto opaque = dyn_cast_or_null<OpaqueAttr>(encoding))
-    encoding = opaque.getDialectNamespace() == "stablehlo" ? Attribute() : encoding;
+    encoding =
+        opaque.getDialectNamespace() == "stablehlo" ? Attribute() : encoding;
   return RankedTensorType::get(tensor.getShape(), element, encoding);
 }
 
@@ -89,12 +91,14 @@ private:
   /// Several values, for a tuple.
   SmallVector<Value> lookup(Value value) const {
     auto found = translations.find(value);
-    return found != translations.end() ? found->second : SmallVector<Value>{value};
+    return found != translations.end() ? found->second
+                                       : SmallVector<Value>{value};
   }
   Value cast(Value value, Type type) {
     if (value.getType() == type)
       return value;
-    return UnrealizedConversionCastOp::create(builder, value.getLoc(), type, value)
+    return UnrealizedConversionCastOp::create(builder, value.getLoc(), type,
+                                              value)
         .getResult(0);
   }
 
@@ -127,7 +131,8 @@ void FunctionImporter::importArguments() {
 
 LogicalResult FunctionImporter::checkType(Operation *op, Type type) const {
   auto tensor = dyn_cast<RankedTensorType>(translateType(type));
-  if (!tensor || tensor.getEncoding() || !lookupElementType(tensor.getElementType()))
+  if (!tensor || tensor.getEncoding() ||
+      !lookupElementType(tensor.getElementType()))
     return op->emitOpError("is not supported on ") << type;
   if (!tensor.hasStaticShape() && !isDynamic)
     return op->emitOpError("has a dynamic dimension that no argument has");
@@ -152,7 +157,8 @@ LogicalResult FunctionImporter::importTupleOp(Operation *op) {
     expected = types[index.getValue().getZExtValue()];
   }
   if (op->getNumResults() != 1 || op->getResult(0).getType() != expected ||
-      llvm::any_of(values, [](Value value) { return isa<TupleType>(value.getType()); }))
+      llvm::any_of(values,
+                   [](Value value) { return isa<TupleType>(value.getType()); }))
     return op->emitOpError("is supported for flat tuples that other ops make, "
                            "with matching types");
   translations[op->getResult(0)] = values;
@@ -177,7 +183,8 @@ LogicalResult FunctionImporter::importOp(Operation *op) {
   auto tuple = op->getNumResults() == 1 && name == "custom_call"
                    ? dyn_cast<TupleType>(op->getResult(0).getType())
                    : TupleType();
-  for (Type type : tuple ? TypeRange(tuple.getTypes()) : TypeRange(op->getResults())) {
+  for (Type type :
+       tuple ? TypeRange(tuple.getTypes()) : TypeRange(op->getResults())) {
     if (failed(checkType(op, type)))
       return failure();
     source.resultTypes.push_back(llvm::cast<RankedTensorType>(type));
@@ -188,7 +195,8 @@ LogicalResult FunctionImporter::importOp(Operation *op) {
   if (tuple)
     translations[op->getResult(0)] = source.results;
   else
-    for (auto [result, value] : llvm::zip_equal(op->getResults(), source.results))
+    for (auto [result, value] :
+         llvm::zip_equal(op->getResults(), source.results))
       translations[result] = {value};
   return success();
 }
@@ -219,9 +227,11 @@ void FunctionImporter::importReturn(func::ReturnOp op) {
 LogicalResult FunctionImporter::keepForeignOp(Operation *op) {
   WalkResult walk = op->walk([&](Operation *nested) -> WalkResult {
     if (isSourceOp(nested))
-      return nested->emitOpError("is not supported inside '") << op->getName() << "'";
+      return nested->emitOpError("is not supported inside '")
+             << op->getName() << "'";
     for (OpOperand &use : nested->getOpOperands()) {
-      if (isa<TupleType>(use.get().getType()) && translations.contains(use.get()))
+      if (isa<TupleType>(use.get().getType()) &&
+          translations.contains(use.get()))
         return nested->emitOpError("cannot take a StableHLO tuple");
       use.set(cast(lookup(use.get()).front(), use.get().getType()));
     }
@@ -244,8 +254,10 @@ LogicalResult FunctionImporter::run() {
     else if (failed(isSourceOp(op) ? importOp(op) : keepForeignOp(op)))
       return failure();
   }
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(function.front())))
-    if (isSourceOp(&op) || (isa<UnrealizedConversionCastOp>(op) && op.use_empty()))
+  for (Operation &op :
+       llvm::make_early_inc_range(llvm::reverse(function.front())))
+    if (isSourceOp(&op) ||
+        (isa<UnrealizedConversionCastOp>(op) && op.use_empty()))
       op.erase();
   return success();
 }

@@ -38,7 +38,8 @@ private:
                                           parseElement);
   }
   ParseResult parseIntegers(SmallVectorImpl<int64_t> &values) {
-    return parseList([&] { return parser.parseInteger(values.emplace_back()); });
+    return parseList(
+        [&] { return parser.parseInteger(values.emplace_back()); });
   }
   ParseResult parseIntegersAs(StringRef attribute) {
     SmallVector<int64_t> values;
@@ -114,9 +115,9 @@ ParseResult OpReader::parseClause(StringRef key) {
   // A precision only permits less accuracy, and we never take that up.
   if (key == "precision")
     return parseList([&] { return parser.parseKeyword(&key); });
-  StringRef dims = name == "transpose"              ? "permutation"
+  StringRef dims = name == "transpose"             ? "permutation"
                    : name.contains("broadcast_in") ? "broadcast_dimensions"
-                                                    : "dimensions";
+                                                   : "dimensions";
   return parseIntegersAs(llvm::StringSwitch<StringRef>(key)
                              .Case("dims", dims)
                              .Case("low", "edge_padding_low")
@@ -257,14 +258,16 @@ ParseResult OpReader::read() {
 static ParseResult parseOp(OpAsmParser &parser, OperationState &state) {
   std::string detail;
   {
-    ScopedDiagnosticHandler capture(parser.getContext(), [&](Diagnostic &error) {
-      detail = detail.empty() ? error.str() : detail;
-    });
+    ScopedDiagnosticHandler capture(
+        parser.getContext(), [&](Diagnostic &error) {
+          detail = detail.empty() ? error.str() : detail;
+        });
     if (succeeded(OpReader(parser, state).read()))
       return success();
   }
   StringRef reason = detail;
-  reason.consume_front(("custom op '" + state.name.getStringRef() + "' ").str());
+  reason.consume_front(
+      ("custom op '" + state.name.getStringRef() + "' ").str());
   return emitError(state.location)
          << "'" << state.name << "' is not supported in this form, or is "
          << "malformed: " << reason;

@@ -40,15 +40,17 @@ static void callLibm(ModuleOp module) {
     if (!isa<math::ErfOp, math::ErfcOp, math::ExpM1Op, math::Log1pOp>(op))
       return;
     Type type = op->getResult(0).getType();
-    std::string name = (op->getName().stripDialect() + (type.isF32() ? "f" : "")).str();
+    std::string name =
+        (op->getName().stripDialect() + (type.isF32() ? "f" : "")).str();
     if (!symbols.lookup(name)) {
-      auto declaration = func::FuncOp::create(op->getLoc(), name,
-                                              rewriter.getFunctionType(type, type));
+      auto declaration = func::FuncOp::create(
+          op->getLoc(), name, rewriter.getFunctionType(type, type));
       declaration.setPrivate();
       symbols.insert(declaration, module.getBody()->begin());
     }
     rewriter.setInsertionPoint(op);
-    rewriter.replaceOpWithNewOp<func::CallOp>(op, name, type, op->getOperands());
+    rewriter.replaceOpWithNewOp<func::CallOp>(op, name, type,
+                                              op->getOperands());
   });
 }
 
@@ -76,7 +78,8 @@ static LogicalResult lowerToLLVMDialect(ModuleOp module) {
   return failure(walk.wasInterrupted());
 }
 
-static std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
+static std::unique_ptr<llvm::TargetMachine>
+createMachine(const Target &target) {
   static std::once_flag initialized;
   std::call_once(initialized, [] {
     llvm::InitializeAllTargetInfos();
@@ -86,7 +89,8 @@ static std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) 
   });
   llvm::Triple triple(target.triple);
   std::string error, features;
-  const llvm::Target *backend = llvm::TargetRegistry::lookupTarget(triple, error);
+  const llvm::Target *backend =
+      llvm::TargetRegistry::lookupTarget(triple, error);
   if (!backend)
     return nullptr;
   for (StringRef feature : target.features)
@@ -109,18 +113,23 @@ static llvm::Expected<std::string> linkSharedObject(StringRef object) {
   if (!linker)
     return llvm::createStringError("ld.lld is not on the PATH; install lld");
   SmallString<128> folder;
-  if (std::error_code status = llvm::sys::fs::createUniqueDirectory("scaleloom", folder))
-    return llvm::createStringError("cannot create a temporary folder: " + status.message());
-  llvm::scope_exit cleanUp([&] { (void)llvm::sys::fs::remove_directories(folder); });
-  std::string input = (folder + "/plan.o").str(), output = (folder + "/plan.so").str();
+  if (std::error_code status =
+          llvm::sys::fs::createUniqueDirectory("scaleloom", folder))
+    return llvm::createStringError("cannot create a temporary folder: " +
+                                   status.message());
+  llvm::scope_exit cleanUp(
+      [&] { (void)llvm::sys::fs::remove_directories(folder); });
+  std::string input = (folder + "/plan.o").str(),
+              output = (folder + "/plan.so").str();
   if (llvm::Error error = llvm::writeToOutput(input, [&](raw_ostream &os) {
         os << object;
         return llvm::Error::success();
       }))
     return std::move(error);
 
-  if (llvm::sys::ExecuteAndWait(*linker, {*linker, "-shared", "--threads=1",
-                                          "--strip-all", input, "-o", output}) != 0)
+  if (llvm::sys::ExecuteAndWait(*linker,
+                                {*linker, "-shared", "--threads=1",
+                                 "--strip-all", input, "-o", output}) != 0)
     return llvm::createStringError(*linker + " failed");
   auto linked = llvm::MemoryBuffer::getFile(output);
   if (!linked)
@@ -133,11 +142,13 @@ FailureOr<std::string> sl::generateCode(ModuleOp module, const Target &target,
   Location location = module.getLoc();
   std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
   if (!machine)
-    return emitError(location, "this LLVM has no back end for ") << target.triple;
+    return emitError(location, "this LLVM has no back end for ")
+           << target.triple;
   if (failed(lowerToLLVMDialect(module)))
     return failure();
   llvm::LLVMContext context;
-  std::unique_ptr<llvm::Module> code = translateModuleToLLVMIR(module, context, "plan");
+  std::unique_ptr<llvm::Module> code =
+      translateModuleToLLVMIR(module, context, "plan");
   if (!code)
     return failure();
   code->setTargetTriple(machine->getTargetTriple());
@@ -153,7 +164,8 @@ FailureOr<std::string> sl::generateCode(ModuleOp module, const Target &target,
                                    kind == CodeKind::Assembly
                                        ? llvm::CodeGenFileType::AssemblyFile
                                        : llvm::CodeGenFileType::ObjectFile))
-    return emitError(location, "this LLVM cannot emit code for ") << target.triple;
+    return emitError(location, "this LLVM cannot emit code for ")
+           << target.triple;
   emission.run(*code);
   if (kind == CodeKind::Assembly)
     return std::string(bytes);

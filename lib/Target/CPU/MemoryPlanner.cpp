@@ -24,7 +24,8 @@ int64_t sl::planMemory(ArrayRef<Allocation *> allocations, int64_t alignment) {
     for (const auto &[start, other] : live) {
       if (allocation->offset + allocation->bytes <= start)
         break;
-      allocation->offset = int64_t(llvm::alignTo(start + other->bytes, alignment));
+      allocation->offset =
+          int64_t(llvm::alignTo(start + other->bytes, alignment));
     }
     live[allocation->offset] = allocation;
     size = std::max(size, allocation->offset + allocation->bytes);

@@ -20,8 +20,8 @@ struct Allocation {
 };
 
 /// Sets offsets, multiples of `alignment`, such that buffers in use at the same
-/// time never overlap. `allocations` are in order of first use. Returns the size
-/// of the arena.
+/// time never overlap. `allocations` are in order of first use. Returns the
+/// size of the arena.
 int64_t planMemory(ArrayRef<Allocation *> allocations, int64_t alignment);
 
 } // namespace mlir::sl

@@ -54,7 +54,8 @@ private:
     return phase == Phase::Load ? *result.load : *result.call;
   }
   template <typename Action> void append(Action action) {
-    getList().commands.emplace_back(std::make_unique<plan::CommandT>())
+    getList()
+        .commands.emplace_back(std::make_unique<plan::CommandT>())
         ->action.Set(std::move(action));
   }
 
@@ -65,7 +66,8 @@ private:
     table.use(storage, phase, std::ssize(getList().commands), &reference);
   }
   std::unique_ptr<plan::Buffer> describeBuffer(Value value);
-  std::unique_ptr<plan::OperandT> describe(Type type, ArrayRef<Storage *> parts);
+  std::unique_ptr<plan::OperandT> describe(Type type,
+                                           ArrayRef<Storage *> parts);
   std::unique_ptr<plan::OperandT> describe(Value value) {
     return describe(value.getType(), read(value));
   }
@@ -106,11 +108,11 @@ SmallVector<int64_t> PlanBuilder::getPartBytes(Type type) const {
   };
   if (!scaled)
     return {getBytes(cast<RankedTensorType>(type).clone(shape))};
-  return llvm::map_to_vector(
-      ScaledType::getUnpacked(type.getContext(), shape, scaled.getFormat(),
-                              scaled.getLayout())
-          .getPartTypes(),
-      getBytes);
+  return llvm::map_to_vector(ScaledType::getUnpacked(type.getContext(), shape,
+                                                     scaled.getFormat(),
+                                                     scaled.getLayout())
+                                 .getPartTypes(),
+                             getBytes);
 }
 
 void PlanBuilder::allocate(Value value) {
@@ -142,8 +144,8 @@ std::unique_ptr<plan::Buffer> PlanBuilder::describeBuffer(Value value) {
   return buffer;
 }
 
-std::unique_ptr<plan::OperandT> PlanBuilder::describe(Type type,
-                                                      ArrayRef<Storage *> parts) {
+std::unique_ptr<plan::OperandT>
+PlanBuilder::describe(Type type, ArrayRef<Storage *> parts) {
   auto operand = std::make_unique<plan::OperandT>();
   Format format = getFormat(type);
   operand->shape = toRuntimeShape(getShape(type));
@@ -152,7 +154,8 @@ std::unique_ptr<plan::OperandT> PlanBuilder::describe(Type type,
   if (format.rounding)
     operand->rounding = uint8_t(*format.rounding);
   for (const ScaleLevel &level : format.levels)
-    operand->levels.emplace_back(level.rows, level.columns, uint8_t(level.type));
+    operand->levels.emplace_back(level.rows, level.columns,
+                                 uint8_t(level.type));
   auto scaled = dyn_cast<ScaledType>(type);
   operand->scale_layout = (scaled ? scaled.getLayout() : Layout()).toString();
   operand->buffers.resize(parts.size());
@@ -190,8 +193,9 @@ LogicalResult PlanBuilder::emit(arith::ConstantOp op) {
   auto dense = dyn_cast<DenseElementsAttr>(op.getValue());
   int64_t size = getPartBytes(op.getType()).front();
   if (!dense || (constantBytes += size) > kMaxConstantBytes)
-    return op.emitOpError("is supported for dense values of up to 1.5 GB in all; "
-                          "pass large weights as arguments");
+    return op.emitOpError(
+        "is supported for dense values of up to 1.5 GB in all; "
+        "pass large weights as arguments");
   ElementType type = getElementType(op.getType());
   std::vector<uint8_t> bytes(size);
   dense = dense.bitcast(IntegerType::get(op.getContext(), getBitWidth(type)));
@@ -279,7 +283,8 @@ LogicalResult PlanBuilder::emitLoop(Operation *op) {
 
 LogicalResult PlanBuilder::emitOp(Operation *op) {
   // Scalars are computed inside the functions that use them.
-  if (op->getNumResults() == 1 && op->getResult(0).getType().isIntOrIndexOrFloat())
+  if (op->getNumResults() == 1 &&
+      op->getResult(0).getType().isIntOrIndexOrFloat())
     return success();
   if (isGlue(op))
     return emitLoop(op);
@@ -303,7 +308,8 @@ LogicalResult PlanBuilder::emitOp(Operation *op) {
       })
       .Case([&](DisassembleOp disassemble) {
         Parts parts = values.at(disassemble.getInput());
-        for (auto [tensor, part] : llvm::zip_equal(disassemble.getParts(), parts))
+        for (auto [tensor, part] :
+             llvm::zip_equal(disassemble.getParts(), parts))
           values[tensor] = {part};
         return success();
       })
@@ -353,8 +359,10 @@ describeParameter(const scaleloom::TensorSpec &spec, bool isWeight) {
 LogicalResult PlanBuilder::build() {
   for (auto [index, argument] : llvm::enumerate(function.getArguments())) {
     bool isWeight = isWeightArgument(argument);
-    values[argument] = {table.addArgument(index, isWeight ? Phase::Load : Phase::Call)};
-    result.arguments.push_back(describeParameter(signature.arguments[index], isWeight));
+    values[argument] = {
+        table.addArgument(index, isWeight ? Phase::Load : Phase::Call)};
+    result.arguments.push_back(
+        describeParameter(signature.arguments[index], isWeight));
   }
   for (const scaleloom::TensorSpec &spec : signature.results)
     result.results.push_back(describeParameter(spec, /*isWeight=*/false));
@@ -372,7 +380,8 @@ static FailureOr<std::string> generate(ModuleOp module, const Target &target,
   FailureOr<func::FuncOp> entry = findEntry(module);
   if (failed(entry) || failed(checkEntry(*entry)))
     return failure();
-  module.getContext()->loadDialect<arith::ArithDialect, LLVM::LLVMDialect, scf::SCFDialect>();
+  module.getContext()
+      ->loadDialect<arith::ArithDialect, LLVM::LLVMDialect, scf::SCFDialect>();
   PlanBuilder builder(*entry);
   if (failed(builder.build()))
     return failure();
@@ -388,7 +397,8 @@ void sl::registerCPUTarget(DialectRegistry &registry) {
 FailureOr<std::vector<uint8_t>> sl::emitPlan(ModuleOp module,
                                              const Target &target) {
   plan::PlanT result;
-  FailureOr<std::string> code = generate(module, target, CodeKind::SharedObject, result);
+  FailureOr<std::string> code =
+      generate(module, target, CodeKind::SharedObject, result);
   if (failed(code))
     return failure();
   result.code.assign(code->begin(), code->end());

@@ -84,13 +84,15 @@ private:
     return make<arith::AddIOp>(make<arith::MulIOp>(a, b, noWrap), c, noWrap);
   }
   Value isBelow(Value index, int64_t limit) {
-    return make<arith::CmpIOp>(arith::CmpIPredicate::ult, index, getSize(limit));
+    return make<arith::CmpIOp>(arith::CmpIPredicate::ult, index,
+                               getSize(limit));
   }
   Type getBitsType(Type type) {
     return builder.getIntegerType(type.getIntOrFloatBitWidth());
   }
   Value bitcast(Value value, Type type) {
-    return value.getType() == type ? value : make<arith::BitcastOp>(type, value);
+    return value.getType() == type ? value
+                                   : make<arith::BitcastOp>(type, value);
   }
 
   Type getMemoryType(Type element);
@@ -130,7 +132,8 @@ Type TileBuilder::getMemoryType(Type element) {
 
 Value TileBuilder::getAddress(Value pointer, Type element, Value position) {
   return make<LLVM::GEPOp>(pointer.getType(), getMemoryType(element), pointer,
-                           ValueRange(position), LLVM::GEPNoWrapFlags::inbounds);
+                           ValueRange(position),
+                           LLVM::GEPNoWrapFlags::inbounds);
 }
 
 Value TileBuilder::getAddress(Value tensor, ValueRange index) {
@@ -138,7 +141,8 @@ Value TileBuilder::getAddress(Value tensor, ValueRange index) {
   for (auto [size, at] : llvm::zip_equal(getShape(tensor.getType()), index))
     if (size != 1)
       position = multiplyAdd(position, getSize(size), at);
-  return getAddress(pointers.at(tensor), getElementTypeOrSelf(tensor), position);
+  return getAddress(pointers.at(tensor), getElementTypeOrSelf(tensor),
+                    position);
 }
 
 Value TileBuilder::load(Value address, Type element) {
@@ -148,7 +152,8 @@ Value TileBuilder::load(Value address, Type element) {
   return bitcast(value, element);
 }
 
-Value TileBuilder::loadIfInside(Value tensor, ValueRange index, Value otherwise) {
+Value TileBuilder::loadIfInside(Value tensor, ValueRange index,
+                                Value otherwise) {
   Value isInside = make<arith::ConstantIntOp>(1, 1);
   for (auto [size, at] : llvm::zip_equal(getShape(tensor.getType()), index))
     isInside = make<arith::AndIOp>(isInside, isBelow(at, size));
@@ -161,13 +166,15 @@ Value TileBuilder::loadIfInside(Value tensor, ValueRange index, Value otherwise)
 void TileBuilder::store(Value value, ValueRange index) {
   Type type = getMemoryType(value.getType());
   if (value.getType().getIntOrFloatBitWidth() < 8)
-    value = make<arith::ExtUIOp>(type, bitcast(value, getBitsType(value.getType())));
+    value = make<arith::ExtUIOp>(type,
+                                 bitcast(value, getBitsType(value.getType())));
   LLVM::StoreOp::create(builder, location, bitcast(value, type),
                         getAddress(op->getResult(0), index));
 }
 
 /// Copies the ops that compute a scalar, from inside the region or above it.
-Value TileBuilder::getScalar(Value value, IRMapping &mapping, ValueRange loops) {
+Value TileBuilder::getScalar(Value value, IRMapping &mapping,
+                             ValueRange loops) {
   if (Value known = mapping.lookupOrNull(value))
     return known;
   Operation *source = value.getDefiningOp();
@@ -179,7 +186,8 @@ Value TileBuilder::getScalar(Value value, IRMapping &mapping, ValueRange loops) 
     scalar = make<arith::IndexCastOp>(
         value.getType(),
         getSize(getShape(dim.getSource().getType())[*dim.getConstantIndex()]));
-  } else if (isa_and_nonnull<arith::ArithDialect, math::MathDialect>(source->getDialect())) {
+  } else if (isa_and_nonnull<arith::ArithDialect, math::MathDialect>(
+                 source->getDialect())) {
     for (Value operand : source->getOperands())
       getScalar(operand, mapping, loops);
     builder.clone(*source, mapping);
@@ -192,7 +200,8 @@ Value TileBuilder::getScalar(Value value, IRMapping &mapping, ValueRange loops) 
   return scalar;
 }
 
-Value TileBuilder::cloneBody(Block &body, IRMapping &mapping, ValueRange loops) {
+Value TileBuilder::cloneBody(Block &body, IRMapping &mapping,
+                             ValueRange loops) {
   for (Operation &inner : body.without_terminator())
     for (Value result : inner.getResults())
       if (!result.use_empty())
@@ -204,7 +213,8 @@ Value TileBuilder::compute(DotOp dot, ValueRange index, Value row) {
   Value position = multiplyAdd(
       make<arith::SubIOp>(row, parameters[RowBegin]), parameters[SumsStride],
       make<arith::SubIOp>(index.back(), parameters[ColumnBegin]));
-  Value sum = load(getAddress(parameters[Sums], dot.getAcc(), position), dot.getAcc());
+  Value sum =
+      load(getAddress(parameters[Sums], dot.getAcc(), position), dot.getAcc());
   if (dot.getEpilogue().empty())
     return sum;
   Block &body = dot.getEpilogue().front();
@@ -217,7 +227,8 @@ Value TileBuilder::compute(DotOp dot, ValueRange index, Value row) {
 }
 
 /// Opens a loop for each null in `loops`, and evaluates the body inside them.
-Value TileBuilder::reduce(linalg::LinalgOp linalgOp, Index loops, Value partial) {
+Value TileBuilder::reduce(linalg::LinalgOp linalgOp, Index loops,
+                          Value partial) {
   if (auto *open = llvm::find(loops, Value()); open != loops.end()) {
     Type type = partial.getType(), carried = getBitsType(type);
     Value start = bitcast(partial, carried);
@@ -226,7 +237,8 @@ Value TileBuilder::reduce(linalg::LinalgOp linalgOp, Index loops, Value partial)
     auto loop = scf::ForOp::create(builder, location, begin, end, step, start);
     builder.setInsertionPointToStart(loop.getBody());
     *open = loop.getInductionVar();
-    Value next = reduce(linalgOp, loops, bitcast(loop.getRegionIterArg(0), type));
+    Value next =
+        reduce(linalgOp, loops, bitcast(loop.getRegionIterArg(0), type));
     scf::YieldOp::create(builder, location, bitcast(next, carried));
     builder.setInsertionPointAfter(loop);
     return bitcast(loop.getResult(0), type);
@@ -238,13 +250,15 @@ Value TileBuilder::reduce(linalg::LinalgOp linalgOp, Index loops, Value partial)
     if (!linalgOp.payloadUsesValueFromOperand(input))
       continue;
     auto index = llvm::map_to_vector(
-        linalgOp.getMatchingIndexingMap(input).getResults(), [&](AffineExpr expr) {
+        linalgOp.getMatchingIndexingMap(input).getResults(),
+        [&](AffineExpr expr) {
           auto dim = dyn_cast<AffineDimExpr>(expr);
           return dim ? loops[dim.getPosition()] : getSize(0);
         });
     mapping.map(linalgOp.getMatchingBlockArgument(input),
-                linalgOp.isScalar(input) ? getScalar(input->get(), mapping, loops)
-                                         : load(input->get(), index));
+                linalgOp.isScalar(input)
+                    ? getScalar(input->get(), mapping, loops)
+                    : load(input->get(), index));
   }
   return cloneBody(*linalgOp.getBlock(), mapping, loops);
 }
@@ -257,8 +271,8 @@ Value TileBuilder::compute(linalg::LinalgOp linalgOp, ValueRange index) {
   return reduce(linalgOp, loops,
                 linalgOp.payloadUsesValueFromOperand(init)
                     ? load(init->get(), index)
-                    : make<arith::ConstantOp>(
-                          builder.getZeroAttr(getBitsType(getElementTypeOrSelf(init->get())))));
+                    : make<arith::ConstantOp>(builder.getZeroAttr(
+                          getBitsType(getElementTypeOrSelf(init->get())))));
 }
 
 Value TileBuilder::compute(tensor::ExtractSliceOp slice, ValueRange index) {
@@ -268,7 +282,8 @@ Value TileBuilder::compute(tensor::ExtractSliceOp slice, ValueRange index) {
   for (auto [dim, offset, stride] :
        llvm::enumerate(slice.getStaticOffsets(), slice.getStaticStrides())) {
     Value start = getSize(offset);
-    from.push_back(isDropped[dim] ? start : multiplyAdd(*at++, getSize(stride), start));
+    from.push_back(isDropped[dim] ? start
+                                  : multiplyAdd(*at++, getSize(stride), start));
   }
   return load(slice.getSource(), from);
 }
@@ -284,12 +299,14 @@ Value TileBuilder::compute(tensor::PadOp pad, ValueRange index) {
 
 Value TileBuilder::compute(tensor::ConcatOp concat, ValueRange index) {
   Type type = concat.getType().getElementType();
-  Value value = bitcast(make<arith::ConstantOp>(builder.getZeroAttr(getBitsType(type))), type);
+  Value value = bitcast(
+      make<arith::ConstantOp>(builder.getZeroAttr(getBitsType(type))), type);
   Index from(index);
   for (Value input : concat.getInputs()) {
     value = loadIfInside(input, from, value);
     Value &at = from[concat.getDim()];
-    at = make<arith::SubIOp>(at, getSize(getShape(input.getType())[concat.getDim()]));
+    at = make<arith::SubIOp>(
+        at, getSize(getShape(input.getType())[concat.getDim()]));
   }
   return value;
 }
@@ -307,7 +324,8 @@ LogicalResult TileBuilder::build() {
   Index index(shape.size());
   Value row = openLoop(RowBegin, RowEnd), rest = row;
   for (int64_t dim = std::ssize(shape) - 2; dim >= 0; --dim) {
-    index[dim] = dim == 0 ? rest : make<arith::RemUIOp>(rest, getSize(shape[dim]));
+    index[dim] =
+        dim == 0 ? rest : make<arith::RemUIOp>(rest, getSize(shape[dim]));
     if (dim > 0)
       rest = make<arith::DivUIOp>(rest, getSize(shape[dim]));
   }
@@ -315,11 +333,11 @@ LogicalResult TileBuilder::build() {
   if (!index.empty())
     index.back() = column;
 
-  Value value =
-      TypeSwitch<Operation *, Value>(op)
-          .Case([&](DotOp dot) { return compute(dot, index, row); })
-          .Case<linalg::LinalgOp, tensor::ExtractSliceOp, tensor::PadOp,
-                tensor::ConcatOp>([&](auto typed) { return compute(typed, index); });
+  Value value = TypeSwitch<Operation *, Value>(op)
+                    .Case([&](DotOp dot) { return compute(dot, index, row); })
+                    .Case<linalg::LinalgOp, tensor::ExtractSliceOp,
+                          tensor::PadOp, tensor::ConcatOp>(
+                        [&](auto typed) { return compute(typed, index); });
   if (unsupported)
     return unsupported->emitOpError("is not supported on the CPU");
   store(value, index);
@@ -343,8 +361,9 @@ LogicalResult sl::buildTileFunction(ModuleOp module, StringRef name,
   // Only an argument can be `noalias`, so the buffers are passed on as such.
   size_t numBuffers = getTileInputs(op).size() + 1;
   func::FuncOp body = createFunction(name + "_body", numBuffers);
-  body->setAttr("llvm.linkage", LLVM::LinkageAttr::get(module.getContext(),
-                                                       LLVM::Linkage::Internal));
+  body->setAttr(
+      "llvm.linkage",
+      LLVM::LinkageAttr::get(module.getContext(), LLVM::Linkage::Internal));
   body.setArgAttr(numBuffers - 1, "llvm.noalias", builder.getUnitAttr());
 
   func::FuncOp entry = createFunction(name, 1);
@@ -353,7 +372,8 @@ LogicalResult sl::buildTileFunction(ModuleOp module, StringRef name,
   for (int32_t index = 0; index < int32_t(numBuffers); ++index)
     arguments.push_back(LLVM::LoadOp::create(
         builder, location, pointer,
-        LLVM::GEPOp::create(builder, location, pointer, pointer, entry.getArgument(0),
+        LLVM::GEPOp::create(builder, location, pointer, pointer,
+                            entry.getArgument(0),
                             ArrayRef<LLVM::GEPArg>{index})));
   llvm::append_range(arguments, entry.getArguments().drop_front());
   func::CallOp::create(builder, location, body, arguments);

@@ -78,7 +78,8 @@ struct Avx2 {
   }
   static SL_INLINE F32 loadE4M3Over256(const uint8_t *data) {
     // Shifted into an f16, subnormals included, with a wider exponent's bias.
-    __m128i shifted = _mm_slli_epi16(_mm_cvtepi8_epi16(_mm_loadu_si64(data)), 7);
+    __m128i shifted =
+        _mm_slli_epi16(_mm_cvtepi8_epi16(_mm_loadu_si64(data)), 7);
     return _mm256_cvtph_ps(
         _mm_and_si128(shifted, _mm_set1_epi16(int16_t(0xBF80))));
   }
@@ -89,7 +90,8 @@ struct Avx2 {
   static SL_INLINE int32_t reduceMax(I32 lanes) {
     __m128i most = _mm_max_epi32(getHalf<0>(lanes), getHalf<1>(lanes));
     most = _mm_max_epi32(most, _mm_shuffle_epi32(most, 0x4E));
-    return _mm_cvtsi128_si32(_mm_max_epi32(most, _mm_shuffle_epi32(most, 0xB1)));
+    return _mm_cvtsi128_si32(
+        _mm_max_epi32(most, _mm_shuffle_epi32(most, 0xB1)));
   }
   static SL_INLINE void storeLowBytes(uint8_t *data, I32 lanes) {
     __m128i words = _mm_packus_epi32(getHalf<0>(lanes), getHalf<1>(lanes));

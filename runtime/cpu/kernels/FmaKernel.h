@@ -85,9 +85,10 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
   __attribute__((noinline)) static void decode(const Slice &slice, F32 *out) {
     const Source source(*slice.recipe);
     // Scales are decoded for every 32, 16 or 8 columns, or else for each.
-    int shift = slice.recipe->numBlocks == 1
-                    ? 5
-                    : std::countr_zero(uint64_t(slice.recipe->blockColumns | 32));
+    int shift =
+        slice.recipe->numBlocks == 1
+            ? 5
+            : std::countr_zero(uint64_t(slice.recipe->blockColumns | 32));
     shift = shift < 3 ? 0 : shift;
     alignas(kCacheLine) float scales[kFmaSliceColumns * kLanesPerPanel];
     Base::decodeScales(slice, 1 << shift, source.factor, scales);
@@ -104,8 +105,10 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
       if constexpr (Direct)
         Base::prefetch(ahead, stepBytes);
       const float *scale = scales + (k >> shift) * kLanesPerPanel;
-      SL_UNROLL for (int j = 0; j < kStep; ++j, scale += scaleStride) {
-        SL_UNROLL for (int part = 0; part < kParts; ++part) {
+      SL_UNROLL
+      for (int j = 0; j < kStep; ++j, scale += scaleStride) {
+        SL_UNROLL
+        for (int part = 0; part < kParts; ++part) {
           F32 w = source.get(codes, j, part) *
                   Base::template load<F32>(scale + part * kLanes);
           if constexpr (Round != Rounding::None) {
@@ -120,7 +123,9 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
       }
     }
     if constexpr (Direct)
-      SL_UNROLL for (int part = 0; part < kParts; ++part) out[part] += sums[part];
+      SL_UNROLL
+    for (int part = 0; part < kParts; ++part)
+      out[part] += sums[part];
   }
 
   struct Tile {
@@ -139,10 +144,13 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
     for (int64_t left = slice.length; left > 0; left -= kStep) {
       Base::prefetch(tile.ahead, kCacheLine);
       tile.ahead += tile.aheadStep;
-      SL_UNROLL for (int j = 0; j < kStep; ++j) {
-        SL_UNROLL for (int row = 0; row < Rows; ++row) {
+      SL_UNROLL
+      for (int j = 0; j < kStep; ++j) {
+        SL_UNROLL
+        for (int row = 0; row < Rows; ++row) {
           F32 x = Base::splatFloat(tile.lhs + row * stride);
-          SL_UNROLL for (int part = 0; part < kParts; ++part) {
+          SL_UNROLL
+          for (int part = 0; part < kParts; ++part) {
             sums[row][part] = V::fma(tile.weights[part], x, sums[row][part]);
           }
         }
@@ -150,8 +158,10 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
         ++tile.lhs;
       }
     }
-    SL_UNROLL for (int row = 0; row < Rows; ++row) {
-      SL_UNROLL for (int part = 0; part < kParts; ++part) {
+    SL_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      SL_UNROLL
+      for (int part = 0; part < kParts; ++part) {
         tile.sums[row * slice.sumsStride / kLanes + part] += sums[row][part];
       }
     }

@@ -107,16 +107,20 @@ class IntegerKernel : VectorHelpers<V> {
   static SL_INLINE void sumSegment(const Source &source, const uint8_t *weights,
                                    const Activations *const (&lhs)[Rows],
                                    I32 (&dots)[Rows][kParts]) {
-    SL_UNROLL for (int step = 0; step < kSteps; ++step) {
+    SL_UNROLL
+    for (int step = 0; step < kSteps; ++step) {
       I32 w[kParts];
-      SL_UNROLL for (int part = 0; part < kParts; ++part) {
+      SL_UNROLL
+      for (int part = 0; part < kParts; ++part) {
         w[part] = source.get(weights, step, part);
         V::pin(w[part]);
       }
-      SL_UNROLL for (int row = 0; row < Rows; ++row) {
+      SL_UNROLL
+      for (int row = 0; row < Rows; ++row) {
         I32 x = Base::splatWord(lhs[row]->values + step * (Length / kSteps));
         I32 start = kIsInt4 ? Base::splatWord(lhs[row]->start) : I32{};
-        SL_UNROLL for (int part = 0; part < kParts; ++part) {
+        SL_UNROLL
+        for (int part = 0; part < kParts; ++part) {
           I32 &dot = dots[row][part];
           I32 before = step == 0 ? start : dot;
           if constexpr (kIsInt4)
@@ -143,13 +147,17 @@ class IntegerKernel : VectorHelpers<V> {
                                           : Decoded::kSegmentBytes / 4);
 
       const Activations *lhs[Rows];
-      SL_UNROLL for (int row = 0; row < Rows; ++row) lhs[row] =
-          reinterpret_cast<const Activations *>(tile.lhs + row * lhsStride);
+      SL_UNROLL
+      for (int row = 0; row < Rows; ++row)
+        lhs[row] =
+            reinterpret_cast<const Activations *>(tile.lhs + row * lhsStride);
       I32 dots[Rows][kParts];
       sumSegment<Rows>(source, tile.weights, lhs, dots);
 
-      SL_UNROLL for (int row = 0; row < Rows; ++row) {
-        SL_UNROLL for (int part = 0; part < kParts; ++part) {
+      SL_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        SL_UNROLL
+        for (int part = 0; part < kParts; ++part) {
           I32 dot = dots[row][part];
           if constexpr (kIsInt4)
             dot = V::multiplyWordPairs(dot, I32{} + 0x00010001);
@@ -158,7 +166,8 @@ class IntegerKernel : VectorHelpers<V> {
           } else {
             F32 scale = Base::template load<F32>(tile.scales + part * kLanes) *
                         Base::splatFloat(&lhs[row]->scale);
-            sums[row][part] = V::fma(Base::toFloat(dot), scale, sums[row][part]);
+            sums[row][part] =
+                V::fma(Base::toFloat(dot), scale, sums[row][part]);
           }
         }
       }
@@ -167,8 +176,10 @@ class IntegerKernel : VectorHelpers<V> {
       tile.lhs += sizeof(Activations);
       tile.ahead += tile.aheadStep;
     }
-    SL_UNROLL for (int row = 0; row < Rows; ++row) {
-      SL_UNROLL for (int part = 0; part < kParts; ++part) {
+    SL_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      SL_UNROLL
+      for (int part = 0; part < kParts; ++part) {
         tile.sums[row * slice.sumsStride / kLanes + part] += sums[row][part];
       }
     }
@@ -202,8 +213,10 @@ class IntegerKernel : VectorHelpers<V> {
     const int64_t segments = slice.length / Length;
     const uint8_t *codes = slice.codes;
     for (int64_t index = 0; index < segments; ++index) {
-      SL_UNROLL for (int step = 0; step < kSteps; ++step) {
-        SL_UNROLL for (int part = 0; part < kParts; ++part) {
+      SL_UNROLL
+      for (int step = 0; step < kSteps; ++step) {
+        SL_UNROLL
+        for (int part = 0; part < kParts; ++part) {
           decoded[index][step][part] = source.get(codes, step, part);
         }
       }

@@ -82,7 +82,8 @@ template <typename V> class QuantizeKernel : VectorHelpers<V> {
       // As integers, NaN is the largest magnitude.
       I32 largest = {};
       for (int64_t k = 0; k < size; k += kLanes)
-        largest = max(largest, Base::template load<I32>(values + k) & kMagnitude);
+        largest =
+            max(largest, Base::template load<I32>(values + k) & kMagnitude);
       auto amax = std::bit_cast<float>(V::reduceMax(largest));
       if (!std::isfinite(amax)) {
         row.scaleCodes[block] = row.quantizer->quantizeBlock(

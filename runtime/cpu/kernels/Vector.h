@@ -57,9 +57,10 @@ template <typename V> struct VectorHelpers {
 
   /// Asks for `bytes` at `address` in the L2 cache. It need not be valid.
   static SL_INLINE void prefetch(uintptr_t address, int bytes) {
-    SL_UNROLL for (int offset = 0; offset < bytes; offset += kCacheLine)
-        // NOLINTNEXTLINE(performance-no-int-to-ptr)
-        __builtin_prefetch(reinterpret_cast<void *>(address + offset), 0, 2);
+    SL_UNROLL
+    for (int offset = 0; offset < bytes; offset += kCacheLine)
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      __builtin_prefetch(reinterpret_cast<void *>(address + offset), 0, 2);
   }
 
   /// Columns `4 * quad` to `4 * quad + 3` of 4-bit codes, as the bytes of each
@@ -118,9 +119,10 @@ template <typename V> struct VectorHelpers {
         ++block;
         blockEnd += blockColumns;
       }
-      SL_UNROLL for (int part = 0; part < kParts; ++part, out += kLanes)
-          store(out, factor * loadFloats<Type>(scales, block * kLanesPerPanel +
-                                                           part * kLanes));
+      SL_UNROLL
+      for (int part = 0; part < kParts; ++part, out += kLanes)
+        store(out, factor * loadFloats<Type>(scales, block * kLanesPerPanel +
+                                                         part * kLanes));
     }
   }
 

@@ -58,7 +58,8 @@ static ParseResult parseElementType(AsmParser &parser, ElementType &result) {
     return failure();
   if (type.isSignlessInteger())
     return parser.emitError(location, "a format states its sign; write 's")
-           << llvm::to_string(type) << "' or 'u" << llvm::to_string(type) << "'";
+           << llvm::to_string(type) << "' or 'u" << llvm::to_string(type)
+           << "'";
   std::optional<ElementType> known = lookupElementType(type);
   if (!known)
     return parser.emitError(location)
@@ -131,7 +132,8 @@ void FormatAttr::print(AsmPrinter &printer) const {
   auto printExtent = [&](int64_t extent) {
     printer << (extent == ScaleLevel::kAll ? "*" : std::to_string(extent));
   };
-  bool isSigned = getInfo(format.element).kind == scaleloom::ElementInfo::Kind::Signed;
+  bool isSigned =
+      getInfo(format.element).kind == scaleloom::ElementInfo::Kind::Signed;
   printer << (isSigned ? "<s" : "<") << getName(format.element);
   if (format.zero != 0)
     printer << ", zero = " << format.zero;

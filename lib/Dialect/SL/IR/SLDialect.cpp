@@ -52,7 +52,8 @@ LogicalResult SLDialect::verifyOperationAttribute(Operation *op,
   auto bound = dyn_cast<IntegerAttr>(attribute.getValue());
   if (!bound || bound.getValue().slt(1) ||
       bound.getValue().sgt(kMaxDynamicExtent))
-    return op->emitError() << "'" << kMaxMAttr << "' must be an integer from 1 to "
+    return op->emitError() << "'" << kMaxMAttr
+                           << "' must be an integer from 1 to "
                            << kMaxDynamicExtent;
   return success();
 }
@@ -68,7 +69,8 @@ static LogicalResult verifyMark(Operation *op, NamedAttribute attribute,
            << "; write {sl.weight} on an argument, or {sl.unsigned}, with no "
               "value";
   auto type = dyn_cast<RankedTensorType>(
-      (isArgument ? function.getArgumentTypes() : function.getResultTypes())[index]);
+      (isArgument ? function.getArgumentTypes()
+                  : function.getResultTypes())[index]);
   if (isWeight && type && !type.hasStaticShape())
     return op->emitError() << "argument " << index << " has a dynamic shape, "
                            << "so it cannot be a weight; give it a static one";

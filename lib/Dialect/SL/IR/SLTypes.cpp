@@ -58,7 +58,8 @@ std::optional<ElementType> sl::lookupElementType(Type scalar) {
   auto integer = dyn_cast<IntegerType>(scalar);
   for (int index = 0; index < scaleloom::kNumElementTypes; ++index) {
     auto type = ElementType(index);
-    if (integer && !isFloat(type) && getBitWidth(type) == int(integer.getWidth()))
+    if (integer && !isFloat(type) &&
+        getBitWidth(type) == int(integer.getWidth()))
       return integer.isUnsigned() ? makeUnsigned(type) : type;
     if (isFloat(type) && getScalarType(scalar.getContext(), type) == scalar)
       return type;

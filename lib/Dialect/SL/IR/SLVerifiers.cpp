@@ -19,9 +19,10 @@ using namespace mlir::sl;
 static LogicalResult verifyUnpacked(Operation *op, Type type) {
   auto scaled = dyn_cast<ScaledType>(type);
   if (scaled && scaled.getPacked())
-    return op->emitOpError("cannot use a value in panels: only sl.relayout "
-                           "makes one, and only as the right operand of sl.dot; "
-                           "use the unpacked value here");
+    return op->emitOpError(
+        "cannot use a value in panels: only sl.relayout "
+        "makes one, and only as the right operand of sl.dot; "
+        "use the unpacked value here");
   return success();
 }
 
@@ -67,7 +68,8 @@ LogicalResult DisassembleOp::verify() {
 }
 
 LogicalResult QuantizeOp::verify() {
-  if (failed(verifySameShape(*this)) || failed(verifyUnpacked(*this, getType())))
+  if (failed(verifySameShape(*this)) ||
+      failed(verifyUnpacked(*this, getType())))
     return failure();
   const Format &format = getType().getFormat();
   if (std::optional<std::string> fault =
@@ -139,12 +141,14 @@ static LogicalResult verifyAccumulator(DotOp dot) {
                            "in the epilogue");
   Format lhs = getFormat(dot.getLhs().getType());
   Format rhs = getFormat(dot.getRhs().getType());
-  if (isFloat(lhs.element) || isFloat(rhs.element) || lhs.rounding || rhs.rounding)
+  if (isFloat(lhs.element) || isFloat(rhs.element) || lhs.rounding ||
+      rhs.rounding)
     return dot.emitOpError("cannot sum floats in i32; write 'acc f32'");
   if (!lhs.levels.empty() || !rhs.levels.empty())
-    return dot.emitOpError("cannot apply scales to an i32 sum; write 'acc f32', "
-                           "or apply scales that are constant along K in the "
-                           "epilogue");
+    return dot.emitOpError(
+        "cannot apply scales to an i32 sum; write 'acc f32', "
+        "or apply scales that are constant along K in the "
+        "epilogue");
   int64_t k = getShape(dot.getLhs().getType()).back();
   if (!sumFitsInt32(lhs, rhs, k))
     return dot.emitOpError("may overflow i32 with K = ")
@@ -155,7 +159,8 @@ static LogicalResult verifyAccumulator(DotOp dot) {
 LogicalResult DotOp::verify() {
   for (Value operand : {getLhs(), getRhs()}) {
     auto tensor = dyn_cast<RankedTensorType>(operand.getType());
-    if (tensor && !isa<Float16Type, BFloat16Type, Float32Type>(tensor.getElementType()))
+    if (tensor &&
+        !isa<Float16Type, BFloat16Type, Float32Type>(tensor.getElementType()))
       return emitOpError("takes plain tensors of f16, bf16 or f32, not ")
              << tensor << "; state the format of codes with sl.assemble";
   }

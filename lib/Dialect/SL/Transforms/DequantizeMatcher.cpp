@@ -28,11 +28,12 @@ Value MatchedScale::materialize(OpBuilder &builder, Location location,
   Value value = compact.materialize(builder, location);
   SmallVector<int64_t> shape = compact.getShape();
   for (Operation *step : ArrayRef(steps).take_front(numNeeded))
-    value = createElementwise(
-        builder, location, value, shape, getElementTypeOrSelf(step->getResult(0)),
-        [&](OpBuilder &inner, Location, ValueRange x) {
-          return cloneBody(inner, step->getRegion(0).front(), x);
-        });
+    value = createElementwise(builder, location, value, shape,
+                              getElementTypeOrSelf(step->getResult(0)),
+                              [&](OpBuilder &inner, Location, ValueRange x) {
+                                return cloneBody(inner,
+                                                 step->getRegion(0).front(), x);
+                              });
   if (!isDivisor)
     return value;
   Value one = createSplat(builder, location, {}, builder.getF32FloatAttr(1));
@@ -53,8 +54,10 @@ struct ValueSet {
   int tiniestExponent;
 
   ValueSet(ElementType type, int64_t zero)
-      : precision(getInfo(type).precision), lowest(getLowest(type) - double(zero)),
-        max(getMax(type) - double(zero)), tiniestExponent(getTiniestExponent(type)) {
+      : precision(getInfo(type).precision),
+        lowest(getLowest(type) - double(zero)),
+        max(getMax(type) - double(zero)),
+        tiniestExponent(getTiniestExponent(type)) {
     if (!isFloat(type))
       precision = int(std::ceil(std::log2(std::max(-lowest, max))));
   }
@@ -146,13 +149,16 @@ static std::optional<TensorView> expandScales(Value scales, ScaledType type,
 static Match matchDequantizeOp(DequantizeOp op) {
   OpBuilder builder(op);
   ScaledType type = op.getInput().getType().withLayout({});
-  Value rowMajor = RelayoutOp::create(builder, op.getLoc(), type, op.getInput());
-  ValueRange parts = DisassembleOp::create(builder, op.getLoc(), rowMajor).getParts();
+  Value rowMajor =
+      RelayoutOp::create(builder, op.getLoc(), type, op.getInput());
+  ValueRange parts =
+      DisassembleOp::create(builder, op.getLoc(), rowMajor).getParts();
 
   const Format &format = type.getFormat();
-  Dequantization match = {TensorView(parts[0]), format.element, format.zero, {},
-                          format.rounding};
-  for (auto [level, scales] : llvm::zip_equal(format.levels, parts.drop_front())) {
+  Dequantization match = {
+      TensorView(parts[0]), format.element, format.zero, {}, format.rounding};
+  for (auto [level, scales] :
+       llvm::zip_equal(format.levels, parts.drop_front())) {
     std::optional<TensorView> view = expandScales(scales, type, level);
     if (!view)
       return std::nullopt;
@@ -211,7 +217,7 @@ Match Matcher::matchScalar(Value scalar, linalg::LinalgOp owner) {
     if (!match)
       return 0;
     return llvm::product_of(llvm::make_filter_range(
-        getShape(match->codes.source.getType()), ShapedType::isStatic)) *
+               getShape(match->codes.source.getType()), ShapedType::isStatic)) *
            (match->codes.hasBroadcast() ? 1 : 2);
   };
   return countCodes(first) >= countCodes(second) ? first : second;
@@ -229,7 +235,8 @@ Match Matcher::matchCast(Operation *cast, linalg::LinalgOp owner) {
   if (match && !isFloat(from) && !ValueSet(*match).fitsIn(from))
     match.reset();
   auto argument = dyn_cast<BlockArgument>(operand);
-  if (!match && argument && getBitWidth(from) <= 8 && !Format{from}.findFault()) {
+  if (!match && argument && getBitWidth(from) <= 8 &&
+      !Format{from}.findFault()) {
     OpOperand *input = owner.getMatchingOpOperand(argument);
     match = {TensorView::trace(input->get()), from};
     match->codes.applyIndexing(*input);

@@ -41,7 +41,8 @@ struct Dequantization {
 /// Roundings to f32 are not kept: they are no larger than the sum's own. With
 /// `mayRegroup`, `codes * (a * b)` has two scales and `codes / a` has one. Any
 /// ops that it creates are pure, and unused so far.
-std::optional<Dequantization> matchDequantization(Value tensor, bool mayRegroup);
+std::optional<Dequantization> matchDequantization(Value tensor,
+                                                  bool mayRegroup);
 
 } // namespace mlir::sl
 

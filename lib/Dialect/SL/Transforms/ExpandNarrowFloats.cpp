@@ -44,8 +44,8 @@ public:
   Value widen(Value value) {
     if (!isNarrowFloat(value.getType()))
       return value;
-    Value code = ExtUIOp::create(builder, location, builder.getI32Type(),
-                                 toBits(value));
+    Value code =
+        ExtUIOp::create(builder, location, builder.getI32Type(), toBits(value));
     return toFloat(decode(getElementType(value.getType()), code));
   }
 
@@ -60,7 +60,9 @@ public:
                    type);
   }
 
-  Value toBits(Value value) { return bitcast(value, getBitsType(value.getType())); }
+  Value toBits(Value value) {
+    return bitcast(value, getBitsType(value.getType()));
+  }
   Value bitcast(Value value, Type type) {
     return BitcastOp::create(builder, location, type, value);
   }
@@ -82,7 +84,8 @@ private:
   }
   /// `a > b ? yes : no`, unsigned.
   Value ifAbove(Value a, int64_t b, auto yes, auto no) {
-    Value isAbove = CmpIOp::create(builder, location, CmpIPredicate::ugt, a, get(b));
+    Value isAbove =
+        CmpIOp::create(builder, location, CmpIPredicate::ugt, a, get(b));
     Value ifYes = get(yes), ifNo = get(no);
     return SelectOp::create(builder, location, isAbove, ifYes, ifNo);
   }
@@ -102,21 +105,24 @@ private:
     Value normal =
         make<AddIOp>(make<ShLIOp>(magnitude, kF32MantissaBits - mantissaBits),
                      powerOfTwo(info.minExponent - 1));
-    Value steps = SIToFPOp::create(builder, location, builder.getF32Type(), magnitude);
-    Value subnormal = toBits(
-        make<MulFOp>(steps, toFloat(get(powerOfTwo(getTiniestExponent(type))))));
+    Value steps =
+        SIToFPOp::create(builder, location, builder.getF32Type(), magnitude);
+    Value subnormal = toBits(make<MulFOp>(
+        steps, toFloat(get(powerOfTwo(getTiniestExponent(type))))));
     Value bits = ifAbove(magnitude, (1 << mantissaBits) - 1, normal, subnormal);
     if (info.hasInfinity)
       bits = ifAbove(magnitude, maxCode, kF32Infinity, bits);
     bits = ifAbove(magnitude, maxCode + info.hasInfinity, kF32NaN, bits);
-    return make<OrIOp>(bits, make<ShLIOp>(make<ShRUIOp>(code, info.bits - 1), 31));
+    return make<OrIOp>(bits,
+                       make<ShLIOp>(make<ShRUIOp>(code, info.bits - 1), 31));
   }
 
   Value encode(ElementType type, Value bits) {
     const scaleloom::ElementInfo &info = getInfo(type);
     auto nanCode = int64_t(info.nanCode);
     if (type == ElementType::E8M0) {
-      Value nearest = make<ShRUIOp>(make<AddIOp>(bits, 1 << 22), kF32MantissaBits);
+      Value nearest =
+          make<ShRUIOp>(make<AddIOp>(bits, 1 << 22), kF32MantissaBits);
       nearest = ifAbove(bits, powerOfTwo(-126) / 2, nearest, 0);
       // As unsigned numbers, zero less one and every negative are above this.
       return ifAbove(make<SubIOp>(bits, 1), kF32Infinity - 1, nanCode, nearest);
@@ -126,24 +132,28 @@ private:
     Value sign = make<ShLIOp>(make<ShRUIOp>(bits, 31), info.bits - 1);
     Value code = type == ElementType::BF16 ? roundToBF16(magnitude)
                                            : roundToSmallFloat(info, magnitude);
-    Value nan = nanCode ? make<OrIOp>(sign, nanCode) : get(1 << (info.bits - 1));
+    Value nan =
+        nanCode ? make<OrIOp>(sign, nanCode) : get(1 << (info.bits - 1));
     return ifAbove(magnitude, kF32Infinity, nan, make<OrIOp>(sign, code));
   }
 
   Value roundToBF16(Value magnitude) {
     Value isOdd = make<AndIOp>(make<ShRUIOp>(magnitude, 16), 1);
-    return make<ShRUIOp>(make<AddIOp>(make<AddIOp>(magnitude, 0x7FFF), isOdd), 16);
+    return make<ShRUIOp>(make<AddIOp>(make<AddIOp>(magnitude, 0x7FFF), isOdd),
+                         16);
   }
 
   Value roundToSmallFloat(const scaleloom::ElementInfo &info, Value magnitude) {
     int dropped = kF32MantissaBits - info.getMantissaBits();
     int64_t smallestNormal = powerOfTwo(info.minExponent);
     magnitude = make<MinUIOp>(magnitude, powerOfTwo(info.maxExponent + 1));
-    Value binade = make<MaxUIOp>(make<AndIOp>(magnitude, kF32Infinity), smallestNormal);
+    Value binade =
+        make<MaxUIOp>(make<AndIOp>(magnitude, kF32Infinity), smallestNormal);
     // The last bit of `magic` is one step of the narrow type.
     Value magic = make<AddIOp>(binade, dropped << kF32MantissaBits);
     Value wide = toFloat(magnitude);
-    Value steps = make<SubIOp>(toBits(make<AddFOp>(wide, toFloat(magic))), magic);
+    Value steps =
+        make<SubIOp>(toBits(make<AddFOp>(wide, toFloat(magic))), magic);
     Value code = make<AddIOp>(
         make<ShRUIOp>(make<SubIOp>(binade, smallestNormal), dropped), steps);
     return make<MinUIOp>(code, int64_t(info.maxCode) + (info.nanCode != 0));
@@ -191,7 +201,8 @@ struct ExpandNarrowFloatsPass
       op->erase();
     }
     // Folding cancels the bitcasts between neighbours.
-    (void)applyPatternsGreedily(getOperation(), RewritePatternSet(&getContext()));
+    (void)applyPatternsGreedily(getOperation(),
+                                RewritePatternSet(&getContext()));
   }
 };
 } // namespace

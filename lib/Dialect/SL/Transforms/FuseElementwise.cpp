@@ -34,7 +34,8 @@ static bool shouldFuse(OpOperand *use) {
 }
 
 namespace {
-struct FuseElementwisePass : sl::impl::FuseElementwiseBase<FuseElementwisePass> {
+struct FuseElementwisePass
+    : sl::impl::FuseElementwiseBase<FuseElementwisePass> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
     linalg::populateLinalgNamedOpsGeneralizationPatterns(patterns);

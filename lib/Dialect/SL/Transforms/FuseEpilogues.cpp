@@ -40,7 +40,9 @@ static bool isFusable(Operation *op, const DenseSet<Value> &members) {
 /// The longest run of the dot's users, in program order, after which only the
 /// last one's result is in use.
 static SmallVector<Operation *> findFusableOps(DotOp dot) {
-  auto isEarlier = [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); };
+  auto isEarlier = [](Operation *a, Operation *b) {
+    return a->isBeforeInBlock(b);
+  };
   std::set<Operation *, decltype(isEarlier)> pending;
   DenseSet<Value> members;
   SmallVector<Operation *> ops;
@@ -59,8 +61,9 @@ static SmallVector<Operation *> findFusableOps(DotOp dot) {
       break;
     op = pending.extract(pending.begin()).value();
     ops.push_back(op);
-    olderUses -= llvm::count_if(op->getOperands(),
-                                [&](Value value) { return members.contains(value); });
+    olderUses -= llvm::count_if(op->getOperands(), [&](Value value) {
+      return members.contains(value);
+    });
   }
   ops.truncate(length);
   return ops;
@@ -93,7 +96,8 @@ static void fuse(DotOp dot, ArrayRef<Operation *> ops) {
     if (linalg::LinalgOp pointwise = asPointwise(op))
       for (OpOperand *input : pointwise.getDpsInputOperands())
         if (!members.contains(input->get()))
-          extras.push_back(createExtra(builder, *input, dot.getType().getShape()));
+          extras.push_back(
+              createExtra(builder, *input, dot.getType().getShape()));
 
   auto fused = DotOp::create(builder, dot.getLoc(),
                              dot.getType().clone(getElementTypeOrSelf(last)),
@@ -112,8 +116,9 @@ static void fuse(DotOp dot, ArrayRef<Operation *> ops) {
     if (linalg::LinalgOp pointwise = asPointwise(op)) {
       SmallVector<Value> arguments;
       for (Value input : pointwise.getDpsInputs())
-        arguments.push_back(members.contains(input) ? scalars.lookup(input)
-                                                    : body->getArgument(next++));
+        arguments.push_back(members.contains(input)
+                                ? scalars.lookup(input)
+                                : body->getArgument(next++));
       scalar = cloneBody(inner, *pointwise.getBlock(), arguments);
     }
     scalars[op->getResult(0)] = scalar;

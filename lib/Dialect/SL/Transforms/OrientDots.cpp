@@ -29,7 +29,8 @@ static bool shouldSwap(DotOp dot, const DenseSet<Value> &loadTime) {
 
 static Value transposeMatrices(OpBuilder &builder, Location location,
                                Value tensor) {
-  auto order = llvm::to_vector(llvm::seq(std::ssize(getShape(tensor.getType()))));
+  auto order =
+      llvm::to_vector(llvm::seq(std::ssize(getShape(tensor.getType()))));
   std::swap(order.end()[-2], order.end()[-1]);
   return createTranspose(builder, location, tensor, order);
 }
@@ -42,8 +43,9 @@ static void swapOperands(DotOp dot) {
   });
   SmallVector<int64_t> shape(dot.getType().getShape());
   std::swap(shape.end()[-2], shape.end()[-1]);
-  auto swapped = DotOp::create(builder, location, dot.getType().clone(shape),
-                               dot.getRhs(), dot.getLhs(), dot.getAcc(), extras);
+  auto swapped =
+      DotOp::create(builder, location, dot.getType().clone(shape), dot.getRhs(),
+                    dot.getLhs(), dot.getAcc(), extras);
   swapped.getEpilogue().takeBody(dot.getEpilogue());
   dot.replaceAllUsesWith(transposeMatrices(builder, location, swapped));
   dot.erase();
@@ -53,9 +55,10 @@ namespace {
 struct OrientDotsPass : sl::impl::OrientDotsBase<OrientDotsPass> {
   void runOnOperation() override {
     DenseSet<Value> loadTime = findLoadTimeValues(getOperation());
-    auto dots = llvm::filter_to_vector(
-        getOperation().getOps<DotOp>(),
-        [&](DotOp dot) { return shouldSwap(dot, loadTime); });
+    auto dots =
+        llvm::filter_to_vector(getOperation().getOps<DotOp>(), [&](DotOp dot) {
+          return shouldSwap(dot, loadTime);
+        });
     llvm::for_each(dots, swapOperands);
   }
 };

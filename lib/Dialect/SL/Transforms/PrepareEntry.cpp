@@ -36,8 +36,9 @@ static LogicalResult setBound(func::FuncOp function, int64_t bound) {
     return ShapedType::isDynamicShape(getShape(type));
   });
   if (isDynamic && !function->hasAttr(SLDialect::kMaxMAttr))
-    return function.emitError("a dynamic dimension needs a bound; pass --max-m, "
-                              "or give the function the attribute 'sl.max_m'");
+    return function.emitError(
+        "a dynamic dimension needs a bound; pass --max-m, "
+        "or give the function the attribute 'sl.max_m'");
   return success();
 }
 
@@ -58,7 +59,8 @@ struct PrepareEntryPass : sl::impl::PrepareEntryBase<PrepareEntryPass> {
   void runOnOperation() override {
     FailureOr<func::FuncOp> entry = findEntry(getOperation());
     if (failed(entry) || failed(checkEntry(*entry)) ||
-        failed(markWeights(*entry, weightArgs)) || failed(setBound(*entry, maxM)))
+        failed(markWeights(*entry, weightArgs)) ||
+        failed(setBound(*entry, maxM)))
       return signalPassFailure();
     undoHoisting(*entry);
     for (auto function :

@@ -29,19 +29,22 @@ static FailureOr<Value> narrow(DotOp dot, Value operand, StringRef mode) {
     Type bf16 = builder.getBF16Type();
     return createElementwise(builder, location, operand, shape, bf16,
                              [&](OpBuilder &inner, Location, ValueRange x) {
-                               return createFloatCast(inner, location, x[0], bf16);
+                               return createFloatCast(inner, location, x[0],
+                                                      bf16);
                              });
   }
 
-  Format format = scaleloom::lookupFormat(mode).value_or(getInt8Format(shape.back()));
+  Format format =
+      scaleloom::lookupFormat(mode).value_or(getInt8Format(shape.back()));
   int64_t block = format.levels[0].getBlockColumns(shape.back());
   if (shape.back() % block != 0)
     return dot.emitError("cannot quantize activations to ")
            << mode << ": K = " << shape.back() << " is no multiple of " << block
            << "; use --activations=int8";
   auto type = ScaledType::getUnpacked(builder.getContext(), shape, format);
-  return Value(QuantizeOp::create(builder, location, type, operand, Value(),
-                                  mode == "mxfp8" ? Rule::RoundUp : Rule::Nearest));
+  return Value(
+      QuantizeOp::create(builder, location, type, operand, Value(),
+                         mode == "mxfp8" ? Rule::RoundUp : Rule::Nearest));
 }
 
 namespace {
@@ -61,7 +64,8 @@ struct QuantizeActivationsPass
     for (DotOp dot : getOperation().getOps<DotOp>()) {
       bool isLhsScaled = getFormat(dot.getLhs().getType()).isQuantized();
       bool isRhsScaled = getFormat(dot.getRhs().getType()).isQuantized();
-      OpOperand &plain = isLhsScaled ? dot.getRhsMutable() : dot.getLhsMutable();
+      OpOperand &plain =
+          isLhsScaled ? dot.getRhsMutable() : dot.getLhsMutable();
       if (isLhsScaled == isRhsScaled || isa<ScaledType>(plain.get().getType()))
         continue;
       FailureOr<Value> narrowed = narrow(dot, plain.get(), mode);

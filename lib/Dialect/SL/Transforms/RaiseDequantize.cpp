@@ -58,7 +58,8 @@ static std::optional<Level> findLevel(const MatchedScale &scale) {
 
 /// Null unless `operand` is a dequantization that a kernel can take.
 static Value raise(OpBuilder &builder, Value operand, bool mayRegroup) {
-  std::optional<Dequantization> match = matchDequantization(operand, mayRegroup);
+  std::optional<Dequantization> match =
+      matchDequantization(operand, mayRegroup);
   if (!match)
     return {};
   SmallVector<Level, 2> levels;
@@ -77,8 +78,9 @@ static Value raise(OpBuilder &builder, Value operand, bool mayRegroup) {
   Format format = {match->element, {}, int32_t(match->zero), match->rounding};
   for (const Level &level : levels)
     format.levels.push_back(level.level);
-  if (format.findFault() || findKernelObstacle(scaleloom::DotKernel::Fma, format,
-                                               format, ElementType::F32))
+  if (format.findFault() ||
+      findKernelObstacle(scaleloom::DotKernel::Fma, format, format,
+                         ElementType::F32))
     return {};
 
   Location location = operand.getLoc();
@@ -93,7 +95,8 @@ static Value raise(OpBuilder &builder, Value operand, bool mayRegroup) {
 }
 
 namespace {
-struct RaiseDequantizePass : sl::impl::RaiseDequantizeBase<RaiseDequantizePass> {
+struct RaiseDequantizePass
+    : sl::impl::RaiseDequantizeBase<RaiseDequantizePass> {
   void runOnOperation() override {
     for (DotOp dot : getOperation().getOps<DotOp>()) {
       OpBuilder builder(dot);

@@ -90,9 +90,11 @@ static LogicalResult route(DotOp dot, StringRef forced) {
     if (failed(dequantizeOperands(dot)))
       return failure();
     chosen = &getKernels().back();
-  } else if (llvm::any_of(ArrayRef<Value>{dot.getLhs(), dot.getRhs()}, [](Value value) {
-               return !isa<ScaledType>(value.getType()) && isExpandedFromCodes(value);
-             })) {
+  } else if (llvm::any_of(ArrayRef<Value>{dot.getLhs(), dot.getRhs()},
+                          [](Value value) {
+                            return !isa<ScaledType>(value.getType()) &&
+                                   isExpandedFromCodes(value);
+                          })) {
     reason = "an operand is not (codes - constant) * block scales in a form "
              "that a kernel takes";
   }

@@ -149,7 +149,8 @@ Value sl::createTranspose(OpBuilder &builder, Location location, Value input,
     return createSplat(builder, location, shape, splat);
   Value empty =
       createEmpty(builder, location, shape, getElementTypeOrSelf(input));
-  return linalg::TransposeOp::create(builder, location, input, empty, permutation)
+  return linalg::TransposeOp::create(builder, location, input, empty,
+                                     permutation)
       ->getResult(0);
 }
 
@@ -158,13 +159,13 @@ Value sl::createBroadcast(OpBuilder &builder, Location location, Value input,
   if (TypedAttr splat = getSplat(input))
     return createSplat(builder, location, shape, splat);
   auto order = llvm::to_vector(llvm::seq<int64_t>(std::ssize(targets)));
-  llvm::sort(order, [&](int64_t a, int64_t b) {
-    return targets[a] < targets[b];
-  });
+  llvm::sort(order,
+             [&](int64_t a, int64_t b) { return targets[a] < targets[b]; });
   Value sorted = createTranspose(builder, location, input, order);
 
   SmallVector<bool> isKept(shape.size());
-  for (auto [size, target] : llvm::zip_equal(getShape(input.getType()), targets))
+  for (auto [size, target] :
+       llvm::zip_equal(getShape(input.getType()), targets))
     if (size != 1)
       isKept[target] = true;
   SmallVector<int64_t> kept, added;
@@ -204,8 +205,9 @@ Value sl::createElementwise(OpBuilder &builder, Location location,
     size_t next = 0;
     for (Value input : inputs) {
       TypedAttr splat = getSplat(input);
-      scalars.push_back(splat ? arith::ConstantOp::create(inner, location, splat)
-                              : arguments[next++]);
+      scalars.push_back(splat
+                            ? arith::ConstantOp::create(inner, location, splat)
+                            : arguments[next++]);
     }
     linalg::YieldOp::create(inner, location, body(inner, location, scalars));
   };

@@ -32,7 +32,8 @@ FailureOr<func::FuncOp> sl::findEntry(ModuleOp module) {
          << candidates.size();
 }
 
-static LogicalResult checkType(Location location, Type type, bool allowDynamic) {
+static LogicalResult checkType(Location location, Type type,
+                               bool allowDynamic) {
   auto error = [&] { return emitError(location) << type << ": "; };
   if (isa<ScaledType, RankedTensorType>(type) && !allowDynamic &&
       ShapedType::isDynamicShape(getShape(type)))
@@ -81,10 +82,12 @@ static bool keepsDynamicExtent(Operation *op) {
       .Default(true);
 }
 
-/// Whether `op` has one result, and only transposes and broadcasts its operands.
+/// Whether `op` has one result, and only transposes and broadcasts its
+/// operands.
 static bool hasSimpleLoops(linalg::LinalgOp op) {
   if (op->getNumResults() != 1 ||
-      !op.getMatchingIndexingMap(op.getDpsInitOperand(0)).isProjectedPermutation())
+      !op.getMatchingIndexingMap(op.getDpsInitOperand(0))
+           .isProjectedPermutation())
     return false;
   SmallVector<int64_t> loops = op.getStaticLoopRanges();
   for (OpOperand &operand : op->getOpOperands()) {
@@ -92,7 +95,8 @@ static bool hasSimpleLoops(linalg::LinalgOp op) {
     if (!map.isProjectedPermutation(/*allowZeroInResults=*/true))
       return false;
     // Upstream lets a `?` meet a static size.
-    for (auto [size, index] : llvm::zip(op.getShape(&operand), map.getResults())) {
+    for (auto [size, index] :
+         llvm::zip(op.getShape(&operand), map.getResults())) {
       auto dim = dyn_cast<AffineDimExpr>(index);
       if (dim ? size != loops[dim.getPosition()] : ShapedType::isDynamic(size))
         return false;
@@ -105,14 +109,16 @@ LogicalResult sl::checkEntry(func::FuncOp function) {
   if (!function.getBody().hasOneBlock())
     return function.emitError("branches are not supported");
   bool isDynamic = llvm::any_of(function.getArgumentTypes(), [](Type type) {
-    return isa<RankedTensorType>(type) && ShapedType::isDynamicShape(getShape(type));
+    return isa<RankedTensorType>(type) &&
+           ShapedType::isDynamicShape(getShape(type));
   });
   for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
                                             function.getResultTypes())) {
     if (!isa<RankedTensorType>(type))
       return function.emitError("the entry function takes and returns ranked "
                                 "tensors, not ")
-             << type << "; use sl.assemble and sl.disassemble for scaled values";
+             << type
+             << "; use sl.assemble and sl.disassemble for scaled values";
     if (failed(checkType(function.getLoc(), type, isDynamic)))
       return failure();
   }
@@ -121,10 +127,12 @@ LogicalResult sl::checkEntry(func::FuncOp function) {
     for (Type type : op->getResultTypes())
       if (failed(checkType(op->getLoc(), type, isDynamic)))
         return failure();
-    if (auto loops = dyn_cast<linalg::LinalgOp>(op); loops && !hasSimpleLoops(loops))
+    if (auto loops = dyn_cast<linalg::LinalgOp>(op);
+        loops && !hasSimpleLoops(loops))
       return op->emitOpError("is supported with one result, and indexing maps "
                              "that transpose or broadcast equal sizes");
-    if (auto pad = dyn_cast<tensor::PadOp>(op); pad && !pad.getConstantPaddingValue())
+    if (auto pad = dyn_cast<tensor::PadOp>(op);
+        pad && !pad.getConstantPaddingValue())
       return op->emitOpError("is supported only with a constant");
     if (!keepsDynamicExtent(op))
       return op->emitOpError("is not supported on these dynamic sizes: every "

@@ -44,7 +44,8 @@ linalg::LinalgOp sl::asPointwise(Operation *op) {
     AffineMap map = linalgOp.getMatchingIndexingMap(input);
     if (!type || !map.isProjectedPermutation(/*allowZeroInResults=*/true))
       return {};
-    for (auto [size, index] : llvm::zip_equal(type.getShape(), map.getResults()))
+    for (auto [size, index] :
+         llvm::zip_equal(type.getShape(), map.getResults()))
       if (!isa<AffineDimExpr>(index) && size != 1)
         return {};
   }
@@ -53,7 +54,9 @@ linalg::LinalgOp sl::asPointwise(Operation *op) {
       return {};
   SetVector<Value> captured;
   getUsedValuesDefinedAbove(op->getRegion(0), captured);
-  auto isConstant = [](Value value) { return matchPattern(value, m_Constant()); };
+  auto isConstant = [](Value value) {
+    return matchPattern(value, m_Constant());
+  };
   return llvm::all_of(captured, isConstant) ? linalgOp : linalg::LinalgOp();
 }
 

@@ -14,12 +14,13 @@
 
 namespace mlir::sl {
 
-/// `@main`, or else the only public function. Reports an error if there is none.
+/// `@main`, or else the only public function. Reports an error if there is
+/// none.
 FailureOr<func::FuncOp> findEntry(ModuleOp module);
 
 /// Fails unless the function takes and returns tensors, all of its values have
-/// types and sizes that we support, and no reshape or cast makes a `?` stand for
-/// anything but the function's one dynamic extent.
+/// types and sizes that we support, and no reshape or cast makes a `?` stand
+/// for anything but the function's one dynamic extent.
 LogicalResult checkEntry(func::FuncOp function);
 
 struct Signature {
