@@ -43,12 +43,14 @@ struct Contestant {
 
   void takeTurn(int copies) {
     std::vector<double> calls;
-    for (double total = 0; total < kSecondsPerTurn; total += calls.back()) {
+    double total = 0;
+    while (total < kSecondsPerTurn) {
       auto start = std::chrono::steady_clock::now();
       runner->run(nextCopy++ % copies);
       calls.push_back(std::chrono::duration<double>(
                           std::chrono::steady_clock::now() - start)
                           .count());
+      total += calls.back();
     }
     runner->rest();
     rounds.push_back(getMedian(calls));

@@ -182,7 +182,7 @@ LogicalResult interpreter::evaluateScalarOp(Operation *op, State &state) {
                   op->getResult(0).getType().isIntOrIndexOrFloat() &&
                   !isa<ScaledType>(op->getOperands().back().getType());
   CodeFunction function = isScalar ? lookupCodeFunction(op) : nullptr;
-  if (!function || op->hasAttr("roundingmode"))
+  if (!function)
     return op->emitOpError("is not supported");
 
   std::array<ArrayRef<uint64_t>, 3> operands;

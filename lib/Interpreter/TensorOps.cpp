@@ -135,12 +135,9 @@ LogicalResult interpreter::evaluateTensorOp(Operation *op, State &state) {
       .Case([&](tensor::EmptyOp empty) {
         return set(Codes(llvm::product_of(state.getShape(empty))));
       })
-      .Case([&](tensor::DimOp dim) -> LogicalResult {
+      .Case([&](tensor::DimOp dim) {
         Shape shape = state.getShape(dim.getSource());
-        uint64_t index = state.get(dim.getIndex()).front();
-        if (index >= shape.size())
-          return dim.emitOpError("names a dimension that does not exist");
-        return set({uint64_t(shape[index])});
+        return set({uint64_t(shape[state.get(dim.getIndex()).front()])});
       })
       .Default([](Operation *other) {
         return other->emitOpError("is not supported");

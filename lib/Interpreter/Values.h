@@ -57,8 +57,9 @@ inline void forEachIndex(ArrayRef<int64_t> shape,
   Shape index(shape.size());
   for (int64_t left = llvm::product_of(shape); left > 0; --left) {
     visit(index);
-    for (size_t dim = shape.size(); dim-- > 0 && ++index[dim] == shape[dim];)
-      index[dim] = 0;
+    for (size_t dim = shape.size(); dim-- > 0; index[dim] = 0)
+      if (++index[dim] < shape[dim])
+        break;
   }
 }
 

@@ -21,7 +21,9 @@ def make_inputs(specs):
     rng = np.random.default_rng(0)
     inputs = []
     for dtype, *shape in specs:
-        if np.issubdtype(dtype, np.integer) or dtype in (I4, U4, E2M1):
+        if dtype is np.int32:
+            inputs.append(rng.integers(-(2**31), 2**31, shape, dtype))
+        elif np.issubdtype(dtype, np.integer) or dtype in (I4, U4, E2M1):
             inputs.append(random_codes(rng, NAMES[np.dtype(dtype)], shape))
         elif K in shape:
             inputs.append(rng.standard_normal(shape).astype(dtype))
@@ -63,6 +65,11 @@ def unpack_fp4(x, packed, s):
     return x @ repeat(codes, lax.bitcast_convert_type((s & 3) + 125, E8M0)).T
 
 
+def unpack_int32(x, packed, s):
+    codes = packed[..., None] >> jnp.arange(0, 32, 4) & 15
+    return x @ blocks(codes.reshape(N, K) - 8, s).T
+
+
 def requantize(a, b, s):
     y = lax.dot_general(a, b, NT, preferred_element_type=jnp.int32) * s / 2048
     return jnp.clip(jnp.round(y), -128, 127).astype(I8)
@@ -81,54 +88,200 @@ CONSTANT = make_inputs([W4, S16])
 
 # name: (function, inputs, kernel)
 SPELLINGS = {
-    "scale_first": (lambda x, w, s: x @ (jnp.repeat(s.astype(F32), 16, 1) * w.astype(F32)).T, [X, W4, S16], "fma"),
-    "convert_after_repeat": (lambda x, w, s: dot(x, w.astype(F32) * jnp.repeat(s, 32, 1).astype(F32)), [X, W4, S32], "fma"),
-    "k_by_n": (lambda x, w, s: x @ repeat(w, s, axis=0), [X, (E4M3, K, N), (E8M0, K // 32, N)], "fma"),
-    "weight_on_the_left": (lambda x, w, s, b: blocks(w, s) @ x.T + b[:, None], [X, W4, S16, (F32, N)], "fma"),
+    "scale_first": (
+        lambda x, w, s: x @ (jnp.repeat(s.astype(F32), 16, 1) * w.astype(F32)).T,
+        [X, W4, S16],
+        "fma",
+    ),
+    "convert_after_repeat": (
+        lambda x, w, s: dot(x, w.astype(F32) * jnp.repeat(s, 32, 1).astype(F32)),
+        [X, W4, S32],
+        "fma",
+    ),
+    "k_by_n": (
+        lambda x, w, s: x @ repeat(w, s, axis=0),
+        [X, (E4M3, K, N), (E8M0, K // 32, N)],
+        "fma",
+    ),
+    "weight_on_the_left": (
+        lambda x, w, s, b: blocks(w, s) @ x.T + b[:, None],
+        [X, W4, S16, (F32, N)],
+        "fma",
+    ),
     "vector": (lambda x, w, s: blocks(w, s) @ x, [(F32, K), W4, S16], "fma"),
-    "leading_dimensions": (lambda x, w, s, b: x @ blocks(w, s).T + b, [(F32, 2, 3, K), W4, S16, (F32, N)], "fma"),
-    "heads": (lambda x, w, s: jnp.einsum("mk,hdk->hmd", x, blocks(w, s)), [X, (E2M1, 3, 7, K), (E4M3, 3, 7, 6)], "fma"),
-    "blocks_never_merged": (lambda x, w, s: jnp.einsum("mbk,nbk->mn", x.reshape(M, 3, 32), w.astype(F32) * s.astype(F32)[..., None]), [X, (E2M1, N, 3, 32), S32], "fma"),
-    "experts": (lambda x, w, s, g: jnp.einsum("emk,enk->emn", x, blocks(w, s) * g[:, None, None]), [(F32, 3, M, K), (E2M1, 3, N, K), (E4M3, 3, N, 6), (F32, 3)], "fma"),
+    "leading_dimensions": (
+        lambda x, w, s, b: x @ blocks(w, s).T + b,
+        [(F32, 2, 3, K), W4, S16, (F32, N)],
+        "fma",
+    ),
+    "heads": (
+        lambda x, w, s: jnp.einsum("mk,hdk->hmd", x, blocks(w, s)),
+        [X, (E2M1, 3, 7, K), (E4M3, 3, 7, 6)],
+        "fma",
+    ),
+    "blocks_never_merged": (
+        lambda x, w, s: jnp.einsum(
+            "mbk,nbk->mn", x.reshape(M, 3, 32), w.astype(F32) * s.astype(F32)[..., None]
+        ),
+        [X, (E2M1, N, 3, 32), S32],
+        "fma",
+    ),
+    "experts": (
+        lambda x, w, s, g: jnp.einsum("emk,enk->emn", x, blocks(w, s) * g[:, None, None]),
+        [(F32, 3, M, K), (E2M1, 3, N, K), (E4M3, 3, N, 6), (F32, 3)],
+        "fma",
+    ),
     "global_after": (lambda x, w, s, g: dot(x, blocks(w, s) * g), [X, W4, S16, G], "fma"),
-    "global_before": (lambda x, w, s, g: dot(x, repeat(w.astype(F32) * g, s)), [X, W4, S16, G], "fma"),
-    "global_in_scale": (lambda x, w, s, g: dot(x, repeat(w, s.astype(F32) * g)), [X, W4, S16, G], "fma"),
+    "global_before": (
+        lambda x, w, s, g: dot(x, repeat(w.astype(F32) * g, s)),
+        [X, W4, S16, G],
+        "fma",
+    ),
+    "global_in_scale": (
+        lambda x, w, s, g: dot(x, repeat(w, s.astype(F32) * g)),
+        [X, W4, S16, G],
+        "fma",
+    ),
     "global_divides": (lambda x, w, s, g: dot(x, blocks(w, s) / g), [X, W4, S16, G], "fma"),
     "constant_factor": (lambda x, w, s: dot(x, 0.37 * blocks(w, s)), [X, W4, S16], "fma"),
-    "exponent_after_repeat": (lambda x, w, s: dot(x, w.astype(F32) * jnp.exp2(jnp.repeat(s, 32, 1).astype(F32) - 3)), [X, W4, (U4, N, 3)], "fma"),
-    "both_in_bf16": (lambda a, b, sa, sb: blocks(a, sa, BF16) @ blocks(b, sb, BF16).T, [(E2M1, M, K), W4, (E4M3, M, 6), S16], "int4"),
-    "both_in_f16": (lambda a, b, sa, sb: dot(blocks(a, sa, F16), blocks(b, sb, F16)), [(E2M1, M, K), W4, (E4M3, M, 6), S16], "int4"),
-    "mxfp8_in_f16": (lambda x, w, s: dot(x, blocks(w, s, F16)), [(F16, M, K), (E4M3, N, K), S32], "fma"),
-    "int4_rounded_to_bf16": (lambda x, w, s: dot(x, blocks(w, s, BF16)), [(BF16, M, K), (I4, N, K), (BF16, N, 3)], "fma"),
-    "f32_scale_rounded_to_bf16": (lambda x, w, s: dot(x, repeat(w, s, BF16)), [(BF16, M, K), (I8, N, K), (F32, N, 3)], "fma"),
-    "cast_after_global": (lambda x, w, s, g: dot(x, (blocks(w, s) * g).astype(BF16)), [(BF16, M, K), W4, S16, G], "fma"),
-    "uint4_zero_point": (lambda x, w, s: dot(x, blocks(w.astype(F32) - 8, s)), [X, (U4, N, K), (F16, N, 3)], "fma"),
-    "zero_point_in_int32": (lambda x, w, s: dot(x, blocks(w.astype(jnp.int32) - 128, s)), [X, (U8, N, K), (F32, N, 2)], "fma"),
-    "wrapping_zero_point": (lambda x, w, s: dot(x, blocks(w - U8(8), s)), [X, (U8, N, K), (F32, N, 2)], "fma"),
-    "zero_points": (lambda x, w, z, s: dot(x, blocks(w.astype(F32) - jnp.repeat(z, 32, 1).astype(F32), s)), [X, (U4, N, K), (U4, N, 3), (F16, N, 3)], "dequantize_then_dot"),
+    "exponent_after_repeat": (
+        lambda x, w, s: dot(x, w.astype(F32) * jnp.exp2(jnp.repeat(s, 32, 1).astype(F32) - 3)),
+        [X, W4, (U4, N, 3)],
+        "fma",
+    ),
+    "both_in_bf16": (
+        lambda a, b, sa, sb: blocks(a, sa, BF16) @ blocks(b, sb, BF16).T,
+        [(E2M1, M, K), W4, (E4M3, M, 6), S16],
+        "int4",
+    ),
+    "both_in_f16": (
+        lambda a, b, sa, sb: dot(blocks(a, sa, F16), blocks(b, sb, F16)),
+        [(E2M1, M, K), W4, (E4M3, M, 6), S16],
+        "int4",
+    ),
+    "mxfp8_in_f16": (
+        lambda x, w, s: dot(x, blocks(w, s, F16)),
+        [(F16, M, K), (E4M3, N, K), S32],
+        "fma",
+    ),
+    "int4_rounded_to_bf16": (
+        lambda x, w, s: dot(x, blocks(w, s, BF16)),
+        [(BF16, M, K), (I4, N, K), (BF16, N, 3)],
+        "fma",
+    ),
+    "f32_scale_rounded_to_bf16": (
+        lambda x, w, s: dot(x, repeat(w, s, BF16)),
+        [(BF16, M, K), (I8, N, K), (F32, N, 3)],
+        "fma",
+    ),
+    "cast_after_global": (
+        lambda x, w, s, g: dot(x, (blocks(w, s) * g).astype(BF16)),
+        [(BF16, M, K), W4, S16, G],
+        "fma",
+    ),
+    "uint4_zero_point": (
+        lambda x, w, s: dot(x, blocks(w.astype(F32) - 8, s)),
+        [X, (U4, N, K), (F16, N, 3)],
+        "fma",
+    ),
+    "zero_point_in_int32": (
+        lambda x, w, s: dot(x, blocks(w.astype(jnp.int32) - 128, s)),
+        [X, (U8, N, K), (F32, N, 2)],
+        "fma",
+    ),
+    "wrapping_zero_point": (
+        lambda x, w, s: dot(x, blocks(w - U8(8), s)),
+        [X, (U8, N, K), (F32, N, 2)],
+        "fma",
+    ),
+    "zero_points": (
+        lambda x, w, z, s: dot(x, blocks(w.astype(F32) - jnp.repeat(z, 32, 1).astype(F32), s)),
+        [X, (U4, N, K), (U4, N, 3), (F16, N, 3)],
+        "dequantize_then_dot",
+    ),
+    "packed_in_int32": (unpack_int32, [X, (np.int32, N, K // 8), (F16, N, 3)], "fma"),
+    "einsum_reorders_k": (
+        lambda x, w, s: jnp.einsum("mhd,hdn->mn", x.reshape(M, 3, 32), w.astype(F32) * s),
+        [X, (I8, 3, 32, N), (F32, 3, 1, N)],
+        "fma",
+    ),
+    "masked_activations": (
+        lambda x, m, w, s: dot(x * m.astype(F32), blocks(w, s)),
+        [X, (I8, M, K), W4, S16],
+        "fma",
+    ),
+    "int32_zero_point": (
+        lambda a, b: (a.astype(jnp.int32) - 128) @ b.astype(jnp.int32).T,
+        [(U8, M, K), (I8, N, K)],
+        "int8",
+    ),
     "packed_q4_0": (unpack_q4_0, [X, (U8, N, K // 2), (F16, N, 3)], "fma"),
     "packed_fp4": (unpack_fp4, [X, (U8, N, K // 2), (U8, N, 3)], "fma"),
-    "tiles": (lambda x, w, s: dot(x, repeat(w, jnp.repeat(s, 8, 0))), [X, (E4M3, 24, K), (F32, 3, 3)], "fma"),
-    "tiled_not_repeated": (lambda x, w, s: dot(x, w.astype(F32) * jnp.tile(s.astype(F32), (1, 16))), [X, W4, S16], "dequantize_then_dot"),
+    "tiles": (
+        lambda x, w, s: dot(x, repeat(w, jnp.repeat(s, 8, 0))),
+        [X, (E4M3, 24, K), (F32, 3, 3)],
+        "fma",
+    ),
+    "tiled_not_repeated": (
+        lambda x, w, s: dot(x, w.astype(F32) * jnp.tile(s.astype(F32), (1, 16))),
+        [X, W4, S16],
+        "dequantize_then_dot",
+    ),
     "per_channel": (lambda x, w, s: x @ (w.astype(F32) * s), [X, (I8, K, N), (F32, N)], "fma"),
     "per_channel_after": (lambda x, w, s: x @ w.astype(F32) * s, [X, (I8, K, N), (F32, N)], "fma"),
-    "w8a8_dequantized": (lambda a, b, sa, sb: dot(a * sa[:, None], b * sb[:, None]), [(I8, M, K), (I8, N, K), (F32, M), (F32, N)], "int8"),
-    "int8_as_int32": (lambda a, b: a.astype(jnp.int32) @ b.astype(jnp.int32).T, [(I8, M, K), (I8, N, K)], "int8"),
-    "uint8_by_int8": (lambda a, b: lax.dot_general(a, b, NT, preferred_element_type=jnp.int32), [(U8, M, K), (I8, N, K)], "int8"),
+    "w8a8_dequantized": (
+        lambda a, b, sa, sb: dot(a * sa[:, None], b * sb[:, None]),
+        [(I8, M, K), (I8, N, K), (F32, M), (F32, N)],
+        "int8",
+    ),
+    "int8_as_int32": (
+        lambda a, b: a.astype(jnp.int32) @ b.astype(jnp.int32).T,
+        [(I8, M, K), (I8, N, K)],
+        "int8",
+    ),
+    "uint8_by_int8": (
+        lambda a, b: lax.dot_general(a, b, NT, preferred_element_type=jnp.int32),
+        [(U8, M, K), (I8, N, K)],
+        "int8",
+    ),
     "int8_wraps": (lambda a, b: a @ b, [(I8, 2, M, K), (I8, 2, K, N)], "int8"),
     "int8_requantized": (requantize, [(I8, M, K), (I8, N, K), (F32, N)], "int8"),
     "fp8_per_tensor": (lambda a, b, g: dot(a, b) * g, [(E4M3, M, K), (E4M3, N, K), G], "fma"),
     "constant_weights": (lambda x: x @ blocks(*map(jnp.asarray, CONSTANT)).T, [X], "fma"),
-    "composite_batched": (scaled_dot((((2,), (1,)), ((0,), (0,))), BF16), [(E4M3, 2, M, K), (E5M2, 2, K, N), (E8M0, 2, M, 3), (E8M0, 2, 3, N)], "fma"),
-    "composite_k_major": (scaled_dot((((0,), (0,)), ((), ()))), [(E2M1, K, M), (E2M1, K, N), (E4M3, 6, M), (E8M0, 3, N)], "int4"),
-    "composite_f32_scales": (scaled_dot(), [(E4M3, M, K), (E4M3, N, K), (F32, M, 2), (F32, N, 12)], "fma"),
-    "composite_lhs_only": (lambda a, b, s: scaled_dot()(a, b, s, None), [W4, (BF16, M, K), S16], "fma"),
+    "composite_batched": (
+        scaled_dot((((2,), (1,)), ((0,), (0,))), BF16),
+        [(E4M3, 2, M, K), (E5M2, 2, K, N), (E8M0, 2, M, 3), (E8M0, 2, 3, N)],
+        "fma",
+    ),
+    "composite_k_major": (
+        scaled_dot((((0,), (0,)), ((), ()))),
+        [(E2M1, K, M), (E2M1, K, N), (E4M3, 6, M), (E8M0, 3, N)],
+        "int4",
+    ),
+    "composite_f32_scales": (
+        scaled_dot(),
+        [(E4M3, M, K), (E4M3, N, K), (F32, M, 2), (F32, N, 12)],
+        "fma",
+    ),
+    "composite_lhs_only": (
+        lambda a, b, s: scaled_dot()(a, b, s, None),
+        [W4, (BF16, M, K), S16],
+        "fma",
+    ),
     "composite_f32_activations": (lambda a, b, s: scaled_dot()(a, b, None, s), [X, W4, S16], "fma"),
-    "gelu_and_residual": (lambda x, w, s, r: r + jax.nn.gelu(dot(x, blocks(w, s)), approximate=False), [X, W4, S16, (F32, M, N)], "fma"),
-    "reshape_then_bias": (lambda x, w, s, b: jax.nn.relu(dot(x, blocks(w, s)).reshape(M, 3, 4) - b), [X, (E2M1, 12, K), (E4M3, 12, 6), (F32, 4)], "fma"),
+    "gelu_and_residual": (
+        lambda x, w, s, r: r + jax.nn.gelu(dot(x, blocks(w, s)), approximate=False),
+        [X, W4, S16, (F32, M, N)],
+        "fma",
+    ),
+    "reshape_then_bias": (
+        lambda x, w, s, b: jax.nn.relu(dot(x, blocks(w, s)).reshape(M, 3, 4) - b),
+        [X, (E2M1, 12, K), (E4M3, 12, 6), (F32, 4)],
+        "fma",
+    ),
     "swiglu": (swiglu, [X, W4, S16, W4, S32], "fma"),
     "two_results": (two_results, [X, W4, S16], "fma"),
-}  # fmt: skip
+}
 
 
 def check_results(results, expected):

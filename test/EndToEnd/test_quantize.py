@@ -40,9 +40,11 @@ def read_tensors(name):
     header.pop("__metadata__", None)
     wide = {"F32": F32, "BF16": BF16, "I32": np.int32}
     return {
-        key: np.frombuffer(data[start:][slice(*entry["data_offsets"])], wide.get(entry["dtype"], "u1")).reshape(entry["shape"])
+        key: np.frombuffer(
+            data[start:][slice(*entry["data_offsets"])], wide.get(entry["dtype"], "u1")
+        ).reshape(entry["shape"])
         for key, entry in header.items()
-    }  # fmt: skip
+    }
 
 
 def quantize(folder, x, format, rule, swizzled=False, global_scale=None):
@@ -82,12 +84,19 @@ def pack_nibbles(codes):
 @pytest.mark.parametrize(
     ("name", "rule"),
     [
-        *((name, rule) for name in ("mxfp4", "mxfp8", "mxfp8_e5m2") for rule in ("floor", "round_up", "xla")),
-        *((name, "nearest") for name in ("nvfp4", "q4_0", "q8_0", "int8_channel", "int4_g6", "int4_g128")),
+        *(
+            (name, rule)
+            for name in ("mxfp4", "mxfp8", "mxfp8_e5m2")
+            for rule in ("floor", "round_up", "xla")
+        ),
+        *(
+            (name, "nearest")
+            for name in ("nvfp4", "q4_0", "q8_0", "int8_channel", "int4_g6", "int4_g128")
+        ),
         ("q4_0", "ggml"),
         ("q8_0", "ggml"),
     ],
-)  # fmt: skip
+)
 def test_kernels_write_the_interpreters_bytes(tmp_path, name, rule, dtype):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((2, 67, 384)) * 2.0 ** rng.integers(-12, 8, (2, 67, 1))
@@ -101,7 +110,9 @@ def test_kernels_write_the_interpreters_bytes(tmp_path, name, rule, dtype):
     values = Operand(format, codes.view(TYPES[format.element]), scale_values).values
     assert np.isnan(values[1, 0, 5]) and np.isnan(values[1, 1, 40])
     assert (np.isnan(values[0, 1]) if rule == "xla" else values[0, 1] == 0).all()
-    assert np.linalg.norm(values[0, 3:] - x[0, 3:]) < 0.15 * np.linalg.norm(x[0, 3:])
+    # XLA's rule divides in the input's type, where a small f16 scale underflows.
+    large = abs(x[0]).max(-1) > 1
+    assert np.linalg.norm((values - x)[0, large]) < 0.15 * np.linalg.norm(x[0, large])
 
 
 @pytest.mark.parametrize(
@@ -186,11 +197,16 @@ def read_onnx(name):
 @pytest.mark.parametrize(
     "name",
     [
-        *("FLOAT16_to_FLOAT4E2M1", "FLOAT_to_FLOAT4E2M1", "FLOAT4E2M1_to_FLOAT", "FLOAT4E2M1_to_FLOAT16"),
+        *(
+            "FLOAT16_to_FLOAT4E2M1",
+            "FLOAT_to_FLOAT4E2M1",
+            "FLOAT4E2M1_to_FLOAT",
+            "FLOAT4E2M1_to_FLOAT16",
+        ),
         *("FLOAT_to_FLOAT8E4M3FN", "FLOAT_to_FLOAT8E5M2"),
         *("e8m0_FLOAT8E8M0_to_FLOAT", "e8m0_FLOAT8E8M0_to_FLOAT16"),
     ],
-)  # fmt: skip
+)
 def test_onnx_casts(tmp_path, name):
     x, expected = read_onnx(f"cast_{name}").values()
     # ONNX saturates, and a StableHLO convert does not.

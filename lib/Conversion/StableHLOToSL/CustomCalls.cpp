@@ -72,7 +72,7 @@ static Value trimScales(SourceOp &source, Value scales,
 static FailureOr<Value> assembleDotOperand(SourceOp &source, size_t index) {
   if (index + 2 >= source.operands.size())
     return createDotOperand(source, source.operands[index],
-                            source.getOperandType(index));
+                            {source.getOperandType(index)});
   StringRef side = index == 0 ? "lhs" : "rhs";
   std::string config = getConfig(source);
   StringRef flag =
@@ -229,7 +229,8 @@ static bool hasDefaultLayouts(Attribute layouts) {
   auto list = dyn_cast_or_null<ArrayAttr>(layouts);
   return !list || llvm::all_of(list, [](Attribute layout) {
     auto order = dyn_cast<DenseIntElementsAttr>(layout);
-    return order && llvm::all_of(llvm::enumerate(order), [&](auto entry) {
+    return order &&
+           llvm::all_of(llvm::enumerate(order), [&](const auto &entry) {
              return entry.value() == order.size() - 1 - entry.index();
            });
   });

@@ -5,17 +5,20 @@
 //===----------------------------------------------------------------------===//
 
 #include "SourceOp.h"
+#include "scaleloom/Dialect/SL/Utils/TensorView.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::sl;
 
 FailureOr<Value> sl::createDotOperand(SourceOp &source, Value tensor,
-                                      ElementType type) {
-  Format format = {type};
+                                      const Format &format) {
+  ElementType type = format.element;
   if (format.findFault())
     return source.error() << "is not supported on " << StringRef(getName(type))
                           << "; use f32, f16, bf16, FP8, FP4, or integers of 4 "
@@ -61,7 +64,7 @@ namespace {
 /// One operand, and the part that each of its dimensions plays.
 struct Side {
   Value tensor;
-  ElementType type;
+  Format format;
   SmallVector<int64_t> batch = {}, free = {}, contracting = {};
 
   SmallVector<int64_t> getSizes(ArrayRef<int64_t> dims) const {
@@ -88,7 +91,7 @@ static LogicalResult readList(SourceOp &source, StringRef text,
 }
 
 static FailureOr<Side> readSide(SourceOp &source, size_t index) {
-  Side side = {source.operands[index], source.getOperandType(index)};
+  Side side = {source.operands[index], {source.getOperandType(index)}};
   auto rank = std::ssize(source.getOperandShape(index));
   StringRef prefix = index == 0 ? "lhs_" : "rhs_";
   std::string text = source.getText("dot_dimension_numbers");
@@ -109,24 +112,67 @@ static FailureOr<Side> readSide(SourceOp &source, size_t index) {
   return side;
 }
 
-/// An int8 dot is often spelled by widening both sides to int32 first.
-static void narrowIntegers(SourceOp &source, size_t index, Side &side) {
-  if (isFloat(side.type) || getBitWidth(side.type) <= 8)
+/// The one scalar op that computes `tensor` from another, views aside.
+static Operation *getUnaryStep(Value tensor) {
+  linalg::LinalgOp op =
+      asPointwise(TensorView::trace(tensor).source.getDefiningOp());
+  if (!op || op.getNumDpsInputs() != 1)
+    return nullptr;
+  Operation *step =
+      op.getBlock()->getTerminator()->getOperand(0).getDefiningOp();
+  return step && step->getNumOperands() > 0 &&
+                 isa<BlockArgument>(step->getOperand(0))
+             ? step
+             : nullptr;
+}
+
+/// An int8 dot is often spelled by widening to int32 first, and perhaps
+/// subtracting a zero point there.
+static void narrowIntegers(SourceOp &source, Side &side) {
+  if (isFloat(side.format.element) || getBitWidth(side.format.element) <= 8)
     return;
-  Operation *op = source.op->getOperand(index).getDefiningOp();
-  auto isNamed = [&](ArrayRef<StringRef> names) {
-    return op && llvm::is_contained(names, op->getName().stripDialect());
-  };
-  while (isNamed({"transpose", "reshape", "broadcast_in_dim", "slice"}))
-    op = op->getOperand(0).getDefiningOp();
-  if (!isNamed({"convert"}))
+  Operation *step = getUnaryStep(side.tensor);
+  APInt zero(getBitWidth(side.format.element), 0);
+  if (isa_and_nonnull<arith::SubIOp>(step) &&
+      matchPattern(step->getOperand(1), m_ConstantInt(&zero)))
+    step = getUnaryStep(step->getParentOp()->getOperand(0));
+  if (!isa_and_nonnull<arith::ExtSIOp, arith::ExtUIOp>(step) ||
+      !zero.isSignedIntN(16))
     return;
-  ElementType narrow = getElementType(op->getOperand(0).getType());
-  if (!holdsAllValuesOf(side.type, narrow))
+  Type narrow = step->getOperand(0).getType();
+  ElementType element = getElementType(narrow);
+  Format format = {isa<arith::ExtUIOp>(step) ? makeUnsigned(element) : element,
+                   {},
+                   int32_t(zero.getSExtValue())};
+  if (format.findFault() ||
+      format.getIntegerRange()->min < int64_t(getLowest(side.format.element)))
     return;
-  side.tensor = convertTensor(source.builder, source.getLoc(), side.tensor,
-                              side.type, narrow);
-  side.type = narrow;
+
+  side.format = format;
+  side.tensor = createElementwise(
+      source.builder, source.getLoc(), side.tensor,
+      getShape(side.tensor.getType()), narrow,
+      [&](OpBuilder &builder, Location location, ValueRange x) -> Value {
+        Value offset = arith::ConstantIntOp::create(builder, location,
+                                                    x[0].getType(), zero);
+        return arith::TruncIOp::create(
+            builder, location, narrow,
+            arith::AddIOp::create(builder, location, x[0], offset));
+      });
+}
+
+/// einsum lists contracting dimensions in any order. Taking the larger
+/// operand's own keeps its blocks whole, and spares it a transpose.
+static void sortContractingDimensions(Side &lhs, Side &rhs) {
+  bool isLhsLarger =
+      !lhs.isDynamic() &&
+      (rhs.isDynamic() || llvm::product_of(getShape(lhs.tensor.getType())) >
+                              llvm::product_of(getShape(rhs.tensor.getType())));
+  ArrayRef<int64_t> keys = isLhsLarger ? lhs.contracting : rhs.contracting;
+  auto order = llvm::to_vector(llvm::seq(std::ssize(keys)));
+  llvm::sort(order, [&](int64_t a, int64_t b) { return keys[a] < keys[b]; });
+  applyPermutationToVector(lhs.contracting, order);
+  applyPermutationToVector(rhs.contracting, order);
 }
 
 /// We compute at least as exactly as any algorithm asks, unless it asks for
@@ -166,19 +212,19 @@ static FailureOr<Value> arrange(SourceOp &source, const Side &side,
                           side.batch, side.free, side.contracting)));
   return createDotOperand(
       source, createReshape(source.builder, source.getLoc(), ordered, shape),
-      side.type);
+      side.format);
 }
 
 static FailureOr<ElementType>
 chooseAccumulator(SourceOp &source, const Side &lhs, const Side &rhs) {
   int64_t k = llvm::product_of(lhs.getSizes(lhs.contracting));
-  bool hasFloats = isFloat(lhs.type) || isFloat(rhs.type);
+  bool hasFloats = isFloat(lhs.format.element) || isFloat(rhs.format.element);
   if (source.getType() == ElementType::F64 ||
       source.getType() == ElementType::I1 ||
       (hasFloats && !isFloat(source.getType())))
     return source.error() << "is not supported with the result type "
                           << source.resultTypes[0];
-  if (!hasFloats && scaleloom::sumFitsInt32({lhs.type}, {rhs.type}, k))
+  if (!hasFloats && sumFitsInt32(lhs.format, rhs.format, k))
     return ElementType::I32;
   if (!isFloat(source.getType()))
     return source.error() << "may overflow i32 with K = " << k
@@ -201,8 +247,9 @@ LogicalResult sl::translateDotGeneral(SourceOp &source) {
   shape.append(rhs->getSizes(rhs->free));
   if (failed(source.expectResult(shape, source.getType())))
     return failure();
-  narrowIntegers(source, 0, *lhs);
-  narrowIntegers(source, 1, *rhs);
+  narrowIntegers(source, *lhs);
+  narrowIntegers(source, *rhs);
+  sortContractingDimensions(*lhs, *rhs);
 
   // Only the left operand of sl.dot may be dynamic.
   bool isSwapped = rhs->isDynamic();

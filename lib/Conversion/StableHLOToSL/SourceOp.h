@@ -85,7 +85,7 @@ Value convertTensor(OpBuilder &builder, Location location, Value tensor,
 
 /// `tensor` as an operand of `sl.dot`, or an error if it cannot be one.
 FailureOr<Value> createDotOperand(SourceOp &source, Value tensor,
-                                  ElementType type);
+                                  const Format &format);
 /// Sums in `acc`, multiplies by `factor` unless that is null, and converts to
 /// the type of the source's result.
 Value createDot(SourceOp &source, Value lhs, Value rhs, ElementType acc,

@@ -111,6 +111,7 @@ private:
 
 void FunctionImporter::importArguments() {
   builder.setInsertionPointToStart(&function.front());
+  int64_t tightest = INT64_MAX;
   for (BlockArgument argument : function.getArguments()) {
     Type original = argument.getType();
     if (auto tensor = dyn_cast<RankedTensorType>(original))
@@ -120,8 +121,11 @@ void FunctionImporter::importArguments() {
     if (isUnsigned(original))
       function.setArgAttr(argument.getArgNumber(), SLDialect::kUnsignedAttr,
                           builder.getUnitAttr());
-    if (int64_t bound = readBound(original))
+    // The dynamic dimensions are all equal, so the tightest bound holds.
+    if (int64_t bound = readBound(original); bound > 0 && bound < tightest) {
+      tightest = bound;
       function->setAttr(SLDialect::kMaxMAttr, builder.getI64IntegerAttr(bound));
+    }
     argument.setType(translateType(original));
     Value stand = cast(argument, original);
     argument.replaceAllUsesExcept(stand, stand.getDefiningOp());

@@ -75,7 +75,8 @@ ParseResult OpReader::parseDotDimensions(StringRef key) {
   SmallVector<int64_t> lhs, rhs;
   if (parseIntegers(lhs) || parser.parseKeyword("x") || parseIntegers(rhs))
     return failure();
-  for (auto [side, dims] : {std::pair("lhs_", lhs), std::pair("rhs_", rhs)}) {
+  for (const auto &[side, dims] :
+       {std::pair("lhs_", lhs), std::pair("rhs_", rhs)}) {
     llvm::raw_string_ostream os(dotFields.emplace_back());
     os << side << key.drop_back(strlen("dims")) << "dimensions = [";
     llvm::interleaveComma(dims, os);
@@ -274,10 +275,9 @@ static ParseResult parseOp(OpAsmParser &parser, OperationState &state) {
 }
 
 namespace {
-template <typename Derived> struct StandInDialect : Dialect {
-  explicit StandInDialect(MLIRContext *context)
-      : Dialect(Derived::getDialectNamespace(), context,
-                TypeID::get<Derived>()) {
+struct StandInDialect : Dialect {
+  StandInDialect(StringRef name, MLIRContext *context, TypeID id)
+      : Dialect(name, context, id) {
     allowUnknownOperations();
   }
 
@@ -291,15 +291,17 @@ template <typename Derived> struct StandInDialect : Dialect {
   }
 };
 
-struct StableHLODialect : StandInDialect<StableHLODialect> {
+struct StableHLODialect : StandInDialect {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(StableHLODialect)
-  using StandInDialect::StandInDialect;
+  explicit StableHLODialect(MLIRContext *context)
+      : StandInDialect(getDialectNamespace(), context, resolveTypeID()) {}
   static StringLiteral getDialectNamespace() { return "stablehlo"; }
 };
 
-struct CHLODialect : StandInDialect<CHLODialect> {
+struct CHLODialect : StandInDialect {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(CHLODialect)
-  using StandInDialect::StandInDialect;
+  explicit CHLODialect(MLIRContext *context)
+      : StandInDialect(getDialectNamespace(), context, resolveTypeID()) {}
   static StringLiteral getDialectNamespace() { return "chlo"; }
 };
 } // namespace

@@ -117,8 +117,10 @@ static llvm::Expected<std::string> linkSharedObject(StringRef object) {
           llvm::sys::fs::createUniqueDirectory("scaleloom", folder))
     return llvm::createStringError("cannot create a temporary folder: " +
                                    status.message());
-  llvm::scope_exit cleanUp(
-      [&] { (void)llvm::sys::fs::remove_directories(folder); });
+  llvm::scope_exit cleanUp([&] {
+    // NOLINTNEXTLINE(bugprone-unused-return-value): nothing can be done then.
+    (void)llvm::sys::fs::remove_directories(folder);
+  });
   std::string input = (folder + "/plan.o").str(),
               output = (folder + "/plan.so").str();
   if (llvm::Error error = llvm::writeToOutput(input, [&](raw_ostream &os) {

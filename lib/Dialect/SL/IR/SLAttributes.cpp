@@ -43,9 +43,8 @@ llvm::hash_code scaleloom::hash_value(const Layout &layout) {
 const Format &FormatAttr::getValue() const { return getImpl()->stored; }
 const Layout &LayoutAttr::getValue() const { return getImpl()->stored; }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): TableGen declares it.
 LogicalResult FormatAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                                 Format stored) {
+                                 Format stored) { // NOLINT(*-value-param)
   if (std::optional<std::string> fault = stored.findFault())
     return emitError() << *fault;
   return success();

@@ -169,6 +169,27 @@ static Match matchDequantizeOp(DequantizeOp op) {
   return roundTo(match, op.getType());
 }
 
+/// Codes that are packed into wider integers come out through a mask.
+static Match matchMask(arith::AndIOp op, linalg::LinalgOp owner) {
+  APInt mask;
+  if (!matchPattern(op.getRhs(), m_ConstantInt(&mask)) || mask.ugt(UINT8_MAX) ||
+      owner.getBlock()->getTerminator()->getOperand(0) != op)
+    return std::nullopt;
+  ElementType element = mask.ult(16) ? ElementType::U4 : ElementType::U8;
+  if (int(mask.getBitWidth()) <= getBitWidth(element))
+    return std::nullopt;
+  OpBuilder builder(owner);
+  builder.setInsertionPointAfter(owner);
+  Value masked = owner->getResult(0);
+  Type type = getScalarType(builder.getContext(), element);
+  Value codes = createElementwise(
+      builder, op.getLoc(), masked, getShape(masked.getType()), type,
+      [&](OpBuilder &inner, Location location, ValueRange x) -> Value {
+        return arith::TruncIOp::create(inner, location, type, x[0]);
+      });
+  return Dequantization{TensorView(codes), element};
+}
+
 Match Matcher::matchTensor(Value tensor) {
   if (--budget < 0)
     return std::nullopt;
@@ -206,6 +227,8 @@ Match Matcher::matchScalar(Value scalar, linalg::LinalgOp owner) {
     return matchCast(op, owner);
   if (isa<arith::SubFOp, arith::AddFOp, arith::SubIOp, arith::AddIOp>(op))
     return matchOffset(op, owner);
+  if (auto mask = dyn_cast<arith::AndIOp>(op))
+    return matchMask(mask, owner);
   if (isa<arith::DivFOp>(op))
     return matchProduct(op, owner, 0);
   if (!isa<arith::MulFOp>(op))

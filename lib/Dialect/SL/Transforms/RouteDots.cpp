@@ -17,23 +17,29 @@ namespace mlir::sl {
 using namespace mlir;
 using namespace mlir::sl;
 
-/// Whether a plain operand is computed, element for element, from codes.
+/// Whether a plain operand is computed, element for element, from codes and
+/// from nothing wider of its own size.
 static bool isExpandedFromCodes(Value operand) {
   SetVector<Value> reached;
   reached.insert(operand);
+  bool hasCodes = false;
   for (size_t index = 0; index < reached.size(); ++index) {
     TensorView view = TensorView::trace(reached[index]);
-    if (view.hasBroadcast())
-      continue;
     int bits = getBitWidth(getElementType(view.source.getType()));
-    if (view.source.getDefiningOp<DequantizeOp>() || bits == 4 || bits == 8)
-      return true;
-    if (linalg::LinalgOp op = asPointwise(view.source.getDefiningOp()))
-      for (OpOperand *input : op.getDpsInputOperands())
-        if (op.getMatchingIndexingMap(input).isPermutation())
-          reached.insert(input->get());
+    if (view.hasBroadcast() || bits == 1)
+      continue;
+    if (bits <= 8 || view.source.getDefiningOp<DequantizeOp>()) {
+      hasCodes = true;
+      continue;
+    }
+    linalg::LinalgOp op = asPointwise(view.source.getDefiningOp());
+    if (!op)
+      return false;
+    for (OpOperand *input : op.getDpsInputOperands())
+      if (op.getMatchingIndexingMap(input).isPermutation())
+        reached.insert(input->get());
   }
-  return false;
+  return hasCodes;
 }
 
 static LogicalResult dequantizeOperands(DotOp dot) {

@@ -8,6 +8,7 @@
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -50,11 +51,18 @@ static LogicalResult checkType(Location location, Type type,
   return tensor ? checkShape(error, tensor.getShape()) : success();
 }
 
+/// The size that `dim` reads, if it names a dimension by a valid constant.
+static std::optional<int64_t> getSize(tensor::DimOp dim) {
+  std::optional<int64_t> index = dim.getConstantIndex();
+  ArrayRef<int64_t> shape = getShape(dim.getSource().getType());
+  if (!index || *index < 0 || *index >= std::ssize(shape))
+    return std::nullopt;
+  return shape[*index];
+}
+
 static bool isDynamicExtent(Value size) {
   auto dim = size.getDefiningOp<tensor::DimOp>();
-  std::optional<int64_t> index = dim ? dim.getConstantIndex() : std::nullopt;
-  return index && *index >= 0 && *index < dim.getSource().getType().getRank() &&
-         dim.getSource().getType().isDynamicDim(*index);
+  return dim && getSize(dim) == ShapedType::kDynamic;
 }
 
 /// Whether each `?` in the result is the function's extent, given that each in
@@ -105,6 +113,25 @@ static bool hasSimpleLoops(linalg::LinalgOp op) {
   return true;
 }
 
+/// Refuses the forms of upstream ops that we would not compute faithfully.
+static LogicalResult checkOp(Operation *op) {
+  if (auto loops = dyn_cast<linalg::LinalgOp>(op);
+      loops && !hasSimpleLoops(loops))
+    return op->emitOpError("is supported with one result, and indexing maps "
+                           "that transpose or broadcast equal sizes");
+  if (auto pad = dyn_cast<tensor::PadOp>(op);
+      pad && !pad.getConstantPaddingValue())
+    return op->emitOpError("is supported only with a constant");
+  if (auto dim = dyn_cast<tensor::DimOp>(op); dim && !getSize(dim))
+    return op->emitOpError("needs a constant that names a dimension");
+  if (auto cast = dyn_cast<arith::TruncFOp>(op); cast && cast.getRoundingmode())
+    return op->emitOpError("is supported only with its default rounding");
+  if (!keepsDynamicExtent(op))
+    return op->emitOpError("is not supported on these dynamic sizes: every "
+                           "'?' must be the extent of the arguments");
+  return success();
+}
+
 LogicalResult sl::checkEntry(func::FuncOp function) {
   if (!function.getBody().hasOneBlock())
     return function.emitError("branches are not supported");
@@ -127,17 +154,7 @@ LogicalResult sl::checkEntry(func::FuncOp function) {
     for (Type type : op->getResultTypes())
       if (failed(checkType(op->getLoc(), type, isDynamic)))
         return failure();
-    if (auto loops = dyn_cast<linalg::LinalgOp>(op);
-        loops && !hasSimpleLoops(loops))
-      return op->emitOpError("is supported with one result, and indexing maps "
-                             "that transpose or broadcast equal sizes");
-    if (auto pad = dyn_cast<tensor::PadOp>(op);
-        pad && !pad.getConstantPaddingValue())
-      return op->emitOpError("is supported only with a constant");
-    if (!keepsDynamicExtent(op))
-      return op->emitOpError("is not supported on these dynamic sizes: every "
-                             "'?' must be the extent of the arguments");
-    return success();
+    return checkOp(op);
   });
   return failure(walk.wasInterrupted());
 }

@@ -19,3 +19,21 @@ func.func @f(%x: tensor<?x2xf32>) {
   %0 = tensor.collapse_shape %x [[0, 1]] : tensor<?x2xf32> into tensor<?xf32>
   return
 }
+
+// -----
+
+func.func @f(%x: tensor<4xf32>) {
+  %five = arith.constant 5 : index
+  // expected-error @+1 {{needs a constant that names a dimension}}
+  %0 = tensor.dim %x, %five : tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @f() {
+  %one = arith.constant 1.0 : f32
+  // expected-error @+1 {{is supported only with its default rounding}}
+  %0 = arith.truncf %one toward_zero : f32 to bf16
+  return
+}
