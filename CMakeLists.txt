@@ -3,6 +3,7 @@ project(Scaleloom VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SCALELOOM_BUILD_COMPILER "Build the compiler, which needs MLIR 22" ON)
 option(SCALELOOM_BUILD_TESTS "Build the tests, which need GoogleTest" ON)
+option(SCALELOOM_CUDA "Build the CUDA device, if its headers are found" ON)
 set(SCALELOOM_SANITIZE "" CACHE STRING "Sanitizers, as in address,undefined")
 set(SCALELOOM_GGML_SOURCE "" CACHE PATH "ggml's source, to build the benchmark")
 

@@ -29,8 +29,10 @@ scaleloom_add_library(ScaleloomRuntime
   core/CAPI.cpp
   core/CodeLibrary.cpp
   core/Command.cpp
+  core/Device.cpp
   core/Memory.cpp
   core/Model.cpp
+  core/Operand.cpp
   core/Program.cpp
   core/ThreadPool.cpp
   cpu/Conversions.cpp
@@ -47,3 +49,39 @@ scaleloom_add_library(ScaleloomRuntime
 if(NOT SCALELOOM_SANITIZE)
   target_compile_options(ScaleloomRuntime PRIVATE -O3)
 endif()
+
+# Only the headers are used: the libraries are opened at run time.
+set(cuda_hints ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda)
+if(SCALELOOM_CUDA)
+  find_path(CUDA_INCLUDE_DIR cuda.h HINTS ${cuda_hints} PATH_SUFFIXES include)
+  find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDNN_ROOT} ${cuda_hints}
+    PATH_SUFFIXES include)
+  include(CheckCXXSourceCompiles)
+  if(CUDA_INCLUDE_DIR AND CUDNN_INCLUDE_DIR)
+    set(CMAKE_REQUIRED_INCLUDES ${CUDA_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
+    check_cxx_source_compiles([[
+      #include <cuda.h>
+      #include <cudnn_graph.h>
+      static_assert(CUDNN_VERSION >= 91000);
+      int main() {}]] SCALELOOM_CUDA_HEADERS_WORK)
+  endif()
+endif()
+if(NOT SCALELOOM_CUDA OR NOT SCALELOOM_CUDA_HEADERS_WORK)
+  message(NOTICE "Leaving out the CUDA device: it needs SCALELOOM_CUDA=ON and the headers "
+    "of CUDA and cuDNN 9.10 (set CUDA_HOME). GPU plans still compile.")
+  return()
+endif()
+set(SCALELOOM_HAS_CUDA ON PARENT_SCOPE)
+
+add_library(ScaleloomCudaHeaders INTERFACE)
+target_include_directories(ScaleloomCudaHeaders SYSTEM INTERFACE
+  ${CUDA_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
+target_sources(ScaleloomRuntime PRIVATE
+  cuda/CudaDevice.cpp
+  cuda/CudaExecutable.cpp
+  cuda/Cudnn.cpp
+  cuda/Driver.cpp
+  cuda/Engines.cpp
+  cuda/MatmulGraph.cpp)
+target_link_libraries(ScaleloomRuntime PRIVATE ScaleloomCudaHeaders)
+set_source_files_properties(core/Device.cpp PROPERTIES COMPILE_DEFINITIONS SCALELOOM_HAS_CUDA)

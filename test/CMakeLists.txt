@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 
 # Neither this nor the runtime uses LLVM, so it also runs under the sanitizers.
 scaleloom_add_executable(sl-unit-tests
+  unit/ChainTest.cpp
   unit/ElementTypeTest.cpp
   unit/LayoutTest.cpp
   unit/PanelTest.cpp
@@ -32,6 +33,10 @@ add_test(NAME c-api-example COMMAND sl-embed-example ${plan})
 set_tests_properties(c-api-plan PROPERTIES FIXTURES_SETUP plan)
 set_tests_properties(c-api c-api-example PROPERTIES FIXTURES_REQUIRED plan)
 set_tests_properties(c-api-example PROPERTIES PASS_REGULAR_EXPRESSION "^32 64\n$")
+
+if(SCALELOOM_HAS_CUDA)
+  add_subdirectory(Cuda)
+endif()
 
 set(SCALELOOM_PYTHON python3 CACHE STRING "A Python with requirements/test.txt")
 add_test(NAME lit

@@ -6,15 +6,20 @@ scaleloom_add_mlir_library(ScaleloomDialect
   SL/IR/SLVerifiers.cpp
   SL/Utils/Builders.cpp
   SL/Utils/Entry.cpp
+  SL/Utils/Epilogue.cpp
+  SL/Utils/Moves.cpp
   SL/Utils/TensorView.cpp
   LINK ScaleloomLayout ScaleloomSupport)
 
 scaleloom_add_mlir_library(ScaleloomTransforms
+  SL/Transforms/AbsorbChains.cpp
   SL/Transforms/DequantizeMatcher.cpp
   SL/Transforms/ExpandNarrowFloats.cpp
+  SL/Transforms/FoldRelayouts.cpp
   SL/Transforms/FuseElementwise.cpp
   SL/Transforms/FuseEpilogues.cpp
   SL/Transforms/HoistToLoad.cpp
+  SL/Transforms/NormalizeMovement.cpp
   SL/Transforms/OrientDots.cpp
   SL/Transforms/PrepareEntry.cpp
   SL/Transforms/QuantizeActivations.cpp

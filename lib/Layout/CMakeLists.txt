@@ -1,9 +1,11 @@
 # Shared by the compiler and the runtime, so it must not use LLVM.
 scaleloom_add_library(ScaleloomLayout
+  Chain.cpp
   DotKernel.cpp
   ElementType.cpp
   Format.cpp
   Layout.cpp
+  Movement.cpp
   PanelLayout.cpp
   Quantize.cpp
   View.cpp)

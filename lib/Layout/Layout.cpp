@@ -13,7 +13,7 @@
 using namespace scaleloom;
 
 /// Keeps every product of digits far from overflow.
-static constexpr int64_t kMaxTileExtent = 1 << 16;
+static constexpr int64_t kMaxTileExtent = 1 << 30;
 
 Layout Layout::getSwizzled128x4() {
   Layout layout;

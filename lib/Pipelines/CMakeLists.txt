@@ -2,5 +2,5 @@ scaleloom_add_mlir_library(ScaleloomPipelines
   Driver.cpp
   Pipelines.cpp
   Report.cpp
-  LINK ScaleloomCPUTarget ScaleloomStableHLOStandIn ScaleloomStableHLOToSL
+  LINK ScaleloomPlanEmitter ScaleloomStableHLOStandIn ScaleloomStableHLOToSL
        ScaleloomTransforms)

@@ -5,7 +5,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Pipelines/Driver.h"
-#include "scaleloom/Conversion/Passes.h"
 
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
@@ -75,7 +74,7 @@ LogicalResult Driver::parse(std::unique_ptr<llvm::MemoryBuffer> buffer) {
 
 LogicalResult Driver::import() {
   PassManager passes(&context);
-  passes.addPass(createConvertStableHLOToSL());
+  buildImportPipeline(passes);
   return passes.run(*module);
 }
 

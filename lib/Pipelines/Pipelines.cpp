@@ -8,8 +8,9 @@
 #include "scaleloom/Conversion/Passes.h"
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/StableHLO/StandIn.h"
-#include "scaleloom/Target/CPU/PlanEmitter.h"
+#include "scaleloom/Target/PlanEmitter.h"
 
+#include "mlir/Dialect/Func/Extensions/InlinerExtension.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
@@ -17,8 +18,21 @@
 using namespace mlir;
 using namespace mlir::sl;
 
-void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
+void sl::buildImportPipeline(OpPassManager &passes) {
   passes.addPass(createConvertStableHLOToSL());
+  passes.addNestedPass<func::FuncOp>(createNormalizeMovement());
+}
+
+/// Only CPU kernels care on which side the weight is. Routing reports an
+/// unknown target.
+static bool isForCpu(const PipelineOptions &options) {
+  std::optional<Target> target =
+      llvm::expectedToOptional(lookupTarget(options.target, ""));
+  return target && target->device == DeviceKind::Cpu;
+}
+
+void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
+  buildImportPipeline(passes);
   passes.addPass(createPrepareEntry({options.weightArgs, options.maxM}));
 
   OpPassManager &function = passes.nest<func::FuncOp>();
@@ -29,11 +43,19 @@ void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   cleanUp();
   function.addPass(createRaiseDequantize());
   cleanUp();
+  if (!options.keepRelayouts) {
+    function.addPass(createAbsorbChains());
+    cleanUp();
+  }
   function.addPass(createFuseEpilogues());
-  function.addPass(createOrientDots());
+  if (isForCpu(options))
+    function.addPass(createOrientDots());
   function.addPass(createQuantizeActivations({options.activations}));
-  function.addPass(createRouteDots({options.kernel}));
+  function.addPass(createRouteDots(
+      {options.kernel, options.target, options.backend, options.cudnnVersion}));
   cleanUp();
+  if (!options.keepRelayouts)
+    function.addPass(createFoldRelayouts());
   function.addPass(createFuseElementwise());
   cleanUp();
   function.addPass(createHoistToLoad());
@@ -43,7 +65,8 @@ void sl::registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect,
                   math::MathDialect, SLDialect, tensor::TensorDialect>();
   registerStableHLOStandIns(registry);
-  registerCPUTarget(registry);
+  func::registerInlinerExtension(registry);
+  registerCodeGeneration(registry);
 }
 
 namespace {
@@ -61,6 +84,10 @@ struct Flags : PassPipelineOptions<Flags> {
   ListOption<unsigned> weightArgs{*this, "weight-args",
                                   Help("The arguments that are fixed at load")};
   Option<int64_t> maxM{*this, "max-m", Help("The bound on the dynamic extent")};
+  Option<std::string> cudnnVersion{*this, "cudnn-version",
+                                   Help("The oldest cuDNN to run with")};
+  Option<bool> keepRelayouts{*this, "keep-relayouts",
+                             Help("Neither absorb nor fold scale relayouts")};
 };
 } // namespace
 
@@ -70,10 +97,14 @@ buildFromFlags(OpPassManager &passes, StringRef text,
   Flags flags;
   if (failed(flags.parseFromString(text)))
     return failure();
-  if (auto target = lookupTarget(flags.target, flags.backend); !target)
+  if (auto target =
+          lookupTarget(flags.target, flags.backend, flags.cudnnVersion);
+      !target)
     return reportError(toString(target.takeError()));
-  buildPipeline(passes, {flags.kernel, flags.activations,
-                         llvm::to_vector(flags.weightArgs), flags.maxM});
+  buildPipeline(passes,
+                {flags.kernel, flags.activations,
+                 llvm::to_vector(flags.weightArgs), flags.maxM, flags.target,
+                 flags.backend, flags.cudnnVersion, flags.keepRelayouts});
   return success();
 }
 

@@ -5,25 +5,17 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Pipelines/Report.h"
-#include "scaleloom/Dialect/SL/Utils/Builders.h"
-#include "scaleloom/Dialect/SL/Utils/TensorView.h"
+#include "scaleloom/Dialect/SL/Utils/Moves.h"
 #include "scaleloom/Target/Kernels.h"
 
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/Support/JSON.h"
 
 using namespace mlir;
 using namespace mlir::sl;
 
-static bool onlyMovesBytes(Operation *op) {
-  if (linalg::LinalgOp pointwise = asPointwise(op))
-    return pointwise.getNumDpsInputs() == 1 &&
-           pointwise.getBlock()->without_terminator().empty();
-  return isa_and_nonnull<tensor::ExtractSliceOp, tensor::PadOp>(op);
-}
-
-/// Adds the transposes, slices and pads that produce `scales`.
+/// Adds the transposes, slices, pads and concatenations that produce `scales`.
 static void findMoves(Value scales, SetVector<Operation *> &moves) {
   while (Operation *op = scales.getDefiningOp()) {
     if (auto atLoad = dyn_cast<AtLoadOp>(op)) {
@@ -31,12 +23,32 @@ static void findMoves(Value scales, SetVector<Operation *> &moves) {
           cast<OpResult>(scales).getResultNumber());
       continue;
     }
-    if (onlyMovesBytes(op))
-      moves.insert(op);
-    else if (!getReshapeSource(scales))
+    if (isa<tensor::ConcatOp>(op) && moves.insert(op))
+      for (Value input : op->getOperands())
+        findMoves(input, moves);
+    std::optional<Move> move = Move::match(scales);
+    if (!move)
       return;
-    scales = op->getOperand(0);
+    if (move->keepsBits && !move->isFree())
+      moves.insert(op);
+    scales = move->source;
   }
+}
+
+static int64_t getScaleBytes(Operation *op) {
+  auto bound = op->getParentOfType<func::FuncOp>()->getAttrOfType<IntegerAttr>(
+      SLDialect::kMaxMAttr);
+  Type type = op->getResult(0).getType();
+  SmallVector<int64_t> shape(getShape(type));
+  llvm::replace(shape, ShapedType::kDynamic,
+                bound ? bound.getValue().getSExtValue() : 1);
+  auto scaled = dyn_cast<ScaledType>(type);
+  RankedTensorType scales =
+      scaled ? ScaledType::getUnpacked(op->getContext(), shape,
+                                       scaled.getFormat(), scaled.getLayout())
+                   .getPartTypes()[1]
+             : cast<RankedTensorType>(type).clone(shape);
+  return scales.getNumElements() * getStorageBytes(getElementType(scales));
 }
 
 Report::Report(ModuleOp module, const Target &target) : target(target) {
@@ -54,24 +66,20 @@ Report::Report(ModuleOp module, const Target &target) : target(target) {
     }
   });
   for (Operation *op : moves)
-    relayouts.push_back({op, !op->getParentOfType<AtLoadOp>()});
-}
-
-static const Kernel &getKernel(DotOp dot) {
-  const Kernel *kernel = lookupKernel(dot.getKernel().value_or(""));
-  assert(kernel && "the module is routed");
-  return *kernel;
+    relayouts.push_back(
+        {op, !op->getParentOfType<AtLoadOp>(), getScaleBytes(op)});
 }
 
 static StringRef getKernelName(DotOp dot) {
-  return dot.getFallback() ? kFallbackKernel : getKernel(dot).name;
+  return dot.getFallback() ? StringRef(kFallbackKernel)
+                           : dot.getKernel().value_or("");
 }
 
 std::string Report::toJSON() const {
   llvm::json::Array entries;
   for (DotOp dot : dots)
     entries.push_back(
-        llvm::json::Object{{"backend", getKernel(dot).backend},
+        llvm::json::Object{{"backend", dot.getBackend().value_or("")},
                            {"kernel", getKernelName(dot)},
                            {"fallback", dot.getFallback().has_value()}});
   int64_t perCall =
@@ -92,23 +100,42 @@ static void printLocation(raw_ostream &os, Operation *op) {
     os << " at " << file.getFilename().getValue() << ":" << file.getLine();
 }
 
-static void explainDot(raw_ostream &os, DotOp dot) {
+static void explainDot(raw_ostream &os, DotOp dot, const Target &target) {
   os << "dot";
   printLocation(os, dot);
   os << "\n  lhs: " << dot.getLhs().getType()
      << "\n  rhs: " << dot.getRhs().getType()
-     << "\n  kernel: " << getKernelName(dot) << "\n";
+     << "\n  kernel: " << getKernelName(dot) << " (" << dot.getBackend()
+     << ")\n";
   if (std::optional<StringRef> reason = dot.getFallback()) {
     os << "  because " << *reason << "\n";
     return;
   }
-  for (const Kernel &other : getKernels())
-    if (&other != &getKernel(dot))
-      os << "  not " << other.name << ": "
-         << other.findObstacle(dot).value_or(&other > &getKernel(dot)
-                                                 ? "it is slower"
-                                                 : "another was asked for")
+  const Kernel *chosen = lookupKernel(dot, target);
+  for (const Kernel *other : getKernels(target))
+    if (other != chosen)
+      os << "  not " << other->name << ": "
+         << other->findObstacle(dot, target)
+                .value_or(other > chosen ? "it is slower"
+                                         : "another was asked for")
          << "\n";
+}
+
+static std::string describe(ScaledType type) {
+  if (type.getPacked())
+    return "panels";
+  Layout layout = type.getLayout();
+  return layout.getName() ? std::string(*layout.getName())
+                          : '"' + layout.toString() + '"';
+}
+
+static std::string describeMove(Operation *op) {
+  auto relayout = dyn_cast<RelayoutOp>(op);
+  if (!relayout)
+    return "a " + op->getName().getStringRef().str() + " that was not absorbed";
+  std::string from = describe(relayout.getInput().getType());
+  std::string to = describe(relayout.getType());
+  return from == to ? "zeroing the padding of " + to : from + " to " + to;
 }
 
 std::string Report::explain() const {
@@ -116,12 +143,15 @@ std::string Report::explain() const {
   llvm::raw_string_ostream os(text);
   os << "target: " << target.name << "\n";
   for (DotOp dot : dots)
-    explainDot(os, dot);
+    explainDot(os, dot, target);
   for (const ScaleRelayout &relayout : relayouts) {
     os << "scale relayout " << (relayout.isPerCall ? "per call" : "at load");
     printLocation(os, relayout.op);
-    os << "\n  to " << relayout.op->getResult(0).getType() << "\n";
+    os << ": " << describeMove(relayout.op) << ", " << relayout.bytes
+       << " bytes\n";
   }
+  if (relayouts.empty())
+    os << "no scale relayouts\n";
   return text;
 }
 
@@ -130,8 +160,9 @@ LogicalResult Report::requireNoRelayout() const {
   for (const ScaleRelayout &relayout : relayouts) {
     if (!relayout.isPerCall)
       continue;
-    relayout.op->emitError("scales are laid out again on every call; if they "
-                           "belong to a weight, list it in --weight-args");
+    relayout.op->emitError("scales are laid out again on every call (")
+        << describeMove(relayout.op) << ", " << relayout.bytes
+        << " bytes); if they belong to a weight, list it in --weight-args";
     isClean = false;
   }
   return success(isClean);

@@ -1,32 +1,84 @@
-//===- Kernels.cpp - The catalogue of dot kernels -------------------------===//
+//===- Kernels.cpp - The catalogue that routing picks from ----------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Target/Kernels.h"
+#include "scaleloom/Target/Cudnn.h"
+
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace mlir::sl;
 using scaleloom::DotKernel;
 
-std::optional<std::string> Kernel::findObstacle(DotOp dot) const {
-  return findKernelObstacle(id, getFormat(dot.getLhs().getType()),
+template <DotKernel Id>
+static std::optional<std::string> checkFormats(DotOp dot, const Target &) {
+  return findKernelObstacle(Id, getFormat(dot.getLhs().getType()),
                             getFormat(dot.getRhs().getType()),
                             getElementType(dot.getAcc()));
 }
 
-ArrayRef<Kernel> sl::getKernels() {
-  static constexpr Kernel kernels[] = {{"int4", "cpu", DotKernel::Int4},
-                                       {"int8", "cpu", DotKernel::Int8},
-                                       {"fma", "cpu", DotKernel::Fma}};
-  return kernels;
+static std::optional<std::string> takeAnything(DotOp, const Target &) {
+  return std::nullopt;
 }
 
-const Kernel *sl::lookupKernel(StringRef name) {
-  for (const Kernel &kernel : getKernels())
-    if (kernel.name == name)
-      return &kernel;
+static constexpr StringLiteral kMma16[] = {feature::kMma16};
+static constexpr StringLiteral kDot4[] = {feature::kDot4};
+static constexpr StringLiteral kBlockScaledMma[] = {
+    feature::kTcgen05, feature::kBlockScaledWarpMma};
+
+/// The nvvm and rocdl kernels have no code: a plan marks their steps.
+static constexpr Kernel kKernels[] = {
+    {"int4",
+     "cpu",
+     {},
+     OperandStorage::Panels,
+     checkFormats<DotKernel::Int4>,
+     DotKernel::Int4},
+    {"int8",
+     "cpu",
+     {},
+     OperandStorage::Panels,
+     checkFormats<DotKernel::Int8>,
+     DotKernel::Int8},
+    {"fma",
+     "cpu",
+     {},
+     OperandStorage::Panels,
+     checkFormats<DotKernel::Fma>,
+     DotKernel::Fma},
+    {"block_scaled_matmul", "cudnn", kBlockScaledMma, OperandStorage::Swizzled,
+     cudnn::checkBlockScaledMatmul},
+    {"dequantize_matmul", "cudnn", kMma16, OperandStorage::RowMajor,
+     cudnn::checkDequantizeMatmul},
+    {"naive", "nvvm", {}, OperandStorage::RowMajor, takeAnything},
+    {"dot4", "rocdl", kDot4, OperandStorage::RowMajor,
+     checkFormats<DotKernel::Int8>},
+    {"naive", "rocdl", {}, OperandStorage::RowMajor, takeAnything},
+};
+
+std::optional<std::string> Kernel::findObstacle(DotOp dot,
+                                                const Target &target) const {
+  if (!features.empty() && llvm::none_of(features, [&](StringRef feature) {
+        return target.has(feature);
+      }))
+    return (target.name + " has no " + llvm::join(features, " or ")).str();
+  return check(dot, target);
+}
+
+SmallVector<const Kernel *> sl::getKernels(const Target &target) {
+  return llvm::filter_to_vector(
+      llvm::make_pointer_range(kKernels), [&](const Kernel *kernel) {
+        return llvm::is_contained(target.getBackends(), kernel->backend);
+      });
+}
+
+const Kernel *sl::lookupKernel(DotOp dot, const Target &target) {
+  for (const Kernel *kernel : getKernels(target))
+    if (dot.getKernel() == kernel->name && dot.getBackend() == kernel->backend)
+      return kernel;
   return nullptr;
 }
 

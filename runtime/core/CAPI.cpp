@@ -32,6 +32,15 @@ struct SlContext {
   Context context;
 };
 
+struct SlDevice {
+  std::shared_ptr<Device> device;
+};
+struct SlBuffer {
+  std::shared_ptr<Device> device;
+  TensorSpec spec;
+  Memory memory;
+};
+
 /// The one error that is not allocated.
 static SlError *getOutOfMemory() {
   static SlError error{"out of memory"};
@@ -133,6 +142,10 @@ int64_t slPlanGetMaxExtent(const SlPlan *plan) {
   return plan->program->stored->max_extent;
 }
 
+const char *slPlanGetDeviceKind(const SlPlan *plan) {
+  return plan->program->getDeviceKind();
+}
+
 SlError *slThreadPoolCreate(int threads, SlThreadPool **pool) {
   return guard([&] {
     SlThreadPool *&result = reset(pool, "pool");
@@ -153,7 +166,7 @@ SlError *slModelLoad(const SlPlan *plan, const SlTensor *weights,
     SlModel *&result = reset(model, "model");
     result = new SlModel{std::make_shared<Model>(
         require(plan, "plan").program, toSpan(weights, numWeights, "weights"),
-        getPool(pool), kernels ? kernels : "")};
+        getPool(pool), kernels ? kernels : "", nullptr)};
   });
 }
 
@@ -188,3 +201,95 @@ SlError *slContextRun(SlContext *context, const SlTensor *inputs,
 }
 
 void slContextDestroy(SlContext *context) { delete context; }
+
+SlError *slDeviceOpen(const char *kind, int index, SlDevice **device) {
+  return guard([&] {
+    SlDevice *&result = reset(device, "device");
+    result = new SlDevice{Device::open(&require(kind, "kind"), index)};
+  });
+}
+
+const char *slDeviceGetName(const SlDevice *device) {
+  return device->device->getName().c_str();
+}
+
+void slDeviceDestroy(SlDevice *device) { delete device; }
+
+SlError *slModelLoadOnDevice(const SlPlan *plan, const SlTensor *weights,
+                             size_t numWeights, SlThreadPool *pool,
+                             SlDevice *device, SlModel **model) {
+  return guard([&] {
+    SlModel *&result = reset(model, "model");
+    result = new SlModel{std::make_shared<Model>(
+        require(plan, "plan").program, toSpan(weights, numWeights, "weights"),
+        getPool(pool), "", require(device, "device").device)};
+  });
+}
+
+SlError *slContextSetStream(SlContext *context, void *stream) {
+  return guard([&] {
+    Queue *queue = require(context, "context").context.getQueue();
+    if (!queue)
+      fail("a CPU plan has no stream");
+    queue->setStream(stream);
+  });
+}
+
+SlError *slContextPrepare(SlContext *context, int64_t extent) {
+  return guard([&] { require(context, "context").context.prepare(extent); });
+}
+
+SlError *slContextWait(SlContext *context) {
+  return guard([&] {
+    if (Queue *queue = require(context, "context").context.getQueue())
+      queue->wait();
+  });
+}
+
+/// Checks a caller's tensor, and counts its elements.
+static std::pair<TensorSpec, int64_t> readHostTensor(const SlTensor *pointer) {
+  const SlTensor &host = require(pointer, "host");
+  if (unsigned(host.type) >= unsigned(kNumElementTypes))
+    fail("'host' has an unknown element type");
+  std::span<const int64_t> shape = toSpan(host.shape, host.rank, "host->shape");
+  int64_t count = 1;
+  for (int64_t size : shape)
+    if (size < 0 || __builtin_mul_overflow(count, size, &count) || count >> 56)
+      fail("'host' has the invalid shape ", formatShape(shape));
+  if (count > 0 && !host.data)
+    fail("'host' has no data");
+  return {{ElementType(host.type), {shape.begin(), shape.end()}}, count};
+}
+
+SlError *slBufferUpload(SlDevice *device, const SlTensor *host,
+                        SlBuffer **buffer) {
+  return guard([&] {
+    SlBuffer *&result = reset(buffer, "buffer");
+    std::shared_ptr<Device> gpu = require(device, "device").device;
+    auto [spec, count] = readHostTensor(host);
+    Memory memory(getDeviceBytes(spec.type, count), gpu);
+    gpu->upload(spec.type, count, static_cast<const uint8_t *>(host->data),
+                memory.data());
+    result = new SlBuffer{gpu, spec, std::move(memory)};
+  });
+}
+
+SlError *slBufferDownload(const SlBuffer *buffer, const SlTensor *host) {
+  return guard([&] {
+    const SlBuffer &source = require(buffer, "buffer");
+    auto [spec, count] = readHostTensor(host);
+    if (spec.type != source.spec.type || spec.shape != source.spec.shape)
+      fail("'host' must have element type ", getName(source.spec.type),
+           " and shape ", formatShape(source.spec.shape));
+    source.device->download(spec.type, count, source.memory.data(),
+                            static_cast<uint8_t *>(host->data));
+  });
+}
+
+SlTensor slBufferGetTensor(const SlBuffer *buffer) {
+  SlTensor tensor = describe(buffer->spec);
+  tensor.data = buffer->memory.data();
+  return tensor;
+}
+
+void slBufferDestroy(SlBuffer *buffer) { delete buffer; }

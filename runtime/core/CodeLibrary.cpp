@@ -23,7 +23,11 @@ static bool hasFeature(std::string_view name) {
          (name == "f16c" && __builtin_cpu_supports("f16c"));
 }
 #else
+#ifdef __aarch64__
+static constexpr std::string_view kArchitecture = "aarch64";
+#else
 static constexpr std::string_view kArchitecture = "another architecture";
+#endif
 
 static bool hasFeature(std::string_view) { return false; }
 #endif

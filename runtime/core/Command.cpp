@@ -5,6 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "core/Command.h"
+#include "core/Device.h"
+#include "core/Operand.h"
 #include "cpu/Conversions.h"
 #include "cpu/Dot.h"
 #include "cpu/Panel.h"
@@ -12,99 +14,13 @@
 
 using namespace scaleloom;
 
-uint8_t *Frame::resolve(const plan::Buffer &buffer) const {
-  switch (buffer.space()) {
-  case plan::Space::Argument:
-    return arguments[buffer.position()];
-  case plan::Space::Result:
-    return results[buffer.position()];
-  case plan::Space::Constant:
-    return constants + buffer.position();
-  case plan::Space::Weights:
-    return weights + buffer.position();
-  case plan::Space::Arena:
-    break;
-  }
-  return arena + buffer.position();
-}
-
-static void require(const std::optional<std::string> &fault) {
-  if (fault)
-    fail("the plan is invalid: ", *fault);
-}
-
-template <typename Enum> static Enum toEnum(uint8_t number, Enum last) {
-  if (number > uint8_t(last))
-    require("it names an unknown type, rule or kernel");
-  return Enum(number);
-}
-
-static ElementType toElementType(uint8_t number) {
-  return toEnum(number, ElementType::F64);
-}
-
 namespace {
-/// A shape of any rank, as a batch of matrices.
-struct MatrixShape {
-  MatrixShape(std::span<const int64_t> shape, int64_t extent) {
-    for (int64_t size : shape) {
-      batch *= rows;
-      rows = columns;
-      columns = size == plan::kDynamic ? extent : size;
-    }
-  }
-
-  int64_t batch = 1, rows = 1, columns = 1;
-};
-
-class Operand {
-public:
-  explicit Operand(const plan::OperandT &stored)
-      : stored(stored), format{toElementType(stored.element), {}, stored.zero} {
-    for (const plan::Level &level : stored.levels)
-      format.levels.push_back(
-          {toElementType(level.type()), level.rows(), level.columns()});
-    if (stored.rounding)
-      format.rounding = toElementType(*stored.rounding);
-    if (!format.levels.empty())
-      require(format.findFault());
-    if (stored.buffers.empty() ||
-        stored.buffers.size() > format.levels.size() + 1)
-      require("an operand has the wrong number of buffers");
-
-    std::string error;
-    std::optional<Layout> parsed = Layout::parse(stored.scale_layout, error);
-    if (!parsed)
-      require(error);
-    layout = parsed.value_or(Layout());
-  }
-
-  const Format &getFormat() const { return format; }
-
-  cpu::ScaledMatrix getShape(int64_t extent) const {
-    MatrixShape shape(stored.shape, extent);
-    return {&format, &layout, shape.batch, shape.rows, shape.columns, nullptr};
-  }
-  cpu::ScaledMatrix bind(const Frame &frame) const {
-    cpu::ScaledMatrix matrix = getShape(frame.extent);
-    matrix.codes = frame.resolve(stored.buffers[0]);
-    for (size_t index = 1; index < stored.buffers.size(); ++index)
-      matrix.scales[index - 1] = frame.resolve(stored.buffers[index]);
-    return matrix;
-  }
-
-private:
-  const plan::OperandT &stored;
-  Format format;
-  Layout layout;
-};
-
 class Function {
 public:
   Function(const plan::FunctionT &stored, const CodeLibrary &code)
       : buffers(stored.buffers), function(code.lookup(stored.symbol)) {
     if (buffers.size() > plan::kMaxTileBuffers)
-      require("a generated function takes too many buffers");
+      requireValid("a generated function takes too many buffers");
   }
 
   cpu::Epilogue bind(const Frame &frame) const {
@@ -164,7 +80,7 @@ public:
       : input(*stored.input), output(*stored.output),
         rule(toEnum(stored.rule, QuantizeRule::Xla)),
         global(stored.global.get()) {
-    require(findQuantizeFault(output.getFormat(), rule));
+    requireValid(findQuantizeFault(output.getFormat(), rule));
   }
 
   cpu::ScratchSize getScratchSize(int64_t maxExtent) const override {
@@ -196,14 +112,38 @@ private:
   plan::Buffer output;
 };
 
+class UploadCommand final : public Command {
+public:
+  explicit UploadCommand(const plan::UploadT &stored)
+      : input(*stored.input), output(*stored.output),
+        refusesNegatives(stored.refuses_negatives) {}
+
+  void run(const Frame &frame, const cpu::Workspace &) const override {
+    cpu::ScaledMatrix matrix = input.bind(frame);
+    ElementType type = matrix.format->element;
+    int64_t count = matrix.getTotalRows() * matrix.columns;
+    for (int64_t at = 0; refusesNegatives && at < count; ++at)
+      if (float scale = getDecodeTable(type)[matrix.codes[at]]; scale < 0)
+        fail(
+            "a weight has the negative NVFP4 block scale ", scale,
+            ", whose sign tensor cores would ignore; negate its codes instead");
+    frame.device->upload(type, count, matrix.codes, frame.resolve(output));
+  }
+
+private:
+  Operand input;
+  plan::Buffer output;
+  bool refusesNegatives;
+};
+
 class DotCommand final : public Command {
 public:
   DotCommand(const plan::DotT &stored, const CodeLibrary &code)
       : kernel(toEnum(stored.kernel, DotKernel::Fma)),
         accumulator(toElementType(stored.accumulator)), lhs(*stored.lhs),
         rhs(*stored.rhs), epilogue(*stored.epilogue, code) {
-    require(findKernelObstacle(kernel, lhs.getFormat(), rhs.getFormat(),
-                               accumulator));
+    requireValid(findKernelObstacle(kernel, lhs.getFormat(), rhs.getFormat(),
+                                    accumulator));
   }
 
   cpu::ScratchSize getScratchSize(int64_t maxExtent) const override {
@@ -249,5 +189,7 @@ std::unique_ptr<Command> Command::create(const plan::CommandT &command,
     return std::make_unique<PackCommand>(*stored);
   if (const auto *stored = action.AsDot())
     return std::make_unique<DotCommand>(*stored, code);
+  if (const auto *stored = action.AsUpload())
+    return std::make_unique<UploadCommand>(*stored);
   fail("the plan is invalid: it holds an unknown command");
 }

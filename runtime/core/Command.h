@@ -8,22 +8,10 @@
 #define SCALELOOM_RUNTIME_CORE_COMMAND_H
 
 #include "core/CodeLibrary.h"
+#include "core/Frame.h"
 #include "cpu/Workspace.h"
 
 namespace scaleloom {
-
-/// Where a plan's buffers are during one run of a command list.
-struct Frame {
-  std::span<uint8_t *const> arguments, results;
-  uint8_t *constants = nullptr;
-  uint8_t *weights = nullptr;
-  uint8_t *arena = nullptr;
-  int64_t extent = 0;
-  /// Room for the buffers of any one generated function.
-  std::span<uint8_t *> pointers;
-
-  uint8_t *resolve(const plan::Buffer &buffer) const;
-};
 
 class Command {
 public:

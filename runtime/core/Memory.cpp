@@ -5,15 +5,24 @@
 //===----------------------------------------------------------------------===//
 
 #include "core/Memory.h"
+#include "core/Device.h"
 #include "support/Error.h"
 
 #include <sys/mman.h>
 
 using namespace scaleloom;
 
-Memory::Memory(int64_t size) {
+void Memory::Free::operator()(uint8_t *pointer) const {
+  if (device)
+    device->release(pointer);
+  else
+    std::free(pointer);
+}
+
+Memory::Memory(int64_t size, std::shared_ptr<Device> device)
+    : bytes(device && size > 0 ? device->allocate(size) : nullptr, {device}) {
   constexpr int64_t cacheLine = 64, hugePage = 2 << 20;
-  if (size == 0)
+  if (size == 0 || device)
     return;
   bool isHuge = size >= hugePage;
   void *pointer = nullptr;

@@ -13,16 +13,20 @@
 
 namespace scaleloom {
 
-/// Uninitialised bytes that start on a cache line.
+class Device;
+
+/// Uninitialised bytes that start on a cache line, on `device` or else the
+/// host.
 class Memory {
 public:
-  explicit Memory(int64_t bytes = 0);
+  explicit Memory(int64_t bytes = 0, std::shared_ptr<Device> device = nullptr);
 
   uint8_t *data() const { return bytes.get(); }
 
 private:
   struct Free {
-    void operator()(uint8_t *pointer) const { std::free(pointer); }
+    void operator()(uint8_t *pointer) const;
+    std::shared_ptr<Device> device;
   };
   std::unique_ptr<uint8_t, Free> bytes;
 };

@@ -21,11 +21,24 @@ static const cpu::KernelSet &selectKernels(std::string_view name) {
        "' kernels for this processor; it can run: ", available);
 }
 
+static std::shared_ptr<Device> selectDevice(const Program &program,
+                                            std::shared_ptr<Device> given) {
+  std::string_view kind = program.getDeviceKind();
+  if (given && given->getKind() != kind)
+    fail("the plan was compiled for ", program.stored->target,
+         ", which needs a ", kind, " device and not a ", given->getKind(),
+         " one");
+  return given || kind == "cpu" ? std::move(given) : Device::open(kind, 0);
+}
+
 Model::Model(std::shared_ptr<const Program> program,
              std::span<const SlTensor> tensors,
-             std::shared_ptr<ThreadPool> pool, std::string_view kernelSet)
+             std::shared_ptr<ThreadPool> pool, std::string_view kernelSet,
+             std::shared_ptr<Device> gpu)
     : program(std::move(program)), kernels(selectKernels(kernelSet)),
-      weights(this->program->stored->weights_bytes) {
+      device(selectDevice(*this->program, std::move(gpu))),
+      executable(device ? device->load(*this->program->stored) : nullptr),
+      weights(this->program->stored->weights_bytes, device) {
   Context(*this, Context::Phase::Load, std::move(pool)).run(tensors, {});
 }
 
@@ -37,6 +50,10 @@ Context::Context(const Model &model, Phase phase,
       results(phase == Phase::Load ? 0 : program.results.size()),
       pointers(plan::kMaxTileBuffers), arena(list.arenaBytes),
       scratch(list.scratch.getTotal(this->pool->getNumThreads())) {
+  if (phase == Phase::Call && model.executable) {
+    arena = Memory(model.executable->getArenaBytes(), model.device);
+    queue = model.executable->createQueue();
+  }
   for (size_t index = 0; index < arguments.size(); ++index)
     if (program.isWeight(index) == (phase == Phase::Load))
       positions.push_back(index);
@@ -81,14 +98,43 @@ void Context::bind(std::span<const SlTensor> inputs,
                                  outputs[index], shapes);
 }
 
+int64_t Context::getBytes(const TensorSpec &spec, int64_t extent) const {
+  int64_t bytes = spec.getBytes(extent);
+  return queue ? getDeviceBytes(spec.type, bytes / getStorageBytes(spec.type))
+               : bytes;
+}
+
+void Context::checkDevicePointers(int64_t extent) const {
+  auto check = [&](const char *role, size_t index, const TensorSpec &spec,
+                   const uint8_t *data) {
+    if (getBytes(spec, extent) == 0)
+      return;
+    if (const char *fault = model.device->findPointerFault(data))
+      fail(role, " ", index, " ", fault);
+  };
+  for (size_t position : positions)
+    check("argument", position, program.arguments[position],
+          arguments[position]);
+  for (size_t index = 0; index < results.size(); ++index)
+    check("result", index, program.results[index], results[index]);
+}
+
+void Context::prepare(int64_t extent) {
+  if (extent < 0 || extent > program.stored->max_extent)
+    fail("the dynamic extent must be from 0 to ", program.stored->max_extent,
+         ", not ", extent);
+  if (queue)
+    queue->prepare(extent);
+}
+
 void Context::checkOverlap(int64_t extent) const {
   for (size_t index = 0; index < results.size(); ++index) {
     auto begin = reinterpret_cast<uintptr_t>(results[index]);
-    uintptr_t end = begin + program.results[index].getBytes(extent);
+    uintptr_t end = begin + getBytes(program.results[index], extent);
     auto overlaps = [&](const uint8_t *data, const TensorSpec &spec) {
       auto other = reinterpret_cast<uintptr_t>(data);
       return std::max(begin, other) <
-             std::min<uintptr_t>(end, other + spec.getBytes(extent));
+             std::min<uintptr_t>(end, other + getBytes(spec, extent));
     };
     for (size_t position : positions)
       if (overlaps(arguments[position], program.arguments[position]))
@@ -112,7 +158,12 @@ void Context::run(std::span<const SlTensor> inputs,
                  .weights = model.weights.data(),
                  .arena = arena.data(),
                  .extent = shapes.getExtent(),
-                 .pointers = pointers};
+                 .pointers = pointers,
+                 .device = model.device.get()};
+  if (queue) {
+    checkDevicePointers(frame.extent);
+    return queue->run(frame);
+  }
   cpu::Workspace workspace = {*pool, model.kernels, list.scratch,
                               scratch.data()};
   for (const std::unique_ptr<Command> &command : list.commands)

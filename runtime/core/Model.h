@@ -7,6 +7,7 @@
 #ifndef SCALELOOM_RUNTIME_CORE_MODEL_H
 #define SCALELOOM_RUNTIME_CORE_MODEL_H
 
+#include "core/Device.h"
 #include "core/Memory.h"
 #include "core/Program.h"
 #include "scaleloom/Runtime.h"
@@ -15,13 +16,17 @@ namespace scaleloom {
 
 /// A program with its weights packed. Never changes once it is made.
 struct Model {
-  /// An empty `kernelSet` picks the fastest one.
+  /// An empty `kernelSet` picks the fastest one. A null `gpu` is the first
+  /// device of the plan's kind.
   Model(std::shared_ptr<const Program> program,
         std::span<const SlTensor> tensors, std::shared_ptr<ThreadPool> pool,
-        std::string_view kernelSet);
+        std::string_view kernelSet, std::shared_ptr<Device> gpu);
 
   std::shared_ptr<const Program> program;
   const cpu::KernelSet &kernels;
+  /// Null for a CPU plan, as is `executable`.
+  std::shared_ptr<Device> device;
+  std::unique_ptr<Executable> executable;
   Memory weights;
 };
 
@@ -37,10 +42,18 @@ public:
   /// allocates nothing unless it throws.
   void run(std::span<const SlTensor> inputs, std::span<const SlTensor> outputs);
 
+  /// Builds what a call with this dynamic extent would build first.
+  void prepare(int64_t extent);
+
+  /// Null unless the calls run on a device.
+  Queue *getQueue() const { return queue.get(); }
+
 private:
   void bind(std::span<const SlTensor> inputs, std::span<const SlTensor> outputs,
             ShapeChecker &shapes);
   void checkOverlap(int64_t extent) const;
+  void checkDevicePointers(int64_t extent) const;
+  int64_t getBytes(const TensorSpec &spec, int64_t extent) const;
 
   const Model &model;
   const Program &program;
@@ -50,6 +63,7 @@ private:
   std::vector<size_t> positions;
   std::vector<uint8_t *> arguments, results, pointers;
   Memory arena, scratch;
+  std::unique_ptr<Queue> queue;
 };
 
 } // namespace scaleloom

@@ -33,9 +33,25 @@ static CommandList readCommands(const plan::CommandListT &stored,
   return list;
 }
 
+static std::unique_ptr<plan::PlanT> readPlan(std::span<const uint8_t> bytes) {
+  std::unique_ptr<plan::PlanT> stored = plan::deserialize(bytes);
+  if (stored->device > plan::Device::MAX)
+    fail("the plan is invalid: it is for an unknown device");
+  if (std::optional<std::string> missing = plan::describeMissingCode(*stored))
+    fail(*missing);
+  return stored;
+}
+
 Program::Program(std::span<const uint8_t> bytes)
-    : stored(plan::deserialize(bytes)), code(*stored),
+    : stored(readPlan(bytes)), code(*stored),
       arguments(readSpecs(stored->arguments)),
       results(readSpecs(stored->results)),
       load(readCommands(*stored->load, code, stored->max_extent)),
-      call(readCommands(*stored->call, code, stored->max_extent)) {}
+      call(stored->device == plan::Device::Cpu
+               ? readCommands(*stored->call, code, stored->max_extent)
+               : CommandList()) {}
+
+const char *Program::getDeviceKind() const {
+  static constexpr const char *names[] = {"cpu", "cuda", "hip"};
+  return names[size_t(stored->device)];
+}

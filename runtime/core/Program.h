@@ -26,9 +26,12 @@ struct Program {
     return stored->arguments[argument]->is_weight;
   }
 
+  const char *getDeviceKind() const;
+
   std::unique_ptr<plan::PlanT> stored;
   CodeLibrary code;
   std::vector<TensorSpec> arguments, results;
+  /// What runs on the host: `call` is empty for a GPU.
   CommandList load, call;
 };
 

@@ -19,6 +19,7 @@
 
 #include "plan/Plan_generated.h"
 
+#include <optional>
 #include <span>
 
 namespace scaleloom::plan {
@@ -29,6 +30,9 @@ inline constexpr int64_t kDynamic = -1;
 inline constexpr int64_t kBufferAlignment = 64;
 /// The most buffers that a generated function may take.
 inline constexpr size_t kMaxTileBuffers = 1024;
+
+/// Names the steps that have no code, if there are any.
+std::optional<std::string> describeMissingCode(const PlanT &plan);
 
 std::vector<uint8_t> serialize(const PlanT &plan);
 

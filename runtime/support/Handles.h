@@ -21,6 +21,8 @@ struct Destroy {
   void operator()(SlThreadPool *pool) const { slThreadPoolDestroy(pool); }
   void operator()(SlModel *model) const { slModelDestroy(model); }
   void operator()(SlContext *context) const { slContextDestroy(context); }
+  void operator()(SlDevice *device) const { slDeviceDestroy(device); }
+  void operator()(SlBuffer *buffer) const { slBufferDestroy(buffer); }
 };
 
 template <typename T> using Handle = std::unique_ptr<T, Destroy>;

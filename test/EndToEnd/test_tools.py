@@ -130,7 +130,7 @@ def test_malformed_ir(program, text, message):
     [
         ("--target=z80", "unknown target 'z80'; the targets are host, "),
         ("--backend=cudnn", "has no back end 'cudnn'"),
-        ("--kernel=fast", "unknown kernel 'fast'; use int4, "),
+        ("--kernel=fast", "unknown kernel 'fast'; for x86-64"),
         ("--kernel=int4", "the kernel 'int4' cannot take this dot"),
         ("--activations=int3", "unknown activations 'int3'"),
         ("--weight-args=1,4", "names argument 4, but the function has 4"),
@@ -152,7 +152,7 @@ def test_bad_compile_flag(program, flag, message):
         ("--threads=0", "positive whole number"),
         ("--threads=5000", "number of threads"),
         ("--repeat=x", "positive whole number"),
-        ("--device=cuda", "'cuda' is not available"),
+        ("--device=cuda", "'cuda' cannot run this plan; use --device=cpu"),
         ("--kernels=mmx", "no 'mmx' kernels"),
         ("--fast", "unknown option"),
         ("--output=/dev/null", "1 results, but 2 outputs"),

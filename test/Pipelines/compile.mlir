@@ -6,7 +6,7 @@
 // CHECK-SAME: attributes {sl.max_m = 64 : i64}
 // CHECK: %[[W:.+]] = sl.at_load -> !sl.scaled<40x64, #mxfp4, panels>
 // CHECK: %[[X:.+]] = sl.assemble %arg0, %arg2
-// CHECK-NEXT: %[[Y:.+]] = sl.dot %[[X]], %[[W]] acc f32 {kernel = "fma"}
+// CHECK-NEXT: %[[Y:.+]] = sl.dot %[[X]], %[[W]] acc f32 {backend = "cpu", kernel = "fma"}
 // CHECK: math.absf
 // CHECK: return %[[Y]]
 

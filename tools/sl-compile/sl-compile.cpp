@@ -6,7 +6,7 @@
 
 #include "scaleloom/Pipelines/Driver.h"
 #include "scaleloom/Pipelines/Report.h"
-#include "scaleloom/Target/CPU/PlanEmitter.h"
+#include "scaleloom/Target/PlanEmitter.h"
 #include "support/Error.h"
 #include "support/File.h"
 #include "support/Tool.h"
@@ -28,9 +28,13 @@ struct Flags {
   Text output{"o", cl::Required, cl::value_desc("FILE"), ours,
               cl::desc("The plan to write")};
   Text target{"target", cl::init("host"), ours,
-              cl::desc("host (default), x86-64 or x86-64-avx2")};
+              cl::desc("The chip: host (default), x86-64, sm_90a, sm_100a, "
+                       "sm_120a, gfx906, ...")};
   Text backend{"backend", ours,
-               cl::desc("The only back end that dots may use")};
+               cl::desc("The only back end that scaled dots may use: cpu, "
+                        "cudnn, nvvm or rocdl")};
+  Text cudnnVersion{"cudnn-version", cl::value_desc("9.13"), ours,
+                    cl::desc("The oldest cuDNN that the plan must run with")};
   Text kernel{"kernel", ours,
               cl::desc("The only kernel that scaled dots may use")};
   Text activations{"activations", cl::init("exact"), ours,
@@ -47,6 +51,10 @@ struct Flags {
   cl::opt<bool> requireNoRelayout{
       "require-no-relayout", ours,
       cl::desc("Fail if scales move on every call")};
+  cl::opt<bool> keepRelayouts{
+      "keep-relayouts", ours,
+      cl::desc(
+          "Neither absorb nor fold scale relayouts, to see what that saves")};
   cl::opt<Product> emit{
       "emit", ours, cl::desc("What to write"),
       cl::values(clEnumValN(Product::Plan, "plan", "A plan (default)"),
@@ -66,7 +74,8 @@ static SmallVector<unsigned> parseIndices(StringRef text) {
 }
 
 static LogicalResult run(Flags &flags) {
-  auto target = sl::lookupTarget(flags.target, flags.backend);
+  auto target =
+      sl::lookupTarget(flags.target, flags.backend, flags.cudnnVersion);
   if (!target)
     scaleloom::fail(toString(target.takeError()));
   std::vector<std::string> outputs = {flags.output};
@@ -77,7 +86,9 @@ static LogicalResult run(Flags &flags) {
   sl::Driver driver;
   if (failed(driver.parseFile(flags.source)) ||
       failed(driver.runPipeline({flags.kernel, flags.activations,
-                                 parseIndices(flags.weightArgs), flags.maxM})))
+                                 parseIndices(flags.weightArgs), flags.maxM,
+                                 flags.target, flags.backend,
+                                 flags.cudnnVersion, flags.keepRelayouts})))
     return failure();
   sl::Report report(driver.getModule(), *target);
   if (flags.explain)

@@ -22,13 +22,13 @@ static constexpr const char *kUsage =
   --output=FILE    One for each result, in order
   --threads=N      Threads to use (default: one for each core)
   --repeat=N       Load once, call N times, and print the median time
-  --device=cpu     The device to run on
+  --device=D       cpu, cuda, or cuda:N for GPU N (default: the plan's own)
   --kernels=SET    avx2 or portable (default: the fastest that can run)
 )";
 
 namespace {
 struct Options {
-  std::string plan;
+  std::string plan, device;
   CallFiles files;
   int threads = 0, repeat = 0;
   const char *kernels = nullptr;
@@ -36,10 +36,10 @@ struct Options {
 };
 } // namespace
 
-static int parseCount(const char *flag, std::string_view text) {
+static int parseCount(const char *flag, std::string_view text, int least = 1) {
   int value = 0;
   auto [end, status] = std::from_chars(text.begin(), text.end(), value);
-  if (status != std::errc() || end != text.end() || value < 1)
+  if (status != std::errc() || end != text.end() || value < least)
     fail(flag, " takes a positive whole number, not '", text, "'");
   return value;
 }
@@ -69,8 +69,7 @@ static Options parseOptions(int argc, char **argv) {
       options.repeat = parseCount("--repeat", optarg);
       break;
     case 'd':
-      if (std::string_view(optarg) != "cpu")
-        fail("the device '", optarg, "' is not available; use --device=cpu");
+      options.device = optarg;
       break;
     case 'k':
       options.kernels = optarg;
@@ -95,10 +94,38 @@ static double getMedian(std::vector<double> values) {
   return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
 }
 
+/// Null for the CPU.
+static Handle<SlDevice> openDevice(const SlPlan *plan, std::string name) {
+  std::string needed = slPlanGetDeviceKind(plan);
+  if (name.empty())
+    name = needed;
+  size_t colon = name.find(':');
+  if (name.substr(0, colon) != needed)
+    fail("the device '", name, "' cannot run this plan; use --device=", needed);
+  if (name == "cpu")
+    return nullptr;
+  int index = colon == std::string::npos
+                  ? 0
+                  : parseCount("--device", name.substr(colon + 1), 0);
+  return create<SlDevice>(slDeviceOpen, needed.c_str(), index);
+}
+
+/// Makes `tensors` name copies on the device.
+static std::vector<Handle<SlBuffer>> upload(SlDevice *device,
+                                            std::span<SlTensor> tensors) {
+  std::vector<Handle<SlBuffer>> buffers;
+  for (SlTensor &tensor : device ? tensors : tensors.first(0)) {
+    buffers.push_back(create<SlBuffer>(slBufferUpload, device, &tensor));
+    tensor = slBufferGetTensor(buffers.back().get());
+  }
+  return buffers;
+}
+
 static void run(const Options &options) {
   auto plan = create<SlPlan>(slPlanOpenFile, options.plan.c_str());
   checkDistinctFiles(options.files.inputs, options.files.outputs);
   checkDistinctFiles({&options.plan, 1}, options.files.outputs);
+  Handle<SlDevice> device = openDevice(plan.get(), options.device);
 
   std::vector<TensorSpec> specs(slPlanGetNumArguments(plan.get()));
   for (size_t index = 0; index < specs.size(); ++index)
@@ -125,20 +152,35 @@ static void run(const Options &options) {
   }
 
   auto pool = create<SlThreadPool>(slThreadPoolCreate, options.threads);
-  auto model = create<SlModel>(slModelLoad, plan.get(), weights.data(),
+  auto model =
+      device ? create<SlModel>(slModelLoadOnDevice, plan.get(), weights.data(),
+                               weights.size(), pool.get(), device.get())
+             : create<SlModel>(slModelLoad, plan.get(), weights.data(),
                                weights.size(), pool.get(), options.kernels);
   auto context = create<SlContext>(slContextCreate, model.get(), pool.get());
+  auto inputBuffers = upload(device.get(), inputs);
+  auto outputBuffers = upload(device.get(), outputs);
+  throwIfError(slContextPrepare(context.get(), shapes.getExtent()));
+
   std::vector<double> times(std::max(options.repeat, 1));
   for (double &time : times) {
     auto start = std::chrono::steady_clock::now();
     throwIfError(slContextRun(context.get(), inputs.data(), inputs.size(),
                               outputs.data(), outputs.size()));
+    throwIfError(slContextWait(context.get()));
     time = std::chrono::duration<double, std::milli>(
                std::chrono::steady_clock::now() - start)
                .count();
   }
+  for (size_t index = 0; index < outputBuffers.size(); ++index) {
+    SlTensor host = getView(results[index]);
+    throwIfError(slBufferDownload(outputBuffers[index].get(), &host));
+  }
   options.files.write(results);
-  if (options.repeat)
+  if (options.repeat && device)
+    std::printf("median %.4f ms (%d calls on %s)\n", getMedian(times),
+                options.repeat, slDeviceGetName(device.get()));
+  else if (options.repeat)
     std::printf("median %.4f ms (%d calls, %d threads, %s kernels)\n",
                 getMedian(times), options.repeat,
                 slThreadPoolGetNumThreads(pool.get()),

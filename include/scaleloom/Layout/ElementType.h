@@ -72,6 +72,12 @@ inline int getStorageBytes(ElementType type) {
   return (getBitWidth(type) + 7) / 8;
 }
 
+/// A GPU holds 4-bit elements two to a byte, the even one in the low nibble.
+inline int64_t getDeviceBytes(ElementType type, int64_t count) {
+  return getBitWidth(type) == 4 ? (count + 1) / 2
+                                : count * getStorageBytes(type);
+}
+
 /// The largest and the most negative finite value.
 double getMax(ElementType type);
 double getLowest(ElementType type);

@@ -21,7 +21,14 @@ struct PipelineOptions {
   SmallVector<unsigned> weightArgs;
   /// 0 keeps the function's own bound.
   int64_t maxM = 0;
+  /// As `lookupTarget` takes them.
+  std::string target = "host", backend = {}, cudnnVersion = {};
+  /// Neither absorbs chains nor folds relayouts, to show what those save.
+  bool keepRelayouts = false;
 };
+
+/// Translates StableHLO and respells upstream ops, with no change of meaning.
+void buildImportPipeline(OpPassManager &passes);
 
 /// Takes StableHLO or sl IR, and leaves one function, routed and hoisted.
 void buildPipeline(OpPassManager &passes, const PipelineOptions &options);

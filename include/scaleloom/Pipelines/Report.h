@@ -30,9 +30,11 @@ private:
   struct ScaleRelayout {
     Operation *op;
     bool isPerCall;
+    /// Written, at the largest dynamic extent.
+    int64_t bytes;
   };
 
-  const Target &target;
+  Target target;
   SmallVector<DotOp> dots;
   SmallVector<ScaleRelayout> relayouts;
 };

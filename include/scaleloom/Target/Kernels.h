@@ -1,4 +1,4 @@
-//===- Kernels.h - The catalogue of dot kernels ---------------------------===//
+//===- Kernels.h - The catalogue that routing picks from --------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -9,21 +9,43 @@
 
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
 #include "scaleloom/Layout/DotKernel.h"
+#include "scaleloom/Target/Target.h"
 
 namespace mlir::sl {
 
-struct Kernel {
-  StringLiteral name;
-  StringLiteral backend;
-  scaleloom::DotKernel id;
-
-  /// Why it cannot compute `dot`, or nothing if it can.
-  std::optional<std::string> findObstacle(DotOp dot) const;
+/// How a kernel wants its scaled operands stored.
+enum class OperandStorage : uint8_t {
+  /// The right one in panels, and the left one in any layout.
+  Panels,
+  RowMajor,
+  /// In the 128x4 layout, with zero padding.
+  Swizzled,
 };
 
-/// Best first. The last one takes any plain operands.
-ArrayRef<Kernel> getKernels();
-const Kernel *lookupKernel(StringRef name);
+struct Kernel {
+  using Check = std::optional<std::string> (*)(DotOp, const Target &);
+
+  /// Why it cannot compute `dot`, whatever the layouts of the operands; or
+  /// nothing if it can.
+  std::optional<std::string> findObstacle(DotOp dot,
+                                          const Target &target) const;
+
+  StringLiteral name;
+  StringLiteral backend;
+  /// The chip must have one of these, if there are any.
+  ArrayRef<StringLiteral> features;
+  OperandStorage storage;
+  Check check;
+  /// For the CPU's kernels only.
+  std::optional<scaleloom::DotKernel> id = std::nullopt;
+};
+
+/// The kernels of the target's back ends, best first. The last one takes any
+/// plain operands.
+SmallVector<const Kernel *> getKernels(const Target &target);
+
+/// Null unless `dot` is routed to one of them.
+const Kernel *lookupKernel(DotOp dot, const Target &target);
 
 /// The name under which the last resort is asked for and reported.
 inline constexpr StringLiteral kFallbackKernel = "dequantize_then_dot";

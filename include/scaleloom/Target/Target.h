@@ -1,4 +1,4 @@
-//===- Target.h - The chips that we compile for ---------------------------===//
+//===- Target.h - The table of chips ----------------------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -9,22 +9,54 @@
 
 #include "mlir/Support/LLVM.h"
 #include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
 
 namespace mlir::sl {
 
-/// On a CPU the target settles only the generated code. The dot kernels are in
-/// the runtime, which picks its best ones when it loads a plan.
+/// Plans store these numbers: append, never renumber.
+enum class DeviceKind : uint8_t { Cpu, Cuda, Hip };
+
+/// What kernels ask of a GPU. A later chip need not have an earlier one's.
+namespace feature {
+inline constexpr StringLiteral kMma16 = "f16-bf16-mma";
+/// Datacenter Blackwell: block-scaled MMA from tensor memory.
+inline constexpr StringLiteral kTcgen05 = "tcgen05";
+/// Consumer Blackwell: block-scaled MMA from a warp's registers.
+inline constexpr StringLiteral kBlockScaledWarpMma = "block-scaled-mma.sync";
+inline constexpr StringLiteral kDot4 = "v_dot4_i32_i8";
+} // namespace feature
+
+/// As cuDNN numbers itself: 9.13.1 is 91301.
+inline constexpr int kDefaultCudnnVersion = 91900;
+
 struct Target {
+  bool has(StringRef name) const { return llvm::is_contained(features, name); }
+
+  /// The back ends that its dots may use.
+  ArrayRef<StringLiteral> getBackends() const;
+
+  /// The processor that runs a plan's generated host code. A GPU plan has some,
+  /// for its work at load.
+  const Target &getHost() const;
+
   StringLiteral name;
+  DeviceKind device;
   StringLiteral triple;
-  /// In LLVM's spelling. The runtime checks each before it runs a plan.
+  /// A CPU's are in LLVM's spelling, and settle only the generated code: the
+  /// runtime picks its dot kernels when it loads a plan.
   ArrayRef<StringLiteral> features;
+  /// 121 for sm_121a. It only tells the runtime which GPU to expect.
+  int computeCapability = 0;
+  /// The oldest cuDNN that the plan must run with.
+  int cudnnVersion = kDefaultCudnnVersion;
 };
 
-/// `host` is the best target that this machine can run. `backend` may be empty.
-llvm::Expected<const Target &> lookupTarget(StringRef name, StringRef backend);
+/// `host` is the best CPU target that this machine can run, and `sm_121` is
+/// `sm_121a`. `backend` and `cudnnVersion`, as in "9.13", may be empty.
+llvm::Expected<Target> lookupTarget(StringRef name, StringRef backend,
+                                    StringRef cudnnVersion = {});
 
 } // namespace mlir::sl
 

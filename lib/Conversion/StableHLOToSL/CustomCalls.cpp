@@ -47,10 +47,11 @@ static ScaledType getScaledType(SourceOp &source, ArrayRef<int64_t> shape,
   auto error = [&] { return source.error() << "cannot be read: "; };
   MLIRContext *context = source.op->getContext();
   auto formatAttr = FormatAttr::getChecked(error, context, format);
-  return formatAttr ? ScaledType::getChecked(error, context, shape, formatAttr,
-                                             LayoutAttr::get(context, layout),
-                                             /*packed=*/false)
-                    : ScaledType();
+  return formatAttr
+             ? ScaledType::getChecked(error, context, shape, formatAttr,
+                                      LayoutAttr::get(context, layout),
+                                      /*packed=*/false, /*zeroPadded=*/false)
+             : ScaledType();
 }
 
 /// Drops the extra rows and columns that row-major scales may have.
@@ -61,12 +62,8 @@ static Value trimScales(SourceOp &source, Value scales,
       given.drop_back(2) != shape.drop_back(2) ||
       !std::ranges::equal(given, shape, std::greater_equal()))
     return scales;
-  OpBuilder &builder = source.builder;
-  SmallVector<OpFoldResult> zeros(shape.size(), builder.getIndexAttr(0));
-  SmallVector<OpFoldResult> ones(shape.size(), builder.getIndexAttr(1));
-  return tensor::ExtractSliceOp::create(
-      builder, source.getLoc(), scales, zeros,
-      getAsIndexOpFoldResult(builder.getContext(), shape), ones);
+  return createSlice(source.builder, source.getLoc(), scales,
+                     SmallVector<int64_t>(shape.size()), shape);
 }
 
 static FailureOr<Value> assembleDotOperand(SourceOp &source, size_t index) {

@@ -165,12 +165,22 @@ static LogicalResult translateSlice(SourceOp &source) {
   }
   if (failed(source.expectResult(shape, source.getOperandType(0))))
     return failure();
-  MLIRContext *context = source.op->getContext();
-  return source.replaceWith(tensor::ExtractSliceOp::create(
-      source.builder, source.getLoc(), source.operands[0],
-      getAsIndexOpFoldResult(context, *starts),
-      getAsIndexOpFoldResult(context, shape),
-      getAsIndexOpFoldResult(context, *strides)));
+  return source.replaceWith(createSlice(source.builder, source.getLoc(),
+                                        source.operands[0], *starts, shape,
+                                        *strides));
+}
+
+/// Puts `count` fills after each element along `dim`.
+static Value spreadOut(SourceOp &source, Value tensor, size_t dim,
+                       int64_t count, TypedAttr fill) {
+  SmallVector<int64_t> shape(getShape(tensor.getType())), split = shape;
+  split.insert(split.begin() + dim + 1, 1);
+  tensor = createReshape(source.builder, source.getLoc(), tensor, split);
+  split[dim + 1] += count;
+  tensor = createPad(source.builder, source.getLoc(), tensor,
+                     SmallVector<int64_t>(split.size()), split, fill);
+  shape[dim] *= count + 1;
+  return createReshape(source.builder, source.getLoc(), tensor, shape);
 }
 
 static LogicalResult translatePad(SourceOp &source) {
@@ -185,23 +195,30 @@ static LogicalResult translatePad(SourceOp &source) {
   TypedAttr fill = getSplat(source.operands[1]);
   if (!fill || source.getOperandType(1) != source.getType())
     return source.error() << "is supported with a constant of the input's type";
-  for (auto [size, before, after, between] :
+  // Negative padding is a slice.
+  SmallVector<int64_t> padded, before, starts;
+  for (auto [size, first, last, between] :
        llvm::zip_equal(shape, *low, *high, *interior)) {
-    if (before < 0 || after < 0 || between != 0)
-      return source.error() << "is not supported with negative or interior "
-                               "padding";
-    size += before + after;
+    if (between < 0)
+      return source.error() << "cannot have negative interior padding";
+    before.push_back(std::max<int64_t>(first, 0));
+    starts.push_back(before.back() - first);
+    size += (size - 1) * between + first + last;
+    padded.push_back(starts.back() + size +
+                     std::max<int64_t>(between - last, 0));
   }
-  if (failed(source.expectResult(shape, source.getOperandType(0))))
+  if (failed(source.expectResult(shape, source.getOperandType(0))) ||
+      failed(checkShape([&] { return source.error(); }, padded)))
     return failure();
-  MLIRContext *context = source.op->getContext();
-  Value scalar =
-      arith::ConstantOp::create(source.builder, source.getLoc(), fill);
-  return source.replaceWith(tensor::PadOp::create(
-      source.builder, source.getLoc(),
-      RankedTensorType::get(shape, source.getScalarType()), source.operands[0],
-      getAsIndexOpFoldResult(context, *low),
-      getAsIndexOpFoldResult(context, *high), scalar));
+
+  Value tensor = source.operands[0];
+  for (auto [dim, between] : llvm::enumerate(*interior))
+    if (between > 0)
+      tensor = spreadOut(source, tensor, dim, between, fill);
+  tensor =
+      createPad(source.builder, source.getLoc(), tensor, before, padded, fill);
+  return source.replaceWith(
+      createSlice(source.builder, source.getLoc(), tensor, starts, shape));
 }
 
 static LogicalResult translateConcatenate(SourceOp &source) {

@@ -31,13 +31,16 @@ typedef struct SlPlan SlPlan;
 typedef struct SlThreadPool SlThreadPool;
 typedef struct SlModel SlModel;
 typedef struct SlContext SlContext;
+typedef struct SlDevice SlDevice;
+typedef struct SlBuffer SlBuffer;
 
 /* A function that can fail returns null on success, or else an error for the
  * caller to destroy. */
 const char *slErrorGetMessage(const SlError *error);
 void slErrorDestroy(SlError *error);
 
-/* An element narrower than a byte takes the low bits of a whole byte. */
+/* An element narrower than a byte takes the low bits of a whole byte. On a GPU,
+ * 4-bit elements are two to a byte, the even one in the low nibble. */
 typedef enum SlElementType {
   SL_I1,
   SL_I4,
@@ -63,7 +66,7 @@ typedef enum SlElementType {
 /* In a signature, the one extent that a call chooses. */
 #define SL_DYNAMIC (-1)
 
-/* Dense and row-major, aligned for its element type. */
+/* Dense and row-major, aligned for its element type; on a GPU, to 16 bytes. */
 typedef struct SlTensor {
   SlElementType type;
   size_t rank;
@@ -86,6 +89,8 @@ SlTensor slPlanGetResult(const SlPlan *plan, size_t index);
 bool slPlanIsWeight(const SlPlan *plan, size_t index);
 /* The bound on SL_DYNAMIC; 0 if every shape is static. */
 int64_t slPlanGetMaxExtent(const SlPlan *plan);
+/* "cpu", "cuda" or "hip". */
+const char *slPlanGetDeviceKind(const SlPlan *plan);
 
 /* `threads` counts the calling thread; 0 means one for each available core.
  * Contexts may share a pool, and then take turns on it. */
@@ -114,6 +119,39 @@ SlError *slContextRun(SlContext *context, const SlTensor *inputs,
                       size_t numInputs, const SlTensor *outputs,
                       size_t numOutputs);
 void slContextDestroy(SlContext *context);
+
+/* GPUs. A GPU plan's weights are given in host memory, and its inputs and
+ * outputs in the device's. slContextRun queues the work on the context's stream
+ * and returns; it neither allocates device memory nor waits. An error from the
+ * device itself can leave the outputs partly written. */
+
+/* `kind` is "cuda". It uses the GPU's primary context, as the CUDA runtime
+ * does, and so accepts that runtime's pointers and streams. */
+SlError *slDeviceOpen(const char *kind, int index, SlDevice **device);
+const char *slDeviceGetName(const SlDevice *device);
+void slDeviceDestroy(SlDevice *device);
+
+/* slModelLoad puts a GPU plan on the first device of its kind. */
+SlError *slModelLoadOnDevice(const SlPlan *plan, const SlTensor *weights,
+                             size_t numWeights, SlThreadPool *pool,
+                             SlDevice *device, SlModel **model);
+
+/* `stream` is a CUstream or a cudaStream_t; null, the first value, is the
+ * default stream. Order calls on two streams yourself: they share memory. */
+SlError *slContextSetStream(SlContext *context, void *stream);
+/* cuDNN compiles a kernel for each shape. Those of the largest dynamic extent
+ * are built at load, and the others by their first call, or earlier by this. */
+SlError *slContextPrepare(SlContext *context, int64_t extent);
+/* Waits for the stream. Both do nothing on a CPU. */
+SlError *slContextWait(SlContext *context);
+
+/* For callers with no device memory of their own: a copy of a host tensor, and
+ * the way back into a tensor of the same type and shape. Both wait. */
+SlError *slBufferUpload(SlDevice *device, const SlTensor *host,
+                        SlBuffer **buffer);
+SlError *slBufferDownload(const SlBuffer *buffer, const SlTensor *host);
+SlTensor slBufferGetTensor(const SlBuffer *buffer);
+void slBufferDestroy(SlBuffer *buffer);
 
 #ifdef __cplusplus
 }

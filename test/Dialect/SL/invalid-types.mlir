@@ -60,8 +60,8 @@
 
 // -----
 
-// expected-error @+1 {{divisors and moduli run from 1 to 65536}}
-#l = #sl.layout<"r/131072, c, r%131072">
+// expected-error @+1 {{divisors and moduli run from 1 to 1073741824}}
+#l = #sl.layout<"r/2147483648, c, r%2147483648">
 
 // -----
 
@@ -142,3 +142,18 @@ func.func private @f(tensor<?xf32> {sl.weight})
 
 // expected-error @+1 {{is for tensors of signless integers; remove it}}
 func.func private @f(tensor<4xf32> {sl.unsigned})
+
+// -----
+
+// expected-error @+1 {{there are no separate scales to pad; remove 'padding = zero'}}
+!t = !sl.scaled<8x64, #sl.format<mxfp8>, panels, padding = zero>
+
+// -----
+
+// expected-error @+1 {{leave 'padding' out if it may hold anything}}
+!t = !sl.scaled<8x64, #sl.format<mxfp8>, scales = #sl.layout<swizzled_128x4>, padding = any>
+
+// -----
+
+// expected-error @+1 {{the tensor is too large}}
+!t = !sl.scaled<8x64, #sl.format<mxfp8>, scales = #sl.layout<"r/1073741824, c/2048, r%1073741824, c%2048">>

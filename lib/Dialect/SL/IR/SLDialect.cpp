@@ -8,6 +8,7 @@
 
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Transforms/InliningUtils.h"
 
 using namespace mlir;
 using namespace mlir::sl;
@@ -32,6 +33,16 @@ struct AliasNames : OpAsmDialectInterface {
     return AliasResult::NoAlias;
   }
 };
+
+/// Lets `--inline` bring a chain and its dot into one function.
+struct Inliner : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+
+  bool isLegalToInline(Operation *op, Region *, bool,
+                       IRMapping &) const override {
+    return !isa<AtLoadOp>(op);
+  }
+};
 } // namespace
 
 void SLDialect::initialize() {
@@ -41,7 +52,7 @@ void SLDialect::initialize() {
 #define GET_OP_LIST
 #include "scaleloom/Dialect/SL/IR/SLOps.cpp.inc"
       >();
-  addInterfaces<AliasNames>();
+  addInterfaces<AliasNames, Inliner>();
 }
 
 LogicalResult SLDialect::verifyOperationAttribute(Operation *op,

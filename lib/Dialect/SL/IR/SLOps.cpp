@@ -61,11 +61,8 @@ OpFoldResult RelayoutOp::fold(FoldAdaptor) {
     getInputMutable().assign(source.getInput());
     return getResult();
   }
-  // With padding even a relayout to the same type does something: it cleans.
-  ScaledType type = getType();
-  if (getInput().getType() == type &&
-      type.getPartTypes() == type.withLayout({}).getPartTypes() &&
-      (type.getLayout().isRowMajor() || !ShapedType::isDynamic(type.getRows())))
+  // Even a relayout to the same type does something, if it cleans padding.
+  if (getInput().getType() == getType() && getType().isClean())
     return getInput();
   return {};
 }

@@ -110,9 +110,25 @@ LogicalResult sl::checkShape(function_ref<InFlightDiagnostic()> emitError,
   return success();
 }
 
+/// Padding included. Rows that are dynamic stay so.
+static SmallVector<int64_t> getScalesShape(ArrayRef<int64_t> shape,
+                                           const ScaleLevel &level,
+                                           const Layout &layout) {
+  if (level.isGlobal())
+    return {};
+  SmallVector<int64_t> sizes(shape);
+  int64_t &rows = sizes.end()[-2], &columns = sizes.back();
+  if (!ShapedType::isDynamic(rows) || level.rows != 1)
+    rows = layout.getPaddedExtent(Axis::Row, level.getScaleRows(rows));
+  columns =
+      layout.getPaddedExtent(Axis::Column, level.getScaleColumns(columns));
+  return sizes;
+}
+
 LogicalResult ScaledType::verify(function_ref<InFlightDiagnostic()> emitError,
                                  ArrayRef<int64_t> shape, FormatAttr formatAttr,
-                                 LayoutAttr layoutAttr, bool packed) {
+                                 LayoutAttr layoutAttr, bool packed,
+                                 bool zeroPadded) {
   const Format &format = formatAttr.getValue();
   if (shape.size() < 2)
     return emitError() << "a scaled value has rank 2 or more; write a vector "
@@ -147,7 +163,13 @@ LogicalResult ScaledType::verify(function_ref<InFlightDiagnostic()> emitError,
       !layoutAttr.getValue().isRowMajor())
     return emitError() << "a global scale is one scalar; write "
                           "'scales = #sl.layout<row_major>'";
-  return success();
+  if (zeroPadded && !layoutAttr)
+    return emitError() << "there are no separate scales to pad; remove "
+                          "'padding = zero'";
+  if (!layoutAttr)
+    return success();
+  return checkShape(emitError, getScalesShape(shape, format.levels[0],
+                                              layoutAttr.getValue()));
 }
 
 Type ScaledType::parse(AsmParser &parser) {
@@ -161,16 +183,23 @@ Type ScaledType::parse(AsmParser &parser) {
                                 /*withTrailingX=*/false) ||
       parser.parseComma() || parser.parseAttribute(format))
     return {};
-  if (succeeded(parser.parseOptionalComma())) {
+  bool hasMore = succeeded(parser.parseOptionalComma());
+  if (hasMore) {
     packed = succeeded(parser.parseOptionalKeyword("panels"));
     if (!packed && (parser.parseKeyword("scales", " or 'panels'") ||
                     parser.parseEqual() || parser.parseAttribute(layout)))
       return {};
   }
+  bool zeroPadded = hasMore && succeeded(parser.parseOptionalComma());
+  if (zeroPadded && (parser.parseKeyword("padding") || parser.parseEqual() ||
+                     parser.parseKeyword("zero", "; leave 'padding' out if it "
+                                                 "may hold anything")))
+    return {};
   if (parser.parseGreater())
     return {};
-  return parser.getChecked<ScaledType>(location, parser.getContext(), shape,
-                                       format, layout, packed);
+  auto type = parser.getChecked<ScaledType>(
+      location, parser.getContext(), shape, format, layout, packed, zeroPadded);
+  return type && zeroPadded ? type.withZeroPadding() : type;
 }
 
 void ScaledType::print(AsmPrinter &printer) const {
@@ -179,6 +208,8 @@ void ScaledType::print(AsmPrinter &printer) const {
   printer << ", " << Attribute(getFormatAttr());
   if (getLayoutAttr())
     printer << ", scales = " << Attribute(getLayoutAttr());
+  if (getZeroPadded())
+    printer << ", padding = zero";
   printer << (getPacked() ? ", panels>" : ">");
 }
 
@@ -188,7 +219,7 @@ ScaledType ScaledType::getUnpacked(MLIRContext *context,
   return get(context, shape, FormatAttr::get(context, format),
              format.levels.empty() ? LayoutAttr()
                                    : LayoutAttr::get(context, layout),
-             /*packed=*/false);
+             /*packed=*/false, /*zeroPadded=*/false);
 }
 
 ScaledType ScaledType::withLayout(const Layout &layout) const {
@@ -196,7 +227,23 @@ ScaledType ScaledType::withLayout(const Layout &layout) const {
 }
 
 ScaledType ScaledType::inPanels() const {
-  return get(getContext(), getShape(), getFormatAttr(), {}, /*packed=*/true);
+  return get(getContext(), getShape(), getFormatAttr(), {}, /*packed=*/true,
+             /*zeroPadded=*/false);
+}
+
+ScaledType ScaledType::withZeroPadding() const {
+  return get(getContext(), getShape(), getFormatAttr(), getLayoutAttr(),
+             getPacked(), /*zeroPadded=*/hasPadding());
+}
+
+bool ScaledType::hasPadding() const {
+  if (!getLayoutAttr())
+    return false;
+  const ScaleLevel &level = getFormat().levels[0];
+  return getScalesShape(getShape(), level, getLayout()) !=
+             getScalesShape(getShape(), level, Layout()) ||
+         (ShapedType::isDynamic(getRows()) &&
+          getLayout().getPaddedExtent(Axis::Row, 1) > 1);
 }
 
 Layout ScaledType::getLayout() const {
@@ -207,20 +254,9 @@ SmallVector<RankedTensorType> ScaledType::getPartTypes() const {
   const Format &format = getFormat();
   SmallVector<RankedTensorType> types = {RankedTensorType::get(
       getShape(), getScalarType(getContext(), format.element))};
-  for (auto [index, level] : llvm::enumerate(format.levels)) {
-    SmallVector<int64_t> shape;
-    if (!level.isGlobal()) {
-      Layout layout = index == 0 ? getLayout() : Layout();
-      llvm::append_range(shape, getShape().drop_back(2));
-      shape.push_back(ShapedType::isDynamic(getRows()) && level.rows == 1
-                          ? getRows()
-                          : layout.getPaddedExtent(
-                                Axis::Row, level.getScaleRows(getRows())));
-      shape.push_back(layout.getPaddedExtent(
-          Axis::Column, level.getScaleColumns(getColumns())));
-    }
-    types.push_back(
-        RankedTensorType::get(shape, getScalarType(getContext(), level.type)));
-  }
+  for (auto [index, level] : llvm::enumerate(format.levels))
+    types.push_back(RankedTensorType::get(
+        getScalesShape(getShape(), level, index == 0 ? getLayout() : Layout()),
+        getScalarType(getContext(), level.type)));
   return types;
 }

@@ -99,10 +99,10 @@ static void fuse(DotOp dot, ArrayRef<Operation *> ops) {
           extras.push_back(
               createExtra(builder, *input, dot.getType().getShape()));
 
-  auto fused = DotOp::create(builder, dot.getLoc(),
-                             dot.getType().clone(getElementTypeOrSelf(last)),
-                             dot.getLhs(), dot.getRhs(), extras, dot.getAcc(),
-                             dot.getKernelAttr(), dot.getFallbackAttr());
+  auto fused = DotOp::create(
+      builder, dot.getLoc(), dot.getType().clone(getElementTypeOrSelf(last)),
+      dot.getLhs(), dot.getRhs(), extras, dot.getAcc(), dot.getBackendAttr(),
+      dot.getKernelAttr(), dot.getFallbackAttr());
   Block *body = fused.addEpilogueBlock();
   OpBuilder inner = OpBuilder::atBlockEnd(body);
   size_t next = dot.getExtras().size() + 1;

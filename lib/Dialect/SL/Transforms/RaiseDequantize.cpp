@@ -100,7 +100,7 @@ struct RaiseDequantizePass
   void runOnOperation() override {
     for (DotOp dot : getOperation().getOps<DotOp>()) {
       OpBuilder builder(dot);
-      for (OpOperand *operand : {&dot.getLhsMutable(), &dot.getRhsMutable()}) {
+      for (OpOperand *operand : dot.getFactors()) {
         // A dot that fell back was dequantized on purpose.
         if (isa<ScaledType>(operand->get().getType()) || dot.getFallback())
           continue;

@@ -6,7 +6,9 @@
 
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
+#include "scaleloom/Dialect/SL/Utils/Epilogue.h"
 #include "scaleloom/Dialect/SL/Utils/TensorView.h"
+#include "scaleloom/Target/Cudnn.h"
 #include "scaleloom/Target/Kernels.h"
 
 namespace mlir::sl {
@@ -42,74 +44,161 @@ static bool isExpandedFromCodes(Value operand) {
   return hasCodes;
 }
 
+/// Drops what an earlier routing did to an operand, which may have been for
+/// another kernel.
+static Value skipPreparation(Value operand) {
+  while (auto relayout = operand.getDefiningOp<RelayoutOp>())
+    operand = relayout.getInput();
+  auto assemble = operand.getDefiningOp<AssembleOp>();
+  return assemble && !assemble.getType().getFormat().isQuantized() &&
+                 !assemble.getType().getFormat().rounding
+             ? assemble.getParts().front()
+             : operand;
+}
+
 static LogicalResult dequantizeOperands(DotOp dot) {
   OpBuilder builder(dot);
-  for (OpOperand *operand : {&dot.getLhsMutable(), &dot.getRhsMutable()}) {
-    Value value = operand->get();
-    if (auto relayout = value.getDefiningOp<RelayoutOp>())
-      value = relayout.getInput();
-    auto type = dyn_cast<ScaledType>(value.getType());
+  for (OpOperand *operand : dot.getFactors()) {
+    auto type = dyn_cast<ScaledType>(operand->get().getType());
     if (!type)
       continue;
     if (!dot.getAcc().isF32())
       return dot.emitError("cannot dequantize the operands of an i32 sum");
     operand->set(DequantizeOp::create(
         builder, dot.getLoc(),
-        RankedTensorType::get(type.getShape(), builder.getF32Type()), value));
+        RankedTensorType::get(type.getShape(), builder.getF32Type()),
+        operand->get()));
   }
   return success();
 }
 
-static void packRhs(DotOp dot) {
-  OpBuilder builder(dot);
-  Value rhs = dot.getRhs();
-  if (!isa<ScaledType>(rhs.getType()))
-    rhs = AssembleOp::create(builder, dot.getLoc(),
-                             ScaledType::getUnpacked(dot.getContext(),
-                                                     getShape(rhs.getType()),
-                                                     getFormat(rhs.getType())),
-                             rhs);
-  auto type = cast<ScaledType>(rhs.getType());
-  if (!type.getPacked())
-    rhs = RelayoutOp::create(builder, dot.getLoc(), type.inPanels(), rhs);
-  dot.getRhsMutable().set(rhs);
+static Value prepare(OpBuilder &builder, OpOperand &operand,
+                     OperandStorage storage) {
+  Value value = operand.get();
+  Location location = operand.getOwner()->getLoc();
+  auto type = dyn_cast<ScaledType>(value.getType());
+  if (storage == OperandStorage::Panels) {
+    if (operand.getOperandNumber() == 0 || (type && type.getPacked()))
+      return value;
+    if (!type) {
+      type = ScaledType::getUnpacked(builder.getContext(),
+                                     getShape(value.getType()),
+                                     getFormat(value.getType()));
+      value = AssembleOp::create(builder, location, type, value);
+    }
+    return RelayoutOp::create(builder, location, type.inPanels(), value);
+  }
+  if (!type)
+    return value;
+  ScaledType wanted = type.withLayout(storage == OperandStorage::Swizzled
+                                          ? Layout::getSwizzled128x4()
+                                          : Layout())
+                          .withZeroPadding();
+  return type == wanted ? value
+                        : RelayoutOp::create(builder, location, wanted, value);
 }
 
-static LogicalResult route(DotOp dot, StringRef forced) {
-  if (!hasQuantizedOperand(dot))
-    forced = "";
-  std::string reason = forced == kFallbackKernel ? "it was asked for" : "";
-  const Kernel *chosen = nullptr;
-  if (reason.empty()) {
-    for (const Kernel &kernel : getKernels()) {
-      if (chosen || (!forced.empty() && kernel.name != forced))
-        continue;
-      reason = kernel.findObstacle(dot).value_or("");
-      chosen = reason.empty() ? &kernel : nullptr;
-    }
-    if (!chosen && !forced.empty())
-      return dot.emitError("the kernel '")
-             << forced << "' cannot take this dot: " << reason;
+namespace {
+class Router {
+public:
+  Router(const Target &target, StringRef backend, StringRef forced)
+      : target(target), backend(backend), forced(forced),
+        candidates(getKernels(target)) {
+    llvm::erase_if(candidates, [&](const Kernel *kernel) {
+      return !backend.empty() && kernel->backend != backend;
+    });
   }
 
-  if (!chosen) {
+  LogicalResult checkForcedKernel(Location location) const;
+  LogicalResult route(DotOp dot) const;
+
+private:
+  /// Null if no kernel takes the dot; `reason` is then the last one's.
+  FailureOr<const Kernel *> choose(DotOp dot, std::string &reason) const;
+
+  const Target &target;
+  StringRef backend, forced;
+  /// For dots with a quantized operand.
+  SmallVector<const Kernel *> candidates;
+};
+} // namespace
+
+LogicalResult Router::checkForcedKernel(Location location) const {
+  auto names =
+      llvm::map_to_vector(candidates, [](const Kernel *kernel) -> StringRef {
+        return kernel->name;
+      });
+  if (backend != "cudnn")
+    names.push_back(kFallbackKernel);
+  if (forced.empty() || llvm::is_contained(names, forced))
+    return success();
+  return emitError(location, "unknown kernel '")
+         << forced << "'; for " << target.name << " use "
+         << llvm::join(ArrayRef(names).drop_back(), ", ") << " or "
+         << names.back();
+}
+
+FailureOr<const Kernel *> Router::choose(DotOp dot, std::string &reason) const {
+  if (!hasQuantizedOperand(dot))
+    return getKernels(target).back();
+  if (forced == kFallbackKernel) {
+    reason = "it was asked for";
+    return nullptr;
+  }
+  SmallVector<std::string> reasons;
+  for (const Kernel *kernel : candidates) {
+    if (!forced.empty() && kernel->name != forced)
+      continue;
+    reason = kernel->findObstacle(dot, target).value_or("");
+    if (reason.empty())
+      return kernel;
+    reasons.push_back((kernel->name + ": " + reason).str());
+  }
+  if (!forced.empty())
+    return dot.emitError("the kernel '")
+           << forced << "' cannot take this dot: " << reason;
+  // cuDNN has no last resort of its own.
+  if (backend == "cudnn")
+    return dot.emitError("cuDNN cannot take this dot. Not ")
+           << llvm::join(reasons, ". Not ");
+  return nullptr;
+}
+
+LogicalResult Router::route(DotOp dot) const {
+  for (OpOperand *operand : dot.getFactors())
+    operand->set(skipPreparation(operand->get()));
+
+  std::string reason;
+  FailureOr<const Kernel *> chosen = choose(dot, reason);
+  if (failed(chosen))
+    return failure();
+  const Kernel *kernel = *chosen;
+  if (!kernel) {
     if (failed(dequantizeOperands(dot)))
       return failure();
-    chosen = &getKernels().back();
-  } else if (llvm::any_of(ArrayRef<Value>{dot.getLhs(), dot.getRhs()},
-                          [](Value value) {
-                            return !isa<ScaledType>(value.getType()) &&
-                                   isExpandedFromCodes(value);
-                          })) {
+    kernel = getKernels(target).back();
+  } else if (llvm::any_of(dot.getFactors(), [](OpOperand *operand) {
+               return !isa<ScaledType>(operand->get().getType()) &&
+                      isExpandedFromCodes(operand->get());
+             })) {
     reason = "an operand is not (codes - constant) * block scales in a form "
              "that a kernel takes";
+    if (backend == "cudnn")
+      return dot.emitError("cuDNN cannot take this dot: ") << reason;
   }
   if (!reason.empty()) {
     dot.setFallback(reason);
     dot.emitRemark("falling back to dequantize, then dot: ") << reason;
   }
-  dot.setKernel(chosen->name);
-  packRhs(dot);
+
+  dot.setBackend(kernel->backend);
+  dot.setKernel(kernel->name);
+  OpBuilder builder(dot);
+  for (OpOperand *operand : dot.getFactors())
+    operand->set(prepare(builder, *operand, kernel->storage));
+  if (kernel->backend == "cudnn")
+    if (cudnn::Epilogue epilogue(dot, target); !epilogue.isWhole)
+      splitEpilogue(dot, epilogue.last);
   return success();
 }
 
@@ -118,16 +207,17 @@ struct RouteDotsPass : sl::impl::RouteDotsBase<RouteDotsPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (!kernel.empty() && kernel != kFallbackKernel && !lookupKernel(kernel)) {
-      InFlightDiagnostic error = emitError(UnknownLoc::get(&getContext()));
-      error << "unknown kernel '" << kernel.getValue() << "'; use ";
-      for (const Kernel &known : getKernels())
-        error << known.name << ", ";
-      error << "or " << kFallbackKernel;
+    Location nowhere = UnknownLoc::get(&getContext());
+    llvm::Expected<Target> chip = lookupTarget(target, backend, cudnnVersion);
+    if (!chip) {
+      emitError(nowhere, toString(chip.takeError()));
       return signalPassFailure();
     }
-    for (DotOp dot : getOperation().getOps<DotOp>())
-      if (failed(route(dot, kernel)))
+    Router router(*chip, backend, kernel);
+    if (failed(router.checkForcedKernel(nowhere)))
+      return signalPassFailure();
+    for (DotOp dot : llvm::to_vector(getOperation().getOps<DotOp>()))
+      if (failed(router.route(dot)))
         return signalPassFailure();
   }
 };

@@ -154,6 +154,36 @@ Value sl::createTranspose(OpBuilder &builder, Location location, Value input,
       ->getResult(0);
 }
 
+Value sl::createSlice(OpBuilder &builder, Location location, Value input,
+                      ArrayRef<int64_t> starts, ArrayRef<int64_t> shape,
+                      ArrayRef<int64_t> steps) {
+  if (getShape(input.getType()) == shape)
+    return input;
+  MLIRContext *context = builder.getContext();
+  SmallVector<int64_t> ones(shape.size(), 1);
+  return tensor::ExtractSliceOp::create(
+      builder, location, input, getAsIndexOpFoldResult(context, starts),
+      getAsIndexOpFoldResult(context, shape),
+      getAsIndexOpFoldResult(context, steps.empty() ? ones : steps));
+}
+
+Value sl::createPad(OpBuilder &builder, Location location, Value input,
+                    ArrayRef<int64_t> low, ArrayRef<int64_t> shape,
+                    TypedAttr fill) {
+  auto type = cast<RankedTensorType>(input.getType());
+  if (type.getShape() == shape)
+    return input;
+  SmallVector<int64_t> high;
+  for (auto [padded, size, before] :
+       llvm::zip_equal(shape, type.getShape(), low))
+    high.push_back(padded - size - before);
+  MLIRContext *context = builder.getContext();
+  Value scalar = arith::ConstantOp::create(builder, location, fill);
+  return tensor::PadOp::create(builder, location, type.clone(shape), input,
+                               getAsIndexOpFoldResult(context, low),
+                               getAsIndexOpFoldResult(context, high), scalar);
+}
+
 Value sl::createBroadcast(OpBuilder &builder, Location location, Value input,
                           ArrayRef<int64_t> shape, ArrayRef<int64_t> targets) {
   if (TypedAttr splat = getSplat(input))

@@ -182,6 +182,12 @@ Signature::Signature(func::FuncOp function) {
     maxExtent = bound.getValue().getSExtValue();
 }
 
+static bool canRunAtLoad(Operation *op) {
+  if (auto dot = dyn_cast<DotOp>(op))
+    return dot.getBackend().value_or("cpu") == "cpu";
+  return !isa<DequantizeOp>(op) && isMemoryEffectFree(op);
+}
+
 DenseSet<Value> sl::findLoadTimeValues(func::FuncOp function) {
   DenseSet<Value> values;
   for (Value argument : function.getArguments())
@@ -190,7 +196,7 @@ DenseSet<Value> sl::findLoadTimeValues(func::FuncOp function) {
   for (Operation &op : function.getOps()) {
     SetVector<Value> used(op.operand_begin(), op.operand_end());
     getUsedValuesDefinedAbove(op.getRegions(), used);
-    if (!isa<DequantizeOp>(op) && isMemoryEffectFree(&op) &&
+    if (canRunAtLoad(&op) &&
         llvm::all_of(used, [&](Value value) { return values.contains(value); }))
       values.insert_range(op.getResults());
   }

@@ -16,15 +16,21 @@ using namespace mlir;
 using namespace mlir::sl;
 using scaleloom::View;
 
-/// Stands for `?` in the algebra: a prime above every static extent, so that
-/// it never splits and never looks like one.
-static constexpr int64_t kDynamicSize = (int64_t(1) << 31) - 1;
 static_assert(kDynamicSize > kMaxExtent);
 
-static SmallVector<int64_t> toSizes(ArrayRef<int64_t> shape) {
+SmallVector<int64_t> sl::toSizes(ArrayRef<int64_t> shape) {
   return llvm::map_to_vector(shape, [](int64_t size) {
     return ShapedType::isDynamic(size) ? kDynamicSize : size;
   });
+}
+
+SmallVector<int64_t> sl::getTargets(OpOperand &input) {
+  auto op = cast<linalg::LinalgOp>(input.getOwner());
+  return llvm::map_to_vector(op.getMatchingIndexingMap(&input).getResults(),
+                             [](AffineExpr index) {
+                               auto dim = dyn_cast<AffineDimExpr>(index);
+                               return dim ? int64_t(dim.getPosition()) : 0;
+                             });
 }
 
 static int64_t toExtent(int64_t size) {
@@ -104,13 +110,8 @@ void TensorView::broadcast(ArrayRef<int64_t> shape, ArrayRef<int64_t> targets) {
 }
 
 void TensorView::applyIndexing(OpOperand &input) {
-  auto op = cast<linalg::LinalgOp>(input.getOwner());
-  auto targets = llvm::map_to_vector(
-      op.getMatchingIndexingMap(&input).getResults(), [](AffineExpr index) {
-        auto dim = dyn_cast<AffineDimExpr>(index);
-        return dim ? int64_t(dim.getPosition()) : 0;
-      });
-  broadcast(sl::getShape(op->getResult(0).getType()), targets);
+  broadcast(sl::getShape(input.getOwner()->getResult(0).getType()),
+            getTargets(input));
 }
 
 SmallVector<int64_t> TensorView::getShape() const {

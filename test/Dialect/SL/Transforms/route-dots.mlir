@@ -6,15 +6,15 @@
 
 func.func @f(%x: tensor<8x64xf32>, %q4: !q4, %q8: !q8, %nested: !nested) {
   // CHECK: %[[PACKED:.+]] = sl.relayout %arg1 {{.*}} -> !sl.scaled<8x64, #q4_0, panels>
-  // CHECK-NEXT: sl.dot %arg2, %[[PACKED]] acc f32 {kernel = "int4"}
+  // CHECK-NEXT: sl.dot %arg2, %[[PACKED]] acc f32 {backend = "cpu", kernel = "int4"}
   %0 = sl.dot %q8, %q4 acc f32 : !q8, !q4 -> tensor<8x8xf32>
-  // CHECK: {kernel = "int8"}
+  // CHECK: {backend = "cpu", kernel = "int8"}
   %1 = sl.dot %q4, %q8 acc f32 : !q4, !q8 -> tensor<8x8xf32>
   // Routing never quantizes.
-  // CHECK: sl.dot %arg0, {{.*}} {kernel = "fma"}
+  // CHECK: sl.dot %arg0, {{.*}} {backend = "cpu", kernel = "fma"}
   %2 = sl.dot %x, %q4 acc f32 : tensor<8x64xf32>, !q4 -> tensor<8x8xf32>
   // CHECK: sl.dequantize %arg3
-  // CHECK: sl.dot {{.*}} {fallback =
+  // CHECK: sl.dot {{.*}}fallback =
   // expected-remark @+1 {{falling back to dequantize, then dot: a scale level other than the first varies along K}}
   %3 = sl.dot %x, %nested acc f32 : tensor<8x64xf32>, !nested -> tensor<8x8xf32>
   return

@@ -23,7 +23,8 @@ def SL_AssembleOp : SL_Op<"assemble", [Pure]> {
   let description = [{
     Takes the codes and then one tensor for each scale level, and moves no
     data. Scales have the shape `[batch.., rows, blocks]`, padded as their
-    layout demands; the padding may hold anything. A global scale has rank 0.
+    layout demands; the padding may hold anything, unless the type says that it is zero.
+    A global scale has rank 0.
 
     ```mlir
     %w = sl.assemble %codes, %scales
@@ -155,11 +156,12 @@ def SL_DotOp : SL_Op<"dot", [Pure, IsolatedFromAbove]> {
       }
     ```
 
-    Routing sets `kernel`, and sets `fallback` to the reason if an operand is
-    expanded to floats in memory first.
+    Routing sets `backend` and `kernel`, and sets `fallback` to the reason if an
+    operand is expanded to floats in memory first.
   }];
   let arguments = (ins SL_DotOperand:$lhs, SL_DotOperand:$rhs,
                        Variadic<AnyRankedTensor>:$extras, TypeAttr:$acc,
+                       OptionalAttr<StrAttr>:$backend,
                        OptionalAttr<StrAttr>:$kernel,
                        OptionalAttr<StrAttr>:$fallback);
   let results = (outs AnyRankedTensor:$result);
@@ -167,7 +169,8 @@ def SL_DotOp : SL_Op<"dot", [Pure, IsolatedFromAbove]> {
   let builders = [OpBuilder<(ins "Type":$result, "Value":$lhs, "Value":$rhs,
                                  "Type":$acc,
                                  CArg<"ValueRange", "{}">:$extras), [{
-    build($_builder, $_state, result, lhs, rhs, extras, acc, nullptr, nullptr);
+    build($_builder, $_state, result, lhs, rhs, extras, acc, nullptr, nullptr,
+          nullptr);
   }]>];
   let assemblyFormat = [{
     $lhs `,` $rhs `acc` $acc attr-dict `:` type($lhs) `,` type($rhs) `->`
@@ -179,6 +182,10 @@ def SL_DotOp : SL_Op<"dot", [Pure, IsolatedFromAbove]> {
   let extraClassDeclaration = [{
     /// Gives the dot an epilogue block with its arguments and nothing else.
     Block *addEpilogueBlock();
+
+    std::array<OpOperand *, 2> getFactors() {
+      return {&getLhsMutable(), &getRhsMutable()};
+    }
   }];
 }
 

@@ -20,9 +20,13 @@ def SL_ScaledType : TypeDef<SL_Dialect, "Scaled"> {
     ```mlir
     !sl.scaled<?x896, #nvfp4, scales = #sl.layout<row_major>>
     !sl.scaled<4864x896, #nvfp4, scales = #sl.layout<swizzled_128x4>>
+    !sl.scaled<130x96, #mxfp8, scales = #sl.layout<swizzled_128x4>, padding = zero>
     !sl.scaled<4864x896, #nvfp4, panels>
     !sl.scaled<2x16x200, #sl.format<si8>>
     ```
+
+    Padding may hold anything, unless `padding = zero` promises zero bytes. A
+    type whose scales have no padding never says so.
 
     It is a type and not a tensor encoding because upstream ops drop an
     encoding silently.
@@ -31,7 +35,8 @@ def SL_ScaledType : TypeDef<SL_Dialect, "Scaled"> {
     ArrayRefParameter<"int64_t">:$shape,
     "FormatAttr":$formatAttr,
     OptionalParameter<"LayoutAttr">:$layoutAttr,
-    "bool":$packed);
+    "bool":$packed,
+                        "bool":$zeroPadded);
   let hasCustomAssemblyFormat = 1;
   let genVerifyDecl = 1;
 
@@ -42,12 +47,18 @@ def SL_ScaledType : TypeDef<SL_Dialect, "Scaled"> {
                                   const Layout &layout = {});
     ScaledType withLayout(const Layout &layout) const;
     ScaledType inPanels() const;
+    ScaledType withZeroPadding() const;
 
     const Format &getFormat() const { return getFormatAttr().getValue(); }
     /// Row-major if the type states none.
     Layout getLayout() const;
     int64_t getRows() const { return getShape().drop_back().back(); }
     int64_t getColumns() const { return getShape().back(); }
+
+    /// Whether the first level's scales can have padding, at any dynamic size.
+    bool hasPadding() const;
+    /// Whether a library may read that padding.
+    bool isClean() const { return getZeroPadded() || !hasPadding(); }
 
     /// The types of the codes and then of each level's scales, padding
     /// included. Rows that are dynamic stay so.

@@ -14,6 +14,14 @@ class SL_FunctionPass<string name> : Pass<name, "func::FuncOp"> {
                            "sl::SLDialect", "tensor::TensorDialect"];
 }
 
+def NormalizeMovement : SL_FunctionPass<"sl-normalize-movement"> {
+  let summary = "Spell upstream's other ways to move elements with a few ops";
+  let description = [{
+    `linalg.pack`, `linalg.unpack`, `tensor.reshape` and a `tensor.insert_slice`
+    into a constant become reshapes, transposes, pads and slices.
+  }];
+}
+
 def PrepareEntry : Pass<"sl-prepare-entry", "ModuleOp"> {
   let summary = "Keep the entry function, mark its weights and check its types";
   let description = [{
@@ -34,6 +42,16 @@ def RaiseDequantize : SL_FunctionPass<"sl-raise-dequantize"> {
     Recognises `(codes - zero) * scales` through any casts, reshapes, transposes
     and broadcasts. If the graph rounds that product to f16 or bf16, the format
     says so, and the kernel does the same.
+  }];
+}
+
+def AbsorbChains : SL_FunctionPass<"sl-absorb-chains"> {
+  let summary = "Turn the moves in front of an `sl.assemble` into its layout";
+  let description = [{
+    Follows the scales back through reshapes, transposes, pads, slices,
+    broadcasts and casts, and assembles the earliest tensor that holds them in
+    some layout. It computes where each scale goes, and knows no spelling of any
+    swizzle. A move that stays gets a remark that says why.
   }];
 }
 
@@ -61,15 +79,31 @@ def QuantizeActivations : SL_FunctionPass<"sl-quantize-activations"> {
 }
 
 def RouteDots : SL_FunctionPass<"sl-route-dots"> {
-  let summary = "Pick a kernel for each dot, and pack its right operand";
+  let summary = "Pick a kernel for each dot, and give it the layouts it takes";
   let description = [{
+    A kernel that takes only the start of an epilogue leaves the rest to a loop.
     The last resort is to dequantize and then multiply, which always gives a
     remark.
   }];
   let options = [
     Option<"kernel", "kernel", "std::string", "",
-           "Use this kernel for every dot with a scaled operand">
+           "Use this kernel for every dot with a scaled operand">,
+    Option<"target", "target", "std::string", [{"host"}], "The chip">,
+    Option<"backend", "backend", "std::string", "",
+           "Use this back end for every dot with a scaled operand">,
+    Option<"cudnnVersion", "cudnn-version", "std::string", "",
+           "The oldest cuDNN that the plan must run with">
   ];
+}
+
+def FoldRelayouts : SL_FunctionPass<"sl-fold-relayouts"> {
+  let summary = "Cancel relayouts, or fold them into what writes the scales";
+  let description = [{
+    Relayouts merge, and one that changes nothing goes. One of a constant
+    becomes a constant, and one of a quantize becomes that quantize's layout.
+    If only the scales of a value are weights, their relayout is set apart so
+    that it can be hoisted.
+  }];
 }
 
 def FuseElementwise : SL_FunctionPass<"sl-fuse-elementwise"> {

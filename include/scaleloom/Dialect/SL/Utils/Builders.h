@@ -37,6 +37,15 @@ Value getReshapeSource(Value value);
 
 Value createTranspose(OpBuilder &builder, Location location, Value input,
                       ArrayRef<int64_t> permutation);
+/// Of a static tensor. Without `steps`, every step is 1.
+Value createSlice(OpBuilder &builder, Location location, Value input,
+                  ArrayRef<int64_t> starts, ArrayRef<int64_t> shape,
+                  ArrayRef<int64_t> steps = {});
+
+/// Places a static tensor at `low` within `shape`.
+Value createPad(OpBuilder &builder, Location location, Value input,
+                ArrayRef<int64_t> low, ArrayRef<int64_t> shape, TypedAttr fill);
+
 /// Dimension `i` of the input, unless it is 1, becomes dimension `targets[i]`.
 Value createBroadcast(OpBuilder &builder, Location location, Value input,
                       ArrayRef<int64_t> shape, ArrayRef<int64_t> targets);

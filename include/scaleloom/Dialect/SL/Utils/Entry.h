@@ -36,7 +36,8 @@ struct Signature {
 std::vector<int64_t> toRuntimeShape(ArrayRef<int64_t> shape);
 
 /// The values of `function` that its weights and constants alone determine. A
-/// dequantized value is never one, so that weights do not grow in memory.
+/// dequantized value is never one, so that weights do not grow in memory. Nor
+/// is a dot that is routed to a GPU, as loading runs on the host.
 DenseSet<Value> findLoadTimeValues(func::FuncOp function);
 
 } // namespace mlir::sl

@@ -21,6 +21,14 @@ namespace mlir::sl {
 /// element of each tensor input, found by a transpose or a broadcast.
 linalg::LinalgOp asPointwise(Operation *op);
 
+/// The dimension of a pointwise op's result that each one of `input` becomes.
+SmallVector<int64_t> getTargets(OpOperand &input);
+
+/// Stands for `?` in the index algebra: a prime above every static extent, so
+/// that it never splits and never looks like one.
+inline constexpr int64_t kDynamicSize = (int64_t(1) << 31) - 1;
+SmallVector<int64_t> toSizes(ArrayRef<int64_t> shape);
+
 /// A tensor that is `source` after reshapes, transposes and broadcasts.
 struct TensorView {
   /// The tensor itself.

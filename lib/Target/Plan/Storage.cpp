@@ -15,7 +15,7 @@ using plan::Space;
 
 Storage *StorageTable::addArgument(size_t index, Phase phase) {
   return &storages.emplace_back(
-      Storage{Space::Argument, phase, {0, 0, 0, int64_t(index)}});
+      Storage{Space::Argument, phase, {0, 0, 0}, int32_t(index)});
 }
 
 Storage *StorageTable::addConstant(ArrayRef<uint8_t> bytes) {
@@ -30,8 +30,10 @@ Storage *StorageTable::addTemporary(int64_t bytes, Phase phase) {
   return &storages.emplace_back(Storage{Space::Arena, phase, {bytes, 0, 0}});
 }
 
-void StorageTable::use(Storage *storage, Phase phase, int64_t command,
+void StorageTable::use(Extent extent, Phase phase, int64_t command,
                        plan::Buffer *reference) {
+  Storage *storage = extent.storage;
+  *reference = {extent.offset, 0, storage->space};
   if (storage->references.empty()) {
     storage->allocation.first = command;
     inOrderOfUse.push_back(storage);
@@ -58,5 +60,6 @@ void StorageTable::finish(plan::PlanT &plan) {
   plan.constants = std::move(constants);
   for (const Storage *storage : inOrderOfUse)
     for (plan::Buffer *reference : storage->references)
-      *reference = {storage->allocation.offset, storage->space};
+      *reference = {storage->allocation.offset + reference->offset(),
+                    storage->index, storage->space};
 }

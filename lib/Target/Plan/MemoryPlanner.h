@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SCALELOOM_LIB_TARGET_CPU_MEMORYPLANNER_H
-#define SCALELOOM_LIB_TARGET_CPU_MEMORYPLANNER_H
+#ifndef SCALELOOM_LIB_TARGET_PLAN_MEMORYPLANNER_H
+#define SCALELOOM_LIB_TARGET_PLAN_MEMORYPLANNER_H
 
 #include "mlir/Support/LLVM.h"
 #include "llvm/ADT/ArrayRef.h"
@@ -26,4 +26,4 @@ int64_t planMemory(ArrayRef<Allocation *> allocations, int64_t alignment);
 
 } // namespace mlir::sl
 
-#endif // SCALELOOM_LIB_TARGET_CPU_MEMORYPLANNER_H
+#endif // SCALELOOM_LIB_TARGET_PLAN_MEMORYPLANNER_H

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SCALELOOM_LIB_TARGET_CPU_STORAGE_H
-#define SCALELOOM_LIB_TARGET_CPU_STORAGE_H
+#ifndef SCALELOOM_LIB_TARGET_PLAN_STORAGE_H
+#define SCALELOOM_LIB_TARGET_PLAN_STORAGE_H
 
 #include "MemoryPlanner.h"
 
@@ -17,15 +17,23 @@ namespace mlir::sl {
 
 enum class Phase : uint8_t { Load, Call };
 
-/// The bytes of one tensor. Reshapes, assemble and disassemble share them.
+/// Bytes that are placed as one. Free moves, assemble and disassemble share
+/// them.
 struct Storage {
   scaleloom::plan::Space space;
   /// In which it is written; for an argument, in which it is given.
   Phase phase;
-  /// The offset is an index for an argument or a result.
   Allocation allocation;
-  /// The places in the plan that name it, to be filled in by `finish`.
+  /// Of an argument or a result.
+  int32_t index = 0;
+  /// The places in the plan that name it, to be completed by `finish`.
   std::vector<scaleloom::plan::Buffer *> references = {};
+};
+
+/// A tensor's bytes within a storage.
+struct Extent {
+  Storage *storage;
+  int64_t offset = 0;
 };
 
 class StorageTable {
@@ -34,9 +42,9 @@ public:
   Storage *addConstant(ArrayRef<uint8_t> bytes);
   Storage *addTemporary(int64_t bytes, Phase phase);
 
-  /// Notes that `command` of `phase` names `storage` in `reference`, which must
+  /// Notes that `command` of `phase` names `extent` in `reference`, which must
   /// not move. What a call uses of the load's work is kept with the model.
-  void use(Storage *storage, Phase phase, int64_t command,
+  void use(Extent extent, Phase phase, int64_t command,
            scaleloom::plan::Buffer *reference);
 
   /// Places everything, and writes the sizes, constants and references.
@@ -50,4 +58,4 @@ private:
 
 } // namespace mlir::sl
 
-#endif // SCALELOOM_LIB_TARGET_CPU_STORAGE_H
+#endif // SCALELOOM_LIB_TARGET_PLAN_STORAGE_H

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SCALELOOM_TARGET_CPU_PLANEMITTER_H
-#define SCALELOOM_TARGET_CPU_PLANEMITTER_H
+#ifndef SCALELOOM_TARGET_PLANEMITTER_H
+#define SCALELOOM_TARGET_PLANEMITTER_H
 
 #include "scaleloom/Target/Target.h"
 
@@ -14,13 +14,14 @@
 namespace mlir::sl {
 
 /// Registers the dialects and translations that the functions below need.
-void registerCPUTarget(DialectRegistry &registry);
+void registerCodeGeneration(DialectRegistry &registry);
 
-/// Both take a module that the pipeline has routed and hoisted.
+/// Both take a module that the pipeline has routed and hoisted. A step that has
+/// no device code is marked in the plan, with a warning.
 FailureOr<std::vector<uint8_t>> emitPlan(ModuleOp module, const Target &target);
 /// The generated epilogues and loops; the dot kernels are in the runtime.
 FailureOr<std::string> emitAssembly(ModuleOp module, const Target &target);
 
 } // namespace mlir::sl
 
-#endif // SCALELOOM_TARGET_CPU_PLANEMITTER_H
+#endif // SCALELOOM_TARGET_PLANEMITTER_H

@@ -1,0 +1,20 @@
+//===- Epilogue.h - Taking an epilogue apart --------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_DIALECT_SL_UTILS_EPILOGUE_H
+#define SCALELOOM_DIALECT_SL_UTILS_EPILOGUE_H
+
+#include "scaleloom/Dialect/SL/IR/SLOps.h"
+
+namespace mlir::sl {
+
+/// Makes `dot` end at the scalar `last` of its epilogue, and computes the rest
+/// in a `linalg.generic`. The rest may depend on the sum only through `last`.
+void splitEpilogue(DotOp dot, Value last);
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_DIALECT_SL_UTILS_EPILOGUE_H

@@ -1,0 +1,62 @@
+//===- PlanEmitter.cpp - From routed IR to a plan -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Target/PlanEmitter.h"
+#include "../CPU/CodeGen.h"
+#include "PlanBuilder.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+static FailureOr<std::string> generate(ModuleOp module, const Target &target,
+                                       CodeKind kind, plan::PlanT &result) {
+  FailureOr<func::FuncOp> entry = findEntry(module);
+  if (failed(entry) || failed(checkEntry(*entry)))
+    return failure();
+  module.getContext()
+      ->loadDialect<arith::ArithDialect, LLVM::LLVMDialect, scf::SCFDialect>();
+  PlanBuilder builder(*entry, target);
+  if (failed(builder.build()))
+    return failure();
+  result = std::move(builder.result);
+  if (builder.numFunctions == 0 && kind == CodeKind::SharedObject)
+    return std::string();
+  return generateCode(*builder.code, target.getHost(), kind);
+}
+
+void sl::registerCodeGeneration(DialectRegistry &registry) {
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+}
+
+FailureOr<std::vector<uint8_t>> sl::emitPlan(ModuleOp module,
+                                             const Target &target) {
+  plan::PlanT result;
+  FailureOr<std::string> code =
+      generate(module, target, CodeKind::SharedObject, result);
+  if (failed(code))
+    return failure();
+  result.code.assign(code->begin(), code->end());
+  if (std::optional<std::string> missing = plan::describeMissingCode(result))
+    emitWarning(UnknownLoc::get(module.getContext()), *missing);
+  return plan::serialize(result);
+}
+
+FailureOr<std::string> sl::emitAssembly(ModuleOp module, const Target &target) {
+  if (target.device != DeviceKind::Cpu)
+    return emitError(UnknownLoc::get(module.getContext()),
+                     "there is no assembly to write: Scaleloom generates no "
+                     "device code for ")
+           << target.name;
+  plan::PlanT unused;
+  return generate(module, target, CodeKind::Assembly, unused);
+}

@@ -1,0 +1,69 @@
+//===- Device.h - What the runtime asks of a GPU ----------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CORE_DEVICE_H
+#define SCALELOOM_RUNTIME_CORE_DEVICE_H
+
+#include "core/Frame.h"
+#include "scaleloom/Layout/ElementType.h"
+
+#include <memory>
+
+namespace scaleloom {
+
+/// Runs one context's calls, in order.
+class Queue {
+public:
+  virtual ~Queue() = default;
+  virtual void setStream(void *stream) = 0;
+  virtual void prepare(int64_t extent) = 0;
+  /// Returns once the work is queued.
+  virtual void run(const Frame &frame) = 0;
+  virtual void wait() = 0;
+};
+
+/// A plan's call list, made ready for one device. Threads may share it.
+class Executable {
+public:
+  virtual ~Executable() = default;
+  /// The plan's own, and then the libraries' workspace.
+  virtual int64_t getArenaBytes() const = 0;
+  /// The executable must outlive it.
+  virtual std::unique_ptr<Queue> createQueue() const = 0;
+};
+
+class Device {
+public:
+  /// Throws an Error that names what was found and what is needed.
+  static std::shared_ptr<Device> open(std::string_view kind, int index);
+
+  virtual ~Device() = default;
+  virtual std::string_view getKind() const = 0;
+  virtual const std::string &getName() const = 0;
+
+  /// Throws unless this device can run the plan. The device and the plan must
+  /// outlive the result.
+  virtual std::unique_ptr<Executable> load(const plan::PlanT &plan) = 0;
+
+  virtual uint8_t *allocate(int64_t bytes) = 0;
+  virtual void release(uint8_t *pointer) noexcept = 0;
+  /// Why a kernel cannot use `pointer`, going on from its name; or null.
+  virtual const char *findPointerFault(const uint8_t *pointer) = 0;
+
+  /// Both convert 4-bit elements between the two packings, and wait.
+  void upload(ElementType type, int64_t count, const uint8_t *host,
+              uint8_t *device);
+  void download(ElementType type, int64_t count, const uint8_t *device,
+                uint8_t *host);
+
+private:
+  virtual void write(uint8_t *device, std::span<const uint8_t> host) = 0;
+  virtual void read(const uint8_t *device, std::span<uint8_t> host) = 0;
+};
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_RUNTIME_CORE_DEVICE_H

@@ -1,0 +1,55 @@
+//===- Operand.cpp - A command's tensor or scaled value -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "core/Operand.h"
+#include "support/Error.h"
+
+using namespace scaleloom;
+
+void scaleloom::requireValid(const std::optional<std::string> &fault) {
+  if (fault)
+    fail("the plan is invalid: ", *fault);
+}
+
+MatrixShape::MatrixShape(std::span<const int64_t> shape, int64_t extent) {
+  for (int64_t size : shape) {
+    batch *= rows;
+    rows = columns;
+    columns = size == plan::kDynamic ? extent : size;
+  }
+}
+
+Operand::Operand(const plan::OperandT &stored)
+    : stored(stored), format{toElementType(stored.element), {}, stored.zero} {
+  for (const plan::Level &level : stored.levels)
+    format.levels.push_back(
+        {toElementType(level.type()), level.rows(), level.columns()});
+  if (stored.rounding)
+    format.rounding = toElementType(*stored.rounding);
+  if (!format.levels.empty())
+    requireValid(format.findFault());
+  if (stored.buffers.empty() ||
+      stored.buffers.size() > format.levels.size() + 1)
+    requireValid("an operand has the wrong number of buffers");
+  std::string error;
+  std::optional<Layout> parsed = Layout::parse(stored.scale_layout, error);
+  if (!parsed)
+    requireValid(error);
+  layout = parsed.value_or(Layout());
+}
+
+cpu::ScaledMatrix Operand::getShape(int64_t extent) const {
+  MatrixShape shape(stored.shape, extent);
+  return {&format, &layout, shape.batch, shape.rows, shape.columns, nullptr};
+}
+
+cpu::ScaledMatrix Operand::bind(const Frame &frame) const {
+  cpu::ScaledMatrix matrix = getShape(frame.extent);
+  matrix.codes = frame.resolve(stored.buffers[0]);
+  for (size_t index = 1; index < stored.buffers.size(); ++index)
+    matrix.scales[index - 1] = frame.resolve(stored.buffers[index]);
+  return matrix;
+}

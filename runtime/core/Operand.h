@@ -1,0 +1,55 @@
+//===- Operand.h - A command's tensor or scaled value -----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CORE_OPERAND_H
+#define SCALELOOM_RUNTIME_CORE_OPERAND_H
+
+#include "core/Frame.h"
+#include "cpu/ScaledMatrix.h"
+
+namespace scaleloom {
+
+/// Throws if there is a fault.
+void requireValid(const std::optional<std::string> &fault);
+
+template <typename Enum> Enum toEnum(uint8_t number, Enum last) {
+  if (number > uint8_t(last))
+    requireValid("it names an unknown type, rule or kernel");
+  return Enum(number);
+}
+
+inline ElementType toElementType(uint8_t number) {
+  return toEnum(number, ElementType::F64);
+}
+
+/// A shape of any rank, as a batch of matrices.
+struct MatrixShape {
+  MatrixShape(std::span<const int64_t> shape, int64_t extent);
+
+  int64_t batch = 1, rows = 1, columns = 1;
+};
+
+class Operand {
+public:
+  /// Throws if it is invalid. It refers to `stored` afterwards.
+  explicit Operand(const plan::OperandT &stored);
+
+  const Format &getFormat() const { return format; }
+  std::span<const plan::Buffer> getBuffers() const { return stored.buffers; }
+
+  /// With no data.
+  cpu::ScaledMatrix getShape(int64_t extent) const;
+  cpu::ScaledMatrix bind(const Frame &frame) const;
+
+private:
+  const plan::OperandT &stored;
+  Format format;
+  Layout layout;
+};
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_RUNTIME_CORE_OPERAND_H

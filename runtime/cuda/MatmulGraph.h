@@ -1,0 +1,66 @@
+//===- MatmulGraph.h - A block-scaled dot as a cuDNN graph ------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+//   codes ──┬─ dequantize ─┐
+//   scales ─┘              ├─ matmul ─ multiply or add ─ ... ─ result
+//   (the right operand) ───┘
+//
+// cuDNN's matmul is [batch, M, K] x [batch, K, N]. Our right operand is stored
+// [batch, N, K], which its strides say.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CUDA_MATMULGRAPH_H
+#define SCALELOOM_RUNTIME_CUDA_MATMULGRAPH_H
+
+#include "core/Operand.h"
+#include "cuda/Cudnn.h"
+
+#include <compare>
+
+namespace scaleloom::cuda {
+
+/// Everything that selects a cuDNN plan. Sizes count elements, FP4 included.
+struct MatmulGraph {
+  struct Tensor {
+    ElementType type;
+    std::array<int64_t, 3> sizes, strides;
+    bool isSwizzled = false;
+    auto operator<=>(const Tensor &) const = default;
+  };
+  struct Factor {
+    Tensor codes;
+    std::optional<Tensor> scales = std::nullopt;
+    int32_t block = 0;
+    auto operator<=>(const Factor &) const = default;
+  };
+  struct Step {
+    bool isFactor;
+    Tensor operand;
+    auto operator<=>(const Step &) const = default;
+  };
+
+  MatmulGraph(const plan::CudnnMatmulT &stored, int64_t extent);
+
+  /// The buffer of the tensor whose unique id is `i + 1`.
+  static std::vector<plan::Buffer> getBuffers(const plan::CudnnMatmulT &stored);
+
+  /// A finalized operation graph. `handle` may be null.
+  Descriptor build(const Cudnn &cudnn, cudnnHandle_t handle) const;
+
+  bool isEmpty() const { return result.sizes[0] * result.sizes[1] == 0; }
+  std::string toString() const;
+  auto operator<=>(const MatmulGraph &) const = default;
+
+  Factor lhs, rhs;
+  ElementType dequantized;
+  std::vector<Step> epilogue;
+  Tensor result;
+};
+
+} // namespace scaleloom::cuda
+
+#endif // SCALELOOM_RUNTIME_CUDA_MATMULGRAPH_H

@@ -1,0 +1,46 @@
+//===- SharedLibrary.h - A vendor's library, opened at run time -*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_SUPPORT_SHAREDLIBRARY_H
+#define SCALELOOM_RUNTIME_SUPPORT_SHAREDLIBRARY_H
+
+#include "support/Error.h"
+
+#include <dlfcn.h>
+
+namespace scaleloom {
+
+/// Never closed: GPU libraries keep threads and exit handlers.
+class SharedLibrary {
+public:
+  explicit SharedLibrary(const char *name)
+      : name(name), handle(dlopen(name, RTLD_NOW | RTLD_LOCAL)),
+        error(handle ? "" : dlerror()) {}
+
+  explicit operator bool() const { return handle; }
+  const std::string &getError() const { return error; }
+
+  /// Throws if the symbol is missing.
+  template <typename Function>
+  void load(Function *&function, const char *symbol) const {
+    function = reinterpret_cast<Function *>(dlsym(handle, symbol));
+    if (!function)
+      fail(name, " is too old: it lacks ", symbol);
+  }
+
+private:
+  const char *name;
+  void *handle;
+  std::string error;
+};
+
+} // namespace scaleloom
+
+/// The name of a function after its header's macros, such as cuMemAlloc_v2.
+#define SL_SYMBOL_NAME(function) SL_QUOTE(function)
+#define SL_QUOTE(text) #text
+
+#endif // SCALELOOM_RUNTIME_SUPPORT_SHAREDLIBRARY_H

@@ -1,0 +1,42 @@
+# Each double is named as the library that it stands for, in a folder of its own.
+function(scaleloom_add_double name folder library version)
+  add_library(${name} SHARED EXCLUDE_FROM_ALL ${ARGN})
+  scaleloom_set_options(${name})
+  target_link_libraries(${name} PRIVATE ScaleloomCudaHeaders)
+  set_target_properties(${name} PROPERTIES
+    OUTPUT_NAME ${library} SOVERSION ${version}
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/doubles/${folder})
+  add_dependencies(tests ${name})
+endfunction()
+
+# The real cuDNN wants every function of the driver to exist. The rest fail as
+# those of the toolkit's stub do.
+file(READ ${CUDA_INCLUDE_DIR}/cuda.h header)
+string(REGEX MATCHALL "CUDAAPI[ \n]+cu[A-Za-z0-9_]+" stubs "${header}")
+list(TRANSFORM stubs REPLACE "CUDAAPI[ \n]+(.*)"
+  "__attribute__((weak)) int \\1(void) { return 34@end@ }")
+list(REMOVE_DUPLICATES stubs)
+list(JOIN stubs "\n" stubs)
+set(end ";")
+file(CONFIGURE OUTPUT stubs.c CONTENT "${stubs}\n" @ONLY)
+
+scaleloom_add_double(FakeDriver driver cuda 1 FakeDriver.cpp
+  ${CMAKE_CURRENT_BINARY_DIR}/stubs.c)
+scaleloom_add_double(FakeCudnn cudnn cudnn 9 FakeCudnn.cpp)
+target_link_libraries(FakeCudnn PRIVATE FakeDriver ScaleloomLayout)
+
+scaleloom_add_executable(sl-cudnn-check CudnnCheck.cpp
+  LINK ScaleloomRuntime ScaleloomCudaHeaders)
+scaleloom_add_executable(sl-cuda-tests CudaAPITest.cpp
+  LINK ScaleloomRuntime ScaleloomCudaHeaders FakeDriver GTest::gtest_main)
+set_target_properties(sl-cudnn-check sl-cuda-tests PROPERTIES EXCLUDE_FROM_ALL ON)
+add_dependencies(tests sl-cudnn-check sl-cuda-tests)
+
+set(plan ${CMAKE_CURRENT_BINARY_DIR}/dynamic.slp)
+target_compile_definitions(sl-cuda-tests PRIVATE SL_TEST_PLAN="${plan}")
+add_test(NAME cuda-api-plan
+  COMMAND sl-compile ${CMAKE_CURRENT_SOURCE_DIR}/Inputs/dynamic.mlir --target=sm_100a -o ${plan})
+add_test(NAME cuda-api COMMAND sl-cuda-tests --gtest_brief=1)
+set_tests_properties(cuda-api-plan PROPERTIES FIXTURES_SETUP cuda-plan)
+set_tests_properties(cuda-api PROPERTIES FIXTURES_REQUIRED cuda-plan
+  ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/doubles/driver:${PROJECT_BINARY_DIR}/doubles/cudnn)

@@ -1,0 +1,84 @@
+// RUN: sl-opt %s --sl-route-dots="target=sm_100a" | FileCheck %s --check-prefixes=CHECK,CUDA,BLACKWELL
+// RUN: sl-opt %s --sl-route-dots="target=sm_121" | FileCheck %s --check-prefixes=CHECK,CUDA,BLACKWELL
+// RUN: sl-opt %s --sl-route-dots="target=sm_90a" | FileCheck %s --check-prefixes=CHECK,CUDA,HOPPER
+// RUN: sl-opt %s --sl-route-dots="target=gfx906" | FileCheck %s --check-prefixes=CHECK,AMD
+// RUN: sl-opt %s --sl-route-dots="target=sm_100a cudnn-version=9.12" | FileCheck %s --check-prefixes=CHECK,OLD
+
+#fp4 = #sl.format<nvfp4_no_global>
+!plain = !sl.scaled<8x64, #fp4, scales = #sl.layout<row_major>>
+!unclean = !sl.scaled<8x64, #fp4, scales = #sl.layout<swizzled_128x4>>
+!clean = !sl.scaled<8x64, #fp4, scales = #sl.layout<swizzled_128x4>, padding = zero>
+!global = !sl.scaled<8x64, #sl.format<nvfp4>, scales = #sl.layout<row_major>>
+!k48 = !sl.scaled<8x48, #fp4, scales = #sl.layout<row_major>>
+!y = tensor<8x8xf32>
+
+// CHECK-LABEL: @both_swizzled
+// BLACKWELL-NEXT: sl.dot %arg0, %arg0 acc f32 {backend = "cudnn", kernel = "block_scaled_matmul"}
+// HOPPER-NEXT: sl.relayout %arg0 {{.*}} #sl.layout<row_major>>
+// HOPPER: {backend = "cudnn", kernel = "dequantize_matmul"}
+// AMD-NEXT: sl.relayout %arg0 {{.*}} #sl.layout<row_major>>
+// AMD: {backend = "rocdl", kernel = "dot4"}
+func.func @both_swizzled(%x: !clean) -> !y {
+  %0 = sl.dot %x, %x acc f32 : !clean, !clean -> !y
+  return %0 : !y
+}
+
+// CHECK-LABEL: @each_side_on_its_own
+// BLACKWELL-NEXT: %[[X:.+]] = sl.relayout %arg0 {{.*}} padding = zero>
+// BLACKWELL-NEXT: %[[W:.+]] = sl.relayout %arg1 {{.*}} padding = zero>
+// BLACKWELL-NEXT: sl.dot %[[X]], %[[W]]
+// HOPPER-NEXT: %[[W:.+]] = sl.relayout %arg1
+// HOPPER-NEXT: sl.dot %arg0, %[[W]]
+func.func @each_side_on_its_own(%x: !plain, %w: !unclean) -> !y {
+  %0 = sl.dot %x, %w acc f32 : !plain, !unclean -> !y
+  return %0 : !y
+}
+
+// CHECK-LABEL: @weight_only
+// CUDA-NEXT: %[[W:.+]] = sl.relayout %arg1 {{.*}} #sl.layout<row_major>>
+// CUDA-NEXT: sl.dot %arg0, %[[W]] acc f32 {backend = "cudnn", kernel = "dequantize_matmul"}
+// AMD: {backend = "rocdl", kernel = "naive"}
+func.func @weight_only(%x: tensor<8x64xbf16>, %w: !clean) -> !y {
+  %0 = sl.dot %x, %w acc f32 : tensor<8x64xbf16>, !clean -> !y
+  return %0 : !y
+}
+
+// CHECK-LABEL: @not_for_cudnn
+// CUDA-COUNT-2: {backend = "nvvm", kernel = "naive"}
+func.func @not_for_cudnn(%x: tensor<8x64xf32>, %w: !plain, %short: !k48) -> (!y, !y) {
+  %0 = sl.dot %x, %w acc f32 : tensor<8x64xf32>, !plain -> !y
+  %1 = sl.dot %short, %short acc f32 : !k48, !k48 -> !y
+  return %0, %1 : !y, !y
+}
+
+// CHECK-LABEL: @global_scale_in_the_format
+// CUDA: backend = "cudnn"
+// OLD: backend = "nvvm"
+func.func @global_scale_in_the_format(%x: !global) -> !y {
+  %0 = sl.dot %x, %x acc f32 : !global, !global -> !y
+  return %0 : !y
+}
+
+// cuDNN takes the multiply and the add, and a loop takes the rest.
+// CHECK-LABEL: @epilogue
+// CUDA: sl.dot {{.*}} -> tensor<8x8xf32> epilogue (%arg1, %arg2 :
+// CUDA: arith.addf
+// CUDA-NEXT: sl.yield
+// CUDA: linalg.generic
+// CUDA: math.tanh
+// CUDA-NEXT: arith.truncf
+// OLD: sl.dot {{.*}} "cudnn"{{.*}} -> tensor<8x8xf32>{{$}}
+// OLD: linalg.generic
+// OLD: arith.mulf
+// AMD-NOT: linalg.generic
+func.func @epilogue(%x: !clean, %g: tensor<1x1xf32>, %b: tensor<1x8xf32>) -> tensor<8x8xf16> {
+  %y = sl.dot %x, %x acc f32 : !clean, !clean -> tensor<8x8xf16> epilogue (%g, %b : tensor<1x1xf32>, tensor<1x8xf32>) {
+  ^bb0(%sum: f32, %factor: f32, %bias: f32):
+    %0 = arith.mulf %sum, %factor : f32
+    %1 = arith.addf %bias, %0 : f32
+    %2 = math.tanh %1 : f32
+    %3 = arith.truncf %2 : f32 to f16
+    sl.yield %3 : f16
+  }
+  return %y : tensor<8x8xf16>
+}
