@@ -105,7 +105,8 @@ def make_program(folder, rng, chain, shape, flag=False):
     last = chain.ops[-1].split("-> ")[-1]
     result = tensor_type((batch, columns, rows), "f32")
     body = "\n".join(ops)
-    text = f"""func.func @main(%x: {types[0]}, %w: {types[1]}, %xs: {types[2]}, %s0: {types[3]}) -> {result} {{
+    arguments = "%x: {}, %w: {}, %xs: {}, %s0: {}".format(*types)
+    text = f"""func.func @main({arguments}) -> {result} {{
       %fill = stablehlo.constant dense<3.0> : tensor<f8E4M3FN>
       {body}
       %y = stablehlo.custom_call @__op$block_scaled_dot(%x, %w, %xs, %s{len(ops)})

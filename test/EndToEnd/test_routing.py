@@ -27,7 +27,8 @@ def make_custom_call(folder, m, n, k, swizzled):
     result = tensor_type((m, n), "f32")
     text = f"""func.func @main({parameters(inputs)}) -> {result} {{
       %y = stablehlo.custom_call @__op$block_scaled_dot(%a0, %a1, %a2, %a3)
-        {{backend_config = "{{block_size:16,{flags}}}"}} : ({", ".join(map(type_of, inputs))}) -> {result}
+        {{backend_config = "{{block_size:16,{flags}}}"}}
+        : ({", ".join(map(type_of, inputs))}) -> {result}
       return %y : {result}
     }}"""
     return Program(folder, text, inputs)
