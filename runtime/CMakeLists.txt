@@ -4,6 +4,7 @@ find_package(Threads REQUIRED)
 find_program(FLATC flatc REQUIRED)
 find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
 
 scaleloom_add_library(ScaleloomSupport
   support/File.cpp
@@ -33,6 +34,7 @@ scaleloom_add_library(ScaleloomRuntime
   core/Memory.cpp
   core/Model.cpp
   core/Operand.cpp
+  core/ParameterCommand.cpp
   core/Program.cpp
   core/ThreadPool.cpp
   cpu/Conversions.cpp
@@ -45,9 +47,40 @@ scaleloom_add_library(ScaleloomRuntime
   cpu/WideDot.cpp
   cpu/avx2/Kernels.cpp
   cpu/generic/Kernels.cpp
-  LINK ScaleloomPlan Threads::Threads ${CMAKE_DL_LIBS})
+  weights/Bytes.cpp
+  weights/Checkpoint.cpp
+  weights/Config.cpp
+  weights/Container.cpp
+  weights/Conventions.cpp
+  weights/GgmlStorage.cpp
+  weights/Gguf.cpp
+  weights/Json.cpp
+  weights/Load.cpp
+  weights/PackedFile.cpp
+  weights/PackedStorage.cpp
+  weights/PlanarStorage.cpp
+  weights/Safetensors.cpp
+  weights/Tensor.cpp
+  weights/WeightBuilder.cpp
+  LINK ScaleloomPlan nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 if(NOT SCALELOOM_SANITIZE)
   target_compile_options(ScaleloomRuntime PRIVATE -O3)
+endif()
+
+scaleloom_add_library(ScaleloomWeightTools
+  weights/SafetensorsWriter.cpp
+  weights/tools/Dequantize.cpp
+  weights/tools/Diagnose.cpp
+  weights/tools/Inspect.cpp
+  weights/tools/LayerNames.cpp
+  weights/tools/LayoutQuery.cpp
+  weights/tools/Lint.cpp
+  weights/tools/Pack.cpp
+  weights/tools/Progress.cpp
+  weights/tools/Quantize.cpp
+  LINK ScaleloomRuntime)
+if(NOT SCALELOOM_SANITIZE)
+  target_compile_options(ScaleloomWeightTools PRIVATE -O2)
 endif()
 
 # Only the headers are used: the libraries are opened at run time.

@@ -6,6 +6,7 @@ scaleloom_add_executable(sl-unit-tests
   unit/ElementTypeTest.cpp
   unit/LayoutTest.cpp
   unit/PanelTest.cpp
+  unit/TensorTest.cpp
   unit/ThreadPoolTest.cpp
   unit/ViewTest.cpp
   LINK ScaleloomRuntime GTest::gtest_main)

@@ -2,6 +2,7 @@ scaleloom_add_mlir_library(ScaleloomDialect
   SL/IR/SLAttributes.cpp
   SL/IR/SLDialect.cpp
   SL/IR/SLOps.cpp
+  SL/IR/SLStructureOps.cpp
   SL/IR/SLTypes.cpp
   SL/IR/SLVerifiers.cpp
   SL/Utils/Builders.cpp
@@ -9,16 +10,20 @@ scaleloom_add_mlir_library(ScaleloomDialect
   SL/Utils/Epilogue.cpp
   SL/Utils/Moves.cpp
   SL/Utils/TensorView.cpp
-  LINK ScaleloomLayout ScaleloomSupport)
+  SL/Utils/WeightSource.cpp
+  LINK ScaleloomRuntime)
 
 scaleloom_add_mlir_library(ScaleloomTransforms
   SL/Transforms/AbsorbChains.cpp
+  SL/Transforms/BindWeights.cpp
   SL/Transforms/DequantizeMatcher.cpp
   SL/Transforms/ExpandNarrowFloats.cpp
   SL/Transforms/FoldRelayouts.cpp
   SL/Transforms/FuseElementwise.cpp
   SL/Transforms/FuseEpilogues.cpp
   SL/Transforms/HoistToLoad.cpp
+  SL/Transforms/LowerConvolutions.cpp
+  SL/Transforms/LowerStructure.cpp
   SL/Transforms/NormalizeMovement.cpp
   SL/Transforms/OrientDots.cpp
   SL/Transforms/PrepareEntry.cpp

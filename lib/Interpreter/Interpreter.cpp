@@ -31,7 +31,8 @@ static LogicalResult evaluate(Operation *op, State &state) {
   if (isa_and_nonnull<SLDialect>(op->getDialect()))
     return evaluateScaledOp(op, state);
   if (isa_and_nonnull<linalg::LinalgDialect, tensor::TensorDialect>(
-          op->getDialect()))
+          op->getDialect()) &&
+      !isa<tensor::ExtractOp>(op))
     return evaluateTensorOp(op, state);
   return evaluateScalarOp(op, state);
 }
@@ -55,6 +56,11 @@ FailureOr<std::vector<HostTensor>> sl::interpret(func::FuncOp function,
                                                  ArrayRef<HostTensor> arguments,
                                                  int64_t extent) {
   State state(extent);
+  if (WeightSource source =
+          WeightSource::read(function->getParentOfType<ModuleOp>());
+      !source.path.empty() &&
+      !(state.checkpoint = source.open(function.getContext())))
+    return failure();
   for (auto [argument, tensor] :
        llvm::zip_equal(function.getArguments(), arguments)) {
     Codes codes(llvm::product_of(tensor.shape));

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>
@@ -137,7 +138,8 @@ static CodeFunction lookupCodeFunction(Operation *op) {
     };
   if (isa<arith::SelectOp>(op))
     return [](Code a, Code b, Code c) { return a ? b : c; };
-  if (isa<arith::BitcastOp, arith::ExtUIOp, arith::TruncIOp>(op))
+  if (isa<arith::BitcastOp, arith::ExtUIOp, arith::IndexCastUIOp,
+          arith::TruncIOp>(op))
     return [=](Code a, Code, Code) { return a & mask; };
   if (isa<arith::ExtSIOp, arith::IndexCastOp>(op))
     return [=](Code a, Code, Code) { return extend(a) & mask; };
@@ -175,9 +177,33 @@ static LogicalResult evaluateConstant(arith::ConstantOp op, State &state) {
   return success();
 }
 
+/// `tensor` leaves an index outside the tensor undefined; here it is clamped.
+static void evaluateExtract(tensor::ExtractOp op, State &state) {
+  Shape shape = state.getShape(op.getTensor());
+  size_t count = 1;
+  for (Value index : op.getIndices())
+    count = state.get(index).size() == 1 ? count : state.get(index).size();
+  Codes positions(count);
+  for (auto [index, size] : llvm::zip_equal(op.getIndices(), shape)) {
+    const Codes &codes = state.get(index);
+    for (size_t point = 0; point < count; ++point)
+      positions[point] =
+          positions[point] * size +
+          std::min<uint64_t>(codes[codes.size() == 1 ? 0 : point], size - 1);
+  }
+  const Codes &source = state.get(op.getTensor());
+  for (uint64_t &position : positions)
+    position = source.empty() ? 0 : source[position];
+  state.set(op, std::move(positions));
+}
+
 LogicalResult interpreter::evaluateScalarOp(Operation *op, State &state) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     return evaluateConstant(constant, state);
+  if (auto extract = dyn_cast<tensor::ExtractOp>(op)) {
+    evaluateExtract(extract, state);
+    return success();
+  }
   bool isScalar = op->getNumOperands() > 0 && op->getNumResults() == 1 &&
                   op->getResult(0).getType().isIntOrIndexOrFloat() &&
                   !isa<ScaledType>(op->getOperands().back().getType());

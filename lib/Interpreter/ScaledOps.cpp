@@ -3,13 +3,8 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
-//
-// Layouts are read from their digits here, and not by the code that kernels
-// use. The bytes of panels cannot be observed, so those are kept row-major.
-//
-//===----------------------------------------------------------------------===//
 
-#include "Values.h"
+#include "ScaleGrid.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -18,69 +13,12 @@
 using namespace mlir;
 using namespace mlir::sl;
 using namespace mlir::sl::interpreter;
-using scaleloom::Axis;
-using scaleloom::Digit;
 
-namespace {
-/// The scales of one level, as a batch of matrices.
-class ScaleGrid {
-public:
-  ScaleGrid(ScaledType type, ArrayRef<int64_t> shape, size_t index)
-      : level(type.getFormat().levels[index]),
-        layout(index == 0 ? type.getLayout() : Layout()),
-        matrixRows(shape.drop_back().back()),
-        blockRows(level.rows == ScaleLevel::kAll ? matrixRows : level.rows),
-        blockColumns(level.columns == ScaleLevel::kAll ? shape.back()
-                                                       : level.columns),
-        batch(level.isGlobal() ? 1 : llvm::product_of(shape.drop_back(2))),
-        rows(level.rows == ScaleLevel::kAll
-                 ? 1
-                 : llvm::divideCeilSigned(matrixRows, blockRows)),
-        columns(shape.back() / blockColumns) {}
-
-  int64_t getStoredSize() const {
-    int64_t size = batch;
-    for (const Digit &digit : layout.getDigits())
-      size *= getRadix(digit);
-    return size;
-  }
-
-  /// Where the scale of an element is. `row` runs over the whole batch.
-  int64_t locate(int64_t row, int64_t column) const {
-    int64_t position = level.isGlobal() ? 0 : row / matrixRows;
-    for (const Digit &digit : layout.getDigits()) {
-      int64_t index = digit.axis == Axis::Row ? row % matrixRows / blockRows
-                                              : column / blockColumns;
-      position =
-          position * getRadix(digit) + index / digit.divisor % getRadix(digit);
-    }
-    return position;
-  }
-
-  int64_t getBlockColumns() const { return blockColumns; }
-
-private:
-  int64_t getRadix(const Digit &digit) const {
-    if (digit.modulus != Digit::kNoModulus)
-      return digit.modulus;
-    return llvm::divideCeilSigned(digit.axis == Axis::Row ? rows : columns,
-                                  digit.divisor);
-  }
-
-  ScaleLevel level;
-  Layout layout;
-  int64_t matrixRows, blockRows, blockColumns, batch, rows, columns;
-};
-} // namespace
-
-/// Of a scaled value or a tensor.
-static std::vector<double> getValues(Value value, const State &state) {
+std::vector<double> interpreter::getValues(Value value, const State &state) {
   const std::vector<Codes> &parts = state.getParts(value);
   Format format = getFormat(value.getType());
   Shape shape = state.getShape(value);
-  SmallVector<ScaleGrid, 2> grids;
-  for (size_t level = 0; level < format.levels.size(); ++level)
-    grids.emplace_back(cast<ScaledType>(value.getType()), shape, level);
+  SmallVector<ScaleGrid, 2> grids = getGrids(value.getType(), shape);
 
   std::vector<double> values(parts[0].size());
   SmallVector<double> scales(grids.size());
@@ -217,7 +155,6 @@ LogicalResult interpreter::evaluateScaledOp(Operation *op, State &state) {
         return success();
       })
       .Case([&](DotOp dot) { return evaluateDot(dot, state); })
-      .Default([](Operation *other) {
-        return other->emitOpError("is not supported");
-      });
+      .Default(
+          [&](Operation *other) { return evaluateStructureOp(other, state); });
 }

@@ -8,6 +8,7 @@
 #define SCALELOOM_LIB_INTERPRETER_VALUES_H
 
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
+#include "scaleloom/Dialect/SL/Utils/WeightSource.h"
 
 #include <vector>
 
@@ -46,6 +47,9 @@ public:
   }
   void forget(Value value) { values.erase(value); }
 
+  /// Null if the module names none.
+  std::shared_ptr<const scaleloom::Checkpoint> checkpoint;
+
 private:
   int64_t extent;
   DenseMap<Value, std::vector<Codes>> values;
@@ -74,6 +78,10 @@ inline int64_t flatten(ArrayRef<int64_t> index, ArrayRef<int64_t> shape) {
 LogicalResult evaluateScalarOp(Operation *op, State &state);
 LogicalResult evaluateTensorOp(Operation *op, State &state);
 LogicalResult evaluateScaledOp(Operation *op, State &state);
+LogicalResult evaluateStructureOp(Operation *op, State &state);
+
+/// Of a scaled value or a tensor.
+std::vector<double> getValues(Value value, const State &state);
 
 /// Evaluates a scalar region at `count` points at once. Its arguments, and its
 /// `linalg.index` ops, have been set.

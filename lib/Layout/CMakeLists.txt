@@ -1,6 +1,7 @@
 # Shared by the compiler and the runtime, so it must not use LLVM.
 scaleloom_add_library(ScaleloomLayout
   Chain.cpp
+  Chip.cpp
   DotKernel.cpp
   ElementType.cpp
   Format.cpp

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Layout/DotKernel.h"
+#include "scaleloom/Layout/PanelLayout.h"
 
 #include <algorithm>
 
@@ -12,6 +13,9 @@ using namespace scaleloom;
 
 int scaleloom::getSegmentLength(const Format &lhs, const Format &rhs) {
   for (int length : {32, 16}) {
+    // An i16 holds eight products of a 6-bit code, and not sixteen.
+    if (length == 32 && PanelLayout::getCodeBits(rhs.element) == 6)
+      continue;
     auto isWholeSegments = [&](const ScaleLevel &level) {
       return level.columns % length == 0;
     };
@@ -23,9 +27,11 @@ int scaleloom::getSegmentLength(const Format &lhs, const Format &rhs) {
 }
 
 static std::optional<std::string> findLevelObstacle(const Format &format) {
-  for (size_t level = 1; level < format.levels.size(); ++level)
-    if (format.levels[level].variesAlongK())
-      return "a scale level other than the first varies along K";
+  for (size_t index = 1; index < format.levels.size(); ++index) {
+    const ScaleLevel &level = format.levels[index];
+    if (level.columns % 16 != 0 || (format.rounding && level.variesAlongK()))
+      return "a later scale level varies within 16 columns, or is rounded";
+  }
   if (format.rounding && format.levels.size() > 2)
     return "a rounded format has more than two scale levels";
   return std::nullopt;
@@ -49,12 +55,19 @@ scaleloom::findKernelObstacle(DotKernel kernel, const Format &lhs,
     return "the right operand's values are not scaled integers";
   if (!activations)
     return "the left operand's values are not scaled integers";
+  if (lhs.getNumInnerLevels() > 1)
+    return "the left operand has an offset, or several scales along K";
   if (getSegmentLength(lhs, rhs) == 0)
     return "a block is no multiple of 16 elements";
+  int bits = PanelLayout::getCodeBits(rhs.element);
+  if (bits == 6 && accumulator == ElementType::I32)
+    return "it sums codes of 5 or 6 bits in f32";
+  if (kernel == DotKernel::Int8 && bits == 6)
+    return "it does not read codes of 5 or 6 bits";
   if (kernel == DotKernel::Int8)
     return std::nullopt;
-  if (getBitWidth(rhs.element) != 4)
-    return "the right operand's codes are wider than 4 bits";
+  if (bits > 6 || rhs.getIntegerRange()->getMagnitude() > 32)
+    return "the right operand's codes are not within 32 of their zero point";
   if (activations->min < INT8_MIN || activations->max > INT8_MAX)
     return "the left operand's codes do not fit a signed byte";
   return std::nullopt;

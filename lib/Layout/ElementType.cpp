@@ -40,6 +40,8 @@ static constexpr std::array<ElementInfo, kNumElementTypes> kInfos = {{
     {"f32", 32, Kind::Float, 24, -126, 127, 0x7F7FFFFF, 0x7FC00000, true},
     {"f64", 64, Kind::Float, 53, -1022, 1023, 0x7FEFFFFFFFFFFFFF,
      0x7FF8000000000000, true},
+    {"ui5", 5, Kind::Unsigned, 5, 0, 4},
+    {"ui6", 6, Kind::Unsigned, 6, 0, 5},
 }};
 
 static constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();

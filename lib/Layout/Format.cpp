@@ -20,9 +20,11 @@ std::optional<std::string> Format::findFault() const {
   auto quoted = [](ElementType type) {
     return "'" + std::string(getName(type)) + "'";
   };
-  if (!isOneOf(element, {I4, U4, I8, U8, E2M1, E4M3, E5M2, F16, BF16, F32}))
-    return quoted(element) + " cannot be a code; use si4, ui4, si8, ui8, "
-                             "f4E2M1FN, f8E4M3FN, f8E5M2, f16, bf16 or f32";
+  if (!isOneOf(element,
+               {I4, U4, U5, U6, I8, U8, E2M1, E4M3, E5M2, F16, BF16, F32}))
+    return quoted(element) +
+           " cannot be a code; use si4, ui4, ui5, ui6, si8, ui8, "
+           "f4E2M1FN, f8E4M3FN, f8E5M2, f16, bf16 or f32";
   if (zero != 0 && isFloat(element))
     return "only integer codes have a zero point; remove 'zero'";
   if (zero < getLowest(element) || zero > getMax(element))
@@ -34,12 +36,18 @@ std::optional<std::string> Format::findFault() const {
     return "a format has at most " + std::to_string(kMaxLevels) +
            " scale levels; multiply some of them together";
   for (const ScaleLevel &level : levels) {
-    if (!isOneOf(level.type, {E8M0, E4M3, E5M2, F16, BF16, F32}))
-      return quoted(level.type) + " cannot be a scale; use f8E8M0FNU, "
-                                  "f8E4M3FN, f8E5M2, f16, bf16 or f32";
+    if (!isOneOf(level.type, {E8M0, E4M3, E5M2, F16, BF16, F32, I8, U8}))
+      return quoted(level.type) +
+             " cannot be a scale; use f8E8M0FNU, "
+             "f8E4M3FN, f8E5M2, f16, bf16, f32, si8 or ui8";
     if (level.rows < 0 || level.columns < 0)
       return "a block extent is positive, or '*' for the whole axis";
   }
+  if (!std::ranges::is_sorted(levels, {}, &ScaleLevel::isOffset) ||
+      (hasOffset() && levels.front().isOffset))
+    return "an offset goes with scales; write 'scales' first";
+  if (rounding && hasOffset())
+    return "a format with an offset is exact; remove 'round'";
   if (rounding && !isOneOf(*rounding, {F16, BF16}))
     return "values are rounded to f16 or bf16, not " + quoted(*rounding) +
            "; remove 'round' for exact values";
@@ -47,10 +55,63 @@ std::optional<std::string> Format::findFault() const {
 }
 
 double Format::getValue(double code, std::span<const double> scales) const {
-  double value = code - zero;
-  for (double scale : scales)
-    value = rounding ? roundTo(F32, value * scale) : value * scale;
+  double value = code - zero, offset = 1;
+  for (size_t level = 0; level < scales.size(); ++level) {
+    double &product = levels[level].isOffset ? offset : value;
+    product *= scales[level];
+    if (rounding)
+      product = roundTo(F32, product);
+  }
+  if (hasOffset())
+    return value + offset;
   return rounding ? roundTo(*rounding, value) : value;
+}
+
+size_t Format::getNumInnerLevels() const {
+  size_t count = levels.size();
+  while (count > 0 && !rounding && !hasOffset() &&
+         !levels[count - 1].variesAlongK())
+    --count;
+  return count;
+}
+
+Format Format::perRow() const {
+  Format format = *this;
+  for (ScaleLevel &level : format.levels)
+    level.rows = level.isGlobal() ? level.rows : 1;
+  return format;
+}
+
+std::string Format::toString() const {
+  for (const NamedFormat &named : getNamedFormats())
+    if (named.format == *this)
+      return std::string(named.name);
+  return spell(*this);
+}
+
+std::string scaleloom::spell(const Format &format) {
+  auto spellType = [](ElementType type) {
+    return (getInfo(type).kind == ElementInfo::Kind::Signed ? "s" : "") +
+           std::string(getName(type));
+  };
+  auto spellExtent = [](int64_t extent) {
+    return extent == ScaleLevel::kAll ? "*" : std::to_string(extent);
+  };
+  std::string text = spellType(format.element);
+  if (format.zero != 0)
+    text += ", zero = " + std::to_string(format.zero);
+  for (bool isOffset : {false, true}) {
+    std::string list;
+    for (const ScaleLevel &level : format.levels)
+      if (level.isOffset == isOffset)
+        list += (list.empty() ? "" : ", ") + spellType(level.type) + " per [" +
+                spellExtent(level.rows) + ", " + spellExtent(level.columns) +
+                "]";
+    if (!list.empty())
+      text += (isOffset ? ", offset = [" : ", scales = [") + list + "]";
+  }
+  return format.rounding ? text + ", round = " + spellType(*format.rounding)
+                         : text;
 }
 
 std::optional<IntegerRange> Format::getIntegerRange() const {
@@ -82,6 +143,9 @@ bool scaleloom::sumFitsInt32(const Format &lhs, const Format &rhs, int64_t k) {
 
 std::span<const NamedFormat> scaleloom::getNamedFormats() {
   constexpr int64_t all = ScaleLevel::kAll;
+  constexpr ScaleLevel ggmlOffset = {F16, 1, 32, true};
+  static const std::vector<ScaleLevel> superBlocks = {
+      {U8, 1, 32}, {F16, 1, 256}, {U8, 1, 32, true}, {F16, 1, 256, true}};
   static const std::vector<NamedFormat> formats = {
       {"nvfp4", {E2M1, {{E4M3, 1, 16}, {F32, all, all}}}},
       {"nvfp4_no_global", {E2M1, {{E4M3, 1, 16}}}},
@@ -90,6 +154,13 @@ std::span<const NamedFormat> scaleloom::getNamedFormats() {
       {"mxfp8_e5m2", {E5M2, {{E8M0, 1, 32}}}},
       {"q4_0", {U4, {{F16, 1, 32}}, 8}},
       {"q8_0", {I8, {{F16, 1, 32}}}},
+      {"q4_1", {U4, {{F16, 1, 32}, ggmlOffset}}},
+      {"q5_0", {U5, {{F16, 1, 32}}, 16}},
+      {"q5_1", {U5, {{F16, 1, 32}, ggmlOffset}}},
+      {"q4_k", {U4, superBlocks}},
+      {"q5_k", {U5, superBlocks}},
+      {"q6_k", {U6, {{I8, 1, 16}, {F16, 1, 256}}, 32}},
+      {"fp8_128x128", {E4M3, {{F32, 128, 128}}}},
       {"int8_channel", {I8, {{F32, 1, all}}}},
       {"int4_g32", {I4, {{F16, 1, 32}}}},
       {"int4_g128", {I4, {{F16, 1, 128}}}},

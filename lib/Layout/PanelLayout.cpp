@@ -19,13 +19,13 @@ PanelLayout::PanelLayout(const Format &format, int64_t rows, int64_t columns)
     end += kRows * level.getScaleColumns(columns) * getStorageBytes(level.type);
   }
   codesStart = roundUp(end, kAlignment);
-  panelBytes = codesStart + kRows * paddedColumns * getBitWidth(element) / 8;
+  panelBytes = codesStart + kRows * paddedColumns * getCodeBits(element) / 8;
 }
 
 Layout PanelLayout::getCodeOrder(ElementType element) {
-  const char *digits = getBitWidth(element) == 4 ? "r/16, c/8, r%16, c%4, c/4%2"
-                       : isFloat(element)        ? "r/16, c, r%16"
-                                                 : "r/16, c/4, r%16, c%4";
+  const char *digits = getBitWidth(element) < 8 ? "r/16, c/8, r%16, c%4, c/4%2"
+                       : isFloat(element)       ? "r/16, c, r%16"
+                                                : "r/16, c/4, r%16, c%4";
   std::string error;
   return Layout::parse(digits, error).value_or(Layout());
 }
@@ -34,8 +34,16 @@ int64_t PanelLayout::getCodeAddress(int64_t row, int64_t column) const {
   Layout order = getCodeOrder(element);
   int64_t offset =
       Addressing(order, kRows, paddedColumns).getOffset(row % kRows, column);
-  return (row / kRows * panelBytes + codesStart) * 8 +
-         offset * getBitWidth(element);
+  int64_t bits = getCodeBits(element) == 6
+                     ? offset * 4 + column / 16 * kRows * 16 * 2
+                     : offset * getBitWidth(element);
+  return (row / kRows * panelBytes + codesStart) * 8 + bits;
+}
+
+int64_t PanelLayout::getHighBitsAddress(int64_t row, int64_t column) const {
+  int64_t group = getCodeAddress(row / kRows * kRows, column / 16 * 16);
+  return group + kRows * 16 * 4 +
+         ((row % kRows * 4 + column % 4) * 4 + column / 4 % 4) * 2;
 }
 
 int64_t PanelLayout::getScaleAddress(size_t level, int64_t row,

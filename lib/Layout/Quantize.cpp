@@ -24,6 +24,8 @@ std::optional<std::string> scaleloom::findQuantizeFault(const Format &format,
   const std::vector<ScaleLevel> &levels = format.levels;
   if (getBitWidth(format.element) > 8 || format.rounding)
     return "the format must have codes of 4 or 8 bits and no 'round'";
+  if (format.hasOffset() || (!levels.empty() && !isFloat(levels[0].type)))
+    return "no rule picks an offset or integer scales";
   if (levels.empty() || levels[0].rows != 1)
     return "the first scale level must be per [1, n] or per [1, *]";
   bool hasGlobal = levels.size() > 1;

@@ -5,6 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Pipelines/Driver.h"
+#include "scaleloom/Dialect/SL/Transforms/Passes.h"
+#include "weights/Checkpoint.h"
 
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
@@ -72,9 +74,11 @@ LogicalResult Driver::parse(std::unique_ptr<llvm::MemoryBuffer> buffer) {
   return success(bool(module));
 }
 
-LogicalResult Driver::import() {
+LogicalResult Driver::import(const WeightSource &weights) {
   PassManager passes(&context);
   buildImportPipeline(passes);
+  passes.addPass(createBindWeights(
+      {weights.path, weights.scaleLayout, weights.nibbleOrder, weights.rank}));
   return passes.run(*module);
 }
 
@@ -82,4 +86,10 @@ LogicalResult Driver::runPipeline(const PipelineOptions &options) {
   PassManager passes(&context);
   buildPipeline(passes, options);
   return passes.run(*module);
+}
+
+std::vector<std::string> Driver::getWeightFiles() {
+  WeightSource source = WeightSource::read(*module);
+  auto checkpoint = source.path.empty() ? nullptr : source.open(&context);
+  return checkpoint ? checkpoint->getAllFiles() : std::vector<std::string>();
 }

@@ -35,11 +35,17 @@ void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   buildImportPipeline(passes);
   passes.addPass(createPrepareEntry({options.weightArgs, options.maxM}));
 
+  const WeightSource &weights = options.weights;
+  passes.addPass(createBindWeights(
+      {weights.path, weights.scaleLayout, weights.nibbleOrder, weights.rank}));
+
   OpPassManager &function = passes.nest<func::FuncOp>();
   auto cleanUp = [&] {
     function.addPass(createCanonicalizerPass());
     function.addPass(createCSEPass());
   };
+  function.addPass(createLowerConvolutions());
+  function.addPass(createLowerStructure());
   cleanUp();
   function.addPass(createRaiseDequantize());
   cleanUp();
@@ -86,6 +92,13 @@ struct Flags : PassPipelineOptions<Flags> {
   Option<int64_t> maxM{*this, "max-m", Help("The bound on the dynamic extent")};
   Option<std::string> cudnnVersion{*this, "cudnn-version",
                                    Help("The oldest cuDNN to run with")};
+  Option<std::string> weights{*this, "weights", Help("The checkpoint")};
+  Option<std::string> scaleLayout{*this, "scale-layout",
+                                  Help("Of its block scales")};
+  Option<std::string> nibbleOrder{*this, "nibble-order",
+                                  Help("Of its 4-bit codes")};
+  Option<std::string> rank{*this, "rank",
+                           Help("Of a checkpoint packed with --tp")};
   Option<bool> keepRelayouts{*this, "keep-relayouts",
                              Help("Neither absorb nor fold scale relayouts")};
 };
@@ -101,10 +114,16 @@ buildFromFlags(OpPassManager &passes, StringRef text,
           lookupTarget(flags.target, flags.backend, flags.cudnnVersion);
       !target)
     return reportError(toString(target.takeError()));
-  buildPipeline(passes,
-                {flags.kernel, flags.activations,
-                 llvm::to_vector(flags.weightArgs), flags.maxM, flags.target,
-                 flags.backend, flags.cudnnVersion, flags.keepRelayouts});
+  buildPipeline(passes, {flags.kernel,
+                         flags.activations,
+                         llvm::to_vector(flags.weightArgs),
+                         flags.maxM,
+                         flags.target,
+                         flags.backend,
+                         flags.cudnnVersion,
+                         flags.keepRelayouts,
+                         {flags.weights, flags.scaleLayout, flags.nibbleOrder,
+                          flags.rank}});
   return success();
 }
 

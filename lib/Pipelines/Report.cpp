@@ -51,6 +51,14 @@ static int64_t getScaleBytes(Operation *op) {
   return scales.getNumElements() * getStorageBytes(getElementType(scales));
 }
 
+static std::string describe(ScaledType type) {
+  if (type.getPacked())
+    return "panels";
+  Layout layout = type.getLayout();
+  return layout.getName() ? std::string(*layout.getName())
+                          : '"' + layout.toString() + '"';
+}
+
 Report::Report(ModuleOp module, const Target &target) : target(target) {
   SetVector<Operation *> moves;
   module.walk([&](Operation *op) {
@@ -60,6 +68,11 @@ Report::Report(ModuleOp module, const Target &target) : target(target) {
     } else if (auto assemble = dyn_cast<AssembleOp>(op)) {
       for (Value scales : assemble.getParts().drop_front())
         findMoves(scales, moves);
+    } else if (auto parameter = dyn_cast<ParameterOp>(op)) {
+      auto type = dyn_cast<ScaledType>(parameter.getType());
+      if (type && !type.getFormat().levels.empty() &&
+          parameter.getStored() != describe(type))
+        moves.insert(op);
     } else if (auto relayout = dyn_cast<RelayoutOp>(op)) {
       if (!relayout.getType().getFormat().levels.empty())
         moves.insert(op);
@@ -121,15 +134,12 @@ static void explainDot(raw_ostream &os, DotOp dot, const Target &target) {
          << "\n";
 }
 
-static std::string describe(ScaledType type) {
-  if (type.getPacked())
-    return "panels";
-  Layout layout = type.getLayout();
-  return layout.getName() ? std::string(*layout.getName())
-                          : '"' + layout.toString() + '"';
-}
-
 static std::string describeMove(Operation *op) {
+  if (auto parameter = dyn_cast<ParameterOp>(op))
+    return (parameter.getName() + ", " +
+            parameter.getStored().value_or("its file") + " to " +
+            describe(cast<ScaledType>(parameter.getType())))
+        .str();
   auto relayout = dyn_cast<RelayoutOp>(op);
   if (!relayout)
     return "a " + op->getName().getStringRef().str() + " that was not absorbed";

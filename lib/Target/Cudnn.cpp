@@ -35,7 +35,8 @@ static bool isMicroscaled(const Format &format) {
   if (format.levels.empty() ||
       !llvm::all_of(llvm::drop_begin(format.levels),
                     [](const ScaleLevel &level) {
-                      return level.isGlobal() && getBitWidth(level.type) >= 16;
+                      return level.isGlobal() && !level.isOffset &&
+                             getBitWidth(level.type) >= 16;
                     }))
     return false;
   if (format.levels[0] == ScaleLevel{E4M3, 1, 16})
@@ -107,8 +108,7 @@ Obstacle cudnn::checkDequantizeMatmul(DotOp dot, const Target &target) {
       return "it would dequantize to f16, which lacks the range of E8M0 scales";
   }
   if (!isPlain(dot.getLhs()) && !isPlain(dot.getRhs()) &&
-      (target.has(feature::kTcgen05) ||
-       target.has(feature::kBlockScaledWarpMma)))
+      target.hasBlockScaledMma())
     return "on this chip it is for dots with one plain operand";
   return requireVersion(target, kRowMajorScalesVersion, "it");
 }

@@ -24,10 +24,10 @@ static std::optional<std::string> takeAnything(DotOp, const Target &) {
   return std::nullopt;
 }
 
-static constexpr StringLiteral kMma16[] = {feature::kMma16};
-static constexpr StringLiteral kDot4[] = {feature::kDot4};
-static constexpr StringLiteral kBlockScaledMma[] = {
-    feature::kTcgen05, feature::kBlockScaledWarpMma};
+static constexpr StringRef kMma16[] = {feature::kMma16};
+static constexpr StringRef kDot4[] = {feature::kDot4};
+static constexpr StringRef kBlockScaledMma[] = {feature::kTcgen05,
+                                                feature::kBlockScaledWarpMma};
 
 /// The nvvm and rocdl kernels have no code: a plan marks their steps.
 static constexpr Kernel kKernels[] = {
@@ -53,7 +53,7 @@ static constexpr Kernel kKernels[] = {
      cudnn::checkBlockScaledMatmul},
     {"dequantize_matmul", "cudnn", kMma16, OperandStorage::RowMajor,
      cudnn::checkDequantizeMatmul},
-    {"naive", "nvvm", {}, OperandStorage::RowMajor, takeAnything},
+    {"naive", "nvvm", {}, OperandStorage::Either, takeAnything},
     {"dot4", "rocdl", kDot4, OperandStorage::RowMajor,
      checkFormats<DotKernel::Int8>},
     {"naive", "rocdl", {}, OperandStorage::RowMajor, takeAnything},

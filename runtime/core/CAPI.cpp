@@ -11,7 +11,7 @@
 
 using namespace scaleloom;
 
-static_assert(int(SL_F64) + 1 == kNumElementTypes &&
+static_assert(int(SL_U6) + 1 == kNumElementTypes &&
               int(SL_E2M1) == int(ElementType::E2M1));
 static_assert(SL_DYNAMIC == TensorSpec::kDynamic);
 
@@ -100,7 +100,7 @@ SlError *slPlanOpenFile(const char *path, SlPlan **plan) {
     SlPlan *&result = reset(plan, "plan");
     std::vector<uint8_t> bytes = readFile(&require(path, "path"));
     try {
-      result = new SlPlan{std::make_shared<Program>(bytes)};
+      result = new SlPlan{std::make_shared<Program>(bytes, getFolder(path))};
     } catch (const Error &error) {
       fail("'", path, "': ", error.what());
     }
@@ -162,11 +162,23 @@ void slThreadPoolDestroy(SlThreadPool *pool) { delete pool; }
 SlError *slModelLoad(const SlPlan *plan, const SlTensor *weights,
                      size_t numWeights, SlThreadPool *pool, const char *kernels,
                      SlModel **model) {
+  SlLoadOptions options = {sizeof options, pool, kernels, nullptr, nullptr};
+  return slModelLoadWithOptions(plan, weights, numWeights, &options, model);
+}
+
+SlError *slModelLoadWithOptions(const SlPlan *plan, const SlTensor *weights,
+                                size_t numWeights, const SlLoadOptions *options,
+                                SlModel **model) {
   return guard([&] {
     SlModel *&result = reset(model, "model");
+    const SlLoadOptions &given = require(options, "options");
+    if (given.size != sizeof given)
+      fail("'options->size' must be sizeof(SlLoadOptions), ", sizeof given);
     result = new SlModel{std::make_shared<Model>(
         require(plan, "plan").program, toSpan(weights, numWeights, "weights"),
-        getPool(pool), kernels ? kernels : "", nullptr)};
+        Model::Options{getPool(given.pool), given.kernels ? given.kernels : "",
+                       given.device ? given.device->device : nullptr,
+                       given.weightsPath ? given.weightsPath : ""})};
   });
 }
 
@@ -214,17 +226,6 @@ const char *slDeviceGetName(const SlDevice *device) {
 }
 
 void slDeviceDestroy(SlDevice *device) { delete device; }
-
-SlError *slModelLoadOnDevice(const SlPlan *plan, const SlTensor *weights,
-                             size_t numWeights, SlThreadPool *pool,
-                             SlDevice *device, SlModel **model) {
-  return guard([&] {
-    SlModel *&result = reset(model, "model");
-    result = new SlModel{std::make_shared<Model>(
-        require(plan, "plan").program, toSpan(weights, numWeights, "weights"),
-        getPool(pool), "", require(device, "device").device)};
-  });
-}
 
 SlError *slContextSetStream(SlContext *context, void *stream) {
   return guard([&] {

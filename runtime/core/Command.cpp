@@ -7,6 +7,7 @@
 #include "core/Command.h"
 #include "core/Device.h"
 #include "core/Operand.h"
+#include "core/ParameterCommand.h"
 #include "cpu/Conversions.h"
 #include "cpu/Dot.h"
 #include "cpu/Panel.h"
@@ -136,6 +137,22 @@ private:
   bool refusesNegatives;
 };
 
+class GatherCommand final : public Command {
+public:
+  explicit GatherCommand(const plan::GatherT &stored)
+      : stored(stored), table(*stored.rows), indices(*stored.indices),
+        output(*stored.output) {}
+
+  void run(const Frame &frame, const cpu::Workspace &workspace) const override {
+    cpu::gatherRows(table.bind(frame), stored.in_panels, indices.bind(frame),
+                    stored.index_name, output.bind(frame), workspace);
+  }
+
+private:
+  const plan::GatherT &stored;
+  Operand table, indices, output;
+};
+
 class DotCommand final : public Command {
 public:
   DotCommand(const plan::DotT &stored, const CodeLibrary &code)
@@ -189,6 +206,10 @@ std::unique_ptr<Command> Command::create(const plan::CommandT &command,
     return std::make_unique<PackCommand>(*stored);
   if (const auto *stored = action.AsDot())
     return std::make_unique<DotCommand>(*stored, code);
+  if (const auto *stored = action.AsLoadParameter())
+    return createParameterCommand(*stored);
+  if (const auto *stored = action.AsGather())
+    return std::make_unique<GatherCommand>(*stored);
   if (const auto *stored = action.AsUpload())
     return std::make_unique<UploadCommand>(*stored);
   fail("the plan is invalid: it holds an unknown command");

@@ -12,6 +12,7 @@
 namespace scaleloom {
 
 class Device;
+class Checkpoint;
 
 /// For one run of a command list.
 struct Frame {
@@ -24,6 +25,8 @@ struct Frame {
   std::span<uint8_t *> pointers;
   /// Null for a CPU plan.
   Device *device = nullptr;
+  /// At load, if the plan has parameters.
+  const Checkpoint *checkpoint = nullptr;
 
   uint8_t *resolve(const plan::Buffer &buffer) const {
     switch (buffer.space()) {

@@ -6,6 +6,7 @@
 
 #include "core/Model.h"
 #include "core/FloatEnvironment.h"
+#include "core/ParameterCommand.h"
 #include "support/Error.h"
 
 using namespace scaleloom;
@@ -31,15 +32,16 @@ static std::shared_ptr<Device> selectDevice(const Program &program,
   return given || kind == "cpu" ? std::move(given) : Device::open(kind, 0);
 }
 
-Model::Model(std::shared_ptr<const Program> program,
-             std::span<const SlTensor> tensors,
-             std::shared_ptr<ThreadPool> pool, std::string_view kernelSet,
-             std::shared_ptr<Device> gpu)
-    : program(std::move(program)), kernels(selectKernels(kernelSet)),
-      device(selectDevice(*this->program, std::move(gpu))),
-      executable(device ? device->load(*this->program->stored) : nullptr),
-      weights(this->program->stored->weights_bytes, device) {
-  Context(*this, Context::Phase::Load, std::move(pool)).run(tensors, {});
+Model::Model(std::shared_ptr<const Program> given,
+             std::span<const SlTensor> tensors, const Options &options)
+    : program(std::move(given)), kernels(selectKernels(options.kernels)),
+      device(selectDevice(*program, options.device)),
+      executable(device ? device->load(*program->stored) : nullptr),
+      weights(program->stored->weights_bytes, device) {
+  std::shared_ptr<const Checkpoint> checkpoint =
+      openWeights(*program, options.weightsPath);
+  Context(*this, Context::Phase::Load, options.pool)
+      .run(tensors, {}, checkpoint.get());
 }
 
 Context::Context(const Model &model, Phase phase,
@@ -146,7 +148,8 @@ void Context::checkOverlap(int64_t extent) const {
 }
 
 void Context::run(std::span<const SlTensor> inputs,
-                  std::span<const SlTensor> outputs) {
+                  std::span<const SlTensor> outputs,
+                  const Checkpoint *checkpoint) {
   ShapeChecker shapes(program.stored->max_extent);
   bind(inputs, outputs, shapes);
   checkOverlap(shapes.getExtent());
@@ -159,7 +162,8 @@ void Context::run(std::span<const SlTensor> inputs,
                  .arena = arena.data(),
                  .extent = shapes.getExtent(),
                  .pointers = pointers,
-                 .device = model.device.get()};
+                 .device = model.device.get(),
+                 .checkpoint = checkpoint};
   if (queue) {
     checkDevicePointers(frame.extent);
     return queue->run(frame);

@@ -16,11 +16,18 @@ namespace scaleloom {
 
 /// A program with its weights packed. Never changes once it is made.
 struct Model {
-  /// An empty `kernelSet` picks the fastest one. A null `gpu` is the first
-  /// device of the plan's kind.
+  struct Options {
+    std::shared_ptr<ThreadPool> pool;
+    /// Empty for the fastest set.
+    std::string_view kernels;
+    /// Null for the first device of the plan's kind.
+    std::shared_ptr<Device> device;
+    /// Empty for the path that the plan records.
+    std::string_view weightsPath;
+  };
+
   Model(std::shared_ptr<const Program> program,
-        std::span<const SlTensor> tensors, std::shared_ptr<ThreadPool> pool,
-        std::string_view kernelSet, std::shared_ptr<Device> gpu);
+        std::span<const SlTensor> tensors, const Options &options);
 
   std::shared_ptr<const Program> program;
   const cpu::KernelSet &kernels;
@@ -40,7 +47,8 @@ public:
 
   /// `inputs` are the arguments of this phase. Checks every tensor first, and
   /// allocates nothing unless it throws.
-  void run(std::span<const SlTensor> inputs, std::span<const SlTensor> outputs);
+  void run(std::span<const SlTensor> inputs, std::span<const SlTensor> outputs,
+           const Checkpoint *checkpoint = nullptr);
 
   /// Builds what a call with this dynamic extent would build first.
   void prepare(int64_t extent);

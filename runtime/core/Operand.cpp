@@ -14,19 +14,11 @@ void scaleloom::requireValid(const std::optional<std::string> &fault) {
     fail("the plan is invalid: ", *fault);
 }
 
-MatrixShape::MatrixShape(std::span<const int64_t> shape, int64_t extent) {
-  for (int64_t size : shape) {
-    batch *= rows;
-    rows = columns;
-    columns = size == plan::kDynamic ? extent : size;
-  }
-}
-
 Operand::Operand(const plan::OperandT &stored)
     : stored(stored), format{toElementType(stored.element), {}, stored.zero} {
   for (const plan::Level &level : stored.levels)
-    format.levels.push_back(
-        {toElementType(level.type()), level.rows(), level.columns()});
+    format.levels.push_back({toElementType(level.type()), level.rows(),
+                             level.columns(), level.is_offset()});
   if (stored.rounding)
     format.rounding = toElementType(*stored.rounding);
   if (!format.levels.empty())

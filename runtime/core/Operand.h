@@ -9,6 +9,7 @@
 
 #include "core/Frame.h"
 #include "cpu/ScaledMatrix.h"
+#include "support/Signature.h"
 
 namespace scaleloom {
 
@@ -22,15 +23,8 @@ template <typename Enum> Enum toEnum(uint8_t number, Enum last) {
 }
 
 inline ElementType toElementType(uint8_t number) {
-  return toEnum(number, ElementType::F64);
+  return toEnum(number, ElementType(kNumElementTypes - 1));
 }
-
-/// A shape of any rank, as a batch of matrices.
-struct MatrixShape {
-  MatrixShape(std::span<const int64_t> shape, int64_t extent);
-
-  int64_t batch = 1, rows = 1, columns = 1;
-};
 
 class Operand {
 public:

@@ -42,8 +42,8 @@ static std::unique_ptr<plan::PlanT> readPlan(std::span<const uint8_t> bytes) {
   return stored;
 }
 
-Program::Program(std::span<const uint8_t> bytes)
-    : stored(readPlan(bytes)), code(*stored),
+Program::Program(std::span<const uint8_t> bytes, std::string folder)
+    : folder(std::move(folder)), stored(readPlan(bytes)), code(*stored),
       arguments(readSpecs(stored->arguments)),
       results(readSpecs(stored->results)),
       load(readCommands(*stored->load, code, stored->max_extent)),

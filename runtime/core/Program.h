@@ -20,7 +20,8 @@ struct CommandList {
 
 /// Never changes once it is made.
 struct Program {
-  explicit Program(std::span<const uint8_t> bytes);
+  /// `folder` is where the path of its weights starts from.
+  explicit Program(std::span<const uint8_t> bytes, std::string folder = ".");
 
   bool isWeight(size_t argument) const {
     return stored->arguments[argument]->is_weight;
@@ -28,6 +29,7 @@ struct Program {
 
   const char *getDeviceKind() const;
 
+  std::string folder;
   std::unique_ptr<plan::PlanT> stored;
   CodeLibrary code;
   std::vector<TensorSpec> arguments, results;

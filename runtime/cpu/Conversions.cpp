@@ -5,14 +5,16 @@
 //===----------------------------------------------------------------------===//
 
 #include "cpu/Conversions.h"
+#include "cpu/Panel.h"
+#include "support/Error.h"
 
 #include <atomic>
 
 using namespace scaleloom;
 using namespace scaleloom::cpu;
 
-static void clearScalePadding(const ScaledMatrix &matrix) {
-  if (!matrix.scaleLayout->isRowMajor())
+void cpu::clearScalePadding(const ScaledMatrix &matrix) {
+  if (!matrix.format->levels.empty() && !matrix.scaleLayout->isRowMajor())
     std::memset(matrix.scales[0], 0, matrix.getScaleBytes(0));
 }
 
@@ -100,7 +102,10 @@ void cpu::dequantize(const ScaledMatrix &input, const ScaledMatrix &output,
         int64_t count = std::min(std::ssize(values), input.columns - k);
         input.decodeRow(row, k, std::span(values).first(count));
         for (int64_t index = 0; index < count; ++index)
-          storeCode(codes, k + index, bytes, encode(type, values[index]));
+          storeCode(codes, k + index, bytes,
+                    type == ElementType::F32
+                        ? std::bit_cast<uint32_t>(float(values[index]))
+                        : encode(type, values[index]));
       }
     }
   };
@@ -124,4 +129,32 @@ void cpu::relayoutScales(const ScaledMatrix &input, const ScaledMatrix &output,
   };
   workspace.forEachRowRange(input.getTotalRows(),
                             level.getScaleColumns(input.columns), copyRows);
+}
+
+void cpu::gatherRows(const ScaledMatrix &table, bool inPanels,
+                     const ScaledMatrix &indices, std::string_view indexName,
+                     const ScaledMatrix &output, const Workspace &workspace) {
+  const ElementType type = indices.format->element;
+  auto getIndex = [&](int64_t row) {
+    return decode(type, loadCode(indices.codes, row, getStorageBytes(type)));
+  };
+  for (int64_t row = 0; row < output.getTotalRows(); ++row)
+    if (double index = getIndex(row); index < 0 || index >= double(table.rows))
+      fail("the ", indexName, " ", int64_t(std::min(index, 0x1p62)),
+           " is outside the ", indexName == "token" ? "vocabulary" : "table",
+           ", which runs from 0 to ", table.rows - 1);
+
+  clearScalePadding(output);
+  const PanelLayout layout(*table.format, table.rows, table.columns);
+  workspace.forEachRowRange(
+      output.getTotalRows(), table.columns,
+      [&](int64_t begin, int64_t end, int) {
+        for (int64_t row = begin; row < end; ++row) {
+          if (inPanels)
+            unpackRow(*table.format, layout, table.codes,
+                      int64_t(getIndex(row)), output, row);
+          else
+            table.copyRow(int64_t(getIndex(row)), output, row);
+        }
+      });
 }

@@ -12,6 +12,9 @@
 
 namespace scaleloom::cpu {
 
+/// Call it before the scales are written.
+void clearScalePadding(const ScaledMatrix &matrix);
+
 ScratchSize getQuantizeScratchSize(const ScaledMatrix &input);
 
 /// A format's global scale is `givenGlobal`, or if that is null is chosen from
@@ -27,6 +30,12 @@ void dequantize(const ScaledMatrix &input, const ScaledMatrix &output,
 /// padding.
 void relayoutScales(const ScaledMatrix &input, const ScaledMatrix &output,
                     const Workspace &workspace);
+
+/// `output` has the table's format, but for sharing no scales between rows.
+/// Throws for an index outside the table, and calls it `indexName`.
+void gatherRows(const ScaledMatrix &table, bool inPanels,
+                const ScaledMatrix &indices, std::string_view indexName,
+                const ScaledMatrix &output, const Workspace &workspace);
 
 } // namespace scaleloom::cpu
 

@@ -33,7 +33,11 @@ static constexpr int64_t kSumsBytes =
 /// An odd number of cache lines, so that rows do not share cache sets.
 static int64_t getStagedStride(const DotRecipe &recipe, int64_t columns) {
   constexpr int64_t line = PanelLayout::kAlignment;
-  return (divideCeil(getStagedBytes(recipe, columns), line) | 1) * line;
+  return (divideCeil(getStagedBytes(recipe, columns) +
+                         getTotalsBytes(recipe, columns),
+                     line) |
+          1) *
+         line;
 }
 
 static DotRecipe getRecipe(const Dot &dot) {
@@ -96,20 +100,21 @@ private:
 void DotRunner::multiplySlice(const Block &block, int64_t panel, int64_t begin,
                               int64_t nextPanel, int64_t nextBegin) const {
   const Format &format = *dot.rhs.format;
-  int64_t columnBytes = kPanelRows * getBitWidth(format.element) / 8;
+  int64_t columnBytes = kPanelRows * recipe.codeBits / 8;
   PanelReader reader = getPanel(block, panel);
   const uint8_t *next = getPanel(block, nextPanel).data;
 
   // The kernel prefetches the next codes; their few scales are asked for here.
-  if (recipe.scaleType) {
-    int64_t bytes = kPanelRows * getStorageBytes(*recipe.scaleType);
-    int64_t end = std::min(nextBegin + recipe.sliceColumns, dot.lhs.columns);
-    for (int64_t offset = nextBegin / recipe.blockColumns * bytes,
-                 last = divideCeil(end, recipe.blockColumns) * bytes;
-         offset < last + PanelLayout::kAlignment;
-         offset += PanelLayout::kAlignment)
-      __builtin_prefetch(next + offset, 0, 2);
-  }
+  int64_t end = std::min(nextBegin + recipe.sliceColumns, dot.lhs.columns);
+  for (const DotRecipe::Fields *fields : {&recipe.scales, &recipe.offsets})
+    for (const DotRecipe::Field &field : fields->get()) {
+      int64_t bytes = kPanelRows * getStorageBytes(field.type);
+      for (int64_t offset = nextBegin / field.blockColumns * bytes,
+                   last = divideCeil(end, field.blockColumns) * bytes;
+           offset < last + PanelLayout::kAlignment;
+           offset += PanelLayout::kAlignment)
+        __builtin_prefetch(next + field.start + offset, 0, 2);
+    }
 
   std::array<float, kPanelRows> secondScales = {};
   if (format.rounding)
@@ -117,20 +122,28 @@ void DotRunner::multiplySlice(const Block &block, int64_t panel, int64_t begin,
       secondScales[lane] =
           format.levels.size() > 1 ? float(reader.getScale(1, lane, 0)) : 1;
 
-  kernel({.recipe = &recipe,
-          .begin = begin,
-          .length = std::min(recipe.sliceColumns,
-                             roundUp(dot.lhs.columns - begin, recipe.segment)),
-          .codes = reader.data + layout.getCodesStart() + begin * columnBytes,
-          .scales = reader.data + layout.getScalesStart(0),
-          .secondScales = secondScales.data(),
-          .lhs = staged + block.firstRow * stagedStride +
-                 getStagedBytes(recipe, begin),
-          .lhsStride = stagedStride,
-          .rows = block.rows,
-          .sums = block.sums + panel * kPanelRows,
-          .sumsStride = block.getStride(),
-          .ahead = next + layout.getCodesStart() + nextBegin * columnBytes});
+  const uint8_t *lhs = staged + block.firstRow * stagedStride;
+  const Slice slice = {
+      .recipe = &recipe,
+      .begin = begin,
+      .length = std::min(recipe.sliceColumns,
+                         roundUp(dot.lhs.columns - begin, recipe.segment)),
+      .codes = reader.data + layout.getCodesStart() + begin * columnBytes,
+      .panel = reader.data,
+      .secondScales = secondScales.data(),
+      .lhs = lhs + getStagedBytes(recipe, begin),
+      .lhsStride = stagedStride,
+      .rows = block.rows,
+      .lhsTotals = recipe.offsetColumns
+                       ? lhs + getStagedBytes(recipe, dot.lhs.columns) +
+                             getTotalsBytes(recipe, begin)
+                       : nullptr,
+      .sums = block.sums + panel * kPanelRows,
+      .sumsStride = block.getStride(),
+      .ahead = next + layout.getCodesStart() + nextBegin * columnBytes};
+  kernel(slice);
+  if (recipe.offsetColumns)
+    workspace.kernels.addOffsets(slice);
 }
 
 void DotRunner::multiply(const Block &block) const {
@@ -160,8 +173,8 @@ void DotRunner::finishPanel(const Block &block, int64_t panel) const {
   factors.fill(1);
   ExponentRange range;
   for (int lane = 0; lane < kPanelRows; ++lane) {
-    for (size_t level = getFirstSumLevel(format); level < format.levels.size();
-         ++level)
+    for (size_t level = format.getNumInnerLevels();
+         level < format.levels.size(); ++level)
       factors[lane] *= reader.getScale(level, lane, 0);
     range.min = std::min(range.min, reader.getRange(lane).min);
     range.max = std::max(range.max, reader.getRange(lane).max);

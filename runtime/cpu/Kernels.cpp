@@ -7,6 +7,8 @@
 #include "cpu/Kernels.h"
 #include "cpu/ScaledMatrix.h"
 
+#include <numeric>
+
 using namespace scaleloom;
 using namespace scaleloom::cpu;
 
@@ -32,16 +34,29 @@ DotRecipe::DotRecipe(DotKernel kernel, const Format &lhs, const Format &rhs,
                      int64_t k)
     : kernel(kernel),
       segment(kernel == DotKernel::Fma ? 8 : getSegmentLength(lhs, rhs)),
-      sumsIntegers(kernel != DotKernel::Fma && !lhs.variesAlongK() &&
-                   !rhs.variesAlongK() && sumFitsInt32(lhs, rhs, k)),
+      sumsIntegers(kernel != DotKernel::Fma && segment == 32 &&
+                   lhs.getNumInnerLevels() == 0 &&
+                   rhs.getNumInnerLevels() == 0 && sumFitsInt32(lhs, rhs, k)),
       sliceColumns(getSliceColumns(kernel, k)), element(rhs.element),
-      zero(rhs.zero), unit(rhs.getIntegerUnit()), blockColumns(k), numBlocks(1),
-      rounding(rhs.rounding) {
-  if (hasBlockScales(rhs)) {
-    scaleType = rhs.levels[0].type;
-    blockColumns = rhs.levels[0].getBlockColumns(k);
-    numBlocks = rhs.levels[0].getScaleColumns(k);
+      zero(rhs.zero), unit(rhs.getIntegerUnit()),
+      codeBits(PanelLayout::getCodeBits(element)), rounding(rhs.rounding) {
+  const PanelLayout layout(rhs, 1, k);
+  // A rounded format's second level is applied after its first, element by
+  // element.
+  size_t count =
+      std::min(rhs.getNumInnerLevels(), rounding ? 1 : Format::kMaxLevels);
+  for (size_t index = 0; index < count; ++index) {
+    const ScaleLevel &level = rhs.levels[index];
+    Fields &fields = level.isOffset ? offsets : scales;
+    fields.items[fields.size++] = {level.type, layout.getScalesStart(index),
+                                   level.getBlockColumns(k),
+                                   level.getScaleColumns(k)};
+    if (level.isOffset)
+      offsetColumns =
+          int(std::gcd(offsetColumns ? offsetColumns : 32, level.columns));
   }
+  if (codeBits == 6)
+    nibbleOffset = int8_t(zero);
   if (getBitWidth(element) == 4) {
     nibbleValues = getNibbleValues(rhs);
     nibbleOffset = int8_t((zero - getLowest(element)) / unit);

@@ -34,12 +34,27 @@ struct DotRecipe {
   ElementType element;
   int32_t zero;
   double unit;
-  /// For 4-bit codes: their values, and what makes those unsigned.
+  /// The values of 4-bit codes, and what makes the values of narrow codes
+  /// unsigned.
   std::array<int8_t, 16> nibbleValues = {};
   int8_t nibbleOffset = 0;
-  std::optional<ElementType> scaleType;
-  int64_t blockColumns;
-  int64_t numBlocks;
+  int codeBits;
+
+  /// One level of scales within a panel.
+  struct Field {
+    ElementType type;
+    int64_t start, blockColumns, numBlocks;
+  };
+  /// Held in place, as a call allocates nothing.
+  struct Fields {
+    std::span<const Field> get() const { return std::span(items).first(size); }
+    std::array<Field, Format::kMaxLevels> items = {};
+    size_t size = 0;
+  };
+  /// The levels that multiply the codes, and those of the offset.
+  Fields scales, offsets;
+  /// The offset is constant over this many columns. 0 if there is none.
+  int offsetColumns = 0;
   std::optional<ElementType> rounding;
 };
 
@@ -55,7 +70,7 @@ template <DotKernel Kernel, int Length> struct Segment {
 
   Value values[Length];
   /// Int4 only: the start of each of a row's two i16 sums, which cancels
-  /// `nibbleOffset`.
+  /// `nibbleOffset`. For 6-bit codes it is one less, as a sum can reach 2^15.
   int16_t start[2];
   float scale;
 };
@@ -66,15 +81,18 @@ struct Slice {
   /// The position along K, and a whole number of segments.
   int64_t begin, length;
 
-  /// The slice's first code, and the panel's whole field of block scales.
+  /// The slice's first code, and the start of its panel.
   const uint8_t *codes;
-  const uint8_t *scales;
+  const uint8_t *panel;
   /// Rounded formats only: the second level's scale for each lane.
   const float *secondScales;
 
   /// The first row's Segment or float at `begin`. The stride is in bytes.
   const uint8_t *lhs;
   int64_t lhsStride, rows;
+  /// With an offset: the first row's sum over each `offsetColumns` from
+  /// `begin`.
+  const uint8_t *lhsTotals;
 
   /// f32, or i32 if the recipe sums integers. The stride is in elements.
   void *sums;
@@ -100,6 +118,8 @@ using SliceKernel = void (*)(const Slice &);
 struct KernelSet {
   const char *name;
   SliceKernel (*selectSliceKernel)(const DotRecipe &);
+  /// Adds what the weights' offset contributes.
+  SliceKernel addOffsets;
   /// Takes blocks that are a multiple of `kQuantizeMultiple`.
   void (*quantizeRow)(const QuantizeRow &);
   float (*findFiniteMax)(std::span<const float>);

@@ -17,6 +17,8 @@
 using namespace scaleloom;
 using namespace scaleloom::cpu;
 
+static constexpr int64_t kSixBitGroupBytes = kPanelRows * 16 * 6 / 8;
+
 /// Integer and 4-bit codes move in units of four bytes per row.
 static bool isInterleavedByWords(ElementType element) {
   return !isFloat(element) || getBitWidth(element) == 4;
@@ -40,7 +42,20 @@ static void scatter(const uint8_t *row, int64_t count, int lane,
 
 static void packCodes(ElementType element, const uint8_t *row, int64_t columns,
                       int lane, uint8_t *field) {
-  if (getBitWidth(element) == 4) {
+  if (int bits = getBitWidth(element); bits == 5 || bits == 6) {
+    for (int64_t k = 0; k < columns; k += 16, field += kSixBitGroupBytes) {
+      uint64_t high = 0;
+      for (int half = 0; half < 2 && k + 8 * half < columns; ++half) {
+        uint64_t codes =
+            loadPadded(row + k + 8 * half, columns - k - 8 * half) &
+            0x0101010101010101 * ((1 << bits) - 1);
+        uint64_t low = codes & 0x0F0F0F0F0F0F0F0F, top = (codes ^ low) >> 4;
+        storeCode(field, half * kPanelRows + lane, 4, low | low >> 28);
+        high |= uint64_t(uint32_t(top | top >> 30)) << 4 * half;
+      }
+      storeCode(field, 2 * kPanelRows + lane, 4, high);
+    }
+  } else if (bits == 4) {
     for (int64_t k = 0; k < columns; k += 8) {
       uint64_t codes = loadPadded(row + k, columns - k) & 0x0F0F0F0F0F0F0F0F;
       storeCode(field, k / 8 * kPanelRows + lane, 4, codes | codes >> 28);
@@ -58,8 +73,8 @@ static void packCodes(ElementType element, const uint8_t *row, int64_t columns,
   }
 }
 
-static void packRow(const ScaledMatrix &matrix, const PanelLayout &layout,
-                    int64_t row, int lane, uint8_t *panel) {
+void cpu::packRow(const ScaledMatrix &matrix, const PanelLayout &layout,
+                  int64_t row, int lane, uint8_t *panel) {
   const Format &format = *matrix.format;
   ExponentRange range = measureRow(matrix, row);
   uint8_t *exponents = panel + PanelLayout::getExponentsStart();
@@ -101,11 +116,39 @@ double PanelReader::getScale(size_t level, int lane, int64_t block) const {
 
 static uint64_t readCode(ElementType element, const uint8_t *field, int lane,
                          int64_t k) {
+  if (PanelLayout::getCodeBits(element) == 6) {
+    const uint8_t *group = field + k / 16 * kSixBitGroupBytes;
+    uint64_t high =
+        group[(2 * kPanelRows + lane) * 4 + k % 4] >> k / 4 % 4 * 2 & 3;
+    return high << 4 | readCode(ElementType::U4, group, lane, k % 16);
+  }
   if (getBitWidth(element) == 4)
     return field[(k / 8 * kPanelRows + lane) * 4 + k % 4] >> (k & 4) & 0xF;
   if (isInterleavedByWords(element))
     return field[(k / 4 * kPanelRows + lane) * 4 + k % 4];
   return loadCode(field, k * kPanelRows + lane, getStorageBytes(element));
+}
+
+void cpu::unpackRow(const Format &format, const PanelLayout &layout,
+                    const uint8_t *panels, int64_t row,
+                    const ScaledMatrix &output, int64_t outputRow) {
+  const uint8_t *data = panels + row / kPanelRows * layout.getPanelBytes();
+  const int lane = int(row % kPanelRows);
+  uint8_t *codes = output.getCodes(outputRow);
+  const int bytes = getStorageBytes(format.element);
+  for (int64_t k = 0; k < output.columns; ++k)
+    storeCode(codes, k, bytes,
+              readCode(format.element, data + layout.getCodesStart(), lane, k));
+  for (size_t level = 0; level < format.levels.size(); ++level) {
+    if (output.format->levels[level].isGlobal() && outputRow != 0)
+      continue;
+    ScaleRow scales = output.getScales(level, outputRow);
+    for (int64_t block = 0; block < scales.size(); ++block)
+      scales.setCode(block,
+                     loadCode(data + layout.getScalesStart(level),
+                              block * kPanelRows + lane,
+                              getStorageBytes(format.levels[level].type)));
+  }
 }
 
 void PanelReader::decodeColumn(int64_t k,

@@ -17,6 +17,15 @@ inline constexpr int kPanelRows = PanelLayout::kRows;
 /// Writes every byte of `matrix.batch` matrices in the panel layout.
 void packPanels(const ScaledMatrix &matrix, uint8_t *packed, ThreadPool &pool);
 
+/// Writes one row into a panel that was zeroed.
+void packRow(const ScaledMatrix &matrix, const PanelLayout &layout, int64_t row,
+             int lane, uint8_t *panel);
+
+/// Copies `row` of a matrix in panels to a row of `output`.
+void unpackRow(const Format &format, const PanelLayout &layout,
+               const uint8_t *panels, int64_t row, const ScaledMatrix &output,
+               int64_t outputRow);
+
 /// Reads one panel an element at a time. `lane` is a row within it.
 struct PanelReader {
   const Format &format;

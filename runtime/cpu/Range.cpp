@@ -96,12 +96,18 @@ static Bounds measureScales(const ScaledMatrix &matrix, size_t level,
 
 ExponentRange cpu::measureRow(const ScaledMatrix &matrix, int64_t row) {
   Bounds bounds = measureCodes(matrix, row);
-  for (size_t level = 0; level < getFirstSumLevel(*matrix.format); ++level) {
+  const Format &format = *matrix.format;
+  Bounds offset;
+  for (size_t level = 0; level < format.getNumInnerLevels(); ++level) {
+    Bounds &product = format.levels[level].isOffset ? offset : bounds;
     Bounds scales = measureScales(matrix, level, row);
-    if (!bounds.isOrdinary() || !scales.isOrdinary())
+    if (!product.isOrdinary() || !scales.isOrdinary())
       return ExponentRange::getExtreme();
-    bounds = bounds + scales;
+    product = product + scales;
   }
+  if (format.hasOffset())
+    bounds = {std::min(bounds.min, offset.min),
+              std::max(bounds.max, offset.max) + 1};
   if (!bounds.isOrdinary())
     return ExponentRange::getExtreme();
   return {int8_t(bounds.min), int8_t(bounds.max)};

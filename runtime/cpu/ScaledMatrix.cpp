@@ -98,3 +98,29 @@ void ScaledMatrix::widenRow(int64_t row, float *values) const {
       values[k] = table[source[k]] - zero;
   }
 }
+
+void ScaledMatrix::copyRow(int64_t row, const ScaledMatrix &output,
+                           int64_t outputRow) const {
+  std::copy(getCodes(row), getCodes(row + 1), output.getCodes(outputRow));
+  copyScales(row, output, outputRow);
+}
+
+void ScaledMatrix::copyScales(int64_t row, const ScaledMatrix &output,
+                              int64_t outputRow) const {
+  for (size_t level = 0; level < format->levels.size(); ++level) {
+    const ScaleLevel &shared = output.format->levels[level];
+    // The first of the rows that share a scale writes it, so threads never
+    // meet.
+    if (shared.isGlobal()
+            ? outputRow != 0
+            : outputRow % output.rows %
+                      (shared.rows == ScaleLevel::kAll ? output.rows
+                                                       : shared.rows) !=
+                  0)
+      continue;
+    ScaleRow from = getScales(level, row),
+             to = output.getScales(level, outputRow);
+    for (int64_t block = 0; block < from.size(); ++block)
+      to.setCode(block, from.getCode(block));
+  }
+}

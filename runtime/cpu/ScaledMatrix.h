@@ -83,18 +83,14 @@ struct ScaledMatrix {
   void decodeRow(int64_t row, int64_t begin, std::span<double> values) const;
   /// One row's codes less the zero point, with no scale applied.
   void widenRow(int64_t row, float *values) const;
+
+  /// Copies a row's codes and scales to a row of `output`, whose levels have
+  /// the same types and block columns.
+  void copyRow(int64_t row, const ScaledMatrix &output,
+               int64_t outputRow) const;
+  void copyScales(int64_t row, const ScaledMatrix &output,
+                  int64_t outputRow) const;
 };
-
-/// Whether kernels apply the first level as they go along K.
-inline bool hasBlockScales(const Format &format) {
-  return !format.levels.empty() &&
-         (format.levels[0].variesAlongK() || format.rounding);
-}
-
-/// The first of the levels that multiply a finished sum.
-inline size_t getFirstSumLevel(const Format &format) {
-  return format.rounding ? format.levels.size() : hasBlockScales(format);
-}
 
 } // namespace scaleloom::cpu
 

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 using namespace scaleloom;
 using namespace scaleloom::cpu;
@@ -32,6 +33,12 @@ int64_t cpu::getStagedBytes(const DotRecipe &recipe, int64_t columns) {
   return divideCeil(columns, recipe.segment) * segmentBytes;
 }
 
+int64_t cpu::getTotalsBytes(const DotRecipe &recipe, int64_t columns) {
+  return recipe.offsetColumns ? divideCeil(columns, recipe.offsetColumns) *
+                                    int64_t(sizeof(float))
+                              : 0;
+}
+
 /// In an ordinary row only a block of zeros has a subnormal scale, and
 /// multiplying by one is very slow.
 static float flushSubnormal(float scale) {
@@ -39,7 +46,8 @@ static float flushSubnormal(float scale) {
 }
 
 template <DotKernel Kernel, int Length>
-static void fillSegment(const int16_t (&values)[Length], int offset,
+static void fillSegment(const int16_t (&values)[Length],
+                        const DotRecipe &recipe,
                         Segment<Kernel, Length> &segment) {
   if constexpr (Kernel == DotKernel::Int4) {
     int16_t sums[4] = {};
@@ -48,8 +56,9 @@ static void fillSegment(const int16_t (&values)[Length], int offset,
         sums[j] = int16_t(sums[j] + values[k + j]);
     for (int k = 0; k < Length; ++k)
       segment.values[k] = int8_t(values[k]);
-    segment.start[0] = int16_t(-offset * (sums[0] + sums[1]));
-    segment.start[1] = int16_t(-offset * (sums[2] + sums[3]));
+    int offset = recipe.nibbleOffset, bias = recipe.codeBits == 6;
+    segment.start[0] = int16_t(-offset * (sums[0] + sums[1]) - bias);
+    segment.start[1] = int16_t(-offset * (sums[2] + sums[3]) - bias);
   } else {
     for (int k = 0; k < Length; k += 4)
       for (int j = 0; j < 4; ++j)
@@ -66,6 +75,7 @@ static void stageIntegers(const DotRecipe &recipe, const ScaledMatrix &matrix,
   // Makes a signed byte unsigned, so that one subtraction serves both.
   const int flip = format.element == ElementType::I8 ? 0x80 : 0;
   const int zero = format.zero + flip;
+  const int mask = (1 << getBitWidth(format.element)) - 1;
 
   const uint8_t *codes = matrix.getCodes(row);
   const int64_t count = divideCeil(matrix.columns, Length);
@@ -83,14 +93,14 @@ static void stageIntegers(const DotRecipe &recipe, const ScaledMatrix &matrix,
         values[k] = nibbleValues[padded[k] & 0xF]; // NOLINT(*-char-misuse)
     else
       for (int k = 0; k < Length; ++k)
-        values[k] = int16_t((padded[k] ^ flip) - zero);
+        values[k] = int16_t(((padded[k] & mask) ^ flip) - zero);
     if (valid < Length)
       std::fill(values + valid, values + Length, 0);
-    fillSegment(values, recipe.nibbleOffset, segments[index]);
+    fillSegment(values, recipe, segments[index]);
     segments[index].scale = 1;
   }
 
-  if (!hasBlockScales(format))
+  if (format.getNumInnerLevels() == 0)
     return;
   ScaleRow scales = matrix.getScales(0, row);
   int64_t perBlock = format.levels[0].columns / Length;
@@ -101,11 +111,27 @@ static void stageIntegers(const DotRecipe &recipe, const ScaledMatrix &matrix,
   }
 }
 
+static void addOffsets(const ScaledMatrix &matrix, int64_t row, float *values) {
+  constexpr int64_t step = 16;
+  for (int64_t begin = 0; begin < matrix.columns; begin += step) {
+    float offset = 1;
+    for (size_t index = 0; index < matrix.format->levels.size(); ++index)
+      if (const ScaleLevel &level = matrix.format->levels[index];
+          level.isOffset)
+        offset *= matrix.getScales(index, row)
+                      .getValue(begin / level.getBlockColumns(matrix.columns));
+    for (int64_t k = begin; k < std::min(begin + step, matrix.columns); ++k)
+      values[k] += offset;
+  }
+}
+
 static void stageFloats(const DotRecipe &recipe, const ScaledMatrix &matrix,
                         int64_t row, float *values) {
   const Format &format = *matrix.format;
   matrix.widenRow(row, values);
-  for (size_t level = 0; level < getFirstSumLevel(format); ++level) {
+  for (size_t level = 0;
+       level < format.getNumInnerLevels() && !format.levels[level].isOffset;
+       ++level) {
     ScaleRow scales = matrix.getScales(level, row);
     int64_t size = format.levels[level].getBlockColumns(matrix.columns);
     for (int64_t block = 0; block < scales.size(); ++block) {
@@ -114,11 +140,35 @@ static void stageFloats(const DotRecipe &recipe, const ScaledMatrix &matrix,
         values[k] *= scale;
     }
   }
+  if (format.hasOffset())
+    addOffsets(matrix, row, values);
   if (format.rounding)
     for (int64_t k = 0; k < matrix.columns; ++k)
       values[k] = float(roundTo(*format.rounding, values[k]));
   std::fill(values + matrix.columns,
             values + roundUp(matrix.columns, recipe.segment), 0.0F);
+}
+
+static void stageTotals(const DotRecipe &recipe, int64_t columns,
+                        uint8_t *staged) {
+  auto *totals =
+      reinterpret_cast<float *>(staged + getStagedBytes(recipe, columns));
+  const int step = recipe.offsetColumns;
+  std::fill_n(totals, divideCeil(columns, step), 0.0F);
+  if (recipe.kernel == DotKernel::Fma) {
+    for (int64_t k = 0; k < columns; ++k)
+      totals[k / step] += reinterpret_cast<const float *>(staged)[k];
+    return;
+  }
+  withSegmentType(recipe, [&]<typename Type>(Type) {
+    for (int64_t index = 0; index * recipe.segment < columns; ++index) {
+      const Type &segment = reinterpret_cast<const Type *>(staged)[index];
+      int total = std::accumulate(std::begin(segment.values),
+                                  std::end(segment.values), 0);
+      totals[index * recipe.segment / step] +=
+          float(total / recipe.unit) * segment.scale;
+    }
+  });
 }
 
 RowFacts cpu::stageRow(const DotRecipe &recipe, const ScaledMatrix &matrix,
@@ -133,7 +183,9 @@ RowFacts cpu::stageRow(const DotRecipe &recipe, const ScaledMatrix &matrix,
     });
     factor = format.getIntegerUnit() * recipe.unit;
   }
-  for (size_t level = getFirstSumLevel(format); level < format.levels.size();
+  if (recipe.offsetColumns)
+    stageTotals(recipe, matrix.columns, staged);
+  for (size_t level = format.getNumInnerLevels(); level < format.levels.size();
        ++level)
     factor *= matrix.getScales(level, row).getValue(0);
   return {factor, measureRow(matrix, row)};

@@ -22,7 +22,10 @@ struct RowFacts {
 /// The bytes that `columns` staged values take.
 int64_t getStagedBytes(const DotRecipe &recipe, int64_t columns);
 
-/// Writes one row as Segments or as floats, padded with zeros.
+/// The bytes of their totals, which a dot needs if the weights have an offset.
+int64_t getTotalsBytes(const DotRecipe &recipe, int64_t columns);
+
+/// Writes one row as Segments or as floats, padded with zeros; then any totals.
 RowFacts stageRow(const DotRecipe &recipe, const ScaledMatrix &matrix,
                   int64_t row, uint8_t *staged);
 

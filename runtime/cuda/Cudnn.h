@@ -19,10 +19,11 @@ namespace scaleloom::cuda {
 #define SL_CUDNN_FUNCTIONS(X)                                                  \
   X(cudnnBackendCreateDescriptor)                                              \
   X(cudnnBackendDestroyDescriptor)                                             \
-  X(cudnnBackendExecute) X(cudnnBackendFinalize) X(cudnnBackendGetAttribute)   \
-      X(cudnnBackendSetAttribute) X(cudnnCreate) X(cudnnDestroy)               \
-          X(cudnnGetCudartVersion) X(cudnnGetErrorString)                      \
-              X(cudnnGetLastErrorString) X(cudnnSetStream)
+  X(cudnnBackendExecute)                                                       \
+  X(cudnnBackendFinalize)                                                      \
+  X(cudnnBackendGetAttribute) X(cudnnBackendSetAttribute) X(cudnnCreate)       \
+      X(cudnnDestroy) X(cudnnGetCudartVersion) X(cudnnGetErrorString)          \
+          X(cudnnGetLastErrorString) X(cudnnSetStream)
 
 struct Cudnn {
   /// Opens the system's cuDNN. Throws unless it has at least `version`, which

@@ -13,6 +13,7 @@
 #include <filesystem>
 #include <memory>
 #include <unistd.h>
+#include <utility>
 
 using namespace scaleloom;
 namespace fs = std::filesystem;
@@ -63,6 +64,10 @@ static std::string resolve(const std::string &path) {
   return error ? path : resolved.string();
 }
 
+std::string scaleloom::getFolder(const std::string &path) {
+  return fs::path(resolve(isStream(path) ? "-" : path)).parent_path();
+}
+
 void scaleloom::checkDistinctFiles(std::span<const std::string> inputs,
                                    std::span<const std::string> outputs) {
   for (size_t index = 0; index < outputs.size(); ++index) {
@@ -78,32 +83,56 @@ void scaleloom::checkDistinctFiles(std::span<const std::string> inputs,
   }
 }
 
-OutputFiles::~OutputFiles() {
-  for (const Pending &file : pending)
-    unlink(file.temporary.c_str());
-}
-
-void OutputFiles::add(const std::string &path, std::span<const uint8_t> bytes) {
-  int descriptor = -1;
+OutputFile::OutputFile(const std::string &given) : path(given) {
   if (isStream(path)) {
     descriptor = path == "-" ? dup(STDOUT_FILENO)
                              : open(path.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
-    std::string target = resolve(path);
-    pending.push_back(
-        {target + "." + std::to_string(getpid()) + ".tmp", target});
-    descriptor = open(pending.back().temporary.c_str(),
-                      O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    path = resolve(path);
+    temporary = path + "." + std::to_string(getpid()) + ".tmp";
+    descriptor =
+        open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
   }
   if (descriptor < 0)
-    failOn("write", path);
-  bool isWritten = writeAll(descriptor, bytes);
-  if (close(descriptor) != 0 || !isWritten)
+    failOn("write", given);
+}
+
+OutputFile::~OutputFile() {
+  if (descriptor >= 0)
+    ::close(descriptor);
+  if (!temporary.empty())
+    unlink(temporary.c_str());
+}
+
+void OutputFile::append(std::span<const uint8_t> bytes) {
+  if (!writeAll(descriptor, bytes))
     failOn("write", path);
 }
 
+void OutputFile::writeAt(int64_t offset, std::span<const uint8_t> bytes) {
+  if (lseek(descriptor, offset, SEEK_SET) < 0)
+    failOn("write", path);
+  append(bytes);
+}
+
+void OutputFile::close() {
+  if (descriptor >= 0 && ::close(std::exchange(descriptor, -1)) != 0)
+    failOn("write", path);
+}
+
+void OutputFile::commit() {
+  close();
+  if (!temporary.empty() && rename(temporary.c_str(), path.c_str()) != 0)
+    failOn("write", path);
+  temporary.clear();
+}
+
+void OutputFiles::add(const std::string &path, std::span<const uint8_t> bytes) {
+  files.emplace_back(path).append(bytes);
+  files.back().close();
+}
+
 void OutputFiles::commit() {
-  for (; !pending.empty(); pending.pop_back())
-    if (rename(pending.back().temporary.c_str(), pending.back().path.c_str()))
-      failOn("write", pending.back().path);
+  for (OutputFile &file : files)
+    file.commit();
 }

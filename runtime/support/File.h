@@ -8,6 +8,7 @@
 #define SCALELOOM_RUNTIME_SUPPORT_FILE_H
 
 #include <cstdint>
+#include <list>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,6 +17,9 @@ namespace scaleloom {
 
 std::vector<uint8_t> readFile(const std::string &path);
 
+/// The absolute path of the folder that a file is in, or will be.
+std::string getFolder(const std::string &path);
+
 /// Returns false, with errno set, unless every byte was written.
 bool writeAll(int descriptor, std::span<const uint8_t> bytes);
 
@@ -23,15 +27,29 @@ bool writeAll(int descriptor, std::span<const uint8_t> bytes);
 void checkDistinctFiles(std::span<const std::string> inputs,
                         std::span<const std::string> outputs);
 
+/// Is written under a temporary name, and takes its own at `commit`. A device,
+/// a pipe and `-`, the standard output, are written in place.
+class OutputFile {
+public:
+  explicit OutputFile(const std::string &path);
+  OutputFile(const OutputFile &) = delete;
+  OutputFile &operator=(const OutputFile &) = delete;
+  ~OutputFile();
+
+  void append(std::span<const uint8_t> bytes);
+  void writeAt(int64_t offset, std::span<const uint8_t> bytes);
+  /// Reports any error that was held back. `commit` does it too.
+  void close();
+  void commit();
+
+private:
+  std::string path, temporary;
+  int descriptor = -1;
+};
+
 /// Files that take their names together, once all have been written.
 class OutputFiles {
 public:
-  OutputFiles() = default;
-  OutputFiles(const OutputFiles &) = delete;
-  OutputFiles &operator=(const OutputFiles &) = delete;
-  ~OutputFiles();
-
-  /// A device, a pipe and `-`, the standard output, are written at once.
   void add(const std::string &path, std::span<const uint8_t> bytes);
   void add(const std::string &path, std::string_view text) {
     add(path, {reinterpret_cast<const uint8_t *>(text.data()), text.size()});
@@ -39,10 +57,7 @@ public:
   void commit();
 
 private:
-  struct Pending {
-    std::string temporary, path;
-  };
-  std::vector<Pending> pending;
+  std::list<OutputFile> files;
 };
 
 } // namespace scaleloom

@@ -17,8 +17,8 @@ static constexpr std::string_view kMagic = "\x93NUMPY";
 
 static bool isNative(ElementType type) {
   using enum ElementType;
-  return type == F16 || type == F32 || type == F64 ||
-         (!isFloat(type) && getBitWidth(type) != 4);
+  return type == F16 || type == F32 || type == F64 || type == I1 ||
+         (!isFloat(type) && getBitWidth(type) >= 8);
 }
 
 /// NumPy's letter for the kind of number that `type` is written as.
@@ -216,12 +216,37 @@ HostTensor scaleloom::parseNpy(std::span<const uint8_t> bytes,
   return tensor;
 }
 
-std::vector<uint8_t> scaleloom::serializeNpy(const HostTensor &tensor) {
-  int itemBytes = getStorageBytes(tensor.type);
+std::vector<double> scaleloom::readFloats(const std::string &path,
+                                          std::vector<int64_t> &shape) {
+  std::vector<uint8_t> file = readFile(path);
+  try {
+    std::span<const uint8_t> bytes = file;
+    Header header = readHeader(bytes);
+    checkLimits(shape = header.shape);
+    using enum ElementType;
+    ElementType type = header.itemBytes == 8   ? F64
+                       : header.itemBytes != 2 ? F32
+                       : header.kind == 'f'    ? F16
+                                               : BF16;
+    ShapeChecker shapes(0);
+    HostTensor tensor = parseNpy(file, {type, shape}, shapes);
+    std::vector<double> values(tensor.data.size() / getStorageBytes(type));
+    for (int64_t at = 0; at < std::ssize(values); ++at)
+      values[at] =
+          decode(type, loadCode(tensor.data.data(), at, getStorageBytes(type)));
+    return values;
+  } catch (const Error &error) {
+    fail("'", path, "' ", error.what());
+  }
+}
+
+std::vector<uint8_t> scaleloom::getNpyHeader(ElementType type,
+                                             std::span<const int64_t> shape) {
+  int itemBytes = getStorageBytes(type);
   std::string text = std::string("{'descr': '") + (itemBytes == 1 ? '|' : '<') +
-                     getKind(tensor.type) + std::to_string(itemBytes) +
+                     getKind(type) + std::to_string(itemBytes) +
                      "', 'fortran_order': False, 'shape': (";
-  for (int64_t size : tensor.shape)
+  for (int64_t size : shape)
     text += std::to_string(size) + ", ";
   text += "), }";
   // The data starts on a multiple of 64 bytes.
@@ -230,10 +255,15 @@ std::vector<uint8_t> scaleloom::serializeNpy(const HostTensor &tensor) {
 
   std::string header = std::string(kMagic) + '\1' + '\0' + char(text.size()) +
                        char(text.size() >> 8) + text;
-  std::vector<uint8_t> bytes(header.begin(), header.end());
+  return {header.begin(), header.end()};
+}
+
+std::vector<uint8_t> scaleloom::serializeNpy(const HostTensor &tensor) {
+  std::vector<uint8_t> bytes = getNpyHeader(tensor.type, tensor.shape);
+  const size_t headerBytes = bytes.size();
   bytes.insert(bytes.end(), tensor.data.begin(), tensor.data.end());
   if (int bits = getBitWidth(tensor.type); bits < 8)
-    for (uint8_t &code : std::span(bytes).subspan(header.size()))
+    for (uint8_t &code : std::span(bytes).subspan(headerBytes))
       code &= (1 << bits) - 1;
   return bytes;
 }

@@ -29,6 +29,14 @@ HostTensor parseNpy(std::span<const uint8_t> bytes, const TensorSpec &spec,
                     ShapeChecker &shapes);
 
 std::vector<uint8_t> serializeNpy(const HostTensor &tensor);
+/// What comes before the data.
+std::vector<uint8_t> getNpyHeader(ElementType type,
+                                  std::span<const int64_t> shape);
+
+/// Reads f16, f32, f64 or bf16 of any shape. Throws an Error that names the
+/// file.
+std::vector<double> readFloats(const std::string &path,
+                               std::vector<int64_t> &shape);
 
 /// The files that a tool was given for one call.
 struct CallFiles {

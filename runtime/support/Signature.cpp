@@ -24,6 +24,27 @@ std::vector<int64_t> TensorSpec::getShape(int64_t extent) const {
   return sizes;
 }
 
+MatrixShape::MatrixShape(std::span<const int64_t> shape, int64_t extent) {
+  for (int64_t size : shape) {
+    batch *= rows;
+    rows = columns;
+    columns = size == TensorSpec::kDynamic ? extent : size;
+  }
+}
+
+void scaleloom::checkLimits(std::span<const int64_t> shape) {
+  if (std::ssize(shape) > kMaxRank)
+    fail("it has ", shape.size(), " dimensions, and the limit is ", kMaxRank);
+  int64_t elements = 1;
+  for (int64_t size : shape) {
+    if (size < 0 || size > kMaxExtent || size > kMaxElements / elements)
+      fail("the shape ", formatShape(shape),
+           " is past the limits of 2^30 for a "
+           "dimension and 2^40 elements");
+    elements *= std::max<int64_t>(size, 1);
+  }
+}
+
 std::string scaleloom::formatShape(std::span<const int64_t> shape) {
   std::string text;
   for (int64_t size : shape) {

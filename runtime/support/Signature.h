@@ -24,6 +24,24 @@ struct TensorSpec {
   std::vector<int64_t> getShape(int64_t extent) const;
 };
 
+/// A shape of any rank, as a batch of matrices.
+struct MatrixShape {
+  /// `extent` stands for a dynamic dimension.
+  MatrixShape(std::span<const int64_t> shape, int64_t extent);
+
+  int64_t getTotalRows() const { return batch * rows; }
+
+  int64_t batch = 1, rows = 1, columns = 1;
+};
+
+/// These keep every size and stride far from overflow.
+inline constexpr int64_t kMaxRank = 32;
+inline constexpr int64_t kMaxExtent = int64_t(1) << 30;
+inline constexpr int64_t kMaxElements = int64_t(1) << 40;
+
+/// Throws if a static shape is past them.
+void checkLimits(std::span<const int64_t> shape);
+
 /// As in "[4, ?, 64]".
 std::string formatShape(std::span<const int64_t> shape);
 

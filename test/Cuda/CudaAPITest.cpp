@@ -5,7 +5,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Fake.h"
+#include "core/Device.h"
 #include "support/Handles.h"
+#include "weights/GgmlStorage.h"
 
 #include <gtest/gtest.h>
 
@@ -21,8 +23,10 @@ protected:
     HostTensor codes = getOnes(4);
     HostTensor scales = {ElementType::E8M0, {4, 1}, {127, 128, 129, 130}};
     std::array weights = {getView(codes), getView(scales)};
-    model = create<SlModel>(slModelLoadOnDevice, plan.get(), weights.data(),
-                            weights.size(), nullptr, device.get());
+    SlLoadOptions options = {sizeof options, nullptr, nullptr, device.get(),
+                             nullptr};
+    model = create<SlModel>(slModelLoadWithOptions, plan.get(), weights.data(),
+                            weights.size(), &options);
     context = create<SlContext>(slContextCreate, model.get(), nullptr);
   }
 
@@ -138,4 +142,17 @@ TEST_F(CudaAPI, NibblesSurviveARoundTrip) {
   EXPECT_EQ(received.data, sent.data);
   to.type = SL_U4;
   EXPECT_THROW(throwIfError(slBufferDownload(buffer.get(), &to)), Error);
+}
+
+TEST_F(CudaAPI, ATensorKeepsItsShapeOnTheDevice) {
+  std::vector<uint8_t> blocks(6 * 18, 0x35);
+  Tensor host({2, 3, 32}, std::make_shared<GgmlStorage>(*GgmlType::lookup(2),
+                                                        Bytes(blocks)));
+  Tensor there = host.copyTo(Device::open("cuda", 0));
+  EXPECT_NE(there.getDevice(), nullptr);
+  EXPECT_TRUE(std::ranges::equal(there.getShape(), host.getShape()));
+  EXPECT_EQ(there.clone().hash(), host.hash());
+  Tensor back = there.copyTo(nullptr);
+  EXPECT_EQ(back.getDevice(), nullptr);
+  EXPECT_EQ(back, host);
 }

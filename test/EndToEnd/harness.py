@@ -10,7 +10,7 @@ import numpy as np
 
 ROOT = pathlib.Path(__file__).parents[2]
 BIN = pathlib.Path(os.environ.get("SCALELOOM_BIN", ROOT / "build" / "bin"))
-SL_RUN = pathlib.Path(os.environ.get("SCALELOOM_SL_RUN", BIN / "sl-run"))
+RUNTIME_BIN = pathlib.Path(os.environ.get("SCALELOOM_RUNTIME_BIN", BIN))
 
 TYPES = {
     "f4E2M1FN": ml_dtypes.float4_e2m1fn,
@@ -28,6 +28,8 @@ TYPES = {
     "si32": np.int32,
 }
 NAMES = {np.dtype(dtype): name for name, dtype in TYPES.items()}
+# NumPy has no such types, so their codes are bytes that carry their name.
+TYPES |= {name: np.dtype(np.uint8, metadata={"name": name}) for name in ("ui5", "ui6")}
 E2M1, E4M3, E5M2, E8M0, BF16, F16, F32 = list(TYPES.values())[:7]
 
 HAS_AVX2 = {"avx2", "fma", "f16c"} <= set(pathlib.Path("/proc/cpuinfo").read_text().split())
@@ -50,7 +52,7 @@ def tensor_type(shape, element):
 
 def type_of(array):
     """As sl IR writes it, with signless integers."""
-    name = NAMES[array.dtype]
+    name = (array.dtype.metadata or {}).get("name", NAMES[array.dtype])
     return tensor_type(array.shape, name[1:] if name[1] == "i" else name)
 
 
@@ -60,7 +62,7 @@ def parameters(arrays):
 
 
 def tool(name, *arguments):
-    path = SL_RUN if name == "sl-run" else BIN / name
+    path = (RUNTIME_BIN if name in ("sl-run", "sl-weights") else BIN) / name
     command = [path, *map(str, arguments)]
     environment = os.environ | POISON
     return subprocess.run(

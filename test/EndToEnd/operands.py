@@ -15,12 +15,15 @@ class Format:
     levels: tuple = ()
     zero: int = 0
     rounding: str = ""
+    # How many of the last levels make the offset.
+    offsets: int = 0
 
     def __str__(self):
         fields = [self.element] + ([f"zero = {self.zero}"] if self.zero else [])
-        if self.levels:
-            levels = ", ".join(f"{t} per [{rows}, {columns}]" for t, rows, columns in self.levels)
-            fields.append(f"scales = [{levels}]")
+        levels = [f"{t} per [{rows}, {columns}]" for t, rows, columns in self.levels]
+        first = len(levels) - self.offsets
+        for key, part in (("scales", levels[:first]), ("offset", levels[first:])):
+            fields += [f"{key} = [{', '.join(part)}]"] if part else []
         fields += [f"round = {self.rounding}"] if self.rounding else []
         return f"#sl.format<{', '.join(fields)}>"
 
@@ -51,6 +54,13 @@ FORMATS = {
     "int4_channel": Format("si4", (("f16", 1, ALL), GLOBAL)),
     "uint4_g48": Format("ui4", (("f8E5M2", 1, 48),)),
     "uint8_zero": Format("ui8", (("f32", 1, 32), ("f16", 1, ALL)), zero=131),
+    "q4_1": Format("ui4", (("f16", 1, 32),) * 2, offsets=1),
+    "q5_0": Format("ui5", (("f16", 1, 32),), zero=16),
+    "q5_k": Format("ui5", (("ui8", 1, 32), ("f16", 1, 256)) * 2, offsets=2),
+    "q6_k": Format("ui6", (("si8", 1, 16), ("f16", 1, 256)), zero=32),
+    "fp4_offset": Format("f4E2M1FN", (("f32", 1, ALL), ("bf16", 4, 16)), offsets=1),
+    "int8_zero_points": Format("si8", (("f32", 1, ALL), ("si8", 1, ALL), GLOBAL), offsets=2),
+    "uint6_channel": Format("ui6", (("f32", 1, ALL),), zero=32),
     "fp4_unscaled": Format("f4E2M1FN"),
     "fp8_tiles": Format("f8E4M3FN", (("f32", 8, 64),)),
     "fp8_shared_rows": Format("f8E4M3FN", (("f32", ALL, 8),)),
@@ -69,12 +79,14 @@ def random_codes(rng, element, shape):
     dtype = np.dtype(TYPES[element])
     if dtype.itemsize > 1:
         return rng.standard_normal(shape).astype(dtype)
-    codes = np.arange(16 if element in ("f4E2M1FN", "si4", "ui4") else 256, dtype=np.uint8)
+    codes = np.arange(2 ** int(element.lstrip("fsui")[0]), dtype=np.uint8)
     finite = codes[np.isfinite(codes.view(dtype).astype(np.float32))]
     return rng.choice(finite, shape).view(dtype)
 
 
 def random_scales(rng, element, shape):
+    if element in ("si8", "ui8"):
+        return random_codes(rng, element, shape)
     sign = 1 if element in ("f8E8M0FNU", "f8E4M3FN") else rng.choice([1, -1], shape)
     return np.asarray(sign * 2.0 ** rng.uniform(-8, 2, shape)).astype(TYPES[element])
 
@@ -126,16 +138,28 @@ class Operand:
 
     @property
     def values(self):
+        return sum(self.get_terms())
+
+    @property
+    def magnitudes(self):
+        """A kernel sums the offset's share apart, so its rounding counts in full."""
+        return sum(map(abs, self.get_terms()))
+
+    def get_terms(self):
         rows, columns = self.codes.shape[-2:]
         values = self.codes.astype(np.float64) - self.format.zero
-        for scale, (_, r, c) in zip(self.scales, self.format.levels, strict=True):
-            scale = scale.astype(np.float64)
+        offset = np.float64(self.format.offsets > 0)
+        for index, (_, r, c) in enumerate(self.format.levels):
+            scale = self.scales[index].astype(np.float64)
             if scale.ndim:
                 scale = np.repeat(scale, rows if r == ALL else r, -2)[..., :rows, :]
                 scale = np.repeat(scale, columns if c == ALL else c, -1)
+            if index >= len(self.scales) - self.format.offsets:
+                offset = offset * scale
+                continue
             values = values * scale
             if self.format.rounding:
                 values = values.astype(np.float32).astype(np.float64)
         if self.format.rounding:
             values = values.astype(np.float32).astype(TYPES[self.format.rounding])
-        return values.astype(np.float64)
+        return values.astype(np.float64), offset

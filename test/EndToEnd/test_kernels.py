@@ -42,7 +42,7 @@ def check_dot(folder, lhs, rhs, *flags):
     program, weights = dot_program(folder, lhs, rhs)
     a, b = lhs.values, np.swapaxes(rhs.values, -1, -2)
     with np.errstate(over="ignore", invalid="ignore"):
-        exact, magnitude = (a @ b).astype(F32), abs(a) @ abs(b)
+        exact, magnitude = (a @ b).astype(F32), lhs.magnitudes @ rhs.magnitudes.swapaxes(-1, -2)
     # Summing in f32 a slice at a time; an index fault is thousands of times larger.
     bound = np.nan_to_num(magnitude, posinf=0) * 2.0**-20 + 2.0**-149
     (meaning,) = program.interpret()
@@ -77,6 +77,11 @@ INTEGER_PAIRS = [
     *itertools.product(
         ["int8_channel", "int8_g16"], ["int8_channel", "int4_channel", "uint8_zero"]
     ),
+    *itertools.product(["q8_0", "nvfp4", "int8_channel"], ["q4_1", "q5_0", "q5_k", "q6_k"]),
+    ("q8_0", "fp4_offset"),
+    ("int8_channel", "int8_zero_points"),
+    ("int8_channel", "uint6_channel"),
+    ("q5_0", "q4_0"),
     ("mxfp4", "int4_g128"),
     ("q4_0", "uint4_g48"),
     ("uint8_zero", "q4_0"),
@@ -93,7 +98,7 @@ FLOAT_PAIRS = [
 @pytest.mark.parametrize(("lhs", "rhs"), INTEGER_PAIRS)
 def test_integer_kernels(tmp_path, lhs, rhs, seed):
     (dot,) = check_dot(tmp_path, *random_operands(seed, lhs, rhs))["dots"]
-    takes_nibbles = "4" in FORMATS[rhs].element and lhs != "uint8_zero"
+    takes_nibbles = "8" not in FORMATS[rhs].element and lhs != "uint8_zero"
     assert dot["kernel"] == ("int4" if takes_nibbles else "int8")
 
 
@@ -111,9 +116,19 @@ def test_forced_kernel(tmp_path, kernel):
     assert report["dots"] == [{"backend": "cpu", "kernel": kernel, "fallback": fallback}]
 
 
-def test_two_levels_along_k_fall_back(tmp_path):
+def test_six_bit_sums_reach_the_limit_of_i16(tmp_path):
     rng = np.random.default_rng(0)
-    format = Format("si4", (("f16", 1, 16), ("f16", 1, 64)))
+    lhs, rhs = (
+        Operand.random(rng, FORMATS["q8_0"], (3, 256)),
+        Operand.random(rng, FORMATS["q6_k"], (2, 256)),
+    )
+    lhs.codes[:2], rhs.codes[:] = [[-128], [127]], [[0], [63]]
+    check_dot(tmp_path, lhs, rhs)
+
+
+def test_a_fine_second_level_falls_back(tmp_path):
+    rng = np.random.default_rng(0)
+    format = Format("si4", (("f16", 1, 16), ("f16", 1, 8)))
     lhs, rhs = Operand.random(rng, FORMATS["f32"], (3, 128)), Operand.random(rng, format, (9, 128))
     assert check_dot(tmp_path, lhs, rhs)["dots"][0]["fallback"]
 

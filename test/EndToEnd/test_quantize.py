@@ -1,11 +1,10 @@
 """The quantize rules and casts, bit for bit."""
 
 import json
-import os
-import pathlib
 
 import numpy as np
 import pytest
+from checkpoints import DATA, needs_data
 from harness import (
     BF16,
     E2M1,
@@ -15,7 +14,6 @@ from harness import (
     F16,
     F32,
     NAMES,
-    ROOT,
     TYPES,
     Program,
     assert_same,
@@ -26,10 +24,6 @@ from harness import (
 from operands import FORMATS, Format, Operand, swizzle
 
 pytestmark = pytest.mark.runtime
-
-# Files written by other projects' code, which this repository may not hold.
-DATA = pathlib.Path(os.environ.get("SCALELOOM_REFERENCE_DATA", ROOT.parent / "shared" / "data"))
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="unsupported: no reference data")
 
 
 def read_tensors(name):

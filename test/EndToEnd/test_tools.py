@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import ROOT, SL_RUN, Program, assert_same, expect_error, succeed, tool
+from harness import ROOT, RUNTIME_BIN, Program, assert_same, expect_error, succeed, tool
 
 CASE = ROOT / "test" / "EndToEnd" / "cases" / "dequant_repeat_dot_global_scale"
 TEXT = (CASE / "pretty.mlir").read_text()
@@ -197,5 +197,5 @@ def test_repeat_prints_the_median(program):
 
 
 def test_the_runtime_links_no_llvm():
-    libraries = subprocess.check_output(["ldd", SL_RUN], text=True)
+    libraries = subprocess.check_output(["ldd", RUNTIME_BIN / "sl-run"], text=True)
     assert "libc.so" in libraries and "LLVM" not in libraries and "MLIR" not in libraries

@@ -39,11 +39,15 @@ static void checkPacking(const Format &format, int64_t rows, int64_t columns) {
   std::vector<uint8_t> expected(layout.getBytes());
   expected.push_back(poison);
   for (int64_t r = 0; r < rows; ++r) {
-    for (int64_t c = 0; c < columns; ++c)
-      setBits(expected, layout.getCodeAddress(r, c),
-              getBitWidth(format.element),
-              loadCode(parts[0].data(), r * columns + c,
-                       getStorageBytes(format.element)));
+    for (int64_t c = 0; c < columns; ++c) {
+      int bits = getBitWidth(format.element), low = bits < 8 ? 4 : bits;
+      uint64_t code = loadCode(parts[0].data(), r * columns + c,
+                               getStorageBytes(format.element));
+      setBits(expected, layout.getCodeAddress(r, c), low, code);
+      if (bits > low)
+        setBits(expected, layout.getHighBitsAddress(r, c), bits - low,
+                code >> low);
+    }
     for (size_t index = 0; index < format.levels.size(); ++index) {
       const ScaleLevel &level = format.levels[index];
       int64_t blocks = level.getScaleColumns(columns);
@@ -51,7 +55,7 @@ static void checkPacking(const Format &format, int64_t rows, int64_t columns) {
         setBits(expected, layout.getScaleAddress(index, r, block),
                 getBitWidth(level.type),
                 loadCode(parts[index + 1].data(),
-                         level.isGlobal() ? 0 : r * blocks + block,
+                         level.isGlobal() ? 0 : r / level.rows * blocks + block,
                          getStorageBytes(level.type)));
     }
     // The exponents are derived; the kernel tests cover them.
@@ -66,16 +70,19 @@ TEST(Panel, ThePackerWritesTheStatedLayout) {
   for (const NamedFormat &named : getNamedFormats())
     for (int64_t rows : {1, 16, 35})
       checkPacking(named.format, rows,
-                   3 * named.format.levels[0].getBlockColumns(7));
+                   named.format.levels.size() > 1
+                       ? 768
+                       : 3 * named.format.levels[0].getBlockColumns(7));
   for (ElementType type :
-       {ElementType::U4, ElementType::BF16, ElementType::F32})
+       {ElementType::U4, ElementType::U6, ElementType::BF16, ElementType::F32})
     checkPacking({type}, 17, 43);
 }
 
-TEST(Panel, WeightsGrowByLessThanATenth) {
+TEST(Panel, WeightsGrowByLessThanATenthButForFiveBits) {
   for (const NamedFormat &named : getNamedFormats())
     for (int64_t k : {256, 3584, 18944})
       EXPECT_LT(PanelLayout(named.format, 3584, k).getBytes() * 10,
-                named.format.getStoredBytes(3584, k) * 11)
+                named.format.getStoredBytes(3584, k) *
+                    (named.format.element == ElementType::U5 ? 13 : 11))
           << named.name;
 }

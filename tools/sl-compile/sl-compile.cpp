@@ -6,6 +6,7 @@
 
 #include "scaleloom/Pipelines/Driver.h"
 #include "scaleloom/Pipelines/Report.h"
+#include "scaleloom/Pipelines/WeightFlags.h"
 #include "scaleloom/Target/PlanEmitter.h"
 #include "support/Error.h"
 #include "support/File.h"
@@ -23,6 +24,7 @@ struct Flags {
   using Text = cl::opt<std::string>;
   cl::OptionCategory category{"sl-compile options"};
   cl::cat ours{category};
+  sl::WeightFlags weights{ours};
 
   Text source{cl::Positional, cl::Required, cl::desc("IN.mlir"), ours};
   Text output{"o", cl::Required, cl::value_desc("FILE"), ours,
@@ -85,11 +87,12 @@ static LogicalResult run(Flags &flags) {
 
   sl::Driver driver;
   if (failed(driver.parseFile(flags.source)) ||
-      failed(driver.runPipeline({flags.kernel, flags.activations,
-                                 parseIndices(flags.weightArgs), flags.maxM,
-                                 flags.target, flags.backend,
-                                 flags.cudnnVersion, flags.keepRelayouts})))
+      failed(driver.runPipeline(
+          {flags.kernel, flags.activations, parseIndices(flags.weightArgs),
+           flags.maxM, flags.target, flags.backend, flags.cudnnVersion,
+           flags.keepRelayouts, flags.weights.get()})))
     return failure();
+  scaleloom::checkDistinctFiles(driver.getWeightFiles(), outputs);
   sl::Report report(driver.getModule(), *target);
   if (flags.explain)
     std::fputs(report.explain().c_str(), stdout);
@@ -104,7 +107,8 @@ static LogicalResult run(Flags &flags) {
     return succeeded(product);
   };
   if (flags.emit == Product::Plan
-          ? !write(sl::emitPlan(driver.getModule(), *target))
+          ? !write(sl::emitPlan(driver.getModule(), *target,
+                                scaleloom::getFolder(flags.output)))
           : !write(sl::emitAssembly(driver.getModule(), *target)))
     return failure();
   if (!flags.report.empty())

@@ -8,6 +8,7 @@
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
 #include "scaleloom/Interpreter/Interpreter.h"
 #include "scaleloom/Pipelines/Driver.h"
+#include "scaleloom/Pipelines/WeightFlags.h"
 #include "support/Error.h"
 #include "support/File.h"
 #include "support/Tool.h"
@@ -21,6 +22,7 @@ namespace {
 struct Flags {
   cl::OptionCategory category{"sl-interpret options"};
   cl::cat ours{category};
+  sl::WeightFlags weights{ours};
   cl::opt<std::string> source{cl::Positional, cl::Required, cl::desc("IN.mlir"),
                               ours};
   cl::list<std::string> inputs{
@@ -34,7 +36,8 @@ struct Flags {
 static LogicalResult run(Flags &flags) {
   sl::Driver driver;
   FailureOr<func::FuncOp> entry;
-  if (failed(driver.parseFile(flags.source)) || failed(driver.import()) ||
+  if (failed(driver.parseFile(flags.source)) ||
+      failed(driver.import(flags.weights.get())) ||
       failed(entry = sl::findEntry(driver.getModule())) ||
       failed(sl::checkEntry(*entry)))
     return failure();
@@ -42,6 +45,7 @@ static LogicalResult run(Flags &flags) {
   scaleloom::CallFiles files = {flags.inputs, flags.outputs};
   scaleloom::checkDistinctFiles(files.inputs, files.outputs);
   scaleloom::checkDistinctFiles({&flags.source.getValue(), 1}, files.outputs);
+  scaleloom::checkDistinctFiles(driver.getWeightFiles(), files.outputs);
   sl::Signature signature(*entry);
   scaleloom::ShapeChecker shapes(signature.maxExtent ? signature.maxExtent
                                                      : sl::kMaxDynamicExtent);

@@ -20,6 +20,7 @@ static constexpr const char *kUsage =
 
   --input=FILE     One for each argument, weights included, in order
   --output=FILE    One for each result, in order
+  --weights=PATH   The checkpoint, if it is not where the plan says
   --threads=N      Threads to use (default: one for each core)
   --repeat=N       Load once, call N times, and print the median time
   --device=D       cpu, cuda, or cuda:N for GPU N (default: the plan's own)
@@ -31,7 +32,7 @@ struct Options {
   std::string plan, device;
   CallFiles files;
   int threads = 0, repeat = 0;
-  const char *kernels = nullptr;
+  const char *kernels = nullptr, *weights = nullptr;
   bool wantsHelp = false;
 };
 } // namespace
@@ -51,6 +52,7 @@ static Options parseOptions(int argc, char **argv) {
                                  {"repeat", required_argument, nullptr, 'r'},
                                  {"device", required_argument, nullptr, 'd'},
                                  {"kernels", required_argument, nullptr, 'k'},
+                                 {"weights", required_argument, nullptr, 'w'},
                                  {"help", no_argument, nullptr, 'h'},
                                  {}};
   Options options;
@@ -73,6 +75,9 @@ static Options parseOptions(int argc, char **argv) {
       break;
     case 'k':
       options.kernels = optarg;
+      break;
+    case 'w':
+      options.weights = optarg;
       break;
     case 'h':
       options.wantsHelp = true;
@@ -152,11 +157,10 @@ static void run(const Options &options) {
   }
 
   auto pool = create<SlThreadPool>(slThreadPoolCreate, options.threads);
-  auto model =
-      device ? create<SlModel>(slModelLoadOnDevice, plan.get(), weights.data(),
-                               weights.size(), pool.get(), device.get())
-             : create<SlModel>(slModelLoad, plan.get(), weights.data(),
-                               weights.size(), pool.get(), options.kernels);
+  SlLoadOptions load = {sizeof load, pool.get(), options.kernels, device.get(),
+                        options.weights};
+  auto model = create<SlModel>(slModelLoadWithOptions, plan.get(),
+                               weights.data(), weights.size(), &load);
   auto context = create<SlContext>(slContextCreate, model.get(), pool.get());
   auto inputBuffers = upload(device.get(), inputs);
   auto outputBuffers = upload(device.get(), outputs);

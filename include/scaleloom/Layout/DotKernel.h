@@ -18,7 +18,8 @@ namespace scaleloom {
 
 /// Plans store these numbers: append, never renumber.
 enum class DotKernel : uint8_t {
-  /// 4-bit weights times activations that fit a signed byte, summed as i16.
+  /// Weights of 4 to 6 bits times activations that fit a signed byte, summed as
+  /// i16.
   Int4,
   /// Integer weights times integer activations, multiplied as i16.
   Int8,

@@ -36,8 +36,10 @@ enum class ElementType : uint8_t {
   BF16,
   F32,
   F64,
+  U5,
+  U6,
 };
-inline constexpr int kNumElementTypes = int(ElementType::F64) + 1;
+inline constexpr int kNumElementTypes = int(ElementType::U6) + 1;
 
 struct ElementInfo {
   enum class Kind : uint8_t { Signed, Unsigned, Float };
@@ -64,7 +66,9 @@ const ElementInfo &getInfo(ElementType type);
 
 inline std::string_view getName(ElementType type) { return getInfo(type).name; }
 inline int getBitWidth(ElementType type) { return getInfo(type).bits; }
-inline bool isFloat(ElementType type) { return type >= ElementType::E2M1; }
+inline bool isFloat(ElementType type) {
+  return type >= ElementType::E2M1 && type <= ElementType::F64;
+}
 
 /// Bytes per element in a dense tensor. A type narrower than a byte takes the
 /// low bits of a whole one.

@@ -35,6 +35,8 @@ struct ScaleLevel {
   ElementType type;
   int64_t rows;
   int64_t columns;
+  /// A factor of the offset, and not of the codes. These levels come last.
+  bool isOffset = false;
 
   /// A global level is one scalar, shared by every matrix of a batch.
   bool isGlobal() const { return rows == kAll && columns == kAll; }
@@ -61,7 +63,8 @@ struct IntegerRange {
   int64_t getMagnitude() const { return -min > max ? -min : max; }
 };
 
-/// An element is worth `(code - zero)` times its scale at every level.
+/// An element is worth `(code - zero)` times its scale at every level, plus the
+/// product of the offset levels if there are any.
 struct Format {
   static constexpr size_t kMaxLevels = 4;
 
@@ -87,6 +90,19 @@ struct Format {
   }
 
   bool variesAlongK() const;
+
+  bool hasOffset() const { return !levels.empty() && levels.back().isOffset; }
+
+  /// How many of the first levels a kernel applies as it goes along K. The rest
+  /// multiply the finished sum.
+  size_t getNumInnerLevels() const;
+
+  /// The same values, with every row holding its own copy of the scales that it
+  /// shares, but for global ones.
+  Format perRow() const;
+
+  /// The format's name, or else what stands inside `#sl.format<>`.
+  std::string toString() const;
   /// Whether this is more than plain f16, bf16 or f32.
   bool isQuantized() const {
     return getBitWidth(element) <= 8 || !levels.empty();
@@ -97,6 +113,9 @@ struct Format {
 
   bool operator==(const Format &) const = default;
 };
+
+/// What stands inside `#sl.format<>`, written the long way.
+std::string spell(const Format &format);
 
 /// Whether a sum of `k` products of codes always fits an i32.
 bool sumFitsInt32(const Format &lhs, const Format &rhs, int64_t k);

@@ -13,6 +13,9 @@
 //               c/4, r%16, c%4               8-bit integers
 //               c, r%16                      wider floats
 //
+// Codes of 5 and 6 bits take 6. Each 16 columns are their low four bits as
+// above, and then their high two in the order r%16, c%4, c/4%4.
+//
 // Scales that rows share are repeated for each row. Codes start on a cache
 // line and are padded to 32 columns. All padding is zero bytes.
 //
@@ -56,11 +59,16 @@ public:
   int64_t getScalesStart(size_t level) const { return scalesStart[level]; }
   int64_t getCodesStart() const { return codesStart; }
 
-  /// The digits of the codes field.
+  static int getCodeBits(ElementType element) {
+    return element == ElementType::U5 ? 6 : getBitWidth(element);
+  }
+
+  /// The digits of the codes field, or of its low four bits.
   static Layout getCodeOrder(ElementType element);
 
   /// Addresses in bits from the start of the matrix.
   int64_t getCodeAddress(int64_t row, int64_t column) const;
+  int64_t getHighBitsAddress(int64_t row, int64_t column) const;
   int64_t getScaleAddress(size_t level, int64_t row, int64_t block) const;
 
 private:

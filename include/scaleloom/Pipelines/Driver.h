@@ -26,10 +26,13 @@ public:
   LogicalResult parse(std::unique_ptr<llvm::MemoryBuffer> buffer);
 
   /// Translates StableHLO and does nothing else, for the interpreter.
-  LogicalResult import();
+  LogicalResult import(const WeightSource &weights = {});
   LogicalResult runPipeline(const PipelineOptions &options);
 
   ModuleOp getModule() const { return *module; }
+
+  /// Those of the module's checkpoint, which no output may overwrite.
+  std::vector<std::string> getWeightFiles();
 
 private:
   MLIRContext context;

@@ -7,6 +7,8 @@
 #ifndef SCALELOOM_PIPELINES_PIPELINES_H
 #define SCALELOOM_PIPELINES_PIPELINES_H
 
+#include "scaleloom/Dialect/SL/Utils/WeightSource.h"
+
 #include "mlir/Pass/PassOptions.h"
 
 namespace mlir {
@@ -25,6 +27,8 @@ struct PipelineOptions {
   std::string target = "host", backend = {}, cudnnVersion = {};
   /// Neither absorbs chains nor folds relayouts, to show what those save.
   bool keepRelayouts = false;
+  /// Overrides what the module says of its checkpoint.
+  WeightSource weights = {};
 };
 
 /// Translates StableHLO and respells upstream ops, with no change of meaning.

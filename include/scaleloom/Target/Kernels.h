@@ -20,6 +20,8 @@ enum class OperandStorage : uint8_t {
   RowMajor,
   /// In the 128x4 layout, with zero padding.
   Swizzled,
+  /// Row-major; or swizzled, on a chip whose checkpoints are packed that way.
+  Either,
 };
 
 struct Kernel {
@@ -33,7 +35,7 @@ struct Kernel {
   StringLiteral name;
   StringLiteral backend;
   /// The chip must have one of these, if there are any.
-  ArrayRef<StringLiteral> features;
+  ArrayRef<StringRef> features;
   OperandStorage storage;
   Check check;
   /// For the CPU's kernels only.

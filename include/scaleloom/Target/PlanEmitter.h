@@ -17,8 +17,10 @@ namespace mlir::sl {
 void registerCodeGeneration(DialectRegistry &registry);
 
 /// Both take a module that the pipeline has routed and hoisted. A step that has
-/// no device code is marked in the plan, with a warning.
-FailureOr<std::vector<uint8_t>> emitPlan(ModuleOp module, const Target &target);
+/// no device code is marked in the plan, with a warning. The path of any
+/// weights is recorded from `folder`, where the plan will be.
+FailureOr<std::vector<uint8_t>> emitPlan(ModuleOp module, const Target &target,
+                                         StringRef folder = ".");
 /// The generated epilogues and loops; the dot kernels are in the runtime.
 FailureOr<std::string> emitAssembly(ModuleOp module, const Target &target);
 

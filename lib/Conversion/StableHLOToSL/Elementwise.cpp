@@ -22,15 +22,6 @@ using Kind = scaleloom::ElementInfo::Kind;
 using FloatTest = arith::CmpFPredicate;
 using IntTest = arith::CmpIPredicate;
 
-static TypedAttr getScalarAttr(MLIRContext *context, ElementType type,
-                               double value) {
-  Type scalar = getScalarType(context, type);
-  APInt bits(getBitWidth(type), encode(type, value));
-  if (auto floatType = dyn_cast<FloatType>(scalar))
-    return FloatAttr::get(scalar, APFloat(floatType.getFloatSemantics(), bits));
-  return IntegerAttr::get(scalar, bits);
-}
-
 namespace {
 /// Builds scalar ops on values of one type.
 struct Scalars {

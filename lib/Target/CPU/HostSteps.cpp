@@ -89,6 +89,32 @@ static LogicalResult emit(PlanBuilder &builder, DotOp op) {
   return success();
 }
 
+static LogicalResult emit(PlanBuilder &builder, ParameterOp op) {
+  if (!op.getStored())
+    return op.emitError("'")
+           << op.getName() << "' needs a checkpoint; pass --weights";
+  builder.allocate(op);
+  plan::LoadParameterT load;
+  load.name = op.getName();
+  load.output = builder.describe(op);
+  auto type = dyn_cast<ScaledType>(op.getType());
+  load.in_panels = type && type.getPacked();
+  builder.append(std::move(load));
+  return success();
+}
+
+static LogicalResult emit(PlanBuilder &builder, GatherOp op) {
+  builder.allocate(op);
+  plan::GatherT gather;
+  gather.rows = builder.describe(op.getTable());
+  gather.in_panels = op.getTable().getType().getPacked();
+  gather.indices = builder.describe(op.getIndices());
+  gather.output = builder.describe(op);
+  gather.index_name = op.getIndexName();
+  builder.append(std::move(gather));
+  return success();
+}
+
 static LogicalResult emitLoop(PlanBuilder &builder, Operation *op) {
   if (!isGlue(op))
     return op->emitOpError("is not supported on the CPU");
@@ -104,7 +130,7 @@ static LogicalResult emitLoop(PlanBuilder &builder, Operation *op) {
 
 LogicalResult sl::emitHostStep(PlanBuilder &builder, Operation *op) {
   return TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<QuantizeOp, DequantizeOp, RelayoutOp, DotOp>(
+      .Case<DequantizeOp, DotOp, GatherOp, ParameterOp, QuantizeOp, RelayoutOp>(
           [&](auto typed) { return emit(builder, typed); })
       .Default([&](Operation *other) { return emitLoop(builder, other); });
 }

@@ -32,6 +32,20 @@ bool sl::isGlue(Operation *op) {
              tensor::ConcatOp>(op);
 }
 
+/// The tensors that `op`'s scalars are read from, inside its region or above
+/// it.
+static void findExtracted(Operation *op, SetVector<Value> &tensors) {
+  SetVector<Operation *> pending;
+  op->walk([&](Operation *inner) { pending.insert(inner); });
+  for (size_t index = 0; index < pending.size(); ++index) {
+    if (auto extract = dyn_cast<tensor::ExtractOp>(pending[index]))
+      tensors.insert(extract.getTensor());
+    for (Value operand : pending[index]->getOperands())
+      if (operand.getDefiningOp() && !isa<RankedTensorType>(operand.getType()))
+        pending.insert(operand.getDefiningOp());
+  }
+}
+
 SmallVector<Value> sl::getTileInputs(Operation *op) {
   if (auto dot = dyn_cast<DotOp>(op))
     return dot.getExtras();
@@ -41,6 +55,9 @@ SmallVector<Value> sl::getTileInputs(Operation *op) {
     if (isa<RankedTensorType>(operand.get().getType()) &&
         (!linalgOp || linalgOp.payloadUsesValueFromOperand(&operand)))
       inputs.push_back(operand.get());
+  SetVector<Value> extracted;
+  findExtracted(op, extracted);
+  llvm::append_range(inputs, extracted);
   return inputs;
 }
 
@@ -186,6 +203,15 @@ Value TileBuilder::getScalar(Value value, IRMapping &mapping,
     scalar = make<arith::IndexCastOp>(
         value.getType(),
         getSize(getShape(dim.getSource().getType())[*dim.getConstantIndex()]));
+  } else if (auto extract = dyn_cast<tensor::ExtractOp>(source)) {
+    Index index;
+    for (auto [at, size] : llvm::zip_equal(
+             extract.getIndices(), getShape(extract.getTensor().getType())))
+      index.push_back(make<arith::MinUIOp>(
+          make<arith::IndexCastOp>(builder.getI64Type(),
+                                   getScalar(at, mapping, loops)),
+          make<arith::SubIOp>(getSize(size), getSize(1))));
+    scalar = load(extract.getTensor(), index);
   } else if (isa_and_nonnull<arith::ArithDialect, math::MathDialect>(
                  source->getDialect())) {
     for (Value operand : source->getOperands())

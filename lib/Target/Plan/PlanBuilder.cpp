@@ -129,8 +129,8 @@ std::unique_ptr<plan::OperandT> PlanBuilder::describe(Type type,
   if (format.rounding)
     operand->rounding = uint8_t(*format.rounding);
   for (const ScaleLevel &level : format.levels)
-    operand->levels.emplace_back(level.rows, level.columns,
-                                 uint8_t(level.type));
+    operand->levels.emplace_back(level.rows, level.columns, uint8_t(level.type),
+                                 level.isOffset);
   auto scaled = dyn_cast<ScaledType>(type);
   operand->scale_layout = (scaled ? scaled.getLayout() : Layout()).toString();
   operand->buffers.resize(parts.size());
@@ -271,7 +271,7 @@ LogicalResult PlanBuilder::build() {
   result.device = plan::Device(target.device);
   result.compute_capability = target.computeCapability;
   result.architecture = target.getHost().triple.split('-').first;
-  for (StringRef feature : target.getHost().features)
+  for (Target host = target.getHost(); StringRef feature : host.features)
     result.cpu_features.push_back(feature.str());
 
   for (auto [index, argument] : llvm::enumerate(function.getArguments())) {

@@ -9,6 +9,7 @@
 
 #include "cpu/kernels/FmaKernel.h"
 #include "cpu/kernels/IntegerKernel.h"
+#include "cpu/kernels/OffsetKernel.h"
 #include "cpu/kernels/QuantizeKernel.h"
 
 namespace scaleloom::cpu {
@@ -24,6 +25,8 @@ template <typename V> struct AllKernels : QuantizeKernel<V> {
   }
 
   static SliceKernel selectSliceKernel(const DotRecipe &recipe) {
+    if (recipe.kernel == DotKernel::Int4 && recipe.codeBits == 6)
+      return IntegerKernel<V, DotKernel::Int4, 16, false, true>::select(recipe);
     if (recipe.kernel == DotKernel::Int4)
       return selectInteger<DotKernel::Int4>(recipe);
     if (recipe.kernel == DotKernel::Int8)
@@ -31,9 +34,9 @@ template <typename V> struct AllKernels : QuantizeKernel<V> {
     return FmaKernel<V>::select(recipe);
   }
 
-  static constexpr KernelSet kSet = {V::kName, selectSliceKernel,
-                                     AllKernels::quantizeRow,
-                                     AllKernels::findFiniteMax};
+  static constexpr KernelSet kSet = {
+      V::kName, selectSliceKernel, OffsetKernel<V>::addOffsets,
+      AllKernels::quantizeRow, AllKernels::findFiniteMax};
 };
 
 } // namespace scaleloom::cpu

@@ -40,9 +40,28 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
     explicit Nibbles(const DotRecipe &recipe)
         : table(V::loadByteTable(recipe.nibbleValues.data())),
           factor(float(recipe.unit) / kTopByte) {}
-    SL_INLINE F32 get(const uint8_t *codes, int column, int part) const {
+    SL_INLINE F32 get(const uint8_t *codes, int column, int part, bool) const {
       I32 quad = Base::loadNibbleQuad(codes, column / 4, part, table);
       return Base::toFloat(V::raiseByte(quad, column % 4));
+    }
+  };
+
+  /// Two steps share a group of 16 columns, and its high bits.
+  struct SixBits {
+    static constexpr int kBits = 6;
+    float bias;
+    float factor = 1 / kTopByte;
+
+    explicit SixBits(const DotRecipe &recipe)
+        : bias(float(-recipe.zero) * kTopByte) {}
+    SL_INLINE F32 get(const uint8_t *codes, int column, int part,
+                      bool isSecond) const {
+      I32 quad =
+          isSecond
+              ? Base::loadSixBitQuad(codes - kStep * kLanesPerPanel * kBits / 8,
+                                     2 + column / 4, part)
+              : Base::loadSixBitQuad(codes, column / 4, part);
+      return Base::toFloat(V::raiseByte(quad, column % 4)) + bias;
     }
   };
 
@@ -55,7 +74,7 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
     explicit Bytes(const DotRecipe &recipe)
         : flips(Base::getSignFlips(recipe)),
           bias(Base::getByteBias(recipe) * kTopByte) {}
-    SL_INLINE F32 get(const uint8_t *codes, int column, int part) const {
+    SL_INLINE F32 get(const uint8_t *codes, int column, int part, bool) const {
       I32 quad = Base::loadByteQuad(codes, column / 4, part) ^ flips;
       return Base::toFloat(V::raiseByte(quad, column % 4)) + bias;
     }
@@ -66,7 +85,7 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
     float factor = Base::getShortfall(Type);
 
     explicit Floats(const DotRecipe &) {}
-    SL_INLINE F32 get(const uint8_t *codes, int column, int part) const {
+    SL_INLINE F32 get(const uint8_t *codes, int column, int part, bool) const {
       return Base::template loadFloats<Type>(codes, column * kLanesPerPanel +
                                                         part * kLanes);
     }
@@ -85,13 +104,14 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
   __attribute__((noinline)) static void decode(const Slice &slice, F32 *out) {
     const Source source(*slice.recipe);
     // Scales are decoded for every 32, 16 or 8 columns, or else for each.
-    int shift =
-        slice.recipe->numBlocks == 1
-            ? 5
-            : std::countr_zero(uint64_t(slice.recipe->blockColumns | 32));
+    int shift = 5;
+    for (const DotRecipe::Field &field : slice.recipe->scales.get())
+      if (field.numBlocks > 1)
+        shift = std::min(shift, std::countr_zero(uint64_t(field.blockColumns)));
     shift = shift < 3 ? 0 : shift;
     alignas(kCacheLine) float scales[kFmaSliceColumns * kLanesPerPanel];
-    Base::decodeScales(slice, 1 << shift, source.factor, scales);
+    Base::decodeScales(slice, slice.recipe->scales, 1 << shift, source.factor,
+                       scales);
     const int64_t scaleStride = shift == 0 ? kLanesPerPanel : 0;
 
     constexpr int stepBytes = kStep * kLanesPerPanel * Source::kBits / 8;
@@ -109,7 +129,7 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
       for (int j = 0; j < kStep; ++j, scale += scaleStride) {
         SL_UNROLL
         for (int part = 0; part < kParts; ++part) {
-          F32 w = source.get(codes, j, part) *
+          F32 w = source.get(codes, j, part, k & kStep) *
                   Base::template load<F32>(scale + part * kLanes);
           if constexpr (Round != Rounding::None) {
             w *= Base::template load<F32>(secondScales + part * kLanes);
@@ -213,6 +233,9 @@ public:
     case ElementType::I8:
     case ElementType::U8:
       return selectRounding<Bytes>(recipe);
+    case ElementType::U5:
+    case ElementType::U6:
+      return selectRounding<SixBits>(recipe);
     case ElementType::E4M3:
       return selectRounding<Floats<ElementType::E4M3, 8>>(recipe);
     case ElementType::E5M2:

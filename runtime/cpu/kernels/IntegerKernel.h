@@ -11,7 +11,8 @@
 // Int4 multiplies unsigned weight bytes by signed activation bytes and keeps
 // two i16 sums per row. A pair of products is at most 2 * 24 * 128, so it
 // never saturates. The sums may wrap on the way, but end at no more than
-// 16 * 15 * 128. Int8 multiplies i16 by i16, which is exact on -128.
+// 16 * 15 * 128, or 8 * 32 * 128 for 6-bit codes. Int8 multiplies i16 by i16,
+// which is exact on -128.
 //
 // One or two rows of activations read the packed codes directly. More rows
 // share a copy decoded into the L1 cache. Both give the same bits.
@@ -25,7 +26,8 @@
 
 namespace scaleloom::cpu {
 
-template <typename V, DotKernel Kernel, int Length, bool SumsIntegers>
+template <typename V, DotKernel Kernel, int Length, bool SumsIntegers,
+          bool HasSixBits = false>
 class IntegerKernel : VectorHelpers<V> {
   using Base = VectorHelpers<V>;
   using F32 = typename V::F32;
@@ -66,6 +68,15 @@ class IntegerKernel : VectorHelpers<V> {
         return Base::loadNibbleQuad(segment, step, part, table);
       return I32(
           widen(Base::loadNibbleQuad(segment, step / 2, part, table), step));
+    }
+  };
+
+  struct SixBits {
+    static constexpr int kSegmentBytes = Length * kLanesPerPanel * 6 / 8;
+
+    explicit SixBits(const DotRecipe &) {}
+    SL_INLINE I32 get(const uint8_t *segment, int step, int part) const {
+      return Base::loadSixBitQuad(segment, step, part);
     }
   };
 
@@ -160,7 +171,8 @@ class IntegerKernel : VectorHelpers<V> {
         for (int part = 0; part < kParts; ++part) {
           I32 dot = dots[row][part];
           if constexpr (kIsInt4)
-            dot = V::multiplyWordPairs(dot, I32{} + 0x00010001);
+            dot = V::multiplyWordPairs(dot, I32{} + 0x00010001) +
+                  (HasSixBits ? 2 : 0);
           if constexpr (SumsIntegers) {
             sums[row][part] += dot;
           } else {
@@ -197,7 +209,7 @@ class IntegerKernel : VectorHelpers<V> {
   template <typename Source> static void multiplySlice(const Slice &slice) {
     alignas(kCacheLine) float scales[kMaxSegments * kLanesPerPanel];
     if constexpr (!SumsIntegers)
-      Base::decodeScales(slice, Length, 1, scales);
+      Base::decodeScales(slice, slice.recipe->scales, Length, 1, scales);
 
     const Source source(*slice.recipe);
     Tile tile = {slice.codes,
@@ -244,7 +256,7 @@ public:
       if (getBitWidth(recipe.element) == 8)
         return multiplySlice<Bytes<true>>;
     }
-    return multiplySlice<Nibbles>;
+    return multiplySlice<std::conditional_t<HasSixBits, SixBits, Nibbles>>;
   }
 };
 

@@ -70,6 +70,15 @@ template <typename V> struct VectorHelpers {
     U32 pairs = load<U32>(codes + quad / 2 * kCacheLine + part * kBytes);
     return V::lookupBytes(table, I32(pairs >> (quad % 2 * 4) & 0x0F0F0F0F));
   }
+  /// The same of the 16 columns of 6-bit codes at `group`, with no table.
+  static SL_INLINE I32 loadSixBitQuad(const uint8_t *group, int quad,
+                                      int part) {
+    U32 low = load<U32>(group + quad / 2 * kCacheLine + part * kBytes);
+    U32 high = load<U32>(group + 2 * kCacheLine + part * kBytes);
+    high = quad < 2 ? high << (4 - 2 * quad) : high >> (2 * quad - 4);
+    return I32((low >> (quad % 2 * 4) & 0x0F0F0F0F) | (high & 0x30303030));
+  }
+
   static SL_INLINE I32 loadByteQuad(const uint8_t *codes, int quad, int part) {
     return load<I32>(codes + quad * kCacheLine + part * kBytes);
   }
@@ -99,18 +108,22 @@ template <typename V> struct VectorHelpers {
       return V::loadF16(data + 2 * index);
     else if constexpr (Type == ElementType::E8M0)
       return F32(V::loadU8(data + index) << 23);
+    else if constexpr (Type == ElementType::U8)
+      return toFloat(I32(V::loadU8(data + index)));
+    else if constexpr (Type == ElementType::I8)
+      return toFloat(I32(V::loadU8(data + index) << 24) >> 24);
     else if constexpr (Type == ElementType::E5M2)
       return V::loadE5M2(data + index);
     else
       return V::loadE4M3Over256(data + index);
   }
 
-  template <ElementType Type>
-  static void decodeScalesAs(const Slice &slice, int step, float factor,
-                             float *out) {
-    const int64_t blockColumns = slice.recipe->blockColumns;
-    const int64_t lastBlock = slice.recipe->numBlocks - 1;
-    const uint8_t *scales = slice.scales;
+  template <ElementType Type, bool IsFirst>
+  static void decodeFieldAs(const Slice &slice, const DotRecipe::Field &field,
+                            int step, float factor, float *out) {
+    const int64_t blockColumns = field.blockColumns;
+    const int64_t lastBlock = field.numBlocks - 1;
+    const uint8_t *scales = slice.panel + field.start;
     int64_t block = slice.begin / blockColumns;
     int64_t blockEnd = (block + 1) * blockColumns;
     factor *= getShortfall(Type);
@@ -120,34 +133,48 @@ template <typename V> struct VectorHelpers {
         blockEnd += blockColumns;
       }
       SL_UNROLL
-      for (int part = 0; part < kParts; ++part, out += kLanes)
-        store(out, factor * loadFloats<Type>(scales, block * kLanesPerPanel +
-                                                         part * kLanes));
+      for (int part = 0; part < kParts; ++part, out += kLanes) {
+        F32 value = factor * loadFloats<Type>(scales, block * kLanesPerPanel +
+                                                          part * kLanes);
+        store(out, IsFirst ? value : value * load<F32>(out));
+      }
     }
   }
 
-  /// Writes 16 scales times `factor` for every `step` columns of the slice.
-  static void decodeScales(const Slice &slice, int step, float factor,
-                           float *out) {
+  template <bool IsFirst> static auto selectFieldDecoder(ElementType type) {
     using enum ElementType;
-    if (!slice.recipe->scaleType) {
+    switch (type) {
+    case E8M0:
+      return decodeFieldAs<E8M0, IsFirst>;
+    case E4M3:
+      return decodeFieldAs<E4M3, IsFirst>;
+    case E5M2:
+      return decodeFieldAs<E5M2, IsFirst>;
+    case F16:
+      return decodeFieldAs<F16, IsFirst>;
+    case BF16:
+      return decodeFieldAs<BF16, IsFirst>;
+    case I8:
+      return decodeFieldAs<I8, IsFirst>;
+    case U8:
+      return decodeFieldAs<U8, IsFirst>;
+    default:
+      return decodeFieldAs<ElementType::F32, IsFirst>;
+    }
+  }
+
+  /// Writes the 16 products of `fields` and `factor` for every `step` columns
+  /// of the slice.
+  static void decodeScales(const Slice &slice, const DotRecipe::Fields &fields,
+                           int step, float factor, float *out) {
+    if (fields.size == 0) {
       std::fill_n(out, divideCeil(slice.length, step) * kLanesPerPanel, factor);
       return;
     }
-    switch (*slice.recipe->scaleType) {
-    case E8M0:
-      return decodeScalesAs<E8M0>(slice, step, factor, out);
-    case E4M3:
-      return decodeScalesAs<E4M3>(slice, step, factor, out);
-    case E5M2:
-      return decodeScalesAs<E5M2>(slice, step, factor, out);
-    case F16:
-      return decodeScalesAs<F16>(slice, step, factor, out);
-    case BF16:
-      return decodeScalesAs<BF16>(slice, step, factor, out);
-    default:
-      return decodeScalesAs<ElementType::F32>(slice, step, factor, out);
-    }
+    selectFieldDecoder<true>(fields.items[0].type)(slice, fields.items[0], step,
+                                                   factor, out);
+    for (const DotRecipe::Field &field : fields.get().subspan(1))
+      selectFieldDecoder<false>(field.type)(slice, field, step, 1, out);
   }
 };
 

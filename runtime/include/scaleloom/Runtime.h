@@ -61,6 +61,8 @@ typedef enum SlElementType {
   SL_BF16,
   SL_F32,
   SL_F64,
+  SL_U5,
+  SL_U6,
 } SlElementType;
 
 /* In a signature, the one extent that a call chooses. */
@@ -105,6 +107,23 @@ void slThreadPoolDestroy(SlThreadPool *pool);
 SlError *slModelLoad(const SlPlan *plan, const SlTensor *weights,
                      size_t numWeights, SlThreadPool *pool, const char *kernels,
                      SlModel **model);
+
+/* Zero it, and set `size` to its sizeof; later releases add fields at the end.
+ */
+typedef struct SlLoadOptions {
+  size_t size;
+  SlThreadPool *pool;
+  const char *kernels;
+  /* By default a GPU plan goes on the first device of its kind. */
+  SlDevice *device;
+  /* The checkpoint that holds the plan's parameters. By default, the path that
+   * the plan records: from its file's folder, or else the working one. */
+  const char *weightsPath;
+} SlLoadOptions;
+
+SlError *slModelLoadWithOptions(const SlPlan *plan, const SlTensor *weights,
+                                size_t numWeights, const SlLoadOptions *options,
+                                SlModel **model);
 const char *slModelGetKernels(const SlModel *model);
 /* The memory that the packed weights take. */
 size_t slModelGetWeightBytes(const SlModel *model);
@@ -130,11 +149,6 @@ void slContextDestroy(SlContext *context);
 SlError *slDeviceOpen(const char *kind, int index, SlDevice **device);
 const char *slDeviceGetName(const SlDevice *device);
 void slDeviceDestroy(SlDevice *device);
-
-/* slModelLoad puts a GPU plan on the first device of its kind. */
-SlError *slModelLoadOnDevice(const SlPlan *plan, const SlTensor *weights,
-                             size_t numWeights, SlThreadPool *pool,
-                             SlDevice *device, SlModel **model);
 
 /* `stream` is a CUstream or a cudaStream_t; null, the first value, is the
  * default stream. Order calls on two streams yourself: they share memory. */

@@ -25,8 +25,8 @@
 
 // -----
 
-// expected-error @+1 {{'i8' cannot be a scale; use f8E8M0FNU}}
-#f = #sl.format<si4, scales = [si8 per [1, 32]]>
+// expected-error @+1 {{'i16' cannot be a scale; use f8E8M0FNU}}
+#f = #sl.format<si4, scales = [si16 per [1, 32]]>
 
 // -----
 
@@ -45,7 +45,7 @@
 
 // -----
 
-// expected-error @+1 {{write 'zero', 'scales' or 'round'}}
+// expected-error @+1 {{write 'zero', 'scales', 'offset' or 'round'}}
 #f = #sl.format<si4, min = 1>
 
 // -----

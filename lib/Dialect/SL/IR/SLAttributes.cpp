@@ -98,12 +98,13 @@ static ParseResult parseFormatField(AsmParser &parser, Format &format) {
     return parser.parseInteger(format.zero);
   if (key == "round")
     return parseElementType(parser, format.rounding.emplace());
-  if (key == "scales")
+  if (key == "scales" || key == "offset")
     return parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
-      return parseLevel(parser, format.levels.emplace_back());
+      format.levels.emplace_back().isOffset = key == "offset";
+      return parseLevel(parser, format.levels.back());
     });
   return parser.emitError(location, "unknown field '")
-         << key << "'; write 'zero', 'scales' or 'round'";
+         << key << "'; write 'zero', 'scales', 'offset' or 'round'";
 }
 
 Attribute FormatAttr::parse(AsmParser &parser, Type) {
@@ -127,29 +128,7 @@ Attribute FormatAttr::parse(AsmParser &parser, Type) {
 }
 
 void FormatAttr::print(AsmPrinter &printer) const {
-  const Format &format = getValue();
-  auto printExtent = [&](int64_t extent) {
-    printer << (extent == ScaleLevel::kAll ? "*" : std::to_string(extent));
-  };
-  bool isSigned =
-      getInfo(format.element).kind == scaleloom::ElementInfo::Kind::Signed;
-  printer << (isSigned ? "<s" : "<") << getName(format.element);
-  if (format.zero != 0)
-    printer << ", zero = " << format.zero;
-  if (!format.levels.empty()) {
-    printer << ", scales = [";
-    llvm::interleaveComma(format.levels, printer, [&](const ScaleLevel &level) {
-      printer << getName(level.type) << " per [";
-      printExtent(level.rows);
-      printer << ", ";
-      printExtent(level.columns);
-      printer << "]";
-    });
-    printer << "]";
-  }
-  if (format.rounding)
-    printer << ", round = " << getName(*format.rounding);
-  printer << ">";
+  printer << "<" << spell(getValue()) << ">";
 }
 
 Attribute LayoutAttr::parse(AsmParser &parser, Type) {

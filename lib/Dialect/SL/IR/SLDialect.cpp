@@ -57,6 +57,20 @@ void SLDialect::initialize() {
 
 LogicalResult SLDialect::verifyOperationAttribute(Operation *op,
                                                   NamedAttribute attribute) {
+  if (attribute.getName() == kWeightsAttr) {
+    auto fields = dyn_cast<DictionaryAttr>(attribute.getValue());
+    if (!fields || !fields.get("path") ||
+        !llvm::all_of(fields, [](NamedAttribute field) {
+          return isa<StringAttr>(field.getValue()) &&
+                 llvm::is_contained(
+                     {"path", "scale_layout", "nibble_order", "rank"},
+                     field.getName().getValue());
+        }))
+      return op->emitError(
+          "write sl.weights = {path = \"...\"}, perhaps with the strings "
+          "'scale_layout', 'nibble_order' and 'rank'");
+    return success();
+  }
   if (attribute.getName() != kMaxMAttr || !isa<FunctionOpInterface>(op))
     return op->emitError() << "unknown attribute " << attribute.getName()
                            << "; a function takes '" << kMaxMAttr << "'";

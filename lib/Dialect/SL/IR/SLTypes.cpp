@@ -48,6 +48,15 @@ Type sl::getScalarType(MLIRContext *context, ElementType type) {
   }
 }
 
+TypedAttr sl::getScalarAttr(MLIRContext *context, ElementType type,
+                            double value) {
+  Type scalar = getScalarType(context, type);
+  APInt bits(getBitWidth(type), encode(type, value));
+  if (auto floatType = dyn_cast<FloatType>(scalar))
+    return FloatAttr::get(scalar, APFloat(floatType.getFloatSemantics(), bits));
+  return IntegerAttr::get(scalar, bits);
+}
+
 ElementType sl::makeUnsigned(ElementType type) {
   // Each signed type is followed by its unsigned twin.
   bool isSigned = getInfo(type).kind == scaleloom::ElementInfo::Kind::Signed;
@@ -108,6 +117,18 @@ LogicalResult sl::checkShape(function_ref<InFlightDiagnostic()> emitError,
     elements *= size;
   }
   return success();
+}
+
+std::pair<int64_t, int64_t> sl::measure(ArrayRef<int64_t> shape) {
+  ArrayRef<int64_t> before = shape.take_until(ShapedType::isDynamic);
+  return {llvm::product_of(before),
+          before.size() == shape.size()
+              ? 0
+              : llvm::product_of(shape.drop_front(before.size() + 1))};
+}
+
+bool sl::canReshape(ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
+  return measure(from) == measure(to);
 }
 
 /// Padding included. Rows that are dynamic stay so.

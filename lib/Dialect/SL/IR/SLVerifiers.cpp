@@ -59,6 +59,15 @@ static LogicalResult verifySameShape(Operation *op) {
   return success();
 }
 
+LogicalResult ParameterOp::verify() {
+  auto tensor = dyn_cast<RankedTensorType>(getType());
+  if (ShapedType::isDynamicShape(getShape(getType())) ||
+      (tensor && !lookupElementType(tensor.getElementType())))
+    return emitOpError(
+        "needs the static shape and the element type that the checkpoint has");
+  return success();
+}
+
 LogicalResult AssembleOp::verify() {
   return verifyParts(*this, getType(), getParts().getTypes());
 }

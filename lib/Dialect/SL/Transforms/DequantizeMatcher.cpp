@@ -147,6 +147,13 @@ static std::optional<TensorView> expandScales(Value scales, ScaledType type,
 }
 
 static Match matchDequantizeOp(DequantizeOp op) {
+  // These hold facts that a Dequantization has no place for.
+  const Format &source = op.getInput().getType().getFormat();
+  if (source.hasOffset() ||
+      llvm::any_of(source.levels, [](const ScaleLevel &level) {
+        return !isFloat(level.type);
+      }))
+    return std::nullopt;
   OpBuilder builder(op);
   ScaledType type = op.getInput().getType().withLayout({});
   Value rowMajor =

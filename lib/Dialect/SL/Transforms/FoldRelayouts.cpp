@@ -93,6 +93,25 @@ static LogicalResult foldIntoQuantize(RelayoutOp op,
   return success();
 }
 
+/// The loader reads a file straight into any layout, with no copy in between.
+static LogicalResult foldIntoParameter(RelayoutOp op,
+                                       PatternRewriter &rewriter) {
+  Value source = op.getInput();
+  if (auto plain = source.getDefiningOp<AssembleOp>();
+      plain &&
+      op.getType().getFormat() == getFormat(plain.getParts()[0].getType()) &&
+      isFloat(op.getType().getFormat().element))
+    source = plain.getParts()[0];
+  auto parameter = source.getDefiningOp<ParameterOp>();
+  if (!parameter)
+    return failure();
+  rewriter.replaceOp(op,
+                     ParameterOp::create(rewriter, parameter.getLoc(),
+                                         op.getType(), parameter.getNameAttr(),
+                                         parameter.getStoredAttr()));
+  return success();
+}
+
 static LogicalResult skipBeforeDequantize(DequantizeOp op,
                                           PatternRewriter &rewriter) {
   auto relayout = op.getInput().getDefiningOp<RelayoutOp>();
@@ -216,6 +235,7 @@ struct FoldRelayoutsPass : sl::impl::FoldRelayoutsBase<FoldRelayoutsPass> {
     patterns.add(reshapeBeforeQuantize);
     patterns.add(foldIntoQuantize);
     patterns.add(foldIntoConstant);
+    patterns.add(foldIntoParameter);
     patterns.add(skipBeforeDequantize);
     if (failed(applyPatternsGreedily(getOperation(), std::move(patterns)))) {
       getOperation().emitError("folding relayouts did not converge");

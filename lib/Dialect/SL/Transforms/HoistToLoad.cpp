@@ -28,7 +28,7 @@ struct HoistToLoadPass : sl::impl::HoistToLoadBase<HoistToLoadPass> {
     for (Operation &op : function.front()) {
       if (op.getNumResults() == 0 || !loadTime.contains(op.getResult(0)))
         continue;
-      if (op.getNumOperands() == 0)
+      if (op.getNumOperands() == 0 && !isa<ParameterOp>(op))
         leaves.push_back(&op);
       else
         hoisted.insert(&op);

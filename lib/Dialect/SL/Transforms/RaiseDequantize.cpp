@@ -107,6 +107,9 @@ struct RaiseDequantizePass
         Value scaled = raise(builder, operand->get(), /*mayRegroup=*/true);
         if (!scaled)
           scaled = raise(builder, operand->get(), /*mayRegroup=*/false);
+        if (auto dequantize = operand->get().getDefiningOp<DequantizeOp>();
+            dequantize && dequantize.getType().getElementType().isF32())
+          scaled = dequantize.getInput();
         if (scaled)
           operand->set(scaled);
       }

@@ -6,6 +6,7 @@
 
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
+#include "scaleloom/Dialect/SL/Utils/Entry.h"
 #include "scaleloom/Dialect/SL/Utils/Epilogue.h"
 #include "scaleloom/Dialect/SL/Utils/TensorView.h"
 #include "scaleloom/Target/Cudnn.h"
@@ -49,6 +50,14 @@ static bool isExpandedFromCodes(Value operand) {
 static Value skipPreparation(Value operand) {
   while (auto relayout = operand.getDefiningOp<RelayoutOp>())
     operand = relayout.getInput();
+  if (auto parameter = operand.getDefiningOp<ParameterOp>())
+    if (auto type = dyn_cast<ScaledType>(parameter.getType());
+        type && type.getPacked()) {
+      OpBuilder builder(parameter);
+      return ParameterOp::create(builder, parameter.getLoc(),
+                                 type.withLayout({}), parameter.getNameAttr(),
+                                 parameter.getStoredAttr());
+    }
   auto assemble = operand.getDefiningOp<AssembleOp>();
   return assemble && !assemble.getType().getFormat().isQuantized() &&
                  !assemble.getType().getFormat().rounding
@@ -73,7 +82,7 @@ static LogicalResult dequantizeOperands(DotOp dot) {
 }
 
 static Value prepare(OpBuilder &builder, OpOperand &operand,
-                     OperandStorage storage) {
+                     OperandStorage storage, const Target &target) {
   Value value = operand.get();
   Location location = operand.getOwner()->getLoc();
   auto type = dyn_cast<ScaledType>(value.getType());
@@ -90,6 +99,15 @@ static Value prepare(OpBuilder &builder, OpOperand &operand,
   }
   if (!type)
     return value;
+  if (storage == OperandStorage::Either && target.hasBlockScaledMma()) {
+    // A parameter's type says what the graph wants, and not what the file
+    // holds.
+    auto parameter = value.getDefiningOp<ParameterOp>();
+    if (type.getLayout() == Layout::getSwizzled128x4())
+      return value;
+    if (parameter && parameter.getStored() == "swizzled_128x4")
+      storage = OperandStorage::Swizzled;
+  }
   ScaledType wanted = type.withLayout(storage == OperandStorage::Swizzled
                                           ? Layout::getSwizzled128x4()
                                           : Layout())
@@ -195,11 +213,30 @@ LogicalResult Router::route(DotOp dot) const {
   dot.setKernel(kernel->name);
   OpBuilder builder(dot);
   for (OpOperand *operand : dot.getFactors())
-    operand->set(prepare(builder, *operand, kernel->storage));
+    operand->set(prepare(builder, *operand, kernel->storage, target));
   if (kernel->backend == "cudnn")
     if (cudnn::Epilogue epilogue(dot, target); !epilogue.isWhole)
       splitEpilogue(dot, epilogue.last);
   return success();
+}
+
+/// In panels a fixed table is compact, and a tied output layer can share it.
+static void prepareTables(func::FuncOp function, const Target &target) {
+  DenseSet<Value> loadTime = findLoadTimeValues(function);
+  for (GatherOp op : function.getOps<GatherOp>()) {
+    OpBuilder builder(op);
+    bool inPanels =
+        loadTime.contains(op.getTable()) && target.device == DeviceKind::Cpu;
+    Value table = skipPreparation(op.getTable());
+    auto type = cast<ScaledType>(op.getTable().getType());
+    if (!isa<ScaledType>(table.getType()))
+      table =
+          AssembleOp::create(builder, op.getLoc(), type.withLayout({}), table);
+    op.getTableMutable().assign(
+        inPanels
+            ? RelayoutOp::create(builder, op.getLoc(), type.inPanels(), table)
+            : table);
+  }
 }
 
 namespace {
@@ -216,6 +253,7 @@ struct RouteDotsPass : sl::impl::RouteDotsBase<RouteDotsPass> {
     Router router(*chip, backend, kernel);
     if (failed(router.checkForcedKernel(nowhere)))
       return signalPassFailure();
+    prepareTables(getOperation(), *chip);
     for (DotOp dot : llvm::to_vector(getOperation().getOps<DotOp>()))
       if (failed(router.route(dot)))
         return signalPassFailure();

@@ -65,20 +65,6 @@ TypedAttr sl::getSplat(Value tensor) {
   return {};
 }
 
-/// The number of elements before a `?` and after it; with no `?`, all of them
-/// and 0.
-static std::pair<int64_t, int64_t> measure(ArrayRef<int64_t> shape) {
-  ArrayRef<int64_t> before = shape.take_until(ShapedType::isDynamic);
-  return {llvm::product_of(before),
-          before.size() == shape.size()
-              ? 0
-              : llvm::product_of(shape.drop_front(before.size() + 1))};
-}
-
-bool sl::canReshape(ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
-  return measure(from) == measure(to);
-}
-
 /// Groups the dimensions of `fine` into those of `coarse`, if they nest.
 static std::optional<SmallVector<ReassociationIndices>>
 groupDimensions(ArrayRef<int64_t> fine, ArrayRef<int64_t> coarse) {
@@ -247,6 +233,40 @@ Value sl::createElementwise(OpBuilder &builder, Location location,
                                               utils::IteratorType::parallel),
              buildBody)
       .getResult(0);
+}
+
+Value IndexBuilder::get(int64_t value) {
+  return make<arith::ConstantIndexOp>(value);
+}
+Value IndexBuilder::add(Value a, Value b) { return make<arith::AddIOp>(a, b); }
+Value IndexBuilder::multiply(Value a, int64_t b) {
+  return make<arith::MulIOp>(a, get(b));
+}
+Value IndexBuilder::divide(Value a, int64_t b) {
+  return make<arith::DivUIOp>(a, get(b));
+}
+Value IndexBuilder::remainder(Value a, int64_t b) {
+  return make<arith::RemUIOp>(a, get(b));
+}
+Value IndexBuilder::isBelow(Value a, int64_t b) {
+  return make<arith::CmpIOp>(arith::CmpIPredicate::ult, a, get(b));
+}
+Value IndexBuilder::extract(Value tensor, ValueRange index) {
+  return make<tensor::ExtractOp>(tensor, index);
+}
+
+Value sl::createGenerated(
+    OpBuilder &builder, Location location, RankedTensorType type,
+    function_ref<Value(IndexBuilder &, ValueRange)> body) {
+  return createElementwise(
+      builder, location, {}, type.getShape(), type.getElementType(),
+      [&](OpBuilder &inner, Location, ValueRange) {
+        SmallVector<Value> position;
+        for (int64_t dim = 0; dim < type.getRank(); ++dim)
+          position.push_back(linalg::IndexOp::create(inner, location, dim));
+        IndexBuilder at = {inner, location};
+        return body(at, position);
+      });
 }
 
 Value sl::createFloatCast(OpBuilder &builder, Location location, Value scalar,

@@ -9,6 +9,7 @@
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -56,7 +57,8 @@ linalg::LinalgOp sl::asPointwise(Operation *op) {
         return {};
   }
   for (Operation &inner : linalgOp.getBlock()->without_terminator())
-    if (inner.getNumRegions() > 0 || !isMemoryEffectFree(&inner))
+    if (inner.getNumRegions() > 0 || !isMemoryEffectFree(&inner) ||
+        isa<tensor::ExtractOp>(inner))
       return {};
   SetVector<Value> captured;
   getUsedValuesDefinedAbove(op->getRegion(0), captured);

@@ -2,7 +2,7 @@
 
 !q4 = !sl.scaled<8x64, #sl.format<q4_0>, scales = #sl.layout<swizzled_128x4>>
 !q8 = !sl.scaled<8x64, #sl.format<q8_0>, scales = #sl.layout<row_major>>
-!nested = !sl.scaled<8x64, #sl.format<si4, scales = [f16 per [1, 16], f16 per [1, 32]]>, scales = #sl.layout<row_major>>
+!nested = !sl.scaled<8x64, #sl.format<si4, scales = [f16 per [1, 16], f16 per [1, 8]]>, scales = #sl.layout<row_major>>
 
 func.func @f(%x: tensor<8x64xf32>, %q4: !q4, %q8: !q8, %nested: !nested) {
   // CHECK: %[[PACKED:.+]] = sl.relayout %arg1 {{.*}} -> !sl.scaled<8x64, #q4_0, panels>
@@ -15,7 +15,7 @@ func.func @f(%x: tensor<8x64xf32>, %q4: !q4, %q8: !q8, %nested: !nested) {
   %2 = sl.dot %x, %q4 acc f32 : tensor<8x64xf32>, !q4 -> tensor<8x8xf32>
   // CHECK: sl.dequantize %arg3
   // CHECK: sl.dot {{.*}}fallback =
-  // expected-remark @+1 {{falling back to dequantize, then dot: a scale level other than the first varies along K}}
+  // expected-remark @+1 {{falling back to dequantize, then dot: a later scale level varies within 16 columns}}
   %3 = sl.dot %x, %nested acc f32 : tensor<8x64xf32>, !nested -> tensor<8x8xf32>
   return
 }

@@ -18,12 +18,14 @@ def SL_FormatAttr : AttrDef<SL_Dialect, "Format"> {
     An element is worth `(code - zero)` times its scale at every level. A level
     has one scale per block of `[rows, columns]`; `*` spans the axis. The
     product is exact, unless `round` names the type that it is rounded to.
-    Common formats can be written by name.
+    The product of the `offset` levels, if there are any, is added. Common formats
+    can be written by name.
 
     ```mlir
     #sl.format<f4E2M1FN, scales = [f8E4M3FN per [1, 16], f32 per [*, *]]>
     #sl.format<ui4, zero = 8, scales = [f16 per [1, 32]]>
     #sl.format<si8, scales = [bf16 per [1, *]], round = bf16>
+    #sl.format<ui4, scales = [f16 per [1, 32]], offset = [f16 per [1, 32]]>
     #sl.format<mxfp4>
     ```
   }];

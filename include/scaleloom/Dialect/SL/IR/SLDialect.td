@@ -24,6 +24,9 @@ def SL_Dialect : Dialect {
     - `sl.unsigned`, on an argument or a result: its integers are unsigned.
     - `sl.max_m = 512`: every `?` in the function is one and the same extent,
       and at most this.
+
+    On a module, `sl.weights = {path = "..."}` names the checkpoint that its
+    `sl.parameter` ops read.
   }];
 
   let useDefaultAttributePrinterParser = 1;
@@ -36,6 +39,7 @@ def SL_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral kWeightAttr = "sl.weight";
     static constexpr ::llvm::StringLiteral kUnsignedAttr = "sl.unsigned";
     static constexpr ::llvm::StringLiteral kMaxMAttr = "sl.max_m";
+    static constexpr ::llvm::StringLiteral kWeightsAttr = "sl.weights";
 
   private:
     void registerAttributes();

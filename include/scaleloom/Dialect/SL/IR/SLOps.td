@@ -18,6 +18,23 @@ class SL_Op<string mnemonic, list<Trait> traits = []>
 def SL_FloatTensor : RankedTensorOf<[F16, BF16, F32]>;
 def SL_DotOperand : AnyTypeOf<[SL_ScaledType, AnyRankedTensor]>;
 
+def SL_ParameterOp : SL_Op<"parameter", [Pure]> {
+  let summary = "A weight of the module's checkpoint, by its logical name";
+  let description = [{
+    The type must have the weight's format and shape. It may state any layout: the
+    weight is read into that at load, and `stored` notes the one in the file.
+
+    ```mlir
+    %w = sl.parameter "model.layers.0.mlp.down_proj.weight"
+        : !sl.scaled<896x4864, #nvfp4, scales = #sl.layout<row_major>>
+    ```
+  }];
+  let arguments = (ins StrAttr:$name, OptionalAttr<StrAttr>:$stored);
+  let results = (outs AnyTypeOf<[SL_ScaledType, AnyStaticShapeTensor]>:$result);
+  let assemblyFormat = "$name attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
 def SL_AssembleOp : SL_Op<"assemble", [Pure]> {
   let summary = "Reads codes and scales as one scaled value";
   let description = [{
@@ -215,5 +232,7 @@ def SL_YieldOp : SL_Op<"yield", [Pure, Terminator, ReturnLike,
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }
+
+include "scaleloom/Dialect/SL/IR/SLStructureOps.td"
 
 #endif // SCALELOOM_DIALECT_SL_IR_SLOPS_TD

@@ -9,6 +9,7 @@
 
 #include "scaleloom/Layout/Layout.h"
 #include "scaleloom/Layout/Quantize.h"
+#include "support/Signature.h"
 
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/BuiltinTypes.h"
@@ -49,14 +50,22 @@ ElementType makeUnsigned(ElementType type);
 /// Integers are signless, as `arith` wants them.
 Type getScalarType(MLIRContext *context, ElementType type);
 
+TypedAttr getScalarAttr(MLIRContext *context, ElementType type, double value);
+
+/// The number of elements before a `?` and after it; with no `?`, all of them
+/// and 0.
+std::pair<int64_t, int64_t> measure(ArrayRef<int64_t> shape);
+
+/// The sizes must agree, and a `?` must stay a dimension of its own.
+bool canReshape(ArrayRef<int64_t> from, ArrayRef<int64_t> to);
+
 /// Of a ranked tensor or a scaled value. A tensor's format has no scales.
 ArrayRef<int64_t> getShape(Type type);
 Format getFormat(Type type);
 
-/// These keep every size and stride far from overflow.
-inline constexpr int64_t kMaxRank = 32;
-inline constexpr int64_t kMaxExtent = int64_t(1) << 30;
-inline constexpr int64_t kMaxElements = int64_t(1) << 40;
+using scaleloom::kMaxElements;
+using scaleloom::kMaxExtent;
+using scaleloom::kMaxRank;
 inline constexpr int64_t kMaxDynamicExtent = int64_t(1) << 20;
 
 /// Fails on an empty shape, one past the limits, or one with two `?`.

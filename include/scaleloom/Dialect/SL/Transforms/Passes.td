@@ -36,6 +36,29 @@ def PrepareEntry : Pass<"sl-prepare-entry", "ModuleOp"> {
   let dependentDialects = ["sl::SLDialect"];
 }
 
+def BindWeights : Pass<"sl-bind-weights", "ModuleOp"> {
+  let summary = "Check each `sl.parameter` against a checkpoint";
+  let description = [{
+    Each option overrides what the module's `sl.weights` says, and is recorded
+    there. With no path at all the pass does nothing.
+  }];
+  let options = [
+    Option<"path", "path", "std::string", "", "A file or a folder">,
+    Option<"scaleLayout", "scale-layout", "std::string", "", "Of its block scales">,
+    Option<"nibbleOrder", "nibble-order", "std::string", "", "low_first or high_first">,
+    Option<"rank", "rank", "std::string", "", "Of a checkpoint packed with --tp">
+  ];
+  let dependentDialects = ["sl::SLDialect"];
+}
+
+def LowerConvolutions : SL_FunctionPass<"sl-lower-convolutions"> {
+  let summary = "Gather each window into a row, and multiply by the kernel";
+}
+
+def LowerStructure : SL_FunctionPass<"sl-lower-structure"> {
+  let summary = "Reshape, slice, split, join and pad codes and scales alike";
+}
+
 def RaiseDequantize : SL_FunctionPass<"sl-raise-dequantize"> {
   let summary = "Give a dot the codes and scales behind its float operands";
   let description = [{

@@ -13,6 +13,7 @@
 #define SCALELOOM_DIALECT_SL_UTILS_BUILDERS_H
 
 #include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinTypes.h"
 
 namespace mlir::sl {
 
@@ -28,8 +29,7 @@ Value createSplat(OpBuilder &builder, Location location,
 /// The value of every element, if that is one constant; or else null.
 TypedAttr getSplat(Value tensor);
 
-/// The sizes must agree, and a `?` must stay a dimension of its own.
-bool canReshape(ArrayRef<int64_t> from, ArrayRef<int64_t> to);
+/// The shapes must pass `canReshape`.
 Value createReshape(OpBuilder &builder, Location location, Value input,
                     ArrayRef<int64_t> shape);
 /// The tensor that `value` is a reshape of, or null.
@@ -54,6 +54,30 @@ Value createBroadcast(OpBuilder &builder, Location location, Value input,
 Value createElementwise(OpBuilder &builder, Location location,
                         ValueRange inputs, ArrayRef<int64_t> shape,
                         Type element, BodyBuilder body);
+
+/// Arithmetic on indices that are never negative.
+struct IndexBuilder {
+  Value get(int64_t value);
+  Value add(Value a, Value b);
+  Value add(Value a, int64_t b) { return add(a, get(b)); }
+  Value multiply(Value a, int64_t b);
+  Value divide(Value a, int64_t b);
+  Value remainder(Value a, int64_t b);
+  Value isBelow(Value a, int64_t b);
+  Value extract(Value tensor, ValueRange index);
+
+  template <typename Op, typename... Args> Value make(Args... args) {
+    return builder.createOrFold<Op>(location, args...);
+  }
+
+  OpBuilder &builder;
+  Location location;
+};
+
+/// A tensor whose every element `body` computes from its position.
+Value createGenerated(OpBuilder &builder, Location location,
+                      RankedTensorType type,
+                      function_ref<Value(IndexBuilder &, ValueRange)> body);
 
 /// Converts a scalar from one float type to another.
 Value createFloatCast(OpBuilder &builder, Location location, Value scalar,

@@ -1,0 +1,46 @@
+//===- WeightSource.h - A module's checkpoint -------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_DIALECT_SL_UTILS_WEIGHTSOURCE_H
+#define SCALELOOM_DIALECT_SL_UTILS_WEIGHTSOURCE_H
+
+#include "scaleloom/Dialect/SL/IR/SLOps.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace scaleloom {
+class Checkpoint;
+class Tensor;
+} // namespace scaleloom
+
+namespace mlir::sl {
+
+/// The module's attribute `sl.weights`. Each field is a command line's text for
+/// it, and may be empty.
+struct WeightSource {
+  static WeightSource read(ModuleOp module);
+  void write(ModuleOp module) const;
+
+  /// Takes each field that `other` has. Another path starts afresh.
+  void override(const WeightSource &other);
+
+  /// Reports an error, and returns null, if it cannot be opened.
+  std::shared_ptr<const scaleloom::Checkpoint> open(MLIRContext *context) const;
+
+  std::string path = {}, scaleLayout = {}, nibbleOrder = {}, rank = {};
+};
+
+/// Reports an error, and returns null, unless the checkpoint has that tensor,
+/// with the op's format and shape.
+const scaleloom::Tensor *findParameter(const scaleloom::Checkpoint &checkpoint,
+                                       ParameterOp op);
+
+/// A plain tensor, or a scaled value with row-major scales.
+Type getParameterType(MLIRContext *context, const scaleloom::Tensor &tensor);
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_DIALECT_SL_UTILS_WEIGHTSOURCE_H

@@ -1,0 +1,52 @@
+//===- Chip.h - The table of chips ------------------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LAYOUT_CHIP_H
+#define SCALELOOM_LAYOUT_CHIP_H
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace scaleloom {
+
+/// Plans store these numbers: append, never renumber.
+enum class DeviceKind : uint8_t { Cpu, Cuda, Hip };
+
+/// What kernels ask of a GPU. A later chip need not have an earlier one's.
+namespace feature {
+inline constexpr std::string_view kMma16 = "f16-bf16-mma";
+/// Datacenter Blackwell: block-scaled MMA from tensor memory.
+inline constexpr std::string_view kTcgen05 = "tcgen05";
+/// Consumer Blackwell: block-scaled MMA from a warp's registers.
+inline constexpr std::string_view kBlockScaledWarpMma = "block-scaled-mma.sync";
+inline constexpr std::string_view kDot4 = "v_dot4_i32_i8";
+} // namespace feature
+
+struct Chip {
+  std::string_view name;
+  DeviceKind device;
+  std::string_view triple;
+  /// A CPU's are in LLVM's spelling, and settle only the generated code: the
+  /// runtime picks its dot kernels when it loads a plan.
+  std::span<const std::string_view> features;
+  /// 121 for sm_121a. It only tells the runtime which GPU to expect.
+  int computeCapability = 0;
+};
+
+/// CPUs are best first, within an architecture.
+std::span<const Chip> getChips();
+
+/// `sm_121` is `sm_121a`. Null if there is none.
+const Chip *lookupChip(std::string_view name);
+
+/// Lists the known ones.
+std::string describeUnknownChip(std::string_view name);
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_LAYOUT_CHIP_H

@@ -1,0 +1,50 @@
+//===- BindWeights.cpp - Checking parameters against a checkpoint ---------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Dialect/SL/Transforms/Passes.h"
+#include "scaleloom/Dialect/SL/Utils/WeightSource.h"
+#include "weights/Tensor.h"
+
+namespace mlir::sl {
+#define GEN_PASS_DEF_BINDWEIGHTS
+#include "scaleloom/Dialect/SL/Transforms/Passes.h.inc"
+} // namespace mlir::sl
+
+using namespace mlir;
+using namespace mlir::sl;
+
+namespace {
+struct BindWeightsPass : sl::impl::BindWeightsBase<BindWeightsPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    WeightSource source = WeightSource::read(module);
+    source.override({path, scaleLayout, nibbleOrder, rank});
+    SmallVector<ParameterOp> parameters;
+    module.walk([&](ParameterOp op) { parameters.push_back(op); });
+    if (parameters.empty() && !path.empty()) {
+      emitError(module.getLoc(), "weights were given, but the graph has no "
+                                 "sl.parameter to read from them");
+      return signalPassFailure();
+    }
+    if (parameters.empty() || source.path.empty())
+      return;
+
+    source.write(module);
+    std::shared_ptr<const scaleloom::Checkpoint> checkpoint =
+        source.open(&getContext());
+    if (!checkpoint)
+      return signalPassFailure();
+    for (ParameterOp op : parameters) {
+      const scaleloom::Tensor *tensor = findParameter(*checkpoint, op);
+      if (!tensor)
+        return signalPassFailure();
+      op.setStored(tensor->getStorage().getLayoutName());
+    }
+  }
+};
+} // namespace

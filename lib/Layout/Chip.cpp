@@ -1,0 +1,53 @@
+//===- Chip.cpp - The table of chips --------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Layout/Chip.h"
+
+using namespace scaleloom;
+using namespace scaleloom::feature;
+
+static constexpr std::string_view kAvx2[] = {"avx2", "fma", "f16c"};
+static constexpr std::string_view kHopper[] = {kMma16};
+static constexpr std::string_view kDatacenterBlackwell[] = {kMma16, kTcgen05};
+static constexpr std::string_view kConsumerBlackwell[] = {kMma16,
+                                                          kBlockScaledWarpMma};
+static constexpr std::string_view kVega20[] = {kDot4};
+
+static constexpr std::string_view kX86 = "x86_64-unknown-linux-gnu";
+static constexpr std::string_view kNvptx = "nvptx64-nvidia-cuda";
+
+static constexpr Chip kChips[] = {
+    {"x86-64-avx2", DeviceKind::Cpu, kX86, kAvx2},
+    {"x86-64", DeviceKind::Cpu, kX86, {}},
+    {"aarch64", DeviceKind::Cpu, "aarch64-unknown-linux-gnu", {}},
+    {"sm_90a", DeviceKind::Cuda, kNvptx, kHopper, 90},
+    {"sm_100a", DeviceKind::Cuda, kNvptx, kDatacenterBlackwell, 100},
+    {"sm_103a", DeviceKind::Cuda, kNvptx, kDatacenterBlackwell, 103},
+    {"sm_120a", DeviceKind::Cuda, kNvptx, kConsumerBlackwell, 120},
+    {"sm_121a", DeviceKind::Cuda, kNvptx, kConsumerBlackwell, 121},
+    {"gfx906", DeviceKind::Hip, "amdgcn-amd-amdhsa", kVega20},
+};
+
+std::span<const Chip> scaleloom::getChips() { return kChips; }
+
+const Chip *scaleloom::lookupChip(std::string_view name) {
+  for (const Chip &chip : kChips)
+    if (name == chip.name ||
+        (chip.device == DeviceKind::Cuda &&
+         name == chip.name.substr(0, chip.name.size() - 1)))
+      return &chip;
+  return nullptr;
+}
+
+std::string scaleloom::describeUnknownChip(std::string_view name) {
+  std::string text = name == "host"
+                         ? "no target runs on this machine"
+                         : "unknown target '" + std::string(name) + "'";
+  text += "; the targets are host";
+  for (const Chip &chip : kChips)
+    text += ", " + std::string(chip.name);
+  return text;
+}

@@ -1,0 +1,56 @@
+//===- Bytes.h - A shared range of immutable bytes --------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_WEIGHTS_BYTES_H
+#define SCALELOOM_RUNTIME_WEIGHTS_BYTES_H
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace scaleloom {
+
+class Device;
+
+/// Keeps alive the file, vector or device memory that it is part of. It need
+/// not be aligned.
+class Bytes {
+public:
+  Bytes() = default;
+  explicit Bytes(std::vector<uint8_t> bytes);
+  /// A view of memory that `owner` holds.
+  Bytes(std::shared_ptr<const void> owner, std::span<const uint8_t> bytes)
+      : owner(std::move(owner)), bytes(bytes) {}
+
+  /// Throws if the file cannot be mapped.
+  static Bytes mapFile(const std::string &path);
+
+  /// On a device, an address that the host cannot read.
+  const uint8_t *data() const { return bytes.data(); }
+  int64_t size() const { return std::ssize(bytes); }
+  /// Null for the host.
+  const std::shared_ptr<Device> &getDevice() const { return device; }
+
+  Bytes slice(int64_t offset, int64_t size) const;
+
+  /// New memory on `target`, or on the host if that is null.
+  Bytes copyTo(const std::shared_ptr<Device> &target) const;
+
+  /// Gives back the pages of a mapped file. They are read again if need be.
+  void evict() const;
+
+private:
+  std::shared_ptr<const void> owner;
+  std::span<const uint8_t> bytes;
+  std::shared_ptr<Device> device;
+  bool isMapped = false;
+};
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_RUNTIME_WEIGHTS_BYTES_H

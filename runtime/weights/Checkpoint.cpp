@@ -1,0 +1,119 @@
+//===- Checkpoint.cpp - A checkpoint's weights, by logical name -----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "weights/Checkpoint.h"
+#include "support/Error.h"
+#include "weights/Config.h"
+#include "weights/Conventions.h"
+#include "weights/PackedFile.h"
+
+#include <filesystem>
+
+using namespace scaleloom;
+namespace fs = std::filesystem;
+
+void ReadOptions::setScaleLayout(std::string_view text) {
+  std::string error;
+  scaleLayout =
+      Layout::parse(text == "swizzled" ? "swizzled_128x4" : text, error);
+  if (!scaleLayout)
+    fail("--scale-layout: ", error);
+}
+
+void ReadOptions::setNibbleOrder(std::string_view text) {
+  if (text == "low_first" || text == "low-first" || text == "low")
+    nibbleOrder = NibbleOrder::LowFirst;
+  else if (text == "high_first" || text == "high-first" || text == "high")
+    nibbleOrder = NibbleOrder::HighFirst;
+  else
+    fail("--nibble-order takes low_first or high_first, not '", text, "'");
+}
+
+const Tensor &Weight::get() const {
+  if (!tensor)
+    fail("'", file, "': '", name, "': ", fault);
+  return *tensor;
+}
+
+static Json readConfig(const fs::path &folder) {
+  auto isThere = [&](const char *name) {
+    std::error_code error;
+    return !folder.empty() &&
+           fs::exists(fs::symlink_status(folder / name, error));
+  };
+  Json config = isThere("config.json") ? readJsonFile(folder / "config.json")
+                                       : Json::object();
+  if (isThere("hf_quant_config.json"))
+    config["hf_quant_config"] = readJsonFile(folder / "hf_quant_config.json");
+  return config;
+}
+
+/// A file that sl-weights wrote carries what stood beside its source.
+static Json readEmbedded(const Container &container, const char *key) {
+  try {
+    const Json &text = lookup(container.metadata, key);
+    return text.is_string() ? parseJsonObject(toText(text)) : Json();
+  } catch (const Error &error) {
+    fail("'", container.files[0], "': its metadata '", key, "' ", error.what());
+  }
+}
+
+Checkpoint::Checkpoint(const std::string &path, const ReadOptions &options)
+    : path(path) {
+  Container container = Container::open(path);
+  files = container.files;
+  folder = container.folder;
+  config = readConfig(folder);
+  if (Json embedded = readEmbedded(container, kConfigKey);
+      config.empty() && !embedded.is_null())
+    config = std::move(embedded);
+  gguf = container.isGguf ? std::move(container.metadata)
+                          : readEmbedded(container, kGgufKey);
+  packing = readEmbedded(container, kPackingKey);
+
+  if (options.rank && packing.is_null())
+    fail("'", path, "' has no ranks; sl-weights pack --tp makes them");
+  if (!packing.is_null()) {
+    weights = readPacked(container, packing, options);
+    return;
+  }
+  weights = readWeights(container, config, options);
+  for (auto &[name, weight] : weights)
+    if (std::optional<std::string> conflict = findConflict(config, weight)) {
+      weight.tensor.reset();
+      weight.fault = *conflict;
+    }
+}
+
+const Weight *Checkpoint::find(const std::string &name) const {
+  auto found = weights.find(name);
+  return found == weights.end() ? nullptr : &found->second;
+}
+
+const Weight &Checkpoint::get(const std::string &name) const {
+  if (const Weight *weight = find(name))
+    return *weight;
+  // The neighbour in sorted order that shares the longest start with it.
+  auto next = weights.lower_bound(name);
+  auto measure = [&](auto entry) {
+    return std::ranges::mismatch(name, entry->first).in1 - name.begin();
+  };
+  if (next != weights.begin() &&
+      (next == weights.end() || measure(std::prev(next)) > measure(next)))
+    --next;
+  fail("'", path, "' has no tensor '", name, "'",
+       next == weights.end() ? "" : "; did you mean '" + next->first + "'?");
+}
+
+std::vector<std::string> Checkpoint::getAllFiles() const {
+  std::vector<std::string> all = files;
+  all.push_back(path);
+  for (const char *name :
+       {"config.json", "hf_quant_config.json", "model.safetensors.index.json"})
+    if (!folder.empty())
+      all.push_back(fs::path(folder) / name);
+  return all;
+}

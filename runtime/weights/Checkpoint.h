@@ -1,0 +1,83 @@
+//===- Checkpoint.h - A checkpoint's weights, by logical name ---*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_WEIGHTS_CHECKPOINT_H
+#define SCALELOOM_RUNTIME_WEIGHTS_CHECKPOINT_H
+
+#include "weights/Container.h"
+#include "weights/PlanarStorage.h"
+
+namespace scaleloom {
+
+/// What a file cannot say of itself.
+struct ReadOptions {
+  /// Each takes the text of a command line's flag, and throws if it is invalid.
+  void setScaleLayout(std::string_view text);
+  void setNibbleOrder(std::string_view text);
+
+  /// Of the block scales in safetensors. By default their shape decides.
+  std::optional<Layout> scaleLayout;
+  NibbleOrder nibbleOrder = NibbleOrder::LowFirst;
+  /// Of a checkpoint that was packed for tensor parallelism, only this rank's
+  /// shards. By default, the whole of each weight.
+  std::optional<int64_t> rank;
+};
+
+struct Weight {
+  /// Throws the fault, if there is one.
+  const Tensor &get() const;
+
+  /// `layer.weight`, whatever its parts are called.
+  std::string name;
+  std::string file;
+  /// Nothing if it cannot be read; `fault` then says why.
+  std::optional<Tensor> tensor;
+  std::string fault;
+
+  /// The producer's, as in "modelopt", or "dense".
+  std::string convention = "dense";
+  /// What the stored global scale is: "multiplier", "divisor", "amax" or
+  /// "none".
+  std::string global = "none";
+  /// What each of those facts was inferred from.
+  struct {
+    std::string format, shape, layout, global;
+  } evidence;
+
+  /// The calibrated global scale of its activations, as a multiplier.
+  std::optional<float> inputScale;
+};
+
+class Checkpoint {
+public:
+  /// Reads only headers and configs. Throws if a file is missing or damaged; a
+  /// fault in one weight is thrown when that weight is used.
+  explicit Checkpoint(const std::string &path, const ReadOptions &options = {});
+
+  const Weight *find(const std::string &name) const;
+  /// Throws, with a suggestion, if there is none.
+  const Weight &get(const std::string &name) const;
+
+  /// `files`, and the index and configs beside them.
+  std::vector<std::string> getAllFiles() const;
+
+  std::string path;
+  std::vector<std::string> files;
+  /// Where its tokenizer is; empty for a file that stands alone.
+  std::string folder;
+  std::map<std::string, Weight> weights;
+
+  /// `config.json`, with `hf_quant_config.json` as its member of that name.
+  Json config = Json::object();
+  /// Null unless it is, or was made from, a GGUF file.
+  Json gguf;
+  /// Null unless sl-weights packed it.
+  Json packing;
+};
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_RUNTIME_WEIGHTS_CHECKPOINT_H

@@ -1,0 +1,25 @@
+//===- Conventions.h - What each producer's tensors mean --------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_WEIGHTS_CONVENTIONS_H
+#define SCALELOOM_RUNTIME_WEIGHTS_CONVENTIONS_H
+
+#include "weights/Checkpoint.h"
+
+namespace scaleloom {
+
+/// Groups raw tensors into weights, by their names, types and shapes. The
+/// config is asked only for what those leave open.
+std::map<std::string, Weight> readWeights(const Container &container,
+                                          const Json &config,
+                                          const ReadOptions &options);
+
+/// A raw tensor as it stands. Throws if we cannot read its type.
+Tensor readDense(const RawTensor &raw);
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_RUNTIME_WEIGHTS_CONVENTIONS_H

@@ -1,0 +1,164 @@
+//===- GgmlStorage.cpp - ggml's blocks, which hold their own scales -------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "weights/GgmlStorage.h"
+#include "support/Error.h"
+
+#include <algorithm>
+
+using namespace scaleloom;
+
+/// Byte `j` holds element `j` low, and element `j + Count` high.
+template <int Count>
+static void splitNibbles(const uint8_t *bytes, uint8_t *codes) {
+  std::array<uint8_t, Count> copy;
+  std::copy_n(bytes, Count, copy.begin());
+  for (int j = 0; j < Count; ++j) {
+    codes[j] = copy[j] & 0xF;
+    codes[j + Count] = copy[j] >> 4;
+  }
+}
+
+static void copyF16(const uint8_t *from, uint8_t *scales, int64_t index) {
+  std::copy_n(from, 2, scales + 2 * index);
+}
+
+/// Q4_0, Q4_1, Q5_0 and Q5_1: a scale, any offset, any fifth bits, and nibbles.
+template <int Bits, bool HasOffset>
+static void unpackSimple(const uint8_t *block, int64_t index,
+                         const RowBytes &out) {
+  copyF16(block, out.scales[0], index);
+  if (HasOffset)
+    copyF16(block + 2, out.scales[1], index);
+  block += HasOffset ? 4 : 2;
+  uint8_t *codes = out.codes + index * 32;
+  splitNibbles<16>(block + (Bits == 5 ? 4 : 0), codes);
+  if (Bits == 5)
+    for (uint64_t fifth = loadCode(block, 0, 4), j = 0; j < 32; ++j)
+      codes[j] |= (fifth >> j & 1) << 4;
+}
+
+static void unpackQ8(const uint8_t *block, int64_t index, const RowBytes &out) {
+  copyF16(block, out.scales[0], index);
+  std::copy_n(block + 2, 32, out.codes + index * 32);
+}
+
+static void unpackMxfp4(const uint8_t *block, int64_t index,
+                        const RowBytes &out) {
+  out.scales[0][index] = block[0];
+  splitNibbles<16>(block + 1, out.codes + index * 32);
+}
+
+static void unpackNvfp4(const uint8_t *block, int64_t index,
+                        const RowBytes &out) {
+  std::copy_n(block, 4, out.scales[0] + index * 4);
+  for (int group = 0; group < 4; ++group)
+    splitNibbles<8>(block + 4 + 8 * group, out.codes + index * 64 + 16 * group);
+}
+
+/// Q4_K and Q5_K subtract their minimum, so its f16 factor changes sign.
+template <int Bits>
+static void unpackK(const uint8_t *block, int64_t index, const RowBytes &out) {
+  copyF16(block, out.scales[1], index);
+  storeCode(out.scales[3], index, 2, loadCode(block, 1, 2) ^ 0x8000);
+  const uint8_t *packed = block + 4, *fifth = block + 16;
+  uint8_t *scales = out.scales[0] + index * 8,
+          *minima = out.scales[2] + index * 8;
+  for (int g = 0; g < 4; ++g) {
+    scales[g] = packed[g] & 63;
+    minima[g] = packed[g + 4] & 63;
+    scales[g + 4] = (packed[g + 8] & 0xF) | packed[g] >> 6 << 4;
+    minima[g + 4] = packed[g + 8] >> 4 | packed[g + 4] >> 6 << 4;
+  }
+  uint8_t *codes = out.codes + index * 256;
+  for (int pair = 0; pair < 4; ++pair)
+    splitNibbles<32>(block + (Bits == 5 ? 48 : 16) + 32 * pair,
+                     codes + 64 * pair);
+  for (int g = 0; Bits == 5 && g < 8; ++g)
+    for (int j = 0; j < 32; ++j)
+      codes[32 * g + j] |= (fifth[j] >> g & 1) << 4;
+}
+
+static void unpackQ6K(const uint8_t *block, int64_t index,
+                      const RowBytes &out) {
+  for (int half = 0; half < 2; ++half) {
+    uint8_t *codes = out.codes + index * 256 + half * 128;
+    const uint8_t *high = block + 128 + 32 * half;
+    splitNibbles<64>(block + 64 * half, codes);
+    for (int g = 0; g < 4; ++g)
+      for (int j = 0; j < 32; ++j)
+        codes[32 * g + j] |= (high[j] >> 2 * g & 3) << 4;
+  }
+  std::copy_n(block + 192, 16, out.scales[0] + index * 16);
+  copyF16(block + 208, out.scales[1], index);
+}
+
+const GgmlType *GgmlType::lookup(uint32_t id) {
+  static constexpr GgmlType types[] = {
+      {2, "q4_0", 32, 18, unpackSimple<4, false>},
+      {3, "q4_1", 32, 20, unpackSimple<4, true>},
+      {6, "q5_0", 32, 22, unpackSimple<5, false>},
+      {7, "q5_1", 32, 24, unpackSimple<5, true>},
+      {8, "q8_0", 32, 34, unpackQ8},
+      {12, "q4_k", 256, 144, unpackK<4>},
+      {13, "q5_k", 256, 176, unpackK<5>},
+      {14, "q6_k", 256, 210, unpackQ6K},
+      {39, "mxfp4", 32, 17, unpackMxfp4},
+      {40, "nvfp4_no_global", 64, 36, unpackNvfp4}};
+  const GgmlType *found = std::ranges::find(types, id, &GgmlType::id);
+  return found == std::end(types) ? nullptr : found;
+}
+
+std::string GgmlType::getName(uint32_t id) {
+  static constexpr const char *names[] = {
+      "F32",        "F16",        "Q4_0",       "Q4_1",     "Q4_2",    "Q4_3",
+      "Q5_0",       "Q5_1",       "Q8_0",       "Q8_1",     "Q2_K",    "Q3_K",
+      "Q4_K",       "Q5_K",       "Q6_K",       "Q8_K",     "IQ2_XXS", "IQ2_XS",
+      "IQ3_XXS",    "IQ1_S",      "IQ4_NL",     "IQ3_S",    "IQ2_S",   "IQ4_XS",
+      "I8",         "I16",        "I32",        "I64",      "F64",     "IQ1_M",
+      "BF16",       "Q4_0_4_4",   "Q4_0_4_8",   "Q4_0_8_8", "TQ1_0",   "TQ2_0",
+      "IQ4_NL_4_4", "IQ4_NL_4_8", "IQ4_NL_8_8", "MXFP4",    "NVFP4",   "Q1_0",
+      "Q2_0",       "F8_E4M3"};
+  return id < std::size(names) ? names[id] : "number " + std::to_string(id);
+}
+
+GgmlStorage::GgmlStorage(const GgmlType &type, Bytes blocks, Bytes factors)
+    : type(type), format(lookupFormat(type.format).value_or(Format())),
+      blocks(std::move(blocks)), globals(std::move(factors)) {
+  if (globals.size() == 0)
+    return;
+  if (format.hasOffset())
+    fail("a global scale on ", GgmlType::getName(type.id), " is not supported");
+  format.levels.push_back({ElementType::F32,
+                           globals.size() > 4 ? 1 : ScaleLevel::kAll,
+                           ScaleLevel::kAll});
+}
+
+std::shared_ptr<const Storage>
+GgmlStorage::withParts(std::span<const Bytes> parts) const {
+  return std::make_shared<GgmlStorage>(type, parts[0], parts[1]);
+}
+
+std::vector<int64_t> GgmlStorage::getPartSizes(MatrixShape shape) const {
+  if (shape.columns % type.blockColumns != 0)
+    fail("K = ", shape.columns, " is not a whole number of blocks of ",
+         type.blockColumns);
+  return {shape.getTotalRows() * shape.columns / type.blockColumns *
+              type.blockBytes,
+          globals.size() > 4 ? 4 * shape.batch : roundUp(globals.size(), 4)};
+}
+
+void GgmlStorage::readRow(MatrixShape shape, int64_t row,
+                          const RowBytes &out) const {
+  const int64_t count = shape.columns / type.blockColumns;
+  for (int64_t index = 0; index < count; ++index)
+    type.unpack(blocks.data() + (row * count + index) * type.blockBytes, index,
+                out);
+  if (globals.size() > 0)
+    std::copy_n(globals.data() +
+                    (globals.size() > 4 ? row / shape.rows * 4 : 0),
+                4, out.scales[format.levels.size() - 1]);
+}

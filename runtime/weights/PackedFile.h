@@ -1,0 +1,58 @@
+//===- PackedFile.h - Checkpoints that sl-weights pack wrote ----*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A safetensors file whose metadata `scaleloom.packing` is JSON:
+//
+//   {"version": 1, "target": "sm_100a", "ranks": 2, "weights": {NAME: {
+//       "element": "f4E2M1FN", "zero": 0, "shape": [N, K],
+//       "levels": [{"type": "f8E4M3FN", "rows": 1, "columns": 16, "offset":
+//       false}], "layout": "swizzled_128x4", "split": "K", "input_scale":
+//       0.01}}}
+//
+// A level's 0 spans its axis. Each part is U8, and is called NAME.rankR.partI:
+// the panels, or else the codes and then each level. Only a weight with a
+// "split" has a rank above 0. Any other tensor is dense.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_WEIGHTS_PACKEDFILE_H
+#define SCALELOOM_RUNTIME_WEIGHTS_PACKEDFILE_H
+
+#include "weights/Checkpoint.h"
+
+namespace scaleloom {
+
+inline constexpr const char *kPackingKey = "scaleloom.packing";
+inline constexpr const char *kConfigKey = "scaleloom.config";
+inline constexpr const char *kGgufKey = "scaleloom.gguf";
+inline constexpr int kPackingVersion = 1;
+
+struct PackedEntry {
+  /// Throws if it is invalid.
+  static PackedEntry fromJson(const Json &json);
+  Json toJson() const;
+
+  /// `parts` is asked for each of one shard's parts.
+  std::shared_ptr<const Storage>
+  createStorage(const std::function<Bytes(size_t)> &parts) const;
+
+  Format format;
+  std::vector<int64_t> shape;
+  /// Nothing for panels.
+  std::optional<Layout> layout;
+  std::optional<Axis> split;
+  std::optional<float> inputScale;
+};
+
+std::string getPartName(const std::string &weight, int64_t rank, size_t part);
+
+std::map<std::string, Weight> readPacked(const Container &container,
+                                         const Json &packing,
+                                         const ReadOptions &options);
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_RUNTIME_WEIGHTS_PACKEDFILE_H

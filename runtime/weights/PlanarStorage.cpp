@@ -1,0 +1,146 @@
+//===- PlanarStorage.cpp - Codes and scales in separate arrays ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "weights/PlanarStorage.h"
+
+#include <algorithm>
+
+using namespace scaleloom;
+
+using Encoding = PlanarStorage::Encoding;
+
+namespace {
+/// One matrix of a level's scales, as it is stored.
+struct Grid {
+  Grid(const ScaleLevel &level, const PlanarStorage::Scales &scales,
+       MatrixShape shape)
+      : rowsPerWord(scales.encoding == Encoding::ZeroPoints4   ? 8
+                    : scales.encoding == Encoding::ZeroPoints8 ? 4
+                                                               : 1),
+        itemBytes(rowsPerWord > 1 ? 4 : getStorageBytes(level.type)),
+        rows(divideCeil(level.getScaleRows(shape.rows), rowsPerWord)),
+        columns(
+            divideCeil(level.getScaleColumns(shape.columns), scales.repeat)),
+        bytes(scales.layout.getSize(rows, columns) * itemBytes) {}
+
+  int rowsPerWord, itemBytes;
+  int64_t rows, columns, bytes;
+};
+} // namespace
+
+std::string PlanarStorage::getLayoutName() const {
+  Layout layout = scales.empty() ? Layout() : scales[0].layout;
+  return layout.getName() ? std::string(*layout.getName()) : layout.toString();
+}
+
+std::string PlanarStorage::getSettings() const {
+  std::string text =
+      std::to_string(int(codes.order)) + " " + std::to_string(codes.wordBytes);
+  for (const Scales &level : scales)
+    text += "; " + level.layout.toString() + " " +
+            std::to_string(int(level.encoding)) + " " +
+            std::to_string(level.repeat);
+  return text;
+}
+
+std::vector<Bytes> PlanarStorage::getParts() const {
+  std::vector<Bytes> parts = {codes.bytes};
+  for (const Scales &level : scales)
+    parts.push_back(level.bytes);
+  return parts;
+}
+
+std::shared_ptr<const Storage>
+PlanarStorage::withParts(std::span<const Bytes> parts) const {
+  auto copy = std::make_shared<PlanarStorage>(*this);
+  copy->codes.bytes = parts[0];
+  for (size_t index = 0; index < scales.size(); ++index)
+    copy->scales[index].bytes = parts[index + 1];
+  return copy;
+}
+
+int64_t PlanarStorage::getRowBytes(int64_t columns) const {
+  return roundUp(getDeviceBytes(format.element, columns), codes.wordBytes);
+}
+
+std::vector<int64_t> PlanarStorage::getPartSizes(MatrixShape shape) const {
+  std::vector<int64_t> sizes = {shape.getTotalRows() *
+                                getRowBytes(shape.columns)};
+  for (size_t index = 0; index < scales.size(); ++index) {
+    const ScaleLevel &level = format.levels.at(index);
+    sizes.push_back(Grid(level, scales[index], shape).bytes *
+                    (level.isGlobal() ? 1 : shape.batch));
+  }
+  return sizes;
+}
+
+static uint64_t decodeScale(Encoding encoding, ElementType type, uint64_t code,
+                            int64_t row) {
+  switch (encoding) {
+  case Encoding::Itself:
+    return code;
+  case Encoding::Reciprocal:
+    return encode(type, 1 / decode(type, code));
+  case Encoding::Amax:
+    return encode(type, decode(type, code) / (getMax(ElementType::E2M1) *
+                                              getMax(ElementType::E4M3)));
+  case Encoding::Negated:
+    return code ^ uint64_t(1) << (getBitWidth(type) - 1);
+  case Encoding::ZeroPoints4:
+    return (code >> row % 8 * 4 & 0xF) - 8;
+  case Encoding::ZeroPoints8:
+    break;
+  }
+  return (code >> row % 4 * 8 & 0xFF) - 128;
+}
+
+void PlanarStorage::readScales(MatrixShape shape, size_t index, int64_t row,
+                               uint8_t *out) const {
+  const ScaleLevel &level = format.levels[index];
+  const Scales &stored = scales[index];
+  const Grid grid(level, stored, shape);
+  const Addressing addressing(stored.layout, grid.rows, grid.columns);
+  const int64_t scaleRow =
+      level.rows == ScaleLevel::kAll ? 0 : row % shape.rows / level.rows;
+  const uint8_t *data =
+      stored.bytes.data() +
+      (level.isGlobal() ? 0 : row / shape.rows * grid.bytes) +
+      addressing.getOffset(Axis::Row, scaleRow / grid.rowsPerWord) *
+          grid.itemBytes;
+  const int64_t count = level.getScaleColumns(shape.columns);
+  if (stored.layout.isRowMajor() && stored.encoding == Encoding::Itself &&
+      stored.repeat == 1) {
+    std::copy_n(data, count * grid.itemBytes, out);
+    return;
+  }
+  for (int64_t block = 0; block < count; ++block) {
+    uint64_t code = loadCode(
+        data, addressing.getOffset(Axis::Column, block / stored.repeat),
+        grid.itemBytes);
+    storeCode(out, block, getStorageBytes(level.type),
+              decodeScale(stored.encoding, level.type, code, scaleRow));
+  }
+}
+
+void PlanarStorage::readRow(MatrixShape shape, int64_t row,
+                            const RowBytes &out) const {
+  const uint8_t *source = codes.bytes.data() + row * getRowBytes(shape.columns);
+  if (getBitWidth(format.element) == 4) {
+    const int first = codes.order == NibbleOrder::LowFirst ? 0 : 4;
+    uint8_t *target = out.codes;
+    for (int64_t at = 0; at < shape.columns / 2; ++at) {
+      target[2 * at] = source[at] >> first & 0xF;
+      target[2 * at + 1] = source[at] >> (4 - first) & 0xF;
+    }
+    if (shape.columns % 2)
+      target[shape.columns - 1] = source[shape.columns / 2] >> first & 0xF;
+  } else {
+    std::copy_n(source, shape.columns * getStorageBytes(format.element),
+                out.codes);
+  }
+  for (size_t index = 0; index < scales.size(); ++index)
+    readScales(shape, index, row, out.scales[index]);
+}

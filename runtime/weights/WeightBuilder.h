@@ -1,0 +1,79 @@
+//===- WeightBuilder.h - One weight from its parts --------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_WEIGHTS_WEIGHTBUILDER_H
+#define SCALELOOM_RUNTIME_WEIGHTS_WEIGHTBUILDER_H
+
+#include "weights/Checkpoint.h"
+
+#include <set>
+
+namespace scaleloom {
+
+/// Checks each part's type and shape against the codes, and notes what it
+/// inferred. Every function throws an Error that names the part at fault.
+class WeightBuilder {
+public:
+  using Encoding = PlanarStorage::Encoding;
+
+  /// The names of the parts that it looks up are added to `used`.
+  WeightBuilder(const Container &container, const Json &config,
+                const ReadOptions &options, std::set<std::string> &used,
+                Weight &weight)
+      : container(container), config(config), options(options), weight(weight),
+        used(used) {}
+
+  const RawTensor *find(const std::string &name);
+  const RawTensor &require(const std::string &name);
+
+  /// `raw` packs elements of `element` along its last dimension. `columns` is
+  /// K, if the rows are padded to whole words.
+  void setCodes(const RawTensor &raw, ElementType element, int32_t zero = 0,
+                std::optional<int64_t> columns = std::nullopt);
+
+  /// NVFP4's or MX's scales, in whichever layout they have.
+  void addBlockScales(const RawTensor &raw, ElementType type, int64_t block,
+                      std::optional<bool> isSwizzled = std::nullopt);
+
+  /// Float scales for the tensor, each row, groups of `groupColumns` or tiles
+  /// of `tileRows` by that. Without a size, their shape decides.
+  void addFloatScales(const RawTensor &raw,
+                      std::optional<int64_t> groupColumns = std::nullopt,
+                      std::optional<int64_t> tileRows = std::nullopt);
+
+  void addGlobal(const RawTensor &raw, Encoding encoding);
+  void setInputScale(const RawTensor *raw, Encoding encoding);
+
+  /// Both have the blocks of the first level.
+  void addZeroPoints(const RawTensor &raw);
+  void addBiases(const RawTensor &raw);
+
+  void finish(std::string_view convention);
+
+  int64_t getRows() const { return shape.end()[-2]; }
+  int64_t getColumns() const { return shape.back(); }
+
+  const Container &container;
+  const Json &config;
+  const ReadOptions &options;
+  Weight &weight;
+  /// The logical one.
+  std::vector<int64_t> shape;
+
+private:
+  std::vector<int64_t> getGridShape(int64_t rows, int64_t columns) const;
+  void addLevel(const RawTensor &raw, ScaleLevel level,
+                PlanarStorage::Scales stored);
+
+  std::set<std::string> &used;
+  Format format = {};
+  PlanarStorage::Codes codes;
+  std::vector<PlanarStorage::Scales> scales;
+};
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_RUNTIME_WEIGHTS_WEIGHTBUILDER_H

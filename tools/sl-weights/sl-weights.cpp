@@ -1,0 +1,240 @@
+//===- sl-weights.cpp - Inspects, checks and converts checkpoints ---------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "support/Error.h"
+#include "support/File.h"
+#include "support/Tool.h"
+#include "weights/tools/Tools.h"
+
+#include <charconv>
+#include <iostream>
+
+using namespace scaleloom;
+
+static constexpr const char *kUsage =
+    R"(Usage: sl-weights COMMAND PATH [options]
+
+PATH is a safetensors or GGUF file, or a Hugging Face folder.
+
+  inspect PATH [--json]
+      Each weight's format, shape, layout and global scale, and the evidence
+  lint PATH [--tp=N]
+      Faults (exit status 1), and what is valid but breaks other engines
+  dequantize PATH --tensor=NAME -o Y.npy
+      One weight as float32
+  quantize PATH --format=F -o OUT [--exclude=GLOB] [--include=GLOB] [--rule=R]
+      F is nvfp4, mxfp4, mxfp8, q4_0, q8_0 or int8; R is floor or round_up
+  pack PATH --target=T -o OUT [--tp=N]
+      The same values, in the layout that the target's kernels read
+  diagnose PATH --tensor=NAME --input=X.npy --output=WRONG.npy [--tolerance=E]
+      The mistake that reproduces another engine's output for that input
+  layout --format=F --shape=N,K [--layout=L] [--element=R,C] [--json]
+  layout PATH --tensor=NAME [--layout=L] [--element=R,C] [--json]
+      Sizes and offsets in bytes; L is row_major, swizzled_128x4 or panels
+
+OUT is a new folder, or a file that ends with .safetensors. With any PATH:
+
+  --scale-layout=L     row_major or swizzled_128x4, where shapes cannot tell
+  --nibble-order=O     low_first (default) or high_first
+  --rank=R             One rank of a checkpoint that was packed with --tp
+  --threads=N          By default, one for each core
+)";
+
+namespace {
+/// `--name=value`, `--name value`, `--json` and `-o FILE`.
+class Arguments {
+public:
+  explicit Arguments(std::span<char *> words) {
+    for (size_t at = 0; at < words.size(); ++at) {
+      std::string word = words[at];
+      size_t equals = word.find('=');
+      if (!word.starts_with('-'))
+        flags.emplace("PATH", word);
+      else if (equals != std::string::npos)
+        flags.emplace(word.substr(0, equals), word.substr(equals + 1));
+      else if (word == "--json")
+        flags.emplace(word, "");
+      else if (++at < words.size())
+        flags.emplace(word, words[at]);
+      else
+        fail("'", word, "' is unknown, or needs a value; see --help");
+    }
+  }
+
+  std::vector<std::string> takeAll(const std::string &name) {
+    std::vector<std::string> values;
+    while (auto node = flags.extract(name))
+      values.push_back(node.mapped());
+    return values;
+  }
+
+  std::optional<std::string> take(const std::string &name) {
+    std::vector<std::string> values = takeAll(name);
+    if (values.size() > 1)
+      fail(name, " is given twice: '", values[0], "' and '", values[1], "'");
+    return values.empty() ? std::nullopt : std::optional(values[0]);
+  }
+
+  std::string require(const std::string &name) {
+    std::optional<std::string> value = take(name);
+    if (!value)
+      fail("this command needs ", name, "; see --help");
+    return *value;
+  }
+
+  /// Separated by commas or by `x`.
+  std::vector<int64_t> takeNumbers(const std::string &name, int64_t least) {
+    std::string text = take(name).value_or("");
+    std::vector<int64_t> numbers;
+    for (const char *at = text.data(), *end = at + text.size(); at < end;
+         ++at) {
+      auto [next, status] = std::from_chars(at, end, numbers.emplace_back());
+      at = next;
+      if (status != std::errc() || numbers.back() < least ||
+          numbers.back() > kMaxExtent ||
+          (at != end && *at != ',' && *at != 'x'))
+        fail(name, " takes whole numbers from ", least, " to 2^30, not '", text,
+             "'");
+    }
+    return numbers;
+  }
+
+  std::optional<int64_t> takeNumber(const std::string &name, int64_t least) {
+    std::vector<int64_t> numbers = takeNumbers(name, least);
+    if (numbers.size() > 1)
+      fail(name, " takes one number");
+    return numbers.empty() ? std::nullopt : std::optional(numbers[0]);
+  }
+
+  /// Call it last: any flag that is left is unknown to the command.
+  Checkpoint open() {
+    ReadOptions options;
+    if (auto layout = take("--scale-layout"))
+      options.setScaleLayout(*layout);
+    if (auto order = take("--nibble-order"))
+      options.setNibbleOrder(*order);
+    options.rank = takeNumber("--rank", 0);
+    std::string path = require("PATH");
+    finish();
+    return Checkpoint(path, options);
+  }
+
+  void finish() const {
+    if (!flags.empty())
+      fail("this command does not take ", flags.begin()->first, "; see --help");
+  }
+
+private:
+  std::multimap<std::string, std::string> flags;
+};
+} // namespace
+
+static int report(const std::vector<std::string> &messages,
+                  const char *severity) {
+  for (const std::string &message : messages)
+    std::cerr << "sl-weights: " << severity << ": " << message << "\n";
+  return messages.empty() ? 0 : 1;
+}
+
+static void runLayout(Arguments &arguments) {
+  bool asJson = arguments.take("--json").has_value();
+  std::vector<int64_t> element = arguments.takeNumbers("--element", 0);
+  std::optional<std::string> layout = arguments.take("--layout");
+  if (std::optional<std::string> name = arguments.take("--tensor")) {
+    Tensor tensor = arguments.open().get(*name).get();
+    std::string own = tensor.getStorage().getLayoutName();
+    if (!layout && own != "panels" && own != "row_major" &&
+        own != "swizzled_128x4")
+      fail("'", *name, "' is stored as ", own,
+           "; choose one of our layouts with --layout");
+    return weights::describeLayout(tensor.getFormat(), tensor.getShape(),
+                                   layout.value_or(own), element, asJson,
+                                   std::cout);
+  }
+  std::string name = arguments.require("--format"), known;
+  std::vector<int64_t> shape = arguments.takeNumbers("--shape", 1);
+  arguments.finish();
+  for (const NamedFormat &named : getNamedFormats()) {
+    if (named.name == name)
+      return weights::describeLayout(named.format, shape,
+                                     layout.value_or("row_major"), element,
+                                     asJson, std::cout);
+    known += (known.empty() ? "" : ", ") + std::string(named.name);
+  }
+  fail("unknown format '", name, "'; the formats are ", known);
+}
+
+static int run(std::string_view command, Arguments arguments) {
+  ThreadPool pool(command == "inspect"
+                      ? 1
+                      : int(arguments.takeNumber("--threads", 1).value_or(0)));
+  if (command == "inspect") {
+    bool asJson = arguments.take("--json").has_value();
+    return report(weights::inspect(arguments.open(), asJson, std::cout),
+                  "error");
+  }
+  if (command == "lint") {
+    int64_t ranks = arguments.takeNumber("--tp", 1).value_or(1);
+    weights::Findings findings = weights::lint(arguments.open(), ranks, pool);
+    report(findings.warnings, "warning");
+    std::cout << (findings.faults.empty() ? "ok" : "not ok") << "\n";
+    return report(findings.faults, "error");
+  }
+  if (command == "dequantize") {
+    std::string name = arguments.require("--tensor"),
+                path = arguments.require("-o");
+    Checkpoint checkpoint = arguments.open();
+    checkDistinctFiles(checkpoint.getAllFiles(), {&path, 1});
+    if (int64_t count = weights::dequantize(checkpoint.get(name), path, pool))
+      report({"'" + name + "' has " + std::to_string(count) +
+              " NaN values; lint says where"},
+             "warning");
+  } else if (command == "quantize") {
+    weights::QuantizeOptions options = {
+        arguments.require("--format"), arguments.take("--rule").value_or(""),
+        arguments.takeAll("--include"), arguments.takeAll("--exclude")};
+    std::string path = arguments.require("-o");
+    weights::quantize(arguments.open(), options, path, pool, std::cout);
+  } else if (command == "pack") {
+    std::string target = arguments.require("--target"),
+                path = arguments.require("-o");
+    std::optional<int64_t> ranks = arguments.takeNumber("--tp", 1);
+    Checkpoint checkpoint = arguments.open();
+    weights::pack(checkpoint, target, ranks.value_or(1), path, pool, std::cout);
+  } else if (command == "diagnose") {
+    weights::DiagnoseOptions options = {arguments.require("--tensor"),
+                                        arguments.require("--input"),
+                                        arguments.require("--output")};
+    if (auto text = arguments.take("--tolerance");
+        text &&
+        !((options.tolerance = std::strtod(text->c_str(), nullptr)) > 0))
+      fail("--tolerance takes a positive number, not '", *text, "'");
+    weights::diagnose(arguments.open(), options, pool, std::cout);
+  } else if (command == "layout") {
+    runLayout(arguments);
+  } else {
+    fail("unknown command '", command, "'; see --help");
+  }
+  return 0;
+}
+
+int main(int argc, char **argv) {
+  return runTool("sl-weights", [&] {
+    std::span<char *> words(argv + 1, argv + argc);
+    if (std::ranges::any_of(words, [](std::string_view word) {
+          return word == "--help" || word == "-h";
+        })) {
+      std::cout << kUsage;
+      return 0;
+    }
+    if (words.empty())
+      fail("expected a command; see --help");
+    int status = run(words[0], Arguments(words.subspan(1)));
+    if (!std::cout.flush())
+      fail("cannot write the standard output");
+    return status;
+  });
+}
