@@ -27,16 +27,20 @@ target_include_directories(ScaleloomPlan SYSTEM PUBLIC
   ${CMAKE_CURRENT_BINARY_DIR} ${FLATBUFFERS_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
 
 scaleloom_add_library(ScaleloomRuntime
+  core/AttentionCommand.cpp
   core/CAPI.cpp
   core/CodeLibrary.cpp
   core/Command.cpp
+  core/Context.cpp
   core/Device.cpp
+  core/DotCommand.cpp
   core/Memory.cpp
   core/Model.cpp
   core/Operand.cpp
   core/ParameterCommand.cpp
   core/Program.cpp
   core/ThreadPool.cpp
+  cpu/Attention.cpp
   cpu/Conversions.cpp
   cpu/Dot.cpp
   cpu/Kernels.cpp
@@ -47,6 +51,7 @@ scaleloom_add_library(ScaleloomRuntime
   cpu/WideDot.cpp
   cpu/avx2/Kernels.cpp
   cpu/generic/Kernels.cpp
+  support/Profile.cpp
   weights/Bytes.cpp
   weights/Checkpoint.cpp
   weights/Config.cpp

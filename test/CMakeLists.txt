@@ -39,13 +39,14 @@ if(SCALELOOM_HAS_CUDA)
   add_subdirectory(Cuda)
 endif()
 
-set(SCALELOOM_PYTHON python3 CACHE STRING "A Python with requirements/test.txt")
+# It needs requirements/test.txt.
+find_package(Python REQUIRED COMPONENTS Interpreter)
 add_test(NAME lit
-  COMMAND ${SCALELOOM_PYTHON} -c "import lit.main; lit.main.main()"
+  COMMAND ${Python_EXECUTABLE} -c "import lit.main; lit.main.main()"
           -v ${CMAKE_CURRENT_SOURCE_DIR}
           -Dbuild=${PROJECT_BINARY_DIR} -Dllvm=${LLVM_TOOLS_BINARY_DIR})
 add_test(NAME end-to-end
-  COMMAND ${SCALELOOM_PYTHON} -m pytest -q -rs -n auto
+  COMMAND ${Python_EXECUTABLE} -m pytest -q -rs -n auto
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(end-to-end PROPERTIES
-  ENVIRONMENT SCALELOOM_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  ENVIRONMENT "SCALELOOM_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=${PROJECT_BINARY_DIR}/python")

@@ -1,10 +1,12 @@
 scaleloom_add_mlir_library(ScaleloomDialect
+  NN/IR/NNOps.cpp
   SL/IR/SLAttributes.cpp
   SL/IR/SLDialect.cpp
   SL/IR/SLOps.cpp
   SL/IR/SLStructureOps.cpp
   SL/IR/SLTypes.cpp
   SL/IR/SLVerifiers.cpp
+  SL/Utils/Activations.cpp
   SL/Utils/Builders.cpp
   SL/Utils/Entry.cpp
   SL/Utils/Epilogue.cpp
@@ -14,6 +16,7 @@ scaleloom_add_mlir_library(ScaleloomDialect
   LINK ScaleloomRuntime)
 
 scaleloom_add_mlir_library(ScaleloomTransforms
+  NN/Transforms/Decompose.cpp
   SL/Transforms/AbsorbChains.cpp
   SL/Transforms/BindWeights.cpp
   SL/Transforms/DequantizeMatcher.cpp
@@ -24,12 +27,14 @@ scaleloom_add_mlir_library(ScaleloomTransforms
   SL/Transforms/HoistToLoad.cpp
   SL/Transforms/LowerConvolutions.cpp
   SL/Transforms/LowerStructure.cpp
+  SL/Transforms/MergeSiblings.cpp
   SL/Transforms/NormalizeMovement.cpp
   SL/Transforms/OrientDots.cpp
   SL/Transforms/PrepareEntry.cpp
   SL/Transforms/QuantizeActivations.cpp
   SL/Transforms/RaiseDequantize.cpp
   SL/Transforms/RouteDots.cpp
+  SL/Transforms/WriteScalesInPlace.cpp
   LINK ScaleloomDialect ScaleloomTarget)
 
 scaleloom_add_mlir_library(ScaleloomStableHLOStandIn StableHLO/StandIn.cpp)

@@ -1,5 +1,6 @@
 scaleloom_add_mlir_library(ScaleloomInterpreter
   Interpreter.cpp
+  ModelOps.cpp
   ScalarOps.cpp
   ScaledOps.cpp
   StructureOps.cpp

@@ -6,6 +6,7 @@
 
 #include "scaleloom/Interpreter/Interpreter.h"
 #include "Values.h"
+#include "scaleloom/Dialect/NN/IR/NNOps.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -28,7 +29,9 @@ static LogicalResult evaluate(Operation *op, State &state) {
       state.setParts(result, state.getParts(value));
     return success();
   }
-  if (isa_and_nonnull<SLDialect>(op->getDialect()))
+  if (isa_and_nonnull<nn::NNDialect>(op->getDialect()))
+ return evaluateModelOp(op, state);
+if (isa_and_nonnull<SLDialect>(op->getDialect()))
     return evaluateScaledOp(op, state);
   if (isa_and_nonnull<linalg::LinalgDialect, tensor::TensorDialect>(
           op->getDialect()) &&

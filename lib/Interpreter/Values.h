@@ -75,6 +75,7 @@ inline int64_t flatten(ArrayRef<int64_t> index, ArrayRef<int64_t> shape) {
 }
 
 /// Each reports an error for an op that it does not know.
+LogicalResult evaluateModelOp(Operation *op, State &state);
 LogicalResult evaluateScalarOp(Operation *op, State &state);
 LogicalResult evaluateTensorOp(Operation *op, State &state);
 LogicalResult evaluateScaledOp(Operation *op, State &state);

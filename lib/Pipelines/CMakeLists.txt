@@ -2,5 +2,5 @@ scaleloom_add_mlir_library(ScaleloomPipelines
   Driver.cpp
   Pipelines.cpp
   Report.cpp
-  LINK ScaleloomPlanEmitter ScaleloomStableHLOStandIn ScaleloomStableHLOToSL
-       ScaleloomTransforms)
+  LINK ScaleloomImport ScaleloomPlanEmitter ScaleloomStableHLOStandIn
+       ScaleloomStableHLOToSL ScaleloomTransforms)

@@ -6,6 +6,9 @@
 
 #include "scaleloom/Pipelines/Driver.h"
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
+#include "scaleloom/Dialect/NN/IR/NNOps.h"
+#include "scaleloom/Dialect/SL/Utils/Entry.h"
+#include "scaleloom/Import/LanguageModel.h"
 #include "weights/Checkpoint.h"
 
 #include "mlir/Parser/Parser.h"
@@ -38,13 +41,22 @@ static bool isNestedTooDeeply(StringRef text) {
   return depth > kMaxNesting;
 }
 
-Driver::Driver()
+Driver::Driver(raw_ostream &diagnosticStream)
     : context(MLIRContext::Threading::DISABLED),
-      diagnostics(sources, &context) {
+      diagnostics(sources, &context, diagnosticStream) {
   DialectRegistry registry;
   registerDialects(registry);
   context.appendDialectRegistry(registry);
   context.printOpOnDiagnostic(false);
+}
+
+LogicalResult Driver::open(StringRef path, const PipelineOptions &options) {
+  if (!isCheckpoint(path))
+    return parseFile(path);
+  WeightSource source = options.weights;
+  source.path = path;
+  module = importLanguageModel(&context, source, {options.activations, options.maxContext, options.maxM});
+  return success(bool(module));
 }
 
 LogicalResult Driver::parseFile(StringRef path) {
@@ -83,6 +95,14 @@ LogicalResult Driver::import(const WeightSource &weights) {
 }
 
 LogicalResult Driver::runPipeline(const PipelineOptions &options) {
+  if (options.maxContext != 0) {
+    FailureOr<func::FuncOp> entry = findEntry(*module);
+    if (failed(entry))
+      return failure();
+    if (nn::getContextSize(*entry) == 0)
+      return emitError(UnknownLoc::get(&context), "--max-context is for language models; bound a graph's dynamic dimension with --max-m");
+    (*entry)->setAttr(nn::NNDialect::kContextAttr, Builder(&context).getI64IntegerAttr(options.maxContext));
+  }
   PassManager passes(&context);
   buildPipeline(passes, options);
   return passes.run(*module);

@@ -6,6 +6,7 @@
 
 #include "scaleloom/Pipelines/Pipelines.h"
 #include "scaleloom/Conversion/Passes.h"
+#include "scaleloom/Dialect/NN/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/StableHLO/StandIn.h"
 #include "scaleloom/Target/PlanEmitter.h"
@@ -44,7 +45,8 @@ void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
     function.addPass(createCanonicalizerPass());
     function.addPass(createCSEPass());
   };
-  function.addPass(createLowerConvolutions());
+  function.addPass(nn::createDecompose());
+function.addPass(createLowerConvolutions());
   function.addPass(createLowerStructure());
   cleanUp();
   function.addPass(createRaiseDequantize());
@@ -56,7 +58,7 @@ void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   function.addPass(createFuseEpilogues());
   if (isForCpu(options))
     function.addPass(createOrientDots());
-  function.addPass(createQuantizeActivations({options.activations}));
+  function.addPass(createQuantizeActivations({options.activations.empty() ? "exact" : options.activations}));
   function.addPass(createRouteDots(
       {options.kernel, options.target, options.backend, options.cudnnVersion}));
   cleanUp();
@@ -64,12 +66,17 @@ void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
     function.addPass(createFoldRelayouts());
   function.addPass(createFuseElementwise());
   cleanUp();
+  if (!options.keepRelayouts && !isForCpu(options)) {
+    function.addPass(createWriteScalesInPlace());
+    cleanUp();
+  }
   function.addPass(createHoistToLoad());
+  function.addPass(createMergeSiblings());
 }
 
 void sl::registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect,
-                  math::MathDialect, SLDialect, tensor::TensorDialect>();
+                  math::MathDialect, nn::NNDialect, SLDialect, tensor::TensorDialect>();
   registerStableHLOStandIns(registry);
   func::registerInlinerExtension(registry);
   registerCodeGeneration(registry);
@@ -129,6 +136,7 @@ buildFromFlags(OpPassManager &passes, StringRef text,
 
 void sl::registerPasses() {
   registerSLPasses();
+  nn::registerNNPasses();
   registerSLConversionPasses();
   registerPassPipeline(
       "sl-pipeline", "Import, raise, fuse, route and hoist", buildFromFlags,

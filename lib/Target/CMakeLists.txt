@@ -8,6 +8,7 @@ scaleloom_add_mlir_library(ScaleloomPlanEmitter
   CPU/CodeGen.cpp
   CPU/HostSteps.cpp
   CPU/TileFunctions.cpp
+  CPU/TileLibrary.cpp
   GPU/DeviceSteps.cpp
   Plan/MemoryPlanner.cpp
   Plan/PlanBuilder.cpp

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "core/Model.h"
+#include "core/Context.h"
 #include "scaleloom/Runtime.h"
 #include "support/Error.h"
 #include "support/File.h"
@@ -139,7 +139,14 @@ bool slPlanIsWeight(const SlPlan *plan, size_t index) {
 }
 
 int64_t slPlanGetMaxExtent(const SlPlan *plan) {
-  return plan->program->stored->max_extent;
+  return plan->program->getMaxExtent();
+}
+
+int64_t slPlanGetMaxContext(const SlPlan *plan) { return plan->program->stored->max_context; }
+
+SlMemoryUse slPlanGetMemoryUse(const SlPlan *plan) {
+  const plan::PlanT &stored = *plan->program->stored;
+  return {size_t(stored.weights_bytes), size_t(stored.call->arena_bytes), size_t(stored.state_bytes)};
 }
 
 const char *slPlanGetDeviceKind(const SlPlan *plan) {
@@ -210,6 +217,20 @@ SlError *slContextRun(SlContext *context, const SlTensor *inputs,
         .context.run(toSpan(inputs, numInputs, "inputs"),
                      toSpan(outputs, numOutputs, "outputs"));
   });
+}
+
+SlError *slContextFeed(SlContext *context, const SlTensor *inputs, size_t numInputs) {
+  return guard([&] { require(context, "context").context.feed(toSpan(inputs, numInputs, "inputs")); });
+}
+
+int64_t slContextGetPosition(const SlContext *context) { return context->context.getPosition(); }
+
+SlError *slContextRewind(SlContext *context, int64_t position) {
+  return guard([&] { require(context, "context").context.rewind(position); });
+}
+
+SlError *slContextSetProfiler(SlContext *context, SlProfiler profiler, void *user) {
+  return guard([&] { require(context, "context").context.setProfiler(profiler, user); });
 }
 
 void slContextDestroy(SlContext *context) { delete context; }

@@ -6,35 +6,17 @@
 
 #include "core/Command.h"
 #include "core/Device.h"
-#include "core/Operand.h"
+#include "core/AttentionCommand.h"
+#include "core/DotCommand.h"
+#include "core/GeneratedFunction.h"
 #include "core/ParameterCommand.h"
 #include "cpu/Conversions.h"
-#include "cpu/Dot.h"
 #include "cpu/Panel.h"
 #include "support/Error.h"
 
 using namespace scaleloom;
 
 namespace {
-class Function {
-public:
-  Function(const plan::FunctionT &stored, const CodeLibrary &code)
-      : buffers(stored.buffers), function(code.lookup(stored.symbol)) {
-    if (buffers.size() > plan::kMaxTileBuffers)
-      requireValid("a generated function takes too many buffers");
-  }
-
-  cpu::Epilogue bind(const Frame &frame) const {
-    for (size_t index = 0; index < buffers.size(); ++index)
-      frame.pointers[index] = frame.resolve(buffers[index]);
-    return {function, frame.pointers.data(), frame.extent};
-  }
-
-private:
-  std::span<const plan::Buffer> buffers;
-  plan::TileFunction function;
-};
-
 void copy(const cpu::ScaledMatrix &input, const cpu::ScaledMatrix &output,
           const cpu::Workspace &) {
   std::copy(input.codes, input.getCodes(input.getTotalRows()), output.codes);
@@ -57,22 +39,25 @@ private:
 class LoopCommand final : public Command {
 public:
   LoopCommand(const plan::LoopT &stored, const CodeLibrary &code)
-      : shape(stored.shape), function(*stored.function, code) {}
+      : stored(stored), function(*stored.function, code) {
+    if (stored.tile_rows < 1 || stored.tile_columns < 1)
+      requireValid("a loop has an empty tile");
+  }
 
   void run(const Frame &frame, const cpu::Workspace &workspace) const override {
-    MatrixShape matrix(shape, frame.extent);
+    const MatrixShape matrix(stored.shape, frame.extent);
+    const int64_t rows = matrix.getTotalRows(), across = divideCeil(matrix.columns, stored.tile_columns);
     cpu::Epilogue bound = function.bind(frame);
-    workspace.forEachRowRange(matrix.batch * matrix.rows, matrix.columns,
-                              [&](int64_t begin, int64_t end, int) {
-                                bound.function(bound.buffers, bound.extent,
-                                               begin, end, 0, matrix.columns,
-                                               nullptr, 0);
-                              });
+    workspace.pool.forEach(divideCeil(rows, stored.tile_rows) * across, [&](int64_t task, int) {
+      int64_t row = task / across * stored.tile_rows, column = task % across * stored.tile_columns;
+      bound.function(bound.buffers, bound.extent, row, std::min(rows, row + stored.tile_rows), column,
+                     std::min(matrix.columns, column + stored.tile_columns), nullptr, 0);
+    });
   }
 
 private:
-  std::span<const int64_t> shape;
-  Function function;
+  const plan::LoopT &stored;
+  GeneratedFunction function;
 };
 
 class QuantizeCommand final : public Command {
@@ -143,6 +128,10 @@ public:
       : stored(stored), table(*stored.rows), indices(*stored.indices),
         output(*stored.output) {}
 
+  void check(const Frame &frame) const override {
+    if (indices.getBuffers()[0].space() == plan::Space::Argument)
+      cpu::checkIndices(indices.bind(frame), table.getShape(0).rows, stored.index_name);
+  }
   void run(const Frame &frame, const cpu::Workspace &workspace) const override {
     cpu::gatherRows(table.bind(frame), stored.in_panels, indices.bind(frame),
                     stored.index_name, output.bind(frame), workspace);
@@ -153,40 +142,6 @@ private:
   Operand table, indices, output;
 };
 
-class DotCommand final : public Command {
-public:
-  DotCommand(const plan::DotT &stored, const CodeLibrary &code)
-      : kernel(toEnum(stored.kernel, DotKernel::Fma)),
-        accumulator(toElementType(stored.accumulator)), lhs(*stored.lhs),
-        rhs(*stored.rhs), epilogue(*stored.epilogue, code) {
-    requireValid(findKernelObstacle(kernel, lhs.getFormat(), rhs.getFormat(),
-                                    accumulator));
-  }
-
-  cpu::ScratchSize getScratchSize(int64_t maxExtent) const override {
-    return cpu::getScratchSize(
-        getDot(lhs.getShape(maxExtent), rhs.getShape(maxExtent), {}));
-  }
-  void run(const Frame &frame, const cpu::Workspace &workspace) const override {
-    cpu::runDot(getDot(lhs.bind(frame), rhs.bind(frame), epilogue.bind(frame)),
-                workspace);
-  }
-
-private:
-  cpu::Dot getDot(const cpu::ScaledMatrix &left, const cpu::ScaledMatrix &right,
-                  cpu::Epilogue bound) const {
-    return {kernel,
-            accumulator,
-            left,
-            {right.format, right.batch, right.rows, right.codes},
-            bound};
-  }
-
-  DotKernel kernel;
-  ElementType accumulator;
-  Operand lhs, rhs;
-  Function epilogue;
-};
 } // namespace
 
 std::unique_ptr<Command> Command::create(const plan::CommandT &command,
@@ -205,7 +160,11 @@ std::unique_ptr<Command> Command::create(const plan::CommandT &command,
   if (const auto *stored = action.AsPackPanels())
     return std::make_unique<PackCommand>(*stored);
   if (const auto *stored = action.AsDot())
-    return std::make_unique<DotCommand>(*stored, code);
+    return createDotCommand(*stored, code);
+  if (const auto *stored = action.AsAttention())
+    return createAttentionCommand(*stored);
+  if (const auto *stored = action.AsPositions())
+    return createPositionsCommand(*stored);
   if (const auto *stored = action.AsLoadParameter())
     return createParameterCommand(*stored);
   if (const auto *stored = action.AsGather())

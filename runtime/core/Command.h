@@ -23,6 +23,8 @@ public:
   virtual cpu::ScratchSize getScratchSize(int64_t /*maxExtent*/) const {
     return {};
   }
+  /// Throws if `run` would refuse the call's arguments.
+  virtual void check(const Frame &) const {}
   virtual void run(const Frame &frame,
                    const cpu::Workspace &workspace) const = 0;
 };

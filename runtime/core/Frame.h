@@ -20,8 +20,11 @@ struct Frame {
   uint8_t *constants = nullptr;
   uint8_t *weights = nullptr;
   uint8_t *arena = nullptr;
+  uint8_t *state = nullptr;
   int64_t extent = 0;
-  /// Room for the buffers of any one generated function.
+  /// The tokens that came before these.
+  int64_t position = 0;
+  /// Room for the buffers of any one command's generated functions.
   std::span<uint8_t *> pointers;
   /// Null for a CPU plan.
   Device *device = nullptr;
@@ -38,6 +41,8 @@ struct Frame {
       return constants + buffer.offset();
     case plan::Space::Weights:
       return weights + buffer.offset();
+    case plan::Space::State:
+      return state + buffer.offset();
     case plan::Space::Arena:
       break;
     }

@@ -19,7 +19,7 @@ void Memory::Free::operator()(uint8_t *pointer) const {
     std::free(pointer);
 }
 
-Memory::Memory(int64_t size, std::shared_ptr<Device> device)
+Memory::Memory(int64_t size, std::shared_ptr<Device> device, Use use)
     : bytes(device && size > 0 ? device->allocate(size) : nullptr, {device}) {
   constexpr int64_t cacheLine = 64, hugePage = 2 << 20;
   if (size == 0 || device)
@@ -31,6 +31,6 @@ Memory::Memory(int64_t size, std::shared_ptr<Device> device)
   bytes.reset(static_cast<uint8_t *>(pointer));
 #ifdef MADV_HUGEPAGE
   if (isHuge)
-    madvise(pointer, size, MADV_HUGEPAGE);
+    madvise(pointer, size, use == Use::Dense ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 #endif
 }

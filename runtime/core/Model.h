@@ -37,43 +37,6 @@ struct Model {
   Memory weights;
 };
 
-/// The memory with which one of a model's two command lists runs.
-class Context {
-public:
-  enum class Phase : uint8_t { Load, Call };
-
-  /// `model` must outlive the context.
-  Context(const Model &model, Phase phase, std::shared_ptr<ThreadPool> pool);
-
-  /// `inputs` are the arguments of this phase. Checks every tensor first, and
-  /// allocates nothing unless it throws.
-  void run(std::span<const SlTensor> inputs, std::span<const SlTensor> outputs,
-           const Checkpoint *checkpoint = nullptr);
-
-  /// Builds what a call with this dynamic extent would build first.
-  void prepare(int64_t extent);
-
-  /// Null unless the calls run on a device.
-  Queue *getQueue() const { return queue.get(); }
-
-private:
-  void bind(std::span<const SlTensor> inputs, std::span<const SlTensor> outputs,
-            ShapeChecker &shapes);
-  void checkOverlap(int64_t extent) const;
-  void checkDevicePointers(int64_t extent) const;
-  int64_t getBytes(const TensorSpec &spec, int64_t extent) const;
-
-  const Model &model;
-  const Program &program;
-  const CommandList &list;
-  std::shared_ptr<ThreadPool> pool;
-  /// The position in the signature of each input.
-  std::vector<size_t> positions;
-  std::vector<uint8_t *> arguments, results, pointers;
-  Memory arena, scratch;
-  std::unique_ptr<Queue> queue;
-};
-
 } // namespace scaleloom
 
 #endif // SCALELOOM_RUNTIME_CORE_MODEL_H

@@ -131,19 +131,23 @@ void cpu::relayoutScales(const ScaledMatrix &input, const ScaledMatrix &output,
                             level.getScaleColumns(input.columns), copyRows);
 }
 
+static double getIndex(const ScaledMatrix &indices, int64_t at) {
+  const ElementType type = indices.format->element;
+  return decode(type, loadCode(indices.codes, at, getStorageBytes(type)));
+}
+
+void cpu::checkIndices(const ScaledMatrix &indices, int64_t rows, std::string_view indexName) {
+  for (int64_t at = 0; at < indices.getTotalRows() * indices.columns; ++at)
+    if (double index = getIndex(indices, at); index < 0 || index >= double(rows))
+      fail("the ", indexName, " ", int64_t(std::min(index, 0x1p62)),
+           " is outside the ", indexName == "token" ? "vocabulary" : "table",
+           ", which runs from 0 to ", rows - 1);
+}
+
 void cpu::gatherRows(const ScaledMatrix &table, bool inPanels,
                      const ScaledMatrix &indices, std::string_view indexName,
                      const ScaledMatrix &output, const Workspace &workspace) {
-  const ElementType type = indices.format->element;
-  auto getIndex = [&](int64_t row) {
-    return decode(type, loadCode(indices.codes, row, getStorageBytes(type)));
-  };
-  for (int64_t row = 0; row < output.getTotalRows(); ++row)
-    if (double index = getIndex(row); index < 0 || index >= double(table.rows))
-      fail("the ", indexName, " ", int64_t(std::min(index, 0x1p62)),
-           " is outside the ", indexName == "token" ? "vocabulary" : "table",
-           ", which runs from 0 to ", table.rows - 1);
-
+  checkIndices(indices, table.rows, indexName);
   clearScalePadding(output);
   const PanelLayout layout(*table.format, table.rows, table.columns);
   workspace.forEachRowRange(
@@ -152,9 +156,9 @@ void cpu::gatherRows(const ScaledMatrix &table, bool inPanels,
         for (int64_t row = begin; row < end; ++row) {
           if (inPanels)
             unpackRow(*table.format, layout, table.codes,
-                      int64_t(getIndex(row)), output, row);
+                      int64_t(getIndex(indices, row)), output, row);
           else
-            table.copyRow(int64_t(getIndex(row)), output, row);
+            table.copyRow(int64_t(getIndex(indices, row)), output, row);
         }
       });
 }

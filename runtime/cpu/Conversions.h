@@ -31,8 +31,11 @@ void dequantize(const ScaledMatrix &input, const ScaledMatrix &output,
 void relayoutScales(const ScaledMatrix &input, const ScaledMatrix &output,
                     const Workspace &workspace);
 
+/// Throws for an index outside a table of `rows`, and calls it `indexName`.
+void checkIndices(const ScaledMatrix &indices, int64_t rows, std::string_view indexName);
+
 /// `output` has the table's format, but for sharing no scales between rows.
-/// Throws for an index outside the table, and calls it `indexName`.
+/// Checks the indices first.
 void gatherRows(const ScaledMatrix &table, bool inPanels,
                 const ScaledMatrix &indices, std::string_view indexName,
                 const ScaledMatrix &output, const Workspace &workspace);

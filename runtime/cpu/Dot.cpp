@@ -40,14 +40,9 @@ static int64_t getStagedStride(const DotRecipe &recipe, int64_t columns) {
          line;
 }
 
-static DotRecipe getRecipe(const Dot &dot) {
-  return {dot.kernel, *dot.lhs.format, *dot.rhs.format, dot.lhs.columns};
-}
-
-ScratchSize cpu::getScratchSize(const Dot &dot) {
-  int64_t rowBytes = getStagedStride(getRecipe(dot), dot.lhs.columns) +
-                     int64_t(sizeof(RowFacts));
-  return {dot.lhs.getTotalRows() * rowBytes, kSumsBytes};
+ScratchSize cpu::getScratchSize(DotKernel kernel, const ScaledMatrix &lhs, const Format &rhs) {
+  int64_t rowBytes = getStagedStride({kernel, *lhs.format, rhs, lhs.columns}, lhs.columns) + int64_t(sizeof(RowFacts));
+  return {lhs.getTotalRows() * rowBytes, kSumsBytes};
 }
 
 namespace {
@@ -64,8 +59,9 @@ struct Block {
 class DotRunner {
 public:
   DotRunner(const Dot &dot, const Workspace &workspace)
-      : dot(dot), workspace(workspace), recipe(getRecipe(dot)),
-        layout(*dot.rhs.format, dot.rhs.rows, dot.lhs.columns),
+      : dot(dot), workspace(workspace), format(*dot.products[0].rhs.format),
+        recipe(dot.kernel, *dot.lhs.format, format, dot.lhs.columns),
+        layout(format, kPanelRows, dot.lhs.columns),
         kernel(workspace.kernels.selectSliceKernel(recipe)),
         stagedStride(getStagedStride(recipe, dot.lhs.columns)),
         staged(workspace.shared),
@@ -76,11 +72,11 @@ public:
 
 private:
   PanelReader getPanel(const Block &block, int64_t panel) const {
-    return {*dot.rhs.format, layout,
+    return {format, layout,
             block.weights +
                 (block.firstPanel + panel) * layout.getPanelBytes()};
   }
-  void runBlock(const Block &block) const;
+  void runBlock(const Block &block, const Product &product) const;
   void multiply(const Block &block) const;
   void multiplySlice(const Block &block, int64_t panel, int64_t begin,
                      int64_t nextPanel, int64_t nextBegin) const;
@@ -88,7 +84,9 @@ private:
 
   const Dot &dot;
   const Workspace &workspace;
+  const Format &format;
   const DotRecipe recipe;
+  /// Of one panel.
   const PanelLayout layout;
   const SliceKernel kernel;
   const int64_t stagedStride;
@@ -99,7 +97,6 @@ private:
 
 void DotRunner::multiplySlice(const Block &block, int64_t panel, int64_t begin,
                               int64_t nextPanel, int64_t nextBegin) const {
-  const Format &format = *dot.rhs.format;
   int64_t columnBytes = kPanelRows * recipe.codeBits / 8;
   PanelReader reader = getPanel(block, panel);
   const uint8_t *next = getPanel(block, nextPanel).data;
@@ -167,7 +164,6 @@ void DotRunner::multiply(const Block &block) const {
 /// Applies the scales that are constant along K, and redoes in f64 the sums for
 /// which f32 lacked the range.
 void DotRunner::finishPanel(const Block &block, int64_t panel) const {
-  const Format &format = *dot.rhs.format;
   PanelReader reader = getPanel(block, panel);
   std::array<double, kPanelRows> factors;
   factors.fill(1);
@@ -202,7 +198,7 @@ void DotRunner::finishPanel(const Block &block, int64_t panel) const {
     multiplyWide(dot.lhs, reader, {wideRows.data(), numWideRows});
 }
 
-void DotRunner::runBlock(const Block &block) const {
+void DotRunner::runBlock(const Block &block, const Product &product) const {
   std::fill_n(block.sums, block.rows * block.getStride(), 0.0F);
   multiply(block);
   if (dot.accumulator == ElementType::F32)
@@ -210,10 +206,9 @@ void DotRunner::runBlock(const Block &block) const {
       finishPanel(block, panel);
 
   int64_t endColumn = (block.firstPanel + block.panels) * kPanelRows;
-  dot.epilogue.function(
-      dot.epilogue.buffers, dot.epilogue.extent, block.firstRow,
+  product.epilogue.function(product.epilogue.buffers, product.epilogue.extent, block.firstRow,
       block.firstRow + block.rows, block.firstPanel * kPanelRows,
-      std::min(endColumn, dot.rhs.rows), block.sums, block.getStride());
+      std::min(endColumn, product.rhs.rows), block.sums, block.getStride());
 }
 
 void DotRunner::run() const {
@@ -225,31 +220,41 @@ void DotRunner::run() const {
               stageRow(recipe, dot.lhs, row, staged + row * stagedStride);
       });
 
-  const int64_t rows = totalRows / dot.rhs.batch;
+  const int64_t batch = dot.products[0].rhs.batch, rows = totalRows / batch;
   const int64_t blockRows = divideCeil(rows, divideCeil(rows, kMaxBlockRows));
   const int64_t rowBlocks = divideCeil(rows, blockRows);
-  const int64_t panels = layout.getNumPanels();
+  // A product that reads the previous one follows it, in the same tasks.
+  auto countPanels = [](const Product &product) {
+    return product.readsPrevious ? 0 : divideCeil(product.rhs.rows, kPanelRows);
+  };
+  int64_t totalPanels = 0, panelBlocks = 0;
+  for (const Product &product : dot.products)
+    totalPanels += countPanels(product);
   int64_t blockPanels = std::max(
-      panels * rowBlocks * dot.rhs.batch /
-          (kTasksPerThread * workspace.pool.getNumThreads()),
+      totalPanels * rowBlocks * batch / (kTasksPerThread * workspace.pool.getNumThreads()),
       divideCeil(kMinTaskWork, blockRows * kPanelRows * dot.lhs.columns));
-  blockPanels =
-      std::min(blockPanels, blockRows <= kFewRows ? kMaxBlockPanelsForFewRows
-                                                  : kMaxBlockPanels);
-  const int64_t panelBlocks = divideCeil(panels, blockPanels);
+  blockPanels = std::min(blockPanels, blockRows <= kFewRows ? kMaxBlockPanelsForFewRows : kMaxBlockPanels);
+  for (const Product &product : dot.products)
+    panelBlocks += divideCeil(countPanels(product), blockPanels);
 
   auto runTask = [&](int64_t task, int thread) {
     int64_t firstPanel = task % panelBlocks * blockPanels;
     int64_t firstRow = task / panelBlocks % rowBlocks * blockRows;
     int64_t matrix = task / panelBlocks / rowBlocks;
-    runBlock({.firstRow = matrix * rows + firstRow,
-              .rows = std::min(blockRows, rows - firstRow),
-              .firstPanel = firstPanel,
-              .panels = std::min(blockPanels, panels - firstPanel),
-              .weights = dot.rhs.data + matrix * layout.getBytes(),
-              .sums = reinterpret_cast<float *>(workspace.getPrivate(thread))});
+    auto product = dot.products.begin();
+    for (; firstPanel >= countPanels(*product); ++product)
+      firstPanel -= roundUp(countPanels(*product), blockPanels);
+    const int64_t panels = countPanels(*product);
+    do
+      runBlock({.firstRow = matrix * rows + firstRow,
+                .rows = std::min(blockRows, rows - firstRow),
+                .firstPanel = firstPanel,
+                .panels = std::min(blockPanels, panels - firstPanel),
+                .weights = product->rhs.data + matrix * panels * layout.getPanelBytes(),
+                .sums = reinterpret_cast<float *>(workspace.getPrivate(thread))}, *product);
+    while (++product != dot.products.end() && product->readsPrevious);
   };
-  workspace.pool.forEach(dot.rhs.batch * rowBlocks * panelBlocks, runTask);
+  workspace.pool.forEach(batch * rowBlocks * panelBlocks, runTask);
 }
 
 void cpu::runDot(const Dot &dot, const Workspace &workspace) {

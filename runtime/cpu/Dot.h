@@ -26,16 +26,23 @@ struct Epilogue {
   int64_t extent;
 };
 
+struct Product {
+  PackedMatrix rhs;
+  Epilogue epilogue;
+  /// Its epilogue reads the previous one's result, element for element.
+  bool readsPrevious;
+};
+
 struct Dot {
   DotKernel kernel;
   ElementType accumulator;
   ScaledMatrix lhs;
-  PackedMatrix rhs;
-  Epilogue epilogue;
+  /// Their weights have one format and one batch size.
+  std::span<const Product> products;
 };
 
 /// Reads only the formats and shapes.
-ScratchSize getScratchSize(const Dot &dot);
+ScratchSize getScratchSize(DotKernel kernel, const ScaledMatrix &lhs, const Format &rhs);
 
 /// Hands every sum to the epilogue once. Threads never split K, so the bits
 /// depend neither on their number nor on the other rows.

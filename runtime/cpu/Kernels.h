@@ -113,6 +113,29 @@ struct QuantizeRow {
   uint32_t *scaleCodes;
 };
 
+struct KeyRange {
+  int64_t begin, end;
+};
+
+inline constexpr int kMaxAttentionRows = 16;
+
+/// A few queries of one key head.
+struct AttentionTile {
+  /// The keys that each sees. Neither end falls from one row to the next.
+  std::span<const KeyRange> ranges;
+  int64_t headSize, capacity;
+  /// Positive.
+  float scale;
+  const float *queries;
+  /// In the digits `key/16, column, key%16` and `column/16, key, column%16`.
+  const float *keys, *values;
+  /// Scratch, for every key up to the last one's panel.
+  float *scores;
+  int64_t scoresStride;
+  /// Rows are padded to whole panels.
+  float *results;
+};
+
 using SliceKernel = void (*)(const Slice &);
 
 struct KernelSet {
@@ -123,6 +146,9 @@ struct KernelSet {
   /// Takes blocks that are a multiple of `kQuantizeMultiple`.
   void (*quantizeRow)(const QuantizeRow &);
   float (*findFiniteMax)(std::span<const float>);
+  /// Takes up to `attentionRows` rows.
+  void (*attend)(const AttentionTile &);
+  int attentionRows;
 };
 
 inline constexpr int kQuantizeMultiple = 8;

@@ -24,6 +24,9 @@
 
 namespace scaleloom::plan {
 
+/// Of one Dot command.
+inline constexpr size_t kMaxProducts = 4;
+
 inline constexpr uint32_t kFormatVersion = 1;
 inline constexpr int64_t kDynamic = -1;
 /// Buffers start on a multiple of this within their space.

@@ -48,6 +48,17 @@ inline TensorSpec getSpec(const SlTensor &tensor) {
   return {ElementType(tensor.type), {tensor.shape, tensor.shape + tensor.rank}};
 }
 
+/// Makes `tensors` name copies on the device, if there is one.
+inline std::vector<Handle<SlBuffer>> upload(SlDevice *device,
+                                            std::span<SlTensor> tensors) {
+  std::vector<Handle<SlBuffer>> buffers;
+  for (SlTensor &tensor : device ? tensors : tensors.first(0)) {
+    buffers.push_back(create<SlBuffer>(slBufferUpload, device, &tensor));
+    tensor = slBufferGetTensor(buffers.back().get());
+  }
+  return buffers;
+}
+
 } // namespace scaleloom
 
 #endif // SCALELOOM_RUNTIME_SUPPORT_HANDLES_H

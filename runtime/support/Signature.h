@@ -49,7 +49,7 @@ std::string formatShape(std::span<const int64_t> shape);
 /// later shapes to it.
 class ShapeChecker {
 public:
-  explicit ShapeChecker(int64_t maxExtent) : maxExtent(maxExtent) {}
+  explicit ShapeChecker(int64_t maxExtent, bool countsTokens = false) : maxExtent(maxExtent), countsTokens(countsTokens) {}
 
   /// Throws an Error that goes on from the tensor's name: "has shape ...".
   void check(std::span<const int64_t> expected,
@@ -58,6 +58,7 @@ public:
 
 private:
   int64_t maxExtent;
+  bool countsTokens;
   std::optional<int64_t> extent;
 };
 

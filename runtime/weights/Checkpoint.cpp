@@ -10,6 +10,7 @@
 #include "weights/Conventions.h"
 #include "weights/PackedFile.h"
 
+#include <bit>
 #include <filesystem>
 
 using namespace scaleloom;
@@ -61,6 +62,15 @@ static Json readEmbedded(const Container &container, const char *key) {
   }
 }
 
+static Weight describeInputScale(const Weight &weight, float value) {
+  Weight scale;
+  scale.name = weight.name.substr(0, weight.name.rfind("weight")) + "input_scale";
+  scale.file = weight.file;
+  auto bytes = std::bit_cast<std::array<uint8_t, sizeof value>>(value);
+  scale.tensor = Tensor({}, std::make_shared<DenseStorage>(ElementType::F32, Bytes(std::vector(bytes.begin(), bytes.end()))));
+  return scale;
+}
+
 Checkpoint::Checkpoint(const std::string &path, const ReadOptions &options)
     : path(path) {
   Container container = Container::open(path);
@@ -76,21 +86,24 @@ Checkpoint::Checkpoint(const std::string &path, const ReadOptions &options)
 
   if (options.rank && packing.is_null())
     fail("'", path, "' has no ranks; sl-weights pack --tp makes them");
-  if (!packing.is_null()) {
-    weights = readPacked(container, packing, options);
-    return;
-  }
-  weights = readWeights(container, config, options);
-  for (auto &[name, weight] : weights)
-    if (std::optional<std::string> conflict = findConflict(config, weight)) {
+  weights = packing.is_null() ? readWeights(container, config, options) : readPacked(container, packing, options);
+  for (auto &[name, weight] : weights) {
+    if (std::optional<std::string> conflict = packing.is_null() ? findConflict(config, weight) : std::nullopt) {
       weight.tensor.reset();
       weight.fault = *conflict;
     }
+    if (weight.inputScale && name.ends_with("weight")) {
+      Weight scale = describeInputScale(weight, *weight.inputScale);
+      inputScales.emplace(scale.name, scale);
+    }
+  }
 }
 
 const Weight *Checkpoint::find(const std::string &name) const {
-  auto found = weights.find(name);
-  return found == weights.end() ? nullptr : &found->second;
+  for (const auto *table : {&inputScales, &weights})
+    if (auto found = table->find(name); found != table->end())
+      return &found->second;
+  return nullptr;
 }
 
 const Weight &Checkpoint::get(const std::string &name) const {

@@ -57,6 +57,7 @@ public:
   /// fault in one weight is thrown when that weight is used.
   explicit Checkpoint(const std::string &path, const ReadOptions &options = {});
 
+  /// A layer's calibrated `inputScale` is found too, as `layer.input_scale`.
   const Weight *find(const std::string &name) const;
   /// Throws, with a suggestion, if there is none.
   const Weight &get(const std::string &name) const;
@@ -76,6 +77,9 @@ public:
   Json gguf;
   /// Null unless sl-weights packed it.
   Json packing;
+
+private:
+  std::map<std::string, Weight> inputScales;
 };
 
 } // namespace scaleloom

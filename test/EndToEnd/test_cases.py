@@ -58,3 +58,10 @@ def test_routed_for_every_target(tmp_path, folder):
     assert not any(dot["fallback"] for dot in case.program.compile("--target=sm_90a")["dots"])
     case.program.compile()
     case.check(case.program.run())
+
+
+@pytest.mark.parametrize("pattern", ["llama_layer_*", "swiglu_mlp_*", "scaled_dot_general_*"])
+def test_blocks_move_no_scales_per_call(tmp_path, pattern):
+    cases = (Case(tmp_path, folder) for folder in FOLDER.glob(pattern))
+    reports = [case.program.compile("--target=sm_100a", weights=case.weights) for case in cases]
+    assert {report["scale_relayouts"]["per_call"] for report in reports} == {0}

@@ -13,12 +13,13 @@
 #include "support/Tool.h"
 
 #include "llvm/Support/CommandLine.h"
+#include "llvm/Support/ScopedPrinter.h"
 
 using namespace mlir;
 namespace cl = llvm::cl;
 
 namespace {
-enum class Product : uint8_t { Plan, Assembly };
+enum class Product : uint8_t { Plan, Assembly, Source };
 
 struct Flags {
   using Text = cl::opt<std::string>;
@@ -26,7 +27,7 @@ struct Flags {
   cl::cat ours{category};
   sl::WeightFlags weights{ours};
 
-  Text source{cl::Positional, cl::Required, cl::desc("IN.mlir"), ours};
+  Text source{cl::Positional, cl::Required, cl::desc("<IN.mlir, a Hugging Face folder or a GGUF file>"), ours};
   Text output{"o", cl::Required, cl::value_desc("FILE"), ours,
               cl::desc("The plan to write")};
   Text target{"target", cl::init("host"), ours,
@@ -39,13 +40,14 @@ struct Flags {
                     cl::desc("The oldest cuDNN that the plan must run with")};
   Text kernel{"kernel", ours,
               cl::desc("The only kernel that scaled dots may use")};
-  Text activations{"activations", cl::init("exact"), ours,
+  Text activations{"activations", ours,
                    cl::desc("What a plain operand beside a scaled one becomes: "
-                            "exact (default), bf16, int8, mxfp8 or nvfp4")};
+                            "exact, bf16, int8, mxfp8 or nvfp4. By default exact, or what a checkpoint implies")};
   Text weightArgs{"weight-args", cl::value_desc("1,3"), ours,
                   cl::desc("The arguments that are fixed at load")};
   cl::opt<int64_t> maxM{"max-m", ours,
-                        cl::desc("The bound on a dynamic dimension")};
+                        cl::desc("The bound on a dynamic dimension; for a language model, the tokens that run at one time")};
+  cl::opt<int64_t> maxContext{"max-context", ours, cl::desc("The tokens that a language model's context holds")};
   Text report{"report", cl::value_desc("FILE"), ours,
               cl::desc("Write the kernels and relayouts as JSON")};
   cl::opt<bool> explain{"explain", ours,
@@ -60,7 +62,8 @@ struct Flags {
   cl::opt<Product> emit{
       "emit", ours, cl::desc("What to write"),
       cl::values(clEnumValN(Product::Plan, "plan", "A plan (default)"),
-                 clEnumValN(Product::Assembly, "asm", "The generated code"))};
+                 clEnumValN(Product::Assembly, "asm", "The generated code"),
+ clEnumValN(Product::Source, "mlir", "The IR before any pass, as for sl-opt"))};
 };
 } // namespace
 
@@ -85,14 +88,19 @@ static LogicalResult run(Flags &flags) {
     outputs.push_back(flags.report);
   scaleloom::checkDistinctFiles({&flags.source.getValue(), 1}, outputs);
 
+  const sl::PipelineOptions options = {flags.kernel, flags.activations, parseIndices(flags.weightArgs), flags.maxM, flags.target, flags.backend,
+      flags.cudnnVersion, flags.keepRelayouts, flags.weights.get(), flags.maxContext};
   sl::Driver driver;
-  if (failed(driver.parseFile(flags.source)) ||
-      failed(driver.runPipeline(
-          {flags.kernel, flags.activations, parseIndices(flags.weightArgs),
-           flags.maxM, flags.target, flags.backend, flags.cudnnVersion,
-           flags.keepRelayouts, flags.weights.get()})))
+  if (failed(driver.open(flags.source, options)) || (flags.emit != Product::Source && failed(driver.runPipeline(options))))
     return failure();
   scaleloom::checkDistinctFiles(driver.getWeightFiles(), outputs);
+  scaleloom::OutputFiles files;
+  if (flags.emit == Product::Source) {
+    files.add(flags.output, llvm::to_string(*driver.getModule().getOperation()) + "\n");
+    files.commit();
+    return success();
+  }
+
   sl::Report report(driver.getModule(), *target);
   if (flags.explain)
     std::fputs(report.explain().c_str(), stdout);
@@ -100,7 +108,6 @@ static LogicalResult run(Flags &flags) {
   if (flags.requireNoRelayout && failed(report.requireNoRelayout()))
     return failure();
 
-  scaleloom::OutputFiles files;
   auto write = [&](const auto &product) {
     if (succeeded(product))
       files.add(flags.output, *product);

@@ -36,7 +36,7 @@ struct Flags {
 static LogicalResult run(Flags &flags) {
   sl::Driver driver;
   FailureOr<func::FuncOp> entry;
-  if (failed(driver.parseFile(flags.source)) ||
+  if (failed(driver.open(flags.source, {.weights = flags.weights.get()})) ||
       failed(driver.import(flags.weights.get())) ||
       failed(entry = sl::findEntry(driver.getModule())) ||
       failed(sl::checkEntry(*entry)))
@@ -47,8 +47,8 @@ static LogicalResult run(Flags &flags) {
   scaleloom::checkDistinctFiles({&flags.source.getValue(), 1}, files.outputs);
   scaleloom::checkDistinctFiles(driver.getWeightFiles(), files.outputs);
   sl::Signature signature(*entry);
-  scaleloom::ShapeChecker shapes(signature.maxExtent ? signature.maxExtent
-                                                     : sl::kMaxDynamicExtent);
+  int64_t bound = signature.maxContext ? signature.maxContext : signature.maxExtent;
+  scaleloom::ShapeChecker shapes(bound ? bound : sl::kMaxDynamicExtent, signature.maxContext > 0);
   auto arguments =
       files.read(signature.arguments, signature.results.size(), shapes);
   if (files.outputs.empty())

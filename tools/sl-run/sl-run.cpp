@@ -6,6 +6,7 @@
 
 #include "support/File.h"
 #include "support/Handles.h"
+#include "support/Profile.h"
 #include "support/Tool.h"
 
 #include <algorithm>
@@ -23,6 +24,8 @@ static constexpr const char *kUsage =
   --weights=PATH   The checkpoint, if it is not where the plan says
   --threads=N      Threads to use (default: one for each core)
   --repeat=N       Load once, call N times, and print the median time
+  --chunk=N        Give a language model N tokens per call (default: all)
+  --profile[=FILE] Print each command's time, and write a Chrome trace
   --device=D       cpu, cuda, or cuda:N for GPU N (default: the plan's own)
   --kernels=SET    avx2 or portable (default: the fastest that can run)
 )";
@@ -31,7 +34,9 @@ namespace {
 struct Options {
   std::string plan, device;
   CallFiles files;
-  int threads = 0, repeat = 0;
+  int threads = 0, repeat = 0, chunk = 0;
+  /// Empty for a table with no trace.
+  std::optional<std::string> profile;
   const char *kernels = nullptr, *weights = nullptr;
   bool wantsHelp = false;
 };
@@ -53,7 +58,9 @@ static Options parseOptions(int argc, char **argv) {
                                  {"device", required_argument, nullptr, 'd'},
                                  {"kernels", required_argument, nullptr, 'k'},
                                  {"weights", required_argument, nullptr, 'w'},
-                                 {"help", no_argument, nullptr, 'h'},
+                                 {"chunk", required_argument, nullptr, 'c'},
+{"profile", optional_argument, nullptr, 'p'},
+{"help", no_argument, nullptr, 'h'},
                                  {}};
   Options options;
   for (int flag; (flag = getopt_long(argc, argv, ":h", flags, nullptr)) >= 0;) {
@@ -79,7 +86,13 @@ static Options parseOptions(int argc, char **argv) {
     case 'w':
       options.weights = optarg;
       break;
-    case 'h':
+    case 'c':
+ options.chunk = parseCount("--chunk", optarg);
+ break;
+ case 'p':
+ options.profile = optarg ? optarg : "";
+ break;
+case 'h':
       options.wantsHelp = true;
       return options;
     case ':':
@@ -115,31 +128,45 @@ static Handle<SlDevice> openDevice(const SlPlan *plan, std::string name) {
   return create<SlDevice>(slDeviceOpen, needed.c_str(), index);
 }
 
-/// Makes `tensors` name copies on the device.
-static std::vector<Handle<SlBuffer>> upload(SlDevice *device,
-                                            std::span<SlTensor> tensors) {
-  std::vector<Handle<SlBuffer>> buffers;
-  for (SlTensor &tensor : device ? tensors : tensors.first(0)) {
-    buffers.push_back(create<SlBuffer>(slBufferUpload, device, &tensor));
-    tensor = slBufferGetTensor(buffers.back().get());
-  }
-  return buffers;
+/// Starts a language model's sequence afresh, and gives it `chunk` tokens at a time.
+static void runInChunks(SlContext *context, std::span<const SlTensor> inputs, std::span<const SlTensor> outputs, int64_t chunk) {
+  throwIfError(slContextRewind(context, 0));
+  std::vector<SlTensor> tensors(inputs.begin(), inputs.end());
+  tensors.insert(tensors.end(), outputs.begin(), outputs.end());
+  std::vector<TensorSpec> specs(tensors.size());
+  std::ranges::transform(tensors, specs.begin(), getSpec);
+  int64_t left = inputs[0].shape[0];
+  do {
+    for (size_t index = 0; index < tensors.size(); ++index) {
+      specs[index].shape[0] = std::min(left, chunk);
+      tensors[index].shape = specs[index].shape.data();
+    }
+    throwIfError(slContextRun(context, tensors.data(), inputs.size(), tensors.data() + inputs.size(), outputs.size()));
+    for (size_t index = 0; index < tensors.size(); ++index)
+      tensors[index].data = static_cast<uint8_t *>(tensors[index].data) + specs[index].getBytes(0);
+  } while ((left -= chunk) > 0);
 }
 
 static void run(const Options &options) {
   auto plan = create<SlPlan>(slPlanOpenFile, options.plan.c_str());
-  checkDistinctFiles(options.files.inputs, options.files.outputs);
-  checkDistinctFiles({&options.plan, 1}, options.files.outputs);
+  std::vector<std::string> written = options.files.outputs;
+  if (options.profile && !options.profile->empty())
+    written.push_back(*options.profile);
+  checkDistinctFiles(options.files.inputs, written);
+  checkDistinctFiles({&options.plan, 1}, written);
+  const int64_t maxContext = slPlanGetMaxContext(plan.get());
+  if (options.chunk && !maxContext)
+    fail("--chunk is for language models, and this plan keeps no state");
   Handle<SlDevice> device = openDevice(plan.get(), options.device);
 
   std::vector<TensorSpec> specs(slPlanGetNumArguments(plan.get()));
   for (size_t index = 0; index < specs.size(); ++index)
     specs[index] = getSpec(slPlanGetArgument(plan.get(), index));
   std::vector<HostTensor> results(slPlanGetNumResults(plan.get()));
-  ShapeChecker shapes(slPlanGetMaxExtent(plan.get()));
+  ShapeChecker shapes(slPlanGetMaxExtent(plan.get()), maxContext > 0);
   std::vector<HostTensor> arguments =
       options.files.read(specs, results.size(), shapes);
-  if (options.files.outputs.empty() && !options.repeat)
+  if (options.files.outputs.empty() && !options.repeat && !options.profile)
     fail("nothing to do; pass --output for each result, or --repeat");
 
   std::vector<SlTensor> weights, inputs, outputs;
@@ -166,11 +193,16 @@ static void run(const Options &options) {
   auto outputBuffers = upload(device.get(), outputs);
   throwIfError(slContextPrepare(context.get(), shapes.getExtent()));
 
+  Profile profile;
+  if (options.profile)
+    profile.watch(context.get());
   std::vector<double> times(std::max(options.repeat, 1));
   for (double &time : times) {
     auto start = std::chrono::steady_clock::now();
-    throwIfError(slContextRun(context.get(), inputs.data(), inputs.size(),
-                              outputs.data(), outputs.size()));
+    if (maxContext)
+      runInChunks(context.get(), inputs, outputs, options.chunk ? options.chunk : maxContext);
+    else
+      throwIfError(slContextRun(context.get(), inputs.data(), inputs.size(), outputs.data(), outputs.size()));
     throwIfError(slContextWait(context.get()));
     time = std::chrono::duration<double, std::milli>(
                std::chrono::steady_clock::now() - start)
@@ -180,7 +212,13 @@ static void run(const Options &options) {
     SlTensor host = getView(results[index]);
     throwIfError(slBufferDownload(outputBuffers[index].get(), &host));
   }
+  OutputFiles trace;
+  if (written.size() > options.files.outputs.size())
+    trace.add(written.back(), profile.toChromeTrace());
   options.files.write(results);
+  trace.commit();
+  if (options.profile)
+    std::fputs(profile.toTable().c_str(), stdout);
   if (options.repeat && device)
     std::printf("median %.4f ms (%d calls on %s)\n", getMedian(times),
                 options.repeat, slDeviceGetName(device.get()));

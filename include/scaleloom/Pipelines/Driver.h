@@ -16,10 +16,13 @@
 
 namespace mlir::sl {
 
-/// One module, with its context. Diagnostics go to the standard error.
+/// One module, with its context. 
 class Driver {
 public:
-  Driver();
+  explicit Driver(raw_ostream &diagnosticStream = llvm::errs());
+
+  /// Imports a checkpoint as a language model, and parses any other file.
+  LogicalResult open(StringRef path, const PipelineOptions &options);
 
   /// StableHLO, pretty or generic, or sl IR. `-` is the standard input.
   LogicalResult parseFile(StringRef path);

@@ -18,9 +18,10 @@ namespace sl {
 
 struct PipelineOptions {
   /// Empty for the best legal one.
-  std::string kernel;
-  std::string activations = "exact";
-  SmallVector<unsigned> weightArgs;
+  std::string kernel = {};
+  /// Empty for `exact` in a graph, and for what a checkpoint implies.
+  std::string activations = {};
+  SmallVector<unsigned> weightArgs = {};
   /// 0 keeps the function's own bound.
   int64_t maxM = 0;
   /// As `lookupTarget` takes them.
@@ -29,6 +30,8 @@ struct PipelineOptions {
   bool keepRelayouts = false;
   /// Overrides what the module says of its checkpoint.
   WeightSource weights = {};
+  /// 0 keeps a language model's own.
+  int64_t maxContext = 0;
 };
 
 /// Translates StableHLO and respells upstream ops, with no change of meaning.

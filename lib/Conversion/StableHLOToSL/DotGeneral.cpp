@@ -77,31 +77,18 @@ struct Side {
 };
 } // namespace
 
-static LogicalResult readList(SourceOp &source, StringRef text,
-                              const Twine &key,
-                              SmallVectorImpl<int64_t> &dims) {
-  SmallVector<StringRef> items;
-  findField(text, key.str())
-      .value_or("")
-      .split(items, ',', -1, /*KeepEmpty=*/false);
-  for (StringRef item : items)
-    if (item.trim().getAsInteger(10, dims.emplace_back()))
-      return source.error() << "has malformed '" << key << "'";
-  return success();
-}
-
 static FailureOr<Side> readSide(SourceOp &source, size_t index) {
   Side side = {source.operands[index], {source.getOperandType(index)}};
   auto rank = std::ssize(source.getOperandShape(index));
   StringRef prefix = index == 0 ? "lhs_" : "rhs_";
-  std::string text = source.getText("dot_dimension_numbers");
+  for (auto [key, dims] : {std::pair("batching_dimensions", &side.batch), std::pair("contracting_dimensions", &side.contracting)}) {
+    auto field = source.getField("dot_dimension_numbers", (prefix + key).str(), rank);
+    if (failed(field))
+      return failure();
+    *dims = *field;
+  }
   if (source.name == "dot")
     side.contracting = {index == 0 ? rank - 1 : 0};
-  else if (failed(readList(source, text, prefix + "batching_dimensions",
-                           side.batch)) ||
-           failed(readList(source, text, prefix + "contracting_dimensions",
-                           side.contracting)))
-    return failure();
   auto named =
       llvm::to_vector(llvm::concat<int64_t>(side.batch, side.contracting));
   if (failed(source.checkDimensions(named, rank)))

@@ -278,6 +278,8 @@ static LogicalResult expectSameOperands(SourceOp &source, size_t first,
 static LogicalResult
 replaceWithBody(SourceOp &source, ElementType type,
                 function_ref<Value(const Scalars &, ValueRange)> rule) {
+  if (source.isScalar)
+    return source.replaceWith(rule({source.builder, source.getLoc(), type}, source.operands));
   return source.replaceWith(createElementwise(
       source.builder, source.getLoc(), source.operands, source.getShape(),
       source.getScalarType(),
@@ -305,7 +307,7 @@ static LogicalResult translateConvert(SourceOp &source) {
       failed(source.expectResult(source.getOperandShape(0), source.getType())))
     return failure();
   return source.replaceWith(
-      convertTensor(source.builder, source.getLoc(), source.operands[0],
+      (source.isScalar ? convertScalar : convertTensor)(source.builder, source.getLoc(), source.operands[0],
                     source.getOperandType(0), source.getType()));
 }
 
@@ -367,7 +369,8 @@ static LogicalResult translateBitcast(SourceOp &source) {
   if (failed(source.expectResult(shape, source.getType())))
     return failure();
 
-  source.operands[0] = createBroadcast(source.builder, source.getLoc(),
+  if (to < from)
+    source.operands[0] = createBroadcast(source.builder, source.getLoc(),
                                        source.operands[0], shape, targets);
   Type wide = source.builder.getIntegerType(from);
   return replaceWithBody(
@@ -402,53 +405,14 @@ static LogicalResult translateIota(SourceOp &source) {
       });
 }
 
-/// The rule for a body that applies one binary op to its two arguments.
-static ScalarRule findReducer(SourceOp &source) {
-  if (source.op->getNumRegions() != 1 || !source.op->getRegion(0).hasOneBlock())
-    return nullptr;
-  Block &body = source.op->getRegion(0).front();
-  if (body.getOperations().size() != 2 || body.getNumArguments() != 2 ||
-      !llvm::equal(body.front().getOperands(), body.getArguments()) ||
-      !llvm::equal(body.back().getOperands(), body.front().getResults()) ||
-      lookupElementType(getElementTypeOrSelf(body.getArgument(0))) !=
-          source.getType())
-    return nullptr;
-  auto found = getElementwiseOps().find(body.front().getName().stripDialect());
-  if (found == getElementwiseOps().end() || found->second.numOperands != 2)
-    return nullptr;
-  return found->second.getRule(source.getType());
-}
-
-static LogicalResult translateReduce(SourceOp &source) {
-  ScalarRule rule =
-      source.resultTypes.size() == 1 ? findReducer(source) : nullptr;
-  if (!rule || source.operands.size() != 2 ||
-      !source.getOperandShape(1).empty() ||
-      source.getOperandType(1) != source.getType())
-    return source.error() << "is supported for one input and a body of one op";
-  ArrayRef<int64_t> input = source.getOperandShape(0);
-  auto dims = source.getDimensions("dimensions", input.size());
-  if (failed(dims))
+static LogicalResult translateIsFinite(SourceOp &source) {
+  if (failed(source.expectCounts(1)) || failed(source.expectResult(source.getOperandShape(0), ElementType::I1)))
     return failure();
-  llvm::sort(*dims);
-  SmallVector<int64_t> shape;
-  for (auto [dim, size] : llvm::enumerate(input))
-    if (!llvm::is_contained(*dims, int64_t(dim)))
-      shape.push_back(size);
-  if (failed(source.expectResult(shape, source.getOperandType(0))))
-    return failure();
-
-  Value init = createBroadcast(source.builder, source.getLoc(),
-                               source.operands[1], shape, {});
-  auto buildBody = [&](OpBuilder &builder, Location location, ValueRange x) {
-    linalg::YieldOp::create(
-        builder, location,
-        rule({builder, location, source.getType()}, {x[1], x[0]}));
-  };
-  return source.replaceWith(
-      linalg::ReduceOp::create(source.builder, source.getLoc(),
-                               source.operands[0], init, *dims, buildBody)
-          ->getResult(0));
+  if (!isFloat(source.getOperandType(0)))
+    return source.error() << "needs floats";
+  return replaceWithBody(source, source.getOperandType(0), [](const Scalars &s, ValueRange x) {
+    return s.test(FloatTest::OLE, s.make<math::AbsFOp>(x[0]), getMax(s.type));
+  });
 }
 
 Translation sl::lookupElementwise(StringRef name) {
@@ -457,7 +421,7 @@ Translation sl::lookupElementwise(StringRef name) {
       .Case("compare", translateCompare)
       .Case("convert", translateConvert)
       .Case("iota", translateIota)
-      .Case("reduce", translateReduce)
+      .Case("is_finite", translateIsFinite)
       .Case("select", translateSelect)
       .Default(getElementwiseOps().contains(name) ? translateByTable : nullptr);
 }

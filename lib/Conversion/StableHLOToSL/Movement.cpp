@@ -14,13 +14,6 @@
 using namespace mlir;
 using namespace mlir::sl;
 
-static LogicalResult expectStatic(SourceOp &source) {
-  for (size_t index = 0; index < source.operands.size(); ++index)
-    if (ShapedType::isDynamicShape(source.getOperandShape(index)))
-      return source.error() << "is not supported on dynamic shapes";
-  return success();
-}
-
 static LogicalResult translateConstant(SourceOp &source) {
   if (failed(source.expectCounts(0)))
     return failure();
@@ -29,8 +22,9 @@ static LogicalResult translateConstant(SourceOp &source) {
   if (!value || value.getType() != source.resultTypes[0])
     return source.error() << "needs a dense value of its result's type; "
                              "an elided constant cannot be compiled";
-  return source.replaceWith(arith::ConstantOp::create(
-      source.builder, source.getLoc(), value.bitcast(source.getScalarType())));
+  value = value.bitcast(source.getScalarType());
+  return source.replaceWith(arith::ConstantOp::create(source.builder, source.getLoc(),
+      source.isScalar ? cast<TypedAttr>(value.getSplatValue<Attribute>()) : TypedAttr(value)));
 }
 
 static LogicalResult translateBarrier(SourceOp &source) {
@@ -147,7 +141,7 @@ static LogicalResult translateBroadcast(SourceOp &source) {
 }
 
 static LogicalResult translateSlice(SourceOp &source) {
-  if (failed(source.expectCounts(1)) || failed(expectStatic(source)))
+  if (failed(source.expectCounts(1)) || failed(source.expectStatic()))
     return failure();
   ArrayRef<int64_t> from = source.getOperandShape(0);
   FailureOr<SmallVector<int64_t>> starts, limits, strides;
@@ -183,48 +177,50 @@ static Value spreadOut(SourceOp &source, Value tensor, size_t dim,
   return createReshape(source.builder, source.getLoc(), tensor, shape);
 }
 
-static LogicalResult translatePad(SourceOp &source) {
-  if (failed(source.expectCounts(2)) || failed(expectStatic(source)))
-    return failure();
-  SmallVector<int64_t> shape(source.getOperandShape(0));
-  FailureOr<SmallVector<int64_t>> low, high, interior;
-  if (failed(low = source.getIntegers("edge_padding_low", shape.size())) ||
-      failed(high = source.getIntegers("edge_padding_high", shape.size())) ||
-      failed(interior = source.getIntegers("interior_padding", shape.size())))
-    return failure();
-  TypedAttr fill = getSplat(source.operands[1]);
-  if (!fill || source.getOperandType(1) != source.getType())
-    return source.error() << "is supported with a constant of the input's type";
+FailureOr<Value> sl::padTensor(SourceOp &source, Value tensor, ArrayRef<int64_t> low, ArrayRef<int64_t> high, ArrayRef<int64_t> interior, TypedAttr fill) {
   // Negative padding is a slice.
-  SmallVector<int64_t> padded, before, starts;
-  for (auto [size, first, last, between] :
-       llvm::zip_equal(shape, *low, *high, *interior)) {
+  SmallVector<int64_t> shape(getShape(tensor.getType())), padded, before, starts;
+  for (auto [size, first, last, between] : llvm::zip_equal(shape, low, high, interior)) {
     if (between < 0)
       return source.error() << "cannot have negative interior padding";
     before.push_back(std::max<int64_t>(first, 0));
     starts.push_back(before.back() - first);
     size += (size - 1) * between + first + last;
-    padded.push_back(starts.back() + size +
-                     std::max<int64_t>(between - last, 0));
+    padded.push_back(starts.back() + size + std::max<int64_t>(between - last, 0));
   }
-  if (failed(source.expectResult(shape, source.getOperandType(0))) ||
-      failed(checkShape([&] { return source.error(); }, padded)))
+  auto error = [&] { return source.error(); };
+  if (failed(checkShape(error, shape)) || failed(checkShape(error, padded)))
     return failure();
 
-  Value tensor = source.operands[0];
-  for (auto [dim, between] : llvm::enumerate(*interior))
+  for (auto [dim, between] : llvm::enumerate(interior))
     if (between > 0)
       tensor = spreadOut(source, tensor, dim, between, fill);
-  tensor =
-      createPad(source.builder, source.getLoc(), tensor, before, padded, fill);
-  return source.replaceWith(
-      createSlice(source.builder, source.getLoc(), tensor, starts, shape));
+  tensor = createPad(source.builder, source.getLoc(), tensor, before, padded, fill);
+  return createSlice(source.builder, source.getLoc(), tensor, starts, shape);
+}
+
+static LogicalResult translatePad(SourceOp &source) {
+  if (failed(source.expectCounts(2)) || failed(source.expectStatic()))
+    return failure();
+  const size_t rank = source.getOperandShape(0).size();
+  FailureOr<SmallVector<int64_t>> low, high, interior;
+  if (failed(low = source.getIntegers("edge_padding_low", rank)) ||
+      failed(high = source.getIntegers("edge_padding_high", rank)) ||
+      failed(interior = source.getIntegers("interior_padding", rank)))
+    return failure();
+  TypedAttr fill = getSplat(source.operands[1]);
+  if (!fill || source.getOperandType(1) != source.getType())
+    return source.error() << "is supported with a constant of the input's type";
+  FailureOr<Value> padded = padTensor(source, source.operands[0], *low, *high, *interior, fill);
+  if (failed(padded))
+    return failure();
+  return source.replaceWith(*padded, source.expectResult(getShape(padded->getType()), source.getOperandType(0)));
 }
 
 static LogicalResult translateConcatenate(SourceOp &source) {
   if (failed(
           source.expectCounts(std::max<size_t>(source.operands.size(), 1))) ||
-      failed(expectStatic(source)) ||
+      failed(source.expectStatic()) ||
       failed(source.getIntegers("dimension", 1)))
     return failure();
   SmallVector<int64_t> shape(source.getShape());

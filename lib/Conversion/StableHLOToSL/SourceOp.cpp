@@ -44,6 +44,13 @@ LogicalResult SourceOp::expectCounts(size_t numOperands,
                  << resultTypes.size();
 }
 
+LogicalResult SourceOp::expectStatic() const {
+  for (size_t index = 0; index < operands.size(); ++index)
+    if (ShapedType::isDynamicShape(getOperandShape(index)))
+      return error() << "is not supported on dynamic shapes";
+  return success();
+}
+
 LogicalResult SourceOp::expectResult(ArrayRef<int64_t> shape,
                                      ElementType type) const {
   if (getType() != type)
@@ -68,6 +75,11 @@ static FailureOr<SmallVector<int64_t>> readIntegers(const SourceOp &source,
   SmallVector<int64_t> values;
   if (auto array = dyn_cast_or_null<DenseI64ArrayAttr>(value))
     llvm::append_range(values, array.asArrayRef());
+  else if (auto flags = dyn_cast_or_null<DenseBoolArrayAttr>(value))
+    llvm::append_range(values, flags.asArrayRef());
+  else if (auto dense = dyn_cast_or_null<DenseIntElementsAttr>(value); dense && dense.size() <= 2 * kMaxRank)
+    for (const APInt &element : dense)
+      values.push_back(element.trySExtValue().value_or(INT64_MAX));
   else if (auto integer = dyn_cast_or_null<IntegerAttr>(value))
     values.push_back(integer.getValue().trySExtValue().value_or(INT64_MAX));
   else
@@ -105,6 +117,19 @@ FailureOr<SmallVector<int64_t>> SourceOp::getDimensions(StringRef attribute,
                                                         size_t rank) const {
   FailureOr<SmallVector<int64_t>> dims = readIntegers(*this, attribute);
   if (failed(dims) || failed(checkDimensions(*dims, rank)))
+    return failure();
+  return dims;
+}
+
+FailureOr<SmallVector<int64_t>> SourceOp::getField(StringRef attribute, StringRef key, size_t rank) const {
+  std::string text = getText(attribute);
+  SmallVector<StringRef> items;
+  findField(text, key).value_or("").split(items, ',', -1, /*KeepEmpty=*/false);
+  SmallVector<int64_t> dims;
+  for (StringRef item : items)
+    if (item.trim().getAsInteger(10, dims.emplace_back()))
+      return error() << "needs integers in '" << key << "'";
+  if (failed(checkDimensions(dims, rank)))
     return failure();
   return dims;
 }

@@ -34,12 +34,14 @@ struct SourceOp {
   SmallVector<RankedTensorType> resultTypes;
   OpBuilder &builder;
   SmallVector<Value> results = {};
+  /// Within a region, operands and results are scalars and not tensors of rank 0.
+  bool isScalar = false;
 
   Location getLoc() const { return op->getLoc(); }
   InFlightDiagnostic error() const { return op->emitOpError(); }
 
   ArrayRef<int64_t> getOperandShape(size_t index) const {
-    return sl::getShape(operands[index].getType());
+    return sl::getShape(op->getOperand(index).getType());
   }
   ElementType getOperandType(size_t index) const {
     return getElementType(op->getOperand(index).getType());
@@ -51,6 +53,7 @@ struct SourceOp {
   }
 
   LogicalResult expectCounts(size_t numOperands, size_t numResults = 1) const;
+  LogicalResult expectStatic() const;
   /// Fails unless the result has this shape and element type.
   LogicalResult expectResult(ArrayRef<int64_t> shape, ElementType type) const;
 
@@ -61,19 +64,52 @@ struct SourceOp {
   /// Distinct numbers below `rank`; one integer counts as a list.
   FailureOr<SmallVector<int64_t>> getDimensions(StringRef attribute,
                                                 size_t rank) const;
+  /// The same, from a field of a StableHLO attribute. Empty if it is absent.
+  FailureOr<SmallVector<int64_t>> getField(StringRef attribute, StringRef key, size_t rank) const;
   LogicalResult checkDimensions(ArrayRef<int64_t> dims, size_t rank) const;
 
-  LogicalResult replaceWith(Value value) {
+  LogicalResult replaceWith(Value value, LogicalResult status = success()) {
     results = {value};
-    return success();
+    return status;
   }
+};
+
+/// Builds the region of a reduce or a scatter in scalar ops.
+class Combiner {
+public:
+  explicit Combiner(const SourceOp &source) : source(source) {}
+
+  /// After an error, which it reports, it returns `partials`.
+  SmallVector<Value> operator()(OpBuilder &builder, ValueRange partials, ValueRange elements);
+  LogicalResult getStatus() const { return status; }
+
+private:
+  FailureOr<SmallVector<Value>> translate(OpBuilder &builder, ValueRange partials, ValueRange elements) const;
+
+  const SourceOp &source;
+  LogicalResult status = success();
+};
+
+/// Of a convolution or a reduce_window.
+struct Window {
+  static FailureOr<Window> read(SourceOp &source, ArrayRef<int64_t> sizes, StringRef inputDilation, StringRef windowDilation);
+  /// How many windows fit along each dimension.
+  SmallVector<int64_t> getCounts(ArrayRef<int64_t> padded) const;
+
+  SmallVector<int64_t> sizes, strides, dilations;
+  /// The input's padding.
+  SmallVector<int64_t> low, high, interior;
 };
 
 using Translation = LogicalResult (*)(SourceOp &);
 
 /// Each returns null for the ops of the others.
 Translation lookupElementwise(StringRef name);
+Translation lookupIndexing(StringRef name);
 Translation lookupMovement(StringRef name);
+LogicalResult translateConvolution(SourceOp &source);
+LogicalResult translateReduce(SourceOp &source);
+LogicalResult translateReduceWindow(SourceOp &source);
 LogicalResult translateDotGeneral(SourceOp &source);
 LogicalResult translateCustomCall(SourceOp &source);
 
@@ -82,6 +118,10 @@ Value convertScalar(OpBuilder &builder, Location location, Value scalar,
                     ElementType from, ElementType to);
 Value convertTensor(OpBuilder &builder, Location location, Value tensor,
                     ElementType from, ElementType to);
+
+/// StableHLO's `pad` and `reverse`, on a static tensor.
+FailureOr<Value> padTensor(SourceOp &source, Value tensor, ArrayRef<int64_t> low, ArrayRef<int64_t> high, ArrayRef<int64_t> interior, TypedAttr fill);
+Value createReverse(OpBuilder &builder, Location location, Value tensor, ArrayRef<int64_t> dims);
 
 /// `tensor` as an operand of `sl.dot`, or an error if it cannot be one.
 FailureOr<Value> createDotOperand(SourceOp &source, Value tensor,

@@ -12,6 +12,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/ScopedPrinter.h"
 
 namespace mlir::sl {
@@ -61,13 +62,16 @@ static int64_t readBound(Type type) {
 }
 
 static Translation lookupTranslation(StringRef name) {
-  if (name == "dot_general" || name == "dot")
-    return translateDotGeneral;
-  if (name == "custom_call")
-    return translateCustomCall;
-  if (Translation translate = lookupMovement(name))
-    return translate;
-  return lookupElementwise(name);
+  for (auto lookup : {lookupElementwise, lookupIndexing, lookupMovement})
+    if (Translation translate = lookup(name))
+      return translate;
+  return llvm::StringSwitch<Translation>(name)
+      .Case("convolution", translateConvolution)
+      .Case("custom_call", translateCustomCall)
+      .Cases({"dot", "dot_general"}, translateDotGeneral)
+      .Case("reduce", translateReduce)
+      .Case("reduce_window", translateReduceWindow)
+      .Default(nullptr);
 }
 
 namespace {

@@ -30,6 +30,9 @@ private:
   ParseResult parseAlgorithm();
   ParseResult parseSlice();
   ParseResult parseReduce();
+  ParseResult parseReducer();
+  ParseResult parseConvolution();
+  ParseResult parseWindowField();
   ParseResult parseTypes();
   void buildReducer();
 
@@ -121,7 +124,8 @@ ParseResult OpReader::parseClause(StringRef key) {
                                                    : "dimensions";
   return parseIntegersAs(llvm::StringSwitch<StringRef>(key)
                              .Case("dims", dims)
-                             .Case("low", "edge_padding_low")
+                             .Case("sizes", "slice_sizes")
+.Case("low", "edge_padding_low")
                              .Case("high", "edge_padding_high")
                              .Case("interior", "interior_padding")
                              .Default(key));
@@ -164,16 +168,75 @@ ParseResult OpReader::parseSlice() {
   return success();
 }
 
-/// Only the one-line form, `(%x init: %c) applies op across dimensions = [..]`.
+/// `(%x init: %c), ... [applies op] across dimensions = [..]`.
 ParseResult OpReader::parseReduce() {
-  operands.resize(2);
-  return failure(
-      parser.parseLParen() || parser.parseOperand(operands[0]) ||
-      parser.parseKeyword("init") || parser.parseColon() ||
-      parser.parseOperand(operands[1]) || parser.parseRParen() ||
-      parser.parseKeyword("applies") || parser.parseKeyword(&reducer) ||
-      parser.parseKeyword("across") || parser.parseKeyword("dimensions") ||
-      parser.parseEqual() || parseIntegersAs("dimensions"));
+  SmallVector<OpAsmParser::UnresolvedOperand> inits;
+  auto parseInput = [&] {
+    return failure(parser.parseLParen() || parser.parseOperand(operands.emplace_back()) || parser.parseKeyword("init") ||
+                   parser.parseColon() || parser.parseOperand(inits.emplace_back()) || parser.parseRParen());
+  };
+  if (parser.parseCommaSeparatedList(parseInput))
+    return failure();
+  operands.append(inits);
+  return failure((succeeded(parser.parseOptionalKeyword("applies")) && parser.parseKeyword(&reducer)) ||
+                 parser.parseKeyword("across") || parser.parseKeyword("dimensions") || parser.parseEqual() || parseIntegersAs("dimensions"));
+}
+
+/// `reducer(%partial, %element) ... {..}`, with a pair for each input.
+ParseResult OpReader::parseReducer() {
+  SmallVector<OpAsmParser::Argument> partials, elements;
+  if (parser.parseKeyword("reducer"))
+    return failure();
+  while (succeeded(parser.parseOptionalLParen()))
+    if (parser.parseArgument(partials.emplace_back(), /*allowType=*/true) || parser.parseComma() ||
+        parser.parseArgument(elements.emplace_back(), /*allowType=*/true) || parser.parseRParen())
+      return failure();
+  partials.append(elements);
+  return parser.parseRegion(*state.addRegion(), partials);
+}
+
+ParseResult OpReader::parseWindowField() {
+  StringRef key;
+  SmallVector<int64_t> values;
+  auto parseElement = [&]() -> ParseResult {
+    if (key == "pad")
+      return parseIntegers(values);
+    return parser.parseInteger(values.emplace_back());
+  };
+  if (parser.parseKeyword(&key) || parser.parseEqual() || parseList(parseElement))
+    return failure();
+  state.addAttribute(llvm::StringSwitch<StringRef>(key)
+                         .Case("stride", "window_strides")
+                         .Case("pad", "padding")
+                         .Case("lhs_dilate", "lhs_dilation")
+                         .Case("rhs_dilate", "rhs_dilation")
+                         .Case("reverse", "window_reversal")
+                         .Default(key), builder.getDenseI64ArrayAttr(values));
+  return success();
+}
+
+/// `(%x, %w) dim_numbers = [b, 0, f]x[0, i, o]->[b, 0, f], window = {..}`.
+ParseResult OpReader::parseConvolution() {
+  SmallVector<std::string> lists;
+  auto parseLabels = [&] {
+    SmallVector<std::string> labels;
+    ParseResult result = parseList([&]() -> ParseResult {
+      StringRef letter;
+      int64_t number = 0;
+      if (failed(parser.parseOptionalKeyword(&letter)) && parser.parseInteger(number))
+        return failure();
+      labels.push_back(letter.empty() ? std::to_string(number) : letter.str());
+      return success();
+    });
+    lists.push_back("[" + llvm::join(labels, ", ") + "]");
+    return result;
+  };
+  if (parser.parseOperandList(operands, AsmParser::Delimiter::Paren) || parser.parseKeyword("dim_numbers") || parser.parseEqual() ||
+      parseLabels() || parser.parseKeyword("x") || parseLabels() || parser.parseArrow() || parseLabels())
+    return failure();
+  addText("dimension_numbers", "conv<" + lists[0] + "x" + lists[1] + "->" + lists[2] + ">");
+  return failure(parser.parseComma() || parser.parseKeyword("window") || parser.parseEqual() ||
+                 parser.parseCommaSeparatedList(AsmParser::Delimiter::Braces, [&] { return parseWindowField(); }));
 }
 
 void OpReader::buildReducer() {
@@ -201,7 +264,9 @@ ParseResult OpReader::parseHead() {
                                        /*allowResultNumber=*/true) ||
                    parser.parseLSquare() || parseIntegerAs("index") ||
                    parser.parseRSquare());
-  if (name == "slice")
+  if (name == "convolution")
+ return parseConvolution();
+if (name == "slice")
     return parseSlice();
   if (name == "reduce")
     return parseReduce();
@@ -220,7 +285,9 @@ ParseResult OpReader::parseTypes() {
     inputs = listed;
     if (parser.parseType(state.types.emplace_back()))
       return failure();
-  } else if (name == "optimization_barrier") {
+  } else if (name == "return") {
+ inputs = listed;
+} else if (name == "optimization_barrier") {
     inputs = listed;
     state.addTypes(listed);
   } else if (name == "tuple" && tuple) {
@@ -249,8 +316,9 @@ ParseResult OpReader::read() {
   if (parseHead() || parser.parseOptionalAttrDict(state.attributes) ||
       parseTypes())
     return failure();
-  if (!reducer.empty())
-    buildReducer();
+  if (reducer.empty())
+    return name == "reduce" ? parseReducer() : ParseResult(success());
+  buildReducer();
   return success();
 }
 

@@ -14,6 +14,8 @@
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "mlir/ExecutionEngine/OptUtils.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Export.h"
@@ -54,10 +56,28 @@ static void callLibm(ModuleOp module) {
   });
 }
 
-static LogicalResult lowerToLLVMDialect(ModuleOp module) {
+/// Polynomials vectorise, and calls to libm do not. These are the ones that XLA
+/// uses. Without FMA they would be slower than libm.
+static LogicalResult approximate(ModuleOp module, const Target &target) {
+  if (!llvm::is_contained(target.features, "fma") && !target.triple.starts_with("aarch64"))
+    return success();
+  RewritePatternSet patterns(module.getContext());
+  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
+    return llvm::is_contained({"math.erf", "math.erfc", "math.exp", "math.tanh"}, name);
+  });
+  SmallVector<Operation *> ops;
+  module.walk([&](Operation *op) {
+    if (isa<math::MathDialect>(op->getDialect()))
+      ops.push_back(op);
+  });
+  return applyOpPatternsGreedily(ops, std::move(patterns),
+      GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps).enableFolding(false));
+}
+
+static LogicalResult lowerToLLVMDialect(ModuleOp module, const Target &target) {
   PassManager expansion(module.getContext());
   expansion.addNestedPass<func::FuncOp>(createExpandNarrowFloats());
-  if (failed(expansion.run(module)))
+  if (failed(expansion.run(module)) || failed(approximate(module, target)))
     return failure();
   callLibm(module);
 
@@ -146,7 +166,7 @@ FailureOr<std::string> sl::generateCode(ModuleOp module, const Target &target,
   if (!machine)
     return emitError(location, "this LLVM has no back end for ")
            << target.triple;
-  if (failed(lowerToLLVMDialect(module)))
+  if (failed(lowerToLLVMDialect(module, target)))
     return failure();
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> code =

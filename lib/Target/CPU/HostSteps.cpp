@@ -6,6 +6,8 @@
 
 #include "../Plan/PlanBuilder.h"
 #include "TileFunctions.h"
+#include "cpu/Attention.h"
+#include "scaleloom/Dialect/NN/IR/NNOps.h"
 #include "scaleloom/Target/Kernels.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -16,16 +18,16 @@ using namespace mlir::sl;
 static std::unique_ptr<plan::FunctionT> generateFunction(PlanBuilder &builder,
                                                          Operation *op) {
   auto generated = std::make_unique<plan::FunctionT>();
-  generated->symbol = (isa<DotOp>(op) ? "sl_epilogue_" : "sl_loop_") +
-                      std::to_string(builder.numFunctions++);
   SmallVector<Value> tensors = getTileInputs(op);
   tensors.push_back(op->getResult(0));
   if (tensors.size() > plan::kMaxTileBuffers) {
     op->emitOpError("has more than ") << plan::kMaxTileBuffers << " operands";
     return nullptr;
   }
-  if (failed(buildTileFunction(*builder.code, generated->symbol, op)))
+  FailureOr<std::string> symbol = builder.code.add(op);
+  if (failed(symbol))
     return nullptr;
+  generated->symbol = *symbol;
   generated->buffers.resize(tensors.size());
   for (auto [tensor, buffer] : llvm::zip_equal(tensors, generated->buffers))
     builder.refer(builder.read(tensor).front(), buffer);
@@ -70,22 +72,65 @@ static LogicalResult emit(PlanBuilder &builder, RelayoutOp op) {
   return success();
 }
 
-static LogicalResult emit(PlanBuilder &builder, DotOp op) {
-  const Kernel *kernel = lookupKernel(op, builder.target);
-  auto rhs = dyn_cast<ScaledType>(op.getRhs().getType());
-  if (!kernel || !kernel->id || kernel->findObstacle(op, builder.target) ||
-      !rhs || !rhs.getPacked())
-    return op.emitOpError("is not routed; run sl-route-dots first");
-  builder.allocate(op);
+/// Whether the op after `group` is a dot that is to run in the same command.
+static bool isMergedSibling(ArrayRef<DotOp> group) {
+  auto next = dyn_cast<DotOp>(group.back()->getNextNode());
+  return next && next.getMerged() && next.canMergeWith(group.back()) &&
+         llvm::none_of(group.drop_back(), [&](DotOp earlier) { return llvm::is_contained(next.getExtras(), earlier.getResult()); });
+}
+
+static LogicalResult emit(PlanBuilder &builder, DotOp first) {
+  if (builder.hasBuffers(first))
+    return success();
   plan::DotT dot;
-  dot.kernel = uint8_t(*kernel->id);
-  dot.accumulator = uint8_t(getElementType(op.getAcc()));
-  dot.lhs = builder.describe(op.getLhs());
-  dot.rhs = builder.describe(op.getRhs());
-  dot.epilogue = generateFunction(builder, op);
-  if (!dot.epilogue)
-    return failure();
+  dot.lhs = builder.describe(first.getLhs());
+  SmallVector<DotOp> group = {first};
+  while (group.size() < plan::kMaxProducts && isMergedSibling(group))
+    group.push_back(cast<DotOp>(group.back()->getNextNode()));
+  for (DotOp op : group) {
+    const Kernel *kernel = lookupKernel(op, builder.target);
+    auto rhs = dyn_cast<ScaledType>(op.getRhs().getType());
+    if (!kernel || !kernel->id || kernel->findObstacle(op, builder.target) || !rhs || !rhs.getPacked())
+      return op.emitOpError("is not routed; run sl-route-dots first");
+    dot.kernel = uint8_t(*kernel->id);
+    dot.accumulator = uint8_t(getElementType(op.getAcc()));
+    builder.allocate(op);
+    plan::ProductT &product = *dot.products.emplace_back(std::make_unique<plan::ProductT>());
+    product.rhs = builder.describe(op.getRhs());
+    product.reads_previous = op != first && llvm::is_contained(op.getExtras(), op->getPrevNode()->getResult(0));
+    product.epilogue = generateFunction(builder, op);
+    if (!product.epilogue)
+      return failure();
+  }
+  if (group.size() > 1)
+    builder.label += " and " + std::to_string(group.size() - 1) + " more";
   builder.append(std::move(dot));
+  return success();
+}
+
+static LogicalResult emit(PlanBuilder &builder, nn::PositionsOp op) {
+  builder.allocate(op);
+  plan::PositionsT positions;
+  positions.output = builder.describeBuffer(op);
+  builder.append(std::move(positions));
+  return success();
+}
+
+static LogicalResult emit(PlanBuilder &builder, nn::AttentionOp op) {
+  builder.allocate(op);
+  plan::AttentionT attention;
+  attention.queries = builder.describeBuffer(op.getQueries());
+  attention.keys = builder.describeBuffer(op.getKeys());
+  attention.values = builder.describeBuffer(op.getValues());
+  attention.output = builder.describeBuffer(op);
+  attention.heads = op.getType().getShape()[1];
+  attention.key_heads = op.getKeys().getType().getShape()[1];
+  attention.head_size = op.getType().getShape()[2];
+  attention.context = nn::getContextSize(op);
+  attention.window = int64_t(op.getWindow().value_or(attention.context));
+  attention.scale = op.getScale().convertToFloat();
+  attention.cache = builder.allocateState(scaleloom::cpu::getCacheBytes(attention.key_heads, attention.head_size, attention.context));
+  builder.append(std::move(attention));
   return success();
 }
 
@@ -121,6 +166,7 @@ static LogicalResult emitLoop(PlanBuilder &builder, Operation *op) {
   builder.allocate(op->getResult(0));
   plan::LoopT loop;
   loop.shape = toRuntimeShape(getShape(op->getResult(0).getType()));
+  std::tie(loop.tile_rows, loop.tile_columns) = getLoopTile(op);
   loop.function = generateFunction(builder, op);
   if (!loop.function)
     return failure();
@@ -130,7 +176,7 @@ static LogicalResult emitLoop(PlanBuilder &builder, Operation *op) {
 
 LogicalResult sl::emitHostStep(PlanBuilder &builder, Operation *op) {
   return TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<DequantizeOp, DotOp, GatherOp, ParameterOp, QuantizeOp, RelayoutOp>(
+      .Case<DequantizeOp, DotOp, GatherOp, ParameterOp, QuantizeOp, RelayoutOp, nn::AttentionOp, nn::PositionsOp>(
           [&](auto typed) { return emit(builder, typed); })
       .Default([&](Operation *other) { return emitLoop(builder, other); });
 }

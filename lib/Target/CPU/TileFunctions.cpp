@@ -61,6 +61,22 @@ SmallVector<Value> sl::getTileInputs(Operation *op) {
   return inputs;
 }
 
+std::pair<int64_t, int64_t> sl::getLoopTile(Operation *op) {
+  constexpr int64_t stepsPerTask = 16384, columnMultiple = 16, typicalExtent = 128;
+  auto estimate = [](int64_t size) { return ShapedType::isDynamic(size) ? typicalExtent : size; };
+  int64_t elements = stepsPerTask;
+  if (auto loops = dyn_cast<linalg::LinalgOp>(op))
+    for (auto [size, kind] : llvm::zip_equal(loops.getStaticLoopRanges(), loops.getIteratorTypesArray()))
+      if (kind == utils::IteratorType::reduction)
+        elements = scaleloom::divideCeil(elements, estimate(size));
+  ArrayRef<int64_t> shape = getShape(op->getResult(0).getType());
+  const int64_t columns = shape.empty() ? 1 : shape.back();
+  elements = scaleloom::roundUp(elements, elements < columnMultiple ? 1 : columnMultiple);
+  if (ShapedType::isDynamic(columns) || columns > elements)
+    return {1, elements};
+  return {elements / columns, columns};
+}
+
 namespace {
 /// The parameters of a TileFunction, after its buffers.
 enum Parameter : uint8_t {
@@ -256,7 +272,7 @@ Value TileBuilder::compute(DotOp dot, ValueRange index, Value row) {
 Value TileBuilder::reduce(linalg::LinalgOp linalgOp, Index loops,
                           Value partial) {
   if (auto *open = llvm::find(loops, Value()); open != loops.end()) {
-    Type type = partial.getType(), carried = getBitsType(type);
+    Type type = partial.getType(), carried = type.getIntOrFloatBitWidth() < 32 ? getBitsType(type) : type;
     Value start = bitcast(partial, carried);
     Value begin = getSize(0), step = getSize(1);
     Value end = getSize(linalgOp.getStaticLoopRanges()[open - loops.begin()]);
@@ -265,6 +281,9 @@ Value TileBuilder::reduce(linalg::LinalgOp linalgOp, Index loops,
     *open = loop.getInductionVar();
     Value next =
         reduce(linalgOp, loops, bitcast(loop.getRegionIterArg(0), type));
+    // A sum may be formed in any order, and so in vector lanes.
+    if (auto sum = next.getDefiningOp<arith::AddFOp>(); sum && carried == type && llvm::is_contained(sum->getOperands(), loop.getRegionIterArg(0)))
+      sum.setFastmath(arith::FastMathFlags::reassoc);
     scf::YieldOp::create(builder, location, bitcast(next, carried));
     builder.setInsertionPointAfter(loop);
     return bitcast(loop.getResult(0), type);
@@ -338,9 +357,8 @@ Value TileBuilder::compute(tensor::ConcatOp concat, ValueRange index) {
 }
 
 LogicalResult TileBuilder::build() {
-  auto openLoop = [&](Parameter begin, Parameter end) {
-    auto loop = scf::ForOp::create(builder, location, parameters[begin],
-                                   parameters[end], getSize(1));
+  auto openLoop = [&](Value begin, Value end) {
+    auto loop = scf::ForOp::create(builder, location, begin, end, getSize(1));
     builder.setInsertionPointToStart(loop.getBody());
     return loop.getInductionVar();
   };
@@ -348,14 +366,17 @@ LogicalResult TileBuilder::build() {
 
   ArrayRef<int64_t> shape = getShape(op->getResult(0).getType());
   Index index(shape.size());
-  Value row = openLoop(RowBegin, RowEnd), rest = row;
+  Value row = openLoop(parameters[RowBegin], parameters[RowEnd]), rest = row;
   for (int64_t dim = std::ssize(shape) - 2; dim >= 0; --dim) {
     index[dim] =
         dim == 0 ? rest : make<arith::RemUIOp>(rest, getSize(shape[dim]));
     if (dim > 0)
       rest = make<arith::DivUIOp>(rest, getSize(shape[dim]));
   }
-  Value column = openLoop(ColumnBegin, ColumnEnd);
+  // With constant bounds, LLVM can resolve index arithmetic along a short row.
+  const bool hasWholeRows = isGlue(op) && !shape.empty() && getLoopTile(op).second == shape.back();
+  Value firstColumn = hasWholeRows ? getSize(0) : parameters[ColumnBegin];
+  Value column = openLoop(firstColumn, hasWholeRows ? getSize(shape.back()) : parameters[ColumnEnd]);
   if (!index.empty())
     index.back() = column;
 
@@ -370,39 +391,14 @@ LogicalResult TileBuilder::build() {
   return success();
 }
 
-LogicalResult sl::buildTileFunction(ModuleOp module, StringRef name,
-                                    Operation *op) {
-  OpBuilder builder = OpBuilder::atBlockEnd(module.getBody());
-  Location location = op->getLoc();
-  Type pointer = LLVM::LLVMPointerType::get(module.getContext());
-  SmallVector<Type> parameters(NumParameters, builder.getI64Type());
-  parameters[Sums] = pointer;
-  auto createFunction = [&](const Twine &symbol, size_t numPointers) {
-    SmallVector<Type> types(numPointers, pointer);
-    types.append(parameters);
-    return func::FuncOp::create(builder, location, symbol.str(),
-                                builder.getFunctionType(types, {}));
-  };
-
-  // Only an argument can be `noalias`, so the buffers are passed on as such.
-  size_t numBuffers = getTileInputs(op).size() + 1;
-  func::FuncOp body = createFunction(name + "_body", numBuffers);
-  body->setAttr(
-      "llvm.linkage",
-      LLVM::LinkageAttr::get(module.getContext(), LLVM::Linkage::Internal));
-  body.setArgAttr(numBuffers - 1, "llvm.noalias", builder.getUnitAttr());
-
-  func::FuncOp entry = createFunction(name, 1);
-  builder.setInsertionPointToEnd(entry.addEntryBlock());
-  SmallVector<Value> arguments;
-  for (int32_t index = 0; index < int32_t(numBuffers); ++index)
-    arguments.push_back(LLVM::LoadOp::create(
-        builder, location, pointer,
-        LLVM::GEPOp::create(builder, location, pointer, pointer,
-                            entry.getArgument(0),
-                            ArrayRef<LLVM::GEPArg>{index})));
-  llvm::append_range(arguments, entry.getArguments().drop_front());
-  func::CallOp::create(builder, location, body, arguments);
-  func::ReturnOp::create(builder, location);
-  return TileBuilder(op, body).build();
+OwningOpRef<func::FuncOp> sl::buildTileBody(Operation *op) {
+  Builder builder(op);
+  Type pointer = LLVM::LLVMPointerType::get(op->getContext());
+  const size_t numBuffers = getTileInputs(op).size() + 1;
+  SmallVector<Type> types(numBuffers, pointer);
+  types.append(NumParameters, builder.getI64Type());
+  types[numBuffers + Sums] = pointer;
+  OwningOpRef<func::FuncOp> body = func::FuncOp::create(op->getLoc(), "body", builder.getFunctionType(types, {}));
+  body->setArgAttr(numBuffers - 1, "llvm.noalias", builder.getUnitAttr());
+  return succeeded(TileBuilder(op, *body).build()) ? std::move(body) : nullptr;
 }

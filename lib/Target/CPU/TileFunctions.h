@@ -7,6 +7,7 @@
 #ifndef SCALELOOM_LIB_TARGET_CPU_TILEFUNCTIONS_H
 #define SCALELOOM_LIB_TARGET_CPU_TILEFUNCTIONS_H
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace mlir::sl {
@@ -19,8 +20,12 @@ SmallVector<Value> getTileInputs(Operation *op);
 /// as its epilogue.
 bool isGlue(Operation *op);
 
-/// Adds a plan::TileFunction called `name` to `module`, in scf, arith and math.
-LogicalResult buildTileFunction(ModuleOp module, StringRef name, Operation *op);
+/// The rows and columns of a glue op's result that make a task for one thread.
+std::pair<int64_t, int64_t> getLoopTile(Operation *op);
+
+/// A plan::TileFunction in scf, arith and math, but with one parameter for each
+/// buffer. Null after an error.
+OwningOpRef<func::FuncOp> buildTileBody(Operation *op);
 
 } // namespace mlir::sl
 

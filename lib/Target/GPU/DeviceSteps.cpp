@@ -6,6 +6,7 @@
 
 #include "../CPU/TileFunctions.h"
 #include "../Plan/PlanBuilder.h"
+#include "scaleloom/Dialect/NN/IR/NNOps.h"
 #include "scaleloom/Target/Cudnn.h"
 #include "scaleloom/Target/Kernels.h"
 
@@ -104,7 +105,7 @@ static LogicalResult emitCudnnMatmul(PlanBuilder &builder, DotOp dot) {
 
 static LogicalResult emitMissingCode(PlanBuilder &builder, Operation *op) {
   if (!isGlue(op) &&
-      !isa<DotOp, GatherOp, QuantizeOp, DequantizeOp, RelayoutOp>(op))
+      !isa<DotOp, GatherOp, QuantizeOp, DequantizeOp, RelayoutOp, nn::AttentionOp, nn::PositionsOp>(op))
     return op->emitOpError("is not supported on a GPU");
   plan::MissingCodeT missing;
   llvm::raw_string_ostream os(missing.description);

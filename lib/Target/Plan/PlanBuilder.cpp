@@ -21,7 +21,7 @@ static constexpr int64_t kMaxConstantBytes = int64_t(3) << 29;
 
 PlanBuilder::PlanBuilder(func::FuncOp function, const Target &target)
     : target(target),
-      code(ModuleOp::create(UnknownLoc::get(function.getContext()))),
+      code(function.getContext()),
       function(function), signature(function) {
   result.load = std::make_unique<plan::CommandListT>();
   result.call = std::make_unique<plan::CommandListT>();
@@ -59,6 +59,13 @@ SmallVector<RankedTensorType> PlanBuilder::getPartTypes(Type type) const {
 void PlanBuilder::allocate(Value value) {
   for (RankedTensorType type : getPartTypes(value.getType()))
     values[value].push_back({table.addTemporary(getBytes(type, phase), phase)});
+}
+
+std::unique_ptr<plan::Buffer> PlanBuilder::allocateState(int64_t bytes) {
+  auto buffer = std::make_unique<plan::Buffer>();
+  refer({table.addState(bytes)}, *buffer);
+  result.state_commands = std::ssize(result.call->commands) + 1;
+  return buffer;
 }
 
 void PlanBuilder::allocateScales(RelayoutOp op) {
@@ -180,6 +187,20 @@ static bool isUsedAtLoad(Operation *op) {
   });
 }
 
+/// As in "dot [?, 2048] model.layers.0.mlp.down_proj".
+static std::string getLabel(Operation *op) {
+  std::string label = op->getName().stripDialect().str();
+  if (auto loops = dyn_cast<linalg::LinalgOp>(op))
+    label = loops.getNumReductionLoops() ? "reduce" : "loop";
+  if (op->getNumResults() > 0 && isa<RankedTensorType, ScaledType>(op->getResult(0).getType()))
+    label += " " + scaleloom::formatShape(toRuntimeShape(getShape(op->getResult(0).getType())));
+  if (auto name = op->getLoc()->findInstanceOf<NameLoc>())
+    return label + " " + name.getName().str();
+  if (auto file = op->getLoc()->findInstanceOf<FileLineColLoc>())
+    return label + " line " + std::to_string(file.getLine());
+  return label;
+}
+
 LogicalResult PlanBuilder::emitOp(Operation *op) {
   // Scalars are computed inside the functions that use them.
   if (op->getNumResults() == 1 &&
@@ -203,6 +224,7 @@ LogicalResult PlanBuilder::emitOp(Operation *op) {
     return success();
   }
 
+  label = getLabel(op);
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case<arith::ConstantOp, AtLoadOp>(
           [&](auto typed) { return emit(typed); })
@@ -239,13 +261,15 @@ LogicalResult PlanBuilder::emitBlock(Block &block) {
   }));
 }
 
-/// A result is written in place, unless its bytes belong to something else.
+/// A result is written in place, unless its bytes belong to something else, or a
+/// call that has no results would write them.
 void PlanBuilder::emitResults() {
+  label = "copy of a result";
   for (auto [index, value] :
        llvm::enumerate(function.front().getTerminator()->getOperands())) {
     Extent extent = read(value).front();
     Storage *storage = extent.storage;
-    if (storage->space != plan::Space::Arena || storage->phase != Phase::Call ||
+    if (storage->space != plan::Space::Arena || storage->phase != Phase::Call || storage->allocation.first < result.state_commands ||
         storage->allocation.bytes !=
             getBytes(getPartTypes(value.getType()).front(), Phase::Call)) {
       storage = table.addTemporary(0, Phase::Call);
@@ -284,6 +308,7 @@ LogicalResult PlanBuilder::build() {
   for (const scaleloom::TensorSpec &spec : signature.results)
     result.results.push_back(describeParameter(spec, /*isWeight=*/false));
   result.max_extent = signature.maxExtent;
+  result.max_context = signature.maxContext;
 
   if (failed(emitBlock(function.front())))
     return failure();

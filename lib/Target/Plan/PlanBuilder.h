@@ -7,6 +7,7 @@
 #ifndef SCALELOOM_LIB_TARGET_PLAN_PLANBUILDER_H
 #define SCALELOOM_LIB_TARGET_PLAN_PLANBUILDER_H
 
+#include "../CPU/TileLibrary.h"
 #include "Storage.h"
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
@@ -31,12 +32,15 @@ public:
   LogicalResult build();
 
   template <typename Action> void append(Action action) {
-    getList()
-        .commands.emplace_back(std::make_unique<plan::CommandT>())
-        ->action.Set(std::move(action));
+    auto &command = getList().commands.emplace_back(std::make_unique<plan::CommandT>());
+    command->action.Set(std::move(action));
+    command->label = label;
   }
 
   void allocate(Value value);
+  /// Memory that a context keeps between calls, for the next command to write.
+  std::unique_ptr<plan::Buffer> allocateState(int64_t bytes);
+  bool hasBuffers(Value value) const { return values.contains(value); }
   /// Gives the result new scales, and the input's other parts.
   void allocateScales(RelayoutOp op);
   void forward(Value result, Value source) {
@@ -61,9 +65,9 @@ public:
 
   const Target &target;
   plan::PlanT result;
-  /// The host's generated functions.
-  OwningOpRef<ModuleOp> code;
-  int64_t numFunctions = 0;
+  /// What a profile calls the next command.
+  std::string label;
+  TileLibrary code;
 
 private:
   plan::CommandListT &getList() {

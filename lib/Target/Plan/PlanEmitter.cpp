@@ -31,9 +31,9 @@ static FailureOr<std::string> generate(ModuleOp module, const Target &target,
   if (failed(builder.build()))
     return failure();
   result = std::move(builder.result);
-  if (builder.numFunctions == 0 && kind == CodeKind::SharedObject)
+  if (builder.code.empty() && kind == CodeKind::SharedObject)
     return std::string();
-  return generateCode(*builder.code, target.getHost(), kind);
+  return generateCode(builder.code.getModule(), target.getHost(), kind);
 }
 
 static std::unique_ptr<plan::WeightSourceT>
@@ -50,7 +50,7 @@ describeWeights(const WeightSource &source, StringRef folder) {
           ? fs::weakly_canonical(path, error)
           : fs::weakly_canonical(path.parent_path(), error) / path.filename();
   auto stored = std::make_unique<plan::WeightSourceT>();
-  stored->path = path.lexically_proximate(
+  stored->path = folder.empty() ? path : path.lexically_proximate(
       fs::weakly_canonical(fs::absolute(folder.str(), error), error));
   stored->scale_layout = source.scaleLayout;
   stored->nibble_order = source.nibbleOrder;

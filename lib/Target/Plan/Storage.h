@@ -41,6 +41,7 @@ public:
   Storage *addArgument(size_t index, Phase phase);
   Storage *addConstant(ArrayRef<uint8_t> bytes);
   Storage *addTemporary(int64_t bytes, Phase phase);
+  Storage *addState(int64_t bytes);
 
   /// Notes that `command` of `phase` names `extent` in `reference`, which must
   /// not move. What a call uses of the load's work is kept with the model.

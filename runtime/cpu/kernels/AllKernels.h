@@ -7,6 +7,7 @@
 #ifndef SCALELOOM_RUNTIME_CPU_KERNELS_ALLKERNELS_H
 #define SCALELOOM_RUNTIME_CPU_KERNELS_ALLKERNELS_H
 
+#include "cpu/kernels/AttentionKernel.h"
 #include "cpu/kernels/FmaKernel.h"
 #include "cpu/kernels/IntegerKernel.h"
 #include "cpu/kernels/OffsetKernel.h"
@@ -36,7 +37,8 @@ template <typename V> struct AllKernels : QuantizeKernel<V> {
 
   static constexpr KernelSet kSet = {
       V::kName, selectSliceKernel, OffsetKernel<V>::addOffsets,
-      AllKernels::quantizeRow, AllKernels::findFiniteMax};
+      AllKernels::quantizeRow, AllKernels::findFiniteMax, AttentionKernel<V>::attend, V::kFmaTileRows};
+  static_assert(V::kFmaTileRows <= kMaxAttentionRows);
 };
 
 } // namespace scaleloom::cpu

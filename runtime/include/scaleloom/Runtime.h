@@ -91,6 +91,13 @@ SlTensor slPlanGetResult(const SlPlan *plan, size_t index);
 bool slPlanIsWeight(const SlPlan *plan, size_t index);
 /* The bound on SL_DYNAMIC; 0 if every shape is static. */
 int64_t slPlanGetMaxExtent(const SlPlan *plan);
+/* How many tokens a language model's context holds; 0 for any other plan. */
+int64_t slPlanGetMaxContext(const SlPlan *plan);
+/* In bytes: a model's weights, and each context's arena and KV cache. */
+typedef struct SlMemoryUse {
+  size_t weights, arena, cache;
+} SlMemoryUse;
+SlMemoryUse slPlanGetMemoryUse(const SlPlan *plan);
 /* "cpu", "cuda" or "hip". */
 const char *slPlanGetDeviceKind(const SlPlan *plan);
 
@@ -138,6 +145,27 @@ SlError *slContextRun(SlContext *context, const SlTensor *inputs,
                       size_t numInputs, const SlTensor *outputs,
                       size_t numOutputs);
 void slContextDestroy(SlContext *context);
+
+/* Language models. Each call takes the next tokens of one sequence, and the
+ * context keeps their keys and values. A call that fails adds none. */
+
+/* Takes tokens as slContextRun does, but skips the work that only their results
+ * need. Feed all of a prompt but its last token. */
+SlError *slContextFeed(SlContext *context, const SlTensor *inputs, size_t numInputs);
+/* How many tokens the context holds. */
+int64_t slContextGetPosition(const SlContext *context);
+/* Forgets the tokens from `position` on; 0 starts a new sequence. */
+SlError *slContextRewind(SlContext *context, int64_t position);
+
+/* One run of one command. `label` lives as long as the plan. */
+typedef struct SlCommandTime {
+  size_t command;
+  const char *label;
+  int64_t beginNanoseconds, endNanoseconds;
+} SlCommandTime;
+typedef void (*SlProfiler)(void *user, const SlCommandTime *time);
+/* Has a CPU context call `profiler` after each command. Null turns that off. */
+SlError *slContextSetProfiler(SlContext *context, SlProfiler profiler, void *user);
 
 /* GPUs. A GPU plan's weights are given in host memory, and its inputs and
  * outputs in the device's. slContextRun queues the work on the context's stream

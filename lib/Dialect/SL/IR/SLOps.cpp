@@ -31,6 +31,13 @@ static void printExtras(OpAsmPrinter &printer, DotOp, OperandRange operands,
 #define GET_OP_CLASSES
 #include "scaleloom/Dialect/SL/IR/SLOps.cpp.inc"
 
+bool DotOp::canMergeWith(DotOp other) {
+  Type rhs = getRhs().getType(), otherRhs = other.getRhs().getType();
+  return getLhs() == other.getLhs() && getAcc() == other.getAcc() && getKernel() == other.getKernel() &&
+         getFormat(rhs) == getFormat(otherRhs) && getShape(rhs).size() == getShape(otherRhs).size() &&
+         (getType().getShape() == other.getType().getShape() || !llvm::is_contained(getExtras(), other.getResult()));
+}
+
 Block *DotOp::addEpilogueBlock() {
   Block *block = &getEpilogue().emplaceBlock();
   block->addArgument(getAcc(), getLoc());

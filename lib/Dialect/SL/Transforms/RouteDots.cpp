@@ -31,7 +31,9 @@ static bool isExpandedFromCodes(Value operand) {
     int bits = getBitWidth(getElementType(view.source.getType()));
     if (view.hasBroadcast() || bits == 1)
       continue;
-    if (bits <= 8 || view.source.getDefiningOp<DequantizeOp>()) {
+    // Rows that were looked up, as embeddings are, are activations.
+    auto dequantize = view.source.getDefiningOp<DequantizeOp>();
+    if (bits <= 8 || (dequantize && !dequantize.getInput().getDefiningOp<GatherOp>())) {
       hasCodes = true;
       continue;
     }

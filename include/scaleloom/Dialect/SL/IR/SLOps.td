@@ -174,13 +174,14 @@ def SL_DotOp : SL_Op<"dot", [Pure, IsolatedFromAbove]> {
     ```
 
     Routing sets `backend` and `kernel`, and sets `fallback` to the reason if an
-    operand is expanded to floats in memory first.
+    operand is expanded to floats in memory first. `merged` asks for the dot to run
+    together with the one in front of it, if they are siblings.
   }];
   let arguments = (ins SL_DotOperand:$lhs, SL_DotOperand:$rhs,
                        Variadic<AnyRankedTensor>:$extras, TypeAttr:$acc,
                        OptionalAttr<StrAttr>:$backend,
                        OptionalAttr<StrAttr>:$kernel,
-                       OptionalAttr<StrAttr>:$fallback);
+                       OptionalAttr<StrAttr>:$fallback, UnitAttr:$merged);
   let results = (outs AnyRankedTensor:$result);
   let regions = (region MaxSizedRegion<1>:$epilogue);
   let builders = [OpBuilder<(ins "Type":$result, "Value":$lhs, "Value":$rhs,
@@ -199,6 +200,10 @@ def SL_DotOp : SL_Op<"dot", [Pure, IsolatedFromAbove]> {
   let extraClassDeclaration = [{
     /// Gives the dot an epilogue block with its arguments and nothing else.
     Block *addEpilogueBlock();
+
+    /// Whether both have one left operand and one kernel, and weights that differ
+    /// only in their values and their number of rows.
+    bool canMergeWith(DotOp other);
 
     std::array<OpOperand *, 2> getFactors() {
       return {&getLhsMutable(), &getRhsMutable()};

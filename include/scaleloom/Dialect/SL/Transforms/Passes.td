@@ -133,8 +133,25 @@ def FuseElementwise : SL_FunctionPass<"sl-fuse-elementwise"> {
   let summary = "Fuse the elementwise ops and broadcasts that no dot took";
 }
 
+def WriteScalesInPlace : SL_FunctionPass<"sl-write-scales-in-place"> {
+  let summary = "Have the loop that computes scales write the layout of their dot";
+  let description = [{
+    This is for a quantizer that is spelled in plain ops. Its arithmetic stays as
+    it is: only the place of each scale changes, for the loop that writes it and
+    for those that read it. Shapes must be static.
+  }];
+}
+
 def HoistToLoad : SL_FunctionPass<"sl-hoist-to-load"> {
   let summary = "Move the work on weights and constants into an `sl.at_load`";
+}
+
+def MergeSiblings : SL_FunctionPass<"sl-merge-siblings"> {
+  let summary = "Run the CPU's dots that share a left operand as one command";
+  let description = [{
+    The activations are then staged once, and the threads meet once. Each dot
+    keeps its own weights, scales and epilogue.
+  }];
 }
 
 def ExpandNarrowFloats : SL_FunctionPass<"sl-expand-narrow-floats"> {

@@ -30,6 +30,8 @@ struct Signature {
   std::vector<scaleloom::TensorSpec> arguments, results;
   /// 0 if the function states no bound.
   int64_t maxExtent = 0;
+  /// 0 unless it has an `nn.context`.
+  int64_t maxContext = 0;
 };
 
 /// With `?` written as plans and signatures write it.

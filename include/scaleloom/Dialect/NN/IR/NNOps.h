@@ -1,0 +1,31 @@
+//===- NNOps.h - The nn dialect ---------------------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_DIALECT_NN_IR_NNOPS_H
+#define SCALELOOM_DIALECT_NN_IR_NNOPS_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "scaleloom/Dialect/NN/IR/NNDialect.h.inc"
+
+#define GET_OP_CLASSES
+#include "scaleloom/Dialect/NN/IR/NNOps.h.inc"
+
+namespace mlir::nn {
+
+inline constexpr int64_t kMaxContext = int64_t(1) << 24;
+
+/// The `nn.context` of the function that `op` is, or is in; 0 if it has none.
+int64_t getContextSize(Operation *op);
+
+} // namespace mlir::nn
+
+#endif // SCALELOOM_DIALECT_NN_IR_NNOPS_H

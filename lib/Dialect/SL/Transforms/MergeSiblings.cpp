@@ -1,0 +1,48 @@
+//===- MergeSiblings.cpp - Dots that share their left operand -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Dialect/SL/Transforms/Passes.h"
+
+#include "plan/PlanFile.h"
+
+namespace mlir::sl {
+#define GEN_PASS_DEF_MERGESIBLINGS
+#include "scaleloom/Dialect/SL/Transforms/Passes.h.inc"
+} // namespace mlir::sl
+
+using namespace mlir;
+using namespace mlir::sl;
+
+/// Makes `value` available in front of `first`, if only reshapes have to move.
+static bool hoistBefore(Value value, Operation *first) {
+  Operation *op = value.getDefiningOp();
+  if (!op || op->getBlock() != first->getBlock() || op->isBeforeInBlock(first))
+    return true;
+  if (!isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::DimOp>(op) ||
+      !llvm::all_of(op->getOperands(), [&](Value operand) { return hoistBefore(operand, first); }))
+    return false;
+  op->moveBefore(first);
+  return true;
+}
+
+namespace {
+struct MergeSiblingsPass : sl::impl::MergeSiblingsBase<MergeSiblingsPass> {
+  void runOnOperation() override {
+    DenseMap<Value, SmallVector<DotOp>> groups;
+    for (DotOp dot : llvm::to_vector(getOperation().getOps<DotOp>())) {
+      SmallVector<DotOp> &group = groups[dot.getLhs()];
+      auto isReady = [&](Value operand) { return operand == group.back() || hoistBefore(operand, group.front()); };
+      dot.setMerged(!group.empty() && group.size() < scaleloom::plan::kMaxProducts && dot.getBackend() == "cpu" &&
+                    dot.canMergeWith(group.back()) && llvm::all_of(dot->getOperands(), isReady));
+      if (dot.getMerged())
+        dot->moveAfter(group.back());
+      else
+        group.clear();
+      group.push_back(dot);
+    }
+  }
+};
+} // namespace

@@ -1,0 +1,4 @@
+scaleloom_add_mlir_library(ScaleloomImport
+  LanguageModel.cpp
+  ModelConfig.cpp
+  LINK ScaleloomDialect)

@@ -1,0 +1,46 @@
+//===- TileLibrary.cpp - The generated functions of a plan ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "TileLibrary.h"
+#include "TileFunctions.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+/// Only an argument can be `noalias`, so an entry passes the buffers on as such.
+static void createEntry(OpBuilder &builder, StringRef name, func::FuncOp body, size_t numBuffers) {
+  Location location = body.getLoc();
+  Type pointer = body.getArgumentTypes()[0];
+  auto entry = func::FuncOp::create(builder, location, name, builder.getFunctionType(body.getArgumentTypes().drop_front(numBuffers - 1), {}));
+  builder.setInsertionPointToEnd(entry.addEntryBlock());
+  SmallVector<Value> arguments;
+  for (int32_t index = 0; index < int32_t(numBuffers); ++index)
+    arguments.push_back(LLVM::LoadOp::create(builder, location, pointer,
+        LLVM::GEPOp::create(builder, location, pointer, pointer, entry.getArgument(0), ArrayRef<LLVM::GEPArg>{index})));
+  llvm::append_range(arguments, entry.getArguments().drop_front());
+  func::CallOp::create(builder, location, body, arguments);
+  func::ReturnOp::create(builder, location);
+}
+
+FailureOr<std::string> TileLibrary::add(Operation *op) {
+  OwningOpRef<func::FuncOp> built = buildTileBody(op);
+  if (!built)
+    return failure();
+  for (auto &[body, symbol] : functions)
+    if (OperationEquivalence::isRegionEquivalentTo(&body.getBody(), &built->getBody(), OperationEquivalence::IgnoreLocations))
+      return symbol;
+
+  std::string symbol = (isGlue(op) ? "sl_loop_" : "sl_epilogue_") + std::to_string(functions.size());
+  func::FuncOp body = functions.emplace_back(built.release(), symbol).first;
+  body.setName(symbol + "_body");
+  body->setAttr("llvm.linkage", LLVM::LinkageAttr::get(op->getContext(), LLVM::Linkage::Internal));
+  OpBuilder builder = OpBuilder::atBlockEnd(module->getBody());
+  builder.insert(body);
+  createEntry(builder, symbol, body, getTileInputs(op).size() + 1);
+  return symbol;
+}

@@ -1,0 +1,34 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS
+  bindings/Compiler.cpp
+  bindings/Module.cpp
+  bindings/Runtime.cpp)
+scaleloom_set_options(_core)
+target_link_libraries(_core PRIVATE ScaleloomPipelines)
+set_target_properties(_core PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/scaleloom
+  INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS _core LIBRARY DESTINATION scaleloom COMPONENT python)
+
+if(SKBUILD)
+  return()
+endif()
+
+# In a build tree the package is links to its sources, beside the extension.
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+  scaleloom/*.py scaleloom/*.pyi scaleloom/py.typed)
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/scaleloom)
+foreach(source ${sources})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source}
+    ${CMAKE_CURRENT_BINARY_DIR}/${source} SYMBOLIC)
+endforeach()
+file(GENERATE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/scaleloom
+  CONTENT "#!/bin/sh
+PYTHONPATH='${CMAKE_CURRENT_BINARY_DIR}' exec '${Python_EXECUTABLE}' -P -m scaleloom \"$@\"
+"
+  FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
+                   WORLD_READ WORLD_EXECUTE)

@@ -1,0 +1,15 @@
+//===- Module.cpp - scaleloom._core ---------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Bindings.h"
+#include "support/Error.h"
+
+// NOLINTNEXTLINE(readability-identifier-naming, performance-unnecessary-value-param)
+NB_MODULE(_core, module) {
+  nanobind::exception<scaleloom::Error> error(module, "Error", PyExc_RuntimeError);
+  scaleloom::python::bindCompiler(module);
+  scaleloom::python::bindRuntime(module);
+}

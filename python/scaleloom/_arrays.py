@@ -1,0 +1,84 @@
+"""Between a caller's arrays and the tensors of a signature."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from scaleloom import _core
+
+_TYPES: dict[str, Any] = {
+    "i1": np.bool_,
+    "i4": ml_dtypes.int4,
+    "ui4": ml_dtypes.uint4,
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"ui{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    "ui5": np.uint8,
+    "ui6": np.uint8,
+    "f4E2M1FN": ml_dtypes.float4_e2m1fn,
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "f8E5M2": ml_dtypes.float8_e5m2,
+    "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
+    "bf16": ml_dtypes.bfloat16,
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+}
+# By DLPack's type code.
+_DLPACK_TYPES = {0: "i{}", 1: "ui{}", 2: "f{}", 4: "bf{}", 6: "i1", 10: "f8E4M3FN", 12: "f8E5M2", 14: "f8E8M0FNU"}
+
+
+@dataclasses.dataclass(frozen=True)
+class TensorSpec:
+    """An argument or a result. `None` in its shape is the extent that a call chooses."""
+
+    element: str
+    shape: tuple[int | None, ...]
+
+    @staticmethod
+    def read(element: str, shape: Sequence[int]) -> TensorSpec:
+        return TensorSpec(element, tuple(None if size < 0 else size for size in shape))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(_TYPES[self.element])
+
+    def allocate(self, extent: int) -> NDArray[Any]:
+        return np.empty([extent if size is None else size for size in self.shape], self.dtype)
+
+    def describe(self, array: NDArray[Any]) -> tuple[str, Sequence[int], NDArray[np.uint8]]:
+        return self.element, array.shape, array.reshape(-1).view(np.uint8)
+
+    def convert(self, value: Any, name: str) -> NDArray[Any]:
+        """Copies only what is strided or unaligned, and never rounds an array."""
+        if isinstance(value, (int, float, list, tuple, range)) and not isinstance(value, np.generic):
+            return self._convert_numbers(value, name)
+        array = value if isinstance(value, np.ndarray) else _import(value, name)
+        if array.dtype.kind in "iu" and np.issubdtype(self.dtype, np.integer) and array.itemsize > self.dtype.itemsize:
+            array = self._convert_numbers(array, name)
+        if array.dtype.newbyteorder("=") != self.dtype and array.dtype != self.dtype:
+            raise _core.Error(f"{name} has the type {array.dtype}, but must have {self.dtype}")
+        return np.require(array, self.dtype, ["C", "A"])
+
+    def _convert_numbers(self, value: Any, name: str) -> NDArray[Any]:
+        given = np.asarray(value)
+        with np.errstate(invalid="ignore"):
+            array = given.astype(self.dtype)
+        if "f" not in self.element and (changed := given[array != given]).size:
+            raise _core.Error(f"{name} holds {changed[0]}, which does not fit {self.dtype}")
+        return array
+
+
+def _import(value: Any, name: str) -> NDArray[Any]:
+    if hasattr(value, "__dlpack__"):
+        try:
+            code, bits, shape, data = _core.view_dlpack(value)
+            return data.view(_TYPES[_DLPACK_TYPES[code].format(bits)]).reshape(shape)
+        except (KeyError, TypeError):
+            pass  # DLPack lacks some types, which the array may give in NumPy's way.
+    if not hasattr(value, "__array__"):
+        raise _core.Error(f"{name} is a {type(value).__name__}, and not an array in host memory")
+    return np.asarray(value)

@@ -1,0 +1,137 @@
+"""Generation and perplexity."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+import os
+import pathlib
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scaleloom._compile import compile
+from scaleloom._core import Error
+from scaleloom._text import TextCodec
+
+_TEXT_FILES = ["*.json", "*.jinja"]
+# Rows of logits in memory at one time.
+_SCORED_ROWS = 128
+
+
+def _locate(name: str | os.PathLike[str], patterns: list[str]) -> pathlib.Path:
+    """A path, `owner/model` on Hugging Face, or `owner/model/file.gguf` there."""
+    path = pathlib.Path(name)
+    match = re.fullmatch(r"(\w[\w.-]*/[\w.-]+)(?:[/:](.+\.gguf))?", os.fspath(name))
+    if path.exists():
+        return path
+    if not match or (path.parent.exists() and not match[2]) or match[1].endswith((".gguf", ".safetensors", ".json")):
+        raise Error(f"there is no file or folder '{name}'")
+    import huggingface_hub  # It is slow to import, and most runs do not need it.
+
+    try:
+        if match[2]:
+            return pathlib.Path(huggingface_hub.hf_hub_download(match[1], match[2]))
+        return pathlib.Path(huggingface_hub.snapshot_download(match[1], allow_patterns=patterns))
+    except Exception as error:  # The network's errors share no base class.
+        reason = str(error).partition("\n")[0]
+        raise Error(f"'{name}' is no file or folder, and cannot be downloaded: {reason}") from None
+
+
+@dataclasses.dataclass
+class Sampler:
+    """A temperature of 0 takes the most likely token. A `top_k` of 0 keeps all."""
+
+    temperature: float = 0.0
+    top_k: int = 0
+    top_p: float = 1.0
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.temperature >= 0 and self.top_k >= 0 and 0 < self.top_p <= 1 and (self.seed or 0) >= 0):
+            raise Error("the temperature, top-k and seed cannot be negative, and top-p is in (0, 1]")
+        self._random = np.random.default_rng(self.seed)
+
+    def __call__(self, logits: NDArray[np.float32]) -> int:
+        best = int(logits.argmax())
+        if not math.isfinite(logits[best]):
+            raise Error("the model's logits are not finite; check its weights with sl-weights lint")
+        if self.temperature == 0:
+            return best
+        weights = np.exp((logits.astype(np.float64) - logits[best]) / self.temperature)
+        # The rest are too unlikely to be worth sorting.
+        candidates = np.flatnonzero(weights > 1e-9)
+        candidates = candidates[np.argsort(-weights[candidates])][: self.top_k or None]
+        totals = weights[candidates].cumsum()
+        kept = totals[np.searchsorted(totals, self.top_p * totals[-1])]
+        return int(candidates[np.searchsorted(totals, self._random.random() * kept)])
+
+
+class LanguageModel:
+    """A folder, a GGUF file or a Hugging Face name, compiled and loaded.
+
+    Further options go to `compile`.
+    """
+
+    def __init__(self, model: str | os.PathLike[str], *, tokenizer: str | os.PathLike[str] | None = None, threads: int = 0, **options: Any) -> None:
+        self.path = _locate(model, [*_TEXT_FILES, "model*.safetensors"])
+        self._text_path = self.path if tokenizer is None else _locate(tokenizer, _TEXT_FILES)
+        self.plan = compile(self.path, **options)
+        if not self.plan.max_context:
+            raise Error(f"'{self.path}' is not a language model")
+        self.session = self.plan.load(threads=threads)
+
+    @functools.cached_property
+    def text(self) -> TextCodec:
+        return TextCodec.read(self._text_path)
+
+    def generate_tokens(self, prompt: Sequence[int], max_tokens: int = 256, sampler: Sampler | None = None, stop_tokens: Collection[int] = ()) -> Iterator[int]:
+        """Starts a new sequence. Ends at a stop token, or when the context is full."""
+        if len(prompt) > self.plan.max_context:
+            raise Error(f"the prompt's {len(prompt)} tokens do not fit the context of {self.plan.max_context}; pass a larger --max-context")
+        sampler = sampler or Sampler()
+        self.session.rewind()
+        if len(prompt) > 1:
+            self.session.feed(prompt[:-1])
+        last = prompt[-1:]
+        for _ in range(min(max_tokens, self.plan.max_context - self.session.position)):
+            last = [sampler(self.session(last)[0])]
+            if last[0] in stop_tokens:
+                return
+            yield last[0]
+
+    def encode_prompt(self, prompt: str, *, chat: bool = True, system: str | None = None) -> list[int]:
+        """With `chat`, as a user's message, if the model has a chat template."""
+        if not prompt:
+            raise Error("the prompt is empty")
+        if system is None and not (chat and self.text.chat_template):
+            return self.text.encode(prompt)
+        messages = [] if system is None else [{"role": "system", "content": system}]
+        return self.text.encode_chat([*messages, {"role": "user", "content": prompt}])
+
+    def generate(self, prompt: str, max_tokens: int = 256, sampler: Sampler | None = None, *, chat: bool = True, system: str | None = None) -> Iterator[str]:
+        """Yields the text piece by piece."""
+        tokens = self.encode_prompt(prompt, chat=chat, system=system)
+        return self.text.decode(self.generate_tokens(tokens, max_tokens, sampler, self.text.stop_tokens), tokens)
+
+    def perplexity(self, tokens: Sequence[int], window: int = 512) -> float:
+        """Windows do not overlap, and each one's first token is not scored."""
+        if min(len(tokens), window) < 2:
+            raise Error("perplexity needs a text and a window of at least two tokens")
+        losses = []
+        for begin in range(0, len(tokens), window):
+            sequence = tokens[begin : begin + window]
+            self.session.rewind()
+            for at in range(0, len(sequence) - 1, _SCORED_ROWS):
+                targets = sequence[at + 1 : at + 1 + _SCORED_ROWS]
+                logits = self.session(sequence[at : at + len(targets)])
+                if not 0 <= min(targets) <= max(targets) < logits.shape[1]:
+                    raise Error("the text has a token that is outside the vocabulary")
+                logits -= logits.max(1, keepdims=True)
+                totals = np.exp(logits).sum(1, dtype=np.float64)
+                losses.append(np.log(totals) - logits[np.arange(len(targets)), targets])
+        return float(np.exp(np.concatenate(losses).mean()))

@@ -1,0 +1,69 @@
+//===- Context.h - Running one call at a time -------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CORE_CONTEXT_H
+#define SCALELOOM_RUNTIME_CORE_CONTEXT_H
+
+#include "core/Model.h"
+
+namespace scaleloom {
+
+/// The memory with which one of a model's two command lists runs.
+class Context {
+public:
+  enum class Phase : uint8_t { Load, Call };
+
+  /// `model` must outlive the context.
+  Context(const Model &model, Phase phase, std::shared_ptr<ThreadPool> pool);
+
+  /// `inputs` are the arguments of this phase. Checks every tensor first, and
+  /// allocates nothing unless it throws.
+  void run(std::span<const SlTensor> inputs, std::span<const SlTensor> outputs,
+           const Checkpoint *checkpoint = nullptr);
+
+  /// Takes tokens into the state, and computes no result.
+  void feed(std::span<const SlTensor> inputs);
+  int64_t getPosition() const { return position; }
+  void rewind(int64_t earlier);
+
+  void setProfiler(SlProfiler function, void *user);
+
+  /// Builds what a call with this dynamic extent would build first.
+  void prepare(int64_t extent);
+
+  /// Null unless the calls run on a device.
+  Queue *getQueue() const { return queue.get(); }
+
+private:
+  /// Returns the dynamic extent. `outputs` is null for a feed.
+  int64_t bind(std::span<const SlTensor> inputs, const std::span<const SlTensor> *outputs);
+  void checkTokens(int64_t count) const;
+  /// Runs the first `numCommands`, on a chunk of tokens at a time.
+  void execute(int64_t extent, size_t numCommands, const Checkpoint *checkpoint);
+  void runCommands(const Frame &frame, size_t numCommands);
+  void checkOverlap(int64_t extent) const;
+  void checkDevicePointers(int64_t extent) const;
+  int64_t getBytes(const TensorSpec &spec, int64_t extent) const;
+
+  const Model &model;
+  const Program &program;
+  const CommandList &list;
+  std::shared_ptr<ThreadPool> pool;
+  /// The position in the signature of each input.
+  std::vector<size_t> inputIndices;
+  std::vector<uint8_t *> arguments, results, pointers;
+  Memory arena, scratch, state;
+  /// 0 unless the calls continue a sequence.
+  int64_t maxContext;
+  int64_t position = 0;
+  SlProfiler profiler = nullptr;
+  void *profilerUser = nullptr;
+  std::unique_ptr<Queue> queue;
+};
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_RUNTIME_CORE_CONTEXT_H

@@ -1,0 +1,75 @@
+// RUN: sl-opt %s --split-input-file --verify-diagnostics --sl-prepare-entry
+
+// expected-error @+1 {{a function takes 'nn.context', an integer from 1 to}}
+func.func private @f() attributes {nn.context = 0}
+
+// -----
+
+func.func @main(%t: tensor<?xi32>) {
+  // expected-error @+1 {{needs its function to have the attribute 'nn.context'}}
+  %0 = nn.positions %t : tensor<?xi32> -> tensor<?xi32>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<4x8xf32>, %w: tensor<4xf32>) {
+  // expected-error @+1 {{one weight for each of its elements}}
+  %0 = nn.rms_norm %x, %w epsilon 1.0e-5 : tensor<4x8xf32>, tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<4x1x8xf32>, %p: tensor<3xi32>, %f: tensor<4xf32>) {
+  // expected-error @+1 {{one position for each token}}
+  %0 = nn.rope %x, %p, %f : tensor<4x1x8xf32>, tensor<3xi32>, tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<4x1x8xf32>, %p: tensor<4xi32>, %f: tensor<8xf32>) {
+  // expected-error @+1 {{one frequency for each pair}}
+  %0 = nn.rope %x, %p, %f interleaved : tensor<4x1x8xf32>, tensor<4xi32>, tensor<8xf32>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<4x2x8xf32>) attributes {nn.context = 8} {
+  // expected-error @+1 {{needs '?' for the tokens}}
+  %0 = nn.attention %x, %x, %x scale 1.0 : tensor<4x2x8xf32>, tensor<4x2x8xf32>
+  return
+}
+
+// -----
+
+func.func @main(%q: tensor<?x3x8xf32>, %k: tensor<?x2x8xf32>) attributes {nn.context = 8} {
+  // expected-error @+1 {{a whole number of query heads for each key head}}
+  %0 = nn.attention %q, %k, %k scale 1.0 : tensor<?x3x8xf32>, tensor<?x2x8xf32>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<?x2x8xf32>) attributes {nn.context = 8} {
+  // expected-error @+1 {{needs a positive scale}}
+  %0 = nn.attention %x, %x, %x scale -1.0 window 4 : tensor<?x2x8xf32>, tensor<?x2x8xf32>
+  return
+}
+
+// -----
+
+// expected-error @+1 {{each input and result must start with '?'}}
+func.func @main(%x: tensor<2x?xf32>) attributes {nn.context = 8} {
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<?xf32>, %zero: tensor<f32> {sl.weight}) attributes {nn.context = 8} {
+  // expected-error @+1 {{reduces over the tokens}}
+  %0 = linalg.reduce { arith.addf } ins(%x : tensor<?xf32>) outs(%zero : tensor<f32>) dimensions = [0]
+  return
+}
