@@ -163,3 +163,7 @@ std::string bench::describeGgml() {
          (ggml_cpu_has_avx512() ? " with AVX-512" : " with AVX2") +
          ", repacking and tinyBLAS";
 }
+
+const char *bench::getComparableKernels() {
+  return ggml_cpu_has_avx512() ? nullptr : "avx2";
+}

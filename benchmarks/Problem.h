@@ -54,6 +54,8 @@ std::unique_ptr<Runner> createScaleloomRunner(const Problem &problem,
 /// Null if ggml has no such kernel.
 std::unique_ptr<Runner> createGgmlRunner(const Problem &problem, bool repack);
 std::string describeGgml();
+/// Ours for the instruction set that ggml was built for.
+const char *getComparableKernels();
 
 /// What this machine can do, on kThreads threads.
 struct Limits {

@@ -72,8 +72,9 @@ public:
     for (HostTensor &part : parts)
       weights.push_back(getView(part));
     for (int copy = 0; copy < problem.getNumCopies(); ++copy) {
-      auto model = create<SlModel>(slModelLoad, plan.get(), weights.data(),
-                                   weights.size(), pool.get(), nullptr);
+      auto model =
+          create<SlModel>(slModelLoad, plan.get(), weights.data(),
+                          weights.size(), pool.get(), getComparableKernels());
       weightBytes = int64_t(slModelGetWeightBytes(model.get()));
       contexts.push_back(
           create<SlContext>(slContextCreate, model.get(), pool.get()));

@@ -15,8 +15,17 @@ from numpy.typing import NDArray
 
 Tensors = Iterator[tuple[str, NDArray[Any]]]
 
-LLAMA_1B = {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16, "num_attention_heads": 32, "num_key_value_heads": 8,
-    "vocab_size": 128256, "max_position_embeddings": 131072, "rope_theta": 500000.0, "rms_norm_eps": 1e-5}
+LLAMA_1B = {
+    "hidden_size": 2048,
+    "intermediate_size": 8192,
+    "num_hidden_layers": 16,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "vocab_size": 128256,
+    "max_position_embeddings": 131072,
+    "rope_theta": 500000.0,
+    "rms_norm_eps": 1e-5,
+}
 
 
 def write_gguf(path: pathlib.Path, config: dict[str, Any], tensors: Tensors) -> None:
@@ -41,7 +50,11 @@ def write_gguf(path: pathlib.Path, config: dict[str, Any], tensors: Tensors) -> 
 
 
 def write_smollm(path: pathlib.Path) -> None:
-    folder = pathlib.Path(huggingface_hub.snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "model.safetensors"]))
+    folder = pathlib.Path(
+        huggingface_hub.snapshot_download(
+            "HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "model.safetensors"]
+        )
+    )
     config = json.loads((folder / "config.json").read_text())
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     half = config["hidden_size"] // config["num_attention_heads"] // 2
@@ -50,7 +63,11 @@ def write_smollm(path: pathlib.Path) -> None:
         for name, values in safetensors.numpy.load_file(folder / "model.safetensors").items():
             # GGUF's Llama turns neighbouring pairs.
             if "q_proj" in name or "k_proj" in name:
-                values = values.reshape(-1, 2, half, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
+                values = (
+                    values.reshape(-1, 2, half, values.shape[1])
+                    .swapaxes(1, 2)
+                    .reshape(values.shape)
+                )
             yield str(names.get_name(name, try_suffixes=[".weight"])), values
 
     write_gguf(path, config, convert())
@@ -60,12 +77,28 @@ def write_random(path: pathlib.Path, config: dict[str, Any]) -> None:
     rng = np.random.default_rng(0)
     width, mlp = config["hidden_size"], config["intermediate_size"]
     keys = width * config["num_key_value_heads"] // config["num_attention_heads"]
-    layer = {"attn_norm": (width,), "attn_q": (width, width), "attn_k": (keys, width), "attn_v": (keys, width), "attn_output": (width, width),
-        "ffn_norm": (width,), "ffn_gate": (mlp, width), "ffn_up": (mlp, width), "ffn_down": (width, mlp)}
+    layer = {
+        "attn_norm": (width,),
+        "attn_q": (width, width),
+        "attn_k": (keys, width),
+        "attn_v": (keys, width),
+        "attn_output": (width, width),
+        "ffn_norm": (width,),
+        "ffn_gate": (mlp, width),
+        "ffn_up": (mlp, width),
+        "ffn_down": (width, mlp),
+    }
     shapes = {"token_embd": (config["vocab_size"], width), "output_norm": (width,)}
     for index in range(config["num_hidden_layers"]):
         shapes |= {f"blk.{index}.{name}": shape for name, shape in layer.items()}
-    write_gguf(path, config, ((f"{name}.weight", 0.02 * rng.standard_normal(shape, np.float32) + (len(shape) == 1)) for name, shape in shapes.items()))
+    write_gguf(
+        path,
+        config,
+        (
+            (f"{name}.weight", 0.02 * rng.standard_normal(shape, np.float32) + (len(shape) == 1))
+            for name, shape in shapes.items()
+        ),
+    )
 
 
 def make_q4_0(name: str, folder: pathlib.Path, quantizer: pathlib.Path) -> pathlib.Path:

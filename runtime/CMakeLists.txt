@@ -50,6 +50,7 @@ scaleloom_add_library(ScaleloomRuntime
   cpu/Staging.cpp
   cpu/WideDot.cpp
   cpu/avx2/Kernels.cpp
+  cpu/avx512/Kernels.cpp
   cpu/generic/Kernels.cpp
   support/Profile.cpp
   weights/Bytes.cpp

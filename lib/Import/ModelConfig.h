@@ -11,20 +11,23 @@
 
 namespace scaleloom {
 
-/// What the families name each weight. A layer's are `layer + index + "." + name`.
+/// What the families name each weight. A layer's are `layer + index + "." +
+/// name`.
 struct WeightNames {
   const char *embedding, *norm, *output, *layer;
-  const char *attentionNorm, *query, *key, *value, *queryNorm, *keyNorm, *attentionOutput;
+  const char *attentionNorm, *query, *key, *value, *queryNorm, *keyNorm,
+      *attentionOutput;
   const char *mlpNorm, *gate, *up, *down;
 };
 
 struct ModelConfig {
-  /// From `config.json`, or from GGUF's metadata. Throws, naming it, for another
-  /// architecture or for a setting that we would not follow.
+  /// From `config.json`, or from GGUF's metadata. Throws, naming it, for
+  /// another architecture or for a setting that we would not follow.
   static ModelConfig read(const Checkpoint &checkpoint);
 
   const WeightNames *names = nullptr;
-  int64_t layers = 0, hiddenSize = 0, mlpSize = 0, heads = 0, keyHeads = 0, headSize = 0;
+  int64_t layers = 0, hiddenSize = 0, mlpSize = 0, heads = 0, keyHeads = 0,
+          headSize = 0;
   /// Nothing where the tensors alone decide.
   std::optional<int64_t> vocabulary;
   std::optional<bool> hasQkvBias, hasOutputBias, hasMlpBias;

@@ -30,8 +30,8 @@ static LogicalResult evaluate(Operation *op, State &state) {
     return success();
   }
   if (isa_and_nonnull<nn::NNDialect>(op->getDialect()))
- return evaluateModelOp(op, state);
-if (isa_and_nonnull<SLDialect>(op->getDialect()))
+    return evaluateModelOp(op, state);
+  if (isa_and_nonnull<SLDialect>(op->getDialect()))
     return evaluateScaledOp(op, state);
   if (isa_and_nonnull<linalg::LinalgDialect, tensor::TensorDialect>(
           op->getDialect()) &&

@@ -7,6 +7,7 @@
 #include "scaleloom/Layout/Quantize.h"
 
 #include <algorithm>
+#include <bit>
 #include <cassert>
 #include <cmath>
 #include <limits>
@@ -82,6 +83,11 @@ BlockScale Quantizer::chooseScale(float amax, float global) const {
     return {getInfo(scaleType).nanCode, NAN};
   if (amax == 0)
     return {rule == QuantizeRule::Nearest ? encode(scaleType, 1) : 0, 1};
+
+  // The common case needs no general encoder.
+  if (auto scale = float(amax / (maxCode * global));
+      scaleType == F32 && rule == QuantizeRule::Nearest && std::isnormal(scale))
+    return {std::bit_cast<uint32_t>(scale), scale * global};
 
   uint64_t code = 0;
   if (rule == QuantizeRule::Floor) {

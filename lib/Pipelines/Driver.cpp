@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Pipelines/Driver.h"
-#include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
+#include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
 #include "scaleloom/Import/LanguageModel.h"
 #include "weights/Checkpoint.h"
@@ -55,7 +55,9 @@ LogicalResult Driver::open(StringRef path, const PipelineOptions &options) {
     return parseFile(path);
   WeightSource source = options.weights;
   source.path = path;
-  module = importLanguageModel(&context, source, {options.activations, options.maxContext, options.maxM});
+  module = importLanguageModel(
+      &context, source,
+      {options.activations, options.maxContext, options.maxM});
   return success(bool(module));
 }
 
@@ -100,8 +102,11 @@ LogicalResult Driver::runPipeline(const PipelineOptions &options) {
     if (failed(entry))
       return failure();
     if (nn::getContextSize(*entry) == 0)
-      return emitError(UnknownLoc::get(&context), "--max-context is for language models; bound a graph's dynamic dimension with --max-m");
-    (*entry)->setAttr(nn::NNDialect::kContextAttr, Builder(&context).getI64IntegerAttr(options.maxContext));
+      return emitError(UnknownLoc::get(&context),
+                       "--max-context is for language models; bound a graph's "
+                       "dynamic dimension with --max-m");
+    (*entry)->setAttr(nn::NNDialect::kContextAttr,
+                      Builder(&context).getI64IntegerAttr(options.maxContext));
   }
   PassManager passes(&context);
   buildPipeline(passes, options);

@@ -46,7 +46,7 @@ void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
     function.addPass(createCSEPass());
   };
   function.addPass(nn::createDecompose());
-function.addPass(createLowerConvolutions());
+  function.addPass(createLowerConvolutions());
   function.addPass(createLowerStructure());
   cleanUp();
   function.addPass(createRaiseDequantize());
@@ -58,7 +58,8 @@ function.addPass(createLowerConvolutions());
   function.addPass(createFuseEpilogues());
   if (isForCpu(options))
     function.addPass(createOrientDots());
-  function.addPass(createQuantizeActivations({options.activations.empty() ? "exact" : options.activations}));
+  function.addPass(createQuantizeActivations(
+      {options.activations.empty() ? "exact" : options.activations}));
   function.addPass(createRouteDots(
       {options.kernel, options.target, options.backend, options.cudnnVersion}));
   cleanUp();
@@ -76,7 +77,8 @@ function.addPass(createLowerConvolutions());
 
 void sl::registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect,
-                  math::MathDialect, nn::NNDialect, SLDialect, tensor::TensorDialect>();
+                  math::MathDialect, nn::NNDialect, SLDialect,
+                  tensor::TensorDialect>();
   registerStableHLOStandIns(registry);
   func::registerInlinerExtension(registry);
   registerCodeGeneration(registry);

@@ -7,9 +7,11 @@
 #include "Bindings.h"
 #include "support/Error.h"
 
-// NOLINTNEXTLINE(readability-identifier-naming, performance-unnecessary-value-param)
+// NOLINTNEXTLINE(readability-identifier-naming,
+// performance-unnecessary-value-param)
 NB_MODULE(_core, module) {
-  nanobind::exception<scaleloom::Error> error(module, "Error", PyExc_RuntimeError);
+  nanobind::exception<scaleloom::Error> error(module, "Error",
+                                              PyExc_RuntimeError);
   scaleloom::python::bindCompiler(module);
   scaleloom::python::bindRuntime(module);
 }

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// NumPy has no types for most of our elements, so a tensor crosses as its type's
-// name, its shape and its bytes.
+// NumPy has no types for most of our elements, so a tensor crosses as its
+// type's name, its shape and its bytes.
 //
 //===----------------------------------------------------------------------===//
 
@@ -22,7 +22,8 @@ using namespace scaleloom;
 namespace nb = nanobind;
 
 using Shape = std::vector<int64_t>;
-using Buffer = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Buffer =
+    nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Tensors = std::vector<std::tuple<std::string, Shape, Buffer>>;
 
 static std::vector<SlTensor> getViews(const Tensors &tensors) {
@@ -32,9 +33,13 @@ static std::vector<SlTensor> getViews(const Tensors &tensors) {
     while (type < kNumElementTypes && getName(ElementType(type)) != name)
       ++type;
     checkLimits(shape);
-    if (type == kNumElementTypes || TensorSpec{ElementType(type), shape}.getBytes(0) != int64_t(bytes.size()))
-      fail(bytes.size(), " bytes are no tensor of ", name, " ", formatShape(shape));
-    views.push_back({SlElementType(type), shape.size(), shape.data(), const_cast<uint8_t *>(bytes.data())});
+    if (type == kNumElementTypes ||
+        TensorSpec{ElementType(type), shape}.getBytes(0) !=
+            int64_t(bytes.size()))
+      fail(bytes.size(), " bytes are no tensor of ", name, " ",
+           formatShape(shape));
+    views.push_back({SlElementType(type), shape.size(), shape.data(),
+                     const_cast<uint8_t *>(bytes.data())});
   }
   return views;
 }
@@ -51,24 +56,33 @@ struct Plan {
 
 class Session {
 public:
-  Session(const Plan &plan, const Tensors &weights, int threads, const std::string &kernels, const std::string &weightsPath) {
+  Session(const Plan &plan, const Tensors &weights, int threads,
+          const std::string &kernels, const std::string &weightsPath) {
     std::vector<SlTensor> views = getViews(weights);
     nb::gil_scoped_release release;
-    if (std::string_view kind = slPlanGetDeviceKind(plan.handle.get()); kind != "cpu")
+    if (std::string_view kind = slPlanGetDeviceKind(plan.handle.get());
+        kind != "cpu")
       device = create<SlDevice>(slDeviceOpen, kind.data(), 0);
     auto pool = create<SlThreadPool>(slThreadPoolCreate, threads);
-    SlLoadOptions options = {sizeof options, pool.get(), kernels.c_str(), device.get(), weightsPath.c_str()};
-    model = create<SlModel>(slModelLoadWithOptions, plan.handle.get(), views.data(), views.size(), &options);
+    SlLoadOptions options = {sizeof options, pool.get(), kernels.c_str(),
+                             device.get(), weightsPath.c_str()};
+    model = create<SlModel>(slModelLoadWithOptions, plan.handle.get(),
+                            views.data(), views.size(), &options);
     context = create<SlContext>(slContextCreate, model.get(), pool.get());
   }
 
   /// With no outputs, it feeds.
   void run(const Tensors &inputs, const std::optional<Tensors> &outputs) {
-    std::vector<SlTensor> in = getViews(inputs), host = outputs ? getViews(*outputs) : std::vector<SlTensor>(), out = host;
+    std::vector<SlTensor> in = getViews(inputs),
+                          host = outputs ? getViews(*outputs)
+                                         : std::vector<SlTensor>(),
+                          out = host;
     nb::gil_scoped_release release;
     std::scoped_lock lock(turn);
-    auto inputBuffers = upload(device.get(), in), outputBuffers = upload(device.get(), out);
-    throwIfError(outputs ? slContextRun(context.get(), in.data(), in.size(), out.data(), out.size())
+    auto inputBuffers = upload(device.get(), in),
+         outputBuffers = upload(device.get(), out);
+    throwIfError(outputs ? slContextRun(context.get(), in.data(), in.size(),
+                                        out.data(), out.size())
                          : slContextFeed(context.get(), in.data(), in.size()));
     throwIfError(slContextWait(context.get()));
     for (size_t index = 0; index < outputBuffers.size(); ++index)
@@ -94,11 +108,17 @@ private:
 } // namespace
 
 /// DLPack's type code and width, the shape, and a view of the bytes.
-static auto viewDLPack(const nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu> &array) {
+static auto
+viewDLPack(const nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu> &array) {
   using Held = std::remove_cvref_t<decltype(array)>;
-  nb::capsule owner(new Held(array), [](void *held) noexcept { delete static_cast<Held *>(held); });
-  return std::tuple(int(array.dtype().code), int(array.dtype().bits), Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
-                    nb::ndarray<nb::numpy, const uint8_t>(static_cast<const uint8_t *>(array.data()), {array.nbytes()}, owner));
+  nb::capsule owner(new Held(array), [](void *held) noexcept {
+    delete static_cast<Held *>(held);
+  });
+  return std::tuple(
+      int(array.dtype().code), int(array.dtype().bits),
+      Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
+      nb::ndarray<nb::numpy, const uint8_t>(
+          static_cast<const uint8_t *>(array.data()), {array.nbytes()}, owner));
 }
 
 static void bindPlan(nb::module_ &module) {
@@ -111,12 +131,28 @@ static void bindPlan(nb::module_ &module) {
     };
   };
   nb::class_<Plan>(module, "Plan")
-      .def_static("open", [](const std::string &path) { return Plan{create<SlPlan>(slPlanOpenFile, path.c_str())}; })
-      .def_static("parse", [](const nb::bytes &bytes) { return Plan{create<SlPlan>(slPlanOpenMemory, bytes.data(), bytes.size())}; })
-      .def("arguments", list(slPlanGetNumArguments, [](const SlPlan *plan, size_t index) { return describe(slPlanGetArgument(plan, index)); }))
-      .def("results", list(slPlanGetNumResults, [](const SlPlan *plan, size_t index) { return describe(slPlanGetResult(plan, index)); }))
+      .def_static("open",
+                  [](const std::string &path) {
+                    return Plan{create<SlPlan>(slPlanOpenFile, path.c_str())};
+                  })
+      .def_static("parse",
+                  [](const nb::bytes &bytes) {
+                    return Plan{create<SlPlan>(slPlanOpenMemory, bytes.data(),
+                                               bytes.size())};
+                  })
+      .def("arguments", list(slPlanGetNumArguments,
+                             [](const SlPlan *plan, size_t index) {
+                               return describe(slPlanGetArgument(plan, index));
+                             }))
+      .def("results", list(slPlanGetNumResults,
+                           [](const SlPlan *plan, size_t index) {
+                             return describe(slPlanGetResult(plan, index));
+                           }))
       .def("are_weights", list(slPlanGetNumArguments, slPlanIsWeight))
-      .def("max_context", [](const Plan &plan) { return slPlanGetMaxContext(plan.handle.get()); })
+      .def("max_context",
+           [](const Plan &plan) {
+             return slPlanGetMaxContext(plan.handle.get());
+           })
       .def("memory_use", [](const Plan &plan) {
         SlMemoryUse use = slPlanGetMemoryUse(plan.handle.get());
         return std::tuple(use.weights, use.arena, use.cache);
@@ -126,14 +162,16 @@ static void bindPlan(nb::module_ &module) {
 void python::bindRuntime(nb::module_ &module) {
   bindPlan(module);
   nb::class_<Session>(module, "Session")
-      .def(nb::init<const Plan &, const Tensors &, int, const std::string &, const std::string &>())
+      .def(nb::init<const Plan &, const Tensors &, int, const std::string &,
+                    const std::string &>())
       .def("run", &Session::run, nb::arg("inputs"), nb::arg("outputs").none())
       .def("rewind", &Session::rewind)
       .def("position", &Session::getPosition)
       .def("kernels", &Session::getKernels);
 
   module.def("view_dlpack", viewDLPack);
-  module.def("write_file", [](const std::string &path, const nb::bytes &bytes, const std::vector<std::string> &inputs) {
+  module.def("write_file", [](const std::string &path, const nb::bytes &bytes,
+                              const std::vector<std::string> &inputs) {
     checkDistinctFiles(inputs, {&path, 1});
     OutputFiles files;
     files.add(path, std::string_view(bytes.c_str(), bytes.size()));
@@ -141,6 +179,8 @@ void python::bindRuntime(nb::module_ &module) {
   });
   module.def("read_metadata", [](const std::string &path) {
     Checkpoint checkpoint(path);
-    return dump({{"config", checkpoint.config}, {"gguf", checkpoint.gguf}, {"folder", checkpoint.folder}});
+    return dump({{"config", checkpoint.config},
+                 {"gguf", checkpoint.gguf},
+                 {"folder", checkpoint.folder}});
   });
 }

@@ -7,4 +7,16 @@ from scaleloom._model import LanguageModel, Sampler
 from scaleloom._plan import MemoryUse, Plan, Session, open_plan
 from scaleloom._text import TextCodec
 
-__all__ = ["CompiledPlan", "Error", "LanguageModel", "MemoryUse", "Plan", "Sampler", "Session", "TensorSpec", "TextCodec", "compile", "open_plan"]
+__all__ = [
+    "CompiledPlan",
+    "Error",
+    "LanguageModel",
+    "MemoryUse",
+    "Plan",
+    "Sampler",
+    "Session",
+    "TensorSpec",
+    "TextCodec",
+    "compile",
+    "open_plan",
+]

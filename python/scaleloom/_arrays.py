@@ -28,7 +28,16 @@ _TYPES: dict[str, Any] = {
     **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
 }
 # By DLPack's type code.
-_DLPACK_TYPES = {0: "i{}", 1: "ui{}", 2: "f{}", 4: "bf{}", 6: "i1", 10: "f8E4M3FN", 12: "f8E5M2", 14: "f8E8M0FNU"}
+_DLPACK_TYPES = {
+    0: "i{}",
+    1: "ui{}",
+    2: "f{}",
+    4: "bf{}",
+    6: "i1",
+    10: "f8E4M3FN",
+    12: "f8E5M2",
+    14: "f8E8M0FNU",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +53,8 @@ class TensorSpec:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(_TYPES[self.element])
+        dtype: np.dtype[Any] = np.dtype(_TYPES[self.element])
+        return dtype
 
     def allocate(self, extent: int) -> NDArray[Any]:
         return np.empty([extent if size is None else size for size in self.shape], self.dtype)
@@ -54,10 +64,16 @@ class TensorSpec:
 
     def convert(self, value: Any, name: str) -> NDArray[Any]:
         """Copies only what is strided or unaligned, and never rounds an array."""
-        if isinstance(value, (int, float, list, tuple, range)) and not isinstance(value, np.generic):
+        if isinstance(value, (int, float, list, tuple, range)) and not isinstance(
+            value, np.generic
+        ):
             return self._convert_numbers(value, name)
         array = value if isinstance(value, np.ndarray) else _import(value, name)
-        if array.dtype.kind in "iu" and np.issubdtype(self.dtype, np.integer) and array.itemsize > self.dtype.itemsize:
+        if (
+            array.dtype.kind in "iu"
+            and np.issubdtype(self.dtype, np.integer)
+            and array.itemsize > self.dtype.itemsize
+        ):
             array = self._convert_numbers(array, name)
         if array.dtype.newbyteorder("=") != self.dtype and array.dtype != self.dtype:
             raise _core.Error(f"{name} has the type {array.dtype}, but must have {self.dtype}")
@@ -76,7 +92,7 @@ def _import(value: Any, name: str) -> NDArray[Any]:
     if hasattr(value, "__dlpack__"):
         try:
             code, bits, shape, data = _core.view_dlpack(value)
-            return data.view(_TYPES[_DLPACK_TYPES[code].format(bits)]).reshape(shape)
+            return data.view(TensorSpec(_DLPACK_TYPES[code].format(bits), ()).dtype).reshape(shape)
         except (KeyError, TypeError):
             pass  # DLPack lacks some types, which the array may give in NumPy's way.
     if not hasattr(value, "__array__"):

@@ -29,14 +29,20 @@ def _build_parser() -> argparse.ArgumentParser:
     add = common.add_argument
     add("model", help="a folder, a GGUF file, or a name on Hugging Face")
     add("--tokenizer", help="take the tokenizer and chat template from here instead")
-    add("--activations", default="", help="exact, bf16, int8, mxfp8 or nvfp4 (default: what the checkpoint implies)")
+    add(
+        "--activations",
+        default="",
+        help="exact, bf16, int8, mxfp8 or nvfp4 (default: what the checkpoint implies)",
+    )
     add("--threads", type=_count, default=0, help="default: one for each core")
     add("--scale-layout", default="", help="row_major or swizzled_128x4, where shapes cannot tell")
     add("--nibble-order", default="", help="low_first (default) or high_first")
 
     parser = _Parser(prog="scaleloom", description="Runs language models.")
     commands = parser.add_subparsers(dest="command", required=True)
-    add = commands.add_parser("generate", parents=[common], help="stream a reply to a prompt").add_argument
+    add = commands.add_parser(
+        "generate", parents=[common], help="stream a reply to a prompt"
+    ).add_argument
     add("--prompt", required=True, help="the text; - reads the standard input")
     add("--system", help="a system message")
     add("--raw", action="store_true", help="continue the text, with no chat template")
@@ -46,7 +52,9 @@ def _build_parser() -> argparse.ArgumentParser:
     add("--top-k", type=int, default=0)
     add("--top-p", type=float, default=1.0)
     add("--seed", type=int)
-    add = commands.add_parser("perplexity", parents=[common], help="measure how well a model predicts a text").add_argument
+    add = commands.add_parser(
+        "perplexity", parents=[common], help="measure how well a model predicts a text"
+    ).add_argument
     add("--text", required=True, type=pathlib.Path, help="a UTF-8 file")
     add("--window", type=_count, default=512, help="tokens in each sequence (default: 512)")
     add("--baseline", help="a model to compare with, such as the unquantized one")
@@ -54,8 +62,15 @@ def _build_parser() -> argparse.ArgumentParser:
 
 
 def _load(flags: argparse.Namespace, max_context: int) -> LanguageModel:
-    return LanguageModel(flags.model, tokenizer=flags.tokenizer, threads=flags.threads, activations=flags.activations,
-        scale_layout=flags.scale_layout, nibble_order=flags.nibble_order, max_context=max_context)
+    return LanguageModel(
+        flags.model,
+        tokenizer=flags.tokenizer,
+        threads=flags.threads,
+        activations=flags.activations,
+        scale_layout=flags.scale_layout,
+        nibble_order=flags.nibble_order,
+        max_context=max_context,
+    )
 
 
 def _generate(flags: argparse.Namespace) -> None:
@@ -63,11 +78,17 @@ def _generate(flags: argparse.Namespace) -> None:
         raise Error("--system needs the chat template, which --raw leaves out")
     sampler = Sampler(flags.temperature, flags.top_k, flags.top_p, flags.seed)
     model = _load(flags, flags.max_context)
-    prompt = model.encode_prompt(sys.stdin.read() if flags.prompt == "-" else flags.prompt, chat=not flags.raw, system=flags.system)
+    prompt = model.encode_prompt(
+        sys.stdin.read() if flags.prompt == "-" else flags.prompt,
+        chat=not flags.raw,
+        system=flags.system,
+    )
     times = [time.perf_counter()]
 
     def timed() -> Iterator[int]:
-        for token in model.generate_tokens(prompt, flags.max_tokens, sampler, model.text.stop_tokens):
+        for token in model.generate_tokens(
+            prompt, flags.max_tokens, sampler, model.text.stop_tokens
+        ):
             times.append(time.perf_counter())
             yield token
 
@@ -76,7 +97,8 @@ def _generate(flags: argparse.Namespace) -> None:
     print(flush=True)
     count = len(times) - 1
     times.append(time.perf_counter())
-    report = f"prompt: {len(prompt)} tokens, {len(prompt) / (times[1] - times[0]):.1f} tokens/s; generated: {count} tokens"
+    rate = len(prompt) / (times[1] - times[0])
+    report = f"prompt: {len(prompt)} tokens, {rate:.1f} tokens/s; generated: {count} tokens"
     if count > 1:
         report += f", {(count - 1) / (times[count] - times[1]):.1f} tokens/s"
     if count < flags.max_tokens and len(prompt) + count > model.plan.max_context:
@@ -95,7 +117,9 @@ def _perplexity(flags: argparse.Namespace) -> None:
     print(f"perplexity {value:.4f} ({len(tokens)} tokens, in windows of {flags.window})")
     if flags.baseline:
         del model
-        baseline = LanguageModel(flags.baseline, threads=flags.threads, max_context=flags.window).perplexity(tokens, flags.window)
+        baseline = LanguageModel(
+            flags.baseline, threads=flags.threads, max_context=flags.window
+        ).perplexity(tokens, flags.window)
         print(f"baseline {baseline:.4f}; the model's is {value / baseline - 1:+.2%}")
 
 

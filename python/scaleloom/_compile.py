@@ -17,7 +17,9 @@ from scaleloom._plan import Convention, Plan
 class CompiledPlan(Plan):
     """A plan that also has its compiler's report, and can be saved."""
 
-    def __init__(self, compilation: _core.Compilation, inputs: list[str], convention: Convention | None) -> None:
+    def __init__(
+        self, compilation: _core.Compilation, inputs: list[str], convention: Convention | None
+    ) -> None:
         self._compilation, self._inputs = compilation, inputs + compilation.weight_files()
         self._warn()
         if convention is not None:
@@ -59,7 +61,9 @@ def _read_jax(source: Any, weight_args: Sequence[int]) -> tuple[str, Convention,
     trees = positional.children()
     for index in weight_args:
         if not 0 <= index < len(trees):
-            raise _core.Error(f"weight_args names argument {index}, but the function has {len(trees)}")
+            raise _core.Error(
+                f"weight_args names argument {index}, but the function has {len(trees)}"
+            )
     # JAX leaves the arguments that a function does not use out of its IR.
     if hasattr(source, "mlir_module"):
         text, used = source.mlir_module(), source.module_kept_var_idx
@@ -67,14 +71,28 @@ def _read_jax(source: Any, weight_args: Sequence[int]) -> tuple[str, Convention,
         options = getattr(getattr(source, "_lowering", None), "compile_args", {})
         text, used = source.as_text(), options.get("kept_var_idx", range(positional.num_leaves))
     starts = itertools.accumulate((tree.num_leaves for tree in trees), initial=0)
-    kept = [[leaf for leaf in range(tree.num_leaves) if start + leaf in used] for tree, start in zip(trees, starts, strict=False)]
+    kept = [
+        [leaf for leaf in range(tree.num_leaves) if start + leaf in used]
+        for tree, start in zip(trees, starts, strict=False)
+    ]
     owners = [index for index, leaves in enumerate(kept) for _ in leaves]
     flat_weights = [flat for flat, owner in enumerate(owners) if owner in weight_args]
     return text, Convention(trees, kept, sorted(set(weight_args)), source.out_tree), flat_weights
 
 
-def compile(source: Any, *, target: str = "host", backend: str = "", kernel: str = "", activations: str = "", weight_args: Sequence[int] = (),
-    weights: str | os.PathLike[str] = "", scale_layout: str = "", nibble_order: str = "", max_m: int = 0, max_context: int = 0,
+def compile(
+    source: Any,
+    *,
+    target: str = "host",
+    backend: str = "",
+    kernel: str = "",
+    activations: str = "",
+    weight_args: Sequence[int] = (),
+    weights: str | os.PathLike[str] = "",
+    scale_layout: str = "",
+    nibble_order: str = "",
+    max_m: int = 0,
+    max_context: int = 0,
 ) -> CompiledPlan:
     """Compiles `jax.jit(f).lower(...)`, a `jax.export`, IR text, or the path of IR or of a model.
 
@@ -85,11 +103,30 @@ def compile(source: Any, *, target: str = "host", backend: str = "", kernel: str
     if hasattr(source, "in_tree"):
         source, convention, weight_args = _read_jax(source, weight_args)
     elif not isinstance(source, (str, os.PathLike)):
-        raise TypeError(f"cannot compile a {type(source).__name__}; pass jax.jit(f).lower(*arguments)")
-    is_text = isinstance(source, str) and "func" in source and "{" in source and not os.path.exists(source)
+        raise TypeError(
+            f"cannot compile a {type(source).__name__}; pass jax.jit(f).lower(*arguments)"
+        )
+    is_text = (
+        isinstance(source, str)
+        and "func" in source
+        and "{" in source
+        and not os.path.exists(source)
+    )
     if not is_text:
         source = os.path.abspath(source)
         inputs.append(source)
-    compilation = _core.Compilation(source, is_text, target, backend, kernel, activations, list(weight_args),
-        os.path.abspath(weights) if weights else "", scale_layout, nibble_order, max_m, max_context)
+    compilation = _core.Compilation(
+        source,
+        is_text,
+        target,
+        backend,
+        kernel,
+        activations,
+        list(weight_args),
+        os.path.abspath(weights) if weights else "",
+        scale_layout,
+        nibble_order,
+        max_m,
+        max_context,
+    )
     return CompiledPlan(compilation, inputs, convention)

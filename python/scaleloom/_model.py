@@ -29,7 +29,11 @@ def _locate(name: str | os.PathLike[str], patterns: list[str]) -> pathlib.Path:
     match = re.fullmatch(r"(\w[\w.-]*/[\w.-]+)(?:[/:](.+\.gguf))?", os.fspath(name))
     if path.exists():
         return path
-    if not match or (path.parent.exists() and not match[2]) or match[1].endswith((".gguf", ".safetensors", ".json")):
+    if (
+        not match
+        or (path.parent.exists() and not match[2])
+        or match[1].endswith((".gguf", ".safetensors", ".json"))
+    ):
         raise Error(f"there is no file or folder '{name}'")
     import huggingface_hub  # It is slow to import, and most runs do not need it.
 
@@ -52,8 +56,15 @@ class Sampler:
     seed: int | None = None
 
     def __post_init__(self) -> None:
-        if not (self.temperature >= 0 and self.top_k >= 0 and 0 < self.top_p <= 1 and (self.seed or 0) >= 0):
-            raise Error("the temperature, top-k and seed cannot be negative, and top-p is in (0, 1]")
+        if not (
+            self.temperature >= 0
+            and self.top_k >= 0
+            and 0 < self.top_p <= 1
+            and (self.seed or 0) >= 0
+        ):
+            raise Error(
+                "the temperature, top-k and seed cannot be negative, and top-p is in (0, 1]"
+            )
         self._random = np.random.default_rng(self.seed)
 
     def __call__(self, logits: NDArray[np.float32]) -> int:
@@ -77,7 +88,14 @@ class LanguageModel:
     Further options go to `compile`.
     """
 
-    def __init__(self, model: str | os.PathLike[str], *, tokenizer: str | os.PathLike[str] | None = None, threads: int = 0, **options: Any) -> None:
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        *,
+        tokenizer: str | os.PathLike[str] | None = None,
+        threads: int = 0,
+        **options: Any,
+    ) -> None:
         self.path = _locate(model, [*_TEXT_FILES, "model*.safetensors"])
         self._text_path = self.path if tokenizer is None else _locate(tokenizer, _TEXT_FILES)
         self.plan = compile(self.path, **options)
@@ -89,10 +107,19 @@ class LanguageModel:
     def text(self) -> TextCodec:
         return TextCodec.read(self._text_path)
 
-    def generate_tokens(self, prompt: Sequence[int], max_tokens: int = 256, sampler: Sampler | None = None, stop_tokens: Collection[int] = ()) -> Iterator[int]:
+    def generate_tokens(
+        self,
+        prompt: Sequence[int],
+        max_tokens: int = 256,
+        sampler: Sampler | None = None,
+        stop_tokens: Collection[int] = (),
+    ) -> Iterator[int]:
         """Starts a new sequence. Ends at a stop token, or when the context is full."""
         if len(prompt) > self.plan.max_context:
-            raise Error(f"the prompt's {len(prompt)} tokens do not fit the context of {self.plan.max_context}; pass a larger --max-context")
+            raise Error(
+                f"the prompt's {len(prompt)} tokens do not fit the context of "
+                f"{self.plan.max_context}; pass a larger --max-context"
+            )
         sampler = sampler or Sampler()
         self.session.rewind()
         if len(prompt) > 1:
@@ -104,7 +131,9 @@ class LanguageModel:
                 return
             yield last[0]
 
-    def encode_prompt(self, prompt: str, *, chat: bool = True, system: str | None = None) -> list[int]:
+    def encode_prompt(
+        self, prompt: str, *, chat: bool = True, system: str | None = None
+    ) -> list[int]:
         """With `chat`, as a user's message, if the model has a chat template."""
         if not prompt:
             raise Error("the prompt is empty")
@@ -113,10 +142,20 @@ class LanguageModel:
         messages = [] if system is None else [{"role": "system", "content": system}]
         return self.text.encode_chat([*messages, {"role": "user", "content": prompt}])
 
-    def generate(self, prompt: str, max_tokens: int = 256, sampler: Sampler | None = None, *, chat: bool = True, system: str | None = None) -> Iterator[str]:
+    def generate(
+        self,
+        prompt: str,
+        max_tokens: int = 256,
+        sampler: Sampler | None = None,
+        *,
+        chat: bool = True,
+        system: str | None = None,
+    ) -> Iterator[str]:
         """Yields the text piece by piece."""
         tokens = self.encode_prompt(prompt, chat=chat, system=system)
-        return self.text.decode(self.generate_tokens(tokens, max_tokens, sampler, self.text.stop_tokens), tokens)
+        return self.text.decode(
+            self.generate_tokens(tokens, max_tokens, sampler, self.text.stop_tokens), tokens
+        )
 
     def perplexity(self, tokens: Sequence[int], window: int = 512) -> float:
         """Windows do not overlap, and each one's first token is not scored."""

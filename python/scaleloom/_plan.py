@@ -39,7 +39,9 @@ class Convention:
             raise _core.Error(f"the plan takes {len(indices)} {role}, but got {len(values)}")
         flat = []
         for index, value in zip(indices, values, strict=True):
-            leaves = [value] if self.trees[index] is None else self.trees[index].flatten_up_to(value)
+            leaves = (
+                [value] if self.trees[index] is None else self.trees[index].flatten_up_to(value)
+            )
             flat += [leaves[leaf] for leaf in self.kept[index]]
         return flat
 
@@ -59,7 +61,9 @@ class Plan:
     @functools.cached_property
     def _convention(self) -> Convention:
         marks = self._handle.are_weights()
-        return Convention([None] * len(marks), [[0]] * len(marks), [i for i, mark in enumerate(marks) if mark])
+        return Convention(
+            [None] * len(marks), [[0]] * len(marks), [i for i, mark in enumerate(marks) if mark]
+        )
 
     @functools.cached_property
     def _session(self) -> Session:
@@ -82,7 +86,13 @@ class Plan:
     def memory_use(self) -> MemoryUse:
         return MemoryUse(*self._handle.memory_use())
 
-    def load(self, *weights: Any, threads: int = 0, kernels: str = "", checkpoint: str | os.PathLike[str] = "") -> Session:
+    def load(
+        self,
+        *weights: Any,
+        threads: int = 0,
+        kernels: str = "",
+        checkpoint: str | os.PathLike[str] = "",
+    ) -> Session:
         """Packs the weight arguments and the checkpoint. 0 threads is one for each core."""
         return Session(self, weights, threads, kernels, os.fspath(checkpoint))
 
@@ -90,7 +100,9 @@ class Plan:
         """Weight arguments are packed anew, and a language model starts a new sequence."""
         fixed = self._convention.weights
         if len(arguments) != len(self._convention.trees):
-            raise _core.Error(f"the plan takes {len(self._convention.trees)} arguments, but got {len(arguments)}")
+            raise _core.Error(
+                f"the plan takes {len(self._convention.trees)} arguments, but got {len(arguments)}"
+            )
         session = self.load(*(arguments[i] for i in sorted(fixed))) if fixed else self._session
         session.rewind()
         return session(*(value for i, value in enumerate(arguments) if i not in fixed))
@@ -113,14 +125,23 @@ def open_plan(path: str | os.PathLike[str]) -> Plan:
 class Session:
     """A plan with its weights packed, and the memory for one call at a time."""
 
-    def __init__(self, plan: Plan, weights: Sequence[Any], threads: int, kernels: str, checkpoint: str) -> None:
+    def __init__(
+        self, plan: Plan, weights: Sequence[Any], threads: int, kernels: str, checkpoint: str
+    ) -> None:
         self._convention, self._results = plan._convention, plan.results
         marked = list(enumerate(zip(plan.arguments, plan._handle.are_weights(), strict=True)))
-        self._specs = {role: [(f"argument {i}", spec) for i, (spec, mark) in marked if mark == role] for role in (False, True)}
-        self._handle = _core.Session(plan._handle, self._describe(weights, weights=True), threads, kernels, checkpoint)
+        self._specs = {
+            role: [(f"argument {i}", spec) for i, (spec, mark) in marked if mark == role]
+            for role in (False, True)
+        }
+        self._handle = _core.Session(
+            plan._handle, self._describe(weights, weights=True), threads, kernels, checkpoint
+        )
 
     def _describe(self, values: Sequence[Any], *, weights: bool) -> list[Any]:
-        pairs = zip(self._specs[weights], self._convention.flatten(values, weights=weights), strict=True)
+        pairs = zip(
+            self._specs[weights], self._convention.flatten(values, weights=weights), strict=True
+        )
         return [spec.describe(spec.convert(value, name)) for (name, spec), value in pairs]
 
     def __call__(self, *inputs: Any) -> Any:
@@ -131,7 +152,10 @@ class Session:
             if None in spec.shape and len(shape) == len(spec.shape):
                 extent = shape[spec.shape.index(None)]
         results = [spec.allocate(extent) for spec in self._results]
-        self._handle.run(tensors, [spec.describe(array) for spec, array in zip(self._results, results, strict=True)])
+        self._handle.run(
+            tensors,
+            [spec.describe(array) for spec, array in zip(self._results, results, strict=True)],
+        )
         return self._convention.unflatten(results)
 
     def feed(self, *inputs: Any) -> None:

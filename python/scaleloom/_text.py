@@ -29,7 +29,9 @@ def _read_json(path: pathlib.Path) -> dict[str, Any]:
 
 def _build_tokenizer(description: dict[str, Any], path: pathlib.Path) -> Any:
     try:
-        tokenizer = tokenizers.Tokenizer.from_str(json.dumps(description | {"padding": None, "truncation": None}))
+        tokenizer = tokenizers.Tokenizer.from_str(
+            json.dumps(description | {"padding": None, "truncation": None})
+        )
         # Before version 1, which transformers still needs, there is no such step.
         return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
     except Exception as error:  # The package raises nothing narrower.
@@ -69,31 +71,52 @@ class TextCodec:
         description = _read_json(path)
         tokenizer = _build_tokenizer(description, path)
         settings = _read_json(path.parent / "tokenizer_config.json")
-        special = {name: value["content"] if isinstance(value, dict) else value for name, value in settings.items()
-            if name.endswith("_token") and isinstance(value, (dict, str))}
+        special = {
+            name: value["content"] if isinstance(value, dict) else value
+            for name, value in settings.items()
+            if name.endswith("_token") and isinstance(value, (dict, str))
+        }
         template = settings.get("chat_template")
         if isinstance(template, list):
             template = {entry["name"]: entry["template"] for entry in template}.get("default")
         if (separate := path.parent / "chat_template.jinja").exists():
             template = separate.read_text("utf-8-sig")
 
-        stops = [token["id"] for token in description.get("added_tokens", []) if token["content"] == special.get("eos_token")]
+        stops = [
+            token["id"]
+            for token in description.get("added_tokens", [])
+            if token["content"] == special.get("eos_token")
+        ]
         for name in ("config.json", "generation_config.json"):
             stop = _read_json(path.parent / name).get("eos_token_id")
             stops += stop if isinstance(stop, list) else [stop]
-        return TextCodec(tokenizer, template, special, {stop for stop in stops if stop is not None}, [])
+        return TextCodec(
+            tokenizer, template, special, {stop for stop in stops if stop is not None}, []
+        )
 
     @staticmethod
     def _read_gguf(metadata: dict[str, Any], path: pathlib.Path) -> TextCodec:
         keys = {key.removeprefix("tokenizer.ggml."): value for key, value in metadata.items()}
         tokenizer = _build_tokenizer(describe_tokenizer(keys), path)
         tokens = keys["tokens"]
-        ids = {name: keys[f"{name}_id"] for name in ("bos_token", "eos_token", "eot_token", "eom_token") if keys.get(f"{name}_id", len(tokens)) < len(tokens)}
+        ids = {
+            name: keys[f"{name}_id"]
+            for name in ("bos_token", "eos_token", "eot_token", "eom_token")
+            if keys.get(f"{name}_id", len(tokens)) < len(tokens)
+        }
         stops = {index for name, index in ids.items() if name != "bos_token"}
         stops |= {index for index, token in enumerate(tokens) if token in _END_OF_TURN}
-        adds_bos = keys.get("add_bos_token", keys["model"] == "llama" or keys.get("pre", "").startswith(("llama", "tekken")))
-        return TextCodec(tokenizer, metadata.get("tokenizer.chat_template"), {name: tokens[index] for name, index in ids.items()}, stops,
-            [ids["bos_token"]] if adds_bos and "bos_token" in ids else [])
+        adds_bos = keys.get(
+            "add_bos_token",
+            keys["model"] == "llama" or keys.get("pre", "").startswith(("llama", "tekken")),
+        )
+        return TextCodec(
+            tokenizer,
+            metadata.get("tokenizer.chat_template"),
+            {name: tokens[index] for name, index in ids.items()},
+            stops,
+            [ids["bos_token"]] if adds_bos and "bos_token" in ids else [],
+        )
 
     def encode(self, text: str) -> list[int]:
         return self.prefix + list(self.tokenizer.encode(text).ids)
@@ -103,12 +126,21 @@ class TextCodec:
         if self.chat_template is None:
             raise _core.Error("the model has no chat template")
         # A template comes with a download, and so runs in a sandbox.
-        environment = jinja2.sandbox.ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
-        environment.filters["tojson"] = lambda value, **options: json.dumps(value, **{"ensure_ascii": False, **options})
+        environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        )
+        environment.filters["tojson"] = lambda value, **options: json.dumps(
+            value, **{"ensure_ascii": False, **options}
+        )
         try:
             text = environment.from_string(self.chat_template).render(
-                messages=messages, tools=None, add_generation_prompt=True, raise_exception=_refuse,
-                strftime_now=datetime.datetime.now().strftime, **self.special_tokens)
+                messages=messages,
+                tools=None,
+                add_generation_prompt=True,
+                raise_exception=_refuse,
+                strftime_now=datetime.datetime.now().strftime,
+                **self.special_tokens,
+            )
         except jinja2.TemplateError as error:
             raise _core.Error(f"the chat template failed: {error}") from None
         return list(self.tokenizer.encode(text, add_special_tokens=False).ids)

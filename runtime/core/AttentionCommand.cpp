@@ -15,13 +15,22 @@ namespace {
 class AttentionCommand final : public Command {
 public:
   explicit AttentionCommand(const plan::AttentionT &stored)
-      : stored(stored), shape{stored.heads, stored.key_heads, stored.head_size, stored.context, stored.window, stored.scale} {}
+      : stored(stored),
+        shape{stored.heads,   stored.key_heads, stored.head_size,
+              stored.context, stored.window,    stored.scale} {}
 
-  cpu::ScratchSize getScratchSize(int64_t) const override { return shape.getScratchSize(); }
+  cpu::ScratchSize getScratchSize(int64_t) const override {
+    return shape.getScratchSize();
+  }
   void run(const Frame &frame, const cpu::Workspace &workspace) const override {
-    auto floats = [&](const auto &buffer) { return reinterpret_cast<float *>(frame.resolve(*buffer)); };
-    cpu::runAttention(shape, {floats(stored.queries), floats(stored.keys), floats(stored.values), floats(stored.output),
-                              floats(stored.cache), frame.position, frame.extent}, workspace);
+    auto floats = [&](const auto &buffer) {
+      return reinterpret_cast<float *>(frame.resolve(*buffer));
+    };
+    cpu::runAttention(shape,
+                      {floats(stored.queries), floats(stored.keys),
+                       floats(stored.values), floats(stored.output),
+                       floats(stored.cache), frame.position, frame.extent},
+                      workspace);
   }
 
 private:
@@ -31,7 +40,8 @@ private:
 
 class PositionsCommand final : public Command {
 public:
-  explicit PositionsCommand(const plan::PositionsT &stored) : output(*stored.output) {}
+  explicit PositionsCommand(const plan::PositionsT &stored)
+      : output(*stored.output) {}
 
   void run(const Frame &frame, const cpu::Workspace &) const override {
     auto *positions = reinterpret_cast<int32_t *>(frame.resolve(output));
@@ -43,10 +53,12 @@ private:
 };
 } // namespace
 
-std::unique_ptr<Command> scaleloom::createAttentionCommand(const plan::AttentionT &stored) {
+std::unique_ptr<Command>
+scaleloom::createAttentionCommand(const plan::AttentionT &stored) {
   return std::make_unique<AttentionCommand>(stored);
 }
 
-std::unique_ptr<Command> scaleloom::createPositionsCommand(const plan::PositionsT &stored) {
+std::unique_ptr<Command>
+scaleloom::createPositionsCommand(const plan::PositionsT &stored) {
   return std::make_unique<PositionsCommand>(stored);
 }

@@ -142,11 +142,14 @@ int64_t slPlanGetMaxExtent(const SlPlan *plan) {
   return plan->program->getMaxExtent();
 }
 
-int64_t slPlanGetMaxContext(const SlPlan *plan) { return plan->program->stored->max_context; }
+int64_t slPlanGetMaxContext(const SlPlan *plan) {
+  return plan->program->stored->max_context;
+}
 
 SlMemoryUse slPlanGetMemoryUse(const SlPlan *plan) {
   const plan::PlanT &stored = *plan->program->stored;
-  return {size_t(stored.weights_bytes), size_t(stored.call->arena_bytes), size_t(stored.state_bytes)};
+  return {size_t(stored.weights_bytes), size_t(stored.call->arena_bytes),
+          size_t(stored.state_bytes)};
 }
 
 const char *slPlanGetDeviceKind(const SlPlan *plan) {
@@ -219,18 +222,26 @@ SlError *slContextRun(SlContext *context, const SlTensor *inputs,
   });
 }
 
-SlError *slContextFeed(SlContext *context, const SlTensor *inputs, size_t numInputs) {
-  return guard([&] { require(context, "context").context.feed(toSpan(inputs, numInputs, "inputs")); });
+SlError *slContextFeed(SlContext *context, const SlTensor *inputs,
+                       size_t numInputs) {
+  return guard([&] {
+    require(context, "context")
+        .context.feed(toSpan(inputs, numInputs, "inputs"));
+  });
 }
 
-int64_t slContextGetPosition(const SlContext *context) { return context->context.getPosition(); }
+int64_t slContextGetPosition(const SlContext *context) {
+  return context->context.getPosition();
+}
 
 SlError *slContextRewind(SlContext *context, int64_t position) {
   return guard([&] { require(context, "context").context.rewind(position); });
 }
 
-SlError *slContextSetProfiler(SlContext *context, SlProfiler profiler, void *user) {
-  return guard([&] { require(context, "context").context.setProfiler(profiler, user); });
+SlError *slContextSetProfiler(SlContext *context, SlProfiler profiler,
+                              void *user) {
+  return guard(
+      [&] { require(context, "context").context.setProfiler(profiler, user); });
 }
 
 void slContextDestroy(SlContext *context) { delete context; }

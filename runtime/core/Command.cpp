@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "core/Command.h"
-#include "core/Device.h"
 #include "core/AttentionCommand.h"
+#include "core/Device.h"
 #include "core/DotCommand.h"
 #include "core/GeneratedFunction.h"
 #include "core/ParameterCommand.h"
@@ -46,13 +46,18 @@ public:
 
   void run(const Frame &frame, const cpu::Workspace &workspace) const override {
     const MatrixShape matrix(stored.shape, frame.extent);
-    const int64_t rows = matrix.getTotalRows(), across = divideCeil(matrix.columns, stored.tile_columns);
+    const int64_t rows = matrix.getTotalRows(),
+                  across = divideCeil(matrix.columns, stored.tile_columns);
     cpu::Epilogue bound = function.bind(frame);
-    workspace.pool.forEach(divideCeil(rows, stored.tile_rows) * across, [&](int64_t task, int) {
-      int64_t row = task / across * stored.tile_rows, column = task % across * stored.tile_columns;
-      bound.function(bound.buffers, bound.extent, row, std::min(rows, row + stored.tile_rows), column,
-                     std::min(matrix.columns, column + stored.tile_columns), nullptr, 0);
-    });
+    workspace.pool.forEach(
+        divideCeil(rows, stored.tile_rows) * across, [&](int64_t task, int) {
+          int64_t row = task / across * stored.tile_rows,
+                  column = task % across * stored.tile_columns;
+          bound.function(bound.buffers, bound.extent, row,
+                         std::min(rows, row + stored.tile_rows), column,
+                         std::min(matrix.columns, column + stored.tile_columns),
+                         nullptr, 0);
+        });
   }
 
 private:
@@ -130,7 +135,8 @@ public:
 
   void check(const Frame &frame) const override {
     if (indices.getBuffers()[0].space() == plan::Space::Argument)
-      cpu::checkIndices(indices.bind(frame), table.getShape(0).rows, stored.index_name);
+      cpu::checkIndices(indices.bind(frame), table.getShape(0).rows,
+                        stored.index_name);
   }
   void run(const Frame &frame, const cpu::Workspace &workspace) const override {
     cpu::gatherRows(table.bind(frame), stored.in_panels, indices.bind(frame),

@@ -18,11 +18,13 @@ Context::Context(const Model &model, Phase phase,
       list(phase == Phase::Load ? program.load : program.call),
       pool(std::move(pool)), arguments(program.arguments.size()),
       results(phase == Phase::Load ? 0 : program.results.size()),
-      pointers(plan::kMaxProducts * plan::kMaxTileBuffers), arena(list.arenaBytes),
+      pointers(plan::kMaxProducts * plan::kMaxTileBuffers),
+      arena(list.arenaBytes),
       scratch(list.scratch.getTotal(this->pool->getNumThreads())),
- maxContext(phase == Phase::Call ? program.stored->max_context : 0) {
+      maxContext(phase == Phase::Call ? program.stored->max_context : 0) {
   if (maxContext > 0)
-    state = Memory(program.stored->state_bytes, model.device, Memory::Use::Sparse);
+    state =
+        Memory(program.stored->state_bytes, model.device, Memory::Use::Sparse);
   if (phase == Phase::Call && model.executable) {
     arena = Memory(model.executable->getArenaBytes(), model.device);
     queue = model.executable->createQueue();
@@ -55,11 +57,13 @@ void Context::checkTokens(int64_t count) const {
   if (count == 0)
     fail("the prompt is empty; give at least one token");
   if (count > maxContext - position)
-    fail(count, count == 1 ? " token does" : " tokens do", " not fit the context, which holds ", maxContext, " and has ",
+    fail(count, count == 1 ? " token does" : " tokens do",
+         " not fit the context, which holds ", maxContext, " and has ",
          maxContext - position, " left; compile with a larger --max-context");
 }
 
-int64_t Context::bind(std::span<const SlTensor> inputs, const std::span<const SlTensor> *outputs) {
+int64_t Context::bind(std::span<const SlTensor> inputs,
+                      const std::span<const SlTensor> *outputs) {
   ShapeChecker shapes(maxContext ? INT64_MAX : program.stored->max_extent);
   if (inputs.size() != inputIndices.size())
     fail("the plan takes ", inputIndices.size(),
@@ -77,7 +81,10 @@ int64_t Context::bind(std::span<const SlTensor> inputs, const std::span<const Sl
   if (maxContext > 0)
     checkTokens(shapes.getExtent());
   for (size_t index = 0; index < results.size(); ++index)
-    results[index] = outputs ? checkTensor("result", index, program.results[index], (*outputs)[index], shapes) : nullptr;
+    results[index] = outputs
+                         ? checkTensor("result", index, program.results[index],
+                                       (*outputs)[index], shapes)
+                         : nullptr;
   if (outputs)
     checkOverlap(shapes.getExtent());
   if (queue)
@@ -108,7 +115,8 @@ void Context::checkDevicePointers(int64_t extent) const {
 
 void Context::prepare(int64_t extent) {
   if (extent < 0 || extent > program.getMaxExtent())
-    fail("the dynamic extent must be from 0 to ", program.getMaxExtent(), ", not ", extent);
+    fail("the dynamic extent must be from 0 to ", program.getMaxExtent(),
+         ", not ", extent);
   if (queue)
     queue->prepare(std::min(extent, program.stored->max_extent));
 }
@@ -132,24 +140,30 @@ void Context::checkOverlap(int64_t extent) const {
 }
 
 static int64_t getNanoseconds() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+  return std::chrono::nanoseconds(
+             std::chrono::steady_clock::now().time_since_epoch())
+      .count();
 }
 
 void Context::runCommands(const Frame &frame, size_t numCommands) {
   if (queue)
     return queue->run(frame);
-  cpu::Workspace workspace = {*pool, model.kernels, list.scratch, scratch.data()};
+  cpu::Workspace workspace = {*pool, model.kernels, list.scratch,
+                              scratch.data()};
   for (size_t index = 0; index < numCommands; ++index) {
     int64_t begin = profiler ? getNanoseconds() : 0;
     list.commands[index]->run(frame, workspace);
     if (!profiler)
       continue;
-    SlCommandTime time = {index, program.stored->call->commands[index]->label.c_str(), begin, getNanoseconds()};
+    SlCommandTime time = {index,
+                          program.stored->call->commands[index]->label.c_str(),
+                          begin, getNanoseconds()};
     profiler(profilerUser, &time);
   }
 }
 
-void Context::execute(int64_t extent, size_t numCommands, const Checkpoint *checkpoint) {
+void Context::execute(int64_t extent, size_t numCommands,
+                      const Checkpoint *checkpoint) {
   FloatEnvironment environment;
   Frame frame = {.arguments = arguments,
                  .results = results,
@@ -172,15 +186,20 @@ void Context::execute(int64_t extent, size_t numCommands, const Checkpoint *chec
     runCommands(frame, numCommands);
     frame.position += frame.extent;
     for (size_t argument : inputIndices)
-      arguments[argument] += getBytes(program.arguments[argument], frame.extent);
+      arguments[argument] +=
+          getBytes(program.arguments[argument], frame.extent);
     for (size_t index = 0; index < results.size() && results[index]; ++index)
       results[index] += getBytes(program.results[index], frame.extent);
   }
   position = frame.position;
 }
 
-void Context::run(std::span<const SlTensor> inputs, std::span<const SlTensor> outputs, const Checkpoint *checkpoint) {
-  execute(bind(inputs, &outputs), queue ? program.stored->call->commands.size() : list.commands.size(), checkpoint);
+void Context::run(std::span<const SlTensor> inputs,
+                  std::span<const SlTensor> outputs,
+                  const Checkpoint *checkpoint) {
+  execute(bind(inputs, &outputs),
+          queue ? program.stored->call->commands.size() : list.commands.size(),
+          checkpoint);
 }
 
 void Context::feed(std::span<const SlTensor> inputs) {

@@ -39,10 +39,12 @@ public:
 
 private:
   /// Returns the dynamic extent. `outputs` is null for a feed.
-  int64_t bind(std::span<const SlTensor> inputs, const std::span<const SlTensor> *outputs);
+  int64_t bind(std::span<const SlTensor> inputs,
+               const std::span<const SlTensor> *outputs);
   void checkTokens(int64_t count) const;
   /// Runs the first `numCommands`, on a chunk of tokens at a time.
-  void execute(int64_t extent, size_t numCommands, const Checkpoint *checkpoint);
+  void execute(int64_t extent, size_t numCommands,
+               const Checkpoint *checkpoint);
   void runCommands(const Frame &frame, size_t numCommands);
   void checkOverlap(int64_t extent) const;
   void checkDevicePointers(int64_t extent) const;

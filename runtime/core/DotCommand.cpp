@@ -13,16 +13,21 @@ namespace {
 class DotCommand final : public Command {
 public:
   DotCommand(const plan::DotT &stored, const CodeLibrary &code)
-      : kernel(toEnum(stored.kernel, DotKernel::Fma)), accumulator(toElementType(stored.accumulator)), lhs(*stored.lhs) {
+      : kernel(toEnum(stored.kernel, DotKernel::Fma)),
+        accumulator(toElementType(stored.accumulator)), lhs(*stored.lhs) {
     if (stored.products.empty() || stored.products.size() > plan::kMaxProducts)
       requireValid("a dot has the wrong number of products");
     for (const auto &product : stored.products)
-      products.push_back({Operand(*product->rhs), {*product->epilogue, code}, product->reads_previous});
-    requireValid(findKernelObstacle(kernel, lhs.getFormat(), products[0].rhs.getFormat(), accumulator));
+      products.push_back({Operand(*product->rhs),
+                          {*product->epilogue, code},
+                          product->reads_previous});
+    requireValid(findKernelObstacle(kernel, lhs.getFormat(),
+                                    products[0].rhs.getFormat(), accumulator));
   }
 
   cpu::ScratchSize getScratchSize(int64_t maxExtent) const override {
-    return cpu::getScratchSize(kernel, lhs.getShape(maxExtent), products[0].rhs.getFormat());
+    return cpu::getScratchSize(kernel, lhs.getShape(maxExtent),
+                               products[0].rhs.getFormat());
   }
 
   void run(const Frame &frame, const cpu::Workspace &workspace) const override {
@@ -30,9 +35,13 @@ public:
     for (size_t index = 0; index < products.size(); ++index) {
       const Product &product = products[index];
       cpu::ScaledMatrix rhs = product.rhs.bind(frame);
-      bound[index] = {{rhs.format, rhs.batch, rhs.rows, rhs.codes}, product.epilogue.bind(frame, index), product.readsPrevious};
+      bound[index] = {{rhs.format, rhs.batch, rhs.rows, rhs.codes},
+                      product.epilogue.bind(frame, index),
+                      product.readsPrevious};
     }
-    cpu::runDot({kernel, accumulator, lhs.bind(frame), std::span(bound).first(products.size())}, workspace);
+    cpu::runDot({kernel, accumulator, lhs.bind(frame),
+                 std::span(bound).first(products.size())},
+                workspace);
   }
 
 private:
@@ -49,6 +58,7 @@ private:
 };
 } // namespace
 
-std::unique_ptr<Command> scaleloom::createDotCommand(const plan::DotT &stored, const CodeLibrary &code) {
+std::unique_ptr<Command> scaleloom::createDotCommand(const plan::DotT &stored,
+                                                     const CodeLibrary &code) {
   return std::make_unique<DotCommand>(stored, code);
 }

@@ -11,7 +11,8 @@
 
 namespace scaleloom {
 
-std::unique_ptr<Command> createDotCommand(const plan::DotT &stored, const CodeLibrary &code);
+std::unique_ptr<Command> createDotCommand(const plan::DotT &stored,
+                                          const CodeLibrary &code);
 
 } // namespace scaleloom
 

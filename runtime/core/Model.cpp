@@ -43,4 +43,3 @@ Model::Model(std::shared_ptr<const Program> given,
   Context(*this, Context::Phase::Load, options.pool)
       .run(tensors, {}, checkpoint.get());
 }
-

@@ -37,7 +37,9 @@ static std::unique_ptr<plan::PlanT> readPlan(std::span<const uint8_t> bytes) {
   std::unique_ptr<plan::PlanT> stored = plan::deserialize(bytes);
   if (stored->device > plan::Device::MAX)
     fail("the plan is invalid: it is for an unknown device");
-  if (stored->max_context && (stored->max_extent < 1 || uint64_t(stored->state_commands) > stored->call->commands.size()))
+  if (stored->max_context &&
+      (stored->max_extent < 1 ||
+       uint64_t(stored->state_commands) > stored->call->commands.size()))
     fail("the plan is invalid: it cannot take its tokens in chunks");
   if (std::optional<std::string> missing = plan::describeMissingCode(*stored))
     fail(*missing);

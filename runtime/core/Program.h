@@ -29,7 +29,9 @@ struct Program {
 
   const char *getDeviceKind() const;
   /// What one call may have, which may take several runs of the commands.
-  int64_t getMaxExtent() const { return stored->max_context ? stored->max_context : stored->max_extent; }
+  int64_t getMaxExtent() const {
+    return stored->max_context ? stored->max_context : stored->max_extent;
+  }
 
   std::string folder;
   std::unique_ptr<plan::PlanT> stored;

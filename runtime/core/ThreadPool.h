@@ -7,6 +7,7 @@
 #ifndef SCALELOOM_RUNTIME_CORE_THREADPOOL_H
 #define SCALELOOM_RUNTIME_CORE_THREADPOOL_H
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <mutex>
@@ -41,6 +42,30 @@ public:
     run({count, &body, [](void *state, int64_t task, int thread) {
            (*static_cast<Body *>(state))(task, thread);
          }});
+  }
+
+  /// The same, but each thread takes a run of neighbouring tasks in order, and
+  /// then helps with the others' runs. Tasks can be small and still stream.
+  template <typename Body> void forEachInRuns(int64_t count, Body body) {
+    constexpr int64_t maxRuns = 64;
+    struct alignas(64) Cursor {
+      int64_t next;
+    };
+    Cursor cursors[maxRuns];
+    const int64_t runs = std::min({count, int64_t(getNumThreads()), maxRuns});
+    for (int64_t run = 0; run < runs; ++run)
+      cursors[run].next = count * run / runs;
+    forEach(std::min<int64_t>(count, getNumThreads()),
+            [&](int64_t first, int thread) {
+              for (int64_t step = 0; step < runs; ++step) {
+                const int64_t run = (first + step) % runs,
+                              end = count * (run + 1) / runs;
+                std::atomic_ref next(cursors[run].next);
+                for (int64_t task; next.load(std::memory_order_relaxed) < end &&
+                                   (task = next++) < end;)
+                  body(task, thread);
+              }
+            });
   }
 
 private:

@@ -34,7 +34,8 @@ struct AttentionCall {
 };
 
 /// Adds the keys and values to the cache, and then attends.
-void runAttention(const AttentionShape &shape, const AttentionCall &call, const Workspace &workspace);
+void runAttention(const AttentionShape &shape, const AttentionCall &call,
+                  const Workspace &workspace);
 
 } // namespace scaleloom::cpu
 

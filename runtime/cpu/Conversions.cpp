@@ -136,9 +136,11 @@ static double getIndex(const ScaledMatrix &indices, int64_t at) {
   return decode(type, loadCode(indices.codes, at, getStorageBytes(type)));
 }
 
-void cpu::checkIndices(const ScaledMatrix &indices, int64_t rows, std::string_view indexName) {
+void cpu::checkIndices(const ScaledMatrix &indices, int64_t rows,
+                       std::string_view indexName) {
   for (int64_t at = 0; at < indices.getTotalRows() * indices.columns; ++at)
-    if (double index = getIndex(indices, at); index < 0 || index >= double(rows))
+    if (double index = getIndex(indices, at);
+        index < 0 || index >= double(rows))
       fail("the ", indexName, " ", int64_t(std::min(index, 0x1p62)),
            " is outside the ", indexName == "token" ? "vocabulary" : "table",
            ", which runs from 0 to ", rows - 1);

@@ -32,7 +32,8 @@ void relayoutScales(const ScaledMatrix &input, const ScaledMatrix &output,
                     const Workspace &workspace);
 
 /// Throws for an index outside a table of `rows`, and calls it `indexName`.
-void checkIndices(const ScaledMatrix &indices, int64_t rows, std::string_view indexName);
+void checkIndices(const ScaledMatrix &indices, int64_t rows,
+                  std::string_view indexName);
 
 /// `output` has the table's format, but for sharing no scales between rows.
 /// Checks the indices first.

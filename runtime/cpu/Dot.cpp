@@ -23,7 +23,7 @@ static constexpr int64_t kMaxBlockRows = kMaxWideRows;
 /// Up to here a dot is bound by memory, and reads its weights in order.
 static constexpr int64_t kFewRows = 16;
 static constexpr int64_t kMaxBlockPanels = 8;
-static constexpr int64_t kMaxBlockPanelsForFewRows = 32;
+static constexpr int64_t kMaxBlockPanelsForFewRows = 4;
 static constexpr int64_t kTasksPerThread = 4;
 /// Multiply-adds below which a task is not worth another thread.
 static constexpr int64_t kMinTaskWork = 1 << 18;
@@ -40,8 +40,11 @@ static int64_t getStagedStride(const DotRecipe &recipe, int64_t columns) {
          line;
 }
 
-ScratchSize cpu::getScratchSize(DotKernel kernel, const ScaledMatrix &lhs, const Format &rhs) {
-  int64_t rowBytes = getStagedStride({kernel, *lhs.format, rhs, lhs.columns}, lhs.columns) + int64_t(sizeof(RowFacts));
+ScratchSize cpu::getScratchSize(DotKernel kernel, const ScaledMatrix &lhs,
+                                const Format &rhs) {
+  int64_t rowBytes =
+      getStagedStride({kernel, *lhs.format, rhs, lhs.columns}, lhs.columns) +
+      int64_t(sizeof(RowFacts));
   return {lhs.getTotalRows() * rowBytes, kSumsBytes};
 }
 
@@ -50,6 +53,7 @@ namespace {
 struct Block {
   int64_t firstRow, rows;
   int64_t firstPanel, panels;
+  bool isLast;
   const uint8_t *weights;
   float *sums;
 
@@ -60,7 +64,8 @@ class DotRunner {
 public:
   DotRunner(const Dot &dot, const Workspace &workspace)
       : dot(dot), workspace(workspace), format(*dot.products[0].rhs.format),
-        recipe(dot.kernel, *dot.lhs.format, format, dot.lhs.columns),
+        recipe(dot.kernel, *dot.lhs.format, format, dot.lhs.columns,
+               workspace.kernels.sumsByteQuads),
         layout(format, kPanelRows, dot.lhs.columns),
         kernel(workspace.kernels.selectSliceKernel(recipe)),
         stagedStride(getStagedStride(recipe, dot.lhs.columns)),
@@ -78,8 +83,10 @@ private:
   }
   void runBlock(const Block &block, const Product &product) const;
   void multiply(const Block &block) const;
+  void multiplyFewRows(const Block &block) const;
   void multiplySlice(const Block &block, int64_t panel, int64_t begin,
-                     int64_t nextPanel, int64_t nextBegin) const;
+                     const uint8_t *ahead, int64_t aheadStep) const;
+  void prefetchScales(const uint8_t *panel, int64_t begin) const;
   void finishPanel(const Block &block, int64_t panel) const;
 
   const Dot &dot;
@@ -89,30 +96,30 @@ private:
   /// Of one panel.
   const PanelLayout layout;
   const SliceKernel kernel;
-  const int64_t stagedStride;
+  const int64_t stagedStride, segmentBytes = getStagedBytes(recipe, 1);
+  const int64_t columnBytes = kPanelRows * recipe.codeBits / 8;
+  const size_t innerLevels = format.getNumInnerLevels();
   uint8_t *const staged;
   RowFacts *const facts;
 };
 } // namespace
 
-void DotRunner::multiplySlice(const Block &block, int64_t panel, int64_t begin,
-                              int64_t nextPanel, int64_t nextBegin) const {
-  int64_t columnBytes = kPanelRows * recipe.codeBits / 8;
-  PanelReader reader = getPanel(block, panel);
-  const uint8_t *next = getPanel(block, nextPanel).data;
-
-  // The kernel prefetches the next codes; their few scales are asked for here.
-  int64_t end = std::min(nextBegin + recipe.sliceColumns, dot.lhs.columns);
+void DotRunner::prefetchScales(const uint8_t *panel, int64_t begin) const {
+  int64_t end = std::min(begin + recipe.sliceColumns, dot.lhs.columns);
   for (const DotRecipe::Fields *fields : {&recipe.scales, &recipe.offsets})
     for (const DotRecipe::Field &field : fields->get()) {
       int64_t bytes = kPanelRows * getStorageBytes(field.type);
-      for (int64_t offset = nextBegin / field.blockColumns * bytes,
+      for (int64_t offset = begin / field.blockColumns * bytes,
                    last = divideCeil(end, field.blockColumns) * bytes;
            offset < last + PanelLayout::kAlignment;
            offset += PanelLayout::kAlignment)
-        __builtin_prefetch(next + field.start + offset, 0, 2);
+        __builtin_prefetch(panel + field.start + offset, 0, 2);
     }
+}
 
+void DotRunner::multiplySlice(const Block &block, int64_t panel, int64_t begin,
+                              const uint8_t *ahead, int64_t aheadStep) const {
+  PanelReader reader = getPanel(block, panel);
   std::array<float, kPanelRows> secondScales = {};
   if (format.rounding)
     for (int lane = 0; lane < kPanelRows; ++lane)
@@ -128,7 +135,7 @@ void DotRunner::multiplySlice(const Block &block, int64_t panel, int64_t begin,
       .codes = reader.data + layout.getCodesStart() + begin * columnBytes,
       .panel = reader.data,
       .secondScales = secondScales.data(),
-      .lhs = lhs + getStagedBytes(recipe, begin),
+      .lhs = lhs + begin / recipe.segment * segmentBytes,
       .lhsStride = stagedStride,
       .rows = block.rows,
       .lhsTotals = recipe.offsetColumns
@@ -137,27 +144,46 @@ void DotRunner::multiplySlice(const Block &block, int64_t panel, int64_t begin,
                        : nullptr,
       .sums = block.sums + panel * kPanelRows,
       .sumsStride = block.getStride(),
-      .ahead = next + layout.getCodesStart() + nextBegin * columnBytes};
+      .ahead = ahead,
+      .aheadStep = aheadStep};
   kernel(slice);
   if (recipe.offsetColumns)
     workspace.kernels.addOffsets(slice);
 }
 
+/// Reads the weights in order, and prefetches the whole of the next panel
+/// evenly. After a block's last one, that most likely starts this thread's next
+/// block.
+void DotRunner::multiplyFewRows(const Block &block) const {
+  const int64_t step =
+      layout.getPanelBytes() / divideCeil(dot.lhs.columns, recipe.segment);
+  const int64_t sliceStep = recipe.sliceColumns / recipe.segment * step;
+  for (int64_t panel = 0; panel < block.panels; ++panel) {
+    const uint8_t *ahead =
+        getPanel(block, std::min(panel + 1, block.panels - block.isLast)).data;
+    for (int64_t begin = 0, offset = 0; begin < dot.lhs.columns;
+         begin += recipe.sliceColumns, offset += sliceStep)
+      multiplySlice(block, panel, begin, ahead + offset, step);
+  }
+}
+
+/// A slice of activations serves every panel while it is in the L2 cache.
 void DotRunner::multiply(const Block &block) const {
   const int64_t step = recipe.sliceColumns;
-  const int64_t slices = divideCeil(dot.lhs.columns, step);
-  // With many rows, a slice of activations serves every panel while it is in
-  // the L2 cache.
+  const int64_t count = block.panels * divideCeil(dot.lhs.columns, step);
   auto locate = [&](int64_t index) {
-    return block.rows <= kFewRows
-               ? std::pair(index / slices, index % slices * step)
-               : std::pair(index % block.panels, index / block.panels * step);
+    return std::pair(index % block.panels, index / block.panels * step);
   };
-  const int64_t count = block.panels * slices;
   for (int64_t index = 0; index < count; ++index) {
     auto [panel, begin] = locate(index);
-    auto [nextPanel, nextBegin] = locate(std::min(index + 1, count - 1));
-    multiplySlice(block, panel, begin, nextPanel, nextBegin);
+    auto [nextPanel, nextBegin] =
+        index + 1 < count ? locate(index + 1)
+                          : std::pair(block.panels - block.isLast, int64_t(0));
+    const uint8_t *next = getPanel(block, nextPanel).data;
+    prefetchScales(next, nextBegin);
+    multiplySlice(block, panel, begin,
+                  next + layout.getCodesStart() + nextBegin * columnBytes,
+                  recipe.segment * columnBytes);
   }
 }
 
@@ -169,8 +195,7 @@ void DotRunner::finishPanel(const Block &block, int64_t panel) const {
   factors.fill(1);
   ExponentRange range;
   for (int lane = 0; lane < kPanelRows; ++lane) {
-    for (size_t level = format.getNumInnerLevels();
-         level < format.levels.size(); ++level)
+    for (size_t level = innerLevels; level < format.levels.size(); ++level)
       factors[lane] *= reader.getScale(level, lane, 0);
     range.min = std::min(range.min, reader.getRange(lane).min);
     range.max = std::max(range.max, reader.getRange(lane).max);
@@ -200,13 +225,17 @@ void DotRunner::finishPanel(const Block &block, int64_t panel) const {
 
 void DotRunner::runBlock(const Block &block, const Product &product) const {
   std::fill_n(block.sums, block.rows * block.getStride(), 0.0F);
-  multiply(block);
+  if (block.rows <= kFewRows)
+    multiplyFewRows(block);
+  else
+    multiply(block);
   if (dot.accumulator == ElementType::F32)
     for (int64_t panel = 0; panel < block.panels; ++panel)
       finishPanel(block, panel);
 
   int64_t endColumn = (block.firstPanel + block.panels) * kPanelRows;
-  product.epilogue.function(product.epilogue.buffers, product.epilogue.extent, block.firstRow,
+  product.epilogue.function(
+      product.epilogue.buffers, product.epilogue.extent, block.firstRow,
       block.firstRow + block.rows, block.firstPanel * kPanelRows,
       std::min(endColumn, product.rhs.rows), block.sums, block.getStride());
 }
@@ -231,9 +260,12 @@ void DotRunner::run() const {
   for (const Product &product : dot.products)
     totalPanels += countPanels(product);
   int64_t blockPanels = std::max(
-      totalPanels * rowBlocks * batch / (kTasksPerThread * workspace.pool.getNumThreads()),
+      totalPanels * rowBlocks * batch /
+          (kTasksPerThread * workspace.pool.getNumThreads()),
       divideCeil(kMinTaskWork, blockRows * kPanelRows * dot.lhs.columns));
-  blockPanels = std::min(blockPanels, blockRows <= kFewRows ? kMaxBlockPanelsForFewRows : kMaxBlockPanels);
+  blockPanels =
+      std::min(blockPanels, blockRows <= kFewRows ? kMaxBlockPanelsForFewRows
+                                                  : kMaxBlockPanels);
   for (const Product &product : dot.products)
     panelBlocks += divideCeil(countPanels(product), blockPanels);
 
@@ -246,15 +278,19 @@ void DotRunner::run() const {
       firstPanel -= roundUp(countPanels(*product), blockPanels);
     const int64_t panels = countPanels(*product);
     do
-      runBlock({.firstRow = matrix * rows + firstRow,
-                .rows = std::min(blockRows, rows - firstRow),
-                .firstPanel = firstPanel,
-                .panels = std::min(blockPanels, panels - firstPanel),
-                .weights = product->rhs.data + matrix * panels * layout.getPanelBytes(),
-                .sums = reinterpret_cast<float *>(workspace.getPrivate(thread))}, *product);
+      runBlock(
+          {.firstRow = matrix * rows + firstRow,
+           .rows = std::min(blockRows, rows - firstRow),
+           .firstPanel = firstPanel,
+           .panels = std::min(blockPanels, panels - firstPanel),
+           .isLast = firstPanel + blockPanels >= panels,
+           .weights =
+               product->rhs.data + matrix * panels * layout.getPanelBytes(),
+           .sums = reinterpret_cast<float *>(workspace.getPrivate(thread))},
+          *product);
     while (++product != dot.products.end() && product->readsPrevious);
   };
-  workspace.pool.forEach(batch * rowBlocks * panelBlocks, runTask);
+  workspace.pool.forEachInRuns(batch * rowBlocks * panelBlocks, runTask);
 }
 
 void cpu::runDot(const Dot &dot, const Workspace &workspace) {

@@ -42,7 +42,8 @@ struct Dot {
 };
 
 /// Reads only the formats and shapes.
-ScratchSize getScratchSize(DotKernel kernel, const ScaledMatrix &lhs, const Format &rhs);
+ScratchSize getScratchSize(DotKernel kernel, const ScaledMatrix &lhs,
+                           const Format &rhs);
 
 /// Hands every sum to the epilogue once. Threads never split K, so the bits
 /// depend neither on their number nor on the other rows.

@@ -30,9 +30,17 @@ static int64_t getSliceColumns(DotKernel kernel, int64_t k) {
                  PanelLayout::kColumnMultiple);
 }
 
-DotRecipe::DotRecipe(DotKernel kernel, const Format &lhs, const Format &rhs,
-                     int64_t k)
-    : kernel(kernel),
+static bool fitsSignedByte(const Format &format) {
+  std::optional<IntegerRange> range = format.getIntegerRange();
+  return range && range->min >= INT8_MIN && range->max <= INT8_MAX;
+}
+
+DotRecipe::DotRecipe(DotKernel routed, const Format &lhs, const Format &rhs,
+                     int64_t k, bool sumsByteQuads)
+    : sumsByteQuads(sumsByteQuads),
+      kernel(routed == DotKernel::Int8 && sumsByteQuads && fitsSignedByte(lhs)
+                 ? DotKernel::Int4
+                 : routed),
       segment(kernel == DotKernel::Fma ? 8 : getSegmentLength(lhs, rhs)),
       sumsIntegers(kernel != DotKernel::Fma && segment == 32 &&
                    lhs.getNumInnerLevels() == 0 &&
@@ -55,18 +63,16 @@ DotRecipe::DotRecipe(DotKernel kernel, const Format &lhs, const Format &rhs,
       offsetColumns =
           int(std::gcd(offsetColumns ? offsetColumns : 32, level.columns));
   }
-  if (codeBits == 6)
-    nibbleOffset = int8_t(zero);
-  if (getBitWidth(element) == 4) {
-    nibbleValues = getNibbleValues(rhs);
-    nibbleOffset = int8_t((zero - getLowest(element)) / unit);
-  }
+  if (kernel != DotKernel::Fma)
+    codeOffset = int((zero - getLowest(element)) / unit);
+  nibbleValues = getNibbleValues(rhs);
 }
 
 std::vector<const KernelSet *> cpu::getAvailableKernels() {
   std::vector<const KernelSet *> sets;
-  if (const KernelSet *avx2 = getAvx2Kernels())
-    sets.push_back(avx2);
-  sets.push_back(&getPortableKernels());
+  for (const KernelSet *set :
+       {getAvx512Kernels(), getAvx2Kernels(), &getPortableKernels()})
+    if (set)
+      sets.push_back(set);
   return sets;
 }

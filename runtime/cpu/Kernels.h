@@ -20,8 +20,11 @@ std::array<int8_t, 16> getNibbleValues(const Format &format);
 
 /// Everything about a dot that its formats and K settle.
 struct DotRecipe {
-  DotRecipe(DotKernel kernel, const Format &lhs, const Format &rhs, int64_t k);
+  DotRecipe(DotKernel routed, const Format &lhs, const Format &rhs, int64_t k,
+            bool sumsByteQuads = false);
 
+  /// Byte products are summed in i32, so the Int4 kernel takes 8-bit codes too.
+  bool sumsByteQuads;
   DotKernel kernel;
   /// Columns per step; K is padded to a multiple of it.
   int segment;
@@ -37,7 +40,7 @@ struct DotRecipe {
   /// The values of 4-bit codes, and what makes the values of narrow codes
   /// unsigned.
   std::array<int8_t, 16> nibbleValues = {};
-  int8_t nibbleOffset = 0;
+  int codeOffset = 0;
   int codeBits;
 
   /// One level of scales within a panel.
@@ -69,9 +72,10 @@ template <DotKernel Kernel, int Length> struct Segment {
   using Value = std::conditional_t<Kernel == DotKernel::Int4, int8_t, int16_t>;
 
   Value values[Length];
-  /// Int4 only: the start of each of a row's two i16 sums, which cancels
-  /// `nibbleOffset`. For 6-bit codes it is one less, as a sum can reach 2^15.
-  int16_t start[2];
+  /// Int4 only: the start of a row's i32 sum or two i16 sums, which cancels
+  /// `codeOffset`. For 6-bit codes each i16 is one less, as a sum can reach
+  /// 2^15.
+  uint32_t start;
   float scale;
 };
 
@@ -98,8 +102,9 @@ struct Slice {
   void *sums;
   int64_t sumsStride;
 
-  /// The codes of the next slice, to prefetch during this one.
+  /// What to prefetch meanwhile, and how many bytes of it for each segment.
   const uint8_t *ahead;
+  int64_t aheadStep;
 };
 
 /// One row to quantize, by a rule that divides by the scale.
@@ -140,6 +145,7 @@ using SliceKernel = void (*)(const Slice &);
 
 struct KernelSet {
   const char *name;
+  bool sumsByteQuads;
   SliceKernel (*selectSliceKernel)(const DotRecipe &);
   /// Adds what the weights' offset contributes.
   SliceKernel addOffsets;
@@ -151,11 +157,12 @@ struct KernelSet {
   int attentionRows;
 };
 
-inline constexpr int kQuantizeMultiple = 8;
+inline constexpr int kQuantizeMultiple = 16;
 
 const KernelSet &getPortableKernels();
 /// Null unless this processor can run them.
 const KernelSet *getAvx2Kernels();
+const KernelSet *getAvx512Kernels();
 
 /// The sets that this processor can run, fastest first.
 std::vector<const KernelSet *> getAvailableKernels();

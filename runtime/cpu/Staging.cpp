@@ -56,9 +56,12 @@ static void fillSegment(const int16_t (&values)[Length],
         sums[j] = int16_t(sums[j] + values[k + j]);
     for (int k = 0; k < Length; ++k)
       segment.values[k] = int8_t(values[k]);
-    int offset = recipe.nibbleOffset, bias = recipe.codeBits == 6;
-    segment.start[0] = int16_t(-offset * (sums[0] + sums[1]) - bias);
-    segment.start[1] = int16_t(-offset * (sums[2] + sums[3]) - bias);
+    int even = -recipe.codeOffset * (sums[0] + sums[1]),
+        odd = -recipe.codeOffset * (sums[2] + sums[3]);
+    int bias = recipe.codeBits == 6;
+    segment.start = recipe.sumsByteQuads
+                        ? even + odd
+                        : uint16_t(even - bias) | uint32_t(odd - bias) << 16;
   } else {
     for (int k = 0; k < Length; k += 4)
       for (int j = 0; j < 4; ++j)

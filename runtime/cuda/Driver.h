@@ -19,11 +19,12 @@ namespace scaleloom::cuda {
   X(cuCtxPushCurrent)                                                          \
   X(cuDeviceGet)                                                               \
   X(cuDeviceGetAttribute)                                                      \
-  X(cuDeviceGetCount) X(cuDeviceGetName) X(cuDevicePrimaryCtxRelease)          \
-      X(cuDevicePrimaryCtxRetain) X(cuDriverGetVersion) X(cuGetErrorString)    \
-          X(cuInit) X(cuMemAlloc) X(cuMemFree) X(cuMemcpyDtoDAsync)            \
-              X(cuMemcpyDtoH) X(cuMemcpyHtoD) X(cuPointerGetAttribute)         \
-                  X(cuStreamSynchronize)
+  X(cuDeviceGetCount)                                                          \
+  X(cuDeviceGetName)                                                           \
+  X(cuDevicePrimaryCtxRelease) X(cuDevicePrimaryCtxRetain)                     \
+      X(cuDriverGetVersion) X(cuGetErrorString) X(cuInit) X(cuMemAlloc)        \
+          X(cuMemFree) X(cuMemcpyDtoDAsync) X(cuMemcpyDtoH) X(cuMemcpyHtoD)    \
+              X(cuPointerGetAttribute) X(cuStreamSynchronize)
 
 /// Every call to the driver goes through this table.
 struct Driver {

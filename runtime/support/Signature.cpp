@@ -66,7 +66,8 @@ void ShapeChecker::check(std::span<const int64_t> expected,
     if (expected[dim] != TensorSpec::kDynamic)
       continue;
     if (actual[dim] > maxExtent && countsTokens)
-      fail("has ", actual[dim], " tokens, which do not fit the context of ", maxExtent, "; compile with a larger --max-context");
+      fail("has ", actual[dim], " tokens, which do not fit the context of ",
+           maxExtent, "; compile with a larger --max-context");
     if (actual[dim] > maxExtent)
       fail("has shape ", formatShape(actual),
            ", but its dynamic extent may be ", "at most ", maxExtent,

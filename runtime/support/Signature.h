@@ -49,7 +49,8 @@ std::string formatShape(std::span<const int64_t> shape);
 /// later shapes to it.
 class ShapeChecker {
 public:
-  explicit ShapeChecker(int64_t maxExtent, bool countsTokens = false) : maxExtent(maxExtent), countsTokens(countsTokens) {}
+  explicit ShapeChecker(int64_t maxExtent, bool countsTokens = false)
+      : maxExtent(maxExtent), countsTokens(countsTokens) {}
 
   /// Throws an Error that goes on from the tensor's name: "has shape ...".
   void check(std::span<const int64_t> expected,

@@ -64,10 +64,14 @@ static Json readEmbedded(const Container &container, const char *key) {
 
 static Weight describeInputScale(const Weight &weight, float value) {
   Weight scale;
-  scale.name = weight.name.substr(0, weight.name.rfind("weight")) + "input_scale";
+  scale.name =
+      weight.name.substr(0, weight.name.rfind("weight")) + "input_scale";
   scale.file = weight.file;
   auto bytes = std::bit_cast<std::array<uint8_t, sizeof value>>(value);
-  scale.tensor = Tensor({}, std::make_shared<DenseStorage>(ElementType::F32, Bytes(std::vector(bytes.begin(), bytes.end()))));
+  scale.tensor =
+      Tensor({}, std::make_shared<DenseStorage>(
+                     ElementType::F32,
+                     Bytes(std::vector(bytes.begin(), bytes.end()))));
   return scale;
 }
 
@@ -86,9 +90,11 @@ Checkpoint::Checkpoint(const std::string &path, const ReadOptions &options)
 
   if (options.rank && packing.is_null())
     fail("'", path, "' has no ranks; sl-weights pack --tp makes them");
-  weights = packing.is_null() ? readWeights(container, config, options) : readPacked(container, packing, options);
+  weights = packing.is_null() ? readWeights(container, config, options)
+                              : readPacked(container, packing, options);
   for (auto &[name, weight] : weights) {
-    if (std::optional<std::string> conflict = packing.is_null() ? findConflict(config, weight) : std::nullopt) {
+    if (std::optional<std::string> conflict =
+            packing.is_null() ? findConflict(config, weight) : std::nullopt) {
       weight.tensor.reset();
       weight.fault = *conflict;
     }

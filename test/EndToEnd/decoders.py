@@ -4,16 +4,47 @@ import gguf
 import numpy as np
 from checkpoints import save_folder, save_gguf
 
-BASE = {"vocab_size": 50, "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4,
-    "num_key_value_heads": 2, "max_position_embeddings": 128, "rms_norm_eps": 1e-3, "rope_theta": 300.0}
-LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 64}
+BASE = {
+    "vocab_size": 50,
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 128,
+    "rms_norm_eps": 1e-3,
+    "rope_theta": 300.0,
+}
+LLAMA3 = {
+    "rope_type": "llama3",
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
 CONFIGS = {
     "llama": {"model_type": "llama", "num_key_value_heads": 4},
     "llama3": {"model_type": "llama", "rope_scaling": LLAMA3, "tie_word_embeddings": True},
-    "llama_biased": {"model_type": "llama", "attention_bias": True, "mlp_bias": True, "head_dim": 24, "rope_parameters": {"rope_type": "linear", "factor": 2.0, "rope_theta": 300.0}},
+    "llama_biased": {
+        "model_type": "llama",
+        "attention_bias": True,
+        "mlp_bias": True,
+        "head_dim": 24,
+        "rope_parameters": {"rope_type": "linear", "factor": 2.0, "rope_theta": 300.0},
+    },
     "mistral": {"model_type": "mistral", "sliding_window": 19, "num_key_value_heads": 1},
-    "qwen2": {"model_type": "qwen2", "use_sliding_window": True, "sliding_window": 2, "max_window_layers": 1},
-    "qwen3": {"model_type": "qwen3", "head_dim": 32, "tie_word_embeddings": True, "sliding_window": 3},
+    "qwen2": {
+        "model_type": "qwen2",
+        "use_sliding_window": True,
+        "sliding_window": 2,
+        "max_window_layers": 1,
+    },
+    "qwen3": {
+        "model_type": "qwen3",
+        "head_dim": 32,
+        "tie_word_embeddings": True,
+        "sliding_window": 3,
+    },
 }
 
 
@@ -24,20 +55,35 @@ class Decoder:
         size = self.size = c.get("head_dim", width // c["num_attention_heads"])
         q, kv = size * c["num_attention_heads"], size * c["num_key_value_heads"]
         layer = {"input_layernorm.weight": [width], "post_attention_layernorm.weight": [width]}
-        linears = {"self_attn.q": [q, width], "self_attn.k": [kv, width], "self_attn.v": [kv, width], "self_attn.o": [width, q]}
-        for linear, shape in (linears | {"mlp.gate": [mlp, width], "mlp.up": [mlp, width], "mlp.down": [width, mlp]}).items():
+        linears = {
+            "self_attn.q": [q, width],
+            "self_attn.k": [kv, width],
+            "self_attn.v": [kv, width],
+            "self_attn.o": [width, q],
+        }
+        for linear, shape in (
+            linears | {"mlp.gate": [mlp, width], "mlp.up": [mlp, width], "mlp.down": [width, mlp]}
+        ).items():
             layer[f"{linear}_proj.weight"] = shape
-            if c.get("attention_bias") or (self.family == "qwen2" and linear[-2:] in (".q", ".k", ".v")):
+            if c.get("attention_bias") or (
+                self.family == "qwen2" and linear[-2:] in (".q", ".k", ".v")
+            ):
                 layer[f"{linear}_proj.bias"] = shape[:1]
         if self.family == "qwen3":
             layer |= {"self_attn.q_norm.weight": [size], "self_attn.k_norm.weight": [size]}
-        shapes = {"model.embed_tokens.weight": [c["vocab_size"], width], "model.norm.weight": [width]}
+        shapes = {
+            "model.embed_tokens.weight": [c["vocab_size"], width],
+            "model.norm.weight": [width],
+        }
         if not c.get("tie_word_embeddings"):
             shapes["lm_head.weight"] = [c["vocab_size"], width]
         for index in range(c["num_hidden_layers"]):
             shapes |= {f"model.layers.{index}.{part}": shape for part, shape in layer.items()}
         rng = np.random.default_rng(0)
-        self.weights = {key: (0.2 * rng.standard_normal(shape) + ("norm" in key)).astype(np.float32) for key, shape in shapes.items()}
+        self.weights = {
+            key: (0.2 * rng.standard_normal(shape) + ("norm" in key)).astype(np.float32)
+            for key, shape in shapes.items()
+        }
         self.tokens = rng.integers(0, c["vocab_size"], 45, np.int32)
 
     def save(self, folder):
@@ -54,8 +100,14 @@ class Decoder:
                 values = gguf.quants.quantize(values, kind)
                 self.weights[key] = gguf.quants.dequantize(values, kind)
             if family == "llama" and ("q_proj" in key or "k_proj" in key):
-                values = values.reshape(-1, 2, self.size // 2, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)
-            tensors[names.get_name(key, [".weight", ".bias"])] = (values, kind) if is_quantized else values
+                values = (
+                    values.reshape(-1, 2, self.size // 2, *values.shape[1:])
+                    .swapaxes(1, 2)
+                    .reshape(values.shape)
+                )
+            tensors[names.get_name(key, [".weight", ".bias"])] = (
+                (values, kind) if is_quantized else values
+            )
         if "rope_scaling" in c:
             tensors["rope_freqs.weight"] = self.get_slowdown().astype(np.float32)
 
@@ -87,11 +139,17 @@ class Decoder:
 
     def get_logits(self):
         c, w, count = self.config, self.weights, len(self.tokens)
-        turns = np.exp(1j * np.arange(count)[:, None, None] * self.get_frequencies() / self.get_slowdown())
+        turns = np.exp(
+            1j * np.arange(count)[:, None, None] * self.get_frequencies() / self.get_slowdown()
+        )
         distance = np.arange(count)[:, None] - np.arange(count)
 
         def norm(x, name):
-            return x / np.sqrt((x * x).mean(-1, keepdims=True) + c["rms_norm_eps"]) * w[f"{name}.weight"]
+            return (
+                x
+                / np.sqrt((x * x).mean(-1, keepdims=True) + c["rms_norm_eps"])
+                * w[f"{name}.weight"]
+            )
 
         def linear(x, name):
             return x @ w[f"{name}_proj.weight"].T + w.get(f"{name}_proj.bias", 0)
@@ -101,19 +159,29 @@ class Decoder:
             x = np.repeat(x, c["num_attention_heads"] // x.shape[1], 1)
             if name.endswith("v"):
                 return x
-            real, imaginary = np.split(norm(x, f"{name}_norm") if self.family == "qwen3" else x, 2, -1)
+            real, imaginary = np.split(
+                norm(x, f"{name}_norm") if self.family == "qwen3" else x, 2, -1
+            )
             turned = (real + 1j * imaginary) * turns
             return np.concatenate([turned.real, turned.imag], -1)
 
         x = w["model.embed_tokens.weight"][self.tokens].astype(float)
         for index in range(c["num_hidden_layers"]):
             layer = f"model.layers.{index}."
-            q, k, v = (heads(norm(x, layer + "input_layernorm"), layer + "self_attn." + name) for name in "qkv")
-            slides = self.family == "mistral" or (c.get("use_sliding_window") and index >= c["max_window_layers"])
+            q, k, v = (
+                heads(norm(x, layer + "input_layernorm"), layer + "self_attn." + name)
+                for name in "qkv"
+            )
+            slides = self.family == "mistral" or (
+                c.get("use_sliding_window") and index >= c["max_window_layers"]
+            )
             is_seen = (distance >= 0) & (distance < (slides and c["sliding_window"] or count))
             scores = np.exp(np.einsum("qhd,khd->hqk", q, k) / np.sqrt(self.size)) * is_seen
             mixed = np.einsum("hqk,khd->qhd", scores / scores.sum(-1, keepdims=True), v)
             x = x + linear(mixed.reshape(count, -1), layer + "self_attn.o")
-            gate, up = (linear(norm(x, layer + "post_attention_layernorm"), layer + name) for name in ("mlp.gate", "mlp.up"))
+            gate, up = (
+                linear(norm(x, layer + "post_attention_layernorm"), layer + name)
+                for name in ("mlp.gate", "mlp.up")
+            )
             x = x + linear(gate / (1 + np.exp(-gate)) * up, layer + "mlp.down")
         return norm(x, "model.norm") @ w.get("lm_head.weight", w["model.embed_tokens.weight"]).T

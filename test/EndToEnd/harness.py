@@ -32,8 +32,13 @@ NAMES = {np.dtype(dtype): name for name, dtype in TYPES.items()}
 TYPES |= {name: np.dtype(np.uint8, metadata={"name": name}) for name in ("ui5", "ui6")}
 E2M1, E4M3, E5M2, E8M0, BF16, F16, F32 = list(TYPES.values())[:7]
 
-HAS_AVX2 = {"avx2", "fma", "f16c"} <= set(pathlib.Path("/proc/cpuinfo").read_text().split())
-KERNEL_SETS = ["portable", "avx2"] if HAS_AVX2 else ["portable"]
+FEATURES = set(pathlib.Path("/proc/cpuinfo").read_text().split())
+NEEDS = {
+    "portable": set(),
+    "avx2": {"avx2", "fma", "f16c"},
+    "avx512": {"avx512bw", "avx512dq", "avx512vl", "avx512_vnni"},
+}
+KERNEL_SETS = [name for name, features in NEEDS.items() if features <= FEATURES]
 
 # Fresh memory is often zero, which hides a read of padding. 0x7F is NaN in E4M3 and f16.
 POISON = {

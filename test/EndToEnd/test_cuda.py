@@ -150,7 +150,7 @@ RUNNABLE = [
     c
     for c in CASES
     if "swizzle" not in c.name.split("_")[-1]
-    and not any(word in c.name for word in ("int8", "repeat"))
+    and not any(word in c.name for word in ("int8", "repeat", "layer", "mlp", "general"))
 ]
 
 

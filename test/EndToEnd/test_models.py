@@ -58,7 +58,9 @@ def test_logits_of_transformers(tmp_path):
 @pytest.mark.skipif(not STORIES.is_dir(), reason="unsupported: no reference data")
 @pytest.mark.parametrize("kind", ["Q4_0", "Q8_0"])
 def test_trained_gguf(tmp_path, kind):
-    program = open_model(tmp_path, STORIES / f"{kind}.gguf", np.load(STORIES / f"{kind}.tokens.npy"))
+    program = open_model(
+        tmp_path, STORIES / f"{kind}.gguf", np.load(STORIES / f"{kind}.tokens.npy")
+    )
     expected = np.load(STORIES / f"{kind}.logits.npy")
     check(program, expected)
     program.compile()
@@ -68,8 +70,18 @@ def test_trained_gguf(tmp_path, kind):
 @pytest.mark.parametrize("format", ["nvfp4", "mxfp4", "mxfp8", "q4_0", "int8"])
 def test_quantized_among_unquantized_and_packed(tmp_path, format):
     model, out, packed = Decoder("qwen2"), tmp_path / "out", tmp_path / "packed"
-    succeed("sl-weights", "quantize", model.save(tmp_path / "in"), f"--format={format}", "--exclude=*0.self_attn.k_proj*", "-o", out)
-    model.weights |= {key: dequantize(tmp_path, out, key) for key in model.weights if key.endswith("proj.weight")}
+    succeed(
+        "sl-weights",
+        "quantize",
+        model.save(tmp_path / "in"),
+        f"--format={format}",
+        "--exclude=*0.self_attn.k_proj*",
+        "-o",
+        out,
+    )
+    model.weights |= {
+        key: dequantize(tmp_path, out, key) for key in model.weights if key.endswith("proj.weight")
+    }
     succeed("sl-weights", "pack", out, "--target=host", "-o", packed)
     for folder in (out, packed):
         check(open_model(tmp_path, folder, model.tokens), model.get_logits())
@@ -77,10 +89,17 @@ def test_quantized_among_unquantized_and_packed(tmp_path, format):
 
 def test_calibrated_activations(tmp_path):
     """Siblings share a quantize, whose global scale is read at load."""
-    config, tensors = json.loads((TINY / "config.json").read_text()), load(TINY / "model.safetensors")
+    config, tensors = (
+        json.loads((TINY / "config.json").read_text()),
+        load(TINY / "model.safetensors"),
+    )
     config["quantization_config"]["quant_algo"] = "NVFP4"
-    layers = [name.removesuffix("weight_scale") for name in tensors if name.endswith("weight_scale")]
-    scales = {f"{layer}input_scale": np.float32(0.02 + 1e-4 * index) for index, layer in enumerate(layers)}
+    layers = [
+        name.removesuffix("weight_scale") for name in tensors if name.endswith("weight_scale")
+    ]
+    scales = {
+        f"{layer}input_scale": np.float32(0.02 + 1e-4 * index) for index, layer in enumerate(layers)
+    }
     folder = save_folder(tmp_path / "model", tensors | scales, config)
     program = open_model(tmp_path, folder, np.load(TINY / "tokens.npy"))
     assert {dot["kernel"] for dot in program.compile()["dots"]} == {"int4"}
@@ -90,18 +109,28 @@ def test_calibrated_activations(tmp_path):
     table = succeed("sl-run", program.plan, *program.inputs, "--profile").stdout
     assert table.count("quantize [") == 2 * 4 + 1 and table.count("and 2 more") == 2
 
-    save(folder / "model.safetensors", tensors | {name: scale / 1000 for name, scale in scales.items()})
+    save(
+        folder / "model.safetensors",
+        tensors | {name: scale / 1000 for name, scale in scales.items()},
+    )
     assert np.median(abs(program.run()[0] - logits)) > 0.01
-    assert program.compile("--target=sm_100a")["scale_relayouts"] == {"per_call": 0, "load_time": 14}
+    assert program.compile("--target=sm_100a")["scale_relayouts"] == {
+        "per_call": 0,
+        "load_time": 14,
+    }
 
 
 def test_printed_ir_is_the_model(tmp_path):
     model = Decoder("qwen3")
     program = open_model(tmp_path, tmp_path / "model.mlir", model.tokens)
     succeed("sl-compile", model.save(tmp_path / "m"), "--emit=mlir", "-o", program.source)
-    assert all(f"nn.{op} " in program.source.read_text() for op in ("rms_norm", "rope", "attention"))
+    assert all(
+        f"nn.{op} " in program.source.read_text() for op in ("rms_norm", "rope", "attention")
+    )
     expected = model.get_logits()
-    assert_within(program.interpret_routed("target=sm_90a")[0], expected, 2e-5 * abs(expected).max())
+    assert_within(
+        program.interpret_routed("target=sm_90a")[0], expected, 2e-5 * abs(expected).max()
+    )
     program.source = tmp_path / "routed.mlir"
     check(program, expected)
 
@@ -121,17 +150,29 @@ def test_a_later_nan_does_not_reach_an_earlier_token(tmp_path):
 def test_profile(tmp_path):
     program = open_model(tmp_path, TINY, np.arange(5, dtype=np.int32))
     program.compile()
-    table = succeed("sl-run", program.plan, *program.inputs, f"--profile={tmp_path}/trace.json", "--repeat=3").stdout
+    table = succeed(
+        "sl-run", program.plan, *program.inputs, f"--profile={tmp_path}/trace.json", "--repeat=3"
+    ).stdout
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert sum(event["name"].endswith("lm_head") for event in events) == 3
-    assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-3 for a, b in zip(events, events[1:], strict=False))
+    assert all(
+        a["ts"] + a["dur"] <= b["ts"] + 1e-3 for a, b in zip(events, events[1:], strict=False)
+    )
     runs, total = next(line for line in table.splitlines() if line.endswith("  total")).split()[:2]
-    assert (int(runs), float(total)) == (len(events), pytest.approx(sum(event["dur"] for event in events) / 1e3, abs=1e-3))
+    assert (int(runs), float(total)) == (
+        len(events),
+        pytest.approx(sum(event["dur"] for event in events) / 1e3, abs=1e-3),
+    )
 
 
 @pytest.mark.parametrize(
     ("tokens", "message"),
-    [([1, 256], "the token 256 is outside the vocabulary"), ([-1], "the token -1 is outside"), ([], "the prompt is empty"), ([1] * 9, "do not fit the context of 8")],
+    [
+        ([1, 256], "the token 256 is outside the vocabulary"),
+        ([-1], "the token -1 is outside"),
+        ([], "the prompt is empty"),
+        ([1] * 9, "do not fit the context of 8"),
+    ],
 )
 def test_bad_prompt(tmp_path, tokens, message):
     program = open_model(tmp_path, TINY, np.int32(tokens))
@@ -154,7 +195,10 @@ def test_bad_prompt(tmp_path, tokens, message):
         ({"hidden_size": "64"}, "'hidden_size' is \"64\""),
         ({"vocab_size": None}, "'vocab_size' is missing"),
         ({"num_key_value_heads": 3}, "divide among its 3 key heads"),
-        ({"intermediate_size": 128}, "has shape [96, 64], but the model's config calls for [128, 64]"),
+        (
+            {"intermediate_size": 128},
+            "has shape [96, 64], but the model's config calls for [128, 64]",
+        ),
         ({"num_hidden_layers": 1}, "'model.layers.1.input_layernorm.weight' has no place"),
         ({"num_hidden_layers": 3}, "has no tensor 'model.layers.2.input_layernorm.weight'"),
         ({"attention_bias": True}, "has no tensor 'model.layers.0.self_attn.q_proj.bias'"),
@@ -167,6 +211,12 @@ def test_refused_config(tmp_path, changes, message):
 
 
 def test_refused_gguf(tmp_path):
-    for add, key in (("add_expert_count", "expert_count"), ("add_rope_dimension_count", "rope.dimension_count"), ("add_logit_scale", "logit_scale")):
-        path = Decoder("llama").save_gguf(tmp_path / "m.gguf", lambda writer, add=add: getattr(writer, add)(8))
+    for add, key in (
+        ("add_expert_count", "expert_count"),
+        ("add_rope_dimension_count", "rope.dimension_count"),
+        ("add_logit_scale", "logit_scale"),
+    ):
+        path = Decoder("llama").save_gguf(
+            tmp_path / "m.gguf", lambda writer, add=add: getattr(writer, add)(8)
+        )
         expect_error(f"'llama.{key}' is 8", "sl-compile", path, "-o", tmp_path / "plan.slp")

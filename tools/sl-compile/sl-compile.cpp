@@ -27,7 +27,9 @@ struct Flags {
   cl::cat ours{category};
   sl::WeightFlags weights{ours};
 
-  Text source{cl::Positional, cl::Required, cl::desc("<IN.mlir, a Hugging Face folder or a GGUF file>"), ours};
+  Text source{cl::Positional, cl::Required,
+              cl::desc("<IN.mlir, a Hugging Face folder or a GGUF file>"),
+              ours};
   Text output{"o", cl::Required, cl::value_desc("FILE"), ours,
               cl::desc("The plan to write")};
   Text target{"target", cl::init("host"), ours,
@@ -42,12 +44,17 @@ struct Flags {
               cl::desc("The only kernel that scaled dots may use")};
   Text activations{"activations", ours,
                    cl::desc("What a plain operand beside a scaled one becomes: "
-                            "exact, bf16, int8, mxfp8 or nvfp4. By default exact, or what a checkpoint implies")};
+                            "exact, bf16, int8, mxfp8 or nvfp4. By default "
+                            "exact, or what a checkpoint implies")};
   Text weightArgs{"weight-args", cl::value_desc("1,3"), ours,
                   cl::desc("The arguments that are fixed at load")};
-  cl::opt<int64_t> maxM{"max-m", ours,
-                        cl::desc("The bound on a dynamic dimension; for a language model, the tokens that run at one time")};
-  cl::opt<int64_t> maxContext{"max-context", ours, cl::desc("The tokens that a language model's context holds")};
+  cl::opt<int64_t> maxM{
+      "max-m", ours,
+      cl::desc("The bound on a dynamic dimension; for a language model, the "
+               "tokens that run at one time")};
+  cl::opt<int64_t> maxContext{
+      "max-context", ours,
+      cl::desc("The tokens that a language model's context holds")};
   Text report{"report", cl::value_desc("FILE"), ours,
               cl::desc("Write the kernels and relayouts as JSON")};
   cl::opt<bool> explain{"explain", ours,
@@ -63,7 +70,8 @@ struct Flags {
       "emit", ours, cl::desc("What to write"),
       cl::values(clEnumValN(Product::Plan, "plan", "A plan (default)"),
                  clEnumValN(Product::Assembly, "asm", "The generated code"),
- clEnumValN(Product::Source, "mlir", "The IR before any pass, as for sl-opt"))};
+                 clEnumValN(Product::Source, "mlir",
+                            "The IR before any pass, as for sl-opt"))};
 };
 } // namespace
 
@@ -88,15 +96,20 @@ static LogicalResult run(Flags &flags) {
     outputs.push_back(flags.report);
   scaleloom::checkDistinctFiles({&flags.source.getValue(), 1}, outputs);
 
-  const sl::PipelineOptions options = {flags.kernel, flags.activations, parseIndices(flags.weightArgs), flags.maxM, flags.target, flags.backend,
-      flags.cudnnVersion, flags.keepRelayouts, flags.weights.get(), flags.maxContext};
+  const sl::PipelineOptions options = {
+      flags.kernel,       flags.activations,   parseIndices(flags.weightArgs),
+      flags.maxM,         flags.target,        flags.backend,
+      flags.cudnnVersion, flags.keepRelayouts, flags.weights.get(),
+      flags.maxContext};
   sl::Driver driver;
-  if (failed(driver.open(flags.source, options)) || (flags.emit != Product::Source && failed(driver.runPipeline(options))))
+  if (failed(driver.open(flags.source, options)) ||
+      (flags.emit != Product::Source && failed(driver.runPipeline(options))))
     return failure();
   scaleloom::checkDistinctFiles(driver.getWeightFiles(), outputs);
   scaleloom::OutputFiles files;
   if (flags.emit == Product::Source) {
-    files.add(flags.output, llvm::to_string(*driver.getModule().getOperation()) + "\n");
+    files.add(flags.output,
+              llvm::to_string(*driver.getModule().getOperation()) + "\n");
     files.commit();
     return success();
   }

@@ -47,8 +47,10 @@ static LogicalResult run(Flags &flags) {
   scaleloom::checkDistinctFiles({&flags.source.getValue(), 1}, files.outputs);
   scaleloom::checkDistinctFiles(driver.getWeightFiles(), files.outputs);
   sl::Signature signature(*entry);
-  int64_t bound = signature.maxContext ? signature.maxContext : signature.maxExtent;
-  scaleloom::ShapeChecker shapes(bound ? bound : sl::kMaxDynamicExtent, signature.maxContext > 0);
+  int64_t bound =
+      signature.maxContext ? signature.maxContext : signature.maxExtent;
+  scaleloom::ShapeChecker shapes(bound ? bound : sl::kMaxDynamicExtent,
+                                 signature.maxContext > 0);
   auto arguments =
       files.read(signature.arguments, signature.results.size(), shapes);
   if (files.outputs.empty())

@@ -27,7 +27,7 @@ static constexpr const char *kUsage =
   --chunk=N        Give a language model N tokens per call (default: all)
   --profile[=FILE] Print each command's time, and write a Chrome trace
   --device=D       cpu, cuda, or cuda:N for GPU N (default: the plan's own)
-  --kernels=SET    avx2 or portable (default: the fastest that can run)
+  --kernels=SET    avx512, avx2 or portable (default: the fastest that can run)
 )";
 
 namespace {
@@ -59,8 +59,8 @@ static Options parseOptions(int argc, char **argv) {
                                  {"kernels", required_argument, nullptr, 'k'},
                                  {"weights", required_argument, nullptr, 'w'},
                                  {"chunk", required_argument, nullptr, 'c'},
-{"profile", optional_argument, nullptr, 'p'},
-{"help", no_argument, nullptr, 'h'},
+                                 {"profile", optional_argument, nullptr, 'p'},
+                                 {"help", no_argument, nullptr, 'h'},
                                  {}};
   Options options;
   for (int flag; (flag = getopt_long(argc, argv, ":h", flags, nullptr)) >= 0;) {
@@ -87,12 +87,12 @@ static Options parseOptions(int argc, char **argv) {
       options.weights = optarg;
       break;
     case 'c':
- options.chunk = parseCount("--chunk", optarg);
- break;
- case 'p':
- options.profile = optarg ? optarg : "";
- break;
-case 'h':
+      options.chunk = parseCount("--chunk", optarg);
+      break;
+    case 'p':
+      options.profile = optarg ? optarg : "";
+      break;
+    case 'h':
       options.wantsHelp = true;
       return options;
     case ':':
@@ -128,8 +128,10 @@ static Handle<SlDevice> openDevice(const SlPlan *plan, std::string name) {
   return create<SlDevice>(slDeviceOpen, needed.c_str(), index);
 }
 
-/// Starts a language model's sequence afresh, and gives it `chunk` tokens at a time.
-static void runInChunks(SlContext *context, std::span<const SlTensor> inputs, std::span<const SlTensor> outputs, int64_t chunk) {
+/// Starts a language model's sequence afresh, and gives it `chunk` tokens at a
+/// time.
+static void runInChunks(SlContext *context, std::span<const SlTensor> inputs,
+                        std::span<const SlTensor> outputs, int64_t chunk) {
   throwIfError(slContextRewind(context, 0));
   std::vector<SlTensor> tensors(inputs.begin(), inputs.end());
   tensors.insert(tensors.end(), outputs.begin(), outputs.end());
@@ -141,9 +143,11 @@ static void runInChunks(SlContext *context, std::span<const SlTensor> inputs, st
       specs[index].shape[0] = std::min(left, chunk);
       tensors[index].shape = specs[index].shape.data();
     }
-    throwIfError(slContextRun(context, tensors.data(), inputs.size(), tensors.data() + inputs.size(), outputs.size()));
+    throwIfError(slContextRun(context, tensors.data(), inputs.size(),
+                              tensors.data() + inputs.size(), outputs.size()));
     for (size_t index = 0; index < tensors.size(); ++index)
-      tensors[index].data = static_cast<uint8_t *>(tensors[index].data) + specs[index].getBytes(0);
+      tensors[index].data = static_cast<uint8_t *>(tensors[index].data) +
+                            specs[index].getBytes(0);
   } while ((left -= chunk) > 0);
 }
 
@@ -200,9 +204,11 @@ static void run(const Options &options) {
   for (double &time : times) {
     auto start = std::chrono::steady_clock::now();
     if (maxContext)
-      runInChunks(context.get(), inputs, outputs, options.chunk ? options.chunk : maxContext);
+      runInChunks(context.get(), inputs, outputs,
+                  options.chunk ? options.chunk : maxContext);
     else
-      throwIfError(slContextRun(context.get(), inputs.data(), inputs.size(), outputs.data(), outputs.size()));
+      throwIfError(slContextRun(context.get(), inputs.data(), inputs.size(),
+                                outputs.data(), outputs.size()));
     throwIfError(slContextWait(context.get()));
     time = std::chrono::duration<double, std::milli>(
                std::chrono::steady_clock::now() - start)

@@ -31,7 +31,9 @@ bool isCheckpoint(StringRef path);
 /// A function from `i32` tokens `[?]` to `f32` logits `[?, vocabulary]`, for
 /// Llama, Mistral, Qwen2 or Qwen3. Reports an error, and returns null, for
 /// anything else.
-OwningOpRef<ModuleOp> importLanguageModel(MLIRContext *context, const WeightSource &source, const ModelOptions &options);
+OwningOpRef<ModuleOp> importLanguageModel(MLIRContext *context,
+                                          const WeightSource &source,
+                                          const ModelOptions &options);
 
 } // namespace mlir::sl
 

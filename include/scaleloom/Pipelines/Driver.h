@@ -16,7 +16,7 @@
 
 namespace mlir::sl {
 
-/// One module, with its context. 
+/// One module, with its context.
 class Driver {
 public:
   explicit Driver(raw_ostream &diagnosticStream = llvm::errs());

@@ -18,7 +18,8 @@ void registerCodeGeneration(DialectRegistry &registry);
 
 /// Both take a module that the pipeline has routed and hoisted. A step that has
 /// no device code is marked in the plan, with a warning. The path of any
-/// weights is recorded from `folder`, where the plan will be; if that is empty, in full.
+/// weights is recorded from `folder`, where the plan will be; if that is empty,
+/// in full.
 FailureOr<std::vector<uint8_t>> emitPlan(ModuleOp module, const Target &target,
                                          StringRef folder = ".");
 /// The generated epilogues and loops; the dot kernels are in the runtime.

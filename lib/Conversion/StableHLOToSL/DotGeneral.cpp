@@ -81,8 +81,11 @@ static FailureOr<Side> readSide(SourceOp &source, size_t index) {
   Side side = {source.operands[index], {source.getOperandType(index)}};
   auto rank = std::ssize(source.getOperandShape(index));
   StringRef prefix = index == 0 ? "lhs_" : "rhs_";
-  for (auto [key, dims] : {std::pair("batching_dimensions", &side.batch), std::pair("contracting_dimensions", &side.contracting)}) {
-    auto field = source.getField("dot_dimension_numbers", (prefix + key).str(), rank);
+  for (auto [key, dims] :
+       {std::pair("batching_dimensions", &side.batch),
+        std::pair("contracting_dimensions", &side.contracting)}) {
+    auto field =
+        source.getField("dot_dimension_numbers", (prefix + key).str(), rank);
     if (failed(field))
       return failure();
     *dims = *field;

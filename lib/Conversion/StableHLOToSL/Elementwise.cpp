@@ -279,7 +279,8 @@ static LogicalResult
 replaceWithBody(SourceOp &source, ElementType type,
                 function_ref<Value(const Scalars &, ValueRange)> rule) {
   if (source.isScalar)
-    return source.replaceWith(rule({source.builder, source.getLoc(), type}, source.operands));
+    return source.replaceWith(
+        rule({source.builder, source.getLoc(), type}, source.operands));
   return source.replaceWith(createElementwise(
       source.builder, source.getLoc(), source.operands, source.getShape(),
       source.getScalarType(),
@@ -306,9 +307,9 @@ static LogicalResult translateConvert(SourceOp &source) {
   if (failed(source.expectCounts(1)) ||
       failed(source.expectResult(source.getOperandShape(0), source.getType())))
     return failure();
-  return source.replaceWith(
-      (source.isScalar ? convertScalar : convertTensor)(source.builder, source.getLoc(), source.operands[0],
-                    source.getOperandType(0), source.getType()));
+  return source.replaceWith((source.isScalar ? convertScalar : convertTensor)(
+      source.builder, source.getLoc(), source.operands[0],
+      source.getOperandType(0), source.getType()));
 }
 
 static LogicalResult translateSelect(SourceOp &source) {
@@ -371,7 +372,7 @@ static LogicalResult translateBitcast(SourceOp &source) {
 
   if (to < from)
     source.operands[0] = createBroadcast(source.builder, source.getLoc(),
-                                       source.operands[0], shape, targets);
+                                         source.operands[0], shape, targets);
   Type wide = source.builder.getIntegerType(from);
   return replaceWithBody(
       source, getElementType(wide), [&](const Scalars &s, ValueRange x) {
@@ -406,13 +407,16 @@ static LogicalResult translateIota(SourceOp &source) {
 }
 
 static LogicalResult translateIsFinite(SourceOp &source) {
-  if (failed(source.expectCounts(1)) || failed(source.expectResult(source.getOperandShape(0), ElementType::I1)))
+  if (failed(source.expectCounts(1)) ||
+      failed(source.expectResult(source.getOperandShape(0), ElementType::I1)))
     return failure();
   if (!isFloat(source.getOperandType(0)))
     return source.error() << "needs floats";
-  return replaceWithBody(source, source.getOperandType(0), [](const Scalars &s, ValueRange x) {
-    return s.test(FloatTest::OLE, s.make<math::AbsFOp>(x[0]), getMax(s.type));
-  });
+  return replaceWithBody(
+      source, source.getOperandType(0), [](const Scalars &s, ValueRange x) {
+        return s.test(FloatTest::OLE, s.make<math::AbsFOp>(x[0]),
+                      getMax(s.type));
+      });
 }
 
 Translation sl::lookupElementwise(StringRef name) {

@@ -23,8 +23,10 @@ static LogicalResult translateConstant(SourceOp &source) {
     return source.error() << "needs a dense value of its result's type; "
                              "an elided constant cannot be compiled";
   value = value.bitcast(source.getScalarType());
-  return source.replaceWith(arith::ConstantOp::create(source.builder, source.getLoc(),
-      source.isScalar ? cast<TypedAttr>(value.getSplatValue<Attribute>()) : TypedAttr(value)));
+  return source.replaceWith(arith::ConstantOp::create(
+      source.builder, source.getLoc(),
+      source.isScalar ? cast<TypedAttr>(value.getSplatValue<Attribute>())
+                      : TypedAttr(value)));
 }
 
 static LogicalResult translateBarrier(SourceOp &source) {
@@ -177,16 +179,21 @@ static Value spreadOut(SourceOp &source, Value tensor, size_t dim,
   return createReshape(source.builder, source.getLoc(), tensor, shape);
 }
 
-FailureOr<Value> sl::padTensor(SourceOp &source, Value tensor, ArrayRef<int64_t> low, ArrayRef<int64_t> high, ArrayRef<int64_t> interior, TypedAttr fill) {
+FailureOr<Value> sl::padTensor(SourceOp &source, Value tensor,
+                               ArrayRef<int64_t> low, ArrayRef<int64_t> high,
+                               ArrayRef<int64_t> interior, TypedAttr fill) {
   // Negative padding is a slice.
-  SmallVector<int64_t> shape(getShape(tensor.getType())), padded, before, starts;
-  for (auto [size, first, last, between] : llvm::zip_equal(shape, low, high, interior)) {
+  SmallVector<int64_t> shape(getShape(tensor.getType())), padded, before,
+      starts;
+  for (auto [size, first, last, between] :
+       llvm::zip_equal(shape, low, high, interior)) {
     if (between < 0)
       return source.error() << "cannot have negative interior padding";
     before.push_back(std::max<int64_t>(first, 0));
     starts.push_back(before.back() - first);
     size += (size - 1) * between + first + last;
-    padded.push_back(starts.back() + size + std::max<int64_t>(between - last, 0));
+    padded.push_back(starts.back() + size +
+                     std::max<int64_t>(between - last, 0));
   }
   auto error = [&] { return source.error(); };
   if (failed(checkShape(error, shape)) || failed(checkShape(error, padded)))
@@ -195,7 +202,8 @@ FailureOr<Value> sl::padTensor(SourceOp &source, Value tensor, ArrayRef<int64_t>
   for (auto [dim, between] : llvm::enumerate(interior))
     if (between > 0)
       tensor = spreadOut(source, tensor, dim, between, fill);
-  tensor = createPad(source.builder, source.getLoc(), tensor, before, padded, fill);
+  tensor =
+      createPad(source.builder, source.getLoc(), tensor, before, padded, fill);
   return createSlice(source.builder, source.getLoc(), tensor, starts, shape);
 }
 
@@ -211,10 +219,13 @@ static LogicalResult translatePad(SourceOp &source) {
   TypedAttr fill = getSplat(source.operands[1]);
   if (!fill || source.getOperandType(1) != source.getType())
     return source.error() << "is supported with a constant of the input's type";
-  FailureOr<Value> padded = padTensor(source, source.operands[0], *low, *high, *interior, fill);
+  FailureOr<Value> padded =
+      padTensor(source, source.operands[0], *low, *high, *interior, fill);
   if (failed(padded))
     return failure();
-  return source.replaceWith(*padded, source.expectResult(getShape(padded->getType()), source.getOperandType(0)));
+  return source.replaceWith(*padded,
+                            source.expectResult(getShape(padded->getType()),
+                                                source.getOperandType(0)));
 }
 
 static LogicalResult translateConcatenate(SourceOp &source) {

@@ -77,7 +77,8 @@ static FailureOr<SmallVector<int64_t>> readIntegers(const SourceOp &source,
     llvm::append_range(values, array.asArrayRef());
   else if (auto flags = dyn_cast_or_null<DenseBoolArrayAttr>(value))
     llvm::append_range(values, flags.asArrayRef());
-  else if (auto dense = dyn_cast_or_null<DenseIntElementsAttr>(value); dense && dense.size() <= 2 * kMaxRank)
+  else if (auto dense = dyn_cast_or_null<DenseIntElementsAttr>(value);
+           dense && dense.size() <= 2 * kMaxRank)
     for (const APInt &element : dense)
       values.push_back(element.trySExtValue().value_or(INT64_MAX));
   else if (auto integer = dyn_cast_or_null<IntegerAttr>(value))
@@ -121,7 +122,8 @@ FailureOr<SmallVector<int64_t>> SourceOp::getDimensions(StringRef attribute,
   return dims;
 }
 
-FailureOr<SmallVector<int64_t>> SourceOp::getField(StringRef attribute, StringRef key, size_t rank) const {
+FailureOr<SmallVector<int64_t>>
+SourceOp::getField(StringRef attribute, StringRef key, size_t rank) const {
   std::string text = getText(attribute);
   SmallVector<StringRef> items;
   findField(text, key).value_or("").split(items, ',', -1, /*KeepEmpty=*/false);

@@ -34,7 +34,8 @@ struct SourceOp {
   SmallVector<RankedTensorType> resultTypes;
   OpBuilder &builder;
   SmallVector<Value> results = {};
-  /// Within a region, operands and results are scalars and not tensors of rank 0.
+  /// Within a region, operands and results are scalars and not tensors of rank
+  /// 0.
   bool isScalar = false;
 
   Location getLoc() const { return op->getLoc(); }
@@ -65,7 +66,8 @@ struct SourceOp {
   FailureOr<SmallVector<int64_t>> getDimensions(StringRef attribute,
                                                 size_t rank) const;
   /// The same, from a field of a StableHLO attribute. Empty if it is absent.
-  FailureOr<SmallVector<int64_t>> getField(StringRef attribute, StringRef key, size_t rank) const;
+  FailureOr<SmallVector<int64_t>> getField(StringRef attribute, StringRef key,
+                                           size_t rank) const;
   LogicalResult checkDimensions(ArrayRef<int64_t> dims, size_t rank) const;
 
   LogicalResult replaceWith(Value value, LogicalResult status = success()) {
@@ -80,11 +82,13 @@ public:
   explicit Combiner(const SourceOp &source) : source(source) {}
 
   /// After an error, which it reports, it returns `partials`.
-  SmallVector<Value> operator()(OpBuilder &builder, ValueRange partials, ValueRange elements);
+  SmallVector<Value> operator()(OpBuilder &builder, ValueRange partials,
+                                ValueRange elements);
   LogicalResult getStatus() const { return status; }
 
 private:
-  FailureOr<SmallVector<Value>> translate(OpBuilder &builder, ValueRange partials, ValueRange elements) const;
+  FailureOr<SmallVector<Value>>
+  translate(OpBuilder &builder, ValueRange partials, ValueRange elements) const;
 
   const SourceOp &source;
   LogicalResult status = success();
@@ -92,7 +96,9 @@ private:
 
 /// Of a convolution or a reduce_window.
 struct Window {
-  static FailureOr<Window> read(SourceOp &source, ArrayRef<int64_t> sizes, StringRef inputDilation, StringRef windowDilation);
+  static FailureOr<Window> read(SourceOp &source, ArrayRef<int64_t> sizes,
+                                StringRef inputDilation,
+                                StringRef windowDilation);
   /// How many windows fit along each dimension.
   SmallVector<int64_t> getCounts(ArrayRef<int64_t> padded) const;
 
@@ -120,8 +126,11 @@ Value convertTensor(OpBuilder &builder, Location location, Value tensor,
                     ElementType from, ElementType to);
 
 /// StableHLO's `pad` and `reverse`, on a static tensor.
-FailureOr<Value> padTensor(SourceOp &source, Value tensor, ArrayRef<int64_t> low, ArrayRef<int64_t> high, ArrayRef<int64_t> interior, TypedAttr fill);
-Value createReverse(OpBuilder &builder, Location location, Value tensor, ArrayRef<int64_t> dims);
+FailureOr<Value> padTensor(SourceOp &source, Value tensor,
+                           ArrayRef<int64_t> low, ArrayRef<int64_t> high,
+                           ArrayRef<int64_t> interior, TypedAttr fill);
+Value createReverse(OpBuilder &builder, Location location, Value tensor,
+                    ArrayRef<int64_t> dims);
 
 /// `tensor` as an operand of `sl.dot`, or an error if it cannot be one.
 FailureOr<Value> createDotOperand(SourceOp &source, Value tensor,

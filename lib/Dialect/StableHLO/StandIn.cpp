@@ -125,7 +125,7 @@ ParseResult OpReader::parseClause(StringRef key) {
   return parseIntegersAs(llvm::StringSwitch<StringRef>(key)
                              .Case("dims", dims)
                              .Case("sizes", "slice_sizes")
-.Case("low", "edge_padding_low")
+                             .Case("low", "edge_padding_low")
                              .Case("high", "edge_padding_high")
                              .Case("interior", "interior_padding")
                              .Default(key));
@@ -172,14 +172,19 @@ ParseResult OpReader::parseSlice() {
 ParseResult OpReader::parseReduce() {
   SmallVector<OpAsmParser::UnresolvedOperand> inits;
   auto parseInput = [&] {
-    return failure(parser.parseLParen() || parser.parseOperand(operands.emplace_back()) || parser.parseKeyword("init") ||
-                   parser.parseColon() || parser.parseOperand(inits.emplace_back()) || parser.parseRParen());
+    return failure(
+        parser.parseLParen() || parser.parseOperand(operands.emplace_back()) ||
+        parser.parseKeyword("init") || parser.parseColon() ||
+        parser.parseOperand(inits.emplace_back()) || parser.parseRParen());
   };
   if (parser.parseCommaSeparatedList(parseInput))
     return failure();
   operands.append(inits);
-  return failure((succeeded(parser.parseOptionalKeyword("applies")) && parser.parseKeyword(&reducer)) ||
-                 parser.parseKeyword("across") || parser.parseKeyword("dimensions") || parser.parseEqual() || parseIntegersAs("dimensions"));
+  return failure((succeeded(parser.parseOptionalKeyword("applies")) &&
+                  parser.parseKeyword(&reducer)) ||
+                 parser.parseKeyword("across") ||
+                 parser.parseKeyword("dimensions") || parser.parseEqual() ||
+                 parseIntegersAs("dimensions"));
 }
 
 /// `reducer(%partial, %element) ... {..}`, with a pair for each input.
@@ -188,8 +193,10 @@ ParseResult OpReader::parseReducer() {
   if (parser.parseKeyword("reducer"))
     return failure();
   while (succeeded(parser.parseOptionalLParen()))
-    if (parser.parseArgument(partials.emplace_back(), /*allowType=*/true) || parser.parseComma() ||
-        parser.parseArgument(elements.emplace_back(), /*allowType=*/true) || parser.parseRParen())
+    if (parser.parseArgument(partials.emplace_back(), /*allowType=*/true) ||
+        parser.parseComma() ||
+        parser.parseArgument(elements.emplace_back(), /*allowType=*/true) ||
+        parser.parseRParen())
       return failure();
   partials.append(elements);
   return parser.parseRegion(*state.addRegion(), partials);
@@ -203,7 +210,8 @@ ParseResult OpReader::parseWindowField() {
       return parseIntegers(values);
     return parser.parseInteger(values.emplace_back());
   };
-  if (parser.parseKeyword(&key) || parser.parseEqual() || parseList(parseElement))
+  if (parser.parseKeyword(&key) || parser.parseEqual() ||
+      parseList(parseElement))
     return failure();
   state.addAttribute(llvm::StringSwitch<StringRef>(key)
                          .Case("stride", "window_strides")
@@ -211,7 +219,8 @@ ParseResult OpReader::parseWindowField() {
                          .Case("lhs_dilate", "lhs_dilation")
                          .Case("rhs_dilate", "rhs_dilation")
                          .Case("reverse", "window_reversal")
-                         .Default(key), builder.getDenseI64ArrayAttr(values));
+                         .Default(key),
+                     builder.getDenseI64ArrayAttr(values));
   return success();
 }
 
@@ -223,7 +232,8 @@ ParseResult OpReader::parseConvolution() {
     ParseResult result = parseList([&]() -> ParseResult {
       StringRef letter;
       int64_t number = 0;
-      if (failed(parser.parseOptionalKeyword(&letter)) && parser.parseInteger(number))
+      if (failed(parser.parseOptionalKeyword(&letter)) &&
+          parser.parseInteger(number))
         return failure();
       labels.push_back(letter.empty() ? std::to_string(number) : letter.str());
       return success();
@@ -231,12 +241,18 @@ ParseResult OpReader::parseConvolution() {
     lists.push_back("[" + llvm::join(labels, ", ") + "]");
     return result;
   };
-  if (parser.parseOperandList(operands, AsmParser::Delimiter::Paren) || parser.parseKeyword("dim_numbers") || parser.parseEqual() ||
-      parseLabels() || parser.parseKeyword("x") || parseLabels() || parser.parseArrow() || parseLabels())
+  if (parser.parseOperandList(operands, AsmParser::Delimiter::Paren) ||
+      parser.parseKeyword("dim_numbers") || parser.parseEqual() ||
+      parseLabels() || parser.parseKeyword("x") || parseLabels() ||
+      parser.parseArrow() || parseLabels())
     return failure();
-  addText("dimension_numbers", "conv<" + lists[0] + "x" + lists[1] + "->" + lists[2] + ">");
-  return failure(parser.parseComma() || parser.parseKeyword("window") || parser.parseEqual() ||
-                 parser.parseCommaSeparatedList(AsmParser::Delimiter::Braces, [&] { return parseWindowField(); }));
+  addText("dimension_numbers",
+          "conv<" + lists[0] + "x" + lists[1] + "->" + lists[2] + ">");
+  return failure(
+      parser.parseComma() || parser.parseKeyword("window") ||
+      parser.parseEqual() ||
+      parser.parseCommaSeparatedList(AsmParser::Delimiter::Braces,
+                                     [&] { return parseWindowField(); }));
 }
 
 void OpReader::buildReducer() {
@@ -265,8 +281,8 @@ ParseResult OpReader::parseHead() {
                    parser.parseLSquare() || parseIntegerAs("index") ||
                    parser.parseRSquare());
   if (name == "convolution")
- return parseConvolution();
-if (name == "slice")
+    return parseConvolution();
+  if (name == "slice")
     return parseSlice();
   if (name == "reduce")
     return parseReduce();
@@ -286,8 +302,8 @@ ParseResult OpReader::parseTypes() {
     if (parser.parseType(state.types.emplace_back()))
       return failure();
   } else if (name == "return") {
- inputs = listed;
-} else if (name == "optimization_barrier") {
+    inputs = listed;
+  } else if (name == "optimization_barrier") {
     inputs = listed;
     state.addTypes(listed);
   } else if (name == "tuple" && tuple) {

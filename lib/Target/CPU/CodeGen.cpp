@@ -15,10 +15,10 @@
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "mlir/ExecutionEngine/OptUtils.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
@@ -59,19 +59,24 @@ static void callLibm(ModuleOp module) {
 /// Polynomials vectorise, and calls to libm do not. These are the ones that XLA
 /// uses. Without FMA they would be slower than libm.
 static LogicalResult approximate(ModuleOp module, const Target &target) {
-  if (!llvm::is_contained(target.features, "fma") && !target.triple.starts_with("aarch64"))
+  if (!llvm::is_contained(target.features, "fma") &&
+      !target.triple.starts_with("aarch64"))
     return success();
   RewritePatternSet patterns(module.getContext());
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-    return llvm::is_contained({"math.erf", "math.erfc", "math.exp", "math.tanh"}, name);
+    return llvm::is_contained(
+        {"math.erf", "math.erfc", "math.exp", "math.tanh"}, name);
   });
   SmallVector<Operation *> ops;
   module.walk([&](Operation *op) {
     if (isa<math::MathDialect>(op->getDialect()))
       ops.push_back(op);
   });
-  return applyOpPatternsGreedily(ops, std::move(patterns),
-      GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps).enableFolding(false));
+  return applyOpPatternsGreedily(
+      ops, std::move(patterns),
+      GreedyRewriteConfig()
+          .setStrictness(GreedyRewriteStrictness::ExistingAndNewOps)
+          .enableFolding(false));
 }
 
 static LogicalResult lowerToLLVMDialect(ModuleOp module, const Target &target) {

@@ -76,7 +76,9 @@ static LogicalResult emit(PlanBuilder &builder, RelayoutOp op) {
 static bool isMergedSibling(ArrayRef<DotOp> group) {
   auto next = dyn_cast<DotOp>(group.back()->getNextNode());
   return next && next.getMerged() && next.canMergeWith(group.back()) &&
-         llvm::none_of(group.drop_back(), [&](DotOp earlier) { return llvm::is_contained(next.getExtras(), earlier.getResult()); });
+         llvm::none_of(group.drop_back(), [&](DotOp earlier) {
+           return llvm::is_contained(next.getExtras(), earlier.getResult());
+         });
 }
 
 static LogicalResult emit(PlanBuilder &builder, DotOp first) {
@@ -90,14 +92,18 @@ static LogicalResult emit(PlanBuilder &builder, DotOp first) {
   for (DotOp op : group) {
     const Kernel *kernel = lookupKernel(op, builder.target);
     auto rhs = dyn_cast<ScaledType>(op.getRhs().getType());
-    if (!kernel || !kernel->id || kernel->findObstacle(op, builder.target) || !rhs || !rhs.getPacked())
+    if (!kernel || !kernel->id || kernel->findObstacle(op, builder.target) ||
+        !rhs || !rhs.getPacked())
       return op.emitOpError("is not routed; run sl-route-dots first");
     dot.kernel = uint8_t(*kernel->id);
     dot.accumulator = uint8_t(getElementType(op.getAcc()));
     builder.allocate(op);
-    plan::ProductT &product = *dot.products.emplace_back(std::make_unique<plan::ProductT>());
+    plan::ProductT &product =
+        *dot.products.emplace_back(std::make_unique<plan::ProductT>());
     product.rhs = builder.describe(op.getRhs());
-    product.reads_previous = op != first && llvm::is_contained(op.getExtras(), op->getPrevNode()->getResult(0));
+    product.reads_previous =
+        op != first &&
+        llvm::is_contained(op.getExtras(), op->getPrevNode()->getResult(0));
     product.epilogue = generateFunction(builder, op);
     if (!product.epilogue)
       return failure();
@@ -129,7 +135,8 @@ static LogicalResult emit(PlanBuilder &builder, nn::AttentionOp op) {
   attention.context = nn::getContextSize(op);
   attention.window = int64_t(op.getWindow().value_or(attention.context));
   attention.scale = op.getScale().convertToFloat();
-  attention.cache = builder.allocateState(scaleloom::cpu::getCacheBytes(attention.key_heads, attention.head_size, attention.context));
+  attention.cache = builder.allocateState(scaleloom::cpu::getCacheBytes(
+      attention.key_heads, attention.head_size, attention.context));
   builder.append(std::move(attention));
   return success();
 }
@@ -176,7 +183,8 @@ static LogicalResult emitLoop(PlanBuilder &builder, Operation *op) {
 
 LogicalResult sl::emitHostStep(PlanBuilder &builder, Operation *op) {
   return TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<DequantizeOp, DotOp, GatherOp, ParameterOp, QuantizeOp, RelayoutOp, nn::AttentionOp, nn::PositionsOp>(
+      .Case<DequantizeOp, DotOp, GatherOp, ParameterOp, QuantizeOp, RelayoutOp,
+            nn::AttentionOp, nn::PositionsOp>(
           [&](auto typed) { return emit(builder, typed); })
       .Default([&](Operation *other) { return emitLoop(builder, other); });
 }

@@ -62,16 +62,21 @@ SmallVector<Value> sl::getTileInputs(Operation *op) {
 }
 
 std::pair<int64_t, int64_t> sl::getLoopTile(Operation *op) {
-  constexpr int64_t stepsPerTask = 16384, columnMultiple = 16, typicalExtent = 128;
-  auto estimate = [](int64_t size) { return ShapedType::isDynamic(size) ? typicalExtent : size; };
+  constexpr int64_t stepsPerTask = 16384, columnMultiple = 16,
+                    typicalExtent = 128;
+  auto estimate = [](int64_t size) {
+    return ShapedType::isDynamic(size) ? typicalExtent : size;
+  };
   int64_t elements = stepsPerTask;
   if (auto loops = dyn_cast<linalg::LinalgOp>(op))
-    for (auto [size, kind] : llvm::zip_equal(loops.getStaticLoopRanges(), loops.getIteratorTypesArray()))
+    for (auto [size, kind] : llvm::zip_equal(loops.getStaticLoopRanges(),
+                                             loops.getIteratorTypesArray()))
       if (kind == utils::IteratorType::reduction)
         elements = scaleloom::divideCeil(elements, estimate(size));
   ArrayRef<int64_t> shape = getShape(op->getResult(0).getType());
   const int64_t columns = shape.empty() ? 1 : shape.back();
-  elements = scaleloom::roundUp(elements, elements < columnMultiple ? 1 : columnMultiple);
+  elements = scaleloom::roundUp(elements,
+                                elements < columnMultiple ? 1 : columnMultiple);
   if (ShapedType::isDynamic(columns) || columns > elements)
     return {1, elements};
   return {elements / columns, columns};
@@ -272,7 +277,8 @@ Value TileBuilder::compute(DotOp dot, ValueRange index, Value row) {
 Value TileBuilder::reduce(linalg::LinalgOp linalgOp, Index loops,
                           Value partial) {
   if (auto *open = llvm::find(loops, Value()); open != loops.end()) {
-    Type type = partial.getType(), carried = type.getIntOrFloatBitWidth() < 32 ? getBitsType(type) : type;
+    Type type = partial.getType(),
+         carried = type.getIntOrFloatBitWidth() < 32 ? getBitsType(type) : type;
     Value start = bitcast(partial, carried);
     Value begin = getSize(0), step = getSize(1);
     Value end = getSize(linalgOp.getStaticLoopRanges()[open - loops.begin()]);
@@ -282,7 +288,9 @@ Value TileBuilder::reduce(linalg::LinalgOp linalgOp, Index loops,
     Value next =
         reduce(linalgOp, loops, bitcast(loop.getRegionIterArg(0), type));
     // A sum may be formed in any order, and so in vector lanes.
-    if (auto sum = next.getDefiningOp<arith::AddFOp>(); sum && carried == type && llvm::is_contained(sum->getOperands(), loop.getRegionIterArg(0)))
+    if (auto sum = next.getDefiningOp<arith::AddFOp>();
+        sum && carried == type &&
+        llvm::is_contained(sum->getOperands(), loop.getRegionIterArg(0)))
       sum.setFastmath(arith::FastMathFlags::reassoc);
     scf::YieldOp::create(builder, location, bitcast(next, carried));
     builder.setInsertionPointAfter(loop);
@@ -374,9 +382,11 @@ LogicalResult TileBuilder::build() {
       rest = make<arith::DivUIOp>(rest, getSize(shape[dim]));
   }
   // With constant bounds, LLVM can resolve index arithmetic along a short row.
-  const bool hasWholeRows = isGlue(op) && !shape.empty() && getLoopTile(op).second == shape.back();
+  const bool hasWholeRows =
+      isGlue(op) && !shape.empty() && getLoopTile(op).second == shape.back();
   Value firstColumn = hasWholeRows ? getSize(0) : parameters[ColumnBegin];
-  Value column = openLoop(firstColumn, hasWholeRows ? getSize(shape.back()) : parameters[ColumnEnd]);
+  Value column = openLoop(firstColumn, hasWholeRows ? getSize(shape.back())
+                                                    : parameters[ColumnEnd]);
   if (!index.empty())
     index.back() = column;
 
@@ -398,7 +408,8 @@ OwningOpRef<func::FuncOp> sl::buildTileBody(Operation *op) {
   SmallVector<Type> types(numBuffers, pointer);
   types.append(NumParameters, builder.getI64Type());
   types[numBuffers + Sums] = pointer;
-  OwningOpRef<func::FuncOp> body = func::FuncOp::create(op->getLoc(), "body", builder.getFunctionType(types, {}));
+  OwningOpRef<func::FuncOp> body = func::FuncOp::create(
+      op->getLoc(), "body", builder.getFunctionType(types, {}));
   body->setArgAttr(numBuffers - 1, "llvm.noalias", builder.getUnitAttr());
   return succeeded(TileBuilder(op, *body).build()) ? std::move(body) : nullptr;
 }

@@ -12,16 +12,24 @@
 using namespace mlir;
 using namespace mlir::sl;
 
-/// Only an argument can be `noalias`, so an entry passes the buffers on as such.
-static void createEntry(OpBuilder &builder, StringRef name, func::FuncOp body, size_t numBuffers) {
+/// Only an argument can be `noalias`, so an entry passes the buffers on as
+/// such.
+static void createEntry(OpBuilder &builder, StringRef name, func::FuncOp body,
+                        size_t numBuffers) {
   Location location = body.getLoc();
   Type pointer = body.getArgumentTypes()[0];
-  auto entry = func::FuncOp::create(builder, location, name, builder.getFunctionType(body.getArgumentTypes().drop_front(numBuffers - 1), {}));
+  auto entry = func::FuncOp::create(
+      builder, location, name,
+      builder.getFunctionType(
+          body.getArgumentTypes().drop_front(numBuffers - 1), {}));
   builder.setInsertionPointToEnd(entry.addEntryBlock());
   SmallVector<Value> arguments;
   for (int32_t index = 0; index < int32_t(numBuffers); ++index)
-    arguments.push_back(LLVM::LoadOp::create(builder, location, pointer,
-        LLVM::GEPOp::create(builder, location, pointer, pointer, entry.getArgument(0), ArrayRef<LLVM::GEPArg>{index})));
+    arguments.push_back(LLVM::LoadOp::create(
+        builder, location, pointer,
+        LLVM::GEPOp::create(builder, location, pointer, pointer,
+                            entry.getArgument(0),
+                            ArrayRef<LLVM::GEPArg>{index})));
   llvm::append_range(arguments, entry.getArguments().drop_front());
   func::CallOp::create(builder, location, body, arguments);
   func::ReturnOp::create(builder, location);
@@ -32,13 +40,17 @@ FailureOr<std::string> TileLibrary::add(Operation *op) {
   if (!built)
     return failure();
   for (auto &[body, symbol] : functions)
-    if (OperationEquivalence::isRegionEquivalentTo(&body.getBody(), &built->getBody(), OperationEquivalence::IgnoreLocations))
+    if (OperationEquivalence::isRegionEquivalentTo(
+            &body.getBody(), &built->getBody(),
+            OperationEquivalence::IgnoreLocations))
       return symbol;
 
-  std::string symbol = (isGlue(op) ? "sl_loop_" : "sl_epilogue_") + std::to_string(functions.size());
+  std::string symbol = (isGlue(op) ? "sl_loop_" : "sl_epilogue_") +
+                       std::to_string(functions.size());
   func::FuncOp body = functions.emplace_back(built.release(), symbol).first;
   body.setName(symbol + "_body");
-  body->setAttr("llvm.linkage", LLVM::LinkageAttr::get(op->getContext(), LLVM::Linkage::Internal));
+  body->setAttr("llvm.linkage", LLVM::LinkageAttr::get(
+                                    op->getContext(), LLVM::Linkage::Internal));
   OpBuilder builder = OpBuilder::atBlockEnd(module->getBody());
   builder.insert(body);
   createEntry(builder, symbol, body, getTileInputs(op).size() + 1);

@@ -15,7 +15,8 @@ namespace mlir::sl {
 /// Equal ops share a function, so a model's layers are compiled once.
 class TileLibrary {
 public:
-  explicit TileLibrary(MLIRContext *context) : module(ModuleOp::create(UnknownLoc::get(context))) {}
+  explicit TileLibrary(MLIRContext *context)
+      : module(ModuleOp::create(UnknownLoc::get(context))) {}
 
   /// The symbol of a plan::TileFunction for a glue op, or for a dot's epilogue.
   FailureOr<std::string> add(Operation *op);

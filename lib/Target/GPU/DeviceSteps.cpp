@@ -104,8 +104,8 @@ static LogicalResult emitCudnnMatmul(PlanBuilder &builder, DotOp dot) {
 }
 
 static LogicalResult emitMissingCode(PlanBuilder &builder, Operation *op) {
-  if (!isGlue(op) &&
-      !isa<DotOp, GatherOp, QuantizeOp, DequantizeOp, RelayoutOp, nn::AttentionOp, nn::PositionsOp>(op))
+  if (!isGlue(op) && !isa<DotOp, GatherOp, QuantizeOp, DequantizeOp, RelayoutOp,
+                          nn::AttentionOp, nn::PositionsOp>(op))
     return op->emitOpError("is not supported on a GPU");
   plan::MissingCodeT missing;
   llvm::raw_string_ostream os(missing.description);

@@ -20,9 +20,8 @@ using namespace mlir::sl;
 static constexpr int64_t kMaxConstantBytes = int64_t(3) << 29;
 
 PlanBuilder::PlanBuilder(func::FuncOp function, const Target &target)
-    : target(target),
-      code(function.getContext()),
-      function(function), signature(function) {
+    : target(target), code(function.getContext()), function(function),
+      signature(function) {
   result.load = std::make_unique<plan::CommandListT>();
   result.call = std::make_unique<plan::CommandListT>();
 }
@@ -192,8 +191,10 @@ static std::string getLabel(Operation *op) {
   std::string label = op->getName().stripDialect().str();
   if (auto loops = dyn_cast<linalg::LinalgOp>(op))
     label = loops.getNumReductionLoops() ? "reduce" : "loop";
-  if (op->getNumResults() > 0 && isa<RankedTensorType, ScaledType>(op->getResult(0).getType()))
-    label += " " + scaleloom::formatShape(toRuntimeShape(getShape(op->getResult(0).getType())));
+  if (op->getNumResults() > 0 &&
+      isa<RankedTensorType, ScaledType>(op->getResult(0).getType()))
+    label += " " + scaleloom::formatShape(
+                       toRuntimeShape(getShape(op->getResult(0).getType())));
   if (auto name = op->getLoc()->findInstanceOf<NameLoc>())
     return label + " " + name.getName().str();
   if (auto file = op->getLoc()->findInstanceOf<FileLineColLoc>())
@@ -261,15 +262,16 @@ LogicalResult PlanBuilder::emitBlock(Block &block) {
   }));
 }
 
-/// A result is written in place, unless its bytes belong to something else, or a
-/// call that has no results would write them.
+/// A result is written in place, unless its bytes belong to something else, or
+/// a call that has no results would write them.
 void PlanBuilder::emitResults() {
   label = "copy of a result";
   for (auto [index, value] :
        llvm::enumerate(function.front().getTerminator()->getOperands())) {
     Extent extent = read(value).front();
     Storage *storage = extent.storage;
-    if (storage->space != plan::Space::Arena || storage->phase != Phase::Call || storage->allocation.first < result.state_commands ||
+    if (storage->space != plan::Space::Arena || storage->phase != Phase::Call ||
+        storage->allocation.first < result.state_commands ||
         storage->allocation.bytes !=
             getBytes(getPartTypes(value.getType()).front(), Phase::Call)) {
       storage = table.addTemporary(0, Phase::Call);

@@ -32,7 +32,8 @@ public:
   LogicalResult build();
 
   template <typename Action> void append(Action action) {
-    auto &command = getList().commands.emplace_back(std::make_unique<plan::CommandT>());
+    auto &command =
+        getList().commands.emplace_back(std::make_unique<plan::CommandT>());
     command->action.Set(std::move(action));
     command->label = label;
   }

@@ -50,8 +50,10 @@ describeWeights(const WeightSource &source, StringRef folder) {
           ? fs::weakly_canonical(path, error)
           : fs::weakly_canonical(path.parent_path(), error) / path.filename();
   auto stored = std::make_unique<plan::WeightSourceT>();
-  stored->path = folder.empty() ? path : path.lexically_proximate(
-      fs::weakly_canonical(fs::absolute(folder.str(), error), error));
+  stored->path = folder.empty()
+                     ? path
+                     : path.lexically_proximate(fs::weakly_canonical(
+                           fs::absolute(folder.str(), error), error));
   stored->scale_layout = source.scaleLayout;
   stored->nibble_order = source.nibbleOrder;
   if (int64_t rank = 0; !StringRef(source.rank).getAsInteger(10, rank))

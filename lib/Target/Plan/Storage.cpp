@@ -31,7 +31,8 @@ Storage *StorageTable::addTemporary(int64_t bytes, Phase phase) {
 }
 
 Storage *StorageTable::addState(int64_t bytes) {
-  return &storages.emplace_back(Storage{Space::State, Phase::Call, {bytes, 0, 0}});
+  return &storages.emplace_back(
+      Storage{Space::State, Phase::Call, {bytes, 0, 0}});
 }
 
 void StorageTable::use(Extent extent, Phase phase, int64_t command,
@@ -54,8 +55,10 @@ void StorageTable::finish(plan::PlanT &plan) {
     Allocation &allocation = storage->allocation;
     if (storage->space == Space::Arena) {
       (storage->phase == Phase::Load ? load : call).push_back(&allocation);
-    } else if (storage->space == Space::Weights || storage->space == Space::State) {
-      int64_t &size = storage->space == Space::Weights ? plan.weights_bytes : plan.state_bytes;
+    } else if (storage->space == Space::Weights ||
+               storage->space == Space::State) {
+      int64_t &size = storage->space == Space::Weights ? plan.weights_bytes
+                                                       : plan.state_bytes;
       allocation.offset = roundUp(size, plan::kBufferAlignment);
       size = allocation.offset + allocation.bytes;
     }

@@ -31,8 +31,10 @@ namespace {
 /// See generic/Kernels.cpp for what each member means.
 struct Avx2 {
   static constexpr const char *kName = "avx2";
+  static constexpr int kRegisters = 16;
   static constexpr int kIntegerTileRows = 4;
   static constexpr int kFmaTileRows = 6;
+  static constexpr bool kSumsByteQuads = false;
 
   using F32 [[gnu::vector_size(32)]] = float;
   using I32 [[gnu::vector_size(32)]] = int32_t;

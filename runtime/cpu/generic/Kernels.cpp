@@ -12,9 +12,13 @@ namespace {
 /// 128-bit vectors, by the compiler's vector extensions alone.
 struct Portable {
   static constexpr const char *kName = "portable";
+  static constexpr int kRegisters = 32;
   /// The rows of activations whose sums fit the registers.
   static constexpr int kIntegerTileRows = 2;
   static constexpr int kFmaTileRows = 3;
+  /// If set, `addByteQuads(sum, a, b)` stands in for `multiplyBytePairs`: it
+  /// adds four neighbouring products to each i32.
+  static constexpr bool kSumsByteQuads = false;
 
   using F32 [[gnu::vector_size(16)]] = float;
   using I32 [[gnu::vector_size(16)]] = int32_t;

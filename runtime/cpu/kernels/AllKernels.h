@@ -35,9 +35,14 @@ template <typename V> struct AllKernels : QuantizeKernel<V> {
     return FmaKernel<V>::select(recipe);
   }
 
-  static constexpr KernelSet kSet = {
-      V::kName, selectSliceKernel, OffsetKernel<V>::addOffsets,
-      AllKernels::quantizeRow, AllKernels::findFiniteMax, AttentionKernel<V>::attend, V::kFmaTileRows};
+  static constexpr KernelSet kSet = {V::kName,
+                                     V::kSumsByteQuads,
+                                     selectSliceKernel,
+                                     OffsetKernel<V>::addOffsets,
+                                     AllKernels::quantizeRow,
+                                     AllKernels::findFiniteMax,
+                                     AttentionKernel<V>::attend,
+                                     V::kFmaTileRows};
   static_assert(V::kFmaTileRows <= kMaxAttentionRows);
 };
 

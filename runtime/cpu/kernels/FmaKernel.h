@@ -121,9 +121,9 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
     auto ahead = reinterpret_cast<uintptr_t>(slice.ahead);
     F32 sums[kParts] = {};
     for (int64_t k = 0, end = slice.length; k < end;
-         k += kStep, codes += stepBytes, ahead += stepBytes) {
+         k += kStep, codes += stepBytes, ahead += slice.aheadStep) {
       if constexpr (Direct)
-        Base::prefetch(ahead, stepBytes);
+        Base::prefetch(ahead, stepBytes + kCacheLine);
       const float *scale = scales + (k >> shift) * kLanesPerPanel;
       SL_UNROLL
       for (int j = 0; j < kStep; ++j, scale += scaleStride) {
@@ -208,8 +208,7 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
     constexpr int tileRows = V::kFmaTileRows;
     Tile tile = {decoded, reinterpret_cast<const float *>(slice.lhs), sums,
                  reinterpret_cast<uintptr_t>(slice.ahead),
-                 divideCeil(kStep * kLanesPerPanel * Source::kBits / 8,
-                            divideCeil(slice.rows, tileRows))};
+                 divideCeil(slice.aheadStep, divideCeil(slice.rows, tileRows))};
     for (int64_t left = slice.rows; left > 0; left -= tileRows) {
       multiplyRows<tileRows>(left, slice, tile);
       tile.lhs += tileRows * slice.lhsStride / int64_t(sizeof(float));

@@ -12,7 +12,8 @@
 // two i16 sums per row. A pair of products is at most 2 * 24 * 128, so it
 // never saturates. The sums may wrap on the way, but end at no more than
 // 16 * 15 * 128, or 8 * 32 * 128 for 6-bit codes. Int8 multiplies i16 by i16,
-// which is exact on -128.
+// which is exact on -128. Where an instruction sums four byte products in i32,
+// Int4 uses that, and has no limit on its codes.
 //
 // One or two rows of activations read the packed codes directly. More rows
 // share a copy decoded into the L1 cache. Both give the same bits.
@@ -60,7 +61,7 @@ class IntegerKernel : VectorHelpers<V> {
       int8_t values[16];
       for (int code = 0; code < 16; ++code)
         values[code] = int8_t(recipe.nibbleValues[code] +
-                              (kIsInt4 ? recipe.nibbleOffset : 0));
+                              (kIsInt4 ? recipe.codeOffset : 0));
       table = V::loadByteTable(values);
     }
     SL_INLINE I32 get(const uint8_t *segment, int step, int part) const {
@@ -88,6 +89,9 @@ class IntegerKernel : VectorHelpers<V> {
     explicit Bytes(const DotRecipe &recipe)
         : flips(Base::getSignFlips(recipe)), bias(Base::getByteBias(recipe)) {}
     SL_INLINE I32 get(const uint8_t *segment, int step, int part) const {
+      if constexpr (kIsInt4)
+        return Base::loadByteQuad(segment, step, part) ^
+               (flips ^ int32_t(0x80808080));
       I32 quad = Base::loadByteQuad(segment, step / 2, part);
       if constexpr (HasZeroPoint)
         return I32(widen(quad ^ flips, step) + bias);
@@ -129,12 +133,14 @@ class IntegerKernel : VectorHelpers<V> {
       SL_UNROLL
       for (int row = 0; row < Rows; ++row) {
         I32 x = Base::splatWord(lhs[row]->values + step * (Length / kSteps));
-        I32 start = kIsInt4 ? Base::splatWord(lhs[row]->start) : I32{};
+        I32 start = kIsInt4 ? Base::splatWord(&lhs[row]->start) : I32{};
         SL_UNROLL
         for (int part = 0; part < kParts; ++part) {
           I32 &dot = dots[row][part];
           I32 before = step == 0 ? start : dot;
-          if constexpr (kIsInt4)
+          if constexpr (kIsInt4 && V::kSumsByteQuads)
+            dot = V::addByteQuads(before, w[part], x);
+          else if constexpr (kIsInt4)
             dot = I32(U16(before) + V::multiplyBytePairs(w[part], x));
           else
             dot = before + V::multiplyWordPairs(w[part], x);
@@ -152,9 +158,10 @@ class IntegerKernel : VectorHelpers<V> {
     const int64_t lhsStride = slice.lhsStride;
     for (int64_t left = slice.length / Length; left > 0; --left) {
       // Taller tiles need every register for the segment's own sums.
-      if constexpr (Rows > kDirectRows)
+      if constexpr (Rows * kParts * 4 > V::kRegisters)
         asm volatile("" : "+m"(sums));
-      Base::prefetch(tile.ahead, isDirect ? Source::kSegmentBytes
+      Base::prefetch(tile.ahead, isDirect ? Source::kSegmentBytes + kCacheLine
+
                                           : Decoded::kSegmentBytes / 4);
 
       const Activations *lhs[Rows];
@@ -170,7 +177,7 @@ class IntegerKernel : VectorHelpers<V> {
         SL_UNROLL
         for (int part = 0; part < kParts; ++part) {
           I32 dot = dots[row][part];
-          if constexpr (kIsInt4)
+          if constexpr (kIsInt4 && !V::kSumsByteQuads)
             dot = V::multiplyWordPairs(dot, I32{} + 0x00010001) +
                   (HasSixBits ? 2 : 0);
           if constexpr (SumsIntegers) {
@@ -217,7 +224,7 @@ class IntegerKernel : VectorHelpers<V> {
                  slice.lhs,
                  static_cast<Sum *>(slice.sums),
                  reinterpret_cast<uintptr_t>(slice.ahead),
-                 Source::kSegmentBytes};
+                 slice.aheadStep};
     if (slice.rows <= kDirectRows)
       return multiplyRows<kDirectRows>(slice.rows, slice, source, tile);
 
@@ -239,7 +246,7 @@ class IntegerKernel : VectorHelpers<V> {
     constexpr int tileRows = V::kIntegerTileRows;
     tile.weights = reinterpret_cast<const uint8_t *>(decoded);
     tile.aheadStep =
-        divideCeil(Source::kSegmentBytes, divideCeil(slice.rows, tileRows));
+        divideCeil(slice.aheadStep, divideCeil(slice.rows, tileRows));
     for (int64_t left = slice.rows; left > 0; left -= tileRows) {
       multiplyRows<tileRows>(left, slice, Decoded(), tile);
       tile.lhs += tileRows * slice.lhsStride;
@@ -250,7 +257,7 @@ class IntegerKernel : VectorHelpers<V> {
 
 public:
   static SliceKernel select(const DotRecipe &recipe) {
-    if constexpr (!kIsInt4) {
+    if constexpr (!kIsInt4 || (V::kSumsByteQuads && !HasSixBits)) {
       if (recipe.element == ElementType::I8 && recipe.zero == 0)
         return multiplySlice<Bytes<false>>;
       if (getBitWidth(recipe.element) == 8)

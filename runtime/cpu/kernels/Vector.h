@@ -121,24 +121,28 @@ template <typename V> struct VectorHelpers {
   template <ElementType Type, bool IsFirst>
   static void decodeFieldAs(const Slice &slice, const DotRecipe::Field &field,
                             int step, float factor, float *out) {
-    const int64_t blockColumns = field.blockColumns;
-    const int64_t lastBlock = field.numBlocks - 1;
     const uint8_t *scales = slice.panel + field.start;
-    int64_t block = slice.begin / blockColumns;
-    int64_t blockEnd = (block + 1) * blockColumns;
+    const int64_t blockColumns = field.blockColumns,
+                  end = slice.begin + slice.length;
     factor *= getShortfall(Type);
-    for (int64_t k = slice.begin, end = k + slice.length; k < end; k += step) {
-      if (k >= blockEnd && block < lastBlock) {
-        ++block;
-        blockEnd += blockColumns;
-      }
+    auto decode = [&](int64_t block) __attribute__((always_inline)) {
       SL_UNROLL
       for (int part = 0; part < kParts; ++part, out += kLanes) {
         F32 value = factor * loadFloats<Type>(scales, block * kLanesPerPanel +
                                                           part * kLanes);
         store(out, IsFirst ? value : value * load<F32>(out));
       }
-    }
+    };
+    int64_t block = slice.begin / blockColumns, k = slice.begin;
+    if (blockColumns == step)
+      for (const int64_t whole = std::min(end, field.numBlocks * step);
+           k < whole; k += step)
+        decode(block++);
+    // Padding takes the last block's scale.
+    for (const int64_t lastBlock = field.numBlocks - 1; k < end; ++block)
+      for (const int64_t stop = std::min(end, (block + 1) * blockColumns);
+           k < stop; k += step)
+        decode(std::min(block, lastBlock));
   }
 
   template <bool IsFirst> static auto selectFieldDecoder(ElementType type) {

@@ -108,9 +108,9 @@ int slThreadPoolGetNumThreads(const SlThreadPool *pool);
 void slThreadPoolDestroy(SlThreadPool *pool);
 
 /* `weights` are the weight arguments alone, in order. They are packed or
- * copied, and not needed afterwards. `kernels` is "avx2" or "portable", or null
- * for the fastest set that this processor can run. A null `pool` stands for the
- * calling thread, here and below. */
+ * copied, and not needed afterwards. `kernels` is "avx512", "avx2" or
+ * "portable", or null for the fastest set that this processor can run. A null
+ * `pool` stands for the calling thread, here and below. */
 SlError *slModelLoad(const SlPlan *plan, const SlTensor *weights,
                      size_t numWeights, SlThreadPool *pool, const char *kernels,
                      SlModel **model);
@@ -151,7 +151,8 @@ void slContextDestroy(SlContext *context);
 
 /* Takes tokens as slContextRun does, but skips the work that only their results
  * need. Feed all of a prompt but its last token. */
-SlError *slContextFeed(SlContext *context, const SlTensor *inputs, size_t numInputs);
+SlError *slContextFeed(SlContext *context, const SlTensor *inputs,
+                       size_t numInputs);
 /* How many tokens the context holds. */
 int64_t slContextGetPosition(const SlContext *context);
 /* Forgets the tokens from `position` on; 0 starts a new sequence. */
@@ -165,7 +166,8 @@ typedef struct SlCommandTime {
 } SlCommandTime;
 typedef void (*SlProfiler)(void *user, const SlCommandTime *time);
 /* Has a CPU context call `profiler` after each command. Null turns that off. */
-SlError *slContextSetProfiler(SlContext *context, SlProfiler profiler, void *user);
+SlError *slContextSetProfiler(SlContext *context, SlProfiler profiler,
+                              void *user);
 
 /* GPUs. A GPU plan's weights are given in host memory, and its inputs and
  * outputs in the device's. slContextRun queues the work on the context's stream

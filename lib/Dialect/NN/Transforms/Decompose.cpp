@@ -16,7 +16,9 @@ using namespace mlir;
 using namespace mlir::nn;
 using namespace mlir::sl;
 
-static Value multiply(IndexBuilder &at, Value a, Value b) { return at.make<arith::MulFOp>(a, b); }
+static Value multiply(IndexBuilder &at, Value a, Value b) {
+  return at.make<arith::MulFOp>(a, b);
+}
 
 static Value getFloat(IndexBuilder &at, float value) {
   return at.make<arith::ConstantOp>(at.builder.getF32FloatAttr(value));
@@ -27,46 +29,78 @@ static Value decompose(OpBuilder &builder, RMSNormOp op) {
   ArrayRef<int64_t> shape = op.getType().getShape(), rows = shape.drop_back();
   const int64_t last = std::ssize(rows);
 
-  Value zeros = createSplat(builder, location, rows, builder.getF32FloatAttr(0));
+  Value zeros =
+      createSplat(builder, location, rows, builder.getF32FloatAttr(0));
   auto addSquare = [](OpBuilder &inner, Location location, ValueRange x) {
     IndexBuilder at = {inner, location};
-    linalg::YieldOp::create(inner, location, at.make<arith::AddFOp>(x[1], multiply(at, x[0], x[0])));
+    linalg::YieldOp::create(
+        inner, location,
+        at.make<arith::AddFOp>(x[1], multiply(at, x[0], x[0])));
   };
-  Value sums = linalg::ReduceOp::create(builder, location, op.getInput(), zeros, ArrayRef(last), addSquare)->getResult(0);
-  Value factors = createElementwise(builder, location, sums, rows, builder.getF32Type(), [&](OpBuilder &inner, Location, ValueRange x) {
-    IndexBuilder at = {inner, location};
-    Value mean = at.make<arith::DivFOp>(x[0], getFloat(at, float(shape.back())));
-    return at.make<math::RsqrtOp>(at.make<arith::AddFOp>(mean, getFloat(at, op.getEpsilon().convertToFloat())));
-  });
-  SmallVector<Value> inputs = {op.getInput(),
-                               createBroadcast(builder, location, factors, shape, llvm::to_vector(llvm::seq(last))),
-                               createBroadcast(builder, location, op.getWeight(), shape, last)};
-  return createElementwise(builder, location, inputs, shape, builder.getF32Type(), [&](OpBuilder &inner, Location, ValueRange x) {
-    IndexBuilder at = {inner, location};
-    return multiply(at, multiply(at, x[0], x[1]), x[2]);
-  });
+  Value sums = linalg::ReduceOp::create(builder, location, op.getInput(), zeros,
+                                        ArrayRef(last), addSquare)
+                   ->getResult(0);
+  Value factors = createElementwise(
+      builder, location, sums, rows, builder.getF32Type(),
+      [&](OpBuilder &inner, Location, ValueRange x) {
+        IndexBuilder at = {inner, location};
+        Value mean =
+            at.make<arith::DivFOp>(x[0], getFloat(at, float(shape.back())));
+        return at.make<math::RsqrtOp>(at.make<arith::AddFOp>(
+            mean, getFloat(at, op.getEpsilon().convertToFloat())));
+      });
+  SmallVector<Value> inputs = {
+      op.getInput(),
+      createBroadcast(builder, location, factors, shape,
+                      llvm::to_vector(llvm::seq(last))),
+      createBroadcast(builder, location, op.getWeight(), shape, last)};
+  return createElementwise(
+      builder, location, inputs, shape, builder.getF32Type(),
+      [&](OpBuilder &inner, Location, ValueRange x) {
+        IndexBuilder at = {inner, location};
+        return multiply(at, multiply(at, x[0], x[1]), x[2]);
+      });
 }
 
-/// `[tokens, size / 2]`. Every layer builds the same one, which CSE then shares.
-template <typename Function> static Value createTable(OpBuilder &builder, RopeOp op) {
-  auto type = op.getType().clone({op.getType().getShape()[0], op.getType().getShape()[2] / 2});
-  return createGenerated(builder, op.getLoc(), type, [&](IndexBuilder &at, ValueRange index) {
-    Value position = at.make<arith::SIToFPOp>(type.getElementType(), at.extract(op.getPositions(), index[0]));
-    return at.make<Function>(multiply(at, position, at.extract(op.getFrequencies(), index[1])));
-  });
+/// `[tokens, size / 2]`. Every layer builds the same one, which CSE then
+/// shares.
+template <typename Function>
+static Value createTable(OpBuilder &builder, RopeOp op) {
+  auto type = op.getType().clone(
+      {op.getType().getShape()[0], op.getType().getShape()[2] / 2});
+  return createGenerated(
+      builder, op.getLoc(), type, [&](IndexBuilder &at, ValueRange index) {
+        Value position = at.make<arith::SIToFPOp>(
+            type.getElementType(), at.extract(op.getPositions(), index[0]));
+        return at.make<Function>(
+            multiply(at, position, at.extract(op.getFrequencies(), index[1])));
+      });
 }
 
 static Value decompose(OpBuilder &builder, RopeOp op) {
-  Value cosines = createTable<math::CosOp>(builder, op), sines = createTable<math::SinOp>(builder, op);
-  const int64_t size = op.getType().getShape()[2], distance = op.getInterleaved() ? 1 : size / 2;
-  return createGenerated(builder, op.getLoc(), cast<RankedTensorType>(op.getType()), [&](IndexBuilder &at, ValueRange index) {
-    Value pair = op.getInterleaved() ? at.divide(index[2], 2) : at.remainder(index[2], distance);
-    Value isFirst = at.isBelow(at.remainder(index[2], 2 * distance), distance);
-    Value partner = at.add(index[2], at.make<arith::SelectOp>(isFirst, at.get(distance), at.get(-distance)));
-    Value turned = multiply(at, at.extract(op.getInput(), {index[0], index[1], partner}), at.extract(sines, {index[0], pair}));
-    return at.make<arith::AddFOp>(multiply(at, at.extract(op.getInput(), index), at.extract(cosines, {index[0], pair})),
-                                  at.make<arith::SelectOp>(isFirst, at.make<arith::NegFOp>(turned), turned));
-  });
+  Value cosines = createTable<math::CosOp>(builder, op),
+        sines = createTable<math::SinOp>(builder, op);
+  const int64_t size = op.getType().getShape()[2],
+                distance = op.getInterleaved() ? 1 : size / 2;
+  return createGenerated(
+      builder, op.getLoc(), cast<RankedTensorType>(op.getType()),
+      [&](IndexBuilder &at, ValueRange index) {
+        Value pair = op.getInterleaved() ? at.divide(index[2], 2)
+                                         : at.remainder(index[2], distance);
+        Value isFirst =
+            at.isBelow(at.remainder(index[2], 2 * distance), distance);
+        Value partner =
+            at.add(index[2], at.make<arith::SelectOp>(isFirst, at.get(distance),
+                                                      at.get(-distance)));
+        Value turned = multiply(
+            at, at.extract(op.getInput(), {index[0], index[1], partner}),
+            at.extract(sines, {index[0], pair}));
+        return at.make<arith::AddFOp>(
+            multiply(at, at.extract(op.getInput(), index),
+                     at.extract(cosines, {index[0], pair})),
+            at.make<arith::SelectOp>(isFirst, at.make<arith::NegFOp>(turned),
+                                     turned));
+      });
 }
 
 namespace {

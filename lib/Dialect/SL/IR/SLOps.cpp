@@ -33,9 +33,12 @@ static void printExtras(OpAsmPrinter &printer, DotOp, OperandRange operands,
 
 bool DotOp::canMergeWith(DotOp other) {
   Type rhs = getRhs().getType(), otherRhs = other.getRhs().getType();
-  return getLhs() == other.getLhs() && getAcc() == other.getAcc() && getKernel() == other.getKernel() &&
-         getFormat(rhs) == getFormat(otherRhs) && getShape(rhs).size() == getShape(otherRhs).size() &&
-         (getType().getShape() == other.getType().getShape() || !llvm::is_contained(getExtras(), other.getResult()));
+  return getLhs() == other.getLhs() && getAcc() == other.getAcc() &&
+         getKernel() == other.getKernel() &&
+         getFormat(rhs) == getFormat(otherRhs) &&
+         getShape(rhs).size() == getShape(otherRhs).size() &&
+         (getType().getShape() == other.getType().getShape() ||
+          !llvm::is_contained(getExtras(), other.getResult()));
 }
 
 Block *DotOp::addEpilogueBlock() {

@@ -22,7 +22,8 @@ static bool hoistBefore(Value value, Operation *first) {
   if (!op || op->getBlock() != first->getBlock() || op->isBeforeInBlock(first))
     return true;
   if (!isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::DimOp>(op) ||
-      !llvm::all_of(op->getOperands(), [&](Value operand) { return hoistBefore(operand, first); }))
+      !llvm::all_of(op->getOperands(),
+                    [&](Value operand) { return hoistBefore(operand, first); }))
     return false;
   op->moveBefore(first);
   return true;
@@ -34,9 +35,13 @@ struct MergeSiblingsPass : sl::impl::MergeSiblingsBase<MergeSiblingsPass> {
     DenseMap<Value, SmallVector<DotOp>> groups;
     for (DotOp dot : llvm::to_vector(getOperation().getOps<DotOp>())) {
       SmallVector<DotOp> &group = groups[dot.getLhs()];
-      auto isReady = [&](Value operand) { return operand == group.back() || hoistBefore(operand, group.front()); };
-      dot.setMerged(!group.empty() && group.size() < scaleloom::plan::kMaxProducts && dot.getBackend() == "cpu" &&
-                    dot.canMergeWith(group.back()) && llvm::all_of(dot->getOperands(), isReady));
+      auto isReady = [&](Value operand) {
+        return operand == group.back() || hoistBefore(operand, group.front());
+      };
+      dot.setMerged(
+          !group.empty() && group.size() < scaleloom::plan::kMaxProducts &&
+          dot.getBackend() == "cpu" && dot.canMergeWith(group.back()) &&
+          llvm::all_of(dot->getOperands(), isReady));
       if (dot.getMerged())
         dot->moveAfter(group.back());
       else

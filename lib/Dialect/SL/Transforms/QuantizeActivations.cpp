@@ -33,7 +33,8 @@ struct QuantizeActivationsPass
       if (isLhsScaled == isRhsScaled || isa<ScaledType>(plain.get().getType()))
         continue;
       OpBuilder builder(dot);
-      llvm::Expected<Value> narrowed = narrowActivations(builder, dot.getLoc(), plain.get(), activations);
+      llvm::Expected<Value> narrowed =
+          narrowActivations(builder, dot.getLoc(), plain.get(), activations);
       if (!narrowed) {
         dot.emitError(toString(narrowed.takeError()));
         return signalPassFailure();

@@ -33,7 +33,8 @@ static bool isExpandedFromCodes(Value operand) {
       continue;
     // Rows that were looked up, as embeddings are, are activations.
     auto dequantize = view.source.getDefiningOp<DequantizeOp>();
-    if (bits <= 8 || (dequantize && !dequantize.getInput().getDefiningOp<GatherOp>())) {
+    if (bits <= 8 ||
+        (dequantize && !dequantize.getInput().getDefiningOp<GatherOp>())) {
       hasCodes = true;
       continue;
     }

@@ -269,10 +269,12 @@ Value sl::createGenerated(
       });
 }
 
-Value sl::createFold(OpBuilder &builder, Location location, Value init, ArrayRef<int64_t> steps,
-                     function_ref<Value(IndexBuilder &, ValueRange, ValueRange, Value)> body) {
+Value sl::createFold(
+    OpBuilder &builder, Location location, Value init, ArrayRef<int64_t> steps,
+    function_ref<Value(IndexBuilder &, ValueRange, ValueRange, Value)> body) {
   const size_t rank = getShape(init.getType()).size();
-  SmallVector<utils::IteratorType> iterators(rank, utils::IteratorType::parallel);
+  SmallVector<utils::IteratorType> iterators(rank,
+                                             utils::IteratorType::parallel);
   iterators.append(steps.size(), utils::IteratorType::reduction);
   AffineMap loops = builder.getMultiDimIdentityMap(iterators.size());
   auto buildBody = [&](OpBuilder &inner, Location, ValueRange arguments) {
@@ -280,12 +282,19 @@ Value sl::createFold(OpBuilder &builder, Location location, Value init, ArrayRef
     for (size_t dim = 0; dim < iterators.size(); ++dim)
       index.push_back(linalg::IndexOp::create(inner, location, dim));
     IndexBuilder at = {inner, location};
-    linalg::YieldOp::create(inner, location, body(at, ValueRange(index).take_front(rank), ValueRange(index).drop_front(rank), arguments[1]));
+    linalg::YieldOp::create(inner, location,
+                            body(at, ValueRange(index).take_front(rank),
+                                 ValueRange(index).drop_front(rank),
+                                 arguments[1]));
   };
   // In linalg only an operand can give a loop its size.
   Value sizes = createEmpty(builder, location, steps, builder.getI8Type());
-  return linalg::GenericOp::create(builder, location, init.getType(), sizes, init,
-                                   {loops.getSliceMap(rank, steps.size()), loops.getSliceMap(0, rank)}, iterators, buildBody).getResult(0);
+  return linalg::GenericOp::create(builder, location, init.getType(), sizes,
+                                   init,
+                                   {loops.getSliceMap(rank, steps.size()),
+                                    loops.getSliceMap(0, rank)},
+                                   iterators, buildBody)
+      .getResult(0);
 }
 
 Value sl::createFloatCast(OpBuilder &builder, Location location, Value scalar,

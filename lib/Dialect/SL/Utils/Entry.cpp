@@ -135,15 +135,23 @@ static LogicalResult checkOp(Operation *op) {
 
 /// The runtime cuts a sequence into chunks, which must not change its results.
 static LogicalResult checkSequence(func::FuncOp function) {
-  auto isPerToken = [](Type type) { return !getShape(type).empty() && ShapedType::isDynamic(getShape(type)[0]); };
-  auto inputs = llvm::make_filter_range(function.getArguments(), std::not_fn(isWeightArgument));
-  if (inputs.empty() || !llvm::all_of(inputs, [&](Value input) { return isPerToken(input.getType()); }) ||
+  auto isPerToken = [](Type type) {
+    return !getShape(type).empty() && ShapedType::isDynamic(getShape(type)[0]);
+  };
+  auto inputs = llvm::make_filter_range(function.getArguments(),
+                                        std::not_fn(isWeightArgument));
+  if (inputs.empty() ||
+      !llvm::all_of(inputs,
+                    [&](Value input) { return isPerToken(input.getType()); }) ||
       !llvm::all_of(function.getResultTypes(), isPerToken))
-    return function.emitError("with 'nn.context', each input and result must start with '?'; mark the others {sl.weight}");
+    return function.emitError("with 'nn.context', each input and result must "
+                              "start with '?'; mark the others {sl.weight}");
   WalkResult walk = function.walk([](linalg::LinalgOp op) -> WalkResult {
-    for (auto [size, kind] : llvm::zip_equal(op.getStaticLoopRanges(), op.getIteratorTypesArray()))
+    for (auto [size, kind] :
+         llvm::zip_equal(op.getStaticLoopRanges(), op.getIteratorTypesArray()))
       if (ShapedType::isDynamic(size) && kind == utils::IteratorType::reduction)
-        return op->emitOpError("reduces over the tokens; with 'nn.context' only nn.attention may");
+        return op->emitOpError(
+            "reduces over the tokens; with 'nn.context' only nn.attention may");
     return success();
   });
   return failure(walk.wasInterrupted());
@@ -173,7 +181,8 @@ LogicalResult sl::checkEntry(func::FuncOp function) {
         return failure();
     return checkOp(op);
   });
-  return failure(walk.wasInterrupted() || (nn::getContextSize(function) && failed(checkSequence(function))));
+  return failure(walk.wasInterrupted() || (nn::getContextSize(function) &&
+                                           failed(checkSequence(function))));
 }
 
 std::vector<int64_t> sl::toRuntimeShape(ArrayRef<int64_t> shape) {

@@ -16,7 +16,9 @@ namespace mlir::sl {
 llvm::Error checkActivations(StringRef mode);
 
 /// Without `global`, NVFP4 chooses its own from the operand.
-llvm::Expected<Value> narrowActivations(OpBuilder &builder, Location location, Value operand, StringRef mode, Value global = {});
+llvm::Expected<Value> narrowActivations(OpBuilder &builder, Location location,
+                                        Value operand, StringRef mode,
+                                        Value global = {});
 
 } // namespace mlir::sl
 

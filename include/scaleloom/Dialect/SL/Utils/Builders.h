@@ -81,8 +81,9 @@ Value createGenerated(OpBuilder &builder, Location location,
 
 /// Updates each element of `init` once for every index of `steps`, in order.
 /// `body` gets the element's position, that index, and the value so far.
-Value createFold(OpBuilder &builder, Location location, Value init, ArrayRef<int64_t> steps,
-                 function_ref<Value(IndexBuilder &, ValueRange, ValueRange, Value)> body);
+Value createFold(
+    OpBuilder &builder, Location location, Value init, ArrayRef<int64_t> steps,
+    function_ref<Value(IndexBuilder &, ValueRange, ValueRange, Value)> body);
 
 /// Converts a scalar from one float type to another.
 Value createFloatCast(OpBuilder &builder, Location location, Value scalar,

@@ -1,0 +1,133 @@
+//===- Kernels.cpp - The kernels, for AVX-512 with VNNI -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "cpu/Kernels.h"
+
+#ifdef __x86_64__
+
+// As in avx2/Kernels.cpp, whatever the kernels include must be included first.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <immintrin.h>
+
+#ifdef __clang__
+#pragma clang attribute push(                                                  \
+    __attribute__((                                                            \
+        target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,fma,f16c"))),    \
+    apply_to = function)
+#else
+#pragma GCC push_options
+#pragma GCC target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,fma,f16c")
+#endif
+
+#include "cpu/kernels/AllKernels.h"
+
+namespace {
+/// See generic/Kernels.cpp for what each member means.
+struct Avx512 {
+  static constexpr const char *kName = "avx512";
+  static constexpr int kRegisters = 32;
+  static constexpr int kIntegerTileRows = 8;
+  static constexpr int kFmaTileRows = 12;
+  static constexpr bool kSumsByteQuads = true;
+
+  using F32 [[gnu::vector_size(64)]] = float;
+  using I32 [[gnu::vector_size(64)]] = int32_t;
+  using U32 [[gnu::vector_size(64)]] = uint32_t;
+  using I16 [[gnu::vector_size(64)]] = int16_t;
+  using U16 [[gnu::vector_size(64)]] = uint16_t;
+
+  static SL_INLINE void pin(I32 &value) { asm volatile("" : "+v"(value)); }
+
+  static SL_INLINE F32 fma(F32 a, F32 b, F32 c) {
+    return _mm512_fmadd_ps(a, b, c);
+  }
+  static SL_INLINE I32 addByteQuads(I32 sum, I32 a, I32 b) {
+    return I32(_mm512_dpbusd_epi32(__m512i(sum), __m512i(a), __m512i(b)));
+  }
+  static SL_INLINE I32 multiplyWordPairs(I32 a, I32 b) {
+    return I32(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+  }
+  static SL_INLINE I32 lookupBytes(I32 table, I32 indices) {
+    return I32(_mm512_shuffle_epi8(__m512i(table), __m512i(indices)));
+  }
+  static SL_INLINE I32 loadByteTable(const int8_t *entries) {
+    return I32(_mm512_broadcast_i32x4(load16(entries)));
+  }
+  static SL_INLINE I32 raiseByte(I32 quad, int byte) {
+    // An index with its top bit set selects zero.
+    I32 sources =
+        I32{0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12} + byte;
+    return lookupBytes(quad, sources << 24 | 0x808080);
+  }
+
+  static SL_INLINE U32 loadU8(const uint8_t *data) {
+    return U32(_mm512_cvtepu8_epi32(load16(data)));
+  }
+  static SL_INLINE U32 loadU16(const uint8_t *data) {
+    return U32(_mm512_cvtepu16_epi32(load32(data)));
+  }
+  static SL_INLINE F32 loadF16(const uint8_t *data) {
+    return _mm512_cvtph_ps(load32(data));
+  }
+  static SL_INLINE F32 loadE5M2(const uint8_t *data) {
+    return _mm512_cvtph_ps(
+        _mm256_slli_epi16(_mm256_cvtepu8_epi16(load16(data)), 8));
+  }
+  static SL_INLINE F32 loadE4M3Over256(const uint8_t *data) {
+    __m256i shifted = _mm256_slli_epi16(_mm256_cvtepi8_epi16(load16(data)), 7);
+    return _mm512_cvtph_ps(
+        _mm256_and_si256(shifted, _mm256_set1_epi16(int16_t(0xBF80))));
+  }
+  static SL_INLINE F32 roundToF16(F32 value) {
+    return _mm512_cvtph_ps(_mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+  }
+
+  static SL_INLINE int32_t reduceMax(I32 lanes) {
+    return _mm512_reduce_max_epi32(__m512i(lanes));
+  }
+  static SL_INLINE void storeLowBytes(uint8_t *data, I32 lanes) {
+    _mm_storeu_si128(reinterpret_cast<__m128i_u *>(data),
+                     _mm512_cvtepi32_epi8(__m512i(lanes)));
+  }
+
+private:
+  static SL_INLINE __m128i load16(const void *data) {
+    return _mm_loadu_si128(static_cast<const __m128i_u *>(data));
+  }
+  static SL_INLINE __m256i load32(const void *data) {
+    return _mm256_loadu_si256(static_cast<const __m256i_u *>(data));
+  }
+};
+
+constexpr const scaleloom::cpu::KernelSet &kAvx512Kernels =
+    scaleloom::cpu::AllKernels<Avx512>::kSet;
+} // namespace
+
+#ifdef __clang__
+#pragma clang attribute pop
+#else
+#pragma GCC pop_options
+#endif
+
+const scaleloom::cpu::KernelSet *scaleloom::cpu::getAvx512Kernels() {
+  bool isSupported = getAvx2Kernels() && __builtin_cpu_supports("avx512f") &&
+                     __builtin_cpu_supports("avx512bw") &&
+                     __builtin_cpu_supports("avx512dq") &&
+                     __builtin_cpu_supports("avx512vl") &&
+                     __builtin_cpu_supports("avx512vnni");
+  return isSupported ? &kAvx512Kernels : nullptr;
+}
+
+#else
+
+const scaleloom::cpu::KernelSet *scaleloom::cpu::getAvx512Kernels() {
+  return nullptr;
+}
+
+#endif
