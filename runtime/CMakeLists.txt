@@ -115,12 +115,38 @@ set(SCALELOOM_HAS_CUDA ON PARENT_SCOPE)
 add_library(ScaleloomCudaHeaders INTERFACE)
 target_include_directories(ScaleloomCudaHeaders SYSTEM INTERFACE
   ${CUDA_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
+scaleloom_add_library(ScaleloomSimulator
+  sim/Arithmetic.cpp
+  sim/AsyncCopy.cpp
+  sim/Block.cpp
+  sim/Conversions.cpp
+  sim/Cudnn.cpp
+  sim/CudnnGraph.cpp
+  sim/Decoder.cpp
+  sim/Driver.cpp
+  sim/Gpu.cpp
+  sim/LoadStore.cpp
+  sim/Memory.cpp
+  sim/Ptx.cpp
+  sim/Synchronization.cpp
+  sim/Tcgen05.cpp
+  sim/TensorCore.cpp
+  sim/WarpMma.cpp
+  LINK ScaleloomSupport)
+target_link_libraries(ScaleloomSimulator PRIVATE ScaleloomCudaHeaders nlohmann_json::nlohmann_json)
+if(NOT SCALELOOM_SANITIZE)
+  target_compile_options(ScaleloomSimulator PRIVATE -O2)
+endif()
+
 target_sources(ScaleloomRuntime PRIVATE
   cuda/CudaDevice.cpp
   cuda/CudaExecutable.cpp
   cuda/Cudnn.cpp
   cuda/Driver.cpp
   cuda/Engines.cpp
-  cuda/MatmulGraph.cpp)
-target_link_libraries(ScaleloomRuntime PRIVATE ScaleloomCudaHeaders)
+  cuda/Launches.cpp
+  cuda/MatmulGraph.cpp
+  cuda/Matmuls.cpp
+  sim/SimulatedDevice.cpp)
+target_link_libraries(ScaleloomRuntime PRIVATE ScaleloomCudaHeaders ScaleloomSimulator)
 set_source_files_properties(core/Device.cpp PROPERTIES COMPILE_DEFINITIONS SCALELOOM_HAS_CUDA)

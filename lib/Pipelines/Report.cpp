@@ -7,9 +7,11 @@
 #include "scaleloom/Pipelines/Report.h"
 #include "scaleloom/Dialect/SL/Utils/Moves.h"
 #include "scaleloom/Target/Kernels.h"
+#include "scaleloom/Target/Nvvm.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/JSON.h"
 
 using namespace mlir;
@@ -88,24 +90,26 @@ static StringRef getKernelName(DotOp dot) {
                            : dot.getKernel().value_or("");
 }
 
-std::string Report::toJSON() const {
+std::string Report::toJSON() const { return llvm::formatv("{0:2}\n", llvm::json::Value(toObject())); }
+
+llvm::json::Object Report::toObject() const {
   llvm::json::Array entries;
   for (DotOp dot : dots)
     entries.push_back(
-        llvm::json::Object{{"backend", dot.getBackend().value_or("")},
-                           {"kernel", getKernelName(dot)},
+        llvm::json::Object{{"backend", dot.getBackend().value_or("").str()},
+                           {"kernel", getKernelName(dot).str()},
                            {"fallback", dot.getFallback().has_value()}});
   int64_t perCall =
       llvm::count_if(relayouts, [](const ScaleRelayout &relayout) {
         return relayout.isPerCall;
       });
-  llvm::json::Value report = llvm::json::Object{
+  return llvm::json::Object{
       {"target", target.name},
       {"dots", std::move(entries)},
       {"scale_relayouts",
        llvm::json::Object{{"per_call", perCall},
                           {"load_time", std::ssize(relayouts) - perCall}}}};
-  return llvm::formatv("{0:2}\n", report);
+  
 }
 
 static void printLocation(raw_ostream &os, Operation *op) {
@@ -125,13 +129,20 @@ static void explainDot(raw_ostream &os, DotOp dot, const Target &target) {
     return;
   }
   const Kernel *chosen = lookupKernel(dot, target);
-  for (const Kernel *other : getKernels(target))
-    if (other != chosen)
-      os << "  not " << other->name << ": "
-         << other->findObstacle(dot, target)
-                .value_or(other > chosen ? "it is slower"
-                                         : "another was asked for")
-         << "\n";
+  if (dot.getAdaptive())
+    os << "  but small_m (nvvm) for up to " << nvvm::kSmallM << " rows\n";
+  SmallVector<const Kernel *> kernels = getKernels(target);
+  llvm::StringSet<> explained = {chosen->name};
+  for (const Kernel *other : kernels) {
+    // One name may stand for a kernel on each kind of chip, the most general last.
+    auto namesakes = llvm::filter_to_vector(kernels, [&](const Kernel *kernel) { return kernel->name == other->name; });
+    if (!explained.insert(other->name).second)
+      continue;
+    const Kernel *best = chooseKernel(namesakes, dot, target);
+    std::optional<std::string> reason = !best ? namesakes.back()->findObstacle(dot, target) : best->findDrawback ? best->findDrawback(dot, target) : std::nullopt;
+    const char *byRank = other < chosen ? "another was asked for" : chosen->backend == "cudnn" ? "cuDNN ranks first" : "it is slower";
+    os << "  not " << other->name << ": " << reason.value_or(byRank) << "\n";
+  }
 }
 
 static std::string describeMove(Operation *op) {

@@ -1,6 +1,7 @@
 scaleloom_add_mlir_library(ScaleloomTarget
   Cudnn.cpp
   Kernels.cpp
+  Nvvm.cpp
   Target.cpp
   LINK ScaleloomDialect)
 
@@ -9,7 +10,14 @@ scaleloom_add_mlir_library(ScaleloomPlanEmitter
   CPU/HostSteps.cpp
   CPU/TileFunctions.cpp
   CPU/TileLibrary.cpp
+  Glue/ElementBuilder.cpp
+  Glue/Lowering.cpp
   GPU/DeviceSteps.cpp
+  GPU/DotSteps.cpp
+  GPU/ElementFunction.cpp
+  GPU/KernelBitcode.cpp
+  GPU/KernelLibrary.cpp
+  GPU/LaunchBuilder.cpp
   Plan/MemoryPlanner.cpp
   Plan/PlanBuilder.cpp
   Plan/PlanEmitter.cpp
@@ -17,3 +25,9 @@ scaleloom_add_mlir_library(ScaleloomPlanEmitter
   LINK ScaleloomPlan ScaleloomTarget ScaleloomTransforms)
 set_source_files_properties(CPU/CodeGen.cpp PROPERTIES
   COMPILE_DEFINITIONS SCALELOOM_LLVM_BIN="${LLVM_TOOLS_BINARY_DIR}")
+
+add_subdirectory(GPU/kernels)
+add_dependencies(ScaleloomPlanEmitter ScaleloomKernelBitcode)
+set_source_files_properties(GPU/KernelBitcode.cpp PROPERTIES
+  COMPILE_DEFINITIONS SCALELOOM_KERNEL_BITCODE="${kernel_bitcode}"
+  OBJECT_DEPENDS ${kernel_bitcode})

@@ -34,6 +34,7 @@ struct SlContext {
 
 struct SlDevice {
   std::shared_ptr<Device> device;
+  std::string counters = {};
 };
 struct SlBuffer {
   std::shared_ptr<Device> device;
@@ -156,6 +157,12 @@ const char *slPlanGetDeviceKind(const SlPlan *plan) {
   return plan->program->getDeviceKind();
 }
 
+size_t slPlanGetNumTargets(const SlPlan *plan) { return plan->program->alternatives.size() + 1; }
+
+const char *slPlanGetTarget(const SlPlan *plan, size_t index) {
+  return (index == 0 ? plan->program : plan->program->alternatives[index - 1])->stored->target.c_str();
+}
+
 SlError *slThreadPoolCreate(int threads, SlThreadPool **pool) {
   return guard([&] {
     SlThreadPool *&result = reset(pool, "pool");
@@ -253,6 +260,23 @@ SlError *slDeviceOpen(const char *kind, int index, SlDevice **device) {
   });
 }
 
+SlError *slSimulatorOpen(const char *target, uint64_t seed, SlDevice **device) {
+  return guard([&] {
+    SlDevice *&result = reset(device, "device");
+    result = new SlDevice{Device::simulate(&require(target, "target"), seed)};
+  });
+}
+
+SlError *slSimulatorGetCounters(SlDevice *device, const char **json) {
+  return guard([&] {
+    const char *&result = reset(json, "json");
+    std::optional<std::string> counters = require(device, "device").device->getCounters();
+    if (!counters)
+      fail("only the simulator has counters");
+    result = (device->counters = *counters).c_str();
+  });
+}
+
 const char *slDeviceGetName(const SlDevice *device) {
   return device->device->getName().c_str();
 }
@@ -273,10 +297,7 @@ SlError *slContextPrepare(SlContext *context, int64_t extent) {
 }
 
 SlError *slContextWait(SlContext *context) {
-  return guard([&] {
-    if (Queue *queue = require(context, "context").context.getQueue())
-      queue->wait();
-  });
+  return guard([&] { require(context, "context").context.wait(); });
 }
 
 /// Checks a caller's tensor, and counts its elements.

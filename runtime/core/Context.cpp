@@ -9,6 +9,7 @@
 #include "support/Error.h"
 
 #include <chrono>
+#include <numeric>
 
 using namespace scaleloom;
 
@@ -103,8 +104,13 @@ void Context::checkDevicePointers(int64_t extent) const {
                    const uint8_t *data) {
     if (!data || getBytes(spec, extent) == 0)
       return;
-    if (const char *fault = model.device->findPointerFault(data))
-      fail(role, " ", index, " ", fault);
+    // A kernel that faults would spoil the GPU's context for the whole process.
+    // A sequence may be given from any of its tokens on.
+    const int64_t alignment = std::gcd(16, maxContext ? getBytes(spec, 1) : 0);
+    if (reinterpret_cast<uintptr_t>(data) % alignment != 0)
+      fail(role, " ", index, " is not aligned to ", alignment, " bytes");
+    if (!model.device->canReach(data))
+      fail(role, " ", index, " is not in memory that the GPU can reach");
   };
   for (size_t argument : inputIndices)
     check("argument", argument, program.arguments[argument],
@@ -147,7 +153,7 @@ static int64_t getNanoseconds() {
 
 void Context::runCommands(const Frame &frame, size_t numCommands) {
   if (queue)
-    return queue->run(frame);
+    return queue->run(frame, numCommands);
   cpu::Workspace workspace = {*pool, model.kernels, list.scratch,
                               scratch.data()};
   for (size_t index = 0; index < numCommands; ++index) {
@@ -211,7 +217,22 @@ void Context::feed(std::span<const SlTensor> inputs) {
 void Context::rewind(int64_t earlier) {
   if (earlier < 0 || earlier > position)
     fail("cannot rewind to token ", earlier, ": the context holds ", position);
+  if (queue && maxContext > 0)
+    queue->setPosition(earlier);
   position = earlier;
+  settledPosition = std::min(settledPosition, earlier);
+}
+
+void Context::wait() {
+  if (!queue)
+    return;
+  try {
+    queue->wait();
+  } catch (const ReportedFault &) {
+    rewind(settledPosition);
+    throw;
+  }
+  position = settledPosition = queue->getPosition();
 }
 
 void Context::setProfiler(SlProfiler function, void *user) {

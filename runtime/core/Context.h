@@ -29,6 +29,9 @@ public:
   int64_t getPosition() const { return position; }
   void rewind(int64_t earlier);
 
+  /// After a fault on the device, forgets the tokens since the last wait.
+  void wait();
+
   void setProfiler(SlProfiler function, void *user);
 
   /// Builds what a call with this dynamic extent would build first.
@@ -60,7 +63,7 @@ private:
   Memory arena, scratch, state;
   /// 0 unless the calls continue a sequence.
   int64_t maxContext;
-  int64_t position = 0;
+  int64_t position = 0, settledPosition = 0;
   SlProfiler profiler = nullptr;
   void *profilerUser = nullptr;
   std::unique_ptr<Queue> queue;

@@ -6,9 +6,14 @@
 
 #include "core/Device.h"
 #include "cuda/CudaDevice.h"
+#include "sim/SimulatedDevice.h"
 #include "support/Error.h"
 
 using namespace scaleloom;
+
+[[noreturn, maybe_unused]] static void refuseCuda() {
+  fail("this runtime was built without the CUDA device; build it again with the headers of CUDA and cuDNN");
+}
 
 std::shared_ptr<Device> Device::open(std::string_view kind, int index) {
   if (kind != "cuda")
@@ -17,8 +22,15 @@ std::shared_ptr<Device> Device::open(std::string_view kind, int index) {
 #ifdef SCALELOOM_HAS_CUDA
   return cuda::openDevice(index);
 #else
-  fail("this runtime was built without the CUDA device; build it again with "
-       "the headers of CUDA and cuDNN");
+  refuseCuda();
+#endif
+}
+
+std::shared_ptr<Device> Device::simulate(std::string_view chip, uint64_t seed) {
+#ifdef SCALELOOM_HAS_CUDA
+  return sim::openDevice(chip, seed);
+#else
+  refuseCuda();
 #endif
 }
 

@@ -9,10 +9,16 @@
 
 #include "core/Frame.h"
 #include "scaleloom/Layout/ElementType.h"
+#include "support/Error.h"
 
 #include <memory>
 
 namespace scaleloom {
+
+/// Bad data that a kernel met, after which the device is still usable.
+struct ReportedFault : Error {
+  using Error::Error;
+};
 
 /// Runs one context's calls, in order.
 class Queue {
@@ -20,9 +26,15 @@ public:
   virtual ~Queue() = default;
   virtual void setStream(void *stream) = 0;
   virtual void prepare(int64_t extent) = 0;
-  /// Returns once the work is queued.
-  virtual void run(const Frame &frame) = 0;
+  /// Returns once the first `numCommands` are queued.
+  virtual void run(const Frame &frame, size_t numCommands) = 0;
+  /// Throws a ReportedFault if there has been one since the last wait.
   virtual void wait() = 0;
+
+  /// A sequence's position is on the device, so that a captured graph moves it
+  /// each time it is launched. This is its value at the last wait.
+  virtual int64_t getPosition() const = 0;
+  virtual void setPosition(int64_t position) = 0;
 };
 
 /// A plan's call list, made ready for one device. Threads may share it.
@@ -40,18 +52,25 @@ public:
   /// Throws an Error that names what was found and what is needed.
   static std::shared_ptr<Device> open(std::string_view kind, int index);
 
+  /// A CUDA device whose driver is the simulator.
+  static std::shared_ptr<Device> simulate(std::string_view chip, uint64_t seed);
+
   virtual ~Device() = default;
   virtual std::string_view getKind() const = 0;
   virtual const std::string &getName() const = 0;
 
-  /// Throws unless this device can run the plan. The device and the plan must
-  /// outlive the result.
+  /// The target that a plan must have: "sm_121a".
+  virtual std::string getTarget() const = 0;
+
+  /// The device and the plan must outlive the result.
   virtual std::unique_ptr<Executable> load(const plan::PlanT &plan) = 0;
 
   virtual uint8_t *allocate(int64_t bytes) = 0;
   virtual void release(uint8_t *pointer) noexcept = 0;
-  /// Why a kernel cannot use `pointer`, going on from its name; or null.
-  virtual const char *findPointerFault(const uint8_t *pointer) = 0;
+  virtual bool canReach(const uint8_t *pointer) = 0;
+
+  /// What the simulator has counted, as JSON. Nothing on hardware.
+  virtual std::optional<std::string> getCounters() const = 0;
 
   /// Both convert 4-bit elements between the two packings, and wait.
   void upload(ElementType type, int64_t count, const uint8_t *host,

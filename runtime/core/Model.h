@@ -29,10 +29,11 @@ struct Model {
   Model(std::shared_ptr<const Program> program,
         std::span<const SlTensor> tensors, const Options &options);
 
-  std::shared_ptr<const Program> program;
-  const cpu::KernelSet &kernels;
   /// Null for a CPU plan, as is `executable`.
   std::shared_ptr<Device> device;
+  /// Of the plan's targets, the device's own.
+  std::shared_ptr<const Program> program;
+  const cpu::KernelSet &kernels;
   std::unique_ptr<Executable> executable;
   Memory weights;
 };

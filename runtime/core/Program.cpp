@@ -7,6 +7,8 @@
 #include "core/Program.h"
 #include "support/Error.h"
 
+#include <utility>
+
 using namespace scaleloom;
 
 static_assert(plan::kDynamic == TensorSpec::kDynamic);
@@ -33,8 +35,7 @@ static CommandList readCommands(const plan::CommandListT &stored,
   return list;
 }
 
-static std::unique_ptr<plan::PlanT> readPlan(std::span<const uint8_t> bytes) {
-  std::unique_ptr<plan::PlanT> stored = plan::deserialize(bytes);
+static std::unique_ptr<plan::PlanT> checkPlan(std::unique_ptr<plan::PlanT> stored) {
   if (stored->device > plan::Device::MAX)
     fail("the plan is invalid: it is for an unknown device");
   if (stored->max_context &&
@@ -47,13 +48,19 @@ static std::unique_ptr<plan::PlanT> readPlan(std::span<const uint8_t> bytes) {
 }
 
 Program::Program(std::span<const uint8_t> bytes, std::string folder)
-    : folder(std::move(folder)), stored(readPlan(bytes)), code(*stored),
+    : Program(plan::deserialize(bytes), std::move(folder)) {}
+
+Program::Program(std::unique_ptr<plan::PlanT> plan, std::string folder)
+    : folder(std::move(folder)), stored(checkPlan(std::move(plan))), code(*stored),
       arguments(readSpecs(stored->arguments)),
       results(readSpecs(stored->results)),
       load(readCommands(*stored->load, code, stored->max_extent)),
       call(stored->device == plan::Device::Cpu
                ? readCommands(*stored->call, code, stored->max_extent)
-               : CommandList()) {}
+               : CommandList()) {
+  for (std::unique_ptr<plan::PlanT> &other : std::exchange(stored->alternatives, {}))
+    alternatives.push_back(std::make_shared<Program>(std::move(other), this->folder));
+}
 
 const char *Program::getDeviceKind() const {
   static constexpr const char *names[] = {"cpu", "cuda", "hip"};

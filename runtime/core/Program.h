@@ -22,6 +22,7 @@ struct CommandList {
 struct Program {
   /// `folder` is where the path of its weights starts from.
   explicit Program(std::span<const uint8_t> bytes, std::string folder = ".");
+  Program(std::unique_ptr<plan::PlanT> plan, std::string folder);
 
   bool isWeight(size_t argument) const {
     return stored->arguments[argument]->is_weight;
@@ -39,6 +40,8 @@ struct Program {
   std::vector<TensorSpec> arguments, results;
   /// What runs on the host: `call` is empty for a GPU.
   CommandList load, call;
+  /// For other GPUs.
+  std::vector<std::shared_ptr<const Program>> alternatives;
 };
 
 } // namespace scaleloom

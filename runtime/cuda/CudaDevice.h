@@ -11,6 +11,25 @@
 
 namespace scaleloom::cuda {
 
+struct Gpu;
+
+/// Works through the table of a driver, which may be the simulator's.
+class CudaDevice : public Device {
+public:
+  std::string_view getKind() const override { return "cuda"; }
+  std::unique_ptr<Executable> load(const plan::PlanT &plan) override;
+  uint8_t *allocate(int64_t bytes) override;
+  void release(uint8_t *pointer) noexcept override;
+  bool canReach(const uint8_t *pointer) override;
+
+private:
+  virtual const Gpu &getGpu() const = 0;
+
+  void write(uint8_t *target, std::span<const uint8_t> host) override;
+  void read(const uint8_t *source, std::span<uint8_t> host) override;
+};
+
+/// One of the system's GPUs.
 std::shared_ptr<Device> openDevice(int index);
 
 } // namespace scaleloom::cuda

@@ -12,7 +12,7 @@
 
 namespace scaleloom::cuda {
 
-/// Builds cuDNN's plans for the largest dynamic extent.
+/// Loads the kernels, and builds cuDNN's plans for the largest dynamic extent.
 std::unique_ptr<Executable> createExecutable(const Gpu &gpu,
                                              const plan::PlanT &plan);
 

@@ -17,6 +17,7 @@ static Driver openDriver() {
          library.getError(), ")");
   Driver driver = {};
 #define SL_LOAD(name) library.load(driver.name, SL_SYMBOL_NAME(name));
+  SL_CUDA_DISCOVERY_FUNCTIONS(SL_LOAD)
   SL_CUDA_FUNCTIONS(SL_LOAD)
 #undef SL_LOAD
   driver.check(driver.cuInit(0), "start the NVIDIA driver");

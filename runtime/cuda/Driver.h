@@ -14,17 +14,37 @@
 
 namespace scaleloom::cuda {
 
-#define SL_CUDA_FUNCTIONS(X)                                                   \
-  X(cuCtxPopCurrent)                                                           \
-  X(cuCtxPushCurrent)                                                          \
-  X(cuDeviceGet)                                                               \
-  X(cuDeviceGetAttribute)                                                      \
-  X(cuDeviceGetCount)                                                          \
-  X(cuDeviceGetName)                                                           \
-  X(cuDevicePrimaryCtxRelease) X(cuDevicePrimaryCtxRetain)                     \
-      X(cuDriverGetVersion) X(cuGetErrorString) X(cuInit) X(cuMemAlloc)        \
-          X(cuMemFree) X(cuMemcpyDtoDAsync) X(cuMemcpyDtoH) X(cuMemcpyHtoD)    \
-              X(cuPointerGetAttribute) X(cuStreamSynchronize)
+// clang-format off
+/// These find a GPU, which the simulator has no need of.
+#define SL_CUDA_DISCOVERY_FUNCTIONS(X) \
+  X(cuDeviceGet) \
+  X(cuDeviceGetAttribute) \
+  X(cuDeviceGetCount) \
+  X(cuDeviceGetName) \
+  X(cuDevicePrimaryCtxRelease) \
+  X(cuDevicePrimaryCtxRetain) \
+  X(cuDriverGetVersion) \
+  X(cuInit)
+
+#define SL_CUDA_FUNCTIONS(X) \
+  X(cuCtxPopCurrent) \
+  X(cuCtxPushCurrent) \
+  X(cuFuncSetAttribute) \
+  X(cuGetErrorString) \
+  X(cuLaunchKernel) \
+  X(cuMemAlloc) \
+  X(cuMemFree) \
+  X(cuMemcpyDtoDAsync) \
+  X(cuMemcpyDtoH) \
+  X(cuMemcpyHtoD) \
+  X(cuMemsetD32Async) \
+  X(cuModuleGetFunction) \
+  X(cuModuleLoadData) \
+  X(cuModuleUnload) \
+  X(cuPointerGetAttribute) \
+  X(cuStreamSynchronize) \
+  X(cuTensorMapEncodeTiled)
+// clang-format on
 
 /// Every call to the driver goes through this table.
 struct Driver {
@@ -35,6 +55,7 @@ struct Driver {
   void check(CUresult status, const char *action) const;
 
 #define SL_DECLARE(name) decltype(&::name) name; // NOLINT(*-macro-parentheses)
+  SL_CUDA_DISCOVERY_FUNCTIONS(SL_DECLARE)
   SL_CUDA_FUNCTIONS(SL_DECLARE)
 #undef SL_DECLARE
 
@@ -46,10 +67,14 @@ inline CUdeviceptr toAddress(const uint8_t *pointer) {
   return reinterpret_cast<CUdeviceptr>(pointer);
 }
 
+struct Cudnn;
+
 /// A GPU's primary context.
 struct Gpu {
   const Driver &driver;
   CUcontext context;
+  /// Null for the system's.
+  const Cudnn *cudnn = nullptr;
 };
 
 /// Makes a GPU current while it lives, and then restores the caller's.

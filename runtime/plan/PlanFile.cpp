@@ -37,8 +37,7 @@ std::optional<std::string> plan::describeMissingCode(const PlanT &plan) {
     return std::nullopt;
   if (count > maxNamed)
     names += "\n  and " + std::to_string(count - maxNamed) + " more";
-  return "the plan cannot run, as only cuDNN's dots have device code; these "
-         "steps have no code for " +
+  return "the plan cannot run, as these steps have no code for " +
          plan.target + ":" + names;
 }
 
@@ -53,6 +52,13 @@ std::vector<uint8_t> plan::serialize(const PlanT &plan) {
   std::memcpy(bytes.data(), &header, sizeof header);
   std::memcpy(&bytes[sizeof header], builder.GetBufferPointer(), header.size);
   return bytes;
+}
+
+std::vector<uint8_t> plan::combine(std::span<const std::vector<uint8_t>> plans) {
+  std::unique_ptr<PlanT> first = deserialize(plans.front());
+  for (const std::vector<uint8_t> &other : plans.subspan(1))
+    first->alternatives.push_back(deserialize(other));
+  return serialize(*first);
 }
 
 std::unique_ptr<plan::PlanT> plan::deserialize(std::span<const uint8_t> bytes) {

@@ -39,6 +39,9 @@ std::optional<std::string> describeMissingCode(const PlanT &plan);
 
 std::vector<uint8_t> serialize(const PlanT &plan);
 
+/// One file from those of one function, compiled for several GPUs.
+std::vector<uint8_t> combine(std::span<const std::vector<uint8_t>> plans);
+
 /// Throws an Error that says what is wrong with anything but an intact plan of
 /// a known version. `bytes` must be aligned to 8.
 std::unique_ptr<PlanT> deserialize(std::span<const uint8_t> bytes);

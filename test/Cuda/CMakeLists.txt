@@ -22,8 +22,11 @@ file(CONFIGURE OUTPUT stubs.c CONTENT "${stubs}\n" @ONLY)
 
 scaleloom_add_double(FakeDriver driver cuda 1 FakeDriver.cpp
   ${CMAKE_CURRENT_BINARY_DIR}/stubs.c)
+# Its simulator stays its own, whatever the program has linked.
+target_link_libraries(FakeDriver PRIVATE ScaleloomSimulator)
+target_link_options(FakeDriver PRIVATE -Wl,--exclude-libs,ALL)
 scaleloom_add_double(FakeCudnn cudnn cudnn 9 FakeCudnn.cpp)
-target_link_libraries(FakeCudnn PRIVATE FakeDriver ScaleloomLayout)
+target_link_libraries(FakeCudnn PRIVATE FakeDriver ScaleloomSupport)
 
 scaleloom_add_executable(sl-cudnn-check CudnnCheck.cpp
   LINK ScaleloomRuntime ScaleloomCudaHeaders)

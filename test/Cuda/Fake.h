@@ -4,13 +4,15 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// The doubles let the runtime's CUDA device run with no GPU. They check how it
-// uses the two APIs, and say nothing of what real kernels compute.
+// The doubles stand in for the system's libraries, with the simulator behind
+// them. They check how the runtime finds and uses the two APIs.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef SCALELOOM_TEST_CUDA_FAKE_H
 #define SCALELOOM_TEST_CUDA_FAKE_H
+
+#include "cuda/Cudnn.h"
 
 #include <cstdint>
 #include <cstdlib>
@@ -26,10 +28,8 @@ struct Counters {
 };
 Counters &getCounters();
 
-/// The host bytes behind a device range. Aborts unless one allocation holds it.
-uint8_t *resolve(uint64_t address, int64_t bytes);
-
-void require(bool condition, const char *rule);
+/// The simulator's, from the copy that the driver's double holds.
+const scaleloom::cuda::Cudnn &getCudnn();
 
 inline int getSetting(const char *name, int otherwise) {
   const char *text = std::getenv(name);

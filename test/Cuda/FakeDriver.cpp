@@ -1,59 +1,37 @@
-//===- FakeDriver.cpp - A libcuda whose GPU is host memory ----------------===//
+//===- FakeDriver.cpp - A libcuda whose GPU is the simulator --------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 //
-// Addresses are ones that the host cannot read, and new memory is NaN. FAKE_SM,
-// FAKE_DRIVER_VERSION and FAKE_INIT_ERROR set what it reports.
+// It also counts calls, and captures streams. FAKE_SM, FAKE_DRIVER_VERSION and
+// FAKE_INIT_ERROR set what it reports, and FAKE_SEED the order of its warps.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Fake.h"
-
-#include <cuda.h>
+#include "plan/Launch.h"
+#include "sim/Tables.h"
 
 #include <cstdio>
-#include <cstring>
-#include <map>
-#include <vector>
 
 using namespace fake;
+using namespace scaleloom;
 
-using Allocations = std::map<uint64_t, std::vector<uint8_t>>;
+static const cuda::Driver &driver() { return sim::getDriver(); }
 
-static Allocations &getAllocations() {
-  static Allocations allocations;
-  return allocations;
-}
-
-static uint8_t *find(uint64_t address, int64_t bytes) {
-  auto next = getAllocations().upper_bound(address);
-  if (next == getAllocations().begin())
-    return nullptr;
-  auto &[start, data] = *std::prev(next);
-  return address + bytes <= start + data.size() ? &data[address - start]
-                                                : nullptr;
-}
+/// Work that a stream was given while it was captured.
+struct CUgraph_st { // NOLINT(readability-identifier-naming)
+  std::vector<std::function<CUresult()>> nodes;
+};
+static CUgraph capture = nullptr;
 
 Counters &fake::getCounters() {
   static Counters counters = {};
   return counters;
 }
 
-void fake::require(bool condition, const char *rule) {
-  if (condition)
-    return;
-  std::fprintf(stderr, "the runtime broke a rule: %s\n", rule);
-  std::abort();
-}
-
-uint8_t *fake::resolve(uint64_t address, int64_t bytes) {
-  require(getCounters().depth > 0, "a context is current");
-  uint8_t *data = find(address, bytes);
-  require(data, "an access stays within its allocation");
-  return data;
-}
+const cuda::Cudnn &fake::getCudnn() { return sim::getCudnn(); }
 
 template <typename T> static CUresult give(T *result, T value) {
   *result = value;
@@ -61,22 +39,30 @@ template <typename T> static CUresult give(T *result, T value) {
 }
 
 /// A handle that nothing reads.
-template <typename T> static CUresult giveToken(T *result) {
-  return give(result, reinterpret_cast<T>(&getCounters()));
-}
+template <typename T> static CUresult giveToken(T *result) { return give(result, reinterpret_cast<T>(&getCounters())); }
 
-static CUresult copy(void *to, const void *from, size_t bytes) {
-  std::memcpy(to, from, bytes);
+static CUresult enqueue(CUstream stream, const std::function<CUresult()> &work) {
+  getCounters().lastStream = stream;
+  if (!capture)
+    return work();
+  capture->nodes.push_back(work);
   return CUDA_SUCCESS;
 }
 
+/// For the calls that wait or allocate.
+static CUresult block(int &counter, const std::function<CUresult()> &work) {
+  ++counter;
+  return capture ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : work();
+}
+
 // NOLINTBEGIN(readability-identifier-naming): these are the driver's names.
+
 CUresult cuInit(unsigned) { return CUresult(getSetting("FAKE_INIT_ERROR", 0)); }
 CUresult cuDriverGetVersion(int *version) {
   return give(version, getSetting("FAKE_DRIVER_VERSION", 13000));
 }
-CUresult cuGetErrorString(CUresult, const char **text) {
-  return give<const char *>(text, "a fake failure");
+CUresult cuGetErrorString(CUresult status, const char **text) {
+  return getSetting("FAKE_INIT_ERROR", 0) ? give<const char *>(text, "a fake failure") : driver().cuGetErrorString(status, text);
 }
 CUresult cuDeviceGetCount(int *count) { return give(count, 1); }
 CUresult cuDeviceGet(CUdevice *device, int index) {
@@ -97,55 +83,101 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) {
-  return giveToken(context);
+  const Chip *chip = lookupChip("sm_" + std::to_string(getSetting("FAKE_SM", 100)));
+  static sim::Gpu gpu(chip ? *chip : *lookupChip("sm_90"), getSetting("FAKE_SEED", 0));
+  return give(context, sim::toContext(gpu));
 }
+
 CUresult cuDevicePrimaryCtxRelease(CUdevice) { return CUDA_SUCCESS; }
-CUresult cuCtxPushCurrent(CUcontext) {
+
+CUresult cuCtxPushCurrent(CUcontext context) {
   ++getCounters().depth;
-  return CUDA_SUCCESS;
+  return driver().cuCtxPushCurrent(context);
 }
+
 CUresult cuCtxPopCurrent(CUcontext *context) {
-  require(getCounters().depth-- > 0, "every pop has a push");
-  return giveToken(context);
+  --getCounters().depth;
+  return driver().cuCtxPopCurrent(context);
 }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
-  require(getCounters().depth > 0 && bytes > 0,
-          "an allocation has a context and a size");
   ++getCounters().liveAllocations;
-  *address =
-      (uint64_t(1) << 62) + (uint64_t(++getCounters().allocations) << 36);
-  getAllocations()[*address].assign(bytes, 0xFF);
-  return CUDA_SUCCESS;
+  return block(getCounters().allocations, [=] { return driver().cuMemAlloc(address, bytes); });
 }
+
 CUresult cuMemFree(CUdeviceptr address) {
-  require(getAllocations().erase(address), "only allocations are freed");
   --getCounters().liveAllocations;
-  return CUDA_SUCCESS;
+  return driver().cuMemFree(address);
 }
-CUresult cuPointerGetAttribute(void *value, CUpointer_attribute,
-                               CUdeviceptr address) {
-  return find(address, 1) ? give<unsigned>(static_cast<unsigned *>(value),
-                                           CU_MEMORYTYPE_DEVICE)
-                          : CUDA_ERROR_INVALID_VALUE;
+
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {
+  return driver().cuPointerGetAttribute(value, attribute, address);
 }
 
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
-  ++getCounters().waits;
-  return copy(resolve(to, int64_t(bytes)), from, bytes);
+  return block(getCounters().waits, [=] { return driver().cuMemcpyHtoD(to, from, bytes); });
 }
+
 CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
-  ++getCounters().waits;
-  return copy(to, resolve(from, int64_t(bytes)), bytes);
+  return block(getCounters().waits, [=] { return driver().cuMemcpyDtoH(to, from, bytes); });
 }
-CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes,
-                           CUstream stream) {
-  getCounters().lastStream = stream;
-  return copy(resolve(to, int64_t(bytes)), resolve(from, int64_t(bytes)),
-              bytes);
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  return block(getCounters().waits, [=] { return driver().cuStreamSynchronize(stream); });
 }
-CUresult cuStreamSynchronize(CUstream) {
-  ++getCounters().waits;
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return enqueue(stream, [=] { return driver().cuMemcpyDtoDAsync(to, from, bytes, stream); });
+}
+
+CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream stream) {
+  return enqueue(stream, [=] { return driver().cuMemsetD32Async(to, value, count, stream); });
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+  if (getSetting("FAKE_DRIVER_VERSION", 13000) < 12090)
+    return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+  return driver().cuModuleLoadData(module, image);
+}
+
+CUresult cuModuleUnload(CUmodule module) { return driver().cuModuleUnload(module); }
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) { return driver().cuModuleGetFunction(function, module, name); }
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) { return driver().cuFuncSetAttribute(function, attribute, value); }
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank, void *address, const cuuint64_t *sizes, const cuuint64_t *strides,
+                                const cuuint32_t *box, const cuuint32_t *steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+  return driver().cuTensorMapEncodeTiled(map, type, rank, address, sizes, strides, box, steps, interleave, swizzle, promotion, fill);
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned threadsX, unsigned threadsY, unsigned threadsZ,
+                        unsigned sharedBytes, CUstream stream, void **parameters, void **) {
+  auto launch = [=](void **given) { return driver().cuLaunchKernel(function, gridX, gridY, gridZ, threadsX, threadsY, threadsZ, sharedBytes, stream, given, nullptr); };
+  if (!capture)
+    return enqueue(stream, [=] { return launch(parameters); });
+  // A graph keeps the values of the parameters. Only plans are ever captured.
+  return enqueue(stream, [=, copy = *static_cast<plan::LaunchArguments *>(parameters[0])]() mutable {
+    void *copied[] = {&copy};
+    return launch(copied);
+  });
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned) { return giveToken(stream); }
+CUresult cuStreamBeginCapture(CUstream, CUstreamCaptureMode) { return give(&capture, new CUgraph_st); }
+CUresult cuStreamEndCapture(CUstream, CUgraph *graph) { return give(graph, std::exchange(capture, nullptr)); }
+CUresult cuGraphInstantiate(CUgraphExec *executable, CUgraph graph, unsigned long long) { return give(executable, reinterpret_cast<CUgraphExec>(graph)); }
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream) {
+  for (const std::function<CUresult()> &node : reinterpret_cast<CUgraph>(executable)->nodes)
+    if (CUresult status = node())
+      return status;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  delete graph;
   return CUDA_SUCCESS;
 }
 

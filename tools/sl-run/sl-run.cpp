@@ -26,7 +26,10 @@ static constexpr const char *kUsage =
   --repeat=N       Load once, call N times, and print the median time
   --chunk=N        Give a language model N tokens per call (default: all)
   --profile[=FILE] Print each command's time, and write a Chrome trace
-  --device=D       cpu, cuda, or cuda:N for GPU N (default: the plan's own)
+  --device=D       cpu, cuda, cuda:N for GPU N, sim, or sim:TARGET
+                   (default: the plan's own)
+  --seed=N         The order of the simulator's warps
+  --counters       Print what the simulator counted, as JSON
   --kernels=SET    avx512, avx2 or portable (default: the fastest that can run)
 )";
 
@@ -34,11 +37,11 @@ namespace {
 struct Options {
   std::string plan, device;
   CallFiles files;
-  int threads = 0, repeat = 0, chunk = 0;
+  int threads = 0, repeat = 0, chunk = 0, seed = 0;
   /// Empty for a table with no trace.
   std::optional<std::string> profile;
   const char *kernels = nullptr, *weights = nullptr;
-  bool wantsHelp = false;
+  bool wantsCounters = false, wantsHelp = false;
 };
 } // namespace
 
@@ -60,7 +63,9 @@ static Options parseOptions(int argc, char **argv) {
                                  {"weights", required_argument, nullptr, 'w'},
                                  {"chunk", required_argument, nullptr, 'c'},
                                  {"profile", optional_argument, nullptr, 'p'},
-                                 {"help", no_argument, nullptr, 'h'},
+                                 {"seed", required_argument, nullptr, 's'},
+{"counters", no_argument, nullptr, 'n'},
+{"help", no_argument, nullptr, 'h'},
                                  {}};
   Options options;
   for (int flag; (flag = getopt_long(argc, argv, ":h", flags, nullptr)) >= 0;) {
@@ -92,6 +97,12 @@ static Options parseOptions(int argc, char **argv) {
     case 'p':
       options.profile = optarg ? optarg : "";
       break;
+    case 's':
+      options.seed = parseCount("--seed", optarg, 0);
+      break;
+    case 'n':
+      options.wantsCounters = true;
+      break;
     case 'h':
       options.wantsHelp = true;
       return options;
@@ -113,13 +124,15 @@ static double getMedian(std::vector<double> values) {
 }
 
 /// Null for the CPU.
-static Handle<SlDevice> openDevice(const SlPlan *plan, std::string name) {
-  std::string needed = slPlanGetDeviceKind(plan);
-  if (name.empty())
-    name = needed;
-  size_t colon = name.find(':');
+static Handle<SlDevice> openDevice(const SlPlan *plan, const Options &options) {
+  const std::string needed = slPlanGetDeviceKind(plan), name = options.device.empty() ? needed : options.device;
+  const size_t colon = name.find(':');
+  if (name.substr(0, colon) == "sim" && needed != "cpu")
+    return create<SlDevice>(slSimulatorOpen, colon == std::string::npos ? slPlanGetTarget(plan, 0) : &name[colon + 1], options.seed);
   if (name.substr(0, colon) != needed)
     fail("the device '", name, "' cannot run this plan; use --device=", needed);
+  if (options.wantsCounters || options.seed)
+    fail("--counters and --seed are for --device=sim");
   if (name == "cpu")
     return nullptr;
   int index = colon == std::string::npos
@@ -161,7 +174,7 @@ static void run(const Options &options) {
   const int64_t maxContext = slPlanGetMaxContext(plan.get());
   if (options.chunk && !maxContext)
     fail("--chunk is for language models, and this plan keeps no state");
-  Handle<SlDevice> device = openDevice(plan.get(), options.device);
+  Handle<SlDevice> device = openDevice(plan.get(), options);
 
   std::vector<TensorSpec> specs(slPlanGetNumArguments(plan.get()));
   for (size_t index = 0; index < specs.size(); ++index)
@@ -170,8 +183,8 @@ static void run(const Options &options) {
   ShapeChecker shapes(slPlanGetMaxExtent(plan.get()), maxContext > 0);
   std::vector<HostTensor> arguments =
       options.files.read(specs, results.size(), shapes);
-  if (options.files.outputs.empty() && !options.repeat && !options.profile)
-    fail("nothing to do; pass --output for each result, or --repeat");
+  if (options.files.outputs.empty() && !options.repeat && !options.profile && !options.wantsCounters)
+ fail("nothing to do; pass --output for each result, or --repeat");
 
   std::vector<SlTensor> weights, inputs, outputs;
   for (size_t index = 0; index < arguments.size(); ++index)
@@ -225,6 +238,10 @@ static void run(const Options &options) {
   trace.commit();
   if (options.profile)
     std::fputs(profile.toTable().c_str(), stdout);
+  if (const char *json = nullptr; options.wantsCounters) {
+    throwIfError(slSimulatorGetCounters(device.get(), &json));
+    std::puts(json);
+  }
   if (options.repeat && device)
     std::printf("median %.4f ms (%d calls on %s)\n", getMedian(times),
                 options.repeat, slDeviceGetName(device.get()));

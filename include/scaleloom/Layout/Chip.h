@@ -20,6 +20,10 @@ enum class DeviceKind : uint8_t { Cpu, Cuda, Hip };
 /// What kernels ask of a GPU. A later chip need not have an earlier one's.
 namespace feature {
 inline constexpr std::string_view kMma16 = "f16-bf16-mma";
+/// Hopper: MMAs that four warps issue together, and that run asynchronously.
+inline constexpr std::string_view kWgmma = "wgmma";
+inline constexpr std::string_view kFp4Conversion = "fp4-conversion";
+inline constexpr std::string_view kLaunchControl = "cluster-launch-control";
 /// Datacenter Blackwell: block-scaled MMA from tensor memory.
 inline constexpr std::string_view kTcgen05 = "tcgen05";
 /// Consumer Blackwell: block-scaled MMA from a warp's registers.
@@ -36,6 +40,10 @@ struct Chip {
   std::span<const std::string_view> features;
   /// 121 for sm_121a. It only tells the runtime which GPU to expect.
   int computeCapability = 0;
+  /// The most that one block may have.
+  int sharedBytes = 0;
+  /// The PTX that its kernels need: 88 for 8.8.
+  int ptxVersion = 0;
 };
 
 /// CPUs are best first, within an architecture.

@@ -7,6 +7,8 @@
 #ifndef SCALELOOM_LAYOUT_ELEMENTTYPE_H
 #define SCALELOOM_LAYOUT_ELEMENTTYPE_H
 
+#include "scaleloom/Layout/Enums.h"
+
 #include <cstdint>
 #include <cstring>
 #include <optional>
@@ -14,32 +16,6 @@
 #include <string_view>
 
 namespace scaleloom {
-
-/// Plans and the C API store these numbers: append, never renumber.
-enum class ElementType : uint8_t {
-  I1,
-  I4,
-  U4,
-  I8,
-  U8,
-  I16,
-  U16,
-  I32,
-  U32,
-  I64,
-  U64,
-  E2M1,
-  E4M3,
-  E5M2,
-  E8M0,
-  F16,
-  BF16,
-  F32,
-  F64,
-  U5,
-  U6,
-};
-inline constexpr int kNumElementTypes = int(ElementType::U6) + 1;
 
 struct ElementInfo {
   enum class Kind : uint8_t { Signed, Unsigned, Float };

@@ -5,8 +5,6 @@
 //===----------------------------------------------------------------------===//
 //
 // A rule matters only when quantizing; decoding is the same for all of them.
-// Below, `amax` is the largest magnitude in a block, `max` the largest value
-// of a code, and `emax` the exponent of `max`.
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,22 +14,6 @@
 #include "scaleloom/Layout/Format.h"
 
 namespace scaleloom {
-
-/// Plans store these numbers: append, never renumber.
-enum class QuantizeRule : uint8_t {
-  /// OCP MX: `2^(floor(log2 amax) - emax)`. The largest elements may clip.
-  Floor,
-  /// `amax / max`, rounded up to a power of two, as in cuDNN and JAX.
-  RoundUp,
-  /// `amax / (max * global)`, rounded to the nearest scale. This is NVFP4 as
-  /// Model Optimizer writes it, and symmetric integer quantization.
-  Nearest,
-  /// Q4_0 and Q8_0 as ggml's reference code writes them.
-  Ggml,
-  /// XLA's `__op$quantize`: `amax / 2^emax`, by plain casts. Nothing is
-  /// clamped, and a block of zeros gets a NaN scale under E8M0.
-  Xla,
-};
 
 /// Why `rule` cannot produce `format`, or nothing if it can.
 std::optional<std::string> findQuantizeFault(const Format &format,

@@ -11,6 +11,7 @@
 #include "scaleloom/Target/Target.h"
 
 #include "mlir/IR/BuiltinOps.h"
+#include "llvm/Support/JSON.h"
 
 namespace mlir::sl {
 
@@ -20,6 +21,7 @@ public:
   Report(ModuleOp module, const Target &target);
 
   std::string toJSON() const;
+  llvm::json::Object toObject() const;
   /// Each dot's kernel and why the others lost, and each scale relayout.
   std::string explain() const;
   /// Reports an error at each scale relayout that is left per call.

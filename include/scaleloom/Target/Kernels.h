@@ -20,9 +20,11 @@ enum class OperandStorage : uint8_t {
   RowMajor,
   /// In the 128x4 layout, with zero padding.
   Swizzled,
-  /// Row-major; or swizzled, on a chip whose checkpoints are packed that way.
+  /// Any layout, with any padding.
   Either,
 };
+
+enum class GpuKernel : uint8_t { SmallM, Tcgen05, WarpMma, DecodedMma, Naive };
 
 struct Kernel {
   using Check = std::optional<std::string> (*)(DotOp, const Target &);
@@ -40,13 +42,21 @@ struct Kernel {
   Check check;
   /// For the CPU's kernels only.
   std::optional<scaleloom::DotKernel> id = std::nullopt;
+  /// For our own GPU kernels only.
+  std::optional<GpuKernel> gpuId = std::nullopt;
+  /// Why it is passed over for `dot`, unless every other kernel is too.
+  Check findDrawback = nullptr;
 };
 
 /// The kernels of the target's back ends, best first. The last one takes any
 /// plain operands.
 SmallVector<const Kernel *> getKernels(const Target &target);
 
-/// Null unless `dot` is routed to one of them.
+/// The best of `kernels` for `dot`, or null if none can take it.
+const Kernel *chooseKernel(ArrayRef<const Kernel *> kernels, DotOp dot, const Target &target);
+
+/// Null unless `dot` is routed to one of them. Of the kernels with that name, it is
+/// the first that can take it.
 const Kernel *lookupKernel(DotOp dot, const Target &target);
 
 /// The name under which the last resort is asked for and reported.

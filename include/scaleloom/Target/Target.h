@@ -29,7 +29,7 @@ struct Target {
   explicit Target(const scaleloom::Chip &chip)
       : name(chip.name), triple(chip.triple), device(chip.device),
         features(chip.features.begin(), chip.features.end()),
-        computeCapability(chip.computeCapability) {}
+        computeCapability(chip.computeCapability), ptxVersion(chip.ptxVersion) {}
 
   bool has(StringRef feature) const {
     return llvm::is_contained(features, feature);
@@ -49,9 +49,11 @@ struct Target {
   StringRef name, triple;
   DeviceKind device;
   SmallVector<StringRef> features;
-  int computeCapability;
+  int computeCapability, ptxVersion;
   /// The oldest cuDNN that the plan must run with.
   int cudnnVersion = kDefaultCudnnVersion;
+  /// The ptxas that adds a cubin to the plan: a path, "none", or empty to look for one.
+  std::string ptxas;
 };
 
 /// `host` is the best CPU target that this machine can run, and `sm_121` is

@@ -92,7 +92,7 @@ static LogicalResult emit(PlanBuilder &builder, DotOp first) {
   for (DotOp op : group) {
     const Kernel *kernel = lookupKernel(op, builder.target);
     auto rhs = dyn_cast<ScaledType>(op.getRhs().getType());
-    if (!kernel || !kernel->id || kernel->findObstacle(op, builder.target) ||
+    if (!kernel || !kernel->id || 
         !rhs || !rhs.getPacked())
       return op.emitOpError("is not routed; run sl-route-dots first");
     dot.kernel = uint8_t(*kernel->id);
@@ -135,8 +135,8 @@ static LogicalResult emit(PlanBuilder &builder, nn::AttentionOp op) {
   attention.context = nn::getContextSize(op);
   attention.window = int64_t(op.getWindow().value_or(attention.context));
   attention.scale = op.getScale().convertToFloat();
-  attention.cache = builder.allocateState(scaleloom::cpu::getCacheBytes(
-      attention.key_heads, attention.head_size, attention.context));
+  attention.cache = std::make_unique<plan::Buffer>();
+  builder.refer(builder.allocateState(scaleloom::cpu::getCacheBytes(attention.key_heads, attention.head_size, attention.context)), *attention.cache);
   builder.append(std::move(attention));
   return success();
 }

@@ -7,24 +7,18 @@
 #ifndef SCALELOOM_LIB_TARGET_CPU_TILEFUNCTIONS_H
 #define SCALELOOM_LIB_TARGET_CPU_TILEFUNCTIONS_H
 
+#include "../Glue/ElementBuilder.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace mlir::sl {
 
-/// The tensors that the function for `op` reads, in the order of its buffers.
-/// The result's buffer follows them.
-SmallVector<Value> getTileInputs(Operation *op);
-
-/// Whether `op` is computed by a function of its own. A dot is not, but has one
-/// as its epilogue.
-bool isGlue(Operation *op);
-
 /// The rows and columns of a glue op's result that make a task for one thread.
 std::pair<int64_t, int64_t> getLoopTile(Operation *op);
 
 /// A plan::TileFunction in scf, arith and math, but with one parameter for each
-/// buffer. Null after an error.
+/// buffer, the result's last. Null after an error.
 OwningOpRef<func::FuncOp> buildTileBody(Operation *op);
 
 } // namespace mlir::sl

@@ -1,112 +1,167 @@
-//===- DeviceSteps.cpp - The commands that run on a GPU -------------------===//
+//===- DeviceSteps.cpp - The commands of a call on a GPU ------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#include "../CPU/TileFunctions.h"
-#include "../Plan/PlanBuilder.h"
+#include "../Glue/ElementBuilder.h"
+#include "DotSteps.h"
+#include "ElementFunction.h"
+#include "LaunchBuilder.h"
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
-#include "scaleloom/Target/Cudnn.h"
-#include "scaleloom/Target/Kernels.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::sl;
 
-static void requireCudnn(PlanBuilder &builder, int version, StringRef reason) {
-  if (version <= builder.result.cudnn_version)
-    return;
-  builder.result.cudnn_version = version;
-  builder.result.cudnn_version_reason = reason;
+static LogicalResult emit(PlanBuilder &builder, DotOp dot) { return emitDeviceDot(builder, dot); }
+
+/// The first of two steps towards a global scale.
+static Extent emitMaxima(PlanBuilder &builder, Value input, RankedTensorType type) {
+  const Extent maxima = builder.allocateTemporary(type);
+  LaunchBuilder launch(builder);
+  launch.config.first = launch.pass(input);
+  launch.config.result = launch.pass(type, maxima);
+  launch.launch.shape = {gpu::kPartialMaxima};
+  launch.launch.tile = {1};
+  launch.launch.shared_bytes = launch.config.threads / gpu::kWarpSize * 4;
+  launch.append("slFindMaxima");
+  return maxima;
 }
 
-/// cuDNN can swizzle row-major scales itself, in its workspace. That is the
-/// same one pass, unless another dot could have shared it.
-static bool isLeftToCudnn(RelayoutOp op, const Target &target) {
-  auto dot =
-      op && op->hasOneUse() ? dyn_cast<DotOp>(*op->user_begin()) : DotOp();
-  return dot && dot.getBackend() == "cudnn" &&
-         op.getInput().getType().getLayout().isRowMajor() &&
-         target.cudnnVersion >= cudnn::kRowMajorScalesVersion;
+static int64_t getRowMultiple(ScaledType type) { return type.getLayout().getPaddedExtent(scaleloom::Axis::Row, 1); }
+
+static LogicalResult emit(PlanBuilder &builder, QuantizeOp op) {
+  builder.allocate(op);
+  ScaledType type = op.getType();
+  LaunchBuilder launch(builder);
+  gpu::Config &config = launch.config;
+  if (op.getGlobal()) {
+    config.second = launch.pass(op.getGlobal());
+  } else if (type.getFormat().levels.size() > 1) {
+    auto maxima = RankedTensorType::get({gpu::kPartialMaxima}, Float32Type::get(op.getContext()));
+    config.second = launch.pass(maxima, emitMaxima(builder, op.getInput(), maxima));
+  }
+  config.first = launch.pass(op.getInput());
+  config.result = launch.pass(op);
+  config.rule = int32_t(op.getQuantizeRule());
+  config.hasGlobal = bool(op.getGlobal());
+  // Each lane takes a few elements of a block.
+  const int64_t block = type.getFormat().levels[0].getBlockColumns(type.getColumns());
+  config.lanes = int32_t(llvm::bit_floor(uint64_t(std::clamp<int64_t>(block / 4, 1, gpu::kWarpSize))));
+  launch.coverItems(type.getShape(), double(config.lanes) / double(block), getRowMultiple(type));
+  launch.append("slQuantize");
+  return success();
 }
 
-static void appendPointwise(plan::CudnnMatmulT &matmul, bool isFactor,
-                            std::unique_ptr<plan::OperandT> operand) {
-  plan::PointwiseT &step =
-      *matmul.epilogue.emplace_back(std::make_unique<plan::PointwiseT>());
-  step.is_factor = isFactor;
-  step.operand = std::move(operand);
+static LogicalResult emit(PlanBuilder &builder, DequantizeOp op) {
+  builder.allocate(op);
+  LaunchBuilder launch(builder);
+  launch.config.first = launch.pass(op.getInput());
+  launch.config.result = launch.pass(op);
+  launch.coverItems(op.getType().getShape());
+  launch.append("slDequantize");
+  return success();
 }
 
-/// Global scales become the first steps of the epilogue.
-static std::unique_ptr<plan::OperandT>
-describeFactor(PlanBuilder &builder, Value value, bool isForTensorCores,
-               plan::CudnnMatmulT &matmul) {
-  if (auto relayout = value.getDefiningOp<RelayoutOp>();
-      isLeftToCudnn(relayout, builder.target))
-    value = relayout.getInput();
-  auto type = dyn_cast<ScaledType>(value.getType());
-  if (!type || type.getFormat().levels.empty())
-    return builder.describe(value);
-
-  PlanBuilder::Parts parts = builder.read(value);
-  for (auto [global, part] :
-       llvm::drop_begin(llvm::zip_equal(type.getPartTypes(), parts), 2))
-    appendPointwise(matmul, /*isFactor=*/true, builder.describe(global, part));
-  Format format = type.getFormat();
-  format.levels.resize(1);
-  if (isForTensorCores && format.levels[0].type == ElementType::E4M3)
-    builder.refuseNegatives(parts[1]);
-  if (type.getLayout().isRowMajor())
-    requireCudnn(builder, cudnn::kRowMajorScalesVersion, "row-major scales");
-  return builder.describe(ScaledType::getUnpacked(type.getContext(),
-                                                  type.getShape(), format,
-                                                  type.getLayout()),
-                          ArrayRef(parts).take_front(2));
+static LogicalResult emit(PlanBuilder &builder, RelayoutOp op) {
+  if (isLeftToCudnn(op, builder.target))
+    return success();
+  ScaledType type = op.getType();
+  if (type.getPacked())
+    return op.emitOpError("packs panels, which only a CPU reads; run sl-route-dots first");
+  builder.allocateScales(op);
+  LaunchBuilder launch(builder);
+  launch.config.first = launch.pass(op.getInput());
+  launch.config.result = launch.pass(op);
+  launch.coverItems(type.getShape(), 1.0 / double(type.getFormat().levels[0].getBlockColumns(type.getColumns())), getRowMultiple(type));
+  launch.append("slRelayout");
+  return success();
 }
 
-static bool isStoredAs(Value operand, OperandStorage storage) {
-  auto type = dyn_cast<ScaledType>(operand.getType());
-  return !type || (!type.getPacked() && type.isClean() &&
-                   type.getLayout() == (storage == OperandStorage::Swizzled
-                                            ? Layout::getSwizzled128x4()
-                                            : Layout()));
+static LogicalResult emit(PlanBuilder &builder, GatherOp op) {
+  if (op.getTable().getType().getPacked())
+    return op.emitOpError("reads panels, which only a CPU does; run sl-route-dots first");
+  builder.allocate(op);
+  LaunchBuilder launch(builder);
+  launch.config.first = launch.pass(op.getTable());
+  launch.config.second = launch.pass(op.getIndices());
+  launch.config.result = launch.pass(op);
+  launch.coverItems(op.getType().getShape());
+  launch.launch.fault = llvm::formatv("the {0} {{} is outside the {1}, which runs from 0 to {2}", op.getIndexName(),
+                                      op.getIndexName() == "token" ? "vocabulary" : "table", op.getTable().getType().getRows() - 1);
+  launch.append("slGather");
+  return success();
 }
 
-static LogicalResult emitCudnnMatmul(PlanBuilder &builder, DotOp dot) {
-  const Kernel *kernel = lookupKernel(dot, builder.target);
-  cudnn::Epilogue epilogue(dot, builder.target);
-  if (!kernel || kernel->findObstacle(dot, builder.target) ||
-      !epilogue.isWhole || !isStoredAs(dot.getLhs(), kernel->storage) ||
-      !isStoredAs(dot.getRhs(), kernel->storage))
-    return dot.emitOpError("is not routed; run sl-route-dots first");
+static LogicalResult emit(PlanBuilder &builder, nn::PositionsOp op) {
+  builder.allocate(op);
+  LaunchBuilder launch(builder);
+  launch.pass(op);
+  launch.coverItems(op.getType().getShape());
+  launch.append("slPositions");
+  return success();
+}
 
-  builder.allocate(dot);
-  bool isBlockScaled = kernel->storage == OperandStorage::Swizzled;
-  plan::CudnnMatmulT matmul;
-  matmul.lhs = describeFactor(builder, dot.getLhs(), isBlockScaled, matmul);
-  matmul.rhs = describeFactor(builder, dot.getRhs(), isBlockScaled, matmul);
-  matmul.dequantized = uint8_t(cudnn::getDequantizedType(dot, isBlockScaled));
-  for (const cudnn::Epilogue::Step &step : epilogue.steps)
-    appendPointwise(
-        matmul, step.isMultiply,
-        step.tensor ? builder.describe(step.tensor)
-                    : builder.describe(
-                          RankedTensorType::get({}, step.constant.getType()),
-                          builder.readConstant(step.constant)));
-  matmul.output = builder.describe(dot);
+/// Moves the sequence on, once nothing else reads its position.
+static void advanceIfLast(PlanBuilder &builder, Operation *op) {
+  for (Operation *later = op->getNextNode(); later; later = later->getNextNode())
+    if (isa<nn::AttentionOp, nn::PositionsOp>(later))
+      return;
+  LaunchBuilder launch(builder);
+  launch.config.threads = gpu::kWarpSize;
+  launch.config.context = int32_t(builder.result.max_context);
+  launch.launch.fault = "{} more tokens do not fit the context, which holds " + std::to_string(builder.result.max_context);
+  launch.append("slAdvance");
+  builder.result.state_commands = std::ssize(builder.result.call->commands);
+}
 
-  requireCudnn(builder, cudnn::kBlockScaledMatmulVersion, "block-scaled dots");
-  if (!matmul.epilogue.empty())
-    requireCudnn(builder, cudnn::kEpilogueVersion, "a global scale or a bias");
-  builder.append(std::move(matmul));
+static LogicalResult emit(PlanBuilder &builder, nn::AttentionOp op) {
+  ArrayRef<int64_t> shape = op.getType().getShape();
+  if (shape[2] > gpu::attention::kMaxHeadSize)
+    return op.emitOpError("has heads of ") << shape[2] << ", and a GPU takes up to " << gpu::attention::kMaxHeadSize;
+  const int64_t context = nn::getContextSize(op);
+  auto cacheType = op.getType().clone({2 * context, op.getKeys().getType().getShape()[1], shape[2]});
+  const Extent cache = builder.allocateState(cacheType.getNumElements() * 4);
+
+  LaunchBuilder remember(builder);
+  remember.config.first = remember.pass(op.getKeys());
+  remember.pass(op.getValues());
+  remember.pass(cacheType, cache);
+  remember.config.context = int32_t(context);
+  remember.coverItems(op.getKeys().getType().getShape());
+  remember.append("slRemember");
+
+  builder.allocate(op);
+  LaunchBuilder attend(builder);
+  attend.config.first = attend.pass(op.getQueries());
+  attend.config.second = attend.pass(cacheType, cache);
+  attend.pass(op);
+  attend.config.threads = gpu::attention::kWarps * gpu::kWarpSize;
+  attend.config.context = int32_t(context);
+  attend.config.window = int32_t(std::min<uint64_t>(op.getWindow().value_or(context), context));
+  attend.config.scale = op.getScale().convertToFloat();
+  attend.launch.shared_bytes = gpu::attention::kSharedBytes;
+  attend.coverTiles(shape.drop_back(), 1, 1);
+  attend.append("slAttend");
+  return success();
+}
+
+static LogicalResult emitLoop(PlanBuilder &builder, Operation *op) {
+  builder.allocate(op->getResult(0));
+  LaunchBuilder launch(builder);
+  launch.config.result = launch.pass(op->getResult(0));
+  launch.config.lanes = countLanes(op);
+  if (failed(launch.generate(op)))
+    return failure();
+  launch.coverItems(getShape(op->getResult(0).getType()), launch.config.lanes);
+  launch.append("slLoop");
   return success();
 }
 
 static LogicalResult emitMissingCode(PlanBuilder &builder, Operation *op) {
-  if (!isGlue(op) && !isa<DotOp, GatherOp, QuantizeOp, DequantizeOp, RelayoutOp,
-                          nn::AttentionOp, nn::PositionsOp>(op))
-    return op->emitOpError("is not supported on a GPU");
   plan::MissingCodeT missing;
   llvm::raw_string_ostream os(missing.description);
   os << op->getName();
@@ -120,9 +175,14 @@ static LogicalResult emitMissingCode(PlanBuilder &builder, Operation *op) {
 }
 
 LogicalResult sl::emitDeviceStep(PlanBuilder &builder, Operation *op) {
-  if (auto dot = dyn_cast<DotOp>(op); dot && dot.getBackend() == "cudnn")
-    return emitCudnnMatmul(builder, dot);
-  if (isLeftToCudnn(dyn_cast<RelayoutOp>(op), builder.target))
-    return success();
-  return emitMissingCode(builder, op);
+  if (!isGlue(op) && !isa<DotOp, GatherOp, QuantizeOp, DequantizeOp, RelayoutOp, nn::AttentionOp, nn::PositionsOp>(op))
+    return op->emitOpError("is not supported on a GPU");
+  if (builder.target.device != DeviceKind::Cuda)
+    return emitMissingCode(builder, op);
+  LogicalResult result = TypeSwitch<Operation *, LogicalResult>(op)
+                             .Case<DequantizeOp, DotOp, GatherOp, QuantizeOp, RelayoutOp, nn::AttentionOp, nn::PositionsOp>([&](auto typed) { return emit(builder, typed); })
+                             .Default([&](Operation *other) { return emitLoop(builder, other); });
+  if (isa<nn::AttentionOp, nn::PositionsOp>(op))
+    advanceIfLast(builder, op);
+  return result;
 }

@@ -57,14 +57,12 @@ SmallVector<RankedTensorType> PlanBuilder::getPartTypes(Type type) const {
 
 void PlanBuilder::allocate(Value value) {
   for (RankedTensorType type : getPartTypes(value.getType()))
-    values[value].push_back({table.addTemporary(getBytes(type, phase), phase)});
+    values[value].push_back(allocateTemporary(type));
 }
 
-std::unique_ptr<plan::Buffer> PlanBuilder::allocateState(int64_t bytes) {
-  auto buffer = std::make_unique<plan::Buffer>();
-  refer({table.addState(bytes)}, *buffer);
+Extent PlanBuilder::allocateState(int64_t bytes) {
   result.state_commands = std::ssize(result.call->commands) + 1;
-  return buffer;
+  return {table.addState(bytes)};
 }
 
 void PlanBuilder::allocateScales(RelayoutOp op) {
@@ -95,7 +93,7 @@ Extent PlanBuilder::makeReadable(Extent extent, RankedTensorType type) {
   upload.output = std::make_unique<plan::Buffer>();
   refer({copy}, *upload.output);
   append(std::move(upload));
-  uploads[copy] = getList().commands.back()->action.AsUpload();
+  uploads[copy] = getLastCommand().action.AsUpload();
   return {copy};
 }
 
@@ -296,6 +294,7 @@ LogicalResult PlanBuilder::build() {
   result.target = target.name;
   result.device = plan::Device(target.device);
   result.compute_capability = target.computeCapability;
+  result.ptx_version = target.ptxVersion;
   result.architecture = target.getHost().triple.split('-').first;
   for (Target host = target.getHost(); StringRef feature : host.features)
     result.cpu_features.push_back(feature.str());

@@ -8,6 +8,7 @@
 #define SCALELOOM_LIB_TARGET_PLAN_PLANBUILDER_H
 
 #include "../CPU/TileLibrary.h"
+#include "../GPU/KernelLibrary.h"
 #include "Storage.h"
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
@@ -38,9 +39,12 @@ public:
     command->label = label;
   }
 
+  plan::CommandT &getLastCommand() { return *getList().commands.back(); }
+
   void allocate(Value value);
+  Extent allocateTemporary(RankedTensorType type) { return {table.addTemporary(getBytes(type, phase), phase)}; }
   /// Memory that a context keeps between calls, for the next command to write.
-  std::unique_ptr<plan::Buffer> allocateState(int64_t bytes);
+  Extent allocateState(int64_t bytes);
   bool hasBuffers(Value value) const { return values.contains(value); }
   /// Gives the result new scales, and the input's other parts.
   void allocateScales(RelayoutOp op);
@@ -69,6 +73,7 @@ public:
   /// What a profile calls the next command.
   std::string label;
   TileLibrary code;
+  KernelLibrary kernels;
 
 private:
   plan::CommandListT &getList() {

@@ -20,20 +20,34 @@
 using namespace mlir;
 using namespace mlir::sl;
 
-static FailureOr<std::string> generate(ModuleOp module, const Target &target,
-                                       CodeKind kind, plan::PlanT &result) {
+/// Null after an error.
+static std::unique_ptr<PlanBuilder> buildCommands(ModuleOp module, const Target &target) {
   FailureOr<func::FuncOp> entry = findEntry(module);
   if (failed(entry) || failed(checkEntry(*entry)))
+    return nullptr;
+  module.getContext()->loadDialect<arith::ArithDialect, LLVM::LLVMDialect, scf::SCFDialect>();
+  auto builder = std::make_unique<PlanBuilder>(*entry, target);
+  return succeeded(builder->build()) ? std::move(builder) : nullptr;
+}
+
+static LogicalResult addCode(PlanBuilder &builder, Location location) {
+  if (!builder.code.empty()) {
+    FailureOr<std::string> code = generateCode(builder.code.getModule(), builder.target.getHost(), CodeKind::SharedObject);
+    if (failed(code))
+      return failure();
+    builder.result.code.assign(code->begin(), code->end());
+  }
+  if (builder.kernels.empty())
+    return success();
+  FailureOr<std::string> ptx = builder.kernels.emitPtx(location, builder.target);
+  if (failed(ptx))
+ return failure();
+ FailureOr<std::string> cubin = assemblePtx(location, *ptx, builder.target);
+  if (failed(cubin))
     return failure();
-  module.getContext()
-      ->loadDialect<arith::ArithDialect, LLVM::LLVMDialect, scf::SCFDialect>();
-  PlanBuilder builder(*entry, target);
-  if (failed(builder.build()))
-    return failure();
-  result = std::move(builder.result);
-  if (builder.code.empty() && kind == CodeKind::SharedObject)
-    return std::string();
-  return generateCode(builder.code.getModule(), target.getHost(), kind);
+  builder.result.device_source = *ptx;
+  builder.result.device_binary.assign(cubin->begin(), cubin->end());
+  return success();
 }
 
 static std::unique_ptr<plan::WeightSourceT>
@@ -68,12 +82,10 @@ void sl::registerCodeGeneration(DialectRegistry &registry) {
 
 FailureOr<std::vector<uint8_t>>
 sl::emitPlan(ModuleOp module, const Target &target, StringRef folder) {
-  plan::PlanT result;
-  FailureOr<std::string> code =
-      generate(module, target, CodeKind::SharedObject, result);
-  if (failed(code))
+  std::unique_ptr<PlanBuilder> builder = buildCommands(module, target);
+  if (!builder || failed(addCode(*builder, UnknownLoc::get(module.getContext()))))
     return failure();
-  result.code.assign(code->begin(), code->end());
+  plan::PlanT &result = builder->result;
   result.weight_source = describeWeights(WeightSource::read(module), folder);
   if (std::optional<std::string> missing = plan::describeMissingCode(result))
     emitWarning(UnknownLoc::get(module.getContext()), *missing);
@@ -81,11 +93,15 @@ sl::emitPlan(ModuleOp module, const Target &target, StringRef folder) {
 }
 
 FailureOr<std::string> sl::emitAssembly(ModuleOp module, const Target &target) {
-  if (target.device != DeviceKind::Cpu)
+  if (target.device == DeviceKind::Hip)
     return emitError(UnknownLoc::get(module.getContext()),
                      "there is no assembly to write: Scaleloom generates no "
                      "device code for ")
            << target.name;
-  plan::PlanT unused;
-  return generate(module, target, CodeKind::Assembly, unused);
+  std::unique_ptr<PlanBuilder> builder = buildCommands(module, target);
+  if (!builder)
+    return failure();
+  if (target.device == DeviceKind::Cuda)
+    return builder->kernels.emitPtx(UnknownLoc::get(module.getContext()), target);
+  return generateCode(builder->code.getModule(), target, CodeKind::Assembly);
 }

@@ -101,6 +101,10 @@ SlMemoryUse slPlanGetMemoryUse(const SlPlan *plan);
 /* "cpu", "cuda" or "hip". */
 const char *slPlanGetDeviceKind(const SlPlan *plan);
 
+/* The chips that it was compiled for. Loading picks the device's own. */
+size_t slPlanGetNumTargets(const SlPlan *plan);
+const char *slPlanGetTarget(const SlPlan *plan, size_t index);
+
 /* `threads` counts the calling thread; 0 means one for each available core.
  * Contexts may share a pool, and then take turns on it. */
 SlError *slThreadPoolCreate(int threads, SlThreadPool **pool);
@@ -180,13 +184,20 @@ SlError *slDeviceOpen(const char *kind, int index, SlDevice **device);
 const char *slDeviceGetName(const SlDevice *device);
 void slDeviceDestroy(SlDevice *device);
 
+/* A simulated GPU, such as "sm_100a". `seed` sets the order of its warps. */
+SlError *slSimulatorOpen(const char *target, uint64_t seed, SlDevice **device);
+/* What each kernel has done so far. The text lives until this is next called. */
+SlError *slSimulatorGetCounters(SlDevice *device, const char **json);
+
 /* `stream` is a CUstream or a cudaStream_t; null, the first value, is the
  * default stream. Order calls on two streams yourself: they share memory. */
 SlError *slContextSetStream(SlContext *context, void *stream);
 /* cuDNN compiles a kernel for each shape. Those of the largest dynamic extent
  * are built at load, and the others by their first call, or earlier by this. */
 SlError *slContextPrepare(SlContext *context, int64_t extent);
-/* Waits for the stream. Both do nothing on a CPU. */
+/* Waits for the stream. Both do nothing on a CPU. Only a kernel can see an index
+ * or a token that is out of range, so this reports it; the context then holds the
+ * tokens that it had at the previous wait. */
 SlError *slContextWait(SlContext *context);
 
 /* For callers with no device memory of their own: a copy of a host tensor, and

@@ -11,6 +11,7 @@
 #include "scaleloom/Dialect/SL/Utils/TensorView.h"
 #include "scaleloom/Target/Cudnn.h"
 #include "scaleloom/Target/Kernels.h"
+#include "scaleloom/Target/Nvvm.h"
 
 namespace mlir::sl {
 #define GEN_PASS_DEF_ROUTEDOTS
@@ -85,7 +86,7 @@ static LogicalResult dequantizeOperands(DotOp dot) {
 }
 
 static Value prepare(OpBuilder &builder, OpOperand &operand,
-                     OperandStorage storage, const Target &target) {
+                     OperandStorage storage) {
   Value value = operand.get();
   Location location = operand.getOwner()->getLoc();
   auto type = dyn_cast<ScaledType>(value.getType());
@@ -102,14 +103,12 @@ static Value prepare(OpBuilder &builder, OpOperand &operand,
   }
   if (!type)
     return value;
-  if (storage == OperandStorage::Either && target.hasBlockScaledMma()) {
-    // A parameter's type says what the graph wants, and not what the file
-    // holds.
+  if (storage == OperandStorage::Either) {
+    // A parameter's type says what the graph wants, and not what the file holds.
     auto parameter = value.getDefiningOp<ParameterOp>();
-    if (type.getLayout() == Layout::getSwizzled128x4())
+    if (!parameter || parameter.getStored() != "swizzled_128x4")
       return value;
-    if (parameter && parameter.getStored() == "swizzled_128x4")
-      storage = OperandStorage::Swizzled;
+    storage = OperandStorage::Swizzled;
   }
   ScaledType wanted = type.withLayout(storage == OperandStorage::Swizzled
                                           ? Layout::getSwizzled128x4()
@@ -137,6 +136,16 @@ private:
   /// Null if no kernel takes the dot; `reason` is then the last one's.
   FailureOr<const Kernel *> choose(DotOp dot, std::string &reason) const;
 
+  const Kernel *choosePlain(DotOp dot) const {
+    return target.device == DeviceKind::Cuda ? chooseKernel(getKernels(target), dot, target) : getKernels(target).back();
+  }
+
+  /// Whether some calls will have so few rows that `small_m` is the better kernel.
+  bool shouldAdapt(DotOp dot, const Kernel &kernel) const {
+    return target.device == DeviceKind::Cuda && forced.empty() && (backend != "cudnn" || kernel.backend != "cudnn") && kernel.gpuId != GpuKernel::SmallM &&
+           ShapedType::isDynamic(dot.getType().getShape().end()[-2]) && !nvvm::checkRuns(dot, target);
+  }
+
   const Target &target;
   StringRef backend, forced;
   /// For dots with a quantized operand.
@@ -149,6 +158,7 @@ LogicalResult Router::checkForcedKernel(Location location) const {
       llvm::map_to_vector(candidates, [](const Kernel *kernel) -> StringRef {
         return kernel->name;
       });
+  names.erase(llvm::unique(names), names.end());
   if (backend != "cudnn")
     names.push_back(kFallbackKernel);
   if (forced.empty() || llvm::is_contained(names, forced))
@@ -161,18 +171,17 @@ LogicalResult Router::checkForcedKernel(Location location) const {
 
 FailureOr<const Kernel *> Router::choose(DotOp dot, std::string &reason) const {
   if (!hasQuantizedOperand(dot))
-    return getKernels(target).back();
+    return choosePlain(dot);
   if (forced == kFallbackKernel) {
     reason = "it was asked for";
     return nullptr;
   }
+  auto allowed = llvm::filter_to_vector(candidates, [&](const Kernel *kernel) { return forced.empty() || kernel->name == forced; });
+  if (const Kernel *kernel = chooseKernel(allowed, dot, target))
+    return kernel;
   SmallVector<std::string> reasons;
-  for (const Kernel *kernel : candidates) {
-    if (!forced.empty() && kernel->name != forced)
-      continue;
-    reason = kernel->findObstacle(dot, target).value_or("");
-    if (reason.empty())
-      return kernel;
+  for (const Kernel *kernel : allowed) {
+    reason = *kernel->findObstacle(dot, target);
     reasons.push_back((kernel->name + ": " + reason).str());
   }
   if (!forced.empty())
@@ -197,7 +206,7 @@ LogicalResult Router::route(DotOp dot) const {
   if (!kernel) {
     if (failed(dequantizeOperands(dot)))
       return failure();
-    kernel = getKernels(target).back();
+    kernel = choosePlain(dot);
   } else if (llvm::any_of(dot.getFactors(), [](OpOperand *operand) {
                return !isa<ScaledType>(operand->get().getType()) &&
                       isExpandedFromCodes(operand->get());
@@ -214,12 +223,17 @@ LogicalResult Router::route(DotOp dot) const {
 
   dot.setBackend(kernel->backend);
   dot.setKernel(kernel->name);
+  dot.setAdaptive(shouldAdapt(dot, *kernel));
   OpBuilder builder(dot);
   for (OpOperand *operand : dot.getFactors())
-    operand->set(prepare(builder, *operand, kernel->storage, target));
-  if (kernel->backend == "cudnn")
+    operand->set(prepare(builder, *operand, kernel->storage));
+  if (kernel->backend == "cudnn") {
     if (cudnn::Epilogue epilogue(dot, target); !epilogue.isWhole)
       splitEpilogue(dot, epilogue.last);
+  } else if (kernel->gpuId && dot.getType().getElementTypeBitWidth() == 4) {
+    // Two threads cannot each write half of a byte.
+    splitEpilogue(dot, dot.getEpilogue().getArgument(0));
+  }
   return success();
 }
 

@@ -91,6 +91,7 @@ void sl::splitEpilogue(DotOp dot, Value last) {
       builder, dot.getLoc(), TypeRange(dot.getType().clone(last.getType())),
       dot.getLhs(), dot.getRhs(), head.extras, dot.getAcc(),
       dot.getBackendAttr(), dot.getKernelAttr(), dot.getFallbackAttr());
+  shorter.setAdaptive(dot.getAdaptive());
   if (!head.ops.empty()) {
     Block *block = shorter.addEpilogueBlock();
     OpBuilder inner = OpBuilder::atBlockEnd(block);

@@ -175,13 +175,15 @@ def SL_DotOp : SL_Op<"dot", [Pure, IsolatedFromAbove]> {
 
     Routing sets `backend` and `kernel`, and sets `fallback` to the reason if an
     operand is expanded to floats in memory first. `merged` asks for the dot to run
-    together with the one in front of it, if they are siblings.
+    together with the one in front of it, if they are siblings. `adaptive` lets a call
+    whose dynamic extent gives few rows use the kernel `small_m` instead.
   }];
   let arguments = (ins SL_DotOperand:$lhs, SL_DotOperand:$rhs,
                        Variadic<AnyRankedTensor>:$extras, TypeAttr:$acc,
                        OptionalAttr<StrAttr>:$backend,
                        OptionalAttr<StrAttr>:$kernel,
-                       OptionalAttr<StrAttr>:$fallback, UnitAttr:$merged);
+                       OptionalAttr<StrAttr>:$fallback, UnitAttr:$merged,
+                       UnitAttr:$adaptive);
   let results = (outs AnyRankedTensor:$result);
   let regions = (region MaxSizedRegion<1>:$epilogue);
   let builders = [OpBuilder<(ins "Type":$result, "Value":$lhs, "Value":$rhs,

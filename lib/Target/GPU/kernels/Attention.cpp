@@ -1,0 +1,98 @@
+//===- Attention.cpp - Attention over a cache -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// The cache is every key and then every value, each `[context, key heads, size]`.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Matrix.h"
+
+using namespace scaleloom::gpu;
+using namespace scaleloom::gpu::attention;
+
+/// The host checks this too, but cannot when a captured graph is launched again.
+static bool fitsContext(const Arguments &arguments) { return arguments.status->position + arguments.extent <= config.context; }
+
+static float *getFloats(const Arguments &arguments, int buffer) { return reinterpret_cast<float *>(arguments.buffers[buffer]); }
+
+extern "C" void slPositions(const Arguments &arguments) {
+  forEachItem(arguments.extent, [&](uint64_t token) {
+    reinterpret_cast<int32_t *>(arguments.buffers[0])[token] = arguments.status->position + int32_t(token);
+  });
+}
+
+/// The last kernel that a call needs for its state.
+extern "C" void slAdvance(const Arguments &arguments) {
+  if (getThread() != 0)
+    return;
+  if (fitsContext(arguments))
+    arguments.status->position += int32_t(arguments.extent);
+  else
+    reportFault(arguments, arguments.extent);
+}
+
+/// The buffers are the keys, the values and the cache.
+extern "C" void slRemember(const Arguments &arguments) {
+  const Matrix keys(config.first, arguments);
+  const uint64_t width = keys.rows * keys.columns;
+  forEachItem(fitsContext(arguments) ? keys.getSize() : 0, [&](uint64_t at) {
+    float *cached = getFloats(arguments, 2) + arguments.status->position * width + at;
+    cached[0] = getFloats(arguments, 0)[at];
+    cached[config.context * width] = getFloats(arguments, 1)[at];
+  });
+}
+
+static float exponentiate(float x) {
+  float result;
+  asm("ex2.approx.f32 %0, %1;" : "=f"(result) : "f"(x * config.scale * 0x1.715476p0F));
+  return result;
+}
+
+/// A block takes one head of one token. Its warps share the keys, and each keeps a
+/// running softmax. The buffers are the queries, the cache and the result.
+extern "C" void slAttend(const Arguments &arguments) {
+  constexpr int maxPerLane = kMaxHeadSize / kWarpSize;
+  const auto size = uint32_t(config.first.columns.factor), heads = uint32_t(config.first.rows.factor), keyHeads = uint32_t(config.second.rows.factor);
+  auto forEachColumn = [&](auto visit) {
+    SL_UNROLL
+    for (uint32_t at = 0; at < maxPerLane; ++at)
+      if (at * kWarpSize < size && at * kWarpSize + getLane() < size)
+        visit(at, at * kWarpSize + getLane());
+  };
+  float query[maxPerLane], sums[maxPerLane] = {}, largest = -__builtin_inff(), total = 0;
+  forEachColumn([&](uint32_t at, uint32_t column) { query[at] = getFloats(arguments, 0)[uint64_t(getBlock()) * size + column]; });
+
+  const int32_t end = fitsContext(arguments) ? arguments.status->position + int32_t(getBlock() / heads) + 1 : 0;
+  SL_NO_UNROLL
+  for (int32_t token = max(end - config.window, 0) + int32_t(getWarp()); token < end; token += kWarps) {
+    const float *key = getFloats(arguments, 1) + (uint64_t(token) * keyHeads + getBlock() % heads / (heads / keyHeads)) * size;
+    const float *value = key + uint64_t(config.context) * keyHeads * size;
+    float score = 0;
+    forEachColumn([&](uint32_t at, uint32_t column) { score = __builtin_fmaf(query[at], key[column], score); });
+    score = sumWarp(score);
+    const float next = max(largest, score), decay = exponentiate(largest - next), weight = exponentiate(score - next);
+    forEachColumn([&](uint32_t at, uint32_t column) { sums[at] = __builtin_fmaf(weight, value[column], sums[at] * decay); });
+    total = total * decay + weight;
+    largest = next;
+  }
+
+  auto locate = [&](uint32_t warp, uint32_t column) -> decltype(auto) { return atShared<float>(getSharedBase() + (warp * (size + 2) + column) * 4); };
+  forEachColumn([&](uint32_t at, uint32_t column) { locate(getWarp(), column) = sums[at]; });
+  if (getLane() < 2)
+    locate(getWarp(), size + getLane()) = getLane() ? total : largest;
+  syncThreads();
+  for (uint32_t warp = 0; warp < kWarps; ++warp)
+    largest = max<float>(largest, locate(warp, size));
+  for (uint32_t column = getThread(); column < size; column += config.threads) {
+    float sum = 0, weights = 0;
+    for (uint32_t warp = 0; warp < kWarps; ++warp) {
+      const float decay = exponentiate(locate(warp, size) - largest);
+      sum += decay * locate(warp, column);
+      weights += decay * locate(warp, size + 1);
+    }
+    getFloats(arguments, 2)[uint64_t(getBlock()) * size + column] = sum / weights;
+  }
+}

@@ -1,0 +1,83 @@
+//===- SmallMDot.cpp - Dots that are bound by memory ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A warp streams four rows of weights, each lane a run of codes at a time. Each weight
+// is loaded and decoded once for up to four rows of activations, which are never narrowed.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dot.h"
+#include "Run.h"
+
+using namespace scaleloom::gpu;
+using namespace scaleloom::gpu::small_m;
+
+static constexpr int kPart = Run::kPart;
+
+
+
+static float multiply(const float (&x)[kPart], const float (&w)[kPart]) {
+  float sum = x[0] * w[0];
+  SL_UNROLL
+  for (int at = 1; at < kPart; ++at)
+    sum = __builtin_fmaf(x[at], w[at], sum);
+  return sum;
+}
+
+extern "C" void slSmallMDot(const Arguments &arguments) {
+  const DotTile tile(arguments);
+  const Matrix &lhs = tile.lhs, &rhs = tile.rhs;
+  const uint32_t firstColumn = getWarp() * kColumnsPerWarp;
+  // Wide elements fill the registers sooner.
+  const bool isLong = lhs.columns % 32 == 0 && rhs.format.element.bits <= 8 && (config.tileRows == 1 || lhs.format.element.bits <= 16);
+  const int count = isLong ? 2 * kPart : kPart;
+
+  float sums[kMaxRows][kColumnsPerWarp] = {};
+  SL_NO_UNROLL
+  for (uint64_t k = uint64_t(getLane()) * count; k < lhs.columns; k += uint64_t(kWarpSize) * count) {
+    ScaledRun left[kMaxRows], right[kColumnsPerWarp];
+    SL_UNROLL
+    for (int column = 0; column < kColumnsPerWarp; ++column)
+      if (tile.contains(0, firstColumn + column))
+        right[column].load(rhs, tile.getRight(firstColumn + column), k, count);
+    SL_UNROLL
+    for (int row = 0; row < kMaxRows; ++row)
+      if (row < config.tileRows && tile.contains(row, 0))
+        left[row].load(lhs, tile.getLeft(row), k, count);
+
+    SL_UNROLL
+    for (int part = 0; part < 2; ++part) {
+      if (part * kPart >= count)
+        continue;
+      float x[kMaxRows][kPart], factors[kMaxRows];
+      SL_UNROLL
+      for (int row = 0; row < kMaxRows; ++row)
+        factors[row] = left[row].decodePart(lhs, part, x[row]);
+      SL_UNROLL
+      for (int column = 0; column < kColumnsPerWarp; ++column) {
+        float w[kPart];
+        const float factor = right[column].decodePart(rhs, part, w);
+        SL_UNROLL
+        for (int row = 0; row < kMaxRows; ++row)
+          sums[row][column] = __builtin_fmaf(multiply(x[row], w), factors[row] * factor, sums[row][column]);
+      }
+    }
+  }
+
+  // Each of the first lanes takes one sum to the epilogue.
+  float own = 0;
+  SL_UNROLL
+  for (int at = 0; at < kMaxRows * kColumnsPerWarp; ++at)
+    if (at / kColumnsPerWarp < config.tileRows) {
+      const float total = sumWarp(sums[at / kColumnsPerWarp][at % kColumnsPerWarp]);
+      own = int(getLane()) == at ? total : own;
+    }
+  if (int(getLane()) >= config.tileRows * kColumnsPerWarp)
+    return;
+  const uint32_t row = getLane() / kColumnsPerWarp, column = firstColumn + getLane() % kColumnsPerWarp;
+  // A product of two extreme scales can overflow where the sum does not.
+  tile.finish(row, column, own, !__builtin_isfinite(own) && lhs.format.numInnerLevels + rhs.format.numInnerLevels > 0);
+}

@@ -1,0 +1,274 @@
+//===- ElementBuilder.cpp - Code for one element of a result --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "ElementBuilder.h"
+
+#include "scaleloom/Dialect/SL/Utils/Entry.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+bool sl::isGlue(Operation *op) {
+  return isa<linalg::LinalgOp, tensor::ExtractSliceOp, tensor::PadOp,
+             tensor::ConcatOp>(op);
+}
+
+/// The tensors that `op`'s scalars are read from, inside its region or above
+/// it.
+static void findExtracted(Operation *op, SetVector<Value> &tensors) {
+  SetVector<Operation *> pending;
+  op->walk([&](Operation *inner) { pending.insert(inner); });
+  for (size_t index = 0; index < pending.size(); ++index) {
+    if (auto extract = dyn_cast<tensor::ExtractOp>(pending[index]))
+      tensors.insert(extract.getTensor());
+    for (Value operand : pending[index]->getOperands())
+      if (operand.getDefiningOp() && !isa<RankedTensorType>(operand.getType()))
+        pending.insert(operand.getDefiningOp());
+  }
+}
+
+SmallVector<Value> sl::getTileInputs(Operation *op) {
+  if (auto dot = dyn_cast<DotOp>(op))
+    return dot.getExtras();
+  auto linalgOp = dyn_cast<linalg::LinalgOp>(op);
+  SmallVector<Value> inputs;
+  for (OpOperand &operand : op->getOpOperands())
+    if (isa<RankedTensorType>(operand.get().getType()) &&
+        (!linalgOp || linalgOp.payloadUsesValueFromOperand(&operand)))
+      inputs.push_back(operand.get());
+  SetVector<Value> extracted;
+  findExtracted(op, extracted);
+  llvm::append_range(inputs, extracted);
+  return inputs;
+}
+
+ElementBuilder::ElementBuilder(Operation *op, OpBuilder &builder, ValueRange buffers, Value extent)
+    : op(op), location(op->getLoc()), builder(builder), extent(extent) {
+  for (auto [tensor, pointer] : llvm::zip(getTileInputs(op), buffers))
+    pointers[tensor] = pointer;
+}
+
+/// Narrow floats move as integers, which LLVM never converts on the way.
+Type ElementBuilder::getMemoryType(Type element) {
+  unsigned bits = element.getIntOrFloatBitWidth();
+  return bits >= 32 ? element : builder.getIntegerType(std::max(bits, 8U));
+}
+
+Value ElementBuilder::getAddress(Value pointer, Type element, Value position) {
+  return make<LLVM::GEPOp>(pointer.getType(), getMemoryType(element), pointer,
+                           ValueRange(position),
+                           LLVM::GEPNoWrapFlags::inbounds);
+}
+
+Value ElementBuilder::getPosition(Value tensor, ValueRange index) {
+  Value position = getSize(0);
+  for (auto [size, at] : llvm::zip_equal(getShape(tensor.getType()), index))
+    if (size != 1)
+      position = multiplyAdd(position, getSize(size), at);
+  return position;
+}
+
+Value ElementBuilder::load(Value pointer, Type element, Value position) {
+  Value value = make<LLVM::LoadOp>(getMemoryType(element), getAddress(pointer, element, position));
+  if (element.getIntOrFloatBitWidth() < 8)
+    value = make<arith::TruncIOp>(getBitsType(element), value);
+  return bitcast(value, element);
+}
+
+Value ElementBuilder::loadIfInside(Value tensor, ValueRange index,
+                                Value otherwise) {
+  Value isInside = make<arith::ConstantIntOp>(1, 1);
+  for (auto [size, at] : llvm::zip_equal(getShape(tensor.getType()), index))
+    isInside = make<arith::AndIOp>(isInside, isBelow(at, size));
+  auto clamped = llvm::map_to_vector(index, [&](Value at) {
+    return make<arith::SelectOp>(isInside, at, getSize(0));
+  });
+  return make<arith::SelectOp>(isInside, loadAt(tensor, clamped), otherwise);
+}
+
+void ElementBuilder::store(Value value, Value pointer, Value position) {
+  Value address = getAddress(pointer, value.getType(), position);
+  Type type = getMemoryType(value.getType());
+  if (value.getType().getIntOrFloatBitWidth() < 8)
+    value = make<arith::ExtUIOp>(type,
+                                 bitcast(value, getBitsType(value.getType())));
+  LLVM::StoreOp::create(builder, location, bitcast(value, type),
+                        address);
+}
+
+/// Copies the ops that compute a scalar, from inside the region or above it.
+Value ElementBuilder::getScalar(Value value, IRMapping &mapping,
+                             ValueRange loops) {
+  if (Value known = mapping.lookupOrNull(value))
+    return known;
+  Operation *source = value.getDefiningOp();
+  Value scalar;
+  if (auto index = dyn_cast<linalg::IndexOp>(source)) {
+    scalar = make<arith::IndexCastOp>(value.getType(), loops[index.getDim()]);
+  } else if (auto dim = dyn_cast<tensor::DimOp>(source);
+             dim && dim.getConstantIndex()) {
+    scalar = make<arith::IndexCastOp>(
+        value.getType(),
+        getSize(getShape(dim.getSource().getType())[*dim.getConstantIndex()]));
+  } else if (auto extract = dyn_cast<tensor::ExtractOp>(source)) {
+    Index index;
+    for (auto [at, size] : llvm::zip_equal(
+             extract.getIndices(), getShape(extract.getTensor().getType())))
+      index.push_back(make<arith::MinUIOp>(
+          make<arith::IndexCastOp>(builder.getI64Type(),
+                                   getScalar(at, mapping, loops)),
+          make<arith::SubIOp>(getSize(size), getSize(1))));
+    scalar = loadAt(extract.getTensor(), index);
+  } else if (isa_and_nonnull<arith::ArithDialect, math::MathDialect>(
+                 source->getDialect())) {
+    for (Value operand : source->getOperands())
+      getScalar(operand, mapping, loops);
+    builder.clone(*source, mapping);
+    return mapping.lookup(value);
+  } else {
+    unsupported = source;
+    scalar = make<LLVM::PoisonOp>(builder.getI8Type());
+  }
+  mapping.map(value, scalar);
+  return scalar;
+}
+
+Value ElementBuilder::cloneBody(Block &body, IRMapping &mapping,
+                             ValueRange loops) {
+  for (Operation &inner : body.without_terminator())
+    for (Value result : inner.getResults())
+      if (!result.use_empty())
+        getScalar(result, mapping, loops);
+  return getScalar(body.getTerminator()->getOperand(0), mapping, loops);
+}
+
+Value ElementBuilder::compute(DotOp dot, ValueRange index, Value sum) {
+  if (dot.getEpilogue().empty())
+    return sum;
+  Block &body = dot.getEpilogue().front();
+  IRMapping mapping;
+  mapping.map(body.getArgument(0), sum);
+  for (auto [extra, argument] :
+       llvm::zip_equal(dot.getExtras(), body.getArguments().drop_front()))
+    mapping.map(argument, loadAt(extra, index));
+  return cloneBody(body, mapping);
+}
+
+Value ElementBuilder::buildLoop(Value begin, Value end, int64_t stride, Value start, Step step) {
+  Type type = start.getType(), carried = type.getIntOrFloatBitWidth() < 32 ? getBitsType(type) : type;
+  Value first = bitcast(start, carried), increment = getSize(stride);
+  auto loop = scf::ForOp::create(builder, location, begin, end, increment, first);
+  builder.setInsertionPointToStart(loop.getBody());
+  Value next = step(bitcast(loop.getRegionIterArg(0), type), loop.getInductionVar());
+  // A sum may be formed in any order, and so in vector lanes.
+  if (auto sum = next.getDefiningOp<arith::AddFOp>(); sum && carried == type && llvm::is_contained(sum->getOperands(), loop.getRegionIterArg(0)))
+    sum.setFastmath(arith::FastMathFlags::reassoc);
+  scf::YieldOp::create(builder, location, bitcast(next, carried));
+  builder.setInsertionPointAfter(loop);
+  return bitcast(loop.getResult(0), type);
+}
+
+/// Opens a loop for each null in `loops`, and evaluates the body inside them.
+Value ElementBuilder::reduce(linalg::LinalgOp linalgOp, Index loops,
+                          Value partial) {
+  if (auto *open = llvm::find(loops, Value()); open != loops.end())
+    return buildReduction(getSize(linalgOp.getStaticLoopRanges()[open - loops.begin()]), partial, [&](Value sofar, Value at) {
+      *open = at;
+      return reduce(linalgOp, loops, sofar);
+    });
+
+  IRMapping mapping;
+  mapping.map(linalgOp.getRegionOutputArgs()[0], partial);
+  for (OpOperand *input : linalgOp.getDpsInputOperands()) {
+    if (!linalgOp.payloadUsesValueFromOperand(input))
+      continue;
+    auto index = llvm::map_to_vector(
+        linalgOp.getMatchingIndexingMap(input).getResults(),
+        [&](AffineExpr expr) {
+          auto dim = dyn_cast<AffineDimExpr>(expr);
+          return dim ? loops[dim.getPosition()] : getSize(0);
+        });
+    mapping.map(linalgOp.getMatchingBlockArgument(input),
+                linalgOp.isScalar(input)
+                    ? getScalar(input->get(), mapping, loops)
+                    : loadAt(input->get(), index));
+  }
+  return cloneBody(*linalgOp.getBlock(), mapping, loops);
+}
+
+Value ElementBuilder::compute(linalg::LinalgOp linalgOp, ValueRange index) {
+  OpOperand *init = linalgOp.getDpsInitOperand(0);
+  Index loops(linalgOp.getNumLoops());
+  for (auto [dim, at] : llvm::enumerate(index))
+    loops[linalgOp.getMatchingIndexingMap(init).getDimPosition(dim)] = at;
+  return reduce(linalgOp, loops,
+                linalgOp.payloadUsesValueFromOperand(init)
+                    ? loadAt(init->get(), index)
+                    : make<arith::ConstantOp>(builder.getZeroAttr(
+                          getBitsType(getElementTypeOrSelf(init->get())))));
+}
+
+Value ElementBuilder::compute(tensor::ExtractSliceOp slice, ValueRange index) {
+  llvm::SmallBitVector isDropped = slice.getDroppedDims();
+  Index from;
+  auto at = index.begin();
+  for (auto [dim, offset, stride] :
+       llvm::enumerate(slice.getStaticOffsets(), slice.getStaticStrides())) {
+    Value start = getSize(offset);
+    from.push_back(isDropped[dim] ? start
+                                  : multiplyAdd(*at++, getSize(stride), start));
+  }
+  return loadAt(slice.getSource(), from);
+}
+
+Value ElementBuilder::compute(tensor::PadOp pad, ValueRange index) {
+  Index from;
+  for (auto [at, low] : llvm::zip_equal(index, pad.getStaticLow()))
+    from.push_back(make<arith::SubIOp>(at, getSize(low)));
+  IRMapping mapping;
+  return loadIfInside(pad.getSource(), from,
+                      getScalar(pad.getConstantPaddingValue(), mapping, {}));
+}
+
+Value ElementBuilder::compute(tensor::ConcatOp concat, ValueRange index) {
+  Type type = concat.getType().getElementType();
+  Value value = bitcast(
+      make<arith::ConstantOp>(builder.getZeroAttr(getBitsType(type))), type);
+  Index from(index);
+  for (Value input : concat.getInputs()) {
+    value = loadIfInside(input, from, value);
+    Value &at = from[concat.getDim()];
+    at = make<arith::SubIOp>(
+        at, getSize(getShape(input.getType())[concat.getDim()]));
+  }
+  return value;
+}
+
+ElementBuilder::Index ElementBuilder::splitRow(Value row) {
+  ArrayRef<int64_t> shape = getShape(op->getResult(0).getType());
+  Index index(shape.size());
+  for (int64_t dim = std::ssize(shape) - 2; dim >= 0; --dim) {
+    index[dim] = dim == 0 ? row : make<arith::RemUIOp>(row, getSize(shape[dim]));
+    if (dim > 0)
+      row = make<arith::DivUIOp>(row, getSize(shape[dim]));
+  }
+  return index;
+}
+
+Value ElementBuilder::compute(ValueRange index, Value sum) {
+  Value value = TypeSwitch<Operation *, Value>(op)
+                    .Case([&](DotOp dot) { return compute(dot, index, sum); })
+                    .Case<linalg::LinalgOp, tensor::ExtractSliceOp, tensor::PadOp, tensor::ConcatOp>([&](auto typed) { return compute(typed, index); });
+  if (!unsupported)
+    return value;
+  unsupported->emitOpError("is not supported in generated code");
+  return nullptr;
+}

@@ -1,0 +1,19 @@
+//===- LoadStore.h - Addresses in any state space ---------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_SIM_LOADSTORE_H
+#define SCALELOOM_RUNTIME_SIM_LOADSTORE_H
+
+#include "sim/Block.h"
+
+namespace scaleloom::sim {
+
+/// `address` is generic, or else within `space`.
+const uint8_t *readMemory(Warp &warp, int lane, Space space, uint64_t address, int64_t bytes);
+
+} // namespace scaleloom::sim
+
+#endif // SCALELOOM_RUNTIME_SIM_LOADSTORE_H

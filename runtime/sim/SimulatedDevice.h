@@ -1,0 +1,18 @@
+//===- SimulatedDevice.h - The CUDA device on the simulator -----*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_SIM_SIMULATEDDEVICE_H
+#define SCALELOOM_RUNTIME_SIM_SIMULATEDDEVICE_H
+
+#include "core/Device.h"
+
+namespace scaleloom::sim {
+
+std::shared_ptr<Device> openDevice(std::string_view target, uint64_t seed);
+
+} // namespace scaleloom::sim
+
+#endif // SCALELOOM_RUNTIME_SIM_SIMULATEDDEVICE_H

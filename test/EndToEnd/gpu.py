@@ -1,0 +1,59 @@
+"""Where the GPU tests run: on every simulated chip, or on this machine's own GPU."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from harness import BIN, succeed
+
+DEVICE = os.environ.get("SCALELOOM_DEVICE", "sim")
+DOUBLES = BIN.parent / "doubles"
+ALL_CHIPS = ["sm_90a", "sm_100a", "sm_103a", "sm_120a", "sm_121a"]
+TOOLKIT_PATH = f"{os.environ['PATH']}:{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin"
+
+
+def find_own_chip():
+    query = ["nvidia-smi", "--id=0", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    return "sm_" + subprocess.check_output(query, text=True).strip().replace(".", "") + "a"
+
+
+CHIPS = ALL_CHIPS if DEVICE == "sim" else [find_own_chip()]
+# One for each tensor-core kernel.
+FAMILIES = ["sm_90a", "sm_100a", "sm_120a"] if DEVICE == "sim" else CHIPS
+
+needs_device = pytest.mark.skipif(
+    not DOUBLES.exists(), reason="unsupported: built without CUDA's headers"
+)
+
+
+def find_program(name):
+    return shutil.which(name, path=TOOLKIT_PATH) or pytest.skip(f"unsupported: no {name}")
+
+
+def compile_for(program, chip, *flags, weights=()):
+    """The simulator has no use for a cubin."""
+    flags += ("--ptxas=none",) if DEVICE == "sim" else ()
+    return program.compile(f"--target={chip}", *flags, weights=weights)
+
+
+def run(program, *flags, seed=0):
+    flags += (f"--seed={seed}",) if DEVICE == "sim" else ()
+    return program.run(f"--device={DEVICE}", *flags)
+
+
+def count(program):
+    """The simulator's counters for each kernel."""
+    flags = ("--device=sim", "--counters")
+    return json.loads(succeed("sl-run", program.plan, *program.inputs, *flags).stdout)
+
+
+def multiply(lhs, rhs):
+    """The dot of two operands, and a bound that allows for tensor cores, which truncate."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        exact = (lhs.values @ rhs.values.swapaxes(-1, -2)).astype(np.float32)
+        magnitude = lhs.magnitudes @ rhs.magnitudes.swapaxes(-1, -2)
+    steps = lhs.codes.shape[-1] // 16 + 8
+    return exact, np.nan_to_num(magnitude, posinf=0) * steps * 2.0**-22 + 2.0**-149
