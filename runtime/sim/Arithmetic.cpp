@@ -16,8 +16,23 @@
 using namespace scaleloom;
 using namespace scaleloom::sim;
 
+namespace {
+/// f16 or bf16. An op on these is exact in f64, or rounds there harmlessly.
+template <ElementType Element> struct Narrow {
+  Narrow(double value) : value(value) {} // NOLINT(*-explicit-*)
+  operator double() const { return value; } // NOLINT(*-explicit-*)
+
+  static constexpr ElementType kElement = Element;
+  double value;
+};
+} // namespace
+
+template <typename T> concept IsNarrow = requires { T::kElement; };
+
 template <typename T> static T fromSlot(uint64_t slot) {
-  if constexpr (std::is_same_v<T, float>)
+  if constexpr (IsNarrow<T>)
+    return decode(T::kElement, slot);
+  else if constexpr (std::is_same_v<T, float>)
     return std::bit_cast<float>(uint32_t(slot));
   else if constexpr (std::is_same_v<T, double>)
     return std::bit_cast<double>(slot);
@@ -26,8 +41,10 @@ template <typename T> static T fromSlot(uint64_t slot) {
 }
 
 template <typename T> static uint64_t toSlot(T value) {
-  // A GPU's f32 arithmetic has one NaN.
-  if constexpr (std::is_same_v<T, float>)
+  // A GPU's arithmetic has one NaN, except in f64.
+  if constexpr (IsNarrow<T>)
+    return std::isnan(value.value) ? 0x7FFF : encode(T::kElement, value);
+  else if constexpr (std::is_same_v<T, float>)
     return std::isnan(value) ? 0x7FFFFFFF : std::bit_cast<uint32_t>(value);
   else if constexpr (std::is_same_v<T, double>)
     return std::bit_cast<uint64_t>(value);
@@ -65,50 +82,65 @@ template <typename T> static Handler decodeComparison(Decoder &decoder) {
   decoder.refuse();
 }
 
+/// Blackwell's new forms came with its FP4 conversions.
+static void requireBlackwell(const Decoder &d) {
+  if (std::ranges::count(d.chip.features, feature::kFp4Conversion) == 0)
+    fail(d.chip.name, " lacks this instruction");
+}
+
+template <typename T> static Handler decodeExtreme(Decoder &d) {
+  auto choose = [isMax = d.name == "max", keepsNaN = d.take("NaN")](T a, T b) -> T {
+    if (std::isnan(double(a)) || std::isnan(double(b)))
+      return std::isnan(double(a)) == keepsNaN ? a : b;
+    return (a < b || (a == b && std::signbit(double(a)))) == isMax ? b : a;
+  };
+  if (d.size() != 4)
+    return map<T, T>(d, choose);
+  requireBlackwell(d);
+  return map<T, T, T>(d, [choose](T a, T b, T c) { return choose(choose(a, b), c); });
+}
+
 template <typename T> static Handler decodeFloat(Decoder &d) {
   const std::string_view name = d.name;
   if (name == "setp")
     return decodeComparison<T>(d);
   if (name == "min" || name == "max")
-    return map<T, T>(d, [isMax = name == "max", keepsNaN = d.take("NaN")](T a, T b) {
-      if (std::isnan(a) || std::isnan(b))
-        return keepsNaN || std::isnan(a) == std::isnan(b) ? a + b : std::isnan(a) ? b : a;
-      return (a < b || (a == b && std::signbit(a))) == isMax ? b : a;
-    });
-  using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
-  constexpr Bits sign = Bits(1) << (8 * sizeof(T) - 1);
-  if (name == "abs")
-    return map<Bits>(d, [](Bits a) { return a & ~sign; });
-  if (name == "neg")
-    return map<Bits>(d, [](Bits a) { return a ^ sign; });
-  if (name == "copysign")
-    return map<Bits, Bits>(d, [](Bits a, Bits b) { return (a & sign) | (b & ~sign); });
+    return decodeExtreme<T>(d);
 
+  static constexpr uint64_t sign = uint64_t(1) << (IsNarrow<T> ? 15 : 8 * sizeof(T) - 1);
+  if (name == "abs")
+    return map<uint64_t>(d, [](uint64_t a) { return a & ~sign; });
+  if (name == "neg")
+    return map<uint64_t>(d, [](uint64_t a) { return a ^ sign; });
+  if (name == "copysign")
+    return map<uint64_t, uint64_t>(d, [](uint64_t a, uint64_t b) { return (a & sign) | (b & ~sign); });
+
+  using Wide = std::conditional_t<IsNarrow<T>, double, T>;
   d.takeAny({"rn", "approx", "full"});
   if (name == "add")
-    return map<T, T>(d, std::plus());
+    return map<T, T>(d, [](Wide a, Wide b) -> T { return a + b; });
   if (name == "sub")
-    return map<T, T>(d, std::minus());
+    return map<T, T>(d, [](Wide a, Wide b) -> T { return a - b; });
   if (name == "mul")
-    return map<T, T>(d, std::multiplies());
-  if (name == "div")
-    return map<T, T>(d, std::divides());
+    return map<T, T>(d, [](Wide a, Wide b) -> T { return a * b; });
   if (name == "fma")
-    return map<T, T, T>(d, [](T a, T b, T c) { return std::fma(a, b, c); });
-  if (name == "rcp")
-    return map<T>(d, [](T a) { return 1 / a; });
-  if (name == "sqrt")
-    return map<T>(d, [](T a) { return std::sqrt(a); });
-  if (name == "ex2")
-    return map<T>(d, [](T a) { return std::exp2(a); });
+    return map<T, T, T>(d, [](Wide a, Wide b, Wide c) -> T { return std::fma(a, b, c); });
+  if constexpr (!IsNarrow<T>) {
+    if (name == "div")
+      return map<T, T>(d, std::divides());
+    if (name == "rcp")
+      return map<T>(d, [](T a) { return 1 / a; });
+    if (name == "sqrt")
+      return map<T>(d, [](T a) { return std::sqrt(a); });
+    if (name == "ex2")
+      return map<T>(d, [](T a) { return std::exp2(a); });
+  }
   d.refuse();
 }
 
 /// All but the last operand are of 16 bits.
 static Handler decodeMixedPrecision(Decoder &d, ElementType narrow) {
-  // It came with the FP4 conversions.
-  if (std::ranges::count(d.chip.features, feature::kFp4Conversion) == 0)
-    fail(d.chip.name, " lacks this instruction");
+  requireBlackwell(d);
   d.take("rn");
   auto widen = [narrow](uint16_t bits) { return float(decode(narrow, bits)); };
   if (d.name == "fma")
@@ -176,6 +208,15 @@ template <typename T> static Handler decodeInteger(Decoder &d) {
     return map<T, uint32_t>(d, [](T a, uint32_t count) { return count >= bits ? T(a < 0 ? -1 : 0) : T(a >> count); });
   if (name == "clz")
     return map<U>(d, [](U a) { return std::countl_zero(a); });
+  if (name == "szext" && d.take("clamp"))
+    return map<T, uint32_t>(d, [](T a, uint32_t count) { return count == 0 ? T(0) : count >= bits ? a : T(T(U(a) << (bits - count)) >> (bits - count)); });
+  if (name == "brev")
+    return map<U>(d, [](U a) {
+      uint64_t reversed = 0;
+      for (uint32_t bit = 0; bit < bits; ++bit)
+        reversed = reversed << 1 | (a >> bit & 1);
+      return reversed;
+    });
   if (name == "popc")
     return map<U>(d, [](U a) { return std::popcount(a); });
   d.refuse();
@@ -215,10 +256,12 @@ static Handler decodeBitwise(Decoder &d) {
 }
 
 Handler sim::decodeArithmetic(Decoder &d) {
-  static constexpr std::string_view names[] = {"abs", "add", "and", "bfe", "bfi", "clz", "copysign", "div", "ex2", "fma", "mad", "max", "min", "mul", "neg", "not",
-      "or", "popc", "prmt", "rcp", "rem", "selp", "setp", "shf", "shl", "shr", "sqrt", "sub", "xor"};
+  static constexpr std::string_view names[] = {"abs", "add", "and", "bfe", "bfi", "brev", "clz", "copysign", "div", "ex2", "fma", "mad", "max", "min", "mul", "neg", "not",
+      "or", "popc", "prmt", "rcp", "rem", "selp", "setp", "shf", "shl", "shr", "sqrt", "sub", "szext", "xor"};
   if (std::ranges::find(names, d.name) == std::end(names))
     return nullptr;
+  if (d.statement.opcode.ends_with(".bf16") && d.statement.opcode.find(".f32") == std::string::npos && d.take("bf16"))
+    return decodeFloat<Narrow<ElementType::BF16>>(d);
   const Type type = d.takeType();
   if (Handler handler = decodeBitwise(d))
     return handler;
@@ -226,6 +269,8 @@ Handler sim::decodeArithmetic(Decoder &d) {
     return decodeMixedPrecision(d, narrow == "f16" ? ElementType::F16 : ElementType::BF16);
   if (type.kind == 'f' && type.bits >= 32)
     return type.bits == 32 ? decodeFloat<float>(d) : decodeFloat<double>(d);
+  if (type.kind == 'f' && type.bits == 16)
+    return decodeFloat<Narrow<ElementType::F16>>(d);
   const bool isSigned = type.kind == 's';
   switch (type.kind == 'f' ? 0 : type.bits) {
   case 16:

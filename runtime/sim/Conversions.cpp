@@ -69,6 +69,10 @@ static Handler decodeConvert(Decoder &decoder) {
   const std::string_view rounding = decoder.takeAny({"rn", "rni", "rzi", "rmi", "rpi"});
   bool toPair = false, fromPair = false;
   const ElementType to = takeElement(decoder, toPair), from = takeElement(decoder, fromPair);
+  if (toPair && from == ElementType::F32 && getBitWidth(to) == 16)
+    return [=, &result = decoder.value(0), &high = decoder.value(1), &low = decoder.value(2)](Warp &warp) {
+      forEachLane(warp.active, [&](int lane) { warp[result][lane] = encode(to, decode(from, warp[high][lane])) << 16 | encode(to, decode(from, warp[low][lane])); });
+    };
   if (toPair != fromPair)
     decoder.refuse();
   if (toPair)

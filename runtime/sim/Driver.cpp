@@ -92,8 +92,7 @@ static void addMemory(cuda::Driver &driver) {
   };
   driver.cuMemsetD32Async = [](CUdeviceptr to, unsigned value, size_t count, CUstream) {
     return attempt([&](Gpu &gpu) {
-      for (size_t index = 0; index < count; ++index)
-        std::memcpy(gpu.memory.write(to + 4 * index, 4), &value, 4);
+      std::fill_n(reinterpret_cast<unsigned *>(gpu.memory.write(to, int64_t(4 * count))), count, value);
     });
   };
 }

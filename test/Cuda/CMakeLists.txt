@@ -30,16 +30,29 @@ target_link_libraries(FakeCudnn PRIVATE FakeDriver ScaleloomSupport)
 
 scaleloom_add_executable(sl-cudnn-check CudnnCheck.cpp
   LINK ScaleloomRuntime ScaleloomCudaHeaders)
-scaleloom_add_executable(sl-cuda-tests CudaAPITest.cpp
+scaleloom_add_executable(sl-replace-ptx ReplacePtx.cpp LINK ScaleloomPlan)
+scaleloom_add_executable(sl-cuda-tests CudaAPITest.cpp SimulatorTest.cpp
   LINK ScaleloomRuntime ScaleloomCudaHeaders FakeDriver GTest::gtest_main)
-set_target_properties(sl-cudnn-check sl-cuda-tests PROPERTIES EXCLUDE_FROM_ALL ON)
-add_dependencies(tests sl-cudnn-check sl-cuda-tests)
+# With no path of its own to the double, this one also runs on a real driver.
+scaleloom_add_executable(sl-capture-tests GraphCaptureTest.cpp
+  LINK ScaleloomRuntime ScaleloomCudaHeaders FakeDriver GTest::gtest_main)
+set_target_properties(sl-capture-tests PROPERTIES SKIP_BUILD_RPATH ON)
+set(programs sl-capture-tests sl-cuda-tests sl-cudnn-check sl-replace-ptx)
+set_target_properties(${programs} PROPERTIES EXCLUDE_FROM_ALL ON)
+add_dependencies(tests ${programs})
 
 set(plan ${CMAKE_CURRENT_BINARY_DIR}/dynamic.slp)
+set(model ${CMAKE_CURRENT_BINARY_DIR}/model.slp)
 target_compile_definitions(sl-cuda-tests PRIVATE SL_TEST_PLAN="${plan}")
+target_compile_definitions(sl-capture-tests PRIVATE SL_TEST_MODEL="${model}")
 add_test(NAME cuda-api-plan
-  COMMAND sl-compile ${CMAKE_CURRENT_SOURCE_DIR}/Inputs/dynamic.mlir --target=sm_100a -o ${plan})
+  COMMAND sl-compile ${CMAKE_CURRENT_SOURCE_DIR}/Inputs/dynamic.mlir
+          --target=sm_100a --backend=cudnn -o ${plan})
+add_test(NAME cuda-api-model
+  COMMAND sl-compile ${PROJECT_SOURCE_DIR}/test/EndToEnd/models/llama_modelopt_nvfp4
+          --target=sm_100a --max-context=4 --ptxas=none -o ${model})
 add_test(NAME cuda-api COMMAND sl-cuda-tests --gtest_brief=1)
-set_tests_properties(cuda-api-plan PROPERTIES FIXTURES_SETUP cuda-plan)
-set_tests_properties(cuda-api PROPERTIES FIXTURES_REQUIRED cuda-plan
+add_test(NAME cuda-capture COMMAND sl-capture-tests --gtest_brief=1)
+set_tests_properties(cuda-api-plan cuda-api-model PROPERTIES FIXTURES_SETUP cuda-plan)
+set_tests_properties(cuda-api cuda-capture PROPERTIES FIXTURES_REQUIRED cuda-plan
   ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/doubles/driver:${PROJECT_BINARY_DIR}/doubles/cudnn)

@@ -164,6 +164,10 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, uns
   });
 }
 
+CUresult cuEventCreate(CUevent *event, unsigned) { return giveToken(event); }
+CUresult cuEventRecord(CUevent, CUstream) { return CUDA_SUCCESS; }
+CUresult cuEventElapsedTime(float *milliseconds, CUevent, CUevent) { return give(milliseconds, 1.0F); }
+
 CUresult cuStreamCreate(CUstream *stream, unsigned) { return giveToken(stream); }
 CUresult cuStreamBeginCapture(CUstream, CUstreamCaptureMode) { return give(&capture, new CUgraph_st); }
 CUresult cuStreamEndCapture(CUstream, CUgraph *graph) { return give(graph, std::exchange(capture, nullptr)); }

@@ -7,10 +7,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import BIN, succeed
+from harness import DOUBLES, succeed
 
 DEVICE = os.environ.get("SCALELOOM_DEVICE", "sim")
-DOUBLES = BIN.parent / "doubles"
 ALL_CHIPS = ["sm_90a", "sm_100a", "sm_103a", "sm_120a", "sm_121a"]
 TOOLKIT_PATH = f"{os.environ['PATH']}:{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin"
 

@@ -4,6 +4,7 @@ import json
 import os
 import pathlib
 import subprocess
+import zlib
 
 import ml_dtypes
 import numpy as np
@@ -11,6 +12,8 @@ import numpy as np
 ROOT = pathlib.Path(__file__).parents[2]
 BIN = pathlib.Path(os.environ.get("SCALELOOM_BIN", ROOT / "build" / "bin"))
 RUNTIME_BIN = pathlib.Path(os.environ.get("SCALELOOM_RUNTIME_BIN", BIN))
+
+DOUBLES = BIN.parent / "doubles"
 
 TYPES = {
     "f4E2M1FN": ml_dtypes.float4_e2m1fn,
@@ -126,10 +129,19 @@ class Program:
         succeed("sl-opt", self.source, f"--sl-pipeline={options}", "-o", routed)
         return self._call("sl-interpret", routed)
 
+    def simulate(self, *flags, weights=()):
+        """Its results on one simulated chip; nothing in a build with no simulator."""
+        if not DOUBLES.exists():
+            return []
+        chip = ["sm_90a", "sm_100a", "sm_120a"][zlib.crc32(self.source.read_bytes()) % 3]
+        self.compile(f"--target={chip}", "--backend=nvvm", "--ptxas=none", *flags, weights=weights)
+        return [self.run("--device=sim")]
+
     def everywhere(self, *flags, weights=()):
-        """The results of the interpreter, and then of each set of kernels."""
+        """The results of the interpreter, of a simulated GPU, and of each set of kernels."""
+        simulated = self.simulate(*flags, weights=weights)
         self.compile(*flags, weights=weights)
-        return [self.interpret()] + [self.run(f"--kernels={name}") for name in KERNEL_SETS]
+        return [self.interpret(), *simulated, *(self.run(f"--kernels={name}") for name in KERNEL_SETS)]
 
 
 def assert_within(got, expected, bound):

@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 import pytest
 from harness import (
-    BIN,
+    DOUBLES,
     TYPES,
     Program,
     assert_same,
@@ -19,9 +19,7 @@ from harness import (
     type_of,
 )
 from operands import FORMATS, Format, Operand
-from test_cases import CASES, Case
 
-DOUBLES = BIN.parent / "doubles"
 pytestmark = pytest.mark.skipif(
     not DOUBLES.exists(), reason="unsupported: built without CUDA's headers"
 )
@@ -146,24 +144,6 @@ def test_real_cudnn_refuses_a_wrong_descriptor(tmp_path, plan_with_cudnn, fault,
     expect_error(message, "sl-cudnn-check", linear.program.plan, fault)
 
 
-RUNNABLE = [
-    c
-    for c in CASES
-    if "swizzle" not in c.name.split("_")[-1]
-    and not any(word in c.name for word in ("int8", "repeat", "layer", "mlp", "general"))
-]
-
-
-@pytest.mark.runtime
-@pytest.mark.parametrize("chip", [90, 100, 121])
-@pytest.mark.parametrize("folder", RUNNABLE, ids=lambda folder: folder.name)
-def test_case_on_the_doubles(tmp_path, fake_gpu, folder, chip):
-    fake_gpu("SM", chip)
-    case = Case(tmp_path, folder)
-    case.program.compile(f"--target=sm_{chip}", "--backend=cudnn", weights=case.weights)
-    case.check(case.program.run("--device=cuda"))
-
-
 def test_weights_alone_and_results_that_are_copies(tmp_path, fake_gpu):
     rng = np.random.default_rng(0)
     w = Operand.random(rng, Format("f4E2M1FN", (("f8E4M3FN", 1, 16),)), (6, 32))
@@ -176,7 +156,7 @@ def test_weights_alone_and_results_that_are_copies(tmp_path, fake_gpu):
       return %y, %y, %rows, %a0 : {y}, {y}, tensor<2x6xf32>, {codes}
     }}"""
     program = Program(tmp_path, text, w.parts, [np.float32] * 3 + [w.codes.dtype])
-    program.compile("--target=sm_100a", weights=(0, 1))
+    program.compile("--target=sm_100a", "--backend=cudnn", weights=(0, 1))
     for got, expected in zip(program.run(), program.interpret(), strict=True):
         assert_same(got, expected)
 
@@ -221,6 +201,14 @@ def test_missing_driver_or_gpu(tmp_path, fake_gpu, monkeypatch):
     (tmp_path / "libcuda.so.1").write_bytes(b"")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     expect_error("needs an NVIDIA driver, and none was found", *run)
+
+
+def test_driver_too_old_for_the_kernels(tmp_path, fake_gpu):
+    program = Linear(tmp_path, 0, PAIRS[0]).program
+    program.compile("--target=sm_100a", "--backend=nvvm")
+    fake_gpu("DRIVER_VERSION", 12080)
+    message = "in PTX 8.8, which this NVIDIA driver, for CUDA 12.8, cannot load"
+    expect_error(message, "sl-run", program.plan, *program.inputs, "--repeat=1")
 
 
 def test_negative_nvfp4_scale_is_refused(tmp_path, fake_gpu):

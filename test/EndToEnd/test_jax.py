@@ -309,6 +309,8 @@ def test_spelling(tmp_path, name):
         report = program.compile(weights=weights)
         assert {dot["kernel"] for dot in report["dots"]} == {kernel}
         check_results(program.run(), expected)
+    for results in program.simulate():
+        check_results(results, expected)
 
 
 @pytest.mark.parametrize("name", ["leading_dimensions", "weight_on_the_left", "swiglu"])
@@ -324,6 +326,8 @@ def test_symbolic_m(tmp_path, name):
         program.set_inputs(inputs)
         check_results(program.interpret(), run_eagerly(function, inputs))
         check_results(program.run(), run_eagerly(function, inputs))
+    for results in program.simulate("--max-m=41"):
+        check_results(results, run_eagerly(function, inputs))
 
 
 @pytest.mark.parametrize(

@@ -36,13 +36,13 @@ def make_custom_call(folder, m, n, k, swizzled):
 
 def make_dot(folder, lhs, rhs, k):
     rng = np.random.default_rng(0)
-    x, w = Operand.random(rng, FORMATS[lhs], (3, k)), Operand.random(rng, FORMATS[rhs], (5, k))
+    x, w = Operand.random(rng, FORMATS[lhs], (9, k)), Operand.random(rng, FORMATS[rhs], (5, k))
     (make_x, left), (make_w, right) = x.assemble("%x", 0), w.assemble("%w", len(x.parts))
-    text = f"""func.func @main({parameters(x.parts + w.parts)}) -> tensor<3x5xf32> {{
+    text = f"""func.func @main({parameters(x.parts + w.parts)}) -> tensor<9x5xf32> {{
       {make_x}
       {make_w}
-      %y = sl.dot {left}, {right} acc f32 : {x.type}, {w.type} -> tensor<3x5xf32>
-      return %y : tensor<3x5xf32>
+      %y = sl.dot {left}, {right} acc f32 : {x.type}, {w.type} -> tensor<9x5xf32>
+      return %y : tensor<9x5xf32>
     }}"""
     return Program(folder, text, x.parts + w.parts)
 
@@ -83,7 +83,7 @@ def test_pre_swizzled_flags(tmp_path, target, shape, swizzled, weights, counts):
 def test_relayouts_of_cases(tmp_path, target, name, counts, on_hopper):
     case = Case(tmp_path, FOLDER / name)
     assert count_relayouts(case.program, target, "--backend=cudnn", weights=case.weights) == counts
-    assert count_relayouts(case.program, "sm_90a", weights=case.weights) == on_hopper
+    assert count_relayouts(case.program, "sm_90a", "--backend=cudnn", weights=case.weights) == on_hopper
 
 
 @pytest.mark.parametrize("target", BLACKWELLS)
@@ -111,13 +111,6 @@ def test_dot_that_cudnn_cannot_take(tmp_path, lhs, rhs, k, reason):
     program = make_dot(tmp_path, lhs, rhs, k)
     assert program.compile("--target=sm_100a")["dots"][0]["backend"] == "nvvm"
     expect_error(
-        "steps have no code for sm_100a:\n  sl.dot (nvvm naive) at",
-        "sl-run",
-        program.plan,
-        *program.inputs,
-        "--repeat=1",
-    )
-    expect_error(
         reason,
         "sl-compile",
         program.source,
@@ -143,10 +136,19 @@ def test_dot_that_cudnn_cannot_take(tmp_path, lhs, rhs, k, reason):
             ["--target=sm_100a", "--cudnn-version=9.12", "--backend=cudnn"],
             "a global scale needs cuDNN 9.13, and the plan is for 9.12",
         ),
-        (["--target=sm_100a", "--emit=asm"], "no device code for sm_100a"),
+        (["--target=gfx906", "--emit=asm"], "no device code for gfx906"),
+        (["--target=sm_90a,host"], "several targets only if they are GPUs of one maker"),
+        (["--target=sm_90a,sm_100a", "--emit=asm"], "several targets need"),
     ],
 )
 def test_bad_flags(tmp_path, flags, message):
     program = make_dot(tmp_path, "nvfp4", "nvfp4", 64)
     expect_error(message, "sl-compile", program.source, "-o", program.plan, *flags)
     assert not program.plan.exists()
+
+
+def test_plan_with_no_code_is_refused(tmp_path):
+    program = make_dot(tmp_path, "nvfp4", "nvfp4", 64)
+    program.compile("--target=gfx906")
+    message = "steps have no code for gfx906:\n  sl.dot (rocdl dot4) at"
+    expect_error(message, "sl-run", program.plan, *program.inputs, "--repeat=1")

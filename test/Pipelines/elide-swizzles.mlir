@@ -13,23 +13,25 @@
 
 // EXPLAIN: target: sm_120a
 // EXPLAIN: kernel: block_scaled_matmul (cudnn)
+// EXPLAIN-NEXT: not small_m: it is for up to 8 rows
 // EXPLAIN-NEXT: not dequantize_matmul: on this chip it is for dots with one plain operand
+// EXPLAIN-NEXT: not tensor_core: cuDNN ranks first
 // EXPLAIN-NEXT: not naive: it is slower
 // EXPLAIN: scale relayout at load at {{.*}}: zeroing the padding of swizzled_128x4, 1024 bytes
 
-!xc = tensor<5x96xf8E4M3FN>
-!xs = tensor<5x3xf8E8M0FNU>
+!xc = tensor<9x96xf8E4M3FN>
+!xs = tensor<9x3xf8E8M0FNU>
 !wc = tensor<130x96xf8E5M2>
 !ws = tensor<256x4xf8E8M0FNU>
 
-func.func @main(%h: tensor<5x96xf32>, %wc: !wc, %ws: !ws) -> (tensor<5x130xf32>, tensor<5x130xbf16>) {
-  %x:2 = stablehlo.custom_call @__op$quantize(%h) : (tensor<5x96xf32>) -> (!xc, !xs)
+func.func @main(%h: tensor<9x96xf32>, %wc: !wc, %ws: !ws) -> (tensor<9x130xf32>, tensor<9x130xbf16>) {
+  %x:2 = stablehlo.custom_call @__op$quantize(%h) : (tensor<9x96xf32>) -> (!xc, !xs)
   // REQUIRE: elide-swizzles.mlir:[[@LINE+1]]:{{.*}} error: scales are laid out again on every call
   %0 = stablehlo.custom_call @__op$block_scaled_dot(%x#0, %wc, %x#1, %ws)
       {backend_config = "{\"block_scaled_dot_backend_config\":{block_size:32, rhs_scale_pre_swizzled:true}}"}
-      : (!xc, !wc, !xs, !ws) -> tensor<5x130xf32>
+      : (!xc, !wc, !xs, !ws) -> tensor<9x130xf32>
   %1 = stablehlo.custom_call @__op$block_scaled_dot(%x#0, %wc, %x#1, %ws)
       {backend_config = "{\"block_scaled_dot_backend_config\":{block_size:32, rhs_scale_pre_swizzled:true}}"}
-      : (!xc, !wc, !xs, !ws) -> tensor<5x130xbf16>
-  return %0, %1 : tensor<5x130xf32>, tensor<5x130xbf16>
+      : (!xc, !wc, !xs, !ws) -> tensor<9x130xbf16>
+  return %0, %1 : tensor<9x130xf32>, tensor<9x130xbf16>
 }

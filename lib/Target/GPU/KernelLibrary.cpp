@@ -61,6 +61,7 @@ static void defineEntry(llvm::Module &code, const Specialization &kernel) {
                               .addByValAttr(llvm::ArrayType::get(builder.getInt8Ty(), sizeof(LaunchArguments)))
                               .addAlignmentAttr(alignof(LaunchArguments))
                               .addAttribute("nvvm.grid_constant"));
+  entry->addFnAttr("no-jump-tables", "true");
   entry->setConvergent();
   builder.SetInsertPoint(llvm::BasicBlock::Create(context, "", entry));
   builder.CreateCall(code.getOrInsertFunction(kernel.entry, type), entry->getArg(0));

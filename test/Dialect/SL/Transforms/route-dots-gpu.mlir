@@ -5,12 +5,12 @@
 // RUN: sl-opt %s --sl-route-dots="target=sm_100a cudnn-version=9.12" | FileCheck %s --check-prefixes=CHECK,OLD
 
 #fp4 = #sl.format<nvfp4_no_global>
-!plain = !sl.scaled<8x64, #fp4, scales = #sl.layout<row_major>>
-!unclean = !sl.scaled<8x64, #fp4, scales = #sl.layout<swizzled_128x4>>
-!clean = !sl.scaled<8x64, #fp4, scales = #sl.layout<swizzled_128x4>, padding = zero>
-!global = !sl.scaled<8x64, #sl.format<nvfp4>, scales = #sl.layout<row_major>>
-!k48 = !sl.scaled<8x48, #fp4, scales = #sl.layout<row_major>>
-!y = tensor<8x8xf32>
+!plain = !sl.scaled<16x64, #fp4, scales = #sl.layout<row_major>>
+!unclean = !sl.scaled<16x64, #fp4, scales = #sl.layout<swizzled_128x4>>
+!clean = !sl.scaled<16x64, #fp4, scales = #sl.layout<swizzled_128x4>, padding = zero>
+!global = !sl.scaled<16x64, #sl.format<nvfp4>, scales = #sl.layout<row_major>>
+!k48 = !sl.scaled<16x48, #fp4, scales = #sl.layout<row_major>>
+!y = tensor<16x16xf32>
 
 // CHECK-LABEL: @both_swizzled
 // BLACKWELL-NEXT: sl.dot %arg0, %arg0 acc f32 {backend = "cudnn", kernel = "block_scaled_matmul"}
@@ -38,15 +38,15 @@ func.func @each_side_on_its_own(%x: !plain, %w: !unclean) -> !y {
 // CUDA-NEXT: %[[W:.+]] = sl.relayout %arg1 {{.*}} #sl.layout<row_major>>
 // CUDA-NEXT: sl.dot %arg0, %[[W]] acc f32 {backend = "cudnn", kernel = "dequantize_matmul"}
 // AMD: {backend = "rocdl", kernel = "naive"}
-func.func @weight_only(%x: tensor<8x64xbf16>, %w: !clean) -> !y {
-  %0 = sl.dot %x, %w acc f32 : tensor<8x64xbf16>, !clean -> !y
+func.func @weight_only(%x: tensor<16x64xbf16>, %w: !clean) -> !y {
+  %0 = sl.dot %x, %w acc f32 : tensor<16x64xbf16>, !clean -> !y
   return %0 : !y
 }
 
 // CHECK-LABEL: @not_for_cudnn
-// CUDA-COUNT-2: {backend = "nvvm", kernel = "naive"}
-func.func @not_for_cudnn(%x: tensor<8x64xf32>, %w: !plain, %short: !k48) -> (!y, !y) {
-  %0 = sl.dot %x, %w acc f32 : tensor<8x64xf32>, !plain -> !y
+// CUDA-COUNT-2: {backend = "nvvm", kernel = "tensor_core"}
+func.func @not_for_cudnn(%x: tensor<16x64xf32>, %w: !plain, %short: !k48) -> (!y, !y) {
+  %0 = sl.dot %x, %w acc f32 : tensor<16x64xf32>, !plain -> !y
   %1 = sl.dot %short, %short acc f32 : !k48, !k48 -> !y
   return %0, %1 : !y, !y
 }
@@ -59,20 +59,26 @@ func.func @global_scale_in_the_format(%x: !global) -> !y {
   return %0 : !y
 }
 
-// cuDNN takes the multiply and the add, and a loop takes the rest.
+// CHECK-LABEL: @few_rows_take_any_layout
+// CUDA-NEXT: sl.dot %arg0, %arg1 acc f32 {backend = "nvvm", kernel = "small_m"}
+func.func @few_rows_take_any_layout(%x: tensor<8x64xbf16>, %w: !unclean) -> tensor<8x16xf32> {
+  %0 = sl.dot %x, %w acc f32 : tensor<8x64xbf16>, !unclean -> tensor<8x16xf32>
+  return %0 : tensor<8x16xf32>
+}
+
+// CHECK-LABEL: @dynamic_rows
+// CUDA: {adaptive, backend = "cudnn", kernel = "dequantize_matmul"}
+func.func @dynamic_rows(%x: tensor<?x64xbf16>, %w: !plain) -> tensor<?x16xf32> {
+  %0 = sl.dot %x, %w acc f32 : tensor<?x64xbf16>, !plain -> tensor<?x16xf32>
+  return %0 : tensor<?x16xf32>
+}
+
+// cuDNN could take only the multiply and the add.
 // CHECK-LABEL: @epilogue
-// CUDA: sl.dot {{.*}} -> tensor<8x8xf32> epilogue (%arg1, %arg2 :
-// CUDA: arith.addf
-// CUDA-NEXT: sl.yield
-// CUDA: linalg.generic
-// CUDA: math.tanh
-// CUDA-NEXT: arith.truncf
-// OLD: sl.dot {{.*}} "cudnn"{{.*}} -> tensor<8x8xf32>{{$}}
-// OLD: linalg.generic
-// OLD: arith.mulf
-// AMD-NOT: linalg.generic
-func.func @epilogue(%x: !clean, %g: tensor<1x1xf32>, %b: tensor<1x8xf32>) -> tensor<8x8xf16> {
-  %y = sl.dot %x, %x acc f32 : !clean, !clean -> tensor<8x8xf16> epilogue (%g, %b : tensor<1x1xf32>, tensor<1x8xf32>) {
+// CUDA: sl.dot {{.*}} {backend = "nvvm", kernel = "tensor_core"}
+// CHECK-NOT: linalg.generic
+func.func @epilogue(%x: !clean, %g: tensor<1x1xf32>, %b: tensor<1x16xf32>) -> tensor<16x16xf16> {
+  %y = sl.dot %x, %x acc f32 : !clean, !clean -> tensor<16x16xf16> epilogue (%g, %b : tensor<1x1xf32>, tensor<1x16xf32>) {
   ^bb0(%sum: f32, %factor: f32, %bias: f32):
     %0 = arith.mulf %sum, %factor : f32
     %1 = arith.addf %bias, %0 : f32
@@ -80,5 +86,5 @@ func.func @epilogue(%x: !clean, %g: tensor<1x1xf32>, %b: tensor<1x8xf32>) -> ten
     %3 = arith.truncf %2 : f32 to f16
     sl.yield %3 : f16
   }
-  return %y : tensor<8x8xf16>
+  return %y : tensor<16x16xf16>
 }
