@@ -2,7 +2,6 @@
 
 import argparse
 import json
-
 import pathlib
 import statistics
 import subprocess

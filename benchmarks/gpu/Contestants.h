@@ -23,7 +23,8 @@ void check(CUresult status);
 /// Each throws if it cannot run on this GPU.
 GpuRunner createPlanRunner(SlDevice *device, const std::string &path);
 /// `format` is nvfp4, mxfp4 or mxfp8.
-GpuRunner createCublasLtRunner(SlDevice *device, const std::string &format, int64_t m, int64_t n, int64_t k);
+GpuRunner createCublasLtRunner(SlDevice *device, const std::string &format,
+                               int64_t m, int64_t n, int64_t k);
 GpuRunner createBf16Runner(SlDevice *device, int64_t m, int64_t n, int64_t k);
 
 } // namespace scaleloom::bench

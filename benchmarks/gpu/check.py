@@ -22,8 +22,16 @@ def read_npy(path: pathlib.Path) -> list[float]:
     start = 10 + int.from_bytes(data[8:10], "little")
     kind, body = ast.literal_eval(data[10:start].decode())["descr"][1:], data[start:]
     if kind == "u2":  # bf16
-        kind, body = "f4", array.array("I", (bits << 16 for bits in array.array("H", body))).tobytes()
-    return [value for (value,) in struct.iter_unpack({"f2": "<e", "f4": "<f", "f8": "<d"}.get(kind, "<B"), body)]
+        kind, body = (
+            "f4",
+            array.array("I", (bits << 16 for bits in array.array("H", body))).tobytes(),
+        )
+    return [
+        value
+        for (value,) in struct.iter_unpack(
+            {"f2": "<e", "f4": "<f", "f8": "<d"}.get(kind, "<B"), body
+        )
+    ]
 
 
 def check(plan: pathlib.Path, device: str, output: pathlib.Path) -> str:
@@ -38,9 +46,15 @@ def check(plan: pathlib.Path, device: str, output: pathlib.Path) -> str:
     wrong = [
         (index, a, b)
         for index, (a, b) in enumerate(zip(got, expected, strict=True))
-        if not (a == b or abs(a - b) <= bounds[index % len(bounds)] or (math.isnan(a) and math.isnan(b)))
+        if not (
+            a == b or abs(a - b) <= bounds[index % len(bounds)] or (math.isnan(a) and math.isnan(b))
+        )
     ]
-    return "FAILED: {} wrong; element {} is {}, not {}".format(len(wrong), *wrong[0]) if wrong else "ok"
+    return (
+        "FAILED: {} wrong; element {} is {}, not {}".format(len(wrong), *wrong[0])
+        if wrong
+        else "ok"
+    )
 
 
 def main() -> int:

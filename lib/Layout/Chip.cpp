@@ -11,8 +11,10 @@ using namespace scaleloom::feature;
 
 static constexpr std::string_view kAvx2[] = {"avx2", "fma", "f16c"};
 static constexpr std::string_view kHopper[] = {kMma16, kWgmma};
-static constexpr std::string_view kDatacenterBlackwell[] = {kMma16, kFp4Conversion, kLaunchControl, kTcgen05};
-static constexpr std::string_view kConsumerBlackwell[] = {kMma16, kFp4Conversion, kLaunchControl, kBlockScaledWarpMma};
+static constexpr std::string_view kDatacenterBlackwell[] = {
+    kMma16, kFp4Conversion, kLaunchControl, kTcgen05};
+static constexpr std::string_view kConsumerBlackwell[] = {
+    kMma16, kFp4Conversion, kLaunchControl, kBlockScaledWarpMma};
 static constexpr std::string_view kVega20[] = {kDot4};
 
 static constexpr std::string_view kX86 = "x86_64-unknown-linux-gnu";
@@ -23,8 +25,10 @@ static constexpr Chip kChips[] = {
     {"x86-64", DeviceKind::Cpu, kX86, {}},
     {"aarch64", DeviceKind::Cpu, "aarch64-unknown-linux-gnu", {}},
     {"sm_90a", DeviceKind::Cuda, kNvptx, kHopper, 90, 232448, 80},
-    {"sm_100a", DeviceKind::Cuda, kNvptx, kDatacenterBlackwell, 100, 232448, 88},
-    {"sm_103a", DeviceKind::Cuda, kNvptx, kDatacenterBlackwell, 103, 232448, 88},
+    {"sm_100a", DeviceKind::Cuda, kNvptx, kDatacenterBlackwell, 100, 232448,
+     88},
+    {"sm_103a", DeviceKind::Cuda, kNvptx, kDatacenterBlackwell, 103, 232448,
+     88},
     {"sm_120a", DeviceKind::Cuda, kNvptx, kConsumerBlackwell, 120, 101376, 88},
     {"sm_121a", DeviceKind::Cuda, kNvptx, kConsumerBlackwell, 121, 101376, 88},
     {"gfx906", DeviceKind::Hip, "amdgcn-amd-amdhsa", kVega20},

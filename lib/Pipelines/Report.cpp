@@ -90,7 +90,9 @@ static StringRef getKernelName(DotOp dot) {
                            : dot.getKernel().value_or("");
 }
 
-std::string Report::toJSON() const { return llvm::formatv("{0:2}\n", llvm::json::Value(toObject())); }
+std::string Report::toJSON() const {
+  return llvm::formatv("{0:2}\n", llvm::json::Value(toObject()));
+}
 
 llvm::json::Object Report::toObject() const {
   llvm::json::Array entries;
@@ -109,7 +111,6 @@ llvm::json::Object Report::toObject() const {
       {"scale_relayouts",
        llvm::json::Object{{"per_call", perCall},
                           {"load_time", std::ssize(relayouts) - perCall}}}};
-  
 }
 
 static void printLocation(raw_ostream &os, Operation *op) {
@@ -134,13 +135,21 @@ static void explainDot(raw_ostream &os, DotOp dot, const Target &target) {
   SmallVector<const Kernel *> kernels = getKernels(target);
   llvm::StringSet<> explained = {chosen->name};
   for (const Kernel *other : kernels) {
-    // One name may stand for a kernel on each kind of chip, the most general last.
-    auto namesakes = llvm::filter_to_vector(kernels, [&](const Kernel *kernel) { return kernel->name == other->name; });
+    // One name may stand for a kernel on each kind of chip, the most general
+    // last.
+    auto namesakes = llvm::filter_to_vector(kernels, [&](const Kernel *kernel) {
+      return kernel->name == other->name;
+    });
     if (!explained.insert(other->name).second)
       continue;
     const Kernel *best = chooseKernel(namesakes, dot, target);
-    std::optional<std::string> reason = !best ? namesakes.back()->findObstacle(dot, target) : best->findDrawback ? best->findDrawback(dot, target) : std::nullopt;
-    const char *byRank = other < chosen ? "another was asked for" : chosen->backend == "cudnn" ? "cuDNN ranks first" : "it is slower";
+    std::optional<std::string> reason =
+        !best                ? namesakes.back()->findObstacle(dot, target)
+        : best->findDrawback ? best->findDrawback(dot, target)
+                             : std::nullopt;
+    const char *byRank = other < chosen               ? "another was asked for"
+                         : chosen->backend == "cudnn" ? "cuDNN ranks first"
+                                                      : "it is slower";
     os << "  not " << other->name << ": " << reason.value_or(byRank) << "\n";
   }
 }

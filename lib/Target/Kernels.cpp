@@ -25,14 +25,18 @@ static std::optional<std::string> takeAnything(DotOp, const Target &) {
   return std::nullopt;
 }
 
-/// Ours have not been timed on a chip, so cuDNN comes first where it needs no help.
-static std::optional<std::string> checkWholeEpilogue(DotOp dot, const Target &target) {
+/// Ours have not been timed on a chip, so cuDNN comes first where it needs no
+/// help.
+static std::optional<std::string> checkWholeEpilogue(DotOp dot,
+                                                     const Target &target) {
   if (cudnn::Epilogue(dot, target).isWhole)
     return std::nullopt;
   return "it would leave part of the epilogue to a loop";
 }
 
-static std::optional<std::string> isLastResort(DotOp, const Target &) { return "it is slower"; }
+static std::optional<std::string> isLastResort(DotOp, const Target &) {
+  return "it is slower";
+}
 
 static constexpr StringRef kTcgen05[] = {feature::kTcgen05};
 static constexpr StringRef kWarpMma[] = {feature::kBlockScaledWarpMma};
@@ -61,13 +65,60 @@ static constexpr Kernel kKernels[] = {
      OperandStorage::Panels,
      checkFormats<DotKernel::Fma>,
      DotKernel::Fma},
-    {"small_m", "nvvm", {}, OperandStorage::Either, nvvm::checkRuns, {}, GpuKernel::SmallM, nvvm::checkFewRows},
-    {"block_scaled_matmul", "cudnn", kBlockScaledMma, OperandStorage::Swizzled, cudnn::checkBlockScaledMatmul, {}, {}, checkWholeEpilogue},
-    {"dequantize_matmul", "cudnn", kMma16, OperandStorage::RowMajor, cudnn::checkDequantizeMatmul, {}, {}, checkWholeEpilogue},
-    {"tensor_core", "nvvm", kTcgen05, OperandStorage::Swizzled, nvvm::checkBlockScaledMma, {}, GpuKernel::Tcgen05},
-    {"tensor_core", "nvvm", kWarpMma, OperandStorage::Either, nvvm::checkBlockScaledMma, {}, GpuKernel::WarpMma},
-    {"tensor_core", "nvvm", kMma16, OperandStorage::Either, nvvm::checkRuns, {}, GpuKernel::DecodedMma, nvvm::checkFewPieces},
-    {"naive", "nvvm", {}, OperandStorage::Either, takeAnything, {}, GpuKernel::Naive, isLastResort},
+    {"small_m",
+     "nvvm",
+     {},
+     OperandStorage::Either,
+     nvvm::checkRuns,
+     {},
+     GpuKernel::SmallM,
+     nvvm::checkFewRows},
+    {"block_scaled_matmul",
+     "cudnn",
+     kBlockScaledMma,
+     OperandStorage::Swizzled,
+     cudnn::checkBlockScaledMatmul,
+     {},
+     {},
+     checkWholeEpilogue},
+    {"dequantize_matmul",
+     "cudnn",
+     kMma16,
+     OperandStorage::RowMajor,
+     cudnn::checkDequantizeMatmul,
+     {},
+     {},
+     checkWholeEpilogue},
+    {"tensor_core",
+     "nvvm",
+     kTcgen05,
+     OperandStorage::Swizzled,
+     nvvm::checkBlockScaledMma,
+     {},
+     GpuKernel::Tcgen05},
+    {"tensor_core",
+     "nvvm",
+     kWarpMma,
+     OperandStorage::Either,
+     nvvm::checkBlockScaledMma,
+     {},
+     GpuKernel::WarpMma},
+    {"tensor_core",
+     "nvvm",
+     kMma16,
+     OperandStorage::Either,
+     nvvm::checkRuns,
+     {},
+     GpuKernel::DecodedMma,
+     nvvm::checkFewPieces},
+    {"naive",
+     "nvvm",
+     {},
+     OperandStorage::Either,
+     takeAnything,
+     {},
+     GpuKernel::Naive,
+     isLastResort},
     {"dot4", "rocdl", kDot4, OperandStorage::RowMajor,
      checkFormats<DotKernel::Int8>},
     {"naive", "rocdl", {}, OperandStorage::RowMajor, takeAnything},
@@ -91,12 +142,15 @@ SmallVector<const Kernel *> sl::getKernels(const Target &target) {
 
 const Kernel *sl::lookupKernel(DotOp dot, const Target &target) {
   for (const Kernel *kernel : getKernels(target))
-    if (dot.getKernel() == kernel->name && dot.getBackend() == kernel->backend && !kernel->findObstacle(dot, target))
+    if (dot.getKernel() == kernel->name &&
+        dot.getBackend() == kernel->backend &&
+        !kernel->findObstacle(dot, target))
       return kernel;
   return nullptr;
 }
 
-const Kernel *sl::chooseKernel(ArrayRef<const Kernel *> kernels, DotOp dot, const Target &target) {
+const Kernel *sl::chooseKernel(ArrayRef<const Kernel *> kernels, DotOp dot,
+                               const Target &target) {
   const Kernel *passedOver = nullptr;
   for (const Kernel *kernel : kernels) {
     if (kernel->findObstacle(dot, target))

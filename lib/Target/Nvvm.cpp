@@ -19,27 +19,34 @@ int nvvm::countBf16Pieces(const Format &format) {
     return kF32Pieces;
   int bits = getInfo(format.rounding.value_or(format.element)).precision;
   if (!format.rounding && !isFloat(format.element))
-    bits = llvm::bit_width(uint64_t(format.getIntegerRange() ? format.getIntegerRange()->getMagnitude() - 1 : INT32_MAX));
-  for (const ScaleLevel &level : ArrayRef(format.levels).take_front(format.getNumInnerLevels()))
+    bits = llvm::bit_width(uint64_t(
+        format.getIntegerRange() ? format.getIntegerRange()->getMagnitude() - 1
+                                 : INT32_MAX));
+  for (const ScaleLevel &level :
+       ArrayRef(format.levels).take_front(format.getNumInnerLevels()))
     if (!format.rounding && level.type != ElementType::E8M0)
       bits += getInfo(level.type).precision;
-  return std::clamp<int>(scaleloom::divideCeil(bits, kBf16Precision), 1, kF32Pieces);
+  return std::clamp<int>(scaleloom::divideCeil(bits, kBf16Precision), 1,
+                         kF32Pieces);
 }
 
 Obstacle nvvm::checkRuns(DotOp dot, const Target &) {
   if (!dot.getAcc().isF32())
     return "it sums in f32";
   if (int64_t k = getShape(dot.getRhs().getType()).back(); k % 16 != 0)
-    return "it needs a K that is a multiple of 16, and K = " + std::to_string(k);
+    return "it needs a K that is a multiple of 16, and K = " +
+           std::to_string(k);
   for (OpOperand *operand : dot.getFactors())
-    for (Format format = getFormat(operand->get().getType()); const ScaleLevel &level : format.levels)
+    for (Format format = getFormat(operand->get().getType());
+         const ScaleLevel &level : format.levels)
       if (level.columns % 16 != 0)
         return "a block is no multiple of 16 elements";
   return std::nullopt;
 }
 
 Obstacle nvvm::checkBlockScaledMma(DotOp dot, const Target &target) {
-  // cuDNN drives the same instructions, and only its versions do not matter here.
+  // cuDNN drives the same instructions, and only its versions do not matter
+  // here.
   Target newest = target;
   newest.cudnnVersion = INT_MAX;
   return cudnn::checkBlockScaledMatmul(dot, newest);
@@ -53,7 +60,8 @@ Obstacle nvvm::checkFewRows(DotOp dot, const Target &) {
 }
 
 Obstacle nvvm::checkFewPieces(DotOp dot, const Target &) {
-  const int pairs = countBf16Pieces(getFormat(dot.getLhs().getType())) * countBf16Pieces(getFormat(dot.getRhs().getType()));
+  const int pairs = countBf16Pieces(getFormat(dot.getLhs().getType())) *
+                    countBf16Pieces(getFormat(dot.getRhs().getType()));
   if (pairs <= kF32Pieces)
     return std::nullopt;
   return "each product would take " + std::to_string(pairs) + " in bf16";

@@ -157,10 +157,13 @@ const char *slPlanGetDeviceKind(const SlPlan *plan) {
   return plan->program->getDeviceKind();
 }
 
-size_t slPlanGetNumTargets(const SlPlan *plan) { return plan->program->alternatives.size() + 1; }
+size_t slPlanGetNumTargets(const SlPlan *plan) {
+  return plan->program->alternatives.size() + 1;
+}
 
 const char *slPlanGetTarget(const SlPlan *plan, size_t index) {
-  return (index == 0 ? plan->program : plan->program->alternatives[index - 1])->stored->target.c_str();
+  return (index == 0 ? plan->program : plan->program->alternatives[index - 1])
+      ->stored->target.c_str();
 }
 
 SlError *slThreadPoolCreate(int threads, SlThreadPool **pool) {
@@ -270,7 +273,8 @@ SlError *slSimulatorOpen(const char *target, uint64_t seed, SlDevice **device) {
 SlError *slSimulatorGetCounters(SlDevice *device, const char **json) {
   return guard([&] {
     const char *&result = reset(json, "json");
-    std::optional<std::string> counters = require(device, "device").device->getCounters();
+    std::optional<std::string> counters =
+        require(device, "device").device->getCounters();
     if (!counters)
       fail("only the simulator has counters");
     result = (device->counters = *counters).c_str();

@@ -12,7 +12,8 @@
 using namespace scaleloom;
 
 [[noreturn, maybe_unused]] static void refuseCuda() {
-  fail("this runtime was built without the CUDA device; build it again with the headers of CUDA and cuDNN");
+  fail("this runtime was built without the CUDA device; build it again with "
+       "the headers of CUDA and cuDNN");
 }
 
 std::shared_ptr<Device> Device::open(std::string_view kind, int index) {

@@ -32,7 +32,8 @@ static std::shared_ptr<Device> selectDevice(const Program &program,
   return given || kind == "cpu" ? std::move(given) : Device::open(kind, 0);
 }
 
-static std::shared_ptr<const Program> selectProgram(std::shared_ptr<const Program> first, const Device *device) {
+static std::shared_ptr<const Program>
+selectProgram(std::shared_ptr<const Program> first, const Device *device) {
   if (!device || first->stored->target == device->getTarget())
     return first;
   std::string targets = first->stored->target;
@@ -41,13 +42,16 @@ static std::shared_ptr<const Program> selectProgram(std::shared_ptr<const Progra
       return other;
     targets += ", " + other->stored->target;
   }
-  fail("the plan was compiled for ", targets, ", but the GPU, ", device->getName(), ", is ", device->getTarget(), "; compile for that target");
+  fail("the plan was compiled for ", targets, ", but the GPU, ",
+       device->getName(), ", is ", device->getTarget(),
+       "; compile for that target");
 }
 
 Model::Model(std::shared_ptr<const Program> given,
              std::span<const SlTensor> tensors, const Options &options)
     : device(selectDevice(*given, options.device)),
-      program(selectProgram(std::move(given), device.get())), kernels(selectKernels(options.kernels)),
+      program(selectProgram(std::move(given), device.get())),
+      kernels(selectKernels(options.kernels)),
       executable(device ? device->load(*program->stored) : nullptr),
       weights(program->stored->weights_bytes, device) {
   std::shared_ptr<const Checkpoint> checkpoint =

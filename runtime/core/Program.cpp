@@ -35,7 +35,8 @@ static CommandList readCommands(const plan::CommandListT &stored,
   return list;
 }
 
-static std::unique_ptr<plan::PlanT> checkPlan(std::unique_ptr<plan::PlanT> stored) {
+static std::unique_ptr<plan::PlanT>
+checkPlan(std::unique_ptr<plan::PlanT> stored) {
   if (stored->device > plan::Device::MAX)
     fail("the plan is invalid: it is for an unknown device");
   if (stored->max_context &&
@@ -51,15 +52,17 @@ Program::Program(std::span<const uint8_t> bytes, std::string folder)
     : Program(plan::deserialize(bytes), std::move(folder)) {}
 
 Program::Program(std::unique_ptr<plan::PlanT> plan, std::string folder)
-    : folder(std::move(folder)), stored(checkPlan(std::move(plan))), code(*stored),
-      arguments(readSpecs(stored->arguments)),
+    : folder(std::move(folder)), stored(checkPlan(std::move(plan))),
+      code(*stored), arguments(readSpecs(stored->arguments)),
       results(readSpecs(stored->results)),
       load(readCommands(*stored->load, code, stored->max_extent)),
       call(stored->device == plan::Device::Cpu
                ? readCommands(*stored->call, code, stored->max_extent)
                : CommandList()) {
-  for (std::unique_ptr<plan::PlanT> &other : std::exchange(stored->alternatives, {}))
-    alternatives.push_back(std::make_shared<Program>(std::move(other), this->folder));
+  for (std::unique_ptr<plan::PlanT> &other :
+       std::exchange(stored->alternatives, {}))
+    alternatives.push_back(
+        std::make_shared<Program>(std::move(other), this->folder));
 }
 
 const char *Program::getDeviceKind() const {

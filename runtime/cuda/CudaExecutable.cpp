@@ -16,14 +16,16 @@ using namespace scaleloom::cuda;
 using plan::DeviceStatus;
 
 static bool runsAt(const plan::CommandT &command, int64_t extent) {
-  return extent >= command.min_extent && extent <= command.max_extent.value_or(extent);
+  return extent >= command.min_extent &&
+         extent <= command.max_extent.value_or(extent);
 }
 
 namespace {
 
 class CudaExecutable final : public Executable {
 public:
-  CudaExecutable(const Gpu &gpu, const plan::PlanT &plan) : gpu(gpu), plan(plan) {
+  CudaExecutable(const Gpu &gpu, const plan::PlanT &plan)
+      : gpu(gpu), plan(plan) {
     CurrentGpu current(gpu);
     for (const auto &command : plan.call->commands) {
       const plan::LaunchT *launch = command->action.AsLaunch();
@@ -38,7 +40,10 @@ public:
     }
   }
 
-  int64_t getArenaBytes() const override { return planner ? planner->workspaceOffset + planner->workspaceBytes : plan.call->arena_bytes; }
+  int64_t getArenaBytes() const override {
+    return planner ? planner->workspaceOffset + planner->workspaceBytes
+                   : plan.call->arena_bytes;
+  }
   std::unique_ptr<Queue> createQueue() const override;
 
   const Gpu &gpu;
@@ -53,7 +58,8 @@ class StatusMemory {
 public:
   explicit StatusMemory(const Gpu &gpu) : gpu(gpu) {
     CurrentGpu current(gpu);
-    gpu.driver.check(gpu.driver.cuMemAlloc(&address, sizeof(DeviceStatus)), "allocate on the GPU");
+    gpu.driver.check(gpu.driver.cuMemAlloc(&address, sizeof(DeviceStatus)),
+                     "allocate on the GPU");
   }
   StatusMemory(const StatusMemory &) = delete;
   StatusMemory &operator=(const StatusMemory &) = delete;
@@ -63,12 +69,15 @@ public:
 
   /// Queues a write of `value` to `count` words from byte `offset` on.
   void fill(size_t offset, size_t count, int64_t value, CUstream stream) const {
-    gpu.driver.check(gpu.driver.cuMemsetD32Async(address + offset, unsigned(value), count, stream), "write to the GPU");
+    gpu.driver.check(gpu.driver.cuMemsetD32Async(
+                         address + offset, unsigned(value), count, stream),
+                     "write to the GPU");
   }
 
   DeviceStatus read() const {
     DeviceStatus status;
-    gpu.driver.check(gpu.driver.cuMemcpyDtoH(&status, address, sizeof status), "copy from the GPU");
+    gpu.driver.check(gpu.driver.cuMemcpyDtoH(&status, address, sizeof status),
+                     "copy from the GPU");
     return status;
   }
 
@@ -82,16 +91,19 @@ private:
 class CudaQueue final : public Queue {
 public:
   explicit CudaQueue(const CudaExecutable &executable)
-      : executable(executable), driver(executable.gpu.driver), commands(executable.plan.call->commands) {
+      : executable(executable), driver(executable.gpu.driver),
+        commands(executable.plan.call->commands) {
     CurrentGpu current(executable.gpu);
     if (executable.planner)
       handle.emplace(executable.gpu, executable.planner->cudnn);
     for (size_t index = 0; index < commands.size(); ++index)
-      if (const plan::CudnnMatmulT *matmul = commands[index]->action.AsCudnnMatmul())
+      if (const plan::CudnnMatmulT *matmul =
+              commands[index]->action.AsCudnnMatmul())
         matmuls.try_emplace(index, *executable.planner, *matmul);
     prepare(executable.plan.max_extent);
     if (executable.needsStatus) {
-      status.emplace(executable.gpu).fill(0, sizeof(DeviceStatus) / 4, 0, stream);
+      status.emplace(executable.gpu)
+          .fill(0, sizeof(DeviceStatus) / 4, 0, stream);
       wait();
     }
   }
@@ -124,7 +136,8 @@ public:
       if (const plan::CopyT *copy = command.action.AsCopy())
         runCopy(*copy, frame);
       else if (command.action.AsLaunch())
-        executable.kernels->launch(index, frame, status ? status->get() : nullptr, stream);
+        executable.kernels->launch(index, frame,
+                                   status ? status->get() : nullptr, stream);
       else
         matmuls.at(index).run(frame, handle->get());
     }
@@ -140,7 +153,8 @@ public:
     if (found.fault == 0)
       return;
     status->fill(offsetof(DeviceStatus, fault), 1, 0, stream);
-    std::string message = commands.at(found.fault - 1)->action.AsLaunch()->fault;
+    std::string message =
+        commands.at(found.fault - 1)->action.AsLaunch()->fault;
     if (size_t place = message.find("{}"); place != std::string::npos)
       message.replace(place, 2, std::to_string(found.culprit));
     throw ReportedFault(message);
@@ -157,9 +171,13 @@ private:
   void runCopy(const plan::CopyT &copy, const Frame &frame) const {
     MatrixShape shape(copy.input->shape, frame.extent);
     if (int64_t count = shape.batch * shape.rows * shape.columns)
-      driver.check(driver.cuMemcpyDtoDAsync(toAddress(frame.resolve(copy.output->buffers.at(0))), toAddress(frame.resolve(copy.input->buffers.at(0))),
-                                            getDeviceBytes(toElementType(copy.input->element), count), stream),
-                   "copy on the GPU");
+      driver.check(
+          driver.cuMemcpyDtoDAsync(
+              toAddress(frame.resolve(copy.output->buffers.at(0))),
+              toAddress(frame.resolve(copy.input->buffers.at(0))),
+              getDeviceBytes(toElementType(copy.input->element), count),
+              stream),
+          "copy on the GPU");
   }
 
   const CudaExecutable &executable;
@@ -175,6 +193,11 @@ private:
 
 } // namespace
 
-std::unique_ptr<Queue> CudaExecutable::createQueue() const { return std::make_unique<CudaQueue>(*this); }
+std::unique_ptr<Queue> CudaExecutable::createQueue() const {
+  return std::make_unique<CudaQueue>(*this);
+}
 
-std::unique_ptr<Executable> cuda::createExecutable(const Gpu &gpu, const plan::PlanT &plan) { return std::make_unique<CudaExecutable>(gpu, plan); }
+std::unique_ptr<Executable> cuda::createExecutable(const Gpu &gpu,
+                                                   const plan::PlanT &plan) {
+  return std::make_unique<CudaExecutable>(gpu, plan);
+}

@@ -23,8 +23,9 @@ namespace scaleloom::cuda {
   X(cudnnBackendFinalize)                                                      \
   X(cudnnBackendGetAttribute)                                                  \
   X(cudnnBackendSetAttribute)                                                  \
-  X(cudnnCreate) X(cudnnDestroy) X(cudnnGetCudartVersion)                      \
-      X(cudnnGetErrorString) X(cudnnGetLastErrorString) X(cudnnSetStream)
+  X(cudnnCreate)                                                               \
+  X(cudnnDestroy) X(cudnnGetCudartVersion) X(cudnnGetErrorString)              \
+      X(cudnnGetLastErrorString) X(cudnnSetStream)
 
 struct Cudnn {
   /// Opens the system's cuDNN. Throws unless it has at least `version`, which

@@ -19,7 +19,8 @@ public:
   KernelModule(const Gpu &gpu, const plan::PlanT &plan);
 
   /// `command` is the launch's position in the call list.
-  void launch(size_t command, const Frame &frame, plan::DeviceStatus *status, CUstream stream) const;
+  void launch(size_t command, const Frame &frame, plan::DeviceStatus *status,
+              CUstream stream) const;
 
 private:
   struct Unload {

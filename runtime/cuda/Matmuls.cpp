@@ -23,7 +23,8 @@ void MatmulStep::bind(const Frame &frame) {
                         ? frame.resolve(buffers[index])
                         : frame.arena + planner.workspaceOffset;
     if (reinterpret_cast<uintptr_t>(pointer) % 16 != 0)
-      fail("cuDNN needs tensors that are aligned to 16 bytes; align the inputs and outputs, or compile with --backend=nvvm");
+      fail("cuDNN needs tensors that are aligned to 16 bytes; align the inputs "
+           "and outputs, or compile with --backend=nvvm");
     if (std::exchange(pointers[index], pointer) != pointer)
       pack = {};
   }
@@ -60,7 +61,9 @@ void MatmulStep::run(const Frame &frame, cudnnHandle_t handle) {
 
 static const Cudnn &openCudnn(const Gpu &gpu, const plan::PlanT &plan) {
   const Driver &driver = gpu.driver;
-  const Cudnn &cudnn = gpu.cudnn ? *gpu.cudnn : Cudnn::get(plan.cudnn_version, plan.cudnn_version_reason);
+  const Cudnn &cudnn =
+      gpu.cudnn ? *gpu.cudnn
+                : Cudnn::get(plan.cudnn_version, plan.cudnn_version_reason);
   int needed = int(cudnn.cudnnGetCudartVersion()) / 1000;
   if (driver.version / 1000 < needed)
     fail("this cuDNN needs an NVIDIA driver for CUDA ", needed,
@@ -70,13 +73,20 @@ static const Cudnn &openCudnn(const Gpu &gpu, const plan::PlanT &plan) {
 }
 
 CudnnPlanner::CudnnPlanner(const Gpu &gpu, const plan::PlanT &plan)
-    : cudnn(openCudnn(gpu, plan)), workspaceOffset(roundUp(plan.call->arena_bytes, kWorkspaceAlignment)), handle(gpu, cudnn) {
+    : cudnn(openCudnn(gpu, plan)),
+      workspaceOffset(roundUp(plan.call->arena_bytes, kWorkspaceAlignment)),
+      handle(gpu, cudnn) {
   for (const auto &command : plan.call->commands)
     if (const plan::CudnnMatmulT *matmul = command->action.AsCudnnMatmul())
-      workspaceBytes = std::max(workspaceBytes, getEngine(MatmulGraph(*matmul, plan.max_extent), 0, INT64_MAX).workspaceBytes);
+      workspaceBytes = std::max(
+          workspaceBytes,
+          getEngine(MatmulGraph(*matmul, plan.max_extent), 0, INT64_MAX)
+              .workspaceBytes);
 }
 
-Engine CudnnPlanner::getEngine(const MatmulGraph &graph, size_t rank, int64_t maxWorkspace) const {
+Engine CudnnPlanner::getEngine(const MatmulGraph &graph, size_t rank,
+                               int64_t maxWorkspace) const {
   std::scoped_lock lock(mutex);
-  return engines.try_emplace(graph, cudnn, PlanningTarget{handle.get()}, graph).first->second.get(rank, maxWorkspace);
+  return engines.try_emplace(graph, cudnn, PlanningTarget{handle.get()}, graph)
+      .first->second.get(rank, maxWorkspace);
 }

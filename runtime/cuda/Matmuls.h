@@ -43,7 +43,8 @@ public:
   /// Builds cuDNN's plans for the largest dynamic extent.
   CudnnPlanner(const Gpu &gpu, const plan::PlanT &plan);
 
-  Engine getEngine(const MatmulGraph &graph, size_t rank, int64_t maxWorkspace) const;
+  Engine getEngine(const MatmulGraph &graph, size_t rank,
+                   int64_t maxWorkspace) const;
 
   const Cudnn &cudnn;
   /// In the arena, after the plan's own buffers.

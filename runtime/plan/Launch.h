@@ -4,7 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Kernels include this, so it uses no C++ library. Changing it changes the plan format.
+// Kernels include this, so it uses no C++ library. Changing it changes the plan
+// format.
 //
 //===----------------------------------------------------------------------===//
 

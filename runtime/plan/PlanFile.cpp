@@ -37,8 +37,8 @@ std::optional<std::string> plan::describeMissingCode(const PlanT &plan) {
     return std::nullopt;
   if (count > maxNamed)
     names += "\n  and " + std::to_string(count - maxNamed) + " more";
-  return "the plan cannot run, as these steps have no code for " +
-         plan.target + ":" + names;
+  return "the plan cannot run, as these steps have no code for " + plan.target +
+         ":" + names;
 }
 
 std::vector<uint8_t> plan::serialize(const PlanT &plan) {
@@ -54,7 +54,8 @@ std::vector<uint8_t> plan::serialize(const PlanT &plan) {
   return bytes;
 }
 
-std::vector<uint8_t> plan::combine(std::span<const std::vector<uint8_t>> plans) {
+std::vector<uint8_t>
+plan::combine(std::span<const std::vector<uint8_t>> plans) {
   std::unique_ptr<PlanT> first = deserialize(plans.front());
   for (const std::vector<uint8_t> &other : plans.subspan(1))
     first->alternatives.push_back(deserialize(other));

@@ -19,7 +19,7 @@ using namespace scaleloom::sim;
 namespace {
 /// f16 or bf16. An op on these is exact in f64, or rounds there harmlessly.
 template <ElementType Element> struct Narrow {
-  Narrow(double value) : value(value) {} // NOLINT(*-explicit-*)
+  Narrow(double value) : value(value) {}    // NOLINT(*-explicit-*)
   operator double() const { return value; } // NOLINT(*-explicit-*)
 
   static constexpr ElementType kElement = Element;
@@ -27,7 +27,8 @@ template <ElementType Element> struct Narrow {
 };
 } // namespace
 
-template <typename T> concept IsNarrow = requires { T::kElement; };
+template <typename T>
+concept IsNarrow = requires { T::kElement; };
 
 template <typename T> static T fromSlot(uint64_t slot) {
   if constexpr (IsNarrow<T>)
@@ -52,21 +53,27 @@ template <typename T> static uint64_t toSlot(T value) {
     return uint64_t(value);
 }
 
-/// `result = function(operands...)` in each lane, with operands of the types `In`.
-template <typename... In> static Handler map(const Decoder &decoder, auto function) {
+/// `result = function(operands...)` in each lane, with operands of the types
+/// `In`.
+template <typename... In>
+static Handler map(const Decoder &decoder, auto function) {
   if (decoder.size() != sizeof...(In) + 1)
     decoder.refuse();
   return [&]<size_t... Index>(std::index_sequence<Index...>) -> Handler {
-    return [function, slots = std::array{decoder.value(0).slot, decoder.value(Index + 1).slot...}](Warp &warp) {
+    return [function,
+            slots = std::array{decoder.value(0).slot,
+                               decoder.value(Index + 1).slot...}](Warp &warp) {
       uint64_t *file = warp.slots.data();
       std::array<uint64_t, kLanes> results;
       for (size_t lane = 0; lane < kLanes; ++lane)
-        results[lane] = toSlot(function(fromSlot<In>(file[size_t(slots[Index + 1]) * kLanes + lane])...));
+        results[lane] = toSlot(function(
+            fromSlot<In>(file[size_t(slots[Index + 1]) * kLanes + lane])...));
       uint64_t *result = file + size_t(slots[0]) * kLanes;
       if (warp.active == ~Mask(0))
         std::ranges::copy(results, result);
       else
-        forEachLane(warp.active, [&](int lane) { result[lane] = results[lane]; });
+        forEachLane(warp.active,
+                    [&](int lane) { result[lane] = results[lane]; });
     };
   }(std::index_sequence_for<In...>());
 }
@@ -74,11 +81,15 @@ template <typename... In> static Handler map(const Decoder &decoder, auto functi
 template <typename T> static Handler decodeComparison(Decoder &decoder) {
   // Which of less, equal, greater and unordered satisfy each.
   static constexpr std::pair<std::string_view, int> tests[] = {
-      {"lt", 1}, {"eq", 2}, {"le", 3}, {"gt", 4}, {"ne", 5}, {"ge", 6}, {"num", 7}, {"nan", 8}, {"ltu", 9}, {"equ", 10},
-      {"leu", 11}, {"gtu", 12}, {"neu", 13}, {"geu", 14}, {"lo", 1}, {"ls", 3}, {"hi", 4}, {"hs", 6}};
+      {"lt", 1},   {"eq", 2},   {"le", 3},   {"gt", 4},   {"ne", 5},
+      {"ge", 6},   {"num", 7},  {"nan", 8},  {"ltu", 9},  {"equ", 10},
+      {"leu", 11}, {"gtu", 12}, {"neu", 13}, {"geu", 14}, {"lo", 1},
+      {"ls", 3},   {"hi", 4},   {"hs", 6}};
   for (auto [name, outcomes] : tests)
     if (decoder.take(name))
-      return map<T, T>(decoder, [outcomes](T a, T b) { return (outcomes & (a < b ? 1 : a == b ? 2 : a > b ? 4 : 8)) != 0; });
+      return map<T, T>(decoder, [outcomes](T a, T b) {
+        return (outcomes & (a < b ? 1 : a == b ? 2 : a > b ? 4 : 8)) != 0;
+      });
   decoder.refuse();
 }
 
@@ -89,7 +100,8 @@ static void requireBlackwell(const Decoder &d) {
 }
 
 template <typename T> static Handler decodeExtreme(Decoder &d) {
-  auto choose = [isMax = d.name == "max", keepsNaN = d.take("NaN")](T a, T b) -> T {
+  auto choose = [isMax = d.name == "max", keepsNaN = d.take("NaN")](T a,
+                                                                    T b) -> T {
     if (std::isnan(double(a)) || std::isnan(double(b)))
       return std::isnan(double(a)) == keepsNaN ? a : b;
     return (a < b || (a == b && std::signbit(double(a)))) == isMax ? b : a;
@@ -97,7 +109,8 @@ template <typename T> static Handler decodeExtreme(Decoder &d) {
   if (d.size() != 4)
     return map<T, T>(d, choose);
   requireBlackwell(d);
-  return map<T, T, T>(d, [choose](T a, T b, T c) { return choose(choose(a, b), c); });
+  return map<T, T, T>(
+      d, [choose](T a, T b, T c) { return choose(choose(a, b), c); });
 }
 
 template <typename T> static Handler decodeFloat(Decoder &d) {
@@ -107,13 +120,15 @@ template <typename T> static Handler decodeFloat(Decoder &d) {
   if (name == "min" || name == "max")
     return decodeExtreme<T>(d);
 
-  static constexpr uint64_t sign = uint64_t(1) << (IsNarrow<T> ? 15 : 8 * sizeof(T) - 1);
+  static constexpr uint64_t sign = uint64_t(1)
+                                   << (IsNarrow<T> ? 15 : 8 * sizeof(T) - 1);
   if (name == "abs")
     return map<uint64_t>(d, [](uint64_t a) { return a & ~sign; });
   if (name == "neg")
     return map<uint64_t>(d, [](uint64_t a) { return a ^ sign; });
   if (name == "copysign")
-    return map<uint64_t, uint64_t>(d, [](uint64_t a, uint64_t b) { return (a & sign) | (b & ~sign); });
+    return map<uint64_t, uint64_t>(
+        d, [](uint64_t a, uint64_t b) { return (a & sign) | (b & ~sign); });
 
   using Wide = std::conditional_t<IsNarrow<T>, double, T>;
   d.takeAny({"rn", "approx", "full"});
@@ -124,7 +139,8 @@ template <typename T> static Handler decodeFloat(Decoder &d) {
   if (name == "mul")
     return map<T, T>(d, [](Wide a, Wide b) -> T { return a * b; });
   if (name == "fma")
-    return map<T, T, T>(d, [](Wide a, Wide b, Wide c) -> T { return std::fma(a, b, c); });
+    return map<T, T, T>(
+        d, [](Wide a, Wide b, Wide c) -> T { return std::fma(a, b, c); });
   if constexpr (!IsNarrow<T>) {
     if (name == "div")
       return map<T, T>(d, std::divides());
@@ -144,33 +160,54 @@ static Handler decodeMixedPrecision(Decoder &d, ElementType narrow) {
   d.take("rn");
   auto widen = [narrow](uint16_t bits) { return float(decode(narrow, bits)); };
   if (d.name == "fma")
-    return map<uint16_t, uint16_t, float>(d, [=](uint16_t a, uint16_t b, float c) { return std::fma(widen(a), widen(b), c); });
+    return map<uint16_t, uint16_t, float>(
+        d, [=](uint16_t a, uint16_t b, float c) {
+          return std::fma(widen(a), widen(b), c);
+        });
   if (d.name != "add" && d.name != "sub")
     d.refuse();
-  return map<uint16_t, float>(d, [=, sign = d.name == "add" ? 1.0F : -1.0F](uint16_t a, float c) { return widen(a) + sign * c; });
+  return map<uint16_t, float>(
+      d, [=, sign = d.name == "add" ? 1.0F : -1.0F](uint16_t a, float c) {
+        return widen(a) + sign * c;
+      });
 }
 
 template <typename T> static Handler decodeProduct(Decoder &d) {
-  using Wide = std::conditional_t<sizeof(T) < 8, std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>,
-                                  std::conditional_t<std::is_signed_v<T>, __int128, unsigned __int128>>;
-  const int shift = d.takeAny({"lo", "wide"}).empty() ? (d.require({"hi"}), 8 * sizeof(T)) : 0;
-  auto multiply = [shift](T a, T b) { return uint64_t(Wide(a) * Wide(b) >> shift); };
+  using Wide = std::conditional_t<
+      sizeof(T) < 8, std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>,
+      std::conditional_t<std::is_signed_v<T>, __int128, unsigned __int128>>;
+  const int shift = d.takeAny({"lo", "wide"}).empty()
+                        ? (d.require({"hi"}), 8 * sizeof(T))
+                        : 0;
+  auto multiply = [shift](T a, T b) {
+    return uint64_t(Wide(a) * Wide(b) >> shift);
+  };
   if (d.name == "mul")
     return map<T, T>(d, multiply);
-  return map<T, T, uint64_t>(d, [multiply](T a, T b, uint64_t c) { return multiply(a, b) + c; });
+  return map<T, T, uint64_t>(
+      d, [multiply](T a, T b, uint64_t c) { return multiply(a, b) + c; });
 }
 
 template <typename T> static Handler decodeBitField(Decoder &d) {
   using U = std::make_unsigned_t<T>;
   static constexpr int bits = 8 * sizeof(T);
-  auto getOnes = [](int count) { return count >= 64 ? ~uint64_t(0) : (uint64_t(1) << count) - 1; };
+  auto getOnes = [](int count) {
+    return count >= 64 ? ~uint64_t(0) : (uint64_t(1) << count) - 1;
+  };
   if (d.name == "bfi")
-    return map<U, U, uint8_t, uint8_t>(d, [=](U field, U into, int start, int length) -> uint64_t {
-      return start >= bits ? into : (into & ~(getOnes(length) << start)) | (field & getOnes(length)) << start;
-    });
+    return map<U, U, uint8_t, uint8_t>(
+        d, [=](U field, U into, int start, int length) -> uint64_t {
+          return start >= bits ? into
+                               : (into & ~(getOnes(length) << start)) |
+                                     (field & getOnes(length)) << start;
+        });
   return map<T, uint8_t, uint8_t>(d, [=](T a, int start, int length) {
-    uint64_t field = (start >= bits ? (a < 0 ? -1 : 0) : a >> start) & getOnes(length);
-    return std::is_signed_v<T> && length > 0 && field >> (std::min(length, bits) - 1) & 1 ? field | ~getOnes(length) : field;
+    uint64_t field =
+        (start >= bits ? (a < 0 ? -1 : 0) : a >> start) & getOnes(length);
+    return std::is_signed_v<T> && length > 0 &&
+                   field >> (std::min(length, bits) - 1) & 1
+               ? field | ~getOnes(length)
+               : field;
   });
 }
 
@@ -203,13 +240,21 @@ template <typename T> static Handler decodeInteger(Decoder &d) {
       return isQuotient ? a / b : a % b;
     });
   if (name == "shl")
-    return map<uint64_t, uint32_t>(d, [](uint64_t a, uint32_t count) { return count >= bits ? 0 : a << count; });
+    return map<uint64_t, uint32_t>(d, [](uint64_t a, uint32_t count) {
+      return count >= bits ? 0 : a << count;
+    });
   if (name == "shr")
-    return map<T, uint32_t>(d, [](T a, uint32_t count) { return count >= bits ? T(a < 0 ? -1 : 0) : T(a >> count); });
+    return map<T, uint32_t>(d, [](T a, uint32_t count) {
+      return count >= bits ? T(a < 0 ? -1 : 0) : T(a >> count);
+    });
   if (name == "clz")
     return map<U>(d, [](U a) { return std::countl_zero(a); });
   if (name == "szext" && d.take("clamp"))
-    return map<T, uint32_t>(d, [](T a, uint32_t count) { return count == 0 ? T(0) : count >= bits ? a : T(T(U(a) << (bits - count)) >> (bits - count)); });
+    return map<T, uint32_t>(d, [](T a, uint32_t count) {
+      return count == 0      ? T(0)
+             : count >= bits ? a
+                             : T(T(U(a) << (bits - count)) >> (bits - count));
+    });
   if (name == "brev")
     return map<U>(d, [](U a) {
       uint64_t reversed = 0;
@@ -226,7 +271,8 @@ static uint32_t permuteBytes(uint32_t a, uint32_t b, uint32_t selectors) {
   uint32_t result = 0;
   for (int byte = 0; byte < 4; ++byte, selectors >>= 4) {
     auto chosen = uint8_t((uint64_t(b) << 32 | a) >> (selectors & 7) * 8);
-    result |= uint32_t(selectors & 8 ? uint8_t(int8_t(chosen) >> 7) : chosen) << byte * 8;
+    result |= uint32_t(selectors & 8 ? uint8_t(int8_t(chosen) >> 7) : chosen)
+              << byte * 8;
   }
   return result;
 }
@@ -243,30 +289,40 @@ static Handler decodeBitwise(Decoder &d) {
   if (d.name == "not")
     return map<Bits>(d, std::bit_not());
   if (d.name == "selp")
-    return map<Bits, Bits, Bits>(d, [](Bits a, Bits b, Bits condition) { return condition & 1 ? a : b; });
+    return map<Bits, Bits, Bits>(d, [](Bits a, Bits b, Bits condition) {
+      return condition & 1 ? a : b;
+    });
   if (d.name == "prmt")
     return map<uint32_t, uint32_t, uint32_t>(d, permuteBytes);
   if (d.name != "shf")
     return nullptr;
-  const bool isLeft = d.takeAny({"l", "r"}) == "l", wraps = d.takeAny({"wrap", "clamp"}) == "wrap";
-  return map<uint32_t, uint32_t, uint32_t>(d, [=](uint32_t low, uint32_t high, uint32_t count) {
-    count = wraps ? count % 32 : std::min(count, 32U);
-    return (uint64_t(high) << 32 | low) >> (isLeft ? 32 - count : count);
-  });
+  const bool isLeft = d.takeAny({"l", "r"}) == "l",
+             wraps = d.takeAny({"wrap", "clamp"}) == "wrap";
+  return map<uint32_t, uint32_t, uint32_t>(
+      d, [=](uint32_t low, uint32_t high, uint32_t count) {
+        count = wraps ? count % 32 : std::min(count, 32U);
+        return (uint64_t(high) << 32 | low) >> (isLeft ? 32 - count : count);
+      });
 }
 
 Handler sim::decodeArithmetic(Decoder &d) {
-  static constexpr std::string_view names[] = {"abs", "add", "and", "bfe", "bfi", "brev", "clz", "copysign", "div", "ex2", "fma", "mad", "max", "min", "mul", "neg", "not",
-      "or", "popc", "prmt", "rcp", "rem", "selp", "setp", "shf", "shl", "shr", "sqrt", "sub", "szext", "xor"};
+  static constexpr std::string_view names[] = {
+      "abs", "add", "and",  "bfe",  "bfi", "brev",  "clz",  "copysign",
+      "div", "ex2", "fma",  "mad",  "max", "min",   "mul",  "neg",
+      "not", "or",  "popc", "prmt", "rcp", "rem",   "selp", "setp",
+      "shf", "shl", "shr",  "sqrt", "sub", "szext", "xor"};
   if (std::ranges::find(names, d.name) == std::end(names))
     return nullptr;
-  if (d.statement.opcode.ends_with(".bf16") && d.statement.opcode.find(".f32") == std::string::npos && d.take("bf16"))
+  if (d.statement.opcode.ends_with(".bf16") &&
+      d.statement.opcode.find(".f32") == std::string::npos && d.take("bf16"))
     return decodeFloat<Narrow<ElementType::BF16>>(d);
   const Type type = d.takeType();
   if (Handler handler = decodeBitwise(d))
     return handler;
-  if (const std::string_view narrow = d.takeAny({"f16", "bf16"}); !narrow.empty() && type.kind == 'f' && type.bits == 32)
-    return decodeMixedPrecision(d, narrow == "f16" ? ElementType::F16 : ElementType::BF16);
+  if (const std::string_view narrow = d.takeAny({"f16", "bf16"});
+      !narrow.empty() && type.kind == 'f' && type.bits == 32)
+    return decodeMixedPrecision(d, narrow == "f16" ? ElementType::F16
+                                                   : ElementType::BF16);
   if (type.kind == 'f' && type.bits >= 32)
     return type.bits == 32 ? decodeFloat<float>(d) : decodeFloat<double>(d);
   if (type.kind == 'f' && type.bits == 16)

@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Each lane has its own program counter. A warp runs until all of its lanes wait,
-// and the seed picks the next. Asynchronous work completes only when nothing else
-// can run, and only if something waits for it.
+// Each lane has its own program counter. A warp runs until all of its lanes
+// wait, and the seed picks the next. Asynchronous work completes only when
+// nothing else can run, and only if something waits for it.
 //
 //===----------------------------------------------------------------------===//
 
@@ -73,8 +73,12 @@ struct AwaitedSum {
 
 struct Warp {
   /// A slot's bits above its type's width may hold anything.
-  uint64_t *operator[](const Operand &operand) { return &slots[size_t(operand.slot) * kLanes]; }
-  bool test(const Operand &predicate, int lane) { return ((*this)[predicate][lane] & 1) != predicate.isNegated; }
+  uint64_t *operator[](const Operand &operand) {
+    return &slots[size_t(operand.slot) * kLanes];
+  }
+  bool test(const Operand &predicate, int lane) {
+    return ((*this)[predicate][lane] & 1) != predicate.isNegated;
+  }
   uint64_t getAddress(const Operand &address, int lane) {
     uint64_t sum = (*this)[address][lane] + address.offset;
     return address.bits == 32 ? uint32_t(sum) : sum;

@@ -36,7 +36,8 @@ struct Index {
 
 class Evaluator {
 public:
-  Evaluator(const Node &pack, GlobalMemory &memory) : pack(pack), memory(memory) {}
+  Evaluator(const Node &pack, GlobalMemory &memory)
+      : pack(pack), memory(memory) {}
 
   void run(const Node &op) {
     if (op.type == CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR)
@@ -89,8 +90,9 @@ private:
     if (tensor.get(CUDNN_ATTR_TENSOR_IS_VIRTUAL))
       return virtuals.at(&tensor).at(position);
     ElementType type = getType(tensor);
-    uint64_t code = loadCode(memory.read(getAddress(tensor, position), getStorageBytes(type)), 0,
-                                        getStorageBytes(type));
+    uint64_t code = loadCode(
+        memory.read(getAddress(tensor, position), getStorageBytes(type)), 0,
+        getStorageBytes(type));
     return decode(type,
                   type == ElementType::E2M1 && position % 2 ? code >> 4 : code);
   }
@@ -111,9 +113,9 @@ private:
       if (tensor.get(CUDNN_ATTR_TENSOR_IS_VIRTUAL))
         values.at(position) = roundTo(type, compute(index));
       else
-        storeCode(memory.write(getAddress(tensor, position), getStorageBytes(type)), 0,
-                             getStorageBytes(type),
-                             encode(type, compute(index)));
+        storeCode(
+            memory.write(getAddress(tensor, position), getStorageBytes(type)),
+            0, getStorageBytes(type), encode(type, compute(index)));
     }
   }
 
@@ -140,8 +142,9 @@ private:
          ++at) {
       int64_t r = at / columns % rows, c = at % columns;
       if (r >= size(codes, rowDim) || c * block[kDim - 1] >= size(codes, kDim))
-        require(*memory.read(getAddress(scales, locateSwizzled(at / columns / rows, r, c)), 1) ==
-                    0,
+        require(*memory.read(getAddress(scales, locateSwizzled(
+                                                    at / columns / rows, r, c)),
+                             1) == 0,
                 "the padding of swizzled scales is zero");
     }
 
@@ -162,15 +165,20 @@ private:
     const Node &b = op.follow(CUDNN_ATTR_OPERATION_MATMUL_BDESC);
     require(size(a, 2) == size(b, 1), "K agrees");
     std::map<Index, std::vector<double>> rows, columns;
-    auto getLine = [&](const Node &tensor, Index first) -> const std::vector<double> & {
+    auto getLine = [&](const Node &tensor,
+                       Index first) -> const std::vector<double> & {
       std::vector<double> &line = (&tensor == &a ? rows : columns)[first];
       for (int64_t k = std::ssize(line); k < size(a, 2); ++k)
-        line.push_back(load(tensor, &tensor == &a ? Index{first.batch, first.row, k} : Index{first.batch, k, first.column}));
+        line.push_back(load(tensor, &tensor == &a
+                                        ? Index{first.batch, first.row, k}
+                                        : Index{first.batch, k, first.column}));
       return line;
     };
     fill(op.follow(CUDNN_ATTR_OPERATION_MATMUL_CDESC), [&](Index index) {
       const std::vector<double> &row = getLine(a, {index.batch, index.row, 0});
-      return std::inner_product(row.begin(), row.end(), getLine(b, {index.batch, 0, index.column}).begin(), 0.0);
+      return std::inner_product(
+          row.begin(), row.end(),
+          getLine(b, {index.batch, 0, index.column}).begin(), 0.0);
     });
   }
 
@@ -190,8 +198,11 @@ private:
 };
 } // namespace
 
-void sim::evaluateGraph(const Node &graph, const Node &pack, GlobalMemory &memory) {
+void sim::evaluateGraph(const Node &graph, const Node &pack,
+                        GlobalMemory &memory) {
   Evaluator evaluator(pack, memory);
-  for (size_t index = 0; index < graph.attributes.at(CUDNN_ATTR_OPERATIONGRAPH_OPS).size(); ++index)
+  for (size_t index = 0;
+       index < graph.attributes.at(CUDNN_ATTR_OPERATIONGRAPH_OPS).size();
+       ++index)
     evaluator.run(graph.follow(CUDNN_ATTR_OPERATIONGRAPH_OPS, index));
 }

@@ -11,7 +11,8 @@
 using namespace scaleloom;
 using namespace scaleloom::sim;
 
-Decoder::Decoder(const Statement &statement, const Chip &chip) : statement(statement), chip(chip) {
+Decoder::Decoder(const Statement &statement, const Chip &chip)
+    : statement(statement), chip(chip) {
   for (std::string_view rest = statement.opcode; !rest.empty();) {
     modifiers.push_back(rest.substr(0, rest.find('.')));
     rest.remove_prefix(std::min(rest.size(), modifiers.back().size() + 1));
@@ -53,9 +54,11 @@ Type Decoder::takeType() {
     return {'p', 1};
   for (std::string_view modifier : modifiers) {
     int bits = 0;
-    if (modifier.size() > 1 && std::string_view("busf").find(modifier[0]) != std::string_view::npos &&
-        std::from_chars(modifier.begin() + 1, modifier.end(), bits).ptr == modifier.end() && bits >= 8 && bits <= 128 &&
-        std::has_single_bit(unsigned(bits))) {
+    if (modifier.size() > 1 &&
+        std::string_view("busf").find(modifier[0]) != std::string_view::npos &&
+        std::from_chars(modifier.begin() + 1, modifier.end(), bits).ptr ==
+            modifier.end() &&
+        bits >= 8 && bits <= 128 && std::has_single_bit(unsigned(bits))) {
       take(modifier);
       return {modifier[0], bits};
     }
@@ -85,15 +88,19 @@ const Operand &Decoder::get(size_t index, Operand::Kind kind) const {
 }
 
 std::span<const Operand> Decoder::list(size_t index, size_t count) const {
-  std::span<const Operand> items = index < size() && statement.operands[index].kind == Operand::Kind::List
-                                       ? std::span(statement.operands[index].items) : std::span(&value(index), 1);
+  std::span<const Operand> items =
+      index < size() && statement.operands[index].kind == Operand::Kind::List
+          ? std::span(statement.operands[index].items)
+          : std::span(&value(index), 1);
   if (count != 0 && items.size() != count)
     fail("operand ", index, " needs ", count, " registers");
   return items;
 }
 
 static Handler decode(Decoder &decoder) {
-  for (auto family : {decodeArithmetic, decodeConversion, decodeLoadStore, decodeSynchronization, decodeAsyncCopy, decodeWarpMma, decodeTcgen05})
+  for (auto family :
+       {decodeArithmetic, decodeConversion, decodeLoadStore,
+        decodeSynchronization, decodeAsyncCopy, decodeWarpMma, decodeTcgen05})
     if (Handler handler = family(decoder))
       return decoder.isDone() ? handler : nullptr;
   return nullptr;
@@ -108,14 +115,18 @@ Kernel sim::decodeKernel(KernelText text, const Chip &chip) {
       if (!kernel.handlers.emplace_back(decode(decoder)))
         decoder.refuse();
     } catch (const Error &error) {
-      fail("PTX line ", statement.line, ", ", statement.opcode, ": ", error.what());
+      fail("PTX line ", statement.line, ", ", statement.opcode, ": ",
+           error.what());
     }
   }
   return kernel;
 }
 
-/// The banks serve 128 bytes at a time, so wide accesses go by parts of the warp.
-void sim::countConflicts(Warp &warp, const std::array<uint32_t, kLanes> &addresses, Mask lanes, int bytes) {
+/// The banks serve 128 bytes at a time, so wide accesses go by parts of the
+/// warp.
+void sim::countConflicts(Warp &warp,
+                         const std::array<uint32_t, kLanes> &addresses,
+                         Mask lanes, int bytes) {
   const int together = kLanes / std::max(bytes / 4, 1);
   for (int first = 0; first < kLanes; first += together) {
     std::array<uint32_t, kLanes> part;
@@ -123,6 +134,7 @@ void sim::countConflicts(Warp &warp, const std::array<uint32_t, kLanes> &address
     for (int lane = first; lane < first + together; ++lane)
       if (lanes >> lane & 1)
         part[count++] = addresses[lane];
-    warp.block.counters.bankConflicts += countBankConflicts(std::span(part).first(count), bytes);
+    warp.block.counters.bankConflicts +=
+        countBankConflicts(std::span(part).first(count), bytes);
   }
 }

@@ -24,9 +24,12 @@ struct Type {
   char kind;
   int bits;
 
-  uint64_t truncate(uint64_t value) const { return bits >= 64 ? value : value & ((uint64_t(1) << bits) - 1); }
+  uint64_t truncate(uint64_t value) const {
+    return bits >= 64 ? value : value & ((uint64_t(1) << bits) - 1);
+  }
   uint64_t extend(uint64_t value) const {
-    return kind == 's' ? uint64_t(int64_t(value << (64 - bits)) >> (64 - bits)) : truncate(value);
+    return kind == 's' ? uint64_t(int64_t(value << (64 - bits)) >> (64 - bits))
+                       : truncate(value);
   }
 };
 
@@ -51,8 +54,12 @@ public:
 
   size_t size() const { return statement.operands.size(); }
   /// Each checks the operand's kind.
-  const Operand &value(size_t index) const { return get(index, Operand::Kind::Value); }
-  const Operand &address(size_t index) const { return get(index, Operand::Kind::Address); }
+  const Operand &value(size_t index) const {
+    return get(index, Operand::Kind::Value);
+  }
+  const Operand &address(size_t index) const {
+    return get(index, Operand::Kind::Address);
+  }
   const Operand &get(size_t index, Operand::Kind kind) const;
   /// A single value counts as a list. A `count` of 0 takes any length.
   std::span<const Operand> list(size_t index, size_t count) const;
@@ -74,11 +81,13 @@ Handler decodeSynchronization(Decoder &decoder);
 Handler decodeTcgen05(Decoder &decoder);
 Handler decodeWarpMma(Decoder &decoder);
 
-/// Throws, naming the line, for an instruction that is unknown or that the chip lacks.
+/// Throws, naming the line, for an instruction that is unknown or that the chip
+/// lacks.
 Kernel decodeKernel(KernelText text, const Chip &chip);
 
 /// Adds the bank conflicts of an access to shared memory by the active lanes.
-void countConflicts(Warp &warp, const std::array<uint32_t, kLanes> &addresses, Mask lanes, int bytes);
+void countConflicts(Warp &warp, const std::array<uint32_t, kLanes> &addresses,
+                    Mask lanes, int bytes);
 
 inline void checkAlignment(uint64_t address, int64_t alignment) {
   if (address % alignment != 0)
@@ -87,7 +96,8 @@ inline void checkAlignment(uint64_t address, int64_t alignment) {
 
 /// XORs the 16-byte chunk of an address with its row, in rows of `width` bytes.
 inline uint64_t swizzle(uint64_t address, int64_t width) {
-  return width <= 16 ? address : address ^ (address >> 7 & uint64_t(width / 16 - 1)) << 4;
+  return width <= 16 ? address
+                     : address ^ (address >> 7 & uint64_t(width / 16 - 1)) << 4;
 }
 
 } // namespace scaleloom::sim

@@ -30,19 +30,26 @@ void Gpu::unload(const Module &module) {
 }
 
 void Gpu::checkSharedBytes(const Kernel &kernel, int64_t dynamicBytes) const {
-  const int64_t bytes = kernel.text.dynamicShared - SharedMemory::kStart + dynamicBytes;
+  const int64_t bytes =
+      kernel.text.dynamicShared - SharedMemory::kStart + dynamicBytes;
   if (dynamicBytes < 0 || bytes > chip.sharedBytes)
-    fail("PTX line ", kernel.text.line, ": ", kernel.text.name, " needs ", bytes, " bytes of shared memory, and ", chip.name, " has ", chip.sharedBytes);
+    fail("PTX line ", kernel.text.line, ": ", kernel.text.name, " needs ",
+         bytes, " bytes of shared memory, and ", chip.name, " has ",
+         chip.sharedBytes);
 }
 
 void Gpu::run(const Launch &launch) {
   const KernelText &text = launch.kernel.text;
-  const int64_t threads = int64_t(launch.threads[0]) * launch.threads[1] * launch.threads[2];
-  if (threads < 1 || threads > std::min<int64_t>(text.maxThreads, 1024) || std::ranges::count(launch.grid, 0))
-    fail(text.name, " needs at least one block, of 1 to ", text.maxThreads, " threads");
+  const int64_t threads =
+      int64_t(launch.threads[0]) * launch.threads[1] * launch.threads[2];
+  if (threads < 1 || threads > std::min<int64_t>(text.maxThreads, 1024) ||
+      std::ranges::count(launch.grid, 0))
+    fail(text.name, " needs at least one block, of 1 to ", text.maxThreads,
+         " threads");
   checkSharedBytes(launch.kernel, launch.dynamicSharedBytes);
   if (launch.dynamicSharedBytes > launch.kernel.maxDynamicSharedBytes)
-    fail(text.name, " has more shared memory than cuFuncSetAttribute allowed it");
+    fail(text.name,
+         " has more shared memory than cuFuncSetAttribute allowed it");
 
   memory.takeTraffic();
   Block block(launch, memory, random);
@@ -56,7 +63,8 @@ void Gpu::run(const Launch &launch) {
         }
 
   auto found = std::ranges::find(records, text.name, &Record::name);
-  Record &record = found != records.end() ? *found : records.emplace_back(Record{text.name});
+  Record &record =
+      found != records.end() ? *found : records.emplace_back(Record{text.name});
   ++record.launches;
   record.counters.instructions += block.counters.instructions;
   record.counters.mmas += block.counters.mmas;
@@ -73,9 +81,15 @@ std::string Gpu::getCounters() const {
   for (const Record &record : records) {
     Json global = Json::array();
     for (const auto &[size, traffic] : record.traffic)
-      global.push_back({{"allocation", size}, {"read", traffic.bytesRead}, {"written", traffic.bytesWritten}});
-    kernels.push_back({{"kernel", record.name}, {"launches", record.launches}, {"instructions", record.counters.instructions},
-                       {"mmas", record.counters.mmas}, {"bank_conflicts", record.counters.bankConflicts}, {"global_bytes", global}});
+      global.push_back({{"allocation", size},
+                        {"read", traffic.bytesRead},
+                        {"written", traffic.bytesWritten}});
+    kernels.push_back({{"kernel", record.name},
+                       {"launches", record.launches},
+                       {"instructions", record.counters.instructions},
+                       {"mmas", record.counters.mmas},
+                       {"bank_conflicts", record.counters.bankConflicts},
+                       {"global_bytes", global}});
   }
   return kernels.dump(2);
 }

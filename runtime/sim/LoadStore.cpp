@@ -15,18 +15,21 @@ static void resolve(Space &space, uint64_t &address) {
   if (space != Space::Generic)
     return;
   space = Space(address >> kSpaceShift);
-  if (space == Space::Shared || space == Space::Parameter || space == Space::Local)
+  if (space == Space::Shared || space == Space::Parameter ||
+      space == Space::Local)
     address -= uint64_t(space) << kSpaceShift;
 }
 
-static uint8_t *locateLocal(Warp &warp, int lane, uint64_t address, int64_t bytes) {
+static uint8_t *locateLocal(Warp &warp, int lane, uint64_t address,
+                            int64_t bytes) {
   const uint64_t size = warp.local.size() / kLanes;
   if (address > size || address + bytes > size)
     fail("it is out of bounds of the thread's local memory");
   return &warp.local[lane * size + address];
 }
 
-const uint8_t *sim::readMemory(Warp &warp, int lane, Space space, uint64_t address, int64_t bytes) {
+const uint8_t *sim::readMemory(Warp &warp, int lane, Space space,
+                               uint64_t address, int64_t bytes) {
   resolve(space, address);
   if (space == Space::Shared)
     return warp.block.shared.read(address, bytes);
@@ -40,17 +43,21 @@ const uint8_t *sim::readMemory(Warp &warp, int lane, Space space, uint64_t addre
   return &parameters[address];
 }
 
-static uint8_t *writeMemory(Warp &warp, int lane, Space space, uint64_t address, int64_t bytes) {
+static uint8_t *writeMemory(Warp &warp, int lane, Space space, uint64_t address,
+                            int64_t bytes) {
   resolve(space, address);
   if (space == Space::Parameter)
     fail("it writes to the kernel's parameters");
   if (space == Space::Shared)
     return warp.block.shared.write(address, bytes, warp.index);
-  return space == Space::Local ? locateLocal(warp, lane, address, bytes) : warp.block.global.write(address, bytes);
+  return space == Space::Local ? locateLocal(warp, lane, address, bytes)
+                               : warp.block.global.write(address, bytes);
 }
 
-/// Calls `access(lane, address)` for each active lane, and counts bank conflicts.
-static void forEachAccess(Warp &warp, Space space, const Operand &operand, int bytes, auto access) {
+/// Calls `access(lane, address)` for each active lane, and counts bank
+/// conflicts.
+static void forEachAccess(Warp &warp, Space space, const Operand &operand,
+                          int bytes, auto access) {
   std::array<uint32_t, kLanes> offsets;
   Mask inShared = 0;
   forEachLane(warp.active, [&](int lane) {
@@ -58,7 +65,9 @@ static void forEachAccess(Warp &warp, Space space, const Operand &operand, int b
     if (address & (bytes - 1))
       checkAlignment(address, bytes);
     offsets[lane] = uint32_t(address);
-    inShared |= Mask(space == Space::Shared || Space(address >> kSpaceShift) == Space::Shared) << lane;
+    inShared |= Mask(space == Space::Shared ||
+                     Space(address >> kSpaceShift) == Space::Shared)
+                << lane;
     access(lane, address);
   });
   if (inShared)
@@ -71,7 +80,8 @@ static Handler decodeTransfer(Decoder &decoder) {
   decoder.takeAny({"nc", "volatile"});
   const std::string_view vector = decoder.takeAny({"v2", "v4"});
   Type type = decoder.takeType();
-  std::span<const Operand> given = decoder.list(isLoad ? 0 : 1, vector.empty() ? 1 : vector[1] - '0');
+  std::span<const Operand> given =
+      decoder.list(isLoad ? 0 : 1, vector.empty() ? 1 : vector[1] - '0');
   std::vector<Operand> values(given.begin(), given.end());
   if (type.bits > 64 && values[0].bits > 64) {
     values.push_back({.slot = values[0].slot + 1});
@@ -82,8 +92,10 @@ static Handler decodeTransfer(Decoder &decoder) {
     decoder.refuse();
   return [=, &operand = decoder.address(isLoad ? 1 : 0)](Warp &warp) {
     forEachAccess(warp, space, operand, bytes, [&](int lane, uint64_t address) {
-      const uint8_t *from = isLoad ? readMemory(warp, lane, space, address, bytes) : nullptr;
-      uint8_t *to = isLoad ? nullptr : writeMemory(warp, lane, space, address, bytes);
+      const uint8_t *from =
+          isLoad ? readMemory(warp, lane, space, address, bytes) : nullptr;
+      uint8_t *to =
+          isLoad ? nullptr : writeMemory(warp, lane, space, address, bytes);
       for (int64_t index = 0; index < std::ssize(values); ++index) {
         if (isLoad)
           warp[values[index]][lane] = type.extend(loadCode(from, index, width));
@@ -100,12 +112,16 @@ static Handler decodeCompareAndSwap(Decoder &decoder) {
   decoder.take("relaxed");
   decoder.takeAny({"gpu", "sys"});
   const Type type = decoder.takeType();
-  return [=, &result = decoder.value(0), &operand = decoder.address(1), &expected = decoder.value(2), &desired = decoder.value(3)](Warp &warp) {
+  return [=, &result = decoder.value(0), &operand = decoder.address(1),
+          &expected = decoder.value(2),
+          &desired = decoder.value(3)](Warp &warp) {
     const int bytes = std::clamp(type.bits / 8, 4, 8);
     forEachAccess(warp, space, operand, bytes, [&](int lane, uint64_t address) {
-      uint64_t old = loadCode(readMemory(warp, lane, space, address, bytes), 0, bytes);
+      uint64_t old =
+          loadCode(readMemory(warp, lane, space, address, bytes), 0, bytes);
       if (old == type.truncate(warp[expected][lane]))
-        storeCode(writeMemory(warp, lane, space, address, bytes), 0, bytes, warp[desired][lane]);
+        storeCode(writeMemory(warp, lane, space, address, bytes), 0, bytes,
+                  warp[desired][lane]);
       warp[result][lane] = old;
     });
   };
@@ -117,7 +133,8 @@ static Handler decodeLoadMatrix(Decoder &decoder) {
   const std::string_view count = decoder.takeAny({"x1", "x2", "x4"});
   if (count.empty() || decoder.takeSpace() != Space::Shared)
     decoder.refuse();
-  return [results = decoder.list(0, count[1] - '0'), &operand = decoder.address(1)](Warp &warp) {
+  return [results = decoder.list(0, count[1] - '0'),
+          &operand = decoder.address(1)](Warp &warp) {
     if (!warp.converge())
       return;
     std::array<uint32_t, kLanes> rows;

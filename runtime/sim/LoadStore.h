@@ -12,7 +12,8 @@
 namespace scaleloom::sim {
 
 /// `address` is generic, or else within `space`.
-const uint8_t *readMemory(Warp &warp, int lane, Space space, uint64_t address, int64_t bytes);
+const uint8_t *readMemory(Warp &warp, int lane, Space space, uint64_t address,
+                          int64_t bytes);
 
 } // namespace scaleloom::sim
 

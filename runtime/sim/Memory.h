@@ -34,7 +34,9 @@ public:
   const uint8_t *read(uint64_t address, int64_t bytes);
   uint8_t *write(uint64_t address, int64_t bytes);
   /// For the host, to which unwritten bytes are all ones.
-  const uint8_t *peek(uint64_t address, int64_t bytes) { return &locate(address, bytes).data[address & kOffsetMask]; }
+  const uint8_t *peek(uint64_t address, int64_t bytes) {
+    return &locate(address, bytes).data[address & kOffsetMask];
+  }
 
   struct Traffic {
     int64_t size, bytesRead = 0, bytesWritten = 0;
@@ -57,7 +59,8 @@ private:
   std::vector<std::unique_ptr<Allocation>> allocations;
 };
 
-/// Threads write through the generic proxy; TMA and the tensor cores use another.
+/// Threads write through the generic proxy; TMA and the tensor cores use
+/// another.
 enum class Proxy : uint8_t { Generic, Async };
 
 class SharedMemory {
@@ -67,7 +70,8 @@ public:
 
   void reset(int64_t end);
 
-  const uint8_t *read(uint64_t address, int64_t bytes, Proxy proxy = Proxy::Generic);
+  const uint8_t *read(uint64_t address, int64_t bytes,
+                      Proxy proxy = Proxy::Generic);
   /// `warp` is the writer, or nothing for an asynchronous copy that completes.
   uint8_t *write(uint64_t address, int64_t bytes, std::optional<int> warp);
   /// Until they are written, these bytes belong to an asynchronous copy.
@@ -94,7 +98,8 @@ private:
   std::array<std::pair<uint64_t, uint64_t>, 32> unfenced;
 };
 
-/// How many more passes than one the banks need for these accesses of `bytes` each.
+/// How many more passes than one the banks need for these accesses of `bytes`
+/// each.
 int countBankConflicts(std::span<const uint32_t> addresses, int bytes);
 
 } // namespace scaleloom::sim

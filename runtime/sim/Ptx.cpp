@@ -18,7 +18,8 @@ using namespace scaleloom::sim;
 using Text = std::string_view;
 
 static bool isWordCharacter(char c) {
-  return std::isalnum(static_cast<unsigned char>(c)) || Text("_$%.").find(c) != Text::npos;
+  return std::isalnum(static_cast<unsigned char>(c)) ||
+         Text("_$%.").find(c) != Text::npos;
 }
 
 namespace {
@@ -42,16 +43,22 @@ public:
       fail("expected '", expected, "', not '", token, "'");
   }
 
-  bool isAtNumber() const { return token == "-" || (!token.empty() && std::isdigit(static_cast<unsigned char>(token[0]))); }
+  bool isAtNumber() const {
+    return token == "-" || (!token.empty() &&
+                            std::isdigit(static_cast<unsigned char>(token[0])));
+  }
   /// An integer, or the bits of a float such as `0f3F800000`.
   uint64_t takeNumber() {
     if (accept("-"))
       return -takeNumber();
     Text digits = take();
-    bool isHex = digits.size() > 2 && digits[0] == '0' && Text("xXfFdD").find(digits[1]) != Text::npos;
+    bool isHex = digits.size() > 2 && digits[0] == '0' &&
+                 Text("xXfFdD").find(digits[1]) != Text::npos;
     uint64_t value = 0;
-    auto [end, status] = std::from_chars(digits.begin() + (isHex ? 2 : 0), digits.end(), value, isHex ? 16 : 10);
-    if (status != std::errc() || (end != digits.end() && Text(end, digits.end()) != "U"))
+    auto [end, status] = std::from_chars(digits.begin() + (isHex ? 2 : 0),
+                                         digits.end(), value, isHex ? 16 : 10);
+    if (status != std::errc() ||
+        (end != digits.end() && Text(end, digits.end()) != "U"))
       fail("'", digits, "' is not a number");
     return value;
   }
@@ -70,10 +77,14 @@ private:
   }
 
   void advance() {
-    for (skip(rest.find_first_not_of(" \t\r\n")); rest.starts_with("//") || rest.starts_with("/*"); skip(rest.find_first_not_of(" \t\r\n")))
-      skip(rest[1] == '/' ? rest.find('\n') : std::min(rest.find("*/"), rest.size()) + 2);
+    for (skip(rest.find_first_not_of(" \t\r\n"));
+         rest.starts_with("//") || rest.starts_with("/*");
+         skip(rest.find_first_not_of(" \t\r\n")))
+      skip(rest[1] == '/' ? rest.find('\n')
+                          : std::min(rest.find("*/"), rest.size()) + 2);
     size_t length = 0;
-    while (length < rest.size() && (isWordCharacter(rest[length]) || rest.substr(length).starts_with("::")))
+    while (length < rest.size() && (isWordCharacter(rest[length]) ||
+                                    rest.substr(length).starts_with("::")))
       length += rest[length] == ':' ? 2 : 1;
     token = rest.substr(0, std::max<size_t>(length, 1));
     rest.remove_prefix(token.size());
@@ -91,7 +102,8 @@ struct Variable {
 
 class Parser {
 public:
-  Parser(Text text, ModuleText &module, GlobalMemory &memory) : lexer(text), module(module), memory(memory) {}
+  Parser(Text text, ModuleText &module, GlobalMemory &memory)
+      : lexer(text), module(module), memory(memory) {}
 
   void parseModule();
   int getLine() const { return lexer.getLine(); }
@@ -130,8 +142,10 @@ private:
 
 static int getTypeBits(Text type) {
   int bits = type == ".pred" ? 1 : 0;
-  std::from_chars(type.begin() + std::min<size_t>(type.size(), 2), type.end(), bits);
-  if (!type.starts_with('.') || bits < 1 || bits > 128 || !std::has_single_bit(unsigned(bits)))
+  std::from_chars(type.begin() + std::min<size_t>(type.size(), 2), type.end(),
+                  bits);
+  if (!type.starts_with('.') || bits < 1 || bits > 128 ||
+      !std::has_single_bit(unsigned(bits)))
     fail("unknown type '", type, "'");
   return bits;
 }
@@ -144,7 +158,10 @@ Variable Parser::parseVariable() {
     if (lexer.accept(".align"))
       lexer.takeSize();
   }
-  Variable variable = {std::string(lexer.take()), width, std::max<int64_t>(alignment, width), {}};
+  Variable variable = {std::string(lexer.take()),
+                       width,
+                       std::max<int64_t>(alignment, width),
+                       {}};
   if (lexer.accept("[")) {
     variable.bytes *= lexer.peek() == "]" ? 0 : lexer.takeSize();
     lexer.expect("]");
@@ -154,7 +171,8 @@ Variable Parser::parseVariable() {
   bool isList = lexer.accept("{");
   do {
     auto bytes = std::bit_cast<std::array<uint8_t, 8>>(lexer.takeNumber());
-    variable.initial.insert(variable.initial.end(), bytes.begin(), bytes.begin() + width);
+    variable.initial.insert(variable.initial.end(), bytes.begin(),
+                            bytes.begin() + width);
   } while (isList && lexer.accept(","));
   if (isList)
     lexer.expect("}");
@@ -180,8 +198,11 @@ void Parser::placeShared(const Variable &variable) {
 
 std::optional<Operand> Parser::lookUp(Text name) {
   for (size_t depth = scopes.size(); depth-- > 0;)
-    if (auto found = scopes[depth].names.find(name); found != scopes[depth].names.end())
-      return found->second.kind == Operand::Kind::Label ? std::nullopt : std::optional(found->second);
+    if (auto found = scopes[depth].names.find(name);
+        found != scopes[depth].names.end())
+      return found->second.kind == Operand::Kind::Label
+                 ? std::nullopt
+                 : std::optional(found->second);
   if (auto found = globals.find(name); found != globals.end())
     return getConstant(found->second);
   if (auto found = shared.find(name); found != shared.end()) {
@@ -244,7 +265,8 @@ void Parser::parseStatement(Text first) {
       lexer.expect(",");
     bool isJump = statement.opcode.starts_with("bra");
     if (isJump)
-      scopes.back().jumps.emplace_back(lexer.take(), kernel->statements.size(), statement.operands.size());
+      scopes.back().jumps.emplace_back(lexer.take(), kernel->statements.size(),
+                                       statement.operands.size());
     statement.operands.push_back(isJump ? Operand() : parseOperand());
   }
   kernel->statements.push_back(std::move(statement));
@@ -289,7 +311,8 @@ void Parser::parseScope() {
       while (lexer.take() != ";") {
       }
     } else if (lexer.accept(":")) {
-      scopes.back().names[std::string(word)] = {Operand::Kind::Label, uint32_t(kernel->statements.size())};
+      scopes.back().names[std::string(word)] = {
+          Operand::Kind::Label, uint32_t(kernel->statements.size())};
     } else if (word != ";") {
       parseStatement(word);
     }
@@ -314,9 +337,11 @@ void Parser::parseKernel() {
   lexer.expect("(");
   for (int64_t end = 0; lexer.accept(".param"); lexer.accept(",")) {
     Variable variable = parseVariable();
-    kernel->parameters.push_back({roundUp(end, variable.alignment), variable.bytes});
+    kernel->parameters.push_back(
+        {roundUp(end, variable.alignment), variable.bytes});
     end = kernel->parameters.back().offset + variable.bytes;
-    scopes[0].names[variable.name] = getConstant(kernel->parameters.back().offset);
+    scopes[0].names[variable.name] =
+        getConstant(kernel->parameters.back().offset);
   }
   lexer.expect(")");
   for (Text word = lexer.take(); word != "{"; word = lexer.take()) {
@@ -349,10 +374,13 @@ void Parser::parseModule() {
     } else if (word == ".global" || word == ".const") {
       Variable variable = parseVariable();
       variable.initial.resize(std::max<int64_t>(variable.bytes, 1));
-      uint64_t address = globals[variable.name] = memory.allocate(std::ssize(variable.initial));
+      uint64_t address = globals[variable.name] =
+          memory.allocate(std::ssize(variable.initial));
       module.allocations.push_back(address);
-      std::ranges::copy(variable.initial, memory.write(address, std::ssize(variable.initial)));
-    } else if (word != ".visible" && word != ".extern" && word != ".weak" && word != ";") {
+      std::ranges::copy(variable.initial,
+                        memory.write(address, std::ssize(variable.initial)));
+    } else if (word != ".visible" && word != ".extern" && word != ".weak" &&
+               word != ";") {
       fail("unknown directive '", word, "'");
     }
   }

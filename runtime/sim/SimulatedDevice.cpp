@@ -16,10 +16,14 @@ namespace {
 
 class SimulatedDevice final : public cuda::CudaDevice {
 public:
-  SimulatedDevice(const Chip &chip, uint64_t seed) : simulated(chip, seed), gpu{getDriver(), toContext(simulated), &getCudnn()} {}
+  SimulatedDevice(const Chip &chip, uint64_t seed)
+      : simulated(chip, seed),
+        gpu{getDriver(), toContext(simulated), &getCudnn()} {}
 
   const std::string &getName() const override { return name; }
-  std::string getTarget() const override { return std::string(simulated.chip.name); }
+  std::string getTarget() const override {
+    return std::string(simulated.chip.name);
+  }
 
   std::optional<std::string> getCounters() const override {
     std::scoped_lock lock(simulated.mutex);
@@ -36,8 +40,10 @@ private:
 
 } // namespace
 
-std::shared_ptr<Device> sim::openDevice(std::string_view target, uint64_t seed) {
-  if (const Chip *chip = lookupChip(target); chip && chip->device == DeviceKind::Cuda)
+std::shared_ptr<Device> sim::openDevice(std::string_view target,
+                                        uint64_t seed) {
+  if (const Chip *chip = lookupChip(target);
+      chip && chip->device == DeviceKind::Cuda)
     return std::make_shared<SimulatedDevice>(*chip, seed);
   std::string known;
   for (const Chip &chip : getChips())

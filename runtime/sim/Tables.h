@@ -16,7 +16,9 @@ namespace scaleloom::sim {
 /// Its contexts are simulated GPUs, and so it has no functions that find one.
 const cuda::Driver &getDriver();
 
-inline CUcontext toContext(Gpu &gpu) { return reinterpret_cast<CUcontext>(&gpu); }
+inline CUcontext toContext(Gpu &gpu) {
+  return reinterpret_cast<CUcontext>(&gpu);
+}
 
 /// The one that this thread pushed last. Throws if there is none.
 Gpu &getCurrentGpu();

@@ -23,8 +23,9 @@ public:
   /// Applies `count` block scales, from byte `first` of `word` on.
   void scale(ElementType type, uint32_t word, int first, int count);
 
-  /// Aligns the products and `sum` to the largest, truncates each to `keptBits` below
-  /// that, adds them, and truncates to f32. Products of FP4 are first summed by 16.
+  /// Aligns the products and `sum` to the largest, truncates each to `keptBits`
+  /// below that, adds them, and truncates to f32. Products of FP4 are first
+  /// summed by 16.
   float multiplyAdd(const MmaRow &other, float sum, int keptBits = 25) const;
 
 private:

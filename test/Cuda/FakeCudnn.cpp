@@ -28,43 +28,65 @@ static std::set<cudnnBackendDescriptor_t> &getPlans() {
 size_t cudnnGetVersion() { return getSetting("FAKE_CUDNN_VERSION", 91900); }
 size_t cudnnGetCudartVersion() { return 13000; }
 const char *cudnnGetErrorString(cudnnStatus_t) { return "a fake refusal"; }
-void cudnnGetLastErrorString(char *text, size_t size) { getCudnn().cudnnGetLastErrorString(text, size); }
-cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) { return getCudnn().cudnnCreate(handle); }
-cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) { return getCudnn().cudnnDestroy(handle); }
+void cudnnGetLastErrorString(char *text, size_t size) {
+  getCudnn().cudnnGetLastErrorString(text, size);
+}
+cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) {
+  return getCudnn().cudnnCreate(handle);
+}
+cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
+  return getCudnn().cudnnDestroy(handle);
+}
 
 cudnnStatus_t cudnnSetStream(cudnnHandle_t, cudaStream_t given) {
   stream = given;
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type, cudnnBackendDescriptor_t *descriptor) {
+cudnnStatus_t
+cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
+                             cudnnBackendDescriptor_t *descriptor) {
   ++getCounters().descriptors;
-  cudnnStatus_t status = getCudnn().cudnnBackendCreateDescriptor(type, descriptor);
+  cudnnStatus_t status =
+      getCudnn().cudnnBackendCreateDescriptor(type, descriptor);
   if (type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
     getPlans().insert(*descriptor);
   return status;
 }
 
-cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
+cudnnStatus_t
+cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
   getPlans().erase(descriptor);
   return getCudnn().cudnnBackendDestroyDescriptor(descriptor);
 }
 
-cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t count, const void *items) {
-  return getCudnn().cudnnBackendSetAttribute(descriptor, name, type, count, items);
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
+                                       cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t type,
+                                       int64_t count, const void *items) {
+  return getCudnn().cudnnBackendSetAttribute(descriptor, name, type, count,
+                                             items);
 }
 
-cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t room, int64_t *count, void *items) {
-  return getCudnn().cudnnBackendGetAttribute(descriptor, name, type, room, count, items);
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
+                                       cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t type,
+                                       int64_t room, int64_t *count,
+                                       void *items) {
+  return getCudnn().cudnnBackendGetAttribute(descriptor, name, type, room,
+                                             count, items);
 }
 
 cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
-  if (getPlans().contains(descriptor) && getCounters().plans++ < getSetting("FAKE_BAD_PLANS", 0))
+  if (getPlans().contains(descriptor) &&
+      getCounters().plans++ < getSetting("FAKE_BAD_PLANS", 0))
     return CUDNN_STATUS_NOT_SUPPORTED;
   return getCudnn().cudnnBackendFinalize(descriptor);
 }
 
-cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnnBackendDescriptor_t pack) {
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle,
+                                  cudnnBackendDescriptor_t plan,
+                                  cudnnBackendDescriptor_t pack) {
   if (getCounters().executions++ < getSetting("FAKE_BAD_RUNS", 0))
     return CUDNN_STATUS_NOT_SUPPORTED_BAD_LAUNCH_PARAM;
   getCounters().lastStream = stream;

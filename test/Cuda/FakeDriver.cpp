@@ -39,9 +39,12 @@ template <typename T> static CUresult give(T *result, T value) {
 }
 
 /// A handle that nothing reads.
-template <typename T> static CUresult giveToken(T *result) { return give(result, reinterpret_cast<T>(&getCounters())); }
+template <typename T> static CUresult giveToken(T *result) {
+  return give(result, reinterpret_cast<T>(&getCounters()));
+}
 
-static CUresult enqueue(CUstream stream, const std::function<CUresult()> &work) {
+static CUresult enqueue(CUstream stream,
+                        const std::function<CUresult()> &work) {
   getCounters().lastStream = stream;
   if (!capture)
     return work();
@@ -62,7 +65,9 @@ CUresult cuDriverGetVersion(int *version) {
   return give(version, getSetting("FAKE_DRIVER_VERSION", 13000));
 }
 CUresult cuGetErrorString(CUresult status, const char **text) {
-  return getSetting("FAKE_INIT_ERROR", 0) ? give<const char *>(text, "a fake failure") : driver().cuGetErrorString(status, text);
+  return getSetting("FAKE_INIT_ERROR", 0)
+             ? give<const char *>(text, "a fake failure")
+             : driver().cuGetErrorString(status, text);
 }
 CUresult cuDeviceGetCount(int *count) { return give(count, 1); }
 CUresult cuDeviceGet(CUdevice *device, int index) {
@@ -83,8 +88,10 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) {
-  const Chip *chip = lookupChip("sm_" + std::to_string(getSetting("FAKE_SM", 100)));
-  static sim::Gpu gpu(chip ? *chip : *lookupChip("sm_90"), getSetting("FAKE_SEED", 0));
+  const Chip *chip =
+      lookupChip("sm_" + std::to_string(getSetting("FAKE_SM", 100)));
+  static sim::Gpu gpu(chip ? *chip : *lookupChip("sm_90"),
+                      getSetting("FAKE_SEED", 0));
   return give(context, sim::toContext(gpu));
 }
 
@@ -102,7 +109,8 @@ CUresult cuCtxPopCurrent(CUcontext *context) {
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
   ++getCounters().liveAllocations;
-  return block(getCounters().allocations, [=] { return driver().cuMemAlloc(address, bytes); });
+  return block(getCounters().allocations,
+               [=] { return driver().cuMemAlloc(address, bytes); });
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
@@ -110,28 +118,38 @@ CUresult cuMemFree(CUdeviceptr address) {
   return driver().cuMemFree(address);
 }
 
-CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute,
+                               CUdeviceptr address) {
   return driver().cuPointerGetAttribute(value, attribute, address);
 }
 
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
-  return block(getCounters().waits, [=] { return driver().cuMemcpyHtoD(to, from, bytes); });
+  return block(getCounters().waits,
+               [=] { return driver().cuMemcpyHtoD(to, from, bytes); });
 }
 
 CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
-  return block(getCounters().waits, [=] { return driver().cuMemcpyDtoH(to, from, bytes); });
+  return block(getCounters().waits,
+               [=] { return driver().cuMemcpyDtoH(to, from, bytes); });
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
-  return block(getCounters().waits, [=] { return driver().cuStreamSynchronize(stream); });
+  return block(getCounters().waits,
+               [=] { return driver().cuStreamSynchronize(stream); });
 }
 
-CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
-  return enqueue(stream, [=] { return driver().cuMemcpyDtoDAsync(to, from, bytes, stream); });
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes,
+                           CUstream stream) {
+  return enqueue(stream, [=] {
+    return driver().cuMemcpyDtoDAsync(to, from, bytes, stream);
+  });
 }
 
-CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream stream) {
-  return enqueue(stream, [=] { return driver().cuMemsetD32Async(to, value, count, stream); });
+CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count,
+                          CUstream stream) {
+  return enqueue(stream, [=] {
+    return driver().cuMemsetD32Async(to, value, count, stream);
+  });
 }
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
@@ -140,25 +158,45 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
   return driver().cuModuleLoadData(module, image);
 }
 
-CUresult cuModuleUnload(CUmodule module) { return driver().cuModuleUnload(module); }
-
-CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) { return driver().cuModuleGetFunction(function, module, name); }
-
-CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) { return driver().cuFuncSetAttribute(function, attribute, value); }
-
-CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank, void *address, const cuuint64_t *sizes, const cuuint64_t *strides,
-                                const cuuint32_t *box, const cuuint32_t *steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
-                                CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
-  return driver().cuTensorMapEncodeTiled(map, type, rank, address, sizes, strides, box, steps, interleave, swizzle, promotion, fill);
+CUresult cuModuleUnload(CUmodule module) {
+  return driver().cuModuleUnload(module);
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned threadsX, unsigned threadsY, unsigned threadsZ,
-                        unsigned sharedBytes, CUstream stream, void **parameters, void **) {
-  auto launch = [=](void **given) { return driver().cuLaunchKernel(function, gridX, gridY, gridZ, threadsX, threadsY, threadsZ, sharedBytes, stream, given, nullptr); };
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module,
+                             const char *name) {
+  return driver().cuModuleGetFunction(function, module, name);
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
+                            int value) {
+  return driver().cuFuncSetAttribute(function, attribute, value);
+}
+
+CUresult cuTensorMapEncodeTiled(
+    CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank, void *address,
+    const cuuint64_t *sizes, const cuuint64_t *strides, const cuuint32_t *box,
+    const cuuint32_t *steps, CUtensorMapInterleave interleave,
+    CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+    CUtensorMapFloatOOBfill fill) {
+  return driver().cuTensorMapEncodeTiled(map, type, rank, address, sizes,
+                                         strides, box, steps, interleave,
+                                         swizzle, promotion, fill);
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY,
+                        unsigned gridZ, unsigned threadsX, unsigned threadsY,
+                        unsigned threadsZ, unsigned sharedBytes,
+                        CUstream stream, void **parameters, void **) {
+  auto launch = [=](void **given) {
+    return driver().cuLaunchKernel(function, gridX, gridY, gridZ, threadsX,
+                                   threadsY, threadsZ, sharedBytes, stream,
+                                   given, nullptr);
+  };
   if (!capture)
     return enqueue(stream, [=] { return launch(parameters); });
   // A graph keeps the values of the parameters. Only plans are ever captured.
-  return enqueue(stream, [=, copy = *static_cast<plan::LaunchArguments *>(parameters[0])]() mutable {
+  return enqueue(stream, [=, copy = *static_cast<plan::LaunchArguments *>(
+                                 parameters[0])]() mutable {
     void *copied[] = {&copy};
     return launch(copied);
   });
@@ -166,15 +204,27 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, uns
 
 CUresult cuEventCreate(CUevent *event, unsigned) { return giveToken(event); }
 CUresult cuEventRecord(CUevent, CUstream) { return CUDA_SUCCESS; }
-CUresult cuEventElapsedTime(float *milliseconds, CUevent, CUevent) { return give(milliseconds, 1.0F); }
+CUresult cuEventElapsedTime(float *milliseconds, CUevent, CUevent) {
+  return give(milliseconds, 1.0F);
+}
 
-CUresult cuStreamCreate(CUstream *stream, unsigned) { return giveToken(stream); }
-CUresult cuStreamBeginCapture(CUstream, CUstreamCaptureMode) { return give(&capture, new CUgraph_st); }
-CUresult cuStreamEndCapture(CUstream, CUgraph *graph) { return give(graph, std::exchange(capture, nullptr)); }
-CUresult cuGraphInstantiate(CUgraphExec *executable, CUgraph graph, unsigned long long) { return give(executable, reinterpret_cast<CUgraphExec>(graph)); }
+CUresult cuStreamCreate(CUstream *stream, unsigned) {
+  return giveToken(stream);
+}
+CUresult cuStreamBeginCapture(CUstream, CUstreamCaptureMode) {
+  return give(&capture, new CUgraph_st);
+}
+CUresult cuStreamEndCapture(CUstream, CUgraph *graph) {
+  return give(graph, std::exchange(capture, nullptr));
+}
+CUresult cuGraphInstantiate(CUgraphExec *executable, CUgraph graph,
+                            unsigned long long) {
+  return give(executable, reinterpret_cast<CUgraphExec>(graph));
+}
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream) {
-  for (const std::function<CUresult()> &node : reinterpret_cast<CUgraph>(executable)->nodes)
+  for (const std::function<CUresult()> &node :
+       reinterpret_cast<CUgraph>(executable)->nodes)
     if (CUresult status = node())
       return status;
   return CUDA_SUCCESS;

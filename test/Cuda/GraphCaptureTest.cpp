@@ -19,7 +19,8 @@ protected:
   void SetUp() override {
     auto plan = create<SlPlan>(slPlanOpenFile, SL_TEST_MODEL);
     device = create<SlDevice>(slDeviceOpen, "cuda", 0);
-    auto model = create<SlModel>(slModelLoad, plan.get(), nullptr, 0, nullptr, nullptr);
+    auto model =
+        create<SlModel>(slModelLoad, plan.get(), nullptr, 0, nullptr, nullptr);
     context = create<SlContext>(slContextCreate, model.get(), nullptr);
     tensors = {getView(token), getView(logits)};
     buffers = upload(device.get(), tensors);
@@ -36,10 +37,13 @@ protected:
     cuCtxPopCurrent(&primary);
   }
 
-  void call() { throwIfError(slContextRun(context.get(), &tensors[0], 1, &tensors[1], 1)); }
+  void call() {
+    throwIfError(slContextRun(context.get(), &tensors[0], 1, &tensors[1], 1));
+  }
 
   std::vector<uint8_t> step(int32_t next, auto launch) {
-    EXPECT_EQ(cuMemcpyHtoD(CUdeviceptr(tensors[0].data), &next, sizeof next), CUDA_SUCCESS);
+    EXPECT_EQ(cuMemcpyHtoD(CUdeviceptr(tensors[0].data), &next, sizeof next),
+              CUDA_SUCCESS);
     launch();
     throwIfError(slContextWait(context.get()));
     SlTensor host = getView(logits);
@@ -68,11 +72,14 @@ TEST_F(GraphCapture, EachLaunchContinuesTheSequence) {
 
   CUgraph graph = nullptr;
   CUgraphExec executable = nullptr;
-  ASSERT_EQ(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
+  ASSERT_EQ(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL),
+            CUDA_SUCCESS);
   call();
   ASSERT_EQ(cuStreamEndCapture(stream, &graph), CUDA_SUCCESS);
   ASSERT_EQ(cuGraphInstantiate(&executable, graph, 0), CUDA_SUCCESS);
-  auto replay = [&] { ASSERT_EQ(cuGraphLaunch(executable, stream), CUDA_SUCCESS); };
+  auto replay = [&] {
+    ASSERT_EQ(cuGraphLaunch(executable, stream), CUDA_SUCCESS);
+  };
 
   for (int64_t position = 0; position < 4; ++position) {
     EXPECT_THROW(step(256, replay), Error);

@@ -18,10 +18,12 @@ using namespace scaleloom::sim;
 
 namespace {
 
-/// Runs `body`, from line 7 on, in two warps. %out points to 256 unwritten bytes,
-/// %tid0 is the thread, and `tile` is 4096 bytes of shared memory.
+/// Runs `body`, from line 7 on, in two warps. %out points to 256 unwritten
+/// bytes, %tid0 is the thread, and `tile` is 4096 bytes of shared memory.
 struct Trial {
-  explicit Trial(const std::string &body, const std::string &chip = "sm_90a", uint64_t seed = 0, int64_t dynamicShared = 0) : gpu(*lookupChip(chip), seed) {
+  explicit Trial(const std::string &body, const std::string &chip = "sm_90a",
+                 uint64_t seed = 0, int64_t dynamicShared = 0)
+      : gpu(*lookupChip(chip), seed) {
     const uint64_t out = gpu.memory.allocate(sizeof words);
     std::vector<uint8_t> parameters(sizeof out);
     std::memcpy(parameters.data(), &out, sizeof out);
@@ -33,7 +35,11 @@ struct Trial {
           ld.param.u64 %out, [address];
           mov.u32 %tid0, %tid.x;
           )" + body + "\nret; }");
-      gpu.run({module.kernels.front(), {1, 1, 1}, {64, 1, 1}, dynamicShared, parameters});
+      gpu.run({module.kernels.front(),
+               {1, 1, 1},
+               {64, 1, 1},
+               dynamicShared,
+               parameters});
     } catch (const Error &caught) {
       error = caught.what();
     }
@@ -47,7 +53,9 @@ struct Trial {
 
 } // namespace
 
-static void expectHolds(const std::string &text, const std::string &part) { EXPECT_NE(text.find(part), std::string::npos) << text; }
+static void expectHolds(const std::string &text, const std::string &part) {
+  EXPECT_NE(text.find(part), std::string::npos) << text;
+}
 
 TEST(Simulator, EachBrokenRuleNamesItsLine) {
   const std::pair<const char *, const char *> faults[] = {
@@ -55,9 +63,11 @@ TEST(Simulator, EachBrokenRuleNamesItsLine) {
       {"add.sat.s32 %r0, %r1, %r2;", "unknown instruction"},
       {"tcgen05.fence::after_thread_sync;", "sm_90a lacks this instruction"},
       {"mov.u32 %r0, nowhere;", "'nowhere' is not declared"},
-      {"st.global.u32 [%out+256], %tid0;", "out of bounds of an allocation of 256"},
+      {"st.global.u32 [%out+256], %tid0;",
+       "out of bounds of an allocation of 256"},
       {"st.global.u32 [%out+2], %tid0;", "not aligned to 4 bytes"},
-      {"st.shared.u32 [tile+4096], %tid0;", "out of bounds of the block's 4096"},
+      {"st.shared.u32 [tile+4096], %tid0;",
+       "out of bounds of the block's 4096"},
       {"ld.global.u32 %r0, [%out];", "unwritten global memory"},
       {"ld.shared.u32 %r0, [tile];", "unwritten shared memory"},
       {"shr.u32 %r0, %tid0, 5; bar.sync %r0;", "deadlock"},
@@ -67,12 +77,17 @@ TEST(Simulator, EachBrokenRuleNamesItsLine) {
     expectHolds(error, message);
     expectHolds(error, "PTX line 7");
   }
-  expectHolds(Trial("wgmma.fence.sync.aligned;", "sm_120a").error, "sm_120a lacks this instruction");
-  expectHolds(Trial("", "sm_120a", 0, 101376 - 4095).error, "PTX line 2: trial needs 101377 bytes of shared memory, and sm_120a has 101376");
+  expectHolds(Trial("wgmma.fence.sync.aligned;", "sm_120a").error,
+              "sm_120a lacks this instruction");
+  expectHolds(Trial("", "sm_120a", 0, 101376 - 4095).error,
+              "PTX line 2: trial needs 101377 bytes of shared memory, and "
+              "sm_120a has 101376");
 }
 
 TEST(Simulator, TheSeedOrdersTheWarps) {
-  auto findLastWriter = [](uint64_t seed) { return Trial("st.global.u32 [%out], %tid0;", "sm_90a", seed).words[0]; };
+  auto findLastWriter = [](uint64_t seed) {
+    return Trial("st.global.u32 [%out], %tid0;", "sm_90a", seed).words[0];
+  };
   std::set<uint32_t> writers;
   for (uint64_t seed = 0; seed < 16; ++seed) {
     writers.insert(findLastWriter(seed));
@@ -82,8 +97,11 @@ TEST(Simulator, TheSeedOrdersTheWarps) {
 }
 
 TEST(Simulator, CountsBankConflicts) {
-  for (auto [stride, conflicts] : {std::pair(0, 0), std::pair(4, 0), std::pair(8, 2), std::pair(64, 30)})
-    expectHolds(Trial("mov.u32 %r1, tile; mad.lo.u32 %r0, %tid0, " + std::to_string(stride) + ", %r1; st.shared.u32 [%r0], 1;").gpu.getCounters(),
+  for (auto [stride, conflicts] :
+       {std::pair(0, 0), std::pair(4, 0), std::pair(8, 2), std::pair(64, 30)})
+    expectHolds(Trial("mov.u32 %r1, tile; mad.lo.u32 %r0, %tid0, " +
+                      std::to_string(stride) + ", %r1; st.shared.u32 [%r0], 1;")
+                    .gpu.getCounters(),
                 "\"bank_conflicts\": " + std::to_string(conflicts) + ",");
 }
 
@@ -92,9 +110,11 @@ TEST(Simulator, TensorCoresTruncate) {
     std::array<uint8_t, MmaRow::kBytes> left = {}, right = {};
     storeCode(left.data(), 0, 2, encode(ElementType::BF16, a));
     storeCode(right.data(), 0, 2, encode(ElementType::BF16, b));
-    return MmaRow(ElementType::BF16, left.data()).multiplyAdd({ElementType::BF16, right.data()}, sum);
+    return MmaRow(ElementType::BF16, left.data())
+        .multiplyAdd({ElementType::BF16, right.data()}, sum);
   };
-  // Rounding to nearest would give the next float up, and then the next one down.
+  // Rounding to nearest would give the next float up, and then the next one
+  // down.
   EXPECT_EQ(multiplyAdd(1.5, 0x1p-24, 1), 1);
   EXPECT_EQ(multiplyAdd(-1.5, 0x1p-24, -1), -1);
   EXPECT_EQ(multiplyAdd(1, 0x1p-23, 1), 1 + 0x1p-23F);

@@ -141,7 +141,11 @@ class Program:
         """The results of the interpreter, of a simulated GPU, and of each set of kernels."""
         simulated = self.simulate(*flags, weights=weights)
         self.compile(*flags, weights=weights)
-        return [self.interpret(), *simulated, *(self.run(f"--kernels={name}") for name in KERNEL_SETS)]
+        return [
+            self.interpret(),
+            *simulated,
+            *(self.run(f"--kernels={name}") for name in KERNEL_SETS),
+        ]
 
 
 def assert_within(got, expected, bound):

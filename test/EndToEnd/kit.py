@@ -16,7 +16,11 @@ from test_models import TINY, open_model
 
 BENCH = [
     *(("bf16", name, 1, 8192, 8192) for name in ("nvfp4", "mxfp4", "mxfp8", "q4_0")),
-    *((name, name, m, n, n) for name in ("nvfp4", "mxfp4", "mxfp8") for m, n in ((128, 8192), (4096, 4096))),
+    *(
+        (name, name, m, n, n)
+        for name in ("nvfp4", "mxfp4", "mxfp8")
+        for m, n in ((128, 8192), (4096, 4096))
+    ),
 ]
 
 
@@ -33,7 +37,10 @@ class Kit:
         return self.folder / name
 
     def add(self, program, expected, bound, plans, weights=()):
-        np.save(program.folder / "expected.npy", expected.astype(np.float64 if expected.itemsize == 2 else expected.dtype))
+        np.save(
+            program.folder / "expected.npy",
+            expected.astype(np.float64 if expected.itemsize == 2 else expected.dtype),
+        )
         np.save(program.folder / "bound.npy", np.float64(bound))
         for name, flags in plans.items():
             program.plan = program.folder / f"{name}.slp"
@@ -63,7 +70,14 @@ class Kit:
         source = stem.with_suffix(".mlir")
         source.write_text(write_dot(FORMATS[activations], FORMATS[weights], m, n, k))
         for backend in ["nvvm"] if weights == "q4_0" else ["nvvm", "cudnn"]:
-            succeed("sl-compile", source, self.target, f"--backend={backend}", "-o", f"{stem}.{backend}.slp")
+            succeed(
+                "sl-compile",
+                source,
+                self.target,
+                f"--backend={backend}",
+                "-o",
+                f"{stem}.{backend}.slp",
+            )
 
 
 def write_dot(lhs, rhs, m, n, k):
@@ -71,14 +85,20 @@ def write_dot(lhs, rhs, m, n, k):
     for name, format, rows, mark in (("x", lhs, m, ""), ("w", rhs, n, " {sl.weight}")):
         parts = [f"tensor<{rows}x{k}x{format.element.removeprefix('u')}>"]
         for element, _, columns in format.levels:
-            parts.append(f"tensor<{element}>" if columns == "*" else f"tensor<{rows}x{k // columns}x{element}>")
+            parts.append(
+                f"tensor<{element}>"
+                if columns == "*"
+                else f"tensor<{rows}x{k // columns}x{element}>"
+            )
         names = [f"%{name}{index}" for index in range(len(parts))]
         parameters += [f"{value}: {part}{mark}" for value, part in zip(names, parts, strict=True)]
         layout = "row_major" if lhs.is_plain else "swizzled_128x4"
         types.append(parts[0] if format.is_plain else format.type((rows, k), layout))
         operands.append(names[0] if format.is_plain else f"%{name}")
         if not format.is_plain:
-            lines.append(f"%{name} = sl.assemble {', '.join(names)} : {', '.join(parts)} -> {types[-1]}")
+            lines.append(
+                f"%{name} = sl.assemble {', '.join(names)} : {', '.join(parts)} -> {types[-1]}"
+            )
     result = f"tensor<{m}x{n}xbf16>"
     return f"""func.func @main({", ".join(parameters)}) -> {result} {{
       {" ".join(lines)}

@@ -162,7 +162,9 @@ def test_block(tmp_path, name, form):
     program, expected = export(tmp_path, function, inputs, form)
     report = program.compile()
     assert [dot["fallback"] for dot in report["dots"]] == [False] * ("quantized" in name)
-    for results in program.everywhere() if form == "pretty" else (program.interpret(), program.run()):
+    for results in (
+        program.everywhere() if form == "pretty" else (program.interpret(), program.run())
+    ):
         for got, value in zip(results, expected, strict=True):
             assert_within(got, value, 2e-5 * np.nanmax(abs(value.astype(float))))
 

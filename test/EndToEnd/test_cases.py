@@ -51,13 +51,17 @@ def test_routed_for_every_target(tmp_path, folder):
         case.check(case.program.interpret_routed(f"target={target} {case.options}"))
         # Those for NVIDIA's chips are compiled, and run, elsewhere.
         if not target.startswith("sm_"):
-            assert case.program.compile(f"--target={target}", weights=case.weights)["target"] == target
+            assert (
+                case.program.compile(f"--target={target}", weights=case.weights)["target"] == target
+            )
 
     # IR that was routed for one chip can be routed again for another.
     for target in ("sm_100a", "host"):
         case.check(case.program.interpret_routed(f"target={target} {case.options}"))
         case.program.source.write_text((tmp_path / "routed.mlir").read_text())
-    assert not any(dot["fallback"] for dot in case.program.compile("--target=sm_90a", "--ptxas=none")["dots"])
+    assert not any(
+        dot["fallback"] for dot in case.program.compile("--target=sm_90a", "--ptxas=none")["dots"]
+    )
     case.program.compile()
     case.check(case.program.run())
 
@@ -65,5 +69,8 @@ def test_routed_for_every_target(tmp_path, folder):
 @pytest.mark.parametrize("pattern", ["llama_layer_*", "swiglu_mlp_*", "scaled_dot_general_*"])
 def test_blocks_move_no_scales_per_call(tmp_path, pattern):
     cases = (Case(tmp_path, folder) for folder in FOLDER.glob(pattern))
-    reports = [case.program.compile("--target=sm_100a", "--ptxas=none", weights=case.weights) for case in cases]
+    reports = [
+        case.program.compile("--target=sm_100a", "--ptxas=none", weights=case.weights)
+        for case in cases
+    ]
     assert {report["scale_relayouts"]["per_call"] for report in reports} == {0}

@@ -12,22 +12,33 @@ from test_cases import FOLDER, Case
 from test_kernels import dot_program
 from test_models import TINY
 
-INSTRUCTIONS = {"sm_90a": r"HGMMA\.64x128x16\.F32\.BF16", "sm_10": r"UTC[OQ]MMA", "sm_12": r"[OQ]MMA\.SF"}
+INSTRUCTIONS = {
+    "sm_90a": r"HGMMA\.64x128x16\.F32\.BF16",
+    "sm_10": r"UTC[OQ]MMA",
+    "sm_12": r"[OQ]MMA\.SF",
+}
 FAMILIES = ["sm_90a", "sm_100a", "sm_120a"]
 
 
 def make_dot(folder, pair, m, n, k):
     rng = np.random.default_rng(0)
-    operands = [Operand.random(rng, FORMATS[name], (rows, k)) for name, rows in zip(pair, (m, n), strict=True)]
+    operands = [
+        Operand.random(rng, FORMATS[name], (rows, k))
+        for name, rows in zip(pair, (m, n), strict=True)
+    ]
     return *dot_program(folder, *operands), operands
 
 
 def assemble(folder, source, chip, *flags):
     ptx, cubin = folder / "code.ptx", folder / "code.cubin"
-    succeed("sl-compile", source, f"--target={chip}", "--backend=nvvm", "--emit=asm", "-o", ptx, *flags)
+    succeed(
+        "sl-compile", source, f"--target={chip}", "--backend=nvvm", "--emit=asm", "-o", ptx, *flags
+    )
     command = [find_program("ptxas"), "-v", f"-arch={chip}", ptx, "-o", cubin]
     result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0 and "arning" not in result.stderr and "Loss" not in result.stderr, result.stderr
+    assert (
+        result.returncode == 0 and "arning" not in result.stderr and "Loss" not in result.stderr
+    ), result.stderr
     assert set(re.findall(r"(\d+) bytes (?:spill|stack)", result.stderr)) == {"0"}, result.stderr
     assert "tcgen05" not in ptx.read_text() or chip.startswith("sm_10")
     return cubin
@@ -44,7 +55,21 @@ def test_tensor_core_instruction(tmp_path, chip, name):
 
 
 @pytest.mark.parametrize("kernel", ["small_m", "tensor_core", "naive"])
-@pytest.mark.parametrize(("seed", "pair"), list(enumerate([("f32", "q6_k"), ("bf16", "nvfp4"), ("f32", "f32"), ("q8_0", "q5_k"), ("f16", "int4_g128")])), ids=str)
+@pytest.mark.parametrize(
+    ("seed", "pair"),
+    list(
+        enumerate(
+            [
+                ("f32", "q6_k"),
+                ("bf16", "nvfp4"),
+                ("f32", "f32"),
+                ("q8_0", "q5_k"),
+                ("f16", "int4_g128"),
+            ]
+        )
+    ),
+    ids=str,
+)
 def test_dots_do_not_spill(tmp_path, seed, pair, kernel):
     program, _, _ = make_dot(tmp_path, pair, [4, 1][seed % 2], 64, 2048)
     assemble(tmp_path, program.source, ALL_CHIPS[seed], f"--kernel={kernel}")
@@ -90,7 +115,11 @@ def test_one_plan_for_several_chips(tmp_path):
     for device in ("sim", "sim:sm_100a", "sim:sm_121"):
         assert_within(program.run(f"--device={device}")[0], *multiply(*operands))
     run = ("sl-run", program.plan, *program.inputs, "--repeat=1")
-    expect_error("compiled for sm_90a, sm_100a, sm_121a, but the GPU, the simulator, is sm_120a", *run, "--device=sim:sm_120a")
+    expect_error(
+        "compiled for sm_90a, sm_100a, sm_121a, but the GPU, the simulator, is sm_120a",
+        *run,
+        "--device=sim:sm_120a",
+    )
     expect_error("the simulator has no chip 'sm_80'; it has sm_90a", *run, "--device=sim:sm_80")
 
 

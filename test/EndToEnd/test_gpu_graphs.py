@@ -10,7 +10,11 @@ from test_models import TINY, open_model
 
 pytestmark = [pytest.mark.gpu, needs_device]
 # Their dots have an f32 or an integer operand.
-NOT_FOR_CUDNN = ["fault_int8_small_float_outputs", "dequant_repeat_dot_global_scale", "llama_layer_nvfp4_weight_only"]
+NOT_FOR_CUDNN = [
+    "fault_int8_small_float_outputs",
+    "dequant_repeat_dot_global_scale",
+    "llama_layer_nvfp4_weight_only",
+]
 
 
 @pytest.mark.parametrize("backend", ["nvvm", "cudnn"])

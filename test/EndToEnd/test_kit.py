@@ -20,7 +20,9 @@ def kit(tmp_path, monkeypatch):
 
 
 def check(folder, *flags):
-    result = subprocess.run([sys.executable, folder / "check.py", *flags], capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, folder / "check.py", *flags], capture_output=True, text=True
+    )
     return result.returncode, result.stdout + result.stderr
 
 

@@ -83,7 +83,10 @@ def test_pre_swizzled_flags(tmp_path, target, shape, swizzled, weights, counts):
 def test_relayouts_of_cases(tmp_path, target, name, counts, on_hopper):
     case = Case(tmp_path, FOLDER / name)
     assert count_relayouts(case.program, target, "--backend=cudnn", weights=case.weights) == counts
-    assert count_relayouts(case.program, "sm_90a", "--backend=cudnn", weights=case.weights) == on_hopper
+    assert (
+        count_relayouts(case.program, "sm_90a", "--backend=cudnn", weights=case.weights)
+        == on_hopper
+    )
 
 
 @pytest.mark.parametrize("target", BLACKWELLS)

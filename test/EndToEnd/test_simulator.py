@@ -15,6 +15,7 @@ from test_quantize import pack_nibbles
 
 pytestmark = needs_device
 WRONG = "a wrong answer"
+NEIGHBOURS_SCALE = r"{ .reg .b32 t; shfl.sync.bfly.b32 t, \2, 1, 31, -1; \1t\3 }"
 
 
 def flip(mask):
@@ -23,12 +24,12 @@ def flip(mask):
 
 # The chip, a pattern in its PTX, what replaces that, and what then happens.
 FAULTS = {
-    "scale lane": ("sm_120a", r"\{0, 0\}(?=, %r)", "{0, 1}", "is not legal|" + WRONG),
+    "scale lane": ("sm_120a", r"(mma.sync.*, )(%r\d+)(, \{0, 0\}, %r.*)", NEIGHBOURS_SCALE, WRONG),
     "scale byte": ("sm_120a", r"\{0, 0\};", "{1, 0};", "byte 1 is not legal"),
     "copy wait": ("sm_120a", r"cp.async.wait_group 2;", "", "a wait is missing"),
     "late copy wait": ("sm_120a", r"wait_group 2;", "wait_group 3;", "a wait is missing"),
     "barrier": ("sm_120a", r"bar.sync 0;", "", "a wait is missing|unwritten shared memory"),
-    "mbarrier wait": ("sm_100a", r"\{ .reg .pred p; WAIT.*", "", "a wait is missing"),
+    "mbarrier wait": ("sm_100a", r"\{ .reg .pred p; WAIT.*", "", "a wait is missing|unwritten"),
     "commit": ("sm_100a", r"tcgen05.commit.*", "", "deadlock"),
     "scale copy": ("sm_100a", r"tcgen05.cp.*", "", "unwritten tensor memory"),
     "swizzle mode": ("sm_100a", r"\b46117566\d{11}", flip(3 << 62), WRONG),
@@ -49,7 +50,9 @@ def test_planted_fault(tmp_path, name):
     program, _ = dot_program(tmp_path, *operands)
     ptx, output = tmp_path / "code.ptx", tmp_path / "y.npy"
     compile_for(program, chip, "--backend=nvvm")
-    succeed("sl-compile", program.source, f"--target={chip}", "--backend=nvvm", "--emit=asm", "-o", ptx)
+    succeed(
+        "sl-compile", program.source, f"--target={chip}", "--backend=nvvm", "--emit=asm", "-o", ptx
+    )
     text, places = re.subn(pattern, replacement, ptx.read_text())
     assert places > 0
     ptx.write_text(text)
@@ -63,7 +66,9 @@ def test_planted_fault(tmp_path, name):
         assert re.search(symptom, result.stderr) and "PTX line" in result.stderr, result.stderr
 
 
-@pytest.mark.skipif("CUTLASS_INCLUDE" not in os.environ, reason="unsupported: CUTLASS_INCLUDE is not set")
+@pytest.mark.skipif(
+    "CUTLASS_INCLUDE" not in os.environ, reason="unsupported: CUTLASS_INCLUDE is not set"
+)
 @pytest.mark.parametrize(("chip", "tile_k"), [(100, 256), (120, 128)])
 def test_cutlass(tmp_path, chip, tile_k):
     program, driver = tmp_path / "gemm", DOUBLES / "driver"
@@ -71,16 +76,26 @@ def test_cutlass(tmp_path, chip, tile_k):
         -DCHIP=Sm{chip} -DTILE_K={tile_k} -gencode arch=compute_{chip}a,code=compute_{chip}a --keep -lcuda""".split()
     source = ROOT / "test" / "Cuda" / "Inputs" / "CutlassGemm.cu"
     include = pathlib.Path(os.environ["CUTLASS_INCLUDE"]).resolve()
-    subprocess.run([find_program("nvcc"), source, f"-I{include}", f"-L{driver}", "-o", program, *build], cwd=tmp_path, check=True)
+    subprocess.run(
+        [find_program("nvcc"), source, f"-I{include}", f"-L{driver}", "-o", program, *build],
+        cwd=tmp_path,
+        check=True,
+    )
 
     format = Format("f4E2M1FN", FORMATS["nvfp4"].levels[:1])
     for seed, (m, n, k) in enumerate([(128, 128, 256), (256, 384, 2048), (130, 200, 544)]):
         rng = np.random.default_rng(seed)
         operands = [Operand.random(rng, format, (rows, k)) for rows in (m, n)]
-        parts = [part for x in operands for part in (pack_nibbles(bits(x.codes)), swizzle(x.scales[0], 0))]
+        parts = [
+            part
+            for x in operands
+            for part in (pack_nibbles(bits(x.codes)), swizzle(x.scales[0], 0))
+        ]
         for index, part in enumerate(parts):
             part.tofile(tmp_path / str(index))
         settings = {"LD_LIBRARY_PATH": str(driver), "FAKE_SM": str(chip), "FAKE_SEED": str(seed)}
         command = [program, "CutlassGemm.ptx", *map(str, (m, n, k, 0, 1, 2, 3, "result"))]
         subprocess.run(command, cwd=tmp_path, env=os.environ | settings, check=True)
-        assert_within(np.fromfile(tmp_path / "result", np.float32).reshape(m, n), *multiply(*operands))
+        assert_within(
+            np.fromfile(tmp_path / "result", np.float32).reshape(m, n), *multiply(*operands)
+        )

@@ -33,15 +33,18 @@ struct Flags {
               ours};
   Text output{"o", cl::Required, cl::value_desc("FILE"), ours,
               cl::desc("The plan to write")};
-  Text target{"target", cl::init("host"), ours,
-              cl::desc("The chip: host (default), x86-64, sm_90a, sm_100a, "
-                       "sm_120a, gfx906, ...; or several GPUs, as in sm_90a,sm_100a")};
+  Text target{
+      "target", cl::init("host"), ours,
+      cl::desc("The chip: host (default), x86-64, sm_90a, sm_100a, "
+               "sm_120a, gfx906, ...; or several GPUs, as in sm_90a,sm_100a")};
   Text backend{"backend", ours,
                cl::desc("The only back end that scaled dots may use: cpu, "
                         "cudnn, nvvm or rocdl")};
   Text cudnnVersion{"cudnn-version", cl::value_desc("9.13"), ours,
                     cl::desc("The oldest cuDNN that the plan must run with")};
-  Text ptxas{"ptxas", cl::value_desc("PATH"), ours, cl::desc("What assembles the plan's cubin, or none. By default, the installed ptxas if there is one")};
+  Text ptxas{"ptxas", cl::value_desc("PATH"), ours,
+             cl::desc("What assembles the plan's cubin, or none. By default, "
+                      "the installed ptxas if there is one")};
   Text kernel{"kernel", ours,
               cl::desc("The only kernel that scaled dots may use")};
   Text activations{"activations", ours,
@@ -91,32 +94,46 @@ static SmallVector<unsigned> parseIndices(StringRef text) {
 static std::vector<sl::Target> lookUpTargets(const Flags &flags) {
   std::vector<sl::Target> targets;
   for (StringRef name : llvm::split(flags.target, ',')) {
-    auto target = sl::lookupTarget(name.trim(), flags.backend, flags.cudnnVersion);
+    auto target =
+        sl::lookupTarget(name.trim(), flags.backend, flags.cudnnVersion);
     if (!target)
       scaleloom::fail(toString(target.takeError()));
     target->ptxas = flags.ptxas;
-    if (llvm::none_of(targets, [&](const sl::Target &other) { return other.name == target->name; }))
+    if (llvm::none_of(targets, [&](const sl::Target &other) {
+          return other.name == target->name;
+        }))
       targets.push_back(*target);
   }
   if (targets.size() == 1)
     return targets;
   for (const sl::Target &target : targets)
-    if (target.device == sl::DeviceKind::Cpu || target.device != targets[0].device)
-      scaleloom::fail("one plan can have several targets only if they are GPUs of one maker");
+    if (target.device == sl::DeviceKind::Cpu ||
+        target.device != targets[0].device)
+      scaleloom::fail("one plan can have several targets only if they are GPUs "
+                      "of one maker");
   if (flags.emit != Product::Plan || flags.source == "-")
-    scaleloom::fail("several targets need a source that is a file, and --emit=plan");
+    scaleloom::fail(
+        "several targets need a source that is a file, and --emit=plan");
   return targets;
 }
 
 /// Gives the bytes of the output, and appends to `reports`.
-static FailureOr<std::vector<uint8_t>> compile(Flags &flags, const sl::Target &target, std::span<const std::string> outputs, llvm::json::Array &reports) {
-  const sl::PipelineOptions options = {flags.kernel, flags.activations, parseIndices(flags.weightArgs), flags.maxM, target.name.str(), flags.backend,
-                                       flags.cudnnVersion, flags.keepRelayouts, flags.weights.get(), flags.maxContext};
+static FailureOr<std::vector<uint8_t>>
+compile(Flags &flags, const sl::Target &target,
+        std::span<const std::string> outputs, llvm::json::Array &reports) {
+  const sl::PipelineOptions options = {
+      flags.kernel,       flags.activations,   parseIndices(flags.weightArgs),
+      flags.maxM,         target.name.str(),   flags.backend,
+      flags.cudnnVersion, flags.keepRelayouts, flags.weights.get(),
+      flags.maxContext};
   sl::Driver driver;
-  if (failed(driver.open(flags.source, options)) || (flags.emit != Product::Source && failed(driver.runPipeline(options))))
+  if (failed(driver.open(flags.source, options)) ||
+      (flags.emit != Product::Source && failed(driver.runPipeline(options))))
     return failure();
   scaleloom::checkDistinctFiles(driver.getWeightFiles(), outputs);
-  auto toBytes = [](const std::string &text) { return std::vector<uint8_t>(text.begin(), text.end()); };
+  auto toBytes = [](const std::string &text) {
+    return std::vector<uint8_t>(text.begin(), text.end());
+  };
   if (flags.emit == Product::Source)
     return toBytes(llvm::to_string(*driver.getModule().getOperation()) + "\n");
 
@@ -128,7 +145,8 @@ static FailureOr<std::vector<uint8_t>> compile(Flags &flags, const sl::Target &t
   if (flags.requireNoRelayout && failed(report.requireNoRelayout()))
     return failure();
   if (flags.emit == Product::Plan)
-    return sl::emitPlan(driver.getModule(), target, scaleloom::getFolder(flags.output));
+    return sl::emitPlan(driver.getModule(), target,
+                        scaleloom::getFolder(flags.output));
   FailureOr<std::string> text = sl::emitAssembly(driver.getModule(), target);
   if (failed(text))
     return failure();
@@ -153,13 +171,16 @@ static LogicalResult run(Flags &flags) {
   std::vector<std::vector<uint8_t>> products;
   llvm::json::Array reports;
   for (const sl::Target &target : targets) {
-    FailureOr<std::vector<uint8_t>> product = compile(flags, target, outputs, reports);
+    FailureOr<std::vector<uint8_t>> product =
+        compile(flags, target, outputs, reports);
     if (failed(product))
       return failure();
     products.push_back(std::move(*product));
   }
   scaleloom::OutputFiles files;
-  files.add(flags.output, products.size() == 1 ? std::move(products[0]) : scaleloom::plan::combine(products));
+  files.add(flags.output, products.size() == 1
+                              ? std::move(products[0])
+                              : scaleloom::plan::combine(products));
   if (!flags.report.empty() && !reports.empty())
     files.add(flags.report, combineReports(std::move(reports)));
   files.commit();

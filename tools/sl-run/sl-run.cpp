@@ -64,8 +64,8 @@ static Options parseOptions(int argc, char **argv) {
                                  {"chunk", required_argument, nullptr, 'c'},
                                  {"profile", optional_argument, nullptr, 'p'},
                                  {"seed", required_argument, nullptr, 's'},
-{"counters", no_argument, nullptr, 'n'},
-{"help", no_argument, nullptr, 'h'},
+                                 {"counters", no_argument, nullptr, 'n'},
+                                 {"help", no_argument, nullptr, 'h'},
                                  {}};
   Options options;
   for (int flag; (flag = getopt_long(argc, argv, ":h", flags, nullptr)) >= 0;) {
@@ -125,10 +125,15 @@ static double getMedian(std::vector<double> values) {
 
 /// Null for the CPU.
 static Handle<SlDevice> openDevice(const SlPlan *plan, const Options &options) {
-  const std::string needed = slPlanGetDeviceKind(plan), name = options.device.empty() ? needed : options.device;
+  const std::string needed = slPlanGetDeviceKind(plan),
+                    name = options.device.empty() ? needed : options.device;
   const size_t colon = name.find(':');
   if (name.substr(0, colon) == "sim" && needed != "cpu")
-    return create<SlDevice>(slSimulatorOpen, colon == std::string::npos ? slPlanGetTarget(plan, 0) : &name[colon + 1], options.seed);
+    return create<SlDevice>(slSimulatorOpen,
+                            colon == std::string::npos
+                                ? slPlanGetTarget(plan, 0)
+                                : &name[colon + 1],
+                            options.seed);
   if (name.substr(0, colon) != needed)
     fail("the device '", name, "' cannot run this plan; use --device=", needed);
   if (options.wantsCounters || options.seed)
@@ -183,8 +188,9 @@ static void run(const Options &options) {
   ShapeChecker shapes(slPlanGetMaxExtent(plan.get()), maxContext > 0);
   std::vector<HostTensor> arguments =
       options.files.read(specs, results.size(), shapes);
-  if (options.files.outputs.empty() && !options.repeat && !options.profile && !options.wantsCounters)
- fail("nothing to do; pass --output for each result, or --repeat");
+  if (options.files.outputs.empty() && !options.repeat && !options.profile &&
+      !options.wantsCounters)
+    fail("nothing to do; pass --output for each result, or --repeat");
 
   std::vector<SlTensor> weights, inputs, outputs;
   for (size_t index = 0; index < arguments.size(); ++index)

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Plans and the C API store these numbers: append, never renumber. GPU kernels include
-// this, so it uses no C++ library.
+// Plans and the C API store these numbers: append, never renumber. GPU kernels
+// include this, so it uses no C++ library.
 //
 //===----------------------------------------------------------------------===//
 
@@ -41,8 +41,8 @@ enum class ElementType : uint8_t {
 };
 inline constexpr int kNumElementTypes = int(ElementType::U6) + 1;
 
-/// `amax` is the largest magnitude in a block, `max` the largest value of a code, and
-/// `emax` the exponent of `max`.
+/// `amax` is the largest magnitude in a block, `max` the largest value of a
+/// code, and `emax` the exponent of `max`.
 enum class QuantizeRule : uint8_t {
   /// OCP MX: `2^(floor(log2 amax) - emax)`. The largest elements may clip.
   Floor,

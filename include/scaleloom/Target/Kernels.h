@@ -53,10 +53,11 @@ struct Kernel {
 SmallVector<const Kernel *> getKernels(const Target &target);
 
 /// The best of `kernels` for `dot`, or null if none can take it.
-const Kernel *chooseKernel(ArrayRef<const Kernel *> kernels, DotOp dot, const Target &target);
+const Kernel *chooseKernel(ArrayRef<const Kernel *> kernels, DotOp dot,
+                           const Target &target);
 
-/// Null unless `dot` is routed to one of them. Of the kernels with that name, it is
-/// the first that can take it.
+/// Null unless `dot` is routed to one of them. Of the kernels with that name,
+/// it is the first that can take it.
 const Kernel *lookupKernel(DotOp dot, const Target &target);
 
 /// The name under which the last resort is asked for and reported.

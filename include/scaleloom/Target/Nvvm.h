@@ -15,8 +15,8 @@ namespace mlir::sl::nvvm {
 /// Up to this many rows, a dot is bound by the reading of its weights.
 inline constexpr int64_t kSmallM = 8;
 
-/// How many bf16 values it takes to sum to any one element, before the scales that
-/// are constant along K.
+/// How many bf16 values it takes to sum to any one element, before the scales
+/// that are constant along K.
 int countBf16Pieces(const Format &format);
 
 /// Each says why that kernel cannot compute `dot`, or nothing if it can.

@@ -22,8 +22,8 @@ void registerCodeGeneration(DialectRegistry &registry);
 /// in full.
 FailureOr<std::vector<uint8_t>> emitPlan(ModuleOp module, const Target &target,
                                          StringRef folder = ".");
-/// For a GPU, its kernels. For a CPU, the generated epilogues and loops: the dot
-/// kernels are in the runtime.
+/// For a GPU, its kernels. For a CPU, the generated epilogues and loops: the
+/// dot kernels are in the runtime.
 FailureOr<std::string> emitAssembly(ModuleOp module, const Target &target);
 
 } // namespace mlir::sl

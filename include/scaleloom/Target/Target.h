@@ -29,7 +29,8 @@ struct Target {
   explicit Target(const scaleloom::Chip &chip)
       : name(chip.name), triple(chip.triple), device(chip.device),
         features(chip.features.begin(), chip.features.end()),
-        computeCapability(chip.computeCapability), ptxVersion(chip.ptxVersion) {}
+        computeCapability(chip.computeCapability), ptxVersion(chip.ptxVersion) {
+  }
 
   bool has(StringRef feature) const {
     return llvm::is_contained(features, feature);
@@ -52,7 +53,8 @@ struct Target {
   int computeCapability, ptxVersion;
   /// The oldest cuDNN that the plan must run with.
   int cudnnVersion = kDefaultCudnnVersion;
-  /// The ptxas that adds a cubin to the plan: a path, "none", or empty to look for one.
+  /// The ptxas that adds a cubin to the plan: a path, "none", or empty to look
+  /// for one.
   std::string ptxas;
 };
 

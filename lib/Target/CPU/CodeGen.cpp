@@ -19,7 +19,9 @@ using namespace mlir::sl;
 static FailureOr<std::string> getLibmName(Operation *op) {
   if (!isa<math::ErfOp, math::ErfcOp, math::ExpM1Op, math::Log1pOp>(op))
     return std::string();
-  return (op->getName().stripDialect() + (op->getResult(0).getType().isF32() ? "f" : "")).str();
+  return (op->getName().stripDialect() +
+          (op->getResult(0).getType().isF32() ? "f" : ""))
+      .str();
 }
 
 /// lld runs as a program: as a library it resets its host's LLVM options.
@@ -30,17 +32,21 @@ static llvm::Expected<std::string> linkSharedObject(StringRef object) {
   return runOnFile(*linker, {"-shared", "--threads=1", "--strip-all"}, object);
 }
 
-FailureOr<std::string> sl::generateCode(ModuleOp module, const Target &target, CodeKind kind) {
+FailureOr<std::string> sl::generateCode(ModuleOp module, const Target &target,
+                                        CodeKind kind) {
   Location location = module.getLoc();
   std::string features;
   for (StringRef feature : target.features)
     features += ((features.empty() ? "+" : ",+") + feature).str();
-  std::unique_ptr<llvm::TargetMachine> machine = createMachine(location, target.triple, "generic", features);
+  std::unique_ptr<llvm::TargetMachine> machine =
+      createMachine(location, target.triple, "generic", features);
 
-  // Polynomials vectorise, and calls to libm do not. Without FMA they would be slower.
+  // Polynomials vectorise, and calls to libm do not. Without FMA they would be
+  // slower.
   const bool hasFma = target.has("fma") || target.triple.starts_with("aarch64");
   llvm::LLVMContext context;
-  std::unique_ptr<llvm::Module> code = machine ? lowerToLLVM(module, {hasFma, getLibmName}, context) : nullptr;
+  std::unique_ptr<llvm::Module> code =
+      machine ? lowerToLLVM(module, {hasFma, getLibmName}, context) : nullptr;
   if (!code)
     return failure();
   code->setTargetTriple(machine->getTargetTriple());
@@ -50,12 +56,15 @@ FailureOr<std::string> sl::generateCode(ModuleOp module, const Target &target, C
   llvm::cantFail(makeOptimizingTransformer(2, 0, machine.get())(code.get()));
 
   if (kind == CodeKind::Assembly)
-    return emitMachineCode(location, *code, *machine, llvm::CodeGenFileType::AssemblyFile);
-  FailureOr<std::string> object = emitMachineCode(location, *code, *machine, llvm::CodeGenFileType::ObjectFile);
+    return emitMachineCode(location, *code, *machine,
+                           llvm::CodeGenFileType::AssemblyFile);
+  FailureOr<std::string> object = emitMachineCode(
+      location, *code, *machine, llvm::CodeGenFileType::ObjectFile);
   if (failed(object))
     return failure();
   llvm::Expected<std::string> linked = linkSharedObject(*object);
   if (!linked)
-    return emitError(location, "cannot link the generated code: ") << toString(linked.takeError());
+    return emitError(location, "cannot link the generated code: ")
+           << toString(linked.takeError());
   return *linked;
 }

@@ -92,8 +92,7 @@ static LogicalResult emit(PlanBuilder &builder, DotOp first) {
   for (DotOp op : group) {
     const Kernel *kernel = lookupKernel(op, builder.target);
     auto rhs = dyn_cast<ScaledType>(op.getRhs().getType());
-    if (!kernel || !kernel->id || 
-        !rhs || !rhs.getPacked())
+    if (!kernel || !kernel->id || !rhs || !rhs.getPacked())
       return op.emitOpError("is not routed; run sl-route-dots first");
     dot.kernel = uint8_t(*kernel->id);
     dot.accumulator = uint8_t(getElementType(op.getAcc()));
@@ -136,7 +135,10 @@ static LogicalResult emit(PlanBuilder &builder, nn::AttentionOp op) {
   attention.window = int64_t(op.getWindow().value_or(attention.context));
   attention.scale = op.getScale().convertToFloat();
   attention.cache = std::make_unique<plan::Buffer>();
-  builder.refer(builder.allocateState(scaleloom::cpu::getCacheBytes(attention.key_heads, attention.head_size, attention.context)), *attention.cache);
+  builder.refer(
+      builder.allocateState(scaleloom::cpu::getCacheBytes(
+          attention.key_heads, attention.head_size, attention.context)),
+      *attention.cache);
   builder.append(std::move(attention));
   return success();
 }

@@ -16,7 +16,6 @@
 using namespace mlir;
 using namespace mlir::sl;
 
-
 std::pair<int64_t, int64_t> sl::getLoopTile(Operation *op) {
   constexpr int64_t stepsPerTask = 16384, columnMultiple = 16,
                     typicalExtent = 128;
@@ -55,10 +54,12 @@ enum Parameter : uint8_t {
 
 static LogicalResult buildLoops(Operation *op, func::FuncOp function) {
   OpBuilder builder = OpBuilder::atBlockEnd(function.addEntryBlock());
-  ValueRange parameters = function.getArguments().take_back(NumParameters), buffers = function.getArguments().drop_back(NumParameters);
+  ValueRange parameters = function.getArguments().take_back(NumParameters),
+             buffers = function.getArguments().drop_back(NumParameters);
   ElementBuilder element(op, builder, buffers, parameters[Extent]);
   auto openLoop = [&](Value begin, Value end) {
-    auto loop = scf::ForOp::create(builder, op->getLoc(), begin, end, element.getSize(1));
+    auto loop = scf::ForOp::create(builder, op->getLoc(), begin, end,
+                                   element.getSize(1));
     builder.setInsertionPointToStart(loop.getBody());
     return loop.getInductionVar();
   };
@@ -68,20 +69,28 @@ static LogicalResult buildLoops(Operation *op, func::FuncOp function) {
   SmallVector<Value> index = element.splitRow(row);
   // With constant bounds, LLVM can resolve index arithmetic along a short row.
   ArrayRef<int64_t> shape = getShape(op->getResult(0).getType());
-  const bool hasWholeRows = isGlue(op) && !shape.empty() && getLoopTile(op).second == shape.back();
-  Value firstColumn = hasWholeRows ? element.getSize(0) : parameters[ColumnBegin];
-  Value column = openLoop(firstColumn, hasWholeRows ? element.getSize(shape.back()) : parameters[ColumnEnd]);
+  const bool hasWholeRows =
+      isGlue(op) && !shape.empty() && getLoopTile(op).second == shape.back();
+  Value firstColumn =
+      hasWholeRows ? element.getSize(0) : parameters[ColumnBegin];
+  Value column =
+      openLoop(firstColumn, hasWholeRows ? element.getSize(shape.back())
+                                         : parameters[ColumnEnd]);
   if (!index.empty())
     index.back() = column;
 
   Value sum;
   if (auto dot = dyn_cast<DotOp>(op)) {
-    Value down = element.make<arith::SubIOp>(row, parameters[RowBegin]), across = element.make<arith::SubIOp>(column, parameters[ColumnBegin]);
-    sum = element.load(parameters[Sums], dot.getAcc(), element.multiplyAdd(down, parameters[SumsStride], across));
+    Value down = element.make<arith::SubIOp>(row, parameters[RowBegin]),
+          across = element.make<arith::SubIOp>(column, parameters[ColumnBegin]);
+    sum =
+        element.load(parameters[Sums], dot.getAcc(),
+                     element.multiplyAdd(down, parameters[SumsStride], across));
   }
   Value value = element.compute(index, sum);
   if (value)
-    element.store(value, buffers.back(), element.getPosition(op->getResult(0), index));
+    element.store(value, buffers.back(),
+                  element.getPosition(op->getResult(0), index));
   return success(bool(value));
 }
 

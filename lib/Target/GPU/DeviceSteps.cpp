@@ -16,10 +16,13 @@
 using namespace mlir;
 using namespace mlir::sl;
 
-static LogicalResult emit(PlanBuilder &builder, DotOp dot) { return emitDeviceDot(builder, dot); }
+static LogicalResult emit(PlanBuilder &builder, DotOp dot) {
+  return emitDeviceDot(builder, dot);
+}
 
 /// The first of two steps towards a global scale.
-static Extent emitMaxima(PlanBuilder &builder, Value input, RankedTensorType type) {
+static Extent emitMaxima(PlanBuilder &builder, Value input,
+                         RankedTensorType type) {
   const Extent maxima = builder.allocateTemporary(type);
   LaunchBuilder launch(builder);
   launch.config.first = launch.pass(input);
@@ -31,7 +34,9 @@ static Extent emitMaxima(PlanBuilder &builder, Value input, RankedTensorType typ
   return maxima;
 }
 
-static int64_t getRowMultiple(ScaledType type) { return type.getLayout().getPaddedExtent(scaleloom::Axis::Row, 1); }
+static int64_t getRowMultiple(ScaledType type) {
+  return type.getLayout().getPaddedExtent(scaleloom::Axis::Row, 1);
+}
 
 static LogicalResult emit(PlanBuilder &builder, QuantizeOp op) {
   builder.allocate(op);
@@ -41,17 +46,22 @@ static LogicalResult emit(PlanBuilder &builder, QuantizeOp op) {
   if (op.getGlobal()) {
     config.second = launch.pass(op.getGlobal());
   } else if (type.getFormat().levels.size() > 1) {
-    auto maxima = RankedTensorType::get({gpu::kPartialMaxima}, Float32Type::get(op.getContext()));
-    config.second = launch.pass(maxima, emitMaxima(builder, op.getInput(), maxima));
+    auto maxima = RankedTensorType::get({gpu::kPartialMaxima},
+                                        Float32Type::get(op.getContext()));
+    config.second =
+        launch.pass(maxima, emitMaxima(builder, op.getInput(), maxima));
   }
   config.first = launch.pass(op.getInput());
   config.result = launch.pass(op);
   config.rule = int32_t(op.getQuantizeRule());
   config.hasGlobal = bool(op.getGlobal());
   // Each lane takes a few elements of a block.
-  const int64_t block = type.getFormat().levels[0].getBlockColumns(type.getColumns());
-  config.lanes = int32_t(llvm::bit_floor(uint64_t(std::clamp<int64_t>(block / 4, 1, gpu::kWarpSize))));
-  launch.coverItems(type.getShape(), double(config.lanes) / double(block), getRowMultiple(type));
+  const int64_t block =
+      type.getFormat().levels[0].getBlockColumns(type.getColumns());
+  config.lanes = int32_t(llvm::bit_floor(
+      uint64_t(std::clamp<int64_t>(block / 4, 1, gpu::kWarpSize))));
+  launch.coverItems(type.getShape(), double(config.lanes) / double(block),
+                    getRowMultiple(type));
   launch.append("slQuantize");
   return success();
 }
@@ -71,27 +81,34 @@ static LogicalResult emit(PlanBuilder &builder, RelayoutOp op) {
     return success();
   ScaledType type = op.getType();
   if (type.getPacked())
-    return op.emitOpError("packs panels, which only a CPU reads; run sl-route-dots first");
+    return op.emitOpError(
+        "packs panels, which only a CPU reads; run sl-route-dots first");
   builder.allocateScales(op);
   LaunchBuilder launch(builder);
   launch.config.first = launch.pass(op.getInput());
   launch.config.result = launch.pass(op);
-  launch.coverItems(type.getShape(), 1.0 / double(type.getFormat().levels[0].getBlockColumns(type.getColumns())), getRowMultiple(type));
+  launch.coverItems(type.getShape(),
+                    1.0 / double(type.getFormat().levels[0].getBlockColumns(
+                              type.getColumns())),
+                    getRowMultiple(type));
   launch.append("slRelayout");
   return success();
 }
 
 static LogicalResult emit(PlanBuilder &builder, GatherOp op) {
   if (op.getTable().getType().getPacked())
-    return op.emitOpError("reads panels, which only a CPU does; run sl-route-dots first");
+    return op.emitOpError(
+        "reads panels, which only a CPU does; run sl-route-dots first");
   builder.allocate(op);
   LaunchBuilder launch(builder);
   launch.config.first = launch.pass(op.getTable());
   launch.config.second = launch.pass(op.getIndices());
   launch.config.result = launch.pass(op);
   launch.coverItems(op.getType().getShape());
-  launch.launch.fault = llvm::formatv("the {0} {{} is outside the {1}, which runs from 0 to {2}", op.getIndexName(),
-                                      op.getIndexName() == "token" ? "vocabulary" : "table", op.getTable().getType().getRows() - 1);
+  launch.launch.fault = llvm::formatv(
+      "the {0} {{} is outside the {1}, which runs from 0 to {2}",
+      op.getIndexName(), op.getIndexName() == "token" ? "vocabulary" : "table",
+      op.getTable().getType().getRows() - 1);
   launch.append("slGather");
   return success();
 }
@@ -107,13 +124,15 @@ static LogicalResult emit(PlanBuilder &builder, nn::PositionsOp op) {
 
 /// Moves the sequence on, once nothing else reads its position.
 static void advanceIfLast(PlanBuilder &builder, Operation *op) {
-  for (Operation *later = op->getNextNode(); later; later = later->getNextNode())
+  for (Operation *later = op->getNextNode(); later;
+       later = later->getNextNode())
     if (isa<nn::AttentionOp, nn::PositionsOp>(later))
       return;
   LaunchBuilder launch(builder);
   launch.config.threads = gpu::kWarpSize;
   launch.config.context = int32_t(builder.result.max_context);
-  launch.launch.fault = "{} more tokens do not fit the context, which holds " + std::to_string(builder.result.max_context);
+  launch.launch.fault = "{} more tokens do not fit the context, which holds " +
+                        std::to_string(builder.result.max_context);
   launch.append("slAdvance");
   builder.result.state_commands = std::ssize(builder.result.call->commands);
 }
@@ -121,9 +140,12 @@ static void advanceIfLast(PlanBuilder &builder, Operation *op) {
 static LogicalResult emit(PlanBuilder &builder, nn::AttentionOp op) {
   ArrayRef<int64_t> shape = op.getType().getShape();
   if (shape[2] > gpu::attention::kMaxHeadSize)
-    return op.emitOpError("has heads of ") << shape[2] << ", and a GPU takes up to " << gpu::attention::kMaxHeadSize;
+    return op.emitOpError("has heads of ")
+           << shape[2] << ", and a GPU takes up to "
+           << gpu::attention::kMaxHeadSize;
   const int64_t context = nn::getContextSize(op);
-  auto cacheType = op.getType().clone({2 * context, op.getKeys().getType().getShape()[1], shape[2]});
+  auto cacheType = op.getType().clone(
+      {2 * context, op.getKeys().getType().getShape()[1], shape[2]});
   const Extent cache = builder.allocateState(cacheType.getNumElements() * 4);
 
   LaunchBuilder remember(builder);
@@ -141,7 +163,8 @@ static LogicalResult emit(PlanBuilder &builder, nn::AttentionOp op) {
   attend.pass(op);
   attend.config.threads = gpu::attention::kWarps * gpu::kWarpSize;
   attend.config.context = int32_t(context);
-  attend.config.window = int32_t(std::min<uint64_t>(op.getWindow().value_or(context), context));
+  attend.config.window =
+      int32_t(std::min<uint64_t>(op.getWindow().value_or(context), context));
   attend.config.scale = op.getScale().convertToFloat();
   attend.launch.shared_bytes = gpu::attention::kSharedBytes;
   attend.coverTiles(shape.drop_back(), 1, 1);
@@ -175,13 +198,17 @@ static LogicalResult emitMissingCode(PlanBuilder &builder, Operation *op) {
 }
 
 LogicalResult sl::emitDeviceStep(PlanBuilder &builder, Operation *op) {
-  if (!isGlue(op) && !isa<DotOp, GatherOp, QuantizeOp, DequantizeOp, RelayoutOp, nn::AttentionOp, nn::PositionsOp>(op))
+  if (!isGlue(op) && !isa<DotOp, GatherOp, QuantizeOp, DequantizeOp, RelayoutOp,
+                          nn::AttentionOp, nn::PositionsOp>(op))
     return op->emitOpError("is not supported on a GPU");
   if (builder.target.device != DeviceKind::Cuda)
     return emitMissingCode(builder, op);
-  LogicalResult result = TypeSwitch<Operation *, LogicalResult>(op)
-                             .Case<DequantizeOp, DotOp, GatherOp, QuantizeOp, RelayoutOp, nn::AttentionOp, nn::PositionsOp>([&](auto typed) { return emit(builder, typed); })
-                             .Default([&](Operation *other) { return emitLoop(builder, other); });
+  LogicalResult result =
+      TypeSwitch<Operation *, LogicalResult>(op)
+          .Case<DequantizeOp, DotOp, GatherOp, QuantizeOp, RelayoutOp,
+                nn::AttentionOp, nn::PositionsOp>(
+              [&](auto typed) { return emit(builder, typed); })
+          .Default([&](Operation *other) { return emitLoop(builder, other); });
   if (isa<nn::AttentionOp, nn::PositionsOp>(op))
     advanceIfLast(builder, op);
   return result;

@@ -71,10 +71,14 @@ static bool isStoredAs(Value operand, OperandStorage storage) {
   auto type = dyn_cast<ScaledType>(operand.getType());
   if (!type || type.getPacked() || storage == OperandStorage::Either)
     return !type || !type.getPacked();
-  return type.isClean() && type.getLayout() == (storage == OperandStorage::Swizzled ? Layout::getSwizzled128x4() : Layout());
+  return type.isClean() &&
+         type.getLayout() == (storage == OperandStorage::Swizzled
+                                  ? Layout::getSwizzled128x4()
+                                  : Layout());
 }
 
-static void emitCudnnMatmul(PlanBuilder &builder, DotOp dot, bool isBlockScaled) {
+static void emitCudnnMatmul(PlanBuilder &builder, DotOp dot,
+                            bool isBlockScaled) {
   cudnn::Epilogue epilogue(dot, builder.target);
   plan::CudnnMatmulT matmul;
   matmul.lhs = describeFactor(builder, dot.getLhs(), isBlockScaled, matmul);
@@ -96,26 +100,33 @@ static void emitCudnnMatmul(PlanBuilder &builder, DotOp dot, bool isBlockScaled)
 }
 
 static void addTensorMaps(LaunchBuilder &launch, DotOp dot) {
-  for (auto [operand, matrix] : {std::pair(dot.getLhs().getType(), launch.config.first), std::pair(dot.getRhs().getType(), launch.config.second)}) {
-    plan::TensorMapT &map = *launch.launch.tensor_maps.emplace_back(std::make_unique<plan::TensorMapT>());
+  for (auto [operand, matrix] :
+       {std::pair(dot.getLhs().getType(), launch.config.first),
+        std::pair(dot.getRhs().getType(), launch.config.second)}) {
+    plan::TensorMapT &map = *launch.launch.tensor_maps.emplace_back(
+        std::make_unique<plan::TensorMapT>());
     map.buffer = matrix.firstBuffer;
     map.shape = toRuntimeShape(getShape(operand));
-    map.shape.back() = getDeviceBytes(getFormat(operand).element, map.shape.back());
+    map.shape.back() =
+        getDeviceBytes(getFormat(operand).element, map.shape.back());
   }
 }
 
-static LogicalResult emitLaunch(PlanBuilder &builder, DotOp dot, GpuKernel kernel) {
+static LogicalResult emitLaunch(PlanBuilder &builder, DotOp dot,
+                                GpuKernel kernel) {
   LaunchBuilder launch(builder);
   gpu::Config &config = launch.config;
   config.first = launch.pass(getStored(dot.getLhs(), builder.target));
   config.second = launch.pass(getStored(dot.getRhs(), builder.target));
   config.result = launch.pass(dot);
   config.sumsIntegers = !dot.getAcc().isF32();
-  config.unit = builder.target.has(feature::kWgmma) ? gpu::MmaUnit::WarpGroup : gpu::MmaUnit::Warp;
+  config.unit = builder.target.has(feature::kWgmma) ? gpu::MmaUnit::WarpGroup
+                                                    : gpu::MmaUnit::Warp;
   if (failed(launch.generate(dot)))
     return failure();
 
-  auto append = [&](StringLiteral entry, int threads, int sharedBytes, int rows = gpu::kMmaTile, int columns = gpu::kMmaTile) {
+  auto append = [&](StringLiteral entry, int threads, int sharedBytes,
+                    int rows = gpu::kMmaTile, int columns = gpu::kMmaTile) {
     config.threads = threads;
     launch.launch.shared_bytes = sharedBytes;
     launch.coverTiles(dot.getType().getShape(), rows, columns);
@@ -123,28 +134,38 @@ static LogicalResult emitLaunch(PlanBuilder &builder, DotOp dot, GpuKernel kerne
     return success();
   };
   // A dynamic M is most often 1, when a model generates.
-  const int rows = int(std::min<int64_t>(config.first.rows.factor, gpu::small_m::kMaxRows));
+  const int rows =
+      int(std::min<int64_t>(config.first.rows.factor, gpu::small_m::kMaxRows));
   switch (kernel) {
   case GpuKernel::SmallM:
-    return append("slSmallMDot", gpu::small_m::kWarps * gpu::kWarpSize, 0, config.first.rows.isDynamic && !dot.getAdaptive() ? gpu::small_m::kMaxRows : rows,
+    return append("slSmallMDot", gpu::small_m::kWarps * gpu::kWarpSize, 0,
+                  config.first.rows.isDynamic && !dot.getAdaptive()
+                      ? gpu::small_m::kMaxRows
+                      : rows,
                   gpu::small_m::kWarps * gpu::small_m::kColumnsPerWarp);
   case GpuKernel::Tcgen05:
     addTensorMaps(launch, dot);
-    return append("slTcgen05Dot", gpu::tcgen05::kThreads, gpu::tcgen05::kSharedBytes);
+    return append("slTcgen05Dot", gpu::tcgen05::kThreads,
+                  gpu::tcgen05::kSharedBytes);
   case GpuKernel::WarpMma:
-    return append("slWarpMmaDot", gpu::warp_mma::kThreads, gpu::warp_mma::kSharedBytes);
+    return append("slWarpMmaDot", gpu::warp_mma::kThreads,
+                  gpu::warp_mma::kSharedBytes);
   case GpuKernel::DecodedMma:
-    return append("slDecodedMmaDot", gpu::decoded_mma::kThreads, gpu::decoded_mma::kSharedBytes);
+    return append("slDecodedMmaDot", gpu::decoded_mma::kThreads,
+                  gpu::decoded_mma::kSharedBytes);
   case GpuKernel::Naive:
     break;
   }
-  return append("slNaiveDot", gpu::naive::kRows * gpu::naive::kColumns, 0, gpu::naive::kRows, gpu::naive::kColumns);
+  return append("slNaiveDot", gpu::naive::kRows * gpu::naive::kColumns, 0,
+                gpu::naive::kRows, gpu::naive::kColumns);
 }
 
 LogicalResult sl::emitDeviceDot(PlanBuilder &builder, DotOp dot) {
   const Kernel *kernel = lookupKernel(dot, builder.target);
-  if (!kernel || !isStoredAs(dot.getLhs(), kernel->storage) || !isStoredAs(dot.getRhs(), kernel->storage) ||
-      (kernel->gpuId ? dot.getType().getElementTypeBitWidth() == 4 : !cudnn::Epilogue(dot, builder.target).isWhole) ||
+  if (!kernel || !isStoredAs(dot.getLhs(), kernel->storage) ||
+      !isStoredAs(dot.getRhs(), kernel->storage) ||
+      (kernel->gpuId ? dot.getType().getElementTypeBitWidth() == 4
+                     : !cudnn::Epilogue(dot, builder.target).isWhole) ||
       (dot.getAdaptive() && nvvm::checkRuns(dot, builder.target)))
     return dot.emitOpError("is not routed; run sl-route-dots first");
 
@@ -160,6 +181,7 @@ LogicalResult sl::emitDeviceDot(PlanBuilder &builder, DotOp dot) {
     emitCudnnMatmul(builder, dot, kernel->storage == OperandStorage::Swizzled);
   else if (failed(emitLaunch(builder, dot, *kernel->gpuId)))
     return failure();
-  builder.getLastCommand().min_extent = dot.getAdaptive() ? nvvm::kSmallM + 1 : 0;
+  builder.getLastCommand().min_extent =
+      dot.getAdaptive() ? nvvm::kSmallM + 1 : 0;
   return success();
 }

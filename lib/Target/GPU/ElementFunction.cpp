@@ -25,24 +25,33 @@ static Operation *findSharedCombiner(Operation *op) {
   if (reduced.size() != 1)
     return nullptr;
   const int64_t size = loops.getStaticLoopRanges()[reduced[0]];
-  const bool isAlongRows = llvm::any_of(loops.getIndexingMapsArray(), [&](AffineMap map) {
-    return map.getNumResults() > 0 && map.getResults().back().isFunctionOfDim(reduced[0]);
-  });
+  const bool isAlongRows =
+      llvm::any_of(loops.getIndexingMapsArray(), [&](AffineMap map) {
+        return map.getNumResults() > 0 &&
+               map.getResults().back().isFunctionOfDim(reduced[0]);
+      });
   BlockArgument partial = loops.getRegionOutputArgs()[0];
-  Operation *last = loops.getBlock()->getTerminator()->getOperand(0).getDefiningOp();
-  return isAlongRows && (ShapedType::isDynamic(size) || size >= kWarpSize) && partial.getType().isF32() && partial.hasOneUse() &&
+  Operation *last =
+      loops.getBlock()->getTerminator()->getOperand(0).getDefiningOp();
+  return isAlongRows && (ShapedType::isDynamic(size) || size >= kWarpSize) &&
+                 partial.getType().isF32() && partial.hasOneUse() &&
                  *partial.user_begin() == last && last->hasOneUse() &&
-                 isa<arith::AddFOp, arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp, arith::MinNumFOp>(last)
-             ? last : nullptr;
+                 isa<arith::AddFOp, arith::MaximumFOp, arith::MinimumFOp,
+                     arith::MaxNumFOp, arith::MinNumFOp>(last)
+             ? last
+             : nullptr;
 }
 
-int sl::countLanes(Operation *op) { return findSharedCombiner(op) ? kWarpSize : 1; }
+int sl::countLanes(Operation *op) {
+  return findSharedCombiner(op) ? kWarpSize : 1;
+}
 
 namespace {
 
 class DeviceElementBuilder final : public ElementBuilder {
 public:
-  DeviceElementBuilder(Operation *op, OpBuilder &builder, ValueRange buffers, Value extent, ModuleOp module)
+  DeviceElementBuilder(Operation *op, OpBuilder &builder, ValueRange buffers,
+                       Value extent, ModuleOp module)
       : ElementBuilder(op, builder, buffers, extent), module(module) {}
 
   /// 4-bit elements are two to a byte, the even one low.
@@ -50,9 +59,14 @@ public:
     if (element.getIntOrFloatBitWidth() != 4)
       return ElementBuilder::load(pointer, element, position);
     Type byte = builder.getI8Type();
-    Value pair = ElementBuilder::load(pointer, byte, make<arith::ShRUIOp>(position, getSize(1)));
-    Value shift = make<arith::TruncIOp>(byte, make<arith::ShLIOp>(make<arith::AndIOp>(position, getSize(1)), getSize(2)));
-    return bitcast(make<arith::TruncIOp>(getBitsType(element), make<arith::ShRUIOp>(pair, shift)), element);
+    Value pair = ElementBuilder::load(
+        pointer, byte, make<arith::ShRUIOp>(position, getSize(1)));
+    Value shift = make<arith::TruncIOp>(
+        byte, make<arith::ShLIOp>(make<arith::AndIOp>(position, getSize(1)),
+                                  getSize(2)));
+    return bitcast(make<arith::TruncIOp>(getBitsType(element),
+                                         make<arith::ShRUIOp>(pair, shift)),
+                   element);
   }
 
 private:
@@ -63,8 +77,11 @@ private:
       return ElementBuilder::buildReduction(size, start, step);
     Value lane = call("slGetLane", builder.getI64Type(), {});
     if (isa<arith::AddFOp>(combiner)) {
-      Value isFirst = make<arith::CmpIOp>(arith::CmpIPredicate::eq, lane, getSize(0));
-      start = make<arith::SelectOp>(isFirst, start, make<arith::ConstantOp>(builder.getF32FloatAttr(-0.0F)));
+      Value isFirst =
+          make<arith::CmpIOp>(arith::CmpIPredicate::eq, lane, getSize(0));
+      start = make<arith::SelectOp>(
+          isFirst, start,
+          make<arith::ConstantOp>(builder.getF32FloatAttr(-0.0F)));
     }
     Value part = buildLoop(lane, size, kWarpSize, start, step);
     for (int mask = 1; mask < kWarpSize; mask *= 2) {
@@ -79,9 +96,12 @@ private:
   Value call(StringRef name, Type result, ValueRange operands) {
     if (!module.lookupSymbol(name)) {
       OpBuilder top = OpBuilder::atBlockBegin(module.getBody());
-      func::FuncOp::create(top, location, name, builder.getFunctionType(operands.getTypes(), result)).setPrivate();
+      func::FuncOp::create(top, location, name,
+                           builder.getFunctionType(operands.getTypes(), result))
+          .setPrivate();
     }
-    return func::CallOp::create(builder, location, name, result, operands).getResult(0);
+    return func::CallOp::create(builder, location, name, result, operands)
+        .getResult(0);
   }
 
   ModuleOp module;
@@ -95,24 +115,36 @@ OwningOpRef<ModuleOp> sl::buildElementFunction(Operation *op) {
   Location location = op->getLoc();
   OwningOpRef<ModuleOp> module = ModuleOp::create(location);
   OpBuilder builder = OpBuilder::atBlockEnd(module->getBody());
-  Type pointer = LLVM::LLVMPointerType::get(op->getContext()), i64 = builder.getI64Type();
-  auto function = func::FuncOp::create(builder, location, "sl_element", builder.getFunctionType({pointer, i64, i64, i64, builder.getI32Type()}, i64));
+  Type pointer = LLVM::LLVMPointerType::get(op->getContext()),
+       i64 = builder.getI64Type();
+  auto function = func::FuncOp::create(
+      builder, location, "sl_element",
+      builder.getFunctionType({pointer, i64, i64, i64, builder.getI32Type()},
+                              i64));
   builder.setInsertionPointToEnd(function.addEntryBlock());
   ValueRange parameters = function.getArguments();
 
   SmallVector<Value> buffers;
   for (int32_t index : llvm::seq(int32_t(getTileInputs(op).size())))
-    buffers.push_back(LLVM::LoadOp::create(builder, location, pointer,
-                                           LLVM::GEPOp::create(builder, location, pointer, pointer, parameters[Buffers], ArrayRef<LLVM::GEPArg>{index})));
-  DeviceElementBuilder element(op, builder, buffers, parameters[Extent], *module);
+    buffers.push_back(LLVM::LoadOp::create(
+        builder, location, pointer,
+        LLVM::GEPOp::create(builder, location, pointer, pointer,
+                            parameters[Buffers],
+                            ArrayRef<LLVM::GEPArg>{index})));
+  DeviceElementBuilder element(op, builder, buffers, parameters[Extent],
+                               *module);
   SmallVector<Value> index = element.splitRow(parameters[Row]);
   if (!index.empty())
     index.back() = parameters[Column];
   auto dot = dyn_cast<DotOp>(op);
-  Value value = element.compute(index, dot ? element.bitcast(parameters[Sum], dot.getAcc()) : Value());
+  Value value = element.compute(
+      index, dot ? element.bitcast(parameters[Sum], dot.getAcc()) : Value());
   if (!value)
     return nullptr;
   value = element.bitcast(value, element.getBitsType(value.getType()));
-  func::ReturnOp::create(builder, location, value.getType() == i64 ? value : element.make<arith::ExtUIOp>(i64, value));
+  func::ReturnOp::create(builder, location,
+                         value.getType() == i64
+                             ? value
+                             : element.make<arith::ExtUIOp>(i64, value));
   return module;
 }

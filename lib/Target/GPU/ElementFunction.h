@@ -14,8 +14,8 @@ namespace mlir::sl {
 /// The threads that compute each element of a glue op together: 1, or a warp.
 int countLanes(Operation *op);
 
-/// A module that defines the kernels' `sl_element` for a glue op, or for a dot's
-/// epilogue. Null after an error.
+/// A module that defines the kernels' `sl_element` for a glue op, or for a
+/// dot's epilogue. Null after an error.
 OwningOpRef<ModuleOp> buildElementFunction(Operation *op);
 
 } // namespace mlir::sl

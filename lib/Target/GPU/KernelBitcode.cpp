@@ -9,6 +9,9 @@
 asm(".pushsection .rodata\n.balign 16\n"
     "slKernelsBegin: .incbin \"" SCALELOOM_KERNEL_BITCODE "\"\n"
     "slKernelsEnd:\n.popsection");
-extern "C" __attribute__((visibility("hidden"))) const char slKernelsBegin[], slKernelsEnd[];
+extern "C" __attribute__((visibility("hidden"))) const char slKernelsBegin[],
+    slKernelsEnd[];
 
-llvm::StringRef mlir::sl::getKernelBitcode() { return {slKernelsBegin, size_t(slKernelsEnd - slKernelsBegin)}; }
+llvm::StringRef mlir::sl::getKernelBitcode() {
+  return {slKernelsBegin, size_t(slKernelsEnd - slKernelsBegin)};
+}

@@ -24,14 +24,20 @@ using scaleloom::gpu::Config;
 using scaleloom::plan::LaunchArguments;
 using Specialization = KernelLibrary::Specialization;
 
-static StringRef getBytes(const Config &config) { return {reinterpret_cast<const char *>(&config), sizeof config}; }
+static StringRef getBytes(const Config &config) {
+  return {reinterpret_cast<const char *>(&config), sizeof config};
+}
 
-std::string KernelLibrary::add(StringRef entry, const Config &config, OwningOpRef<ModuleOp> generated) {
+std::string KernelLibrary::add(StringRef entry, const Config &config,
+                               OwningOpRef<ModuleOp> generated) {
   for (Specialization &kernel : kernels)
     if (kernel.entry == entry && getBytes(kernel.config) == getBytes(config) &&
-        (!generated || OperationEquivalence::isEquivalentTo(*kernel.generated, *generated, OperationEquivalence::IgnoreLocations)))
+        (!generated || OperationEquivalence::isEquivalentTo(
+                           *kernel.generated, *generated,
+                           OperationEquivalence::IgnoreLocations)))
       return kernel.symbol;
-  std::string symbol = llvm::convertToSnakeFromCamelCase(entry) + "_" + std::to_string(kernels.size());
+  std::string symbol = llvm::convertToSnakeFromCamelCase(entry) + "_" +
+                       std::to_string(kernels.size());
   kernels.push_back({entry, config, std::move(generated), symbol});
   return symbol;
 }
@@ -40,12 +46,18 @@ std::string KernelLibrary::add(StringRef entry, const Config &config, OwningOpRe
 static FailureOr<std::string> getMathFunction(Operation *op) {
   if (!isa<arith::RemFOp>(op) &&
       (!isa<math::MathDialect>(op->getDialect()) ||
-       isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::CopySignOp, math::FloorOp, math::FmaOp, math::RoundEvenOp, math::RoundOp, math::RsqrtOp, math::SqrtOp, math::TruncOp>(op)))
+       isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::CopySignOp,
+           math::FloorOp, math::FmaOp, math::RoundEvenOp, math::RoundOp,
+           math::RsqrtOp, math::SqrtOp, math::TruncOp>(op)))
     return std::string();
   Type type = op->getResult(0).getType();
-  if (!type.isF32() || !isa<arith::RemFOp, math::CosOp, math::ExpM1Op, math::Log1pOp, math::LogOp, math::PowFOp, math::SinOp>(op))
+  if (!type.isF32() ||
+      !isa<arith::RemFOp, math::CosOp, math::ExpM1Op, math::Log1pOp,
+           math::LogOp, math::PowFOp, math::SinOp>(op))
     return op->emitOpError("is not supported on a GPU for ") << type;
-  StringRef name = isa<arith::RemFOp>(op) ? "fmod" : isa<math::PowFOp>(op) ? "pow" : op->getName().stripDialect();
+  StringRef name = isa<arith::RemFOp>(op)  ? "fmod"
+                   : isa<math::PowFOp>(op) ? "pow"
+                                           : op->getName().stripDialect();
   return ("sl_" + name + "f").str();
 }
 
@@ -53,22 +65,30 @@ static FailureOr<std::string> getMathFunction(Operation *op) {
 static void defineEntry(llvm::Module &code, const Specialization &kernel) {
   llvm::LLVMContext &context = code.getContext();
   llvm::IRBuilder<> builder(context);
-  auto *type = llvm::FunctionType::get(builder.getVoidTy(), builder.getPtrTy(), false);
-  auto *entry = llvm::Function::Create(type, llvm::Function::ExternalLinkage, kernel.symbol, code);
+  auto *type =
+      llvm::FunctionType::get(builder.getVoidTy(), builder.getPtrTy(), false);
+  auto *entry = llvm::Function::Create(type, llvm::Function::ExternalLinkage,
+                                       kernel.symbol, code);
   entry->setCallingConv(llvm::CallingConv::PTX_Kernel);
   entry->addFnAttr("nvvm.maxntid", std::to_string(kernel.config.threads));
+  // Without this, ptxas spills to reach an occupancy of its own choosing.
+  entry->addFnAttr("nvvm.minctasm", "1");
   entry->addParamAttrs(0, llvm::AttrBuilder(context)
-                              .addByValAttr(llvm::ArrayType::get(builder.getInt8Ty(), sizeof(LaunchArguments)))
+                              .addByValAttr(llvm::ArrayType::get(
+                                  builder.getInt8Ty(), sizeof(LaunchArguments)))
                               .addAlignmentAttr(alignof(LaunchArguments))
                               .addAttribute("nvvm.grid_constant"));
   entry->addFnAttr("no-jump-tables", "true");
   entry->setConvergent();
   builder.SetInsertPoint(llvm::BasicBlock::Create(context, "", entry));
-  builder.CreateCall(code.getOrInsertFunction(kernel.entry, type), entry->getArg(0));
+  builder.CreateCall(code.getOrInsertFunction(kernel.entry, type),
+                     entry->getArg(0));
   builder.CreateRetVoid();
 
-  llvm::Constant *bytes = llvm::ConstantDataArray::getString(context, getBytes(kernel.config), /*AddNull=*/false);
-  auto *config = cast<llvm::GlobalVariable>(code.getOrInsertGlobal("sl_config", bytes->getType()));
+  llvm::Constant *bytes = llvm::ConstantDataArray::getString(
+      context, getBytes(kernel.config), /*AddNull=*/false);
+  auto *config = cast<llvm::GlobalVariable>(
+      code.getOrInsertGlobal("sl_config", bytes->getType()));
   config->setInitializer(bytes);
   config->setConstant(true);
   config->setAlignment(llvm::Align(alignof(Config)));
@@ -106,35 +126,45 @@ static void optimize(llvm::Module &code, llvm::TargetMachine &machine) {
   passes.registerFunctionAnalyses(functions);
   passes.registerLoopAnalyses(loops);
   passes.crossRegisterProxies(loops, functions, callGraph, modules);
-  // The configuration folds only once all is inlined and unrolled. Left to itself, O3
-  // would spend seconds on the code that then goes.
+  // The configuration folds only once all is inlined and unrolled. Left to
+  // itself, O3 would spend seconds on the code that then goes.
   llvm::ModulePassManager pipeline;
-  llvm::cantFail(passes.parsePassPipeline(pipeline, "function(sroa),always-inline,globaldce,"
-                                                    "function(sroa,early-cse,instsimplify,simplifycfg,"
-                                                    "loop(loop-rotate,loop-unroll-full),early-cse,simplifycfg,dce),"
-                                                    "default<O3>"));
+  llvm::cantFail(passes.parsePassPipeline(
+      pipeline, "function(sroa),always-inline,globaldce,"
+                "function(sroa,early-cse,instsimplify,simplifycfg,"
+                "loop(loop-rotate,loop-unroll-full),early-cse,simplifycfg,dce),"
+                "default<O3>"));
   pipeline.run(code, modules);
 }
 
-static std::unique_ptr<llvm::Module> specialize(Specialization &kernel, llvm::LLVMContext &context, llvm::TargetMachine &machine) {
-  std::unique_ptr<llvm::Module> code = kernel.generated ? lowerToLLVM(*kernel.generated, {/*approximates=*/true, getMathFunction}, context)
-                                                        : std::make_unique<llvm::Module>("kernel", context);
+static std::unique_ptr<llvm::Module> specialize(Specialization &kernel,
+                                                llvm::LLVMContext &context,
+                                                llvm::TargetMachine &machine) {
+  std::unique_ptr<llvm::Module> code =
+      kernel.generated
+          ? lowerToLLVM(*kernel.generated,
+                        {/*approximates=*/true, getMathFunction}, context)
+          : std::make_unique<llvm::Module>("kernel", context);
   if (!code)
     return nullptr;
   code->setTargetTriple(machine.getTargetTriple());
   code->setDataLayout(machine.createDataLayout());
   defineEntry(*code, kernel);
   const llvm::MemoryBufferRef bitcode(getKernelBitcode(), "kernels");
-  llvm::Linker::linkModules(*code, llvm::cantFail(llvm::getLazyBitcodeModule(bitcode, context)), llvm::Linker::LinkOnlyNeeded);
+  llvm::Linker::linkModules(
+      *code, llvm::cantFail(llvm::getLazyBitcodeModule(bitcode, context)),
+      llvm::Linker::LinkOnlyNeeded);
   inlineEverything(*code, kernel.symbol);
-  
-  
+
   optimize(*code, machine);
   return code;
 }
 
-FailureOr<std::string> KernelLibrary::emitPtx(Location location, const Target &target) {
-  std::unique_ptr<llvm::TargetMachine> machine = createMachine(location, target.triple, target.name, "+ptx" + std::to_string(target.ptxVersion));
+FailureOr<std::string> KernelLibrary::emitPtx(Location location,
+                                              const Target &target) {
+  std::unique_ptr<llvm::TargetMachine> machine =
+      createMachine(location, target.triple, target.name,
+                    "+ptx" + std::to_string(target.ptxVersion));
   if (!machine)
     return failure();
   llvm::LLVMContext context;
@@ -147,24 +177,32 @@ FailureOr<std::string> KernelLibrary::emitPtx(Location location, const Target &t
       return failure();
     llvm::Linker::linkModules(whole, std::move(code));
   }
-  return emitMachineCode(location, whole, *machine, llvm::CodeGenFileType::AssemblyFile);
+  return emitMachineCode(location, whole, *machine,
+                         llvm::CodeGenFileType::AssemblyFile);
 }
 
 static llvm::ErrorOr<std::string> findPtxas() {
   auto found = llvm::sys::findProgramByName("ptxas");
-  const std::string toolkit = llvm::sys::Process::GetEnv("CUDA_HOME").value_or("/usr/local/cuda");
-  return found ? found : llvm::sys::findProgramByName("ptxas", {toolkit + "/bin"});
+  const std::string toolkit =
+      llvm::sys::Process::GetEnv("CUDA_HOME").value_or("/usr/local/cuda");
+  return found ? found
+               : llvm::sys::findProgramByName("ptxas", {toolkit + "/bin"});
 }
 
-FailureOr<std::string> sl::assemblePtx(Location location, StringRef ptx, const Target &target) {
-  llvm::ErrorOr<std::string> ptxas = target.ptxas.empty() ? findPtxas() : llvm::sys::findProgramByName(target.ptxas);
+FailureOr<std::string> sl::assemblePtx(Location location, StringRef ptx,
+                                       const Target &target) {
+  llvm::ErrorOr<std::string> ptxas =
+      target.ptxas.empty() ? findPtxas()
+                           : llvm::sys::findProgramByName(target.ptxas);
   if (target.ptxas == "none" || (target.ptxas.empty() && !ptxas))
     return std::string();
-  llvm::Expected<std::string> cubin = runOnFile(ptxas ? *ptxas : target.ptxas, {"-arch", target.name}, ptx);
+  llvm::Expected<std::string> cubin =
+      runOnFile(ptxas ? *ptxas : target.ptxas, {"-arch", target.name}, ptx);
   if (cubin)
     return *cubin;
   if (!target.ptxas.empty())
     return emitError(location, toString(cubin.takeError()));
-  emitWarning(location, "the plan has only PTX, as ") << toString(cubin.takeError());
+  emitWarning(location, "the plan has only PTX, as ")
+      << toString(cubin.takeError());
   return std::string();
 }

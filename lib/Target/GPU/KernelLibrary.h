@@ -21,7 +21,8 @@ class KernelLibrary {
 public:
   /// The symbol of the function `entry` of kernels/, specialised to `config`.
   /// `generated` defines its `sl_element`, if it has one.
-  std::string add(StringRef entry, const scaleloom::gpu::Config &config, OwningOpRef<ModuleOp> generated);
+  std::string add(StringRef entry, const scaleloom::gpu::Config &config,
+                  OwningOpRef<ModuleOp> generated);
 
   bool empty() const { return kernels.empty(); }
 
@@ -40,7 +41,8 @@ private:
 };
 
 /// Empty if there is no ptxas; a warning says if there is one and it fails.
-FailureOr<std::string> assemblePtx(Location location, StringRef ptx, const Target &target);
+FailureOr<std::string> assemblePtx(Location location, StringRef ptx,
+                                   const Target &target);
 
 } // namespace mlir::sl
 

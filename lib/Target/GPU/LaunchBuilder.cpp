@@ -18,7 +18,8 @@ static constexpr int kDefaultThreads = 256;
 /// Several for each multiprocessor of the largest chip.
 static constexpr int kMaxSharingBlocks = 4096;
 
-static_assert(gpu::MatrixConfig::kMaxLevels == Format::kMaxLevels && gpu::MatrixConfig::kMaxDigits == Layout::kMaxDigits);
+static_assert(gpu::MatrixConfig::kMaxLevels == Format::kMaxLevels &&
+              gpu::MatrixConfig::kMaxDigits == Layout::kMaxDigits);
 
 LaunchBuilder::LaunchBuilder(PlanBuilder &builder) : builder(builder) {
   config.threads = kDefaultThreads;
@@ -27,8 +28,10 @@ LaunchBuilder::LaunchBuilder(PlanBuilder &builder) : builder(builder) {
 
 static gpu::Element describeElement(ElementType type) {
   const scaleloom::ElementInfo &info = getInfo(type);
-  return {int32_t(type), info.bits, info.getMantissaBits(), info.minExponent, info.maxExponent, uint32_t(info.maxCode), uint32_t(info.nanCode),
-          isFloat(type), float(getLowest(type)), float(getMax(type))};
+  return {int32_t(type),          info.bits,        info.getMantissaBits(),
+          info.minExponent,       info.maxExponent, uint32_t(info.maxCode),
+          uint32_t(info.nanCode), isFloat(type),    float(getLowest(type)),
+          float(getMax(type))};
 }
 
 static gpu::Size multiply(ArrayRef<int64_t> sizes) {
@@ -43,7 +46,8 @@ static gpu::Size multiply(ArrayRef<int64_t> sizes) {
 
 gpu::MatrixConfig LaunchBuilder::pass(Type type, ArrayRef<Extent> parts) {
   const Format format = getFormat(type);
-  ArrayRef<int64_t> shape = getShape(type), outer = shape.drop_back(!shape.empty());
+  ArrayRef<int64_t> shape = getShape(type),
+                    outer = shape.drop_back(!shape.empty());
   gpu::MatrixConfig matrix = {};
   matrix.batch = multiply(outer.drop_back(!outer.empty()));
   matrix.rows = multiply(outer.take_back());
@@ -55,10 +59,14 @@ gpu::MatrixConfig LaunchBuilder::pass(Type type, ArrayRef<Extent> parts) {
   matrix.numInnerLevels = int32_t(format.getNumInnerLevels());
   matrix.pieces = nvvm::countBf16Pieces(format);
   for (const ScaleLevel &level : format.levels)
-    matrix.levels[matrix.numLevels++] = {describeElement(level.type), int32_t(level.rows), int32_t(level.columns), level.isOffset};
+    matrix.levels[matrix.numLevels++] = {
+        describeElement(level.type), int32_t(level.rows),
+        int32_t(level.columns), level.isOffset};
   auto scaled = dyn_cast<ScaledType>(type);
-  for (Layout layout = scaled ? scaled.getLayout() : Layout(); const scaleloom::Digit &digit : layout.getDigits())
-    matrix.digits[matrix.numDigits++] = {digit.axis == scaleloom::Axis::Row, digit.divisor, digit.modulus};
+  for (Layout layout = scaled ? scaled.getLayout() : Layout();
+       const scaleloom::Digit &digit : layout.getDigits())
+    matrix.digits[matrix.numDigits++] = {digit.axis == scaleloom::Axis::Row,
+                                         digit.divisor, digit.modulus};
   matrix.firstBuffer = int32_t(buffers.size());
   llvm::append_range(buffers, parts);
   return matrix;
@@ -69,7 +77,9 @@ LogicalResult LaunchBuilder::generate(Operation *op) {
   for (Value tensor : getTileInputs(op))
     buffers.push_back(builder.read(tensor).front());
   if (buffers.size() > plan::LaunchArguments::kMaxBuffers)
-    return op->emitOpError("uses more than the ") << plan::LaunchArguments::kMaxBuffers << " tensors that a GPU kernel takes";
+    return op->emitOpError("uses more than the ")
+           << plan::LaunchArguments::kMaxBuffers
+           << " tensors that a GPU kernel takes";
   generated = buildElementFunction(op);
   return success(bool(generated));
 }
@@ -81,9 +91,13 @@ void LaunchBuilder::coverTiles(ArrayRef<int64_t> shape, int rows, int columns) {
   launch.tile.push_back(config.tileColumns = columns);
 }
 
-void LaunchBuilder::coverItems(ArrayRef<int64_t> shape, double threads, int64_t multiple) {
+void LaunchBuilder::coverItems(ArrayRef<int64_t> shape, double threads,
+                               int64_t multiple) {
   const gpu::Size size = multiply(shape);
-  launch.shape = {size.isDynamic ? plan::kDynamic : 1, int64_t(std::ceil(double(size.factor * (size.isDynamic ? multiple : 1)) * threads))};
+  launch.shape = {
+      size.isDynamic ? plan::kDynamic : 1,
+      int64_t(std::ceil(double(size.factor * (size.isDynamic ? multiple : 1)) *
+                        threads))};
   launch.tile = {multiple, config.threads};
   launch.max_blocks = kMaxSharingBlocks;
 }

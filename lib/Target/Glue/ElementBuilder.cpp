@@ -50,7 +50,8 @@ SmallVector<Value> sl::getTileInputs(Operation *op) {
   return inputs;
 }
 
-ElementBuilder::ElementBuilder(Operation *op, OpBuilder &builder, ValueRange buffers, Value extent)
+ElementBuilder::ElementBuilder(Operation *op, OpBuilder &builder,
+                               ValueRange buffers, Value extent)
     : op(op), location(op->getLoc()), builder(builder), extent(extent) {
   for (auto [tensor, pointer] : llvm::zip(getTileInputs(op), buffers))
     pointers[tensor] = pointer;
@@ -77,14 +78,15 @@ Value ElementBuilder::getPosition(Value tensor, ValueRange index) {
 }
 
 Value ElementBuilder::load(Value pointer, Type element, Value position) {
-  Value value = make<LLVM::LoadOp>(getMemoryType(element), getAddress(pointer, element, position));
+  Value value = make<LLVM::LoadOp>(getMemoryType(element),
+                                   getAddress(pointer, element, position));
   if (element.getIntOrFloatBitWidth() < 8)
     value = make<arith::TruncIOp>(getBitsType(element), value);
   return bitcast(value, element);
 }
 
 Value ElementBuilder::loadIfInside(Value tensor, ValueRange index,
-                                Value otherwise) {
+                                   Value otherwise) {
   Value isInside = make<arith::ConstantIntOp>(1, 1);
   for (auto [size, at] : llvm::zip_equal(getShape(tensor.getType()), index))
     isInside = make<arith::AndIOp>(isInside, isBelow(at, size));
@@ -100,13 +102,12 @@ void ElementBuilder::store(Value value, Value pointer, Value position) {
   if (value.getType().getIntOrFloatBitWidth() < 8)
     value = make<arith::ExtUIOp>(type,
                                  bitcast(value, getBitsType(value.getType())));
-  LLVM::StoreOp::create(builder, location, bitcast(value, type),
-                        address);
+  LLVM::StoreOp::create(builder, location, bitcast(value, type), address);
 }
 
 /// Copies the ops that compute a scalar, from inside the region or above it.
 Value ElementBuilder::getScalar(Value value, IRMapping &mapping,
-                             ValueRange loops) {
+                                ValueRange loops) {
   if (Value known = mapping.lookupOrNull(value))
     return known;
   Operation *source = value.getDefiningOp();
@@ -142,7 +143,7 @@ Value ElementBuilder::getScalar(Value value, IRMapping &mapping,
 }
 
 Value ElementBuilder::cloneBody(Block &body, IRMapping &mapping,
-                             ValueRange loops) {
+                                ValueRange loops) {
   for (Operation &inner : body.without_terminator())
     for (Value result : inner.getResults())
       if (!result.use_empty())
@@ -162,14 +163,20 @@ Value ElementBuilder::compute(DotOp dot, ValueRange index, Value sum) {
   return cloneBody(body, mapping);
 }
 
-Value ElementBuilder::buildLoop(Value begin, Value end, int64_t stride, Value start, Step step) {
-  Type type = start.getType(), carried = type.getIntOrFloatBitWidth() < 32 ? getBitsType(type) : type;
+Value ElementBuilder::buildLoop(Value begin, Value end, int64_t stride,
+                                Value start, Step step) {
+  Type type = start.getType(),
+       carried = type.getIntOrFloatBitWidth() < 32 ? getBitsType(type) : type;
   Value first = bitcast(start, carried), increment = getSize(stride);
-  auto loop = scf::ForOp::create(builder, location, begin, end, increment, first);
+  auto loop =
+      scf::ForOp::create(builder, location, begin, end, increment, first);
   builder.setInsertionPointToStart(loop.getBody());
-  Value next = step(bitcast(loop.getRegionIterArg(0), type), loop.getInductionVar());
+  Value next =
+      step(bitcast(loop.getRegionIterArg(0), type), loop.getInductionVar());
   // A sum may be formed in any order, and so in vector lanes.
-  if (auto sum = next.getDefiningOp<arith::AddFOp>(); sum && carried == type && llvm::is_contained(sum->getOperands(), loop.getRegionIterArg(0)))
+  if (auto sum = next.getDefiningOp<arith::AddFOp>();
+      sum && carried == type &&
+      llvm::is_contained(sum->getOperands(), loop.getRegionIterArg(0)))
     sum.setFastmath(arith::FastMathFlags::reassoc);
   scf::YieldOp::create(builder, location, bitcast(next, carried));
   builder.setInsertionPointAfter(loop);
@@ -178,12 +185,14 @@ Value ElementBuilder::buildLoop(Value begin, Value end, int64_t stride, Value st
 
 /// Opens a loop for each null in `loops`, and evaluates the body inside them.
 Value ElementBuilder::reduce(linalg::LinalgOp linalgOp, Index loops,
-                          Value partial) {
+                             Value partial) {
   if (auto *open = llvm::find(loops, Value()); open != loops.end())
-    return buildReduction(getSize(linalgOp.getStaticLoopRanges()[open - loops.begin()]), partial, [&](Value sofar, Value at) {
-      *open = at;
-      return reduce(linalgOp, loops, sofar);
-    });
+    return buildReduction(
+        getSize(linalgOp.getStaticLoopRanges()[open - loops.begin()]), partial,
+        [&](Value sofar, Value at) {
+          *open = at;
+          return reduce(linalgOp, loops, sofar);
+        });
 
   IRMapping mapping;
   mapping.map(linalgOp.getRegionOutputArgs()[0], partial);
@@ -256,7 +265,8 @@ ElementBuilder::Index ElementBuilder::splitRow(Value row) {
   ArrayRef<int64_t> shape = getShape(op->getResult(0).getType());
   Index index(shape.size());
   for (int64_t dim = std::ssize(shape) - 2; dim >= 0; --dim) {
-    index[dim] = dim == 0 ? row : make<arith::RemUIOp>(row, getSize(shape[dim]));
+    index[dim] =
+        dim == 0 ? row : make<arith::RemUIOp>(row, getSize(shape[dim]));
     if (dim > 0)
       row = make<arith::DivUIOp>(row, getSize(shape[dim]));
   }
@@ -266,7 +276,9 @@ ElementBuilder::Index ElementBuilder::splitRow(Value row) {
 Value ElementBuilder::compute(ValueRange index, Value sum) {
   Value value = TypeSwitch<Operation *, Value>(op)
                     .Case([&](DotOp dot) { return compute(dot, index, sum); })
-                    .Case<linalg::LinalgOp, tensor::ExtractSliceOp, tensor::PadOp, tensor::ConcatOp>([&](auto typed) { return compute(typed, index); });
+                    .Case<linalg::LinalgOp, tensor::ExtractSliceOp,
+                          tensor::PadOp, tensor::ConcatOp>(
+                        [&](auto typed) { return compute(typed, index); });
   if (!unsupported)
     return value;
   unsupported->emitOpError("is not supported in generated code");

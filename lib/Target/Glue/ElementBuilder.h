@@ -29,10 +29,12 @@ public:
   using Index = SmallVector<Value>;
 
   /// `buffers` point to `getTileInputs(op)`.
-  ElementBuilder(Operation *op, OpBuilder &builder, ValueRange buffers, Value extent);
+  ElementBuilder(Operation *op, OpBuilder &builder, ValueRange buffers,
+                 Value extent);
   virtual ~ElementBuilder() = default;
 
-  /// `row` counts through every dimension of the result but the last, which is left null.
+  /// `row` counts through every dimension of the result but the last, which is
+  /// left null.
   Index splitRow(Value row);
 
   /// `sum` is a dot's. Null after an error.
@@ -50,8 +52,13 @@ public:
     return make<arith::AddIOp>(make<arith::MulIOp>(a, b, noWrap), c, noWrap);
   }
 
-  Type getBitsType(Type type) { return builder.getIntegerType(type.getIntOrFloatBitWidth()); }
-  Value bitcast(Value value, Type type) { return value.getType() == type ? value : make<arith::BitcastOp>(type, value); }
+  Type getBitsType(Type type) {
+    return builder.getIntegerType(type.getIntOrFloatBitWidth());
+  }
+  Value bitcast(Value value, Type type) {
+    return value.getType() == type ? value
+                                   : make<arith::BitcastOp>(type, value);
+  }
 
   Value getPosition(Value tensor, ValueRange index);
   virtual Value load(Value pointer, Type element, Value position);
@@ -60,19 +67,28 @@ public:
 protected:
   /// Combines `start` with `step(partial, i)` for each `i` below `size`.
   using Step = function_ref<Value(Value, Value)>;
-  virtual Value buildReduction(Value size, Value start, Step step) { return buildLoop(getSize(0), size, 1, start, step); }
-  Value buildLoop(Value begin, Value end, int64_t stride, Value start, Step step);
+  virtual Value buildReduction(Value size, Value start, Step step) {
+    return buildLoop(getSize(0), size, 1, start, step);
+  }
+  Value buildLoop(Value begin, Value end, int64_t stride, Value start,
+                  Step step);
 
   Operation *op;
   Location location;
   OpBuilder &builder;
 
 private:
-  Value isBelow(Value index, int64_t limit) { return make<arith::CmpIOp>(arith::CmpIPredicate::ult, index, getSize(limit)); }
+  Value isBelow(Value index, int64_t limit) {
+    return make<arith::CmpIOp>(arith::CmpIPredicate::ult, index,
+                               getSize(limit));
+  }
 
   Type getMemoryType(Type element);
   Value getAddress(Value pointer, Type element, Value position);
-  Value loadAt(Value tensor, ValueRange index) { return load(pointers.at(tensor), getElementTypeOrSelf(tensor), getPosition(tensor, index)); }
+  Value loadAt(Value tensor, ValueRange index) {
+    return load(pointers.at(tensor), getElementTypeOrSelf(tensor),
+                getPosition(tensor, index));
+  }
   /// Reads nothing, and gives `otherwise`, if `index` is outside the tensor.
   Value loadIfInside(Value tensor, ValueRange index, Value otherwise);
 

@@ -42,12 +42,16 @@ static LogicalResult callLibrary(ModuleOp module, const MathLibrary &library) {
     if (failed(name) || name->empty())
       return LogicalResult(name);
     if (!symbols.lookup(*name)) {
-      auto declaration = func::FuncOp::create(op->getLoc(), *name, rewriter.getFunctionType(op->getOperandTypes(), op->getResultTypes()));
+      auto declaration =
+          func::FuncOp::create(op->getLoc(), *name,
+                               rewriter.getFunctionType(op->getOperandTypes(),
+                                                        op->getResultTypes()));
       declaration.setPrivate();
       symbols.insert(declaration, module.getBody()->begin());
     }
     rewriter.setInsertionPoint(op);
-    rewriter.replaceOpWithNewOp<func::CallOp>(op, *name, op->getResultTypes(), op->getOperands());
+    rewriter.replaceOpWithNewOp<func::CallOp>(op, *name, op->getResultTypes(),
+                                              op->getOperands());
     return success();
   });
   return failure(walk.wasInterrupted());
@@ -56,20 +60,29 @@ static LogicalResult callLibrary(ModuleOp module, const MathLibrary &library) {
 static LogicalResult approximate(ModuleOp module) {
   RewritePatternSet patterns(module.getContext());
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-    return llvm::is_contained({"math.erf", "math.erfc", "math.exp", "math.tanh"}, name);
+    return llvm::is_contained(
+        {"math.erf", "math.erfc", "math.exp", "math.tanh"}, name);
   });
   SmallVector<Operation *> ops;
   module.walk([&](Operation *op) {
     if (isa<math::MathDialect>(op->getDialect()))
       ops.push_back(op);
   });
-  return applyOpPatternsGreedily(ops, std::move(patterns), GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps).enableFolding(false));
+  return applyOpPatternsGreedily(
+      ops, std::move(patterns),
+      GreedyRewriteConfig()
+          .setStrictness(GreedyRewriteStrictness::ExistingAndNewOps)
+          .enableFolding(false));
 }
 
-std::unique_ptr<llvm::Module> sl::lowerToLLVM(ModuleOp module, const MathLibrary &library, llvm::LLVMContext &context) {
+std::unique_ptr<llvm::Module> sl::lowerToLLVM(ModuleOp module,
+                                              const MathLibrary &library,
+                                              llvm::LLVMContext &context) {
   PassManager expansion(module.getContext());
   expansion.addNestedPass<func::FuncOp>(createExpandNarrowFloats());
-  if (failed(expansion.run(module)) || (library.approximates && failed(approximate(module))) || failed(callLibrary(module, library)))
+  if (failed(expansion.run(module)) ||
+      (library.approximates && failed(approximate(module))) ||
+      failed(callLibrary(module, library)))
     return nullptr;
 
   PassManager conversion(module.getContext());
@@ -86,10 +99,15 @@ std::unique_ptr<llvm::Module> sl::lowerToLLVM(ModuleOp module, const MathLibrary
       return op->emitOpError("is not supported in generated code");
     return success();
   });
-  return walk.wasInterrupted() ? nullptr : translateModuleToLLVMIR(module, context, "plan");
+  return walk.wasInterrupted()
+             ? nullptr
+             : translateModuleToLLVMIR(module, context, "plan");
 }
 
-std::unique_ptr<llvm::TargetMachine> sl::createMachine(Location location, StringRef triple, StringRef processor, StringRef features) {
+std::unique_ptr<llvm::TargetMachine> sl::createMachine(Location location,
+                                                       StringRef triple,
+                                                       StringRef processor,
+                                                       StringRef features) {
   static std::once_flag initialized;
   std::call_once(initialized, [] {
     llvm::InitializeAllTargetInfos();
@@ -98,35 +116,46 @@ std::unique_ptr<llvm::TargetMachine> sl::createMachine(Location location, String
     llvm::InitializeAllAsmPrinters();
   });
   std::string error;
-  const llvm::Target *backend = llvm::TargetRegistry::lookupTarget(llvm::Triple(triple), error);
+  const llvm::Target *backend =
+      llvm::TargetRegistry::lookupTarget(llvm::Triple(triple), error);
   if (!backend) {
     emitError(location, "this LLVM has no back end for ") << triple;
     return nullptr;
   }
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  return std::unique_ptr<llvm::TargetMachine>(backend->createTargetMachine(llvm::Triple(triple), processor, features, options, llvm::Reloc::PIC_));
+  return std::unique_ptr<llvm::TargetMachine>(backend->createTargetMachine(
+      llvm::Triple(triple), processor, features, options, llvm::Reloc::PIC_));
 }
 
-FailureOr<std::string> sl::emitMachineCode(Location location, llvm::Module &code, llvm::TargetMachine &machine, llvm::CodeGenFileType type) {
+FailureOr<std::string> sl::emitMachineCode(Location location,
+                                           llvm::Module &code,
+                                           llvm::TargetMachine &machine,
+                                           llvm::CodeGenFileType type) {
   SmallString<0> bytes;
   llvm::raw_svector_ostream os(bytes);
   llvm::legacy::PassManager emission;
   if (machine.addPassesToEmitFile(emission, os, nullptr, type))
-    return emitError(location, "this LLVM cannot emit code for ") << machine.getTargetTriple().str();
+    return emitError(location, "this LLVM cannot emit code for ")
+           << machine.getTargetTriple().str();
   emission.run(code);
   return std::string(bytes);
 }
 
-llvm::Expected<std::string> sl::runOnFile(StringRef program, ArrayRef<StringRef> flags, StringRef input) {
+llvm::Expected<std::string>
+sl::runOnFile(StringRef program, ArrayRef<StringRef> flags, StringRef input) {
   SmallString<128> folder;
-  if (std::error_code status = llvm::sys::fs::createUniqueDirectory("scaleloom", folder))
-    return llvm::createStringError("cannot create a temporary folder: " + status.message());
+  if (std::error_code status =
+          llvm::sys::fs::createUniqueDirectory("scaleloom", folder))
+    return llvm::createStringError("cannot create a temporary folder: " +
+                                   status.message());
   llvm::scope_exit cleanUp([&] {
     // NOLINTNEXTLINE(bugprone-unused-return-value): nothing can be done then.
     (void)llvm::sys::fs::remove_directories(folder);
   });
-  const std::string from = (folder + "/input").str(), to = (folder + "/output").str(), log = (folder + "/log").str();
+  const std::string from = (folder + "/input").str(),
+                    to = (folder + "/output").str(),
+                    log = (folder + "/log").str();
   if (llvm::Error error = llvm::writeToOutput(from, [&](raw_ostream &os) {
         os << input;
         return llvm::Error::success();
@@ -136,10 +165,14 @@ llvm::Expected<std::string> sl::runOnFile(StringRef program, ArrayRef<StringRef>
   SmallVector<StringRef> command = {program, from, "-o", to};
   llvm::append_range(command, flags);
   std::string problem;
-  const bool hasFailed = llvm::sys::ExecuteAndWait(program, command, std::nullopt, {std::nullopt, log, log}, 0, 0, &problem) != 0;
+  const bool hasFailed =
+      llvm::sys::ExecuteAndWait(program, command, std::nullopt,
+                                {std::nullopt, log, log}, 0, 0, &problem) != 0;
   auto written = llvm::MemoryBuffer::getFile(hasFailed ? log : to);
   if (hasFailed)
-    return llvm::createStringError(program + " failed: " + (written ? (*written)->getBuffer().trim() : "") + problem);
+    return llvm::createStringError(
+        program + " failed: " +
+        (written ? (*written)->getBuffer().trim() : "") + problem);
   if (!written)
     return llvm::createFileError(to, written.getError());
   return (*written)->getBuffer().str();

@@ -17,20 +17,29 @@ namespace mlir::sl {
 struct MathLibrary {
   /// Whether exp, tanh, erf and erfc become the polynomials that XLA uses.
   bool approximates;
-  /// The function to call for an op; empty to leave it to LLVM, or failure after an error.
+  /// The function to call for an op; empty to leave it to LLVM, or failure
+  /// after an error.
   function_ref<FailureOr<std::string>(Operation *)> getCallee;
 };
 
 /// Consumes a module in func, scf, arith and math. Null after an error.
-std::unique_ptr<llvm::Module> lowerToLLVM(ModuleOp module, const MathLibrary &library, llvm::LLVMContext &context);
+std::unique_ptr<llvm::Module> lowerToLLVM(ModuleOp module,
+                                          const MathLibrary &library,
+                                          llvm::LLVMContext &context);
 
 /// Null after an error. No two ops will share a rounding.
-std::unique_ptr<llvm::TargetMachine> createMachine(Location location, StringRef triple, StringRef processor, StringRef features);
+std::unique_ptr<llvm::TargetMachine> createMachine(Location location,
+                                                   StringRef triple,
+                                                   StringRef processor,
+                                                   StringRef features);
 
-FailureOr<std::string> emitMachineCode(Location location, llvm::Module &code, llvm::TargetMachine &machine, llvm::CodeGenFileType type);
+FailureOr<std::string> emitMachineCode(Location location, llvm::Module &code,
+                                       llvm::TargetMachine &machine,
+                                       llvm::CodeGenFileType type);
 
 /// Runs `program` on a file with `input`, and gives the file that it writes.
-llvm::Expected<std::string> runOnFile(StringRef program, ArrayRef<StringRef> flags, StringRef input);
+llvm::Expected<std::string>
+runOnFile(StringRef program, ArrayRef<StringRef> flags, StringRef input);
 
 } // namespace mlir::sl
 

@@ -42,7 +42,9 @@ public:
   plan::CommandT &getLastCommand() { return *getList().commands.back(); }
 
   void allocate(Value value);
-  Extent allocateTemporary(RankedTensorType type) { return {table.addTemporary(getBytes(type, phase), phase)}; }
+  Extent allocateTemporary(RankedTensorType type) {
+    return {table.addTemporary(getBytes(type, phase), phase)};
+  }
   /// Memory that a context keeps between calls, for the next command to write.
   Extent allocateState(int64_t bytes);
   bool hasBuffers(Value value) const { return values.contains(value); }

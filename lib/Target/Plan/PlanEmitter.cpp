@@ -21,28 +21,33 @@ using namespace mlir;
 using namespace mlir::sl;
 
 /// Null after an error.
-static std::unique_ptr<PlanBuilder> buildCommands(ModuleOp module, const Target &target) {
+static std::unique_ptr<PlanBuilder> buildCommands(ModuleOp module,
+                                                  const Target &target) {
   FailureOr<func::FuncOp> entry = findEntry(module);
   if (failed(entry) || failed(checkEntry(*entry)))
     return nullptr;
-  module.getContext()->loadDialect<arith::ArithDialect, LLVM::LLVMDialect, scf::SCFDialect>();
+  module.getContext()
+      ->loadDialect<arith::ArithDialect, LLVM::LLVMDialect, scf::SCFDialect>();
   auto builder = std::make_unique<PlanBuilder>(*entry, target);
   return succeeded(builder->build()) ? std::move(builder) : nullptr;
 }
 
 static LogicalResult addCode(PlanBuilder &builder, Location location) {
   if (!builder.code.empty()) {
-    FailureOr<std::string> code = generateCode(builder.code.getModule(), builder.target.getHost(), CodeKind::SharedObject);
+    FailureOr<std::string> code =
+        generateCode(builder.code.getModule(), builder.target.getHost(),
+                     CodeKind::SharedObject);
     if (failed(code))
       return failure();
     builder.result.code.assign(code->begin(), code->end());
   }
   if (builder.kernels.empty())
     return success();
-  FailureOr<std::string> ptx = builder.kernels.emitPtx(location, builder.target);
+  FailureOr<std::string> ptx =
+      builder.kernels.emitPtx(location, builder.target);
   if (failed(ptx))
- return failure();
- FailureOr<std::string> cubin = assemblePtx(location, *ptx, builder.target);
+    return failure();
+  FailureOr<std::string> cubin = assemblePtx(location, *ptx, builder.target);
   if (failed(cubin))
     return failure();
   builder.result.device_source = *ptx;
@@ -83,7 +88,8 @@ void sl::registerCodeGeneration(DialectRegistry &registry) {
 FailureOr<std::vector<uint8_t>>
 sl::emitPlan(ModuleOp module, const Target &target, StringRef folder) {
   std::unique_ptr<PlanBuilder> builder = buildCommands(module, target);
-  if (!builder || failed(addCode(*builder, UnknownLoc::get(module.getContext()))))
+  if (!builder ||
+      failed(addCode(*builder, UnknownLoc::get(module.getContext()))))
     return failure();
   plan::PlanT &result = builder->result;
   result.weight_source = describeWeights(WeightSource::read(module), folder);
@@ -102,6 +108,7 @@ FailureOr<std::string> sl::emitAssembly(ModuleOp module, const Target &target) {
   if (!builder)
     return failure();
   if (target.device == DeviceKind::Cuda)
-    return builder->kernels.emitPtx(UnknownLoc::get(module.getContext()), target);
+    return builder->kernels.emitPtx(UnknownLoc::get(module.getContext()),
+                                    target);
   return generateCode(builder->code.getModule(), target, CodeKind::Assembly);
 }

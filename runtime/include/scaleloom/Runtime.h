@@ -186,7 +186,8 @@ void slDeviceDestroy(SlDevice *device);
 
 /* A simulated GPU, such as "sm_100a". `seed` sets the order of its warps. */
 SlError *slSimulatorOpen(const char *target, uint64_t seed, SlDevice **device);
-/* What each kernel has done so far. The text lives until this is next called. */
+/* What each kernel has done so far. The text lives until this is next called.
+ */
 SlError *slSimulatorGetCounters(SlDevice *device, const char **json);
 
 /* `stream` is a CUstream or a cudaStream_t; null, the first value, is the
@@ -195,9 +196,9 @@ SlError *slContextSetStream(SlContext *context, void *stream);
 /* cuDNN compiles a kernel for each shape. Those of the largest dynamic extent
  * are built at load, and the others by their first call, or earlier by this. */
 SlError *slContextPrepare(SlContext *context, int64_t extent);
-/* Waits for the stream. Both do nothing on a CPU. Only a kernel can see an index
- * or a token that is out of range, so this reports it; the context then holds the
- * tokens that it had at the previous wait. */
+/* Waits for the stream. Both do nothing on a CPU. Only a kernel can see an
+ * index or a token that is out of range, so this reports it; the context then
+ * holds the tokens that it had at the previous wait. */
 SlError *slContextWait(SlContext *context);
 
 /* For callers with no device memory of their own: a copy of a host tensor, and

@@ -104,7 +104,8 @@ static Value prepare(OpBuilder &builder, OpOperand &operand,
   if (!type)
     return value;
   if (storage == OperandStorage::Either) {
-    // A parameter's type says what the graph wants, and not what the file holds.
+    // A parameter's type says what the graph wants, and not what the file
+    // holds.
     auto parameter = value.getDefiningOp<ParameterOp>();
     if (!parameter || parameter.getStored() != "swizzled_128x4")
       return value;
@@ -137,13 +138,19 @@ private:
   FailureOr<const Kernel *> choose(DotOp dot, std::string &reason) const;
 
   const Kernel *choosePlain(DotOp dot) const {
-    return target.device == DeviceKind::Cuda ? chooseKernel(getKernels(target), dot, target) : getKernels(target).back();
+    return target.device == DeviceKind::Cuda
+               ? chooseKernel(getKernels(target), dot, target)
+               : getKernels(target).back();
   }
 
-  /// Whether some calls will have so few rows that `small_m` is the better kernel.
+  /// Whether some calls will have so few rows that `small_m` is the better
+  /// kernel.
   bool shouldAdapt(DotOp dot, const Kernel &kernel) const {
-    return target.device == DeviceKind::Cuda && forced.empty() && (backend != "cudnn" || kernel.backend != "cudnn") && kernel.gpuId != GpuKernel::SmallM &&
-           ShapedType::isDynamic(dot.getType().getShape().end()[-2]) && !nvvm::checkRuns(dot, target);
+    return target.device == DeviceKind::Cuda && forced.empty() &&
+           (backend != "cudnn" || kernel.backend != "cudnn") &&
+           kernel.gpuId != GpuKernel::SmallM &&
+           ShapedType::isDynamic(dot.getType().getShape().end()[-2]) &&
+           !nvvm::checkRuns(dot, target);
   }
 
   const Target &target;
@@ -176,7 +183,9 @@ FailureOr<const Kernel *> Router::choose(DotOp dot, std::string &reason) const {
     reason = "it was asked for";
     return nullptr;
   }
-  auto allowed = llvm::filter_to_vector(candidates, [&](const Kernel *kernel) { return forced.empty() || kernel->name == forced; });
+  auto allowed = llvm::filter_to_vector(candidates, [&](const Kernel *kernel) {
+    return forced.empty() || kernel->name == forced;
+  });
   if (const Kernel *kernel = chooseKernel(allowed, dot, target))
     return kernel;
   SmallVector<std::string> reasons;

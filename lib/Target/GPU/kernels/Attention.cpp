@@ -4,7 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// The cache is every key and then every value, each `[context, key heads, size]`.
+// The cache is every key and then every value, each `[context, key heads,
+// size]`.
 //
 //===----------------------------------------------------------------------===//
 
@@ -13,14 +14,20 @@
 using namespace scaleloom::gpu;
 using namespace scaleloom::gpu::attention;
 
-/// The host checks this too, but cannot when a captured graph is launched again.
-static bool fitsContext(const Arguments &arguments) { return arguments.status->position + arguments.extent <= config.context; }
+/// The host checks this too, but cannot when a captured graph is launched
+/// again.
+static bool fitsContext(const Arguments &arguments) {
+  return arguments.status->position + arguments.extent <= config.context;
+}
 
-static float *getFloats(const Arguments &arguments, int buffer) { return reinterpret_cast<float *>(arguments.buffers[buffer]); }
+static float *getFloats(const Arguments &arguments, int buffer) {
+  return reinterpret_cast<float *>(arguments.buffers[buffer]);
+}
 
 extern "C" void slPositions(const Arguments &arguments) {
   forEachItem(arguments.extent, [&](uint64_t token) {
-    reinterpret_cast<int32_t *>(arguments.buffers[0])[token] = arguments.status->position + int32_t(token);
+    reinterpret_cast<int32_t *>(arguments.buffers[0])[token] =
+        arguments.status->position + int32_t(token);
   });
 }
 
@@ -39,7 +46,8 @@ extern "C" void slRemember(const Arguments &arguments) {
   const Matrix keys(config.first, arguments);
   const uint64_t width = keys.rows * keys.columns;
   forEachItem(fitsContext(arguments) ? keys.getSize() : 0, [&](uint64_t at) {
-    float *cached = getFloats(arguments, 2) + arguments.status->position * width + at;
+    float *cached =
+        getFloats(arguments, 2) + arguments.status->position * width + at;
     cached[0] = getFloats(arguments, 0)[at];
     cached[config.context * width] = getFloats(arguments, 1)[at];
   });
@@ -47,40 +55,65 @@ extern "C" void slRemember(const Arguments &arguments) {
 
 static float exponentiate(float x) {
   float result;
-  asm("ex2.approx.f32 %0, %1;" : "=f"(result) : "f"(x * config.scale * 0x1.715476p0F));
+  asm("ex2.approx.f32 %0, %1;"
+      : "=f"(result)
+      : "f"(x * config.scale * 0x1.715476p0F));
   return result;
 }
 
-/// A block takes one head of one token. Its warps share the keys, and each keeps a
-/// running softmax. The buffers are the queries, the cache and the result.
+/// A block takes one head of one token. Its warps share the keys, and each
+/// keeps a running softmax. The buffers are the queries, the cache and the
+/// result.
 extern "C" void slAttend(const Arguments &arguments) {
   constexpr int maxPerLane = kMaxHeadSize / kWarpSize;
-  const auto size = uint32_t(config.first.columns.factor), heads = uint32_t(config.first.rows.factor), keyHeads = uint32_t(config.second.rows.factor);
+  const auto size = uint32_t(config.first.columns.factor),
+             heads = uint32_t(config.first.rows.factor),
+             keyHeads = uint32_t(config.second.rows.factor);
   auto forEachColumn = [&](auto visit) {
     SL_UNROLL
     for (uint32_t at = 0; at < maxPerLane; ++at)
       if (at * kWarpSize < size && at * kWarpSize + getLane() < size)
         visit(at, at * kWarpSize + getLane());
   };
-  float query[maxPerLane], sums[maxPerLane] = {}, largest = -__builtin_inff(), total = 0;
-  forEachColumn([&](uint32_t at, uint32_t column) { query[at] = getFloats(arguments, 0)[uint64_t(getBlock()) * size + column]; });
+  float query[maxPerLane], sums[maxPerLane] = {}, largest = -__builtin_inff(),
+                           total = 0;
+  forEachColumn([&](uint32_t at, uint32_t column) {
+    query[at] = getFloats(arguments, 0)[uint64_t(getBlock()) * size + column];
+  });
 
-  const int32_t end = fitsContext(arguments) ? arguments.status->position + int32_t(getBlock() / heads) + 1 : 0;
+  const int32_t end =
+      fitsContext(arguments)
+          ? arguments.status->position + int32_t(getBlock() / heads) + 1
+          : 0;
   SL_NO_UNROLL
-  for (int32_t token = max(end - config.window, 0) + int32_t(getWarp()); token < end; token += kWarps) {
-    const float *key = getFloats(arguments, 1) + (uint64_t(token) * keyHeads + getBlock() % heads / (heads / keyHeads)) * size;
+  for (int32_t token = max(end - config.window, 0) + int32_t(getWarp());
+       token < end; token += kWarps) {
+    const float *key =
+        getFloats(arguments, 1) +
+        (uint64_t(token) * keyHeads + getBlock() % heads / (heads / keyHeads)) *
+            size;
     const float *value = key + uint64_t(config.context) * keyHeads * size;
     float score = 0;
-    forEachColumn([&](uint32_t at, uint32_t column) { score = __builtin_fmaf(query[at], key[column], score); });
+    forEachColumn([&](uint32_t at, uint32_t column) {
+      score = __builtin_fmaf(query[at], key[column], score);
+    });
     score = sumWarp(score);
-    const float next = max(largest, score), decay = exponentiate(largest - next), weight = exponentiate(score - next);
-    forEachColumn([&](uint32_t at, uint32_t column) { sums[at] = __builtin_fmaf(weight, value[column], sums[at] * decay); });
+    const float next = max(largest, score),
+                decay = exponentiate(largest - next),
+                weight = exponentiate(score - next);
+    forEachColumn([&](uint32_t at, uint32_t column) {
+      sums[at] = __builtin_fmaf(weight, value[column], sums[at] * decay);
+    });
     total = total * decay + weight;
     largest = next;
   }
 
-  auto locate = [&](uint32_t warp, uint32_t column) -> decltype(auto) { return atShared<float>(getSharedBase() + (warp * (size + 2) + column) * 4); };
-  forEachColumn([&](uint32_t at, uint32_t column) { locate(getWarp(), column) = sums[at]; });
+  auto locate = [&](uint32_t warp, uint32_t column) -> decltype(auto) {
+    return atShared<float>(getSharedBase() + (warp * (size + 2) + column) * 4);
+  };
+  forEachColumn([&](uint32_t at, uint32_t column) {
+    locate(getWarp(), column) = sums[at];
+  });
   if (getLane() < 2)
     locate(getWarp(), size + getLane()) = getLane() ? total : largest;
   syncThreads();
@@ -93,6 +126,7 @@ extern "C" void slAttend(const Arguments &arguments) {
       sum += decay * locate(warp, column);
       weights += decay * locate(warp, size + 1);
     }
-    getFloats(arguments, 2)[uint64_t(getBlock()) * size + column] = sum / weights;
+    getFloats(arguments, 2)[uint64_t(getBlock()) * size + column] =
+        sum / weights;
   }
 }

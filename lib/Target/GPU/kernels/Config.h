@@ -4,8 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// The kernels are built once, as bitcode. For each launch in a plan, the compiler
-// links in one `Config` as a constant, and LLVM folds away every test of it.
+// The kernels are built once, as bitcode. For each launch in a plan, the
+// compiler links in one `Config` as a constant, and LLVM folds away every test
+// of it.
 //
 //===----------------------------------------------------------------------===//
 
@@ -21,10 +22,13 @@ struct Size {
   /// It is `factor` times the dynamic extent.
   int64_t isDynamic = 0;
 
-  int64_t get(int64_t extent) const { return isDynamic ? factor * extent : factor; }
+  int64_t get(int64_t extent) const {
+    return isDynamic ? factor * extent : factor;
+  }
 };
 
-/// As in ElementInfo. No member here or below leaves padding, as their bytes are compared.
+/// As in ElementInfo. No member here or below leaves padding, as their bytes
+/// are compared.
 struct Element {
   int32_t id, bits, mantissaBits, minExponent, maxExponent;
   uint32_t maxCode, nanCode;
@@ -59,7 +63,10 @@ struct MatrixConfig {
   Digit digits[kMaxDigits];
 };
 
-enum class MmaUnit : int32_t { Warp, WarpGroup }; // NOLINT(performance-enum-size)
+enum class MmaUnit : int32_t {
+  Warp,
+  WarpGroup
+}; // NOLINT(performance-enum-size)
 
 struct Config {
   /// A dot's operands, or else a kernel's inputs.
@@ -77,7 +84,8 @@ struct Config {
   /// Loops and quantizers: the lanes that share one element or one block.
   int32_t lanes;
   int32_t rule;
-  /// The global scale is given, or else there are partial maxima to find it from.
+  /// The global scale is given, or else there are partial maxima to find it
+  /// from.
   int32_t hasGlobal;
 
   /// Attention.
@@ -90,8 +98,8 @@ inline constexpr int kWarpSize = 32;
 /// The blocks of `slFindMaxima`.
 inline constexpr int kPartialMaxima = kWarpSize;
 
-/// The tensor-core kernels compute square tiles, which pass through shared memory
-/// on their way to the epilogue.
+/// The tensor-core kernels compute square tiles, which pass through shared
+/// memory on their way to the epilogue.
 inline constexpr int kMmaTile = 128;
 inline constexpr int kStagedSumsBytes = kMmaTile * (kMmaTile + 8) * 4;
 
@@ -107,17 +115,19 @@ inline constexpr int kThreads = 256, kSharedBytes = kStagedSumsBytes;
 }
 namespace warp_mma {
 inline constexpr int kThreads = 256, kStages = 4, kRowBytes = 64;
-inline constexpr int kStageBytes = 2 * kMmaTile * (kRowBytes + 8), kSharedBytes = kStages * kStageBytes;
-}
+inline constexpr int kStageBytes = 2 * kMmaTile * (kRowBytes + 8),
+                     kSharedBytes = kStages * kStageBytes;
+} // namespace warp_mma
 namespace tcgen05 {
 /// Two blocks fit an SM, so that one's epilogue overlaps the other's MMAs.
 inline constexpr int kThreads = 192, kStages = 3, kRowBytes = 128;
-inline constexpr int kStageBytes = 2 * kMmaTile * (kRowBytes + 16), kSharedBytes = kStages * kStageBytes + 128;
-}
+inline constexpr int kStageBytes = 2 * kMmaTile * (kRowBytes + 16),
+                     kSharedBytes = kStages * kStageBytes + 128;
+} // namespace tcgen05
 namespace attention {
 inline constexpr int kWarps = 4, kMaxHeadSize = 512;
 inline constexpr int kSharedBytes = kWarps * (kMaxHeadSize + 2) * 4;
-}
+} // namespace attention
 
 } // namespace scaleloom::gpu
 

@@ -8,4 +8,8 @@
 
 using namespace scaleloom::gpu;
 
-extern "C" void slNaiveDot(const Arguments &arguments) { DotTile(arguments).finish(getThread() / config.tileColumns, getThread() % config.tileColumns, 0, /*isWrong=*/true); }
+extern "C" void slNaiveDot(const Arguments &arguments) {
+  DotTile(arguments).finish(getThread() / config.tileColumns,
+                            getThread() % config.tileColumns, 0,
+                            /*isWrong=*/true);
+}

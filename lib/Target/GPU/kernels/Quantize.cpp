@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// These write the same bytes as the layout library's Quantizer, straight into the
-// result's layout, and zeros as its padding.
+// These write the same bytes as the layout library's Quantizer, straight into
+// the result's layout, and zeros as its padding.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,12 +18,15 @@ static constexpr uint32_t kMagnitude = 0x7FFFFFFF, kInfinity = 0x7F800000;
 
 static uint32_t getLarger(uint32_t a, uint32_t b) { return max(a, b); }
 static bool isRule(QuantizeRule rule) { return config.rule == int32_t(rule); }
-static const Element &getScaleElement() { return config.result.levels[0].element; }
+static const Element &getScaleElement() {
+  return config.result.levels[0].element;
+}
 
 /// The largest magnitude that codes reach on both sides of zero.
 static float getMaxCode() {
   const MatrixConfig &format = config.result;
-  return min(format.element.largest - float(format.zero), float(format.zero) - format.element.lowest);
+  return min(format.element.largest - float(format.zero),
+             float(format.zero) - format.element.lowest);
 }
 
 /// Each block writes the largest finite magnitude of its share, as bits.
@@ -31,7 +34,10 @@ extern "C" void slFindMaxima(const Arguments &arguments) {
   const Matrix input(config.first, arguments);
   uint32_t largest = 0;
   forEachItem(input.getSize(), [&](uint64_t index) {
-    const uint32_t magnitude = toBits(input.getStep(uint32_t(loadCode(input.getCodes(), input.format.element, index)))) & kMagnitude;
+    const uint32_t magnitude =
+        toBits(input.getStep(uint32_t(
+            loadCode(input.getCodes(), input.format.element, index)))) &
+        kMagnitude;
     largest = max(largest, magnitude < kInfinity ? magnitude : 0);
   });
   largest = reduceLanes(largest, kWarpSize, getLarger);
@@ -41,19 +47,25 @@ extern "C" void slFindMaxima(const Arguments &arguments) {
   if (getThread() != 0)
     return;
   for (int warp = 1; warp < config.threads / kWarpSize; ++warp)
-    largest = max<uint32_t>(largest, atShared<uint32_t>(getSharedBase() + warp * 4));
-  reinterpret_cast<uint32_t *>(arguments.buffers[config.result.firstBuffer])[getBlock()] = largest;
+    largest =
+        max<uint32_t>(largest, atShared<uint32_t>(getSharedBase() + warp * 4));
+  reinterpret_cast<uint32_t *>(
+      arguments.buffers[config.result.firstBuffer])[getBlock()] = largest;
 }
 
 static float getGlobalScale(const Arguments &arguments) {
   if (config.result.numLevels < 2)
     return 1;
-  const auto *given = reinterpret_cast<const uint32_t *>(arguments.buffers[config.second.firstBuffer]);
+  const auto *given = reinterpret_cast<const uint32_t *>(
+      arguments.buffers[config.second.firstBuffer]);
   if (config.hasGlobal)
     return toFloat(*given);
-  const float amax = toFloat(reduceLanes(given[getLane()], kWarpSize, getLarger));
+  const float amax =
+      toFloat(reduceLanes(given[getLane()], kWarpSize, getLarger));
   // It stays normal when multiplied by E4M3's smallest value.
-  return amax == 0 ? 1 : max(amax / (getMaxCode() * getScaleElement().largest), 0x1p-117F);
+  return amax == 0 ? 1
+                   : max(amax / (getMaxCode() * getScaleElement().largest),
+                         0x1p-117F);
 }
 
 namespace {
@@ -62,22 +74,33 @@ public:
   /// `extreme` is the first value of the largest magnitude.
   BlockQuantizer(float extreme, float global) {
     const Element &scale = getScaleElement();
-    const float amax = __builtin_fabsf(extreme), lowered = amax * toFloat(uint32_t(127 - config.result.element.maxExponent) << 23);
+    const float amax = __builtin_fabsf(extreme),
+                lowered =
+                    amax *
+                    toFloat(uint32_t(127 - config.result.element.maxExponent)
+                            << 23);
     if (isRule(QuantizeRule::Ggml)) {
       // Codes come from the scale before it is rounded.
-      const float exact = config.result.element.bits == 4 ? extreme / -8 : amax / 127;
+      const float exact =
+          config.result.element.bits == 4 ? extreme / -8 : amax / 127;
       factor = __builtin_isnormal(exact) ? 1 / exact : 0;
       code = __builtin_isfinite(amax) ? encode(scale, exact) : scale.nanCode;
     } else if (isRule(QuantizeRule::Xla)) {
       code = encode(scale, roundTo(config.first.element, lowered));
       factor = roundTo(config.first.element, decode(scale, code));
     } else if (!__builtin_isfinite(amax) || amax == 0) {
-      code = amax != 0 ? scale.nanCode : isRule(QuantizeRule::Nearest) ? encode(scale, 1) : 0;
+      code = amax != 0                       ? scale.nanCode
+             : isRule(QuantizeRule::Nearest) ? encode(scale, 1)
+                                             : 0;
       factor = amax != 0 ? __builtin_nanf("") : 1;
     } else {
-      code = isRule(QuantizeRule::Floor)     ? uint32_t(max(int32_t(toBits(amax) >> 23) - config.result.element.maxExponent, 0))
-             : isRule(QuantizeRule::RoundUp) ? encodeE8M0RoundingUp(amax / getMaxCode())
-                                             : max(encode(scale, amax / (getMaxCode() * global), true), 1U);
+      code = isRule(QuantizeRule::Floor)
+                 ? uint32_t(max(int32_t(toBits(amax) >> 23) -
+                                    config.result.element.maxExponent,
+                                0))
+             : isRule(QuantizeRule::RoundUp)
+                 ? encodeE8M0RoundingUp(amax / getMaxCode())
+                 : max(encode(scale, amax / (getMaxCode() * global), true), 1U);
       factor = decode(scale, code) * global;
     }
   }
@@ -85,11 +108,19 @@ public:
   uint32_t quantize(float value) const {
     const Element &element = config.result.element;
     if (isRule(QuantizeRule::Ggml))
-      return encode(element, element.bits == 4 ? __builtin_truncf(value * factor + 8.5F) : __builtin_roundf(value * factor));
-    const float quotient = isRule(QuantizeRule::Xla) ? roundTo(config.first.element, value / factor) : value / factor;
+      return encode(element, element.bits == 4
+                                 ? __builtin_truncf(value * factor + 8.5F)
+                                 : __builtin_roundf(value * factor));
+    const float quotient = isRule(QuantizeRule::Xla)
+                               ? roundTo(config.first.element, value / factor)
+                               : value / factor;
     if (quotient != quotient)
       return encode(element, __builtin_nanf(""));
-    return encode(element, element.isFloat ? quotient : __builtin_rintf(quotient) + float(config.result.zero), !isRule(QuantizeRule::Xla));
+    return encode(element,
+                  element.isFloat
+                      ? quotient
+                      : __builtin_rintf(quotient) + float(config.result.zero),
+                  !isRule(QuantizeRule::Xla));
   }
 
   uint32_t code;
@@ -107,30 +138,52 @@ extern "C" void slQuantize(const Arguments &arguments) {
   if (result.format.numLevels > 1 && getBlock() == 0 && getThread() == 0)
     *reinterpret_cast<float *>(result.getScales(1)) = global;
 
-  const uint64_t paddedRows = result.getPadded(true), paddedColumns = result.getPadded(false);
-  const uint32_t size = uint32_t(result.columns / result.getScaleColumns(0)), lanes = config.lanes, lane = getLane() % lanes;
-  forEachItem(result.batch * paddedRows * paddedColumns, lanes, [&](uint64_t item, bool isReal) {
-    const Row row = {item / paddedColumns / paddedRows, item / paddedColumns % paddedRows};
-    const uint64_t column = item % paddedColumns;
-    const uint32_t count = isReal && row.index < result.rows && column < result.getScaleColumns(0) ? size : 0;
-    auto load = [&](uint64_t at) { return input.getStep(input.getCode(row, column * size + at)); };
+  const uint64_t paddedRows = result.getPadded(true),
+                 paddedColumns = result.getPadded(false);
+  const uint32_t size = uint32_t(result.columns / result.getScaleColumns(0)),
+                 lanes = config.lanes, lane = getLane() % lanes;
+  forEachItem(
+      result.batch * paddedRows * paddedColumns, lanes,
+      [&](uint64_t item, bool isReal) {
+        const Row row = {item / paddedColumns / paddedRows,
+                         item / paddedColumns % paddedRows};
+        const uint64_t column = item % paddedColumns;
+        const uint32_t count = isReal && row.index < result.rows &&
+                                       column < result.getScaleColumns(0)
+                                   ? size
+                                   : 0;
+        auto load = [&](uint64_t at) {
+          return input.getStep(input.getCode(row, column * size + at));
+        };
 
-    // As integers, NaN is the largest magnitude.
-    uint32_t largest = 0, place = 0;
-    for (uint32_t at = lane; at < count; at += lanes)
-      if (const uint32_t bits = toBits(load(at)); (bits & kMagnitude) > largest) {
-        largest = bits & kMagnitude;
-        place = ~(at << 1 | bits >> 31);
-      }
-    const uint32_t amax = reduceLanes(largest, lanes, getLarger);
-    place = isRule(QuantizeRule::Ggml) ? reduceLanes(largest == amax ? place : 0, lanes, getLarger) : 0;
-    const BlockQuantizer quantizer(toFloat(place ? amax | ~place << 31 : amax), global);
+        // As integers, NaN is the largest magnitude.
+        uint32_t largest = 0, place = 0;
+        for (uint32_t at = lane; at < count; at += lanes)
+          if (const uint32_t bits = toBits(load(at));
+              (bits & kMagnitude) > largest) {
+            largest = bits & kMagnitude;
+            place = ~(at << 1 | bits >> 31);
+          }
+        const uint32_t amax = reduceLanes(largest, lanes, getLarger);
+        place = isRule(QuantizeRule::Ggml)
+                    ? reduceLanes(largest == amax ? place : 0, lanes, getLarger)
+                    : 0;
+        const BlockQuantizer quantizer(
+            toFloat(place ? amax | ~place << 31 : amax), global);
 
-    const Element &element = result.format.element;
-    const uint64_t first = (result.getNumber(row) * result.columns + column * size) / getStoreCount(element);
-    for (uint32_t unit = lane; unit < count / getStoreCount(element); unit += lanes)
-      storeCodes(result.getCodes(), element, first + unit, gatherCodes(element, unit, size, [&](uint64_t at) { return quantizer.quantize(load(at)); }));
-    if (isReal && lane == 0)
-      storeCodes(result.getScales(0), getScaleElement(), result.locateScale(0, row, column), count ? quantizer.code : 0);
-  });
+        const Element &element = result.format.element;
+        const uint64_t first =
+            (result.getNumber(row) * result.columns + column * size) /
+            getStoreCount(element);
+        for (uint32_t unit = lane; unit < count / getStoreCount(element);
+             unit += lanes)
+          storeCodes(result.getCodes(), element, first + unit,
+                     gatherCodes(element, unit, size, [&](uint64_t at) {
+                       return quantizer.quantize(load(at));
+                     }));
+        if (isReal && lane == 0)
+          storeCodes(result.getScales(0), getScaleElement(),
+                     result.locateScale(0, row, column),
+                     count ? quantizer.code : 0);
+      });
 }

@@ -24,9 +24,11 @@ public:
     SL_UNROLL
     for (int at = 0; at < kMaxWords; at += 4) {
       if (at == 0 && size == 2)
-        *reinterpret_cast<Words<2> *>(words) = *reinterpret_cast<const Words<2> *>(codes);
+        *reinterpret_cast<Words<2> *>(words) =
+            *reinterpret_cast<const Words<2> *>(codes);
       else if (at < size)
-        *reinterpret_cast<Words<4> *>(words + at) = reinterpret_cast<const Words<4> *>(codes)[at / 4];
+        *reinterpret_cast<Words<4> *>(words + at) =
+            reinterpret_cast<const Words<4> *>(codes)[at / 4];
     }
   }
 
@@ -36,8 +38,10 @@ public:
     SL_UNROLL
     for (int at = 0; at < kPart; at += 2) {
       const int bit = (part * kPart + at) * getBits(matrix);
-      FloatPair pair = element.bits == 32 ? FloatPair{toFloat(words[bit / 32]), toFloat(words[bit / 32 + 1])}
-                                          : decodePair(element, words[bit / 32] >> bit % 32);
+      FloatPair pair = element.bits == 32
+                           ? FloatPair{toFloat(words[bit / 32]),
+                                       toFloat(words[bit / 32 + 1])}
+                           : decodePair(element, words[bit / 32] >> bit % 32);
       steps[at] = pair.low - float(matrix.format.zero);
       steps[at + 1] = pair.high - float(matrix.format.zero);
     }
@@ -46,7 +50,10 @@ public:
 private:
   static constexpr int kMaxWords = 32;
 
-  static int getBits(const Matrix &matrix) { return matrix.format.element.bits == 4 ? 4 : max(matrix.format.element.bits, 8); }
+  static int getBits(const Matrix &matrix) {
+    return matrix.format.element.bits == 4 ? 4
+                                           : max(matrix.format.element.bits, 8);
+  }
 
   alignas(16) uint32_t words[kMaxWords] = {};
 };
@@ -63,19 +70,24 @@ public:
       matrix.forEachLevel([&](int level) {
         if (level >= matrix.format.numInnerLevels || part * kPart >= count)
           return;
-        const bool isShared = part > 0 && matrix.format.levels[level].columns % count == 0;
-        scales[part][level] = isShared ? scales[0][level] : matrix.getScale(level, row, k + uint64_t(part) * kPart);
+        const bool isShared =
+            part > 0 && matrix.format.levels[level].columns % count == 0;
+        scales[part][level] =
+            isShared ? scales[0][level]
+                     : matrix.getScale(level, row, k + uint64_t(part) * kPart);
       });
   }
 
   /// Returns what the values must still be multiplied by.
-  float decodePart(const Matrix &matrix, int part, float (&values)[kPart]) const {
+  float decodePart(const Matrix &matrix, int part,
+                   float (&values)[kPart]) const {
     const MatrixConfig &format = matrix.format;
     codes.decodePart(matrix, part, values);
     float factor = 1, offset = 1;
     matrix.forEachLevel([&](int level) {
       if (level < format.numInnerLevels)
-        (format.levels[level].isOffset ? offset : factor) *= scales[part][level];
+        (format.levels[level].isOffset ? offset : factor) *=
+            scales[part][level];
     });
     if (!format.rounding.bits && !matrix.hasOffset())
       return factor;
@@ -83,7 +95,8 @@ public:
     for (float &value : values) {
       if (format.rounding.bits)
         matrix.forEachLevel([&](int level) { value *= scales[part][level]; });
-      value = format.rounding.bits ? roundTo(format.rounding, value) : __builtin_fmaf(value, factor, offset);
+      value = format.rounding.bits ? roundTo(format.rounding, value)
+                                   : __builtin_fmaf(value, factor, offset);
     }
     return 1;
   }

@@ -4,8 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A warp streams four rows of weights, each lane a run of codes at a time. Each weight
-// is loaded and decoded once for up to four rows of activations, which are never narrowed.
+// A warp streams four rows of weights, each lane a run of codes at a time. Each
+// weight is loaded and decoded once for up to four rows of activations, which
+// are never narrowed.
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,8 +17,6 @@ using namespace scaleloom::gpu;
 using namespace scaleloom::gpu::small_m;
 
 static constexpr int kPart = Run::kPart;
-
-
 
 static float multiply(const float (&x)[kPart], const float (&w)[kPart]) {
   float sum = x[0] * w[0];
@@ -32,12 +31,14 @@ extern "C" void slSmallMDot(const Arguments &arguments) {
   const Matrix &lhs = tile.lhs, &rhs = tile.rhs;
   const uint32_t firstColumn = getWarp() * kColumnsPerWarp;
   // Wide elements fill the registers sooner.
-  const bool isLong = lhs.columns % 32 == 0 && rhs.format.element.bits <= 8 && (config.tileRows == 1 || lhs.format.element.bits <= 16);
+  const bool isLong = lhs.columns % 32 == 0 && rhs.format.element.bits <= 8 &&
+                      (config.tileRows == 1 || lhs.format.element.bits <= 16);
   const int count = isLong ? 2 * kPart : kPart;
 
   float sums[kMaxRows][kColumnsPerWarp] = {};
   SL_NO_UNROLL
-  for (uint64_t k = uint64_t(getLane()) * count; k < lhs.columns; k += uint64_t(kWarpSize) * count) {
+  for (uint64_t k = uint64_t(getLane()) * count; k < lhs.columns;
+       k += uint64_t(kWarpSize) * count) {
     ScaledRun left[kMaxRows], right[kColumnsPerWarp];
     SL_UNROLL
     for (int column = 0; column < kColumnsPerWarp; ++column)
@@ -62,7 +63,8 @@ extern "C" void slSmallMDot(const Arguments &arguments) {
         const float factor = right[column].decodePart(rhs, part, w);
         SL_UNROLL
         for (int row = 0; row < kMaxRows; ++row)
-          sums[row][column] = __builtin_fmaf(multiply(x[row], w), factors[row] * factor, sums[row][column]);
+          sums[row][column] = __builtin_fmaf(
+              multiply(x[row], w), factors[row] * factor, sums[row][column]);
       }
     }
   }
@@ -72,12 +74,16 @@ extern "C" void slSmallMDot(const Arguments &arguments) {
   SL_UNROLL
   for (int at = 0; at < kMaxRows * kColumnsPerWarp; ++at)
     if (at / kColumnsPerWarp < config.tileRows) {
-      const float total = sumWarp(sums[at / kColumnsPerWarp][at % kColumnsPerWarp]);
+      const float total =
+          sumWarp(sums[at / kColumnsPerWarp][at % kColumnsPerWarp]);
       own = int(getLane()) == at ? total : own;
     }
   if (int(getLane()) >= config.tileRows * kColumnsPerWarp)
     return;
-  const uint32_t row = getLane() / kColumnsPerWarp, column = firstColumn + getLane() % kColumnsPerWarp;
+  const uint32_t row = getLane() / kColumnsPerWarp,
+                 column = firstColumn + getLane() % kColumnsPerWarp;
   // A product of two extreme scales can overflow where the sum does not.
-  tile.finish(row, column, own, !__builtin_isfinite(own) && lhs.format.numInnerLevels + rhs.format.numInnerLevels > 0);
+  tile.finish(row, column, own,
+              !__builtin_isfinite(own) &&
+                  lhs.format.numInnerLevels + rhs.format.numInnerLevels > 0);
 }
