@@ -24,8 +24,9 @@ namespace scaleloom::cuda {
   X(cudnnBackendGetAttribute)                                                  \
   X(cudnnBackendSetAttribute)                                                  \
   X(cudnnCreate)                                                               \
-  X(cudnnDestroy) X(cudnnGetCudartVersion) X(cudnnGetErrorString)              \
-      X(cudnnGetLastErrorString) X(cudnnSetStream)
+  X(cudnnDestroy)                                                              \
+  X(cudnnGetCudartVersion) X(cudnnGetErrorString) X(cudnnGetLastErrorString)   \
+      X(cudnnSetStream)
 
 struct Cudnn {
   /// Opens the system's cuDNN. Throws unless it has at least `version`, which

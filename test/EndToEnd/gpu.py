@@ -1,5 +1,6 @@
 """Where the GPU tests run: on every simulated chip, or on this machine's own GPU."""
 
+import itertools
 import json
 import os
 import shutil
@@ -22,6 +23,14 @@ def find_own_chip():
 CHIPS = ALL_CHIPS if DEVICE == "sim" else [find_own_chip()]
 # One for each tensor-core kernel.
 FAMILIES = ["sm_90a", "sm_100a", "sm_120a"] if DEVICE == "sim" else CHIPS
+
+
+def take_turns(items):
+    """Each item on one chip; or on every one, if SCALELOOM_EVERY_CHIP is set."""
+    if "SCALELOOM_EVERY_CHIP" in os.environ:
+        return list(itertools.product(items, CHIPS))
+    return list(zip(items, itertools.cycle(CHIPS)))
+
 
 needs_device = pytest.mark.skipif(
     not DOUBLES.exists(), reason="unsupported: built without CUDA's headers"

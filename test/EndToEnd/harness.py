@@ -130,8 +130,8 @@ class Program:
         return self._call("sl-interpret", routed)
 
     def simulate(self, *flags, weights=()):
-        """Its results on one simulated chip; nothing in a build with no simulator."""
-        if not DOUBLES.exists():
+        """Its results on one simulated chip; nothing with no simulator, or a sanitized one."""
+        if not DOUBLES.exists() or RUNTIME_BIN != BIN:
             return []
         chip = ["sm_90a", "sm_100a", "sm_120a"][zlib.crc32(self.source.read_bytes()) % 3]
         self.compile(f"--target={chip}", "--backend=nvvm", "--ptxas=none", *flags, weights=weights)

@@ -199,10 +199,8 @@ def test_plain_quantizer_writes_swizzled_scales(tmp_path, shape):
         function,
         [x, normal(7, shape[-1]).astype(E4M3), (2 ** normal(7, shape[-1] // 32)).astype(E8M0)],
     )
-    assert program.compile("--target=sm_100a", weights=[1, 2])["scale_relayouts"] == {
-        "per_call": 0,
-        "load_time": 1,
-    }
+    report = program.compile("--target=sm_100a", "--kernel=tensor_core", weights=[1, 2])
+    assert report["scale_relayouts"] == {"per_call": 0, "load_time": 1}
     assert_within(
         program.interpret_routed("target=sm_100a weight-args=1,2")[0],
         expected,

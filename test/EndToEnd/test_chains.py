@@ -155,7 +155,7 @@ def test_unswizzle_leaves_only_the_cleaning(tmp_path, shape, spelling):
     chain.unswizzle(spelling)
     assert (chain.array == bits(swizzle(scales, NAN)).ravel()).all()
     program = make_program(tmp_path, rng, chain, shape)
-    report = program.compile("--target=sm_100a", weights=(1, 3))
+    report = program.compile("--target=sm_100a", "--backend=cudnn", weights=(1, 3))
     has_padding = chain.array.size != scales.size
     assert report["scale_relayouts"] == {"per_call": 1, "load_time": int(has_padding)}
     assert_same(program.interpret_routed("target=sm_100a")[0], scales.transpose(0, 2, 1))

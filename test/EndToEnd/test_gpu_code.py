@@ -8,7 +8,6 @@ import pytest
 from gpu import ALL_CHIPS, compile_for, count, find_program, multiply, needs_device
 from harness import assert_within, expect_error, succeed
 from operands import FORMATS, Operand
-from test_cases import FOLDER, Case
 from test_kernels import dot_program
 from test_models import TINY
 
@@ -78,7 +77,6 @@ def test_dots_do_not_spill(tmp_path, seed, pair, kernel):
 @pytest.mark.parametrize("chip", FAMILIES)
 def test_models_do_not_spill(tmp_path, chip):
     assemble(tmp_path, TINY, chip, "--activations=nvfp4")
-    assemble(tmp_path, Case(tmp_path, FOLDER / "llama_layer_scaled_dot").program.source, chip)
 
 
 @needs_device

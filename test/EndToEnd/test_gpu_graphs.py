@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from decoders import CONFIGS, Decoder
-from gpu import CHIPS, DEVICE, FAMILIES, compile_for, needs_device, run
+from gpu import CHIPS, DEVICE, FAMILIES, compile_for, needs_device, run, take_turns
 from harness import assert_within, expect_error
-from test_cases import CASES, Case
+from test_cases import CASES, FOLDER, Case
 from test_models import TINY, open_model
 
 pytestmark = [pytest.mark.gpu, needs_device]
@@ -17,10 +17,12 @@ NOT_FOR_CUDNN = [
 ]
 
 
-@pytest.mark.parametrize("backend", ["nvvm", "cudnn"])
-@pytest.mark.parametrize("chip", CHIPS)
-@pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
-def test_case(tmp_path, folder, chip, backend):
+RUNS = [f"{case.name} {backend}" for backend in ("nvvm", "cudnn") for case in CASES]
+
+
+@pytest.mark.parametrize(("name", "chip"), take_turns(RUNS))
+def test_case(tmp_path, name, chip):
+    folder, backend = FOLDER / name.split()[0], name.split()[1]
     case = Case(tmp_path, folder)
     program = case.program
     if backend == "cudnn" and folder.name in NOT_FOR_CUDNN:
@@ -31,11 +33,11 @@ def test_case(tmp_path, folder, chip, backend):
     case.check(run(program))
 
 
-@pytest.mark.parametrize("chip", CHIPS)
-def test_logits_of_transformers(tmp_path, chip):
+@pytest.mark.parametrize(("chunk", "chip"), take_turns([17, 8]))
+def test_logits_of_transformers(tmp_path, chunk, chip):
     program = open_model(tmp_path, TINY, np.load(TINY / "tokens.npy"))
     expected = np.load(TINY / "logits.npy")
-    compile_for(program, chip, "--backend=nvvm", "--max-m=17")
+    compile_for(program, chip, "--backend=nvvm", f"--max-m={chunk}")
     assert_within(run(program)[0], expected, 5e-5 * abs(expected).max())
 
 

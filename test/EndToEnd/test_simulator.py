@@ -72,8 +72,9 @@ def test_planted_fault(tmp_path, name):
 @pytest.mark.parametrize(("chip", "tile_k"), [(100, 256), (120, 128)])
 def test_cutlass(tmp_path, chip, tile_k):
     program, driver = tmp_path / "gemm", DOUBLES / "driver"
-    build = f"""-std=c++17 -O1 -w -DNDEBUG -DCUTLASS_ENABLE_DIRECT_CUDA_DRIVER_CALL --expt-relaxed-constexpr
-        -DCHIP=Sm{chip} -DTILE_K={tile_k} -gencode arch=compute_{chip}a,code=compute_{chip}a --keep -lcuda""".split()
+    build = f"""-std=c++17 -O1 -w -DNDEBUG --expt-relaxed-constexpr
+        -DCUTLASS_ENABLE_DIRECT_CUDA_DRIVER_CALL -DCHIP=Sm{chip} -DTILE_K={tile_k}
+        -gencode arch=compute_{chip}a,code=compute_{chip}a --keep -lcuda""".split()
     source = ROOT / "test" / "Cuda" / "Inputs" / "CutlassGemm.cu"
     include = pathlib.Path(os.environ["CUTLASS_INCLUDE"]).resolve()
     subprocess.run(

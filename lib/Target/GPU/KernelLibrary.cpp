@@ -130,10 +130,11 @@ static void optimize(llvm::Module &code, llvm::TargetMachine &machine) {
   // itself, O3 would spend seconds on the code that then goes.
   llvm::ModulePassManager pipeline;
   llvm::cantFail(passes.parsePassPipeline(
-      pipeline, "function(sroa),always-inline,globaldce,"
-                "function(sroa,early-cse,instsimplify,simplifycfg,"
-                "loop(loop-rotate,loop-unroll-full),early-cse,simplifycfg,dce),"
-                "default<O3>"));
+      pipeline,
+      "function(sroa),always-inline,globaldce,"
+      "function(sroa,early-cse,simplifycfg,sroa,early-cse,simplifycfg,"
+      "loop(loop-rotate,loop-unroll-full),early-cse,simplifycfg,dce),"
+      "default<O3>"));
   pipeline.run(code, modules);
 }
 

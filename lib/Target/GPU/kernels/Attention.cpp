@@ -71,8 +71,8 @@ extern "C" void slAttend(const Arguments &arguments) {
              keyHeads = uint32_t(config.second.rows.factor);
   auto forEachColumn = [&](auto visit) {
     SL_UNROLL
-    for (uint32_t at = 0; at < maxPerLane; ++at)
-      if (at * kWarpSize < size && at * kWarpSize + getLane() < size)
+    for (uint32_t at = 0; at < divideCeil(size, kWarpSize); ++at)
+      if (at * kWarpSize + getLane() < size)
         visit(at, at * kWarpSize + getLane());
   };
   float query[maxPerLane], sums[maxPerLane] = {}, largest = -__builtin_inff(),

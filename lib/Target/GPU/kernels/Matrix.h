@@ -122,9 +122,8 @@ public:
 
   void forEachLevel(auto visit) const {
     SL_UNROLL
-    for (int level = 0; level < MatrixConfig::kMaxLevels; ++level)
-      if (level < format.numLevels)
-        visit(level);
+    for (int level = 0; level < format.numLevels; ++level)
+      visit(level);
   }
   bool hasOffset() const {
     return format.numLevels > 0 && format.levels[format.numLevels - 1].isOffset;
@@ -160,9 +159,8 @@ public:
 private:
   void forEachDigit(auto visit) const {
     SL_UNROLL
-    for (int index = 0; index < MatrixConfig::kMaxDigits; ++index)
-      if (index < format.numDigits)
-        visit(format.digits[index]);
+    for (int index = 0; index < format.numDigits; ++index)
+      visit(format.digits[index]);
   }
 };
 

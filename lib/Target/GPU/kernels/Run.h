@@ -22,11 +22,11 @@ public:
     const int size = count * getBits(matrix) / 32;
     const uint8_t *codes = matrix.locateCodes(row, k);
     SL_UNROLL
-    for (int at = 0; at < kMaxWords; at += 4) {
+    for (int at = 0; at < size; at += 4) {
       if (at == 0 && size == 2)
         *reinterpret_cast<Words<2> *>(words) =
             *reinterpret_cast<const Words<2> *>(codes);
-      else if (at < size)
+      else
         *reinterpret_cast<Words<4> *>(words + at) =
             reinterpret_cast<const Words<4> *>(codes)[at / 4];
     }
@@ -66,9 +66,9 @@ public:
   void load(const Matrix &matrix, Row row, uint64_t k, int count) {
     codes.load(matrix, row, k, count);
     SL_UNROLL
-    for (int part = 0; part < 2; ++part)
+    for (int part = 0; part < count / kPart; ++part)
       matrix.forEachLevel([&](int level) {
-        if (level >= matrix.format.numInnerLevels || part * kPart >= count)
+        if (level >= matrix.format.numInnerLevels)
           return;
         const bool isShared =
             part > 0 && matrix.format.levels[level].columns % count == 0;

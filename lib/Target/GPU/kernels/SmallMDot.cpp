@@ -45,24 +45,22 @@ extern "C" void slSmallMDot(const Arguments &arguments) {
       if (tile.contains(0, firstColumn + column))
         right[column].load(rhs, tile.getRight(firstColumn + column), k, count);
     SL_UNROLL
-    for (int row = 0; row < kMaxRows; ++row)
-      if (row < config.tileRows && tile.contains(row, 0))
+    for (int row = 0; row < config.tileRows; ++row)
+      if (tile.contains(row, 0))
         left[row].load(lhs, tile.getLeft(row), k, count);
 
     SL_UNROLL
-    for (int part = 0; part < 2; ++part) {
-      if (part * kPart >= count)
-        continue;
+    for (int part = 0; part < count / kPart; ++part) {
       float x[kMaxRows][kPart], factors[kMaxRows];
       SL_UNROLL
-      for (int row = 0; row < kMaxRows; ++row)
+      for (int row = 0; row < config.tileRows; ++row)
         factors[row] = left[row].decodePart(lhs, part, x[row]);
       SL_UNROLL
       for (int column = 0; column < kColumnsPerWarp; ++column) {
         float w[kPart];
         const float factor = right[column].decodePart(rhs, part, w);
         SL_UNROLL
-        for (int row = 0; row < kMaxRows; ++row)
+        for (int row = 0; row < config.tileRows; ++row)
           sums[row][column] = __builtin_fmaf(
               multiply(x[row], w), factors[row] * factor, sums[row][column]);
       }
@@ -72,12 +70,11 @@ extern "C" void slSmallMDot(const Arguments &arguments) {
   // Each of the first lanes takes one sum to the epilogue.
   float own = 0;
   SL_UNROLL
-  for (int at = 0; at < kMaxRows * kColumnsPerWarp; ++at)
-    if (at / kColumnsPerWarp < config.tileRows) {
-      const float total =
-          sumWarp(sums[at / kColumnsPerWarp][at % kColumnsPerWarp]);
-      own = int(getLane()) == at ? total : own;
-    }
+  for (int at = 0; at < config.tileRows * kColumnsPerWarp; ++at) {
+    const float total =
+        sumWarp(sums[at / kColumnsPerWarp][at % kColumnsPerWarp]);
+    own = int(getLane()) == at ? total : own;
+  }
   if (int(getLane()) >= config.tileRows * kColumnsPerWarp)
     return;
   const uint32_t row = getLane() / kColumnsPerWarp,

@@ -115,7 +115,7 @@ static void multiplyScaled(float *d, const uint32_t *a, const uint32_t *b,
 #define SL_MMA(KIND, SHAPE, TYPES, SCALE)                                      \
   asm volatile("mma.sync.aligned.kind::" KIND "." SHAPE ".row.col.f32." TYPES  \
                ".f32." SCALE " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, " \
-                             "{%0, %1, %2, %3}, %10, {0, 0}, %11, {0, 0};"     \
+               "{%0, %1, %2, %3}, %10, {0, 0}, %11, {0, 0};"                   \
                : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]),        \
                  "r"(b[1]), "r"(aScales), "r"(bScales))
