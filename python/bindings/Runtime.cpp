@@ -60,9 +60,9 @@ public:
           const std::string &kernels, const std::string &weightsPath) {
     std::vector<SlTensor> views = getViews(weights);
     nb::gil_scoped_release release;
-    if (std::string_view kind = slPlanGetDeviceKind(plan.handle.get());
+    if (std::string kind = slPlanGetDeviceKind(plan.handle.get());
         kind != "cpu")
-      device = create<SlDevice>(slDeviceOpen, kind.data(), 0);
+      device = create<SlDevice>(slDeviceOpen, kind.c_str(), 0);
     auto pool = create<SlThreadPool>(slThreadPoolCreate, threads);
     SlLoadOptions options = {sizeof options, pool.get(), kernels.c_str(),
                              device.get(), weightsPath.c_str()};
@@ -125,6 +125,7 @@ static void bindPlan(nb::module_ &module) {
   auto list = [](auto count, auto get) {
     return [=](const Plan &plan) {
       std::vector<decltype(get(nullptr, 0))> items;
+      items.reserve(count(plan.handle.get()));
       for (size_t index = 0; index < count(plan.handle.get()); ++index)
         items.push_back(get(plan.handle.get(), index));
       return items;

@@ -22,7 +22,8 @@ public:
   /// Sparse memory gets small pages, so that only what is written takes room.
   enum class Use : uint8_t { Dense, Sparse };
 
-  explicit Memory(int64_t bytes = 0, std::shared_ptr<Device> device = nullptr,
+  explicit Memory(int64_t bytes = 0,
+                  const std::shared_ptr<Device> &device = nullptr,
                   Use use = Use::Dense);
 
   uint8_t *data() const { return bytes.get(); }

@@ -54,8 +54,7 @@ scaleloom::openWeights(const Program &program, std::string_view path) {
     options.setScaleLayout(source->scale_layout);
   if (!source->nibble_order.empty())
     options.setNibbleOrder(source->nibble_order);
-  if (source->rank)
-    options.rank = *source->rank;
+  options.rank = source->rank;
   auto checkpoint = std::make_shared<Checkpoint>(where, options);
   // The vocabulary alone can take tens of megabytes.
   checkpoint->gguf = nullptr;

@@ -16,17 +16,21 @@
 
 namespace scaleloom::cuda {
 
-#define SL_CUDNN_FUNCTIONS(X)                                                  \
-  X(cudnnBackendCreateDescriptor)                                              \
-  X(cudnnBackendDestroyDescriptor)                                             \
-  X(cudnnBackendExecute)                                                       \
-  X(cudnnBackendFinalize)                                                      \
-  X(cudnnBackendGetAttribute)                                                  \
-  X(cudnnBackendSetAttribute)                                                  \
-  X(cudnnCreate)                                                               \
-  X(cudnnDestroy)                                                              \
-  X(cudnnGetCudartVersion) X(cudnnGetErrorString) X(cudnnGetLastErrorString)   \
-      X(cudnnSetStream)
+// clang-format off
+#define SL_CUDNN_FUNCTIONS(X) \
+  X(cudnnBackendCreateDescriptor) \
+  X(cudnnBackendDestroyDescriptor) \
+  X(cudnnBackendExecute) \
+  X(cudnnBackendFinalize) \
+  X(cudnnBackendGetAttribute) \
+  X(cudnnBackendSetAttribute) \
+  X(cudnnCreate) \
+  X(cudnnDestroy) \
+  X(cudnnGetCudartVersion) \
+  X(cudnnGetErrorString) \
+  X(cudnnGetLastErrorString) \
+  X(cudnnSetStream)
+// clang-format on
 
 struct Cudnn {
   /// Opens the system's cuDNN. Throws unless it has at least `version`, which

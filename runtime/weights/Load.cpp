@@ -85,6 +85,7 @@ public:
       for (int64_t seen = firstRow;
            row < seen && !firstRow.compare_exchange_weak(seen, row);) {
       }
+    // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)
     return scaled;
   }
 

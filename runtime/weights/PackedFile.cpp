@@ -77,6 +77,7 @@ PackedEntry::createStorage(const std::function<Bytes(size_t)> &parts) const {
   if (!layout)
     return std::make_shared<PanelStorage>(format, parts(0));
   std::vector<PlanarStorage::Scales> scales;
+  scales.reserve(format.levels.size());
   for (size_t level = 0; level < format.levels.size(); ++level)
     scales.push_back({parts(level + 1), level == 0 ? *layout : Layout()});
   return std::make_shared<PlanarStorage>(format, PlanarStorage::Codes{parts(0)},
@@ -93,6 +94,7 @@ static void readEntry(const Container &container, const PackedEntry &entry,
                       int64_t ranks, const ReadOptions &options,
                       std::set<std::string> &used, Weight &weight) {
   std::vector<std::shared_ptr<const Storage>> shards;
+  shards.reserve(entry.split ? ranks : 1);
   for (int64_t rank = 0; rank < (entry.split ? ranks : 1); ++rank)
     shards.push_back(entry.createStorage([&](size_t part) {
       std::string name = getPartName(weight.name, rank, part);

@@ -298,9 +298,10 @@ void weights::quantize(const Checkpoint &checkpoint,
     progress.clear();
     if (!reason)
       out << name << ": relative RMS error " << std::setprecision(4) << error
-          << std::endl;
+          << '\n';
     else if (!reason->empty())
-      out << name << ": kept, as " << *reason << std::endl;
+      out << name << ": kept, as " << *reason << '\n';
+    out.flush();
     progress.advance(weight.get().getStoredBytes());
   }
   writer.commit();

@@ -63,10 +63,8 @@ struct MatrixConfig {
   Digit digits[kMaxDigits];
 };
 
-enum class MmaUnit : int32_t {
-  Warp,
-  WarpGroup
-}; // NOLINT(performance-enum-size)
+// NOLINTNEXTLINE(performance-enum-size)
+enum class MmaUnit : int32_t { Warp, WarpGroup };
 
 struct Config {
   /// A dot's operands, or else a kernel's inputs.
@@ -105,14 +103,14 @@ inline constexpr int kStagedSumsBytes = kMmaTile * (kMmaTile + 8) * 4;
 
 namespace naive {
 inline constexpr int kRows = 8, kColumns = 32;
-}
+} // namespace naive
 
 namespace small_m {
 inline constexpr int kWarps = 4, kColumnsPerWarp = 4, kMaxRows = 4;
-}
+} // namespace small_m
 namespace decoded_mma {
 inline constexpr int kThreads = 256, kSharedBytes = kStagedSumsBytes;
-}
+} // namespace decoded_mma
 namespace warp_mma {
 inline constexpr int kThreads = 256, kStages = 4, kRowBytes = 64;
 inline constexpr int kStageBytes = 2 * kMmaTile * (kRowBytes + 8),

@@ -151,12 +151,14 @@ static void issueStep(uint32_t sums, uint32_t index, uint32_t step) {
                "r"(locateTensorScales(sums, 1, firstScale / 4)),               \
                "r"(index + step)                                               \
                : "memory")
+  // NOLINTBEGIN(bugprone-branch-clone): it does not compare asm strings.
   if (getScalesPerStep() == 4)
     SL_MMA("mxf4nvf4.block_scale.block16");
   else if (getScalesPerStep() == 2)
     SL_MMA("mxf4.block_scale.block32");
   else
     SL_MMA("mxf8f6f4.block_scale.block32");
+// NOLINTEND(bugprone-branch-clone)
 #undef SL_MMA
 }
 

@@ -123,6 +123,7 @@ static void multiplyScaled(float *d, const uint32_t *a, const uint32_t *b,
   SL_MMA("mxf8f6f4.block_scale.scale_vec::1X", "m16n8k32", TYPES, "ue8m0")
   using enum ElementType;
   const Element &left = config.first.element, &right = config.second.element;
+  // NOLINTBEGIN(bugprone-branch-clone): it does not compare asm strings.
   if (config.first.levels[0].element.is(E4M3))
     SL_MMA("mxf4nvf4.block_scale.scale_vec::4X", "m16n8k64", "e2m1.e2m1",
            "ue4m3");
@@ -136,6 +137,7 @@ static void multiplyScaled(float *d, const uint32_t *a, const uint32_t *b,
     SL_MMA_FP8("e5m2.e4m3");
   else
     SL_MMA_FP8("e5m2.e5m2");
+// NOLINTEND(bugprone-branch-clone)
 #undef SL_MMA_FP8
 #undef SL_MMA
 }
