@@ -34,6 +34,7 @@ scaleloom_add_library(ScaleloomRuntime
   core/Context.cpp
   core/Device.cpp
   core/DotCommand.cpp
+  core/GpuDevice.cpp
   core/Memory.cpp
   core/Model.cpp
   core/Operand.cpp
@@ -89,7 +90,25 @@ if(NOT SCALELOOM_SANITIZE)
   target_compile_options(ScaleloomWeightTools PRIVATE -O2)
 endif()
 
-# Only the headers are used: the libraries are opened at run time.
+# Only the GPU libraries' headers are used: they are opened at run time.
+if(SCALELOOM_HIP)
+  find_path(HIP_INCLUDE_DIR hip/hip_runtime_api.h HINTS ENV ROCM_PATH /opt/rocm
+    PATH_SUFFIXES include)
+endif()
+if(SCALELOOM_HIP AND HIP_INCLUDE_DIR)
+  set(SCALELOOM_HAS_HIP ON PARENT_SCOPE)
+  add_library(ScaleloomHipHeaders INTERFACE)
+  target_include_directories(ScaleloomHipHeaders SYSTEM INTERFACE ${HIP_INCLUDE_DIR})
+  target_compile_definitions(ScaleloomHipHeaders INTERFACE
+    __HIP_PLATFORM_AMD__ __HIP_DISABLE_CPP_FUNCTIONS__)
+  target_sources(ScaleloomRuntime PRIVATE hip/HipDevice.cpp)
+  target_link_libraries(ScaleloomRuntime PRIVATE ScaleloomHipHeaders)
+  set_property(SOURCE core/Device.cpp APPEND PROPERTY COMPILE_DEFINITIONS SCALELOOM_HAS_HIP)
+else()
+  message(NOTICE "Leaving out the HIP device: it needs SCALELOOM_HIP=ON and HIP's headers "
+    "(libamdhip64-dev, or set ROCM_PATH). GPU plans still compile.")
+endif()
+
 set(cuda_hints ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda)
 if(SCALELOOM_CUDA)
   find_path(CUDA_INCLUDE_DIR cuda.h HINTS ${cuda_hints} PATH_SUFFIXES include)
@@ -140,7 +159,6 @@ endif()
 
 target_sources(ScaleloomRuntime PRIVATE
   cuda/CudaDevice.cpp
-  cuda/CudaExecutable.cpp
   cuda/Cudnn.cpp
   cuda/Driver.cpp
   cuda/Engines.cpp
@@ -149,4 +167,4 @@ target_sources(ScaleloomRuntime PRIVATE
   cuda/Matmuls.cpp
   sim/SimulatedDevice.cpp)
 target_link_libraries(ScaleloomRuntime PRIVATE ScaleloomCudaHeaders ScaleloomSimulator)
-set_source_files_properties(core/Device.cpp PROPERTIES COMPILE_DEFINITIONS SCALELOOM_HAS_CUDA)
+set_property(SOURCE core/Device.cpp APPEND PROPERTY COMPILE_DEFINITIONS SCALELOOM_HAS_CUDA)

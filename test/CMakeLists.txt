@@ -22,8 +22,10 @@ scaleloom_add_executable(sl-capi-tests unit/CAPITest.cpp
   LINK ScaleloomRuntime GTest::gtest_main)
 scaleloom_add_executable(sl-embed-example ../examples/embed_runtime/run_plan.c
   LINK ScaleloomRuntime)
-set_target_properties(sl-capi-tests sl-embed-example PROPERTIES EXCLUDE_FROM_ALL ON)
-add_dependencies(tests sl-capi-tests sl-embed-example)
+scaleloom_add_executable(sl-replace-source ReplaceSource.cpp LINK ScaleloomPlan)
+set_target_properties(sl-capi-tests sl-embed-example sl-replace-source
+  PROPERTIES EXCLUDE_FROM_ALL ON)
+add_dependencies(tests sl-capi-tests sl-embed-example sl-replace-source)
 
 set(plan ${CMAKE_CURRENT_BINARY_DIR}/linear.slp)
 target_compile_definitions(sl-capi-tests PRIVATE SL_TEST_PLAN="${plan}")
@@ -37,6 +39,15 @@ set_tests_properties(c-api-example PROPERTIES PASS_REGULAR_EXPRESSION "^32 64\n$
 
 if(SCALELOOM_HAS_CUDA)
   add_subdirectory(Cuda)
+endif()
+
+if(SCALELOOM_HAS_HIP)
+  add_library(FakeHip SHARED EXCLUDE_FROM_ALL Hip/FakeHip.cpp)
+  scaleloom_set_options(FakeHip)
+  target_link_libraries(FakeHip PRIVATE ScaleloomHipHeaders)
+  set_target_properties(FakeHip PROPERTIES OUTPUT_NAME amdhip64 SOVERSION 7
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/hip-double)
+  add_dependencies(tests FakeHip)
 endif()
 
 # It needs requirements/test.txt.

@@ -11,9 +11,6 @@
 #include <cublasLt.h>
 #include <cublas_v2.h>
 
-#include <algorithm>
-#include <random>
-
 using namespace scaleloom;
 using namespace scaleloom::bench;
 using enum ElementType;
@@ -31,22 +28,6 @@ static void require(cublasStatus_t status) {
     fail(cublasGetStatusString(status));
 }
 
-/// A GPU's clock depends on its power, and so on the data.
-static HostTensor makeRandom(ElementType type, std::vector<int64_t> shape,
-                             bool isScale) {
-  std::mt19937 random;
-  std::uniform_real_distribution<double> values(isScale ? 0.5 : -4,
-                                                isScale ? 2 : 4);
-  std::array<uint64_t, 256> codes;
-  std::ranges::generate(codes, [&] { return encode(type, values(random)); });
-  const int64_t bytes = TensorSpec{type, shape}.getBytes(0);
-  HostTensor tensor = {type, std::move(shape), std::vector<uint8_t>(bytes)};
-  for (int64_t at = 0; at < bytes / getStorageBytes(type); ++at)
-    storeCode(tensor.data.data(), at, getStorageBytes(type),
-              codes[random() % codes.size()]);
-  return tensor;
-}
-
 static std::shared_ptr<SlBuffer> uploadRandom(SlDevice *device,
                                               ElementType type,
                                               std::vector<int64_t> shape,
@@ -58,36 +39,6 @@ static std::shared_ptr<SlBuffer> uploadRandom(SlDevice *device,
 
 static void *getData(const std::shared_ptr<SlBuffer> &buffer) {
   return slBufferGetTensor(buffer.get()).data;
-}
-
-GpuRunner bench::createPlanRunner(SlDevice *device, const std::string &path) {
-  auto plan = create<SlPlan>(slPlanOpenFile, path.c_str());
-  const size_t count = slPlanGetNumArguments(plan.get());
-  const int64_t k = slPlanGetArgument(plan.get(), 0).shape[1];
-  std::vector<HostTensor> hosts;
-  hosts.reserve(count + 1);
-  std::vector<SlTensor> weights, tensors;
-  for (size_t index = 0; index <= count; ++index) {
-    const TensorSpec spec =
-        getSpec(index < count ? slPlanGetArgument(plan.get(), index)
-                              : slPlanGetResult(plan.get(), 0));
-    hosts.push_back(makeRandom(spec.type, spec.shape,
-                               spec.shape.empty() || spec.shape.back() != k));
-    (index < count && slPlanIsWeight(plan.get(), index) ? weights : tensors)
-        .push_back(getView(hosts.back()));
-  }
-  const SlLoadOptions options = {sizeof options, nullptr, nullptr, device,
-                                 nullptr};
-  auto model = create<SlModel>(slModelLoadWithOptions, plan.get(),
-                               weights.data(), weights.size(), &options);
-  std::shared_ptr<SlContext> context =
-      create<SlContext>(slContextCreate, model.get(), nullptr);
-  auto buffers =
-      std::make_shared<std::vector<Handle<SlBuffer>>>(upload(device, tensors));
-  return [context, buffers, tensors] {
-    throwIfError(slContextRun(context.get(), tensors.data(), tensors.size() - 1,
-                              &tensors.back(), 1));
-  };
 }
 
 /// Calls `make(&object, arguments...)`, and owns the result.

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Runs each plan of this folder on the GPU, and compares its result with the expected one.
 
-It needs only Python and an NVIDIA driver; the cuDNN plans also need cuDNN, and --bench cuBLAS.
+It needs only Python, and NVIDIA's driver or HIP's runtime. On NVIDIA's chips, the cuDNN plans
+also need cuDNN, and --bench needs cuBLAS.
 """
 
 import argparse
@@ -59,9 +60,11 @@ def check(plan: pathlib.Path, device: str, output: pathlib.Path) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cuda", help="as for sl-run")
+    parser.add_argument("--device", default="", help="as for sl-run")
     parser.add_argument("--bench", action="store_true", help="time the dots instead")
     flags = parser.parse_args()
+    if flags.bench and (plans := sorted(KIT.glob("bench/*.rocdl.slp"))):
+        return subprocess.run([KIT / "sl-plan-bench", *plans]).returncode
     if flags.bench:
         stems = sorted(str(plan).removesuffix(".nvvm.slp") for plan in KIT.glob("bench/*.nvvm.slp"))
         return subprocess.run([KIT / "sl-gpu-bench", *stems]).returncode

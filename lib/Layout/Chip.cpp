@@ -15,10 +15,13 @@ static constexpr std::string_view kDatacenterBlackwell[] = {
     kMma16, kFp4Conversion, kLaunchControl, kTcgen05};
 static constexpr std::string_view kConsumerBlackwell[] = {
     kMma16, kFp4Conversion, kLaunchControl, kBlockScaledWarpMma};
-static constexpr std::string_view kVega20[] = {kDot4};
+static constexpr std::string_view kVega20[] = {kDot4, kDot2};
+static constexpr std::string_view kCdna2[] = {kDot4};
 
 static constexpr std::string_view kX86 = "x86_64-unknown-linux-gnu";
 static constexpr std::string_view kNvptx = "nvptx64-nvidia-cuda";
+
+static constexpr std::string_view kAmdgcn = "amdgcn-amd-amdhsa";
 
 static constexpr Chip kChips[] = {
     {"x86-64-avx2", DeviceKind::Cpu, kX86, kAvx2},
@@ -31,7 +34,9 @@ static constexpr Chip kChips[] = {
      88},
     {"sm_120a", DeviceKind::Cuda, kNvptx, kConsumerBlackwell, 120, 101376, 88},
     {"sm_121a", DeviceKind::Cuda, kNvptx, kConsumerBlackwell, 121, 101376, 88},
-    {"gfx906", DeviceKind::Hip, "amdgcn-amd-amdhsa", kVega20},
+    {"gfx906", DeviceKind::Hip, kAmdgcn, kVega20, 0, 65536},
+    {"gfx908", DeviceKind::Hip, kAmdgcn, kVega20, 0, 65536},
+    {"gfx90a", DeviceKind::Hip, kAmdgcn, kCdna2, 0, 65536},
 };
 
 std::span<const Chip> scaleloom::getChips() { return kChips; }

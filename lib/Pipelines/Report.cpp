@@ -6,8 +6,8 @@
 
 #include "scaleloom/Pipelines/Report.h"
 #include "scaleloom/Dialect/SL/Utils/Moves.h"
+#include "scaleloom/Target/KernelRules.h"
 #include "scaleloom/Target/Kernels.h"
-#include "scaleloom/Target/Nvvm.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -131,7 +131,7 @@ static void explainDot(raw_ostream &os, DotOp dot, const Target &target) {
   }
   const Kernel *chosen = lookupKernel(dot, target);
   if (dot.getAdaptive())
-    os << "  but small_m (nvvm) for up to " << nvvm::kSmallM << " rows\n";
+    os << "  but small_m for up to " << rules::kSmallM << " rows\n";
   SmallVector<const Kernel *> kernels = getKernels(target);
   llvm::StringSet<> explained = {chosen->name};
   for (const Kernel *other : kernels) {

@@ -1,7 +1,7 @@
 scaleloom_add_mlir_library(ScaleloomTarget
   Cudnn.cpp
+  KernelRules.cpp
   Kernels.cpp
-  Nvvm.cpp
   Target.cpp
   LINK ScaleloomDialect)
 
@@ -12,6 +12,7 @@ scaleloom_add_mlir_library(ScaleloomPlanEmitter
   CPU/TileLibrary.cpp
   Glue/ElementBuilder.cpp
   Glue/Lowering.cpp
+  GPU/DeviceCode.cpp
   GPU/DeviceSteps.cpp
   GPU/DotSteps.cpp
   GPU/ElementFunction.cpp
@@ -23,11 +24,11 @@ scaleloom_add_mlir_library(ScaleloomPlanEmitter
   Plan/PlanEmitter.cpp
   Plan/Storage.cpp
   LINK ScaleloomPlan ScaleloomTarget ScaleloomTransforms)
-set_source_files_properties(CPU/CodeGen.cpp PROPERTIES
+set_source_files_properties(Glue/Lowering.cpp PROPERTIES
   COMPILE_DEFINITIONS SCALELOOM_LLVM_BIN="${LLVM_TOOLS_BINARY_DIR}")
 
 add_subdirectory(GPU/kernels)
 add_dependencies(ScaleloomPlanEmitter ScaleloomKernelBitcode)
 set_source_files_properties(GPU/KernelBitcode.cpp PROPERTIES
-  COMPILE_DEFINITIONS SCALELOOM_KERNEL_BITCODE="${kernel_bitcode}"
-  OBJECT_DEPENDS ${kernel_bitcode})
+  COMPILE_DEFINITIONS SCALELOOM_KERNEL_BITCODE="${CMAKE_CURRENT_BINARY_DIR}/GPU/kernels"
+  OBJECT_DEPENDS "${kernel_bitcode}")

@@ -6,7 +6,7 @@
 
 #include "scaleloom/Target/Kernels.h"
 #include "scaleloom/Target/Cudnn.h"
-#include "scaleloom/Target/Nvvm.h"
+#include "scaleloom/Target/KernelRules.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -41,11 +41,11 @@ static std::optional<std::string> isLastResort(DotOp, const Target &) {
 static constexpr StringRef kTcgen05[] = {feature::kTcgen05};
 static constexpr StringRef kWarpMma[] = {feature::kBlockScaledWarpMma};
 static constexpr StringRef kMma16[] = {feature::kMma16};
+static constexpr StringRef kDot2[] = {feature::kDot2};
 static constexpr StringRef kDot4[] = {feature::kDot4};
 static constexpr StringRef kBlockScaledMma[] = {feature::kTcgen05,
                                                 feature::kBlockScaledWarpMma};
 
-/// The rocdl kernels have no code: a plan marks their steps.
 static constexpr Kernel kKernels[] = {
     {"int4",
      "cpu",
@@ -69,10 +69,10 @@ static constexpr Kernel kKernels[] = {
      "nvvm",
      {},
      OperandStorage::Either,
-     nvvm::checkRuns,
+     rules::checkRuns,
      {},
      GpuKernel::SmallM,
-     nvvm::checkFewRows},
+     rules::checkFewRows},
     {"block_scaled_matmul",
      "cudnn",
      kBlockScaledMma,
@@ -93,24 +93,24 @@ static constexpr Kernel kKernels[] = {
      "nvvm",
      kTcgen05,
      OperandStorage::Swizzled,
-     nvvm::checkBlockScaledMma,
+     rules::checkBlockScaledMma,
      {},
      GpuKernel::Tcgen05},
     {"tensor_core",
      "nvvm",
      kWarpMma,
      OperandStorage::Either,
-     nvvm::checkBlockScaledMma,
+     rules::checkBlockScaledMma,
      {},
      GpuKernel::WarpMma},
     {"tensor_core",
      "nvvm",
      kMma16,
      OperandStorage::Either,
-     nvvm::checkRuns,
+     rules::checkRuns,
      {},
      GpuKernel::DecodedMma,
-     nvvm::checkFewPieces},
+     rules::checkFewPieces},
     {"naive",
      "nvvm",
      {},
@@ -119,9 +119,43 @@ static constexpr Kernel kKernels[] = {
      {},
      GpuKernel::Naive,
      isLastResort},
-    {"dot4", "rocdl", kDot4, OperandStorage::RowMajor,
-     checkFormats<DotKernel::Int8>},
-    {"naive", "rocdl", {}, OperandStorage::RowMajor, takeAnything},
+    {"small_m",
+     "rocdl",
+     {},
+     OperandStorage::RowMajor,
+     rules::checkRuns,
+     {},
+     GpuKernel::SmallM,
+     rules::checkFewRows},
+    {"dot4",
+     "rocdl",
+     kDot4,
+     OperandStorage::RowMajor,
+     rules::checkDot4,
+     {},
+     GpuKernel::Dot4},
+    {"dot2",
+     "rocdl",
+     kDot2,
+     OperandStorage::RowMajor,
+     rules::checkDot2,
+     {},
+     GpuKernel::Dot2},
+    {"fma",
+     "rocdl",
+     {},
+     OperandStorage::RowMajor,
+     rules::checkRuns,
+     {},
+     GpuKernel::Fma},
+    {"naive",
+     "rocdl",
+     {},
+     OperandStorage::RowMajor,
+     takeAnything,
+     {},
+     GpuKernel::Naive,
+     isLastResort},
 };
 
 std::optional<std::string> Kernel::findObstacle(DotOp dot,

@@ -276,7 +276,7 @@ SlError *slSimulatorGetCounters(SlDevice *device, const char **json) {
     std::optional<std::string> counters =
         require(device, "device").device->getCounters();
     if (!counters)
-      fail("only the simulator has counters");
+      fail("only the simulator of NVIDIA's chips has counters");
     result = (device->counters = *counters).c_str();
   });
 }

@@ -6,33 +6,51 @@
 
 #include "core/Device.h"
 #include "cuda/CudaDevice.h"
+#include "hip/HipDevice.h"
 #include "sim/SimulatedDevice.h"
 #include "support/Error.h"
 
 using namespace scaleloom;
 
-[[noreturn, maybe_unused]] static void refuseCuda() {
-  fail("this runtime was built without the CUDA device; build it again with "
-       "the headers of CUDA and cuDNN");
+[[noreturn]] static void refuseKind(std::string_view kind) {
+  if (kind != "cuda" && kind != "hip")
+    fail("the device '", kind,
+         "' is not available; the GPU devices are cuda and hip");
+  fail("this runtime was built without the ", kind,
+       " device; build it again with the headers of ",
+       kind == "cuda" ? "CUDA and cuDNN" : "HIP");
 }
 
 std::shared_ptr<Device> Device::open(std::string_view kind, int index) {
-  if (kind != "cuda")
-    fail("the device '", kind,
-         "' is not available; the only GPU device is cuda");
 #ifdef SCALELOOM_HAS_CUDA
-  return cuda::openDevice(index);
-#else
-  refuseCuda();
+  if (kind == "cuda")
+    return cuda::openDevice(index);
 #endif
+#ifdef SCALELOOM_HAS_HIP
+  if (kind == "hip")
+    return hip::openDevice(index);
+#endif
+  refuseKind(kind);
 }
 
-std::shared_ptr<Device> Device::simulate(std::string_view chip, uint64_t seed) {
+std::shared_ptr<Device> Device::simulate(std::string_view name, uint64_t seed) {
+  const Chip *chip = lookupChip(name);
+  if (!chip || chip->device == DeviceKind::Cpu) {
+    std::string known;
+    for (const Chip &other : getChips())
+      if (other.device != DeviceKind::Cpu)
+        known += (known.empty() ? "" : ", ") + std::string(other.name);
+    fail("the simulator has no chip '", name, "'; it has ", known);
+  }
 #ifdef SCALELOOM_HAS_CUDA
-  return sim::openDevice(chip, seed);
-#else
-  refuseCuda();
+  if (chip->device == DeviceKind::Cuda)
+    return sim::openDevice(*chip, seed);
 #endif
+#ifdef SCALELOOM_HAS_HIP
+  if (chip->device == DeviceKind::Hip)
+    return hip::openSimulator(*chip, seed);
+#endif
+  refuseKind(chip->device == DeviceKind::Cuda ? "cuda" : "hip");
 }
 
 void Device::upload(ElementType type, int64_t count, const uint8_t *host,

@@ -52,7 +52,7 @@ public:
   /// Throws an Error that names what was found and what is needed.
   static std::shared_ptr<Device> open(std::string_view kind, int index);
 
-  /// A CUDA device whose driver is the simulator.
+  /// A device whose driver is a simulator.
   static std::shared_ptr<Device> simulate(std::string_view chip, uint64_t seed);
 
   virtual ~Device() = default;
@@ -69,8 +69,10 @@ public:
   virtual void release(uint8_t *pointer) noexcept = 0;
   virtual bool canReach(const uint8_t *pointer) = 0;
 
-  /// What the simulator has counted, as JSON. Nothing on hardware.
-  virtual std::optional<std::string> getCounters() const = 0;
+  /// What the PTX simulator has counted, as JSON. Nothing for any other device.
+  virtual std::optional<std::string> getCounters() const {
+    return std::nullopt;
+  }
 
   /// Both convert 4-bit elements between the two packings, and wait.
   void upload(ElementType type, int64_t count, const uint8_t *host,

@@ -43,8 +43,6 @@ checkPlan(std::unique_ptr<plan::PlanT> stored) {
       (stored->max_extent < 1 ||
        uint64_t(stored->state_commands) > stored->call->commands.size()))
     fail("the plan is invalid: it cannot take its tokens in chunks");
-  if (std::optional<std::string> missing = plan::describeMissingCode(*stored))
-    fail(*missing);
   return stored;
 }
 

@@ -6,7 +6,8 @@
 
 #include "cuda/CudaDevice.h"
 
-#include "cuda/CudaExecutable.h"
+#include "cuda/Launches.h"
+#include "cuda/Matmuls.h"
 
 #include <array>
 #include <bit>
@@ -14,8 +15,37 @@
 using namespace scaleloom;
 using namespace scaleloom::cuda;
 
-std::unique_ptr<Executable> CudaDevice::load(const plan::PlanT &plan) {
-  return createExecutable(getGpu(), plan);
+std::unique_ptr<KernelModule> CudaDevice::loadKernels(const plan::PlanT &plan) {
+  return cuda::loadKernels(getGpu(), plan);
+}
+
+std::unique_ptr<Library> CudaDevice::loadCudnn(const plan::PlanT &plan) {
+  return loadMatmuls(getGpu(), plan);
+}
+
+void CudaDevice::copy(uint8_t *target, const uint8_t *source, int64_t bytes,
+                      void *stream) {
+  const Driver &driver = getGpu().driver;
+  CurrentGpu current(getGpu());
+  driver.check(driver.cuMemcpyDtoDAsync(toAddress(target), toAddress(source),
+                                        bytes, static_cast<CUstream>(stream)),
+               "copy on the GPU");
+}
+
+void CudaDevice::fill(uint8_t *target, int32_t word, size_t count,
+                      void *stream) {
+  const Driver &driver = getGpu().driver;
+  CurrentGpu current(getGpu());
+  driver.check(driver.cuMemsetD32Async(toAddress(target), word, count,
+                                       static_cast<CUstream>(stream)),
+               "write to the GPU");
+}
+
+void CudaDevice::synchronize(void *stream) {
+  const Driver &driver = getGpu().driver;
+  CurrentGpu current(getGpu());
+  driver.check(driver.cuStreamSynchronize(static_cast<CUstream>(stream)),
+               "finish the GPU's work");
 }
 
 uint8_t *CudaDevice::allocate(int64_t bytes) {
@@ -86,9 +116,6 @@ public:
 
   bool canReach(const uint8_t *pointer) override {
     return readsHostMemory || CudaDevice::canReach(pointer);
-  }
-  std::optional<std::string> getCounters() const override {
-    return std::nullopt;
   }
 
 private:

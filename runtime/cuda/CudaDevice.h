@@ -7,17 +7,22 @@
 #ifndef SCALELOOM_RUNTIME_CUDA_CUDADEVICE_H
 #define SCALELOOM_RUNTIME_CUDA_CUDADEVICE_H
 
-#include "core/Device.h"
+#include "core/GpuDevice.h"
 
 namespace scaleloom::cuda {
 
 struct Gpu;
 
 /// Works through the table of a driver, which may be the simulator's.
-class CudaDevice : public Device {
+class CudaDevice : public GpuDevice {
 public:
   std::string_view getKind() const override { return "cuda"; }
-  std::unique_ptr<Executable> load(const plan::PlanT &plan) override;
+  std::unique_ptr<KernelModule> loadKernels(const plan::PlanT &plan) override;
+  std::unique_ptr<Library> loadCudnn(const plan::PlanT &plan) override;
+  void copy(uint8_t *target, const uint8_t *source, int64_t bytes,
+            void *stream) override;
+  void fill(uint8_t *target, int32_t word, size_t count, void *stream) override;
+  void synchronize(void *stream) override;
   uint8_t *allocate(int64_t bytes) override;
   void release(uint8_t *pointer) noexcept override;
   bool canReach(const uint8_t *pointer) override;

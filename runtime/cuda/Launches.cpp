@@ -1,4 +1,4 @@
-//===- Launches.cpp - A plan's own kernels --------------------------------===//
+//===- Launches.cpp - A plan's own kernels, on an NVIDIA GPU --------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -6,16 +6,10 @@
 
 #include "cuda/Launches.h"
 
-#include "core/Operand.h"
-#include "support/Error.h"
+#include "support/Signature.h"
 
 using namespace scaleloom;
 using namespace scaleloom::cuda;
-using plan::LaunchArguments;
-
-void KernelModule::Unload::operator()(CUmodule module) const {
-  releaseOn(*gpu, [&] { gpu->driver.cuModuleUnload(module); });
-}
 
 /// A driver that is older than the assembler refuses the binary, and may still
 /// take the text.
@@ -36,50 +30,6 @@ static CUmodule loadModule(const Driver &driver, const plan::PlanT &plan) {
   return module;
 }
 
-static void checkLaunch(const plan::LaunchT &launch) {
-  bool isValid =
-      launch.buffers.size() <= LaunchArguments::kMaxBuffers &&
-      launch.tensor_maps.size() <= LaunchArguments::kMaxTensorMaps &&
-      launch.shape.size() == launch.tile.size() &&
-      std::ranges::all_of(launch.tile, [](int64_t size) { return size > 0; });
-  for (const auto &map : launch.tensor_maps)
-    isValid &= size_t(map->buffer) < launch.buffers.size();
-  if (!isValid)
-    requireValid("a launch has the wrong buffers or tiles");
-}
-
-KernelModule::KernelModule(const Gpu &gpu, const plan::PlanT &plan)
-    : driver(gpu.driver), plan(plan), module(loadModule(driver, plan), {&gpu}) {
-  for (const auto &command : plan.call->commands) {
-    CUfunction &function = functions.emplace_back();
-    const plan::LaunchT *launch = command->action.AsLaunch();
-    if (!launch)
-      continue;
-    checkLaunch(*launch);
-    driver.check(driver.cuModuleGetFunction(&function, module.get(),
-                                            launch->symbol.c_str()),
-                 "find a kernel of the plan");
-    driver.check(driver.cuFuncSetAttribute(
-                     function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                     launch->shared_bytes),
-                 "give a kernel its shared memory");
-  }
-}
-
-static int64_t countBlocks(const plan::LaunchT &launch, int64_t extent) {
-  int64_t count = 1;
-  for (size_t dim = 0; dim < launch.shape.size(); ++dim)
-    count *= divideCeil(launch.shape[dim] == plan::kDynamic ? extent
-                                                            : launch.shape[dim],
-                        launch.tile[dim]);
-  if (launch.max_blocks > 0)
-    return std::clamp<int64_t>(count, 1, launch.max_blocks);
-  if (count > INT32_MAX)
-    fail("a kernel needs ", count,
-         " blocks, which is more than a GPU can launch");
-  return count;
-}
-
 static void encodeTensorMap(const Driver &driver, const MatrixShape &shape,
                             uint8_t *data, CUtensorMap *map) {
   const cuuint64_t columns = shape.columns, rows = shape.rows,
@@ -96,26 +46,66 @@ static void encodeTensorMap(const Driver &driver, const MatrixShape &shape,
                "describe a tensor for TMA");
 }
 
-void KernelModule::launch(size_t command, const Frame &frame,
-                          plan::DeviceStatus *status, CUstream stream) const {
-  const plan::LaunchT &stored =
-      *plan.call->commands[command]->action.AsLaunch();
-  const int64_t blocks = countBlocks(stored, frame.extent);
-  if (blocks == 0)
-    return;
-  alignas(CUtensorMap) LaunchArguments arguments = {
-      {}, frame.extent, int64_t(command), status, {}};
-  std::ranges::transform(
-      stored.buffers, arguments.buffers,
-      [&](const plan::Buffer &buffer) { return frame.resolve(buffer); });
-  for (size_t index = 0; index < stored.tensor_maps.size(); ++index)
-    encodeTensorMap(
-        driver, {stored.tensor_maps[index]->shape, frame.extent},
-        arguments.buffers[stored.tensor_maps[index]->buffer],
-        reinterpret_cast<CUtensorMap *>(arguments.tensorMaps[index]));
-  void *parameters[] = {&arguments};
-  driver.check(driver.cuLaunchKernel(functions[command], unsigned(blocks), 1, 1,
-                                     stored.threads, 1, 1, stored.shared_bytes,
-                                     stream, parameters, nullptr),
-               "launch a kernel");
+namespace {
+
+class CudaModule final : public KernelModule {
+public:
+  CudaModule(const Gpu &gpu, const plan::PlanT &plan)
+      : gpu(gpu), plan(plan), module(loadModule(gpu.driver, plan), {&gpu}) {
+    const Driver &driver = gpu.driver;
+    for (const auto &command : plan.call->commands) {
+      CUfunction &function = functions.emplace_back();
+      const plan::LaunchT *launch = command->action.AsLaunch();
+      if (!launch)
+        continue;
+      driver.check(driver.cuModuleGetFunction(&function, module.get(),
+                                              launch->symbol.c_str()),
+                   "find a kernel of the plan");
+      driver.check(driver.cuFuncSetAttribute(
+                       function,
+                       CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                       launch->shared_bytes),
+                   "give a kernel its shared memory");
+    }
+  }
+
+  void launch(plan::LaunchArguments &arguments, unsigned blocks,
+              void *stream) const override {
+    const plan::LaunchT &stored =
+        *plan.call->commands[arguments.command]->action.AsLaunch();
+    CurrentGpu current(gpu);
+    for (size_t index = 0; index < stored.tensor_maps.size(); ++index)
+      encodeTensorMap(
+          gpu.driver, {stored.tensor_maps[index]->shape, arguments.extent},
+          arguments.buffers[stored.tensor_maps[index]->buffer],
+          reinterpret_cast<CUtensorMap *>(arguments.tensorMaps[index]));
+    void *parameters[] = {&arguments};
+    gpu.driver.check(gpu.driver.cuLaunchKernel(
+                         functions[arguments.command], blocks, 1, 1,
+                         stored.threads, 1, 1, stored.shared_bytes,
+                         static_cast<CUstream>(stream), parameters, nullptr),
+                     "launch a kernel");
+  }
+
+private:
+  struct Unload {
+    void operator()(CUmodule module) const {
+      releaseOn(*gpu, [&] { gpu->driver.cuModuleUnload(module); });
+    }
+    const Gpu *gpu;
+  };
+
+  const Gpu &gpu;
+  const plan::PlanT &plan;
+  std::unique_ptr<CUmod_st, Unload> module;
+  /// For each command; null if it is no launch.
+  std::vector<CUfunction> functions;
+};
+
+} // namespace
+
+std::unique_ptr<KernelModule> cuda::loadKernels(const Gpu &gpu,
+                                                const plan::PlanT &plan) {
+  CurrentGpu current(gpu);
+  return std::make_unique<CudaModule>(gpu, plan);
 }

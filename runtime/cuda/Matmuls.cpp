@@ -6,14 +6,146 @@
 
 #include "cuda/Matmuls.h"
 
-#include "support/Error.h"
+#include "cuda/Engines.h"
 
+#include <map>
+#include <mutex>
+#include <numeric>
 #include <utility>
 
 using namespace scaleloom;
 using namespace scaleloom::cuda;
 
 static constexpr int64_t kWorkspaceAlignment = 256;
+
+namespace {
+
+/// A cuDNN handle serves one thread at a time.
+class CudnnHandle {
+public:
+  CudnnHandle(const Gpu &gpu, const Cudnn &cudnn) : gpu(gpu), cudnn(cudnn) {
+    CurrentGpu current(gpu);
+    cudnn.check(cudnn.cudnnCreate(&handle), "start");
+  }
+  CudnnHandle(const CudnnHandle &) = delete;
+  CudnnHandle &operator=(const CudnnHandle &) = delete;
+  ~CudnnHandle() {
+    releaseOn(gpu, [&] { cudnn.cudnnDestroy(handle); });
+  }
+
+  cudnnHandle_t get() const { return handle; }
+
+private:
+  const Gpu &gpu;
+  const Cudnn &cudnn;
+  cudnnHandle_t handle = nullptr;
+};
+
+/// Dots of one shape share their engines, whichever context asks.
+class CudnnPlanner final : public Library {
+public:
+  CudnnPlanner(const Gpu &gpu, const plan::PlanT &plan);
+
+  int64_t getArenaBytes() const override {
+    return workspaceOffset + workspaceBytes;
+  }
+  std::unique_ptr<LibraryCalls> createCalls() const override;
+
+  Engine getEngine(const MatmulGraph &graph, size_t rank,
+                   int64_t maxWorkspace) const;
+
+  const Gpu &gpu;
+  const plan::PlanT &plan;
+  const Cudnn &cudnn;
+  /// In the arena, after the plan's own buffers.
+  const int64_t workspaceOffset;
+  int64_t workspaceBytes = 0;
+
+private:
+  CudnnHandle handle;
+  mutable std::mutex mutex;
+  mutable std::map<MatmulGraph, Engines> engines;
+};
+
+/// One dot, with what a context remembers of it between calls.
+class MatmulStep {
+public:
+  MatmulStep(const CudnnPlanner &planner, const plan::CudnnMatmulT &stored)
+      : planner(planner), stored(stored),
+        buffers(MatmulGraph::getBuffers(stored)), ids(buffers.size()),
+        pointers(buffers.size() + 1) {
+    std::iota(ids.begin(), ids.end(), 1);
+  }
+
+  void prepare(int64_t extent) {
+    if (!choices.contains(extent))
+      choose(extent, 0);
+  }
+
+  void run(const Frame &frame, cudnnHandle_t handle);
+
+private:
+  struct Choice {
+    /// Has no plan if the result is empty.
+    Engine engine;
+    size_t rank;
+  };
+
+  void choose(int64_t extent, size_t rank) {
+    MatmulGraph graph(stored, extent);
+    choices[extent] = {
+        graph.isEmpty()
+            ? Engine()
+            : planner.getEngine(graph, rank, planner.workspaceBytes),
+        rank};
+  }
+
+  void bind(const Frame &frame);
+
+  const CudnnPlanner &planner;
+  const plan::CudnnMatmulT &stored;
+  std::vector<plan::Buffer> buffers;
+  std::vector<int64_t> ids;
+  /// What `pack` holds: the tensors, and then the workspace.
+  std::vector<void *> pointers;
+  Descriptor pack;
+  std::map<int64_t, Choice> choices;
+};
+
+class CudnnCalls final : public LibraryCalls {
+public:
+  explicit CudnnCalls(const CudnnPlanner &planner)
+      : planner(planner), handle(planner.gpu, planner.cudnn) {
+    for (size_t index = 0; index < planner.plan.call->commands.size(); ++index)
+      if (const plan::CudnnMatmulT *matmul =
+              planner.plan.call->commands[index]->action.AsCudnnMatmul())
+        steps.try_emplace(index, planner, *matmul);
+  }
+
+  void setStream(void *stream) override {
+    CurrentGpu current(planner.gpu);
+    planner.cudnn.check(planner.cudnn.cudnnSetStream(
+                            handle.get(), static_cast<CUstream>(stream)),
+                        "use this stream");
+  }
+
+  void prepare(size_t command, int64_t extent) override {
+    CurrentGpu current(planner.gpu);
+    steps.at(command).prepare(extent);
+  }
+
+  void run(size_t command, const Frame &frame) override {
+    CurrentGpu current(planner.gpu);
+    steps.at(command).run(frame, handle.get());
+  }
+
+private:
+  const CudnnPlanner &planner;
+  CudnnHandle handle;
+  std::map<size_t, MatmulStep> steps;
+};
+
+} // namespace
 
 /// A finalized pack cannot change, so it is kept for as long as the pointers do
 /// not.
@@ -73,7 +205,7 @@ static const Cudnn &openCudnn(const Gpu &gpu, const plan::PlanT &plan) {
 }
 
 CudnnPlanner::CudnnPlanner(const Gpu &gpu, const plan::PlanT &plan)
-    : cudnn(openCudnn(gpu, plan)),
+    : gpu(gpu), plan(plan), cudnn(openCudnn(gpu, plan)),
       workspaceOffset(roundUp(plan.call->arena_bytes, kWorkspaceAlignment)),
       handle(gpu, cudnn) {
   for (const auto &command : plan.call->commands)
@@ -89,4 +221,14 @@ Engine CudnnPlanner::getEngine(const MatmulGraph &graph, size_t rank,
   std::scoped_lock lock(mutex);
   return engines.try_emplace(graph, cudnn, PlanningTarget{handle.get()}, graph)
       .first->second.get(rank, maxWorkspace);
+}
+
+std::unique_ptr<LibraryCalls> CudnnPlanner::createCalls() const {
+  return std::make_unique<CudnnCalls>(*this);
+}
+
+std::unique_ptr<Library> cuda::loadMatmuls(const Gpu &gpu,
+                                           const plan::PlanT &plan) {
+  CurrentGpu current(gpu);
+  return std::make_unique<CudnnPlanner>(gpu, plan);
 }

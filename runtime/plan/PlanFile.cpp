@@ -25,22 +25,6 @@ struct Header {
 static_assert(sizeof(Header) == 32);
 } // namespace
 
-std::optional<std::string> plan::describeMissingCode(const PlanT &plan) {
-  constexpr int maxNamed = 20;
-  std::string names;
-  int count = 0;
-  for (const auto &command : plan.call->commands)
-    if (const MissingCodeT *missing = command->action.AsMissingCode();
-        missing && ++count <= maxNamed)
-      names += "\n  " + missing->description;
-  if (count == 0)
-    return std::nullopt;
-  if (count > maxNamed)
-    names += "\n  and " + std::to_string(count - maxNamed) + " more";
-  return "the plan cannot run, as these steps have no code for " + plan.target +
-         ":" + names;
-}
-
 std::vector<uint8_t> plan::serialize(const PlanT &plan) {
   flatbuffers::FlatBufferBuilder builder;
   FinishPlanBuffer(builder, Plan::Pack(builder, &plan));

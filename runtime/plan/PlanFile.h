@@ -34,9 +34,6 @@ inline constexpr int64_t kBufferAlignment = 64;
 /// The most buffers that a generated function may take.
 inline constexpr size_t kMaxTileBuffers = 1024;
 
-/// Names the steps that have no code, if there are any.
-std::optional<std::string> describeMissingCode(const PlanT &plan);
-
 std::vector<uint8_t> serialize(const PlanT &plan);
 
 /// One file from those of one function, compiled for several GPUs.

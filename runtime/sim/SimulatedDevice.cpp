@@ -40,14 +40,6 @@ private:
 
 } // namespace
 
-std::shared_ptr<Device> sim::openDevice(std::string_view target,
-                                        uint64_t seed) {
-  if (const Chip *chip = lookupChip(target);
-      chip && chip->device == DeviceKind::Cuda)
-    return std::make_shared<SimulatedDevice>(*chip, seed);
-  std::string known;
-  for (const Chip &chip : getChips())
-    if (chip.device == DeviceKind::Cuda)
-      known += (known.empty() ? "" : ", ") + std::string(chip.name);
-  fail("the simulator has no chip '", target, "'; it has ", known);
+std::shared_ptr<Device> sim::openDevice(const Chip &chip, uint64_t seed) {
+  return std::make_shared<SimulatedDevice>(chip, seed);
 }

@@ -8,10 +8,11 @@
 #define SCALELOOM_RUNTIME_SIM_SIMULATEDDEVICE_H
 
 #include "core/Device.h"
+#include "scaleloom/Layout/Chip.h"
 
 namespace scaleloom::sim {
 
-std::shared_ptr<Device> openDevice(std::string_view target, uint64_t seed);
+std::shared_ptr<Device> openDevice(const Chip &chip, uint64_t seed);
 
 } // namespace scaleloom::sim
 

@@ -30,14 +30,13 @@ target_link_libraries(FakeCudnn PRIVATE FakeDriver ScaleloomSupport)
 
 scaleloom_add_executable(sl-cudnn-check CudnnCheck.cpp
   LINK ScaleloomRuntime ScaleloomCudaHeaders)
-scaleloom_add_executable(sl-replace-ptx ReplacePtx.cpp LINK ScaleloomPlan)
 scaleloom_add_executable(sl-cuda-tests CudaAPITest.cpp SimulatorTest.cpp
   LINK ScaleloomRuntime ScaleloomCudaHeaders FakeDriver GTest::gtest_main)
 # With no path of its own to the double, this one also runs on a real driver.
 scaleloom_add_executable(sl-capture-tests GraphCaptureTest.cpp
   LINK ScaleloomRuntime ScaleloomCudaHeaders FakeDriver GTest::gtest_main)
 set_target_properties(sl-capture-tests PROPERTIES SKIP_BUILD_RPATH ON)
-set(programs sl-capture-tests sl-cuda-tests sl-cudnn-check sl-replace-ptx)
+set(programs sl-capture-tests sl-cuda-tests sl-cudnn-check)
 set_target_properties(${programs} PROPERTIES EXCLUDE_FROM_ALL ON)
 add_dependencies(tests ${programs})
 

@@ -8,10 +8,11 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import DOUBLES, succeed
+from harness import DOUBLES, HIP_SIMULATOR, succeed
 
 DEVICE = os.environ.get("SCALELOOM_DEVICE", "sim")
 ALL_CHIPS = ["sm_90a", "sm_100a", "sm_103a", "sm_120a", "sm_121a"]
+AMD_CHIPS = ["gfx906", "gfx908", "gfx90a"]
 TOOLKIT_PATH = f"{os.environ['PATH']}:{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin"
 
 
@@ -20,7 +21,7 @@ def find_own_chip():
     return "sm_" + subprocess.check_output(query, text=True).strip().replace(".", "") + "a"
 
 
-CHIPS = ALL_CHIPS if DEVICE == "sim" else [find_own_chip()]
+CHIPS = [find_own_chip()] if DEVICE == "cuda" else ALL_CHIPS
 # One for each tensor-core kernel.
 FAMILIES = ["sm_90a", "sm_100a", "sm_120a"] if DEVICE == "sim" else CHIPS
 
@@ -37,6 +38,11 @@ needs_device = pytest.mark.skipif(
 )
 
 
+needs_hip = pytest.mark.skipif(
+    not HIP_SIMULATOR.exists(), reason="unsupported: built without HIP's headers"
+)
+
+
 def find_program(name):
     return shutil.which(name, path=TOOLKIT_PATH) or pytest.skip(f"unsupported: no {name}")
 
@@ -44,6 +50,7 @@ def find_program(name):
 def compile_for(program, chip, *flags, weights=()):
     """The simulator has no use for a cubin."""
     flags += ("--ptxas=none",) if DEVICE == "sim" else ()
+    chip = ",".join(AMD_CHIPS) if DEVICE == "hip" else chip
     return program.compile(f"--target={chip}", *flags, weights=weights)
 
 

@@ -14,6 +14,7 @@ BIN = pathlib.Path(os.environ.get("SCALELOOM_BIN", ROOT / "build" / "bin"))
 RUNTIME_BIN = pathlib.Path(os.environ.get("SCALELOOM_RUNTIME_BIN", BIN))
 
 DOUBLES = BIN.parent / "doubles"
+HIP_SIMULATOR = BIN.parent / "lib" / "libScaleloomHipSimulator.so"
 
 TYPES = {
     "f4E2M1FN": ml_dtypes.float4_e2m1fn,
@@ -133,8 +134,12 @@ class Program:
         """Its results on one simulated chip; nothing with no simulator, or a sanitized one."""
         if not DOUBLES.exists() or RUNTIME_BIN != BIN:
             return []
-        chip = ["sm_90a", "sm_100a", "sm_120a"][zlib.crc32(self.source.read_bytes()) % 3]
-        self.compile(f"--target={chip}", "--backend=nvvm", "--ptxas=none", *flags, weights=weights)
+        chips = ["sm_90a", "sm_100a", "sm_120a", "gfx906"][: 3 + HIP_SIMULATOR.exists()]
+        chip = chips[zlib.crc32(self.source.read_bytes()) % len(chips)]
+        backend = "rocdl" if chip == "gfx906" else "nvvm"
+        self.compile(
+            f"--target={chip}", f"--backend={backend}", "--ptxas=none", *flags, weights=weights
+        )
         return [self.run("--device=sim")]
 
     def everywhere(self, *flags, weights=()):

@@ -24,11 +24,22 @@ BENCH = [
 ]
 
 
+# The shapes of Qwen2.5-7B.
+AMD_BENCH = [
+    (*pair, m, n, k)
+    for pair, m in ((("int8_channel",) * 2, 128), (("q8_0", "q4_0"), 128), (("f32", "q4_0"), 1))
+    for n, k in ((3584, 3584), (18944, 3584), (3584, 18944))
+]
+
+
 class Kit:
     def __init__(self, folder, targets):
         self.folder, self.target = folder, f"--target={targets}"
+        self.own = "rocdl" if targets.startswith("gfx") else "nvvm"
+        self.backends = ["rocdl"] if self.own == "rocdl" else ["nvvm", "cudnn"]
+        bench = "sl-plan-bench" if self.own == "rocdl" else "sl-gpu-bench"
         self.make_folder("bench")
-        for path in (BIN / "sl-run", BIN / "sl-gpu-bench", ROOT / "benchmarks/gpu/check.py"):
+        for path in (BIN / "sl-run", BIN / bench, ROOT / "benchmarks/gpu/check.py"):
             if path.exists():
                 shutil.copy(path, folder)
 
@@ -48,20 +59,22 @@ class Kit:
 
     def add_case(self, source):
         case = Case(self.make_folder(f"checks/{source.name}"), source)
-        backends = ["nvvm"] if source.name in NOT_FOR_CUDNN else ["nvvm", "cudnn"]
+        backends = [self.own] if source.name in NOT_FOR_CUDNN else self.backends
         plans = {name: [f"--backend={name}"] for name in backends}
         self.add(case.program, case.expected, case.bound, plans, case.weights)
 
     def add_ragged(self, seed, pair, kernel):
-        operands = make_ragged(seed, pair, kernel)
+        operands = make_ragged(seed, pair, "tensor_core" if kernel not in KERNELS else kernel)
         program, _ = dot_program(self.make_folder(f"checks/{kernel}-{'-'.join(pair)}"), *operands)
-        self.add(program, *multiply(*operands), {"nvvm": [f"--kernel={kernel}"]})
+        self.add(program, *multiply(*operands), {self.own: [f"--kernel={kernel}"]})
 
     def add_model(self):
         folder, logits = self.make_folder("checks/llama"), np.load(TINY / "logits.npy")
         weights = shutil.copytree(TINY, folder / "weights")
         program = open_model(folder, weights, np.load(TINY / "tokens.npy"))
-        plans = {f"chunks-of-{size}": ["--backend=nvvm", f"--max-m={size}"] for size in (1, 17)}
+        plans = {
+            f"chunks-of-{size}": [f"--backend={self.own}", f"--max-m={size}"] for size in (1, 17)
+        }
         self.add(program, logits, 5e-5 * abs(logits).max(), plans)
 
     def add_bench(self, activations, weights, m, n, k):
@@ -69,7 +82,7 @@ class Kit:
         stem = self.folder / "bench" / f"{activations}-{weights}-{m}-{n}-{k}"
         source = stem.with_suffix(".mlir")
         source.write_text(write_dot(FORMATS[activations], FORMATS[weights], m, n, k))
-        for backend in ["nvvm"] if weights == "q4_0" else ["nvvm", "cudnn"]:
+        for backend in [self.own] if weights == "q4_0" else self.backends:
             succeed(
                 "sl-compile",
                 source,
@@ -83,16 +96,16 @@ class Kit:
 def write_dot(lhs, rhs, m, n, k):
     parameters, lines, operands, types = [], [], [], []
     for name, format, rows, mark in (("x", lhs, m, ""), ("w", rhs, n, " {sl.weight}")):
-        parts = [f"tensor<{rows}x{k}x{format.element.removeprefix('u')}>"]
-        for element, _, columns in format.levels:
+        parts = [f"tensor<{rows}x{k}x{format.element.lstrip('su')}>"]
+        for element, block_rows, columns in format.levels:
+            blocks = 1 if columns == "*" else k // columns
             parts.append(
-                f"tensor<{element}>"
-                if columns == "*"
-                else f"tensor<{rows}x{k // columns}x{element}>"
+                f"tensor<{element}>" if block_rows == "*"
+                else f"tensor<{rows}x{blocks}x{element}>"
             )
         names = [f"%{name}{index}" for index in range(len(parts))]
         parameters += [f"{value}: {part}{mark}" for value, part in zip(names, parts, strict=True)]
-        layout = "row_major" if lhs.is_plain else "swizzled_128x4"
+        layout = "swizzled_128x4" if lhs.element.startswith(("f4", "f8")) else "row_major"
         types.append(parts[0] if format.is_plain else format.type((rows, k), layout))
         operands.append(names[0] if format.is_plain else f"%{name}")
         if not format.is_plain:
@@ -120,14 +133,15 @@ def main():
     if flags.folder.exists():
         parser.error(f"{flags.folder} exists already")
     kit = Kit(flags.folder, flags.target)
-    for problem in BENCH:
+    for problem in AMD_BENCH if kit.own == "rocdl" else BENCH:
         kit.add_bench(*problem)
     if flags.only_bench:
         return
     for case in CASES:
         kit.add_case(case)
     for seed, pair in enumerate(SCALED):
-        for kernel in KERNELS:
+        dl = ["dot4" if "4" in pair[0][-1] else "dot2", "fma", "small_m"]
+        for kernel in dl if kit.own == "rocdl" else KERNELS:
             kit.add_ragged(seed, pair, kernel)
     kit.add_model()
     print(f"Copy {flags.folder} to the machine with the GPU, and run its check.py")

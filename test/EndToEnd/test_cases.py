@@ -49,8 +49,8 @@ def test_routed_for_every_target(tmp_path, folder):
     case = Case(tmp_path, folder)
     for target in TARGETS:
         case.check(case.program.interpret_routed(f"target={target} {case.options}"))
-        # Those for NVIDIA's chips are compiled, and run, elsewhere.
-        if not target.startswith("sm_"):
+        # Those for GPUs are compiled, and run, elsewhere.
+        if target in TARGETS[:2]:
             assert (
                 case.program.compile(f"--target={target}", weights=case.weights)["target"] == target
             )

@@ -10,7 +10,7 @@ from operands import FORMATS, Format, Operand
 from test_cuda import PAIRS, Linear
 from test_kernels import dot_program
 
-pytestmark = [pytest.mark.gpu, needs_device]
+pytestmark = [pytest.mark.cuda, needs_device]
 KERNELS = ["tensor_core", "small_m", "naive"]
 SCALED = [
     ("nvfp4", "nvfp4"),

@@ -8,7 +8,7 @@ from harness import assert_within, expect_error
 from test_cases import CASES, FOLDER, Case
 from test_models import TINY, open_model
 
-pytestmark = [pytest.mark.gpu, needs_device]
+pytestmark = [pytest.mark.cuda, needs_device]
 # Their dots have an f32 or an integer operand.
 NOT_FOR_CUDNN = [
     "fault_int8_small_float_outputs",

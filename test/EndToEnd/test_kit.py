@@ -5,8 +5,8 @@ import sys
 
 import numpy as np
 import pytest
-from gpu import needs_device
-from harness import BIN, DOUBLES
+from gpu import needs_device, needs_hip
+from harness import BIN, DOUBLES, HIP_SIMULATOR, succeed
 from kit import Kit
 from test_cases import FOLDER
 
@@ -44,3 +44,16 @@ def test_the_benchmark_runs_both_plans(kit):
     kit.add_bench("bf16", "nvfp4", 1, 16, 64)
     status, output = check(kit.folder, "--bench")
     assert status == 0 and output.count("times ours") == 2, output
+
+
+@needs_hip
+def test_a_kit_for_amd(tmp_path, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(HIP_SIMULATOR.parent), prepend=":")
+    kit = Kit(tmp_path / "kit", "gfx906")
+    kit.add_ragged(0, ("nvfp4", "nvfp4"), "dot4")
+    kit.add_bench("int8_channel", "int8_channel", 9, 16, 32)
+    assert check(kit.folder, "--device=sim") == (
+        0,
+        "dot4-nvfp4-nvfp4 rocdl: ok\n1 passed, 0 failed, 0 unsupported\n",
+    )
+    assert "TOPS" in succeed("sl-plan-bench", "--sim", *kit.folder.glob("bench/*.slp")).stdout

@@ -139,7 +139,6 @@ def test_dot_that_cudnn_cannot_take(tmp_path, lhs, rhs, k, reason):
             ["--target=sm_100a", "--cudnn-version=9.12", "--backend=cudnn"],
             "a global scale needs cuDNN 9.13, and the plan is for 9.12",
         ),
-        (["--target=gfx906", "--emit=asm"], "no device code for gfx906"),
         (["--target=sm_90a,host"], "several targets only if they are GPUs of one maker"),
         (["--target=sm_90a,sm_100a", "--emit=asm"], "several targets need"),
     ],
@@ -148,10 +147,3 @@ def test_bad_flags(tmp_path, flags, message):
     program = make_dot(tmp_path, "nvfp4", "nvfp4", 64)
     expect_error(message, "sl-compile", program.source, "-o", program.plan, *flags)
     assert not program.plan.exists()
-
-
-def test_plan_with_no_code_is_refused(tmp_path):
-    program = make_dot(tmp_path, "nvfp4", "nvfp4", 64)
-    program.compile("--target=gfx906")
-    message = "steps have no code for gfx906:\n  sl.dot (rocdl dot4) at"
-    expect_error(message, "sl-run", program.plan, *program.inputs, "--repeat=1")

@@ -56,7 +56,7 @@ def test_planted_fault(tmp_path, name):
     text, places = re.subn(pattern, replacement, ptx.read_text())
     assert places > 0
     ptx.write_text(text)
-    succeed("sl-replace-ptx", program.plan, ptx)
+    succeed("sl-replace-source", program.plan, ptx)
 
     result = tool("sl-run", program.plan, *program.inputs, f"--output={output}", "--device=sim")
     if result.returncode == 0:

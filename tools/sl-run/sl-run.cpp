@@ -26,7 +26,7 @@ static constexpr const char *kUsage =
   --repeat=N       Load once, call N times, and print the median time
   --chunk=N        Give a language model N tokens per call (default: all)
   --profile[=FILE] Print each command's time, and write a Chrome trace
-  --device=D       cpu, cuda, cuda:N for GPU N, sim, or sim:TARGET
+  --device=D       cpu, cuda, hip, cuda:N for GPU N, sim, or sim:TARGET
                    (default: the plan's own)
   --seed=N         The order of the simulator's warps
   --counters       Print what the simulator counted, as JSON

@@ -29,6 +29,8 @@ inline constexpr std::string_view kTcgen05 = "tcgen05";
 /// Consumer Blackwell: block-scaled MMA from a warp's registers.
 inline constexpr std::string_view kBlockScaledWarpMma = "block-scaled-mma.sync";
 inline constexpr std::string_view kDot4 = "v_dot4_i32_i8";
+/// Only where it keeps subnormal inputs.
+inline constexpr std::string_view kDot2 = "v_dot2_f32_f16";
 } // namespace feature
 
 struct Chip {

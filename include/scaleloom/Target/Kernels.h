@@ -24,7 +24,16 @@ enum class OperandStorage : uint8_t {
   Either,
 };
 
-enum class GpuKernel : uint8_t { SmallM, Tcgen05, WarpMma, DecodedMma, Naive };
+enum class GpuKernel : uint8_t {
+  SmallM,
+  Tcgen05,
+  WarpMma,
+  DecodedMma,
+  Dot4,
+  Dot2,
+  Fma,
+  Naive
+};
 
 struct Kernel {
   using Check = std::optional<std::string> (*)(DotOp, const Target &);

@@ -16,10 +16,9 @@ namespace mlir::sl {
 /// Registers the dialects and translations that the functions below need.
 void registerCodeGeneration(DialectRegistry &registry);
 
-/// Both take a module that the pipeline has routed and hoisted. A step that has
-/// no device code is marked in the plan, with a warning. The path of any
-/// weights is recorded from `folder`, where the plan will be; if that is empty,
-/// in full.
+/// Both take a module that the pipeline has routed and hoisted.  The path of
+/// any weights is recorded from `folder`, where the plan will be; if that is
+/// empty, in full.
 FailureOr<std::vector<uint8_t>> emitPlan(ModuleOp module, const Target &target,
                                          StringRef folder = ".");
 /// For a GPU, its kernels. For a CPU, the generated epilogues and loops: the

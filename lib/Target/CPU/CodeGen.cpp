@@ -10,7 +10,6 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/ExecutionEngine/OptUtils.h"
-#include "llvm/Support/Program.h"
 
 using namespace mlir;
 using namespace mlir::sl;
@@ -22,14 +21,6 @@ static FailureOr<std::string> getLibmName(Operation *op) {
   return (op->getName().stripDialect() +
           (op->getResult(0).getType().isF32() ? "f" : ""))
       .str();
-}
-
-/// lld runs as a program: as a library it resets its host's LLVM options.
-static llvm::Expected<std::string> linkSharedObject(StringRef object) {
-  auto linker = llvm::sys::findProgramByName("ld.lld", {SCALELOOM_LLVM_BIN});
-  if (!linker && !(linker = llvm::sys::findProgramByName("ld.lld")))
-    return llvm::createStringError("ld.lld is not on the PATH; install lld");
-  return runOnFile(*linker, {"-shared", "--threads=1", "--strip-all"}, object);
 }
 
 FailureOr<std::string> sl::generateCode(ModuleOp module, const Target &target,
@@ -58,13 +49,5 @@ FailureOr<std::string> sl::generateCode(ModuleOp module, const Target &target,
   if (kind == CodeKind::Assembly)
     return emitMachineCode(location, *code, *machine,
                            llvm::CodeGenFileType::AssemblyFile);
-  FailureOr<std::string> object = emitMachineCode(
-      location, *code, *machine, llvm::CodeGenFileType::ObjectFile);
-  if (failed(object))
-    return failure();
-  llvm::Expected<std::string> linked = linkSharedObject(*object);
-  if (!linked)
-    return emitError(location, "cannot link the generated code: ")
-           << toString(linked.takeError());
-  return *linked;
+  return emitSharedObject(location, *code, *machine);
 }

@@ -184,25 +184,14 @@ static LogicalResult emitLoop(PlanBuilder &builder, Operation *op) {
   return success();
 }
 
-static LogicalResult emitMissingCode(PlanBuilder &builder, Operation *op) {
-  plan::MissingCodeT missing;
-  llvm::raw_string_ostream os(missing.description);
-  os << op->getName();
-  if (auto dot = dyn_cast<DotOp>(op))
-    os << " (" << dot.getBackend() << " " << dot.getKernel() << ")";
-  if (auto file = op->getLoc()->findInstanceOf<FileLineColLoc>())
-    os << " at " << file.getFilename().getValue() << ":" << file.getLine();
-  builder.allocate(op->getResult(0));
-  builder.append(std::move(missing));
-  return success();
-}
-
 LogicalResult sl::emitDeviceStep(PlanBuilder &builder, Operation *op) {
   if (!isGlue(op) && !isa<DotOp, GatherOp, QuantizeOp, DequantizeOp, RelayoutOp,
                           nn::AttentionOp, nn::PositionsOp>(op))
     return op->emitOpError("is not supported on a GPU");
-  if (builder.target.device != DeviceKind::Cuda)
-    return emitMissingCode(builder, op);
+  if (Value stored = getTransposedSource(op->getResult(0), builder.target)) {
+    builder.forward(op->getResult(0), stored);
+    return success();
+  }
   LogicalResult result =
       TypeSwitch<Operation *, LogicalResult>(op)
           .Case<DequantizeOp, DotOp, GatherOp, QuantizeOp, RelayoutOp,

@@ -1,4 +1,4 @@
-//===- DotSteps.cpp - The commands of a dot on an NVIDIA GPU --------------===//
+//===- DotSteps.cpp - The commands of a dot on a GPU ----------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -7,9 +7,10 @@
 #include "DotSteps.h"
 
 #include "LaunchBuilder.h"
+#include "scaleloom/Dialect/SL/Utils/Moves.h"
 #include "scaleloom/Target/Cudnn.h"
+#include "scaleloom/Target/KernelRules.h"
 #include "scaleloom/Target/Kernels.h"
-#include "scaleloom/Target/Nvvm.h"
 
 using namespace mlir;
 using namespace mlir::sl;
@@ -112,14 +113,140 @@ static void addTensorMaps(LaunchBuilder &launch, DotOp dot) {
   }
 }
 
-static LogicalResult emitLaunch(PlanBuilder &builder, DotOp dot,
-                                GpuKernel kernel) {
-  LaunchBuilder launch(builder);
+Value sl::getTransposedSource(Value codes, const Target &target) {
+  auto assemble = codes.hasOneUse() ? dyn_cast<AssembleOp>(*codes.user_begin())
+                                    : AssembleOp();
+  auto dot = assemble && assemble->hasOneUse()
+                 ? dyn_cast<DotOp>(*assemble->user_begin())
+                 : DotOp();
+  const Kernel *kernel = dot ? lookupKernel(dot, target) : nullptr;
+  if (!kernel || kernel->gpuId != GpuKernel::Dot4 || dot.getRhs() != assemble ||
+      assemble.getParts().front() != codes)
+    return nullptr;
+  std::optional<Move> move = Move::match(codes);
+  if (!move || !move->keepsBits || move->isFree() ||
+      move->movement.offset != 0 ||
+      move->movement.sourceSize != move->movement.getResultSize())
+    return nullptr;
+  const int64_t n = assemble.getType().getRows(),
+                k = assemble.getType().getColumns();
+  ArrayRef<scaleloom::Movement::Dimension> dimensions =
+      move->movement.dimensions;
+  auto is = [&](size_t fromEnd, int64_t size, int64_t stride) {
+    const scaleloom::Movement::Dimension &dimension =
+        dimensions[dimensions.size() - fromEnd];
+    return dimension.size == size && dimension.stride == stride &&
+           dimension.begin == 0 && dimension.end == size;
+  };
+  const bool isTranspose =
+      (dimensions.size() == 2 ||
+       (dimensions.size() == 3 && is(3, dimensions[0].size, n * k))) &&
+      is(2, n, 1) && is(1, k, n);
+  return isTranspose ? move->source : nullptr;
+}
+
+static void passOperands(LaunchBuilder &launch, DotOp dot,
+                         const Target &target) {
   gpu::Config &config = launch.config;
-  config.first = launch.pass(getStored(dot.getLhs(), builder.target));
-  config.second = launch.pass(getStored(dot.getRhs(), builder.target));
+  config.first = launch.pass(getStored(dot.getLhs(), target));
+  config.second = launch.pass(getStored(dot.getRhs(), target));
+  if (auto assemble = dot.getRhs().getDefiningOp<AssembleOp>())
+    config.second.isTransposed =
+        bool(getTransposedSource(assemble.getParts().front(), target));
   config.result = launch.pass(dot);
   config.sumsIntegers = !dot.getAcc().isF32();
+}
+
+namespace {
+
+/// How a DL GEMM divides its work.
+struct DlTiling {
+  DlTiling(DotOp dot, gpu::DotWord word, int64_t maxExtent)
+      : shape(dot.getType().getShape()) {
+    const Format lhs = getFormat(dot.getLhs().getType()),
+                 rhs = getFormat(dot.getRhs().getType());
+    const int64_t k = getShape(dot.getRhs().getType()).back();
+    const bool hasBytes = word == gpu::DotWord::Int8;
+    sumsWholeK = lhs.getNumInnerLevels() + rhs.getNumInnerLevels() == 0 &&
+                 (!hasBytes || sumFitsInt32(lhs, rhs, k));
+
+    // Two waves must fit a SIMD's registers, and two workgroups a compute
+    // unit's LDS.
+    llvm::replace(shape, ShapedType::kDynamic, maxExtent);
+    auto fit = [](int64_t size, int least, int most) {
+      return int(std::clamp<int64_t>(llvm::PowerOf2Ceil(size), least, most));
+    };
+    rows =
+        fit(shape.end()[-2], gpu::dl::kSide, hasBytes && sumsWholeK ? 128 : 64);
+    columns = fit(shape.back(), 64, hasBytes ? 128 : 64);
+
+    constexpr int64_t wantedBlocks = 120, minSplitK = 512, maxSplits = 16;
+    const int64_t blocks = llvm::product_of(ArrayRef(shape).drop_back(2)) *
+                           scaleloom::divideCeil(shape.end()[-2], rows) *
+                           scaleloom::divideCeil(shape.back(), columns);
+    splits = int(std::min({wantedBlocks / blocks, k / minSplitK, maxSplits}));
+    splits = splits > 1 ? splits : 0;
+  }
+
+  /// Of the result, at the largest extent.
+  SmallVector<int64_t> shape;
+  bool sumsWholeK;
+  int rows, columns, splits;
+};
+
+} // namespace
+
+static LogicalResult emitDlDot(PlanBuilder &builder, DotOp dot,
+                               gpu::DotWord word) {
+  const DlTiling tiling(dot, word, builder.result.max_extent);
+  auto partialType = RankedTensorType::get(
+      {tiling.splits * llvm::product_of(tiling.shape)}, dot.getAcc());
+  const Extent partialSums =
+      tiling.splits ? builder.allocateTemporary(partialType) : Extent();
+  auto prepare = [&](LaunchBuilder &launch, int rows, int columns) {
+    passOperands(launch, dot, builder.target);
+    launch.config.threads = gpu::dl::kThreads;
+    launch.config.word = word;
+    launch.config.sumsWholeK = tiling.sumsWholeK;
+    launch.config.splits = tiling.splits;
+    if (tiling.splits)
+      launch.config.partialSums =
+          launch.pass(partialType, partialSums).firstBuffer;
+    launch.coverTiles(dot.getType().getShape(), rows, columns);
+  };
+
+  LaunchBuilder multiply(builder);
+  prepare(multiply, tiling.rows, tiling.columns);
+  multiply.launch.shape.push_back(std::max(tiling.splits, 1));
+  multiply.launch.tile.push_back(1);
+  multiply.launch.shared_bytes =
+      2 * (gpu::dl::getOperandBytes(word, tiling.rows) +
+           gpu::dl::getOperandBytes(word, tiling.columns));
+  if (!tiling.splits && failed(multiply.generate(dot)))
+    return failure();
+  multiply.append("slDlDot");
+  if (!tiling.splits)
+    return success();
+
+  LaunchBuilder finish(builder);
+  prepare(finish, gpu::dl::kThreads / 64, 64);
+  if (failed(finish.generate(dot)))
+    return failure();
+  finish.append("slFinishSplitDot");
+  return success();
+}
+
+static LogicalResult emitLaunch(PlanBuilder &builder, DotOp dot,
+                                GpuKernel kernel) {
+  if (kernel == GpuKernel::Dot4 || kernel == GpuKernel::Dot2 ||
+      kernel == GpuKernel::Fma)
+    return emitDlDot(builder, dot,
+                     kernel == GpuKernel::Dot4   ? gpu::DotWord::Int8
+                     : kernel == GpuKernel::Dot2 ? gpu::DotWord::Half
+                                                 : gpu::DotWord::Float);
+  LaunchBuilder launch(builder);
+  gpu::Config &config = launch.config;
+  passOperands(launch, dot, builder.target);
   config.unit = builder.target.has(feature::kWgmma) ? gpu::MmaUnit::WarpGroup
                                                     : gpu::MmaUnit::Warp;
   if (failed(launch.generate(dot)))
@@ -153,7 +280,7 @@ static LogicalResult emitLaunch(PlanBuilder &builder, DotOp dot,
   case GpuKernel::DecodedMma:
     return append("slDecodedMmaDot", gpu::decoded_mma::kThreads,
                   gpu::decoded_mma::kSharedBytes);
-  case GpuKernel::Naive:
+  default:
     break;
   }
   return append("slNaiveDot", gpu::naive::kRows * gpu::naive::kColumns, 0,
@@ -166,22 +293,23 @@ LogicalResult sl::emitDeviceDot(PlanBuilder &builder, DotOp dot) {
       !isStoredAs(dot.getRhs(), kernel->storage) ||
       (kernel->gpuId ? dot.getType().getElementTypeBitWidth() == 4
                      : !cudnn::Epilogue(dot, builder.target).isWhole) ||
-      (dot.getAdaptive() && nvvm::checkRuns(dot, builder.target)))
+      (dot.getAdaptive() && rules::checkRuns(dot, builder.target)))
     return dot.emitOpError("is not routed; run sl-route-dots first");
 
   builder.allocate(dot);
   if (dot.getAdaptive()) {
     if (failed(emitLaunch(builder, dot, GpuKernel::SmallM)))
       return failure();
-    builder.getLastCommand().max_extent = nvvm::kSmallM;
-    if (builder.result.max_extent <= nvvm::kSmallM)
+    builder.getLastCommand().max_extent = rules::kSmallM;
+    if (builder.result.max_extent <= rules::kSmallM)
       return success();
   }
+  const size_t first = builder.result.call->commands.size();
   if (!kernel->gpuId)
     emitCudnnMatmul(builder, dot, kernel->storage == OperandStorage::Swizzled);
   else if (failed(emitLaunch(builder, dot, *kernel->gpuId)))
     return failure();
-  builder.getLastCommand().min_extent =
-      dot.getAdaptive() ? nvvm::kSmallM + 1 : 0;
+  for (auto &command : llvm::drop_begin(builder.result.call->commands, first))
+    command->min_extent = dot.getAdaptive() ? rules::kSmallM + 1 : 0;
   return success();
 }

@@ -6,12 +6,18 @@
 
 #include "KernelLibrary.h"
 
-asm(".pushsection .rodata\n.balign 16\n"
-    "slKernelsBegin: .incbin \"" SCALELOOM_KERNEL_BITCODE "\"\n"
-    "slKernelsEnd:\n.popsection");
-extern "C" __attribute__((visibility("hidden"))) const char slKernelsBegin[],
-    slKernelsEnd[];
+#define SL_EMBED(NAME, FILE)                                                   \
+  asm(".pushsection .rodata\n.balign 16\n" #NAME                               \
+      "Begin: .incbin \"" SCALELOOM_KERNEL_BITCODE "/" FILE "\"\n" #NAME       \
+      "End:\n.popsection");                                                    \
+  extern "C" __attribute__((visibility("hidden"))) const char NAME##Begin[],   \
+      NAME##End[]
 
-llvm::StringRef mlir::sl::getKernelBitcode() {
-  return {slKernelsBegin, size_t(slKernelsEnd - slKernelsBegin)};
+SL_EMBED(slAmdgcn, "amdgcn.bc");
+SL_EMBED(slNvptx, "nvptx.bc");
+
+llvm::StringRef mlir::sl::getKernelBitcode(DeviceKind device) {
+  return device == DeviceKind::Hip
+             ? std::string_view(slAmdgcnBegin, slAmdgcnEnd)
+             : std::string_view(slNvptxBegin, slNvptxEnd);
 }

@@ -15,8 +15,7 @@
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/Passes/PassBuilder.h"
-#include "llvm/Support/Process.h"
-#include "llvm/Support/Program.h"
+#include "llvm/Support/AMDGPUAddrSpace.h"
 
 using namespace mlir;
 using namespace mlir::sl;
@@ -42,7 +41,7 @@ std::string KernelLibrary::add(StringRef entry, const Config &config,
   return symbol;
 }
 
-/// LLVM would abort on a call that NVPTX has no instruction for.
+/// LLVM would abort on a call that a GPU has no instruction for.
 static FailureOr<std::string> getMathFunction(Operation *op) {
   if (!isa<arith::RemFOp>(op) &&
       (!isa<math::MathDialect>(op->getDialect()) ||
@@ -62,39 +61,64 @@ static FailureOr<std::string> getMathFunction(Operation *op) {
 }
 
 /// Its parameter stays in constant memory, where TMA needs the tensor maps.
-static void defineEntry(llvm::Module &code, const Specialization &kernel) {
-  llvm::LLVMContext &context = code.getContext();
-  llvm::IRBuilder<> builder(context);
-  auto *type =
-      llvm::FunctionType::get(builder.getVoidTy(), builder.getPtrTy(), false);
-  auto *entry = llvm::Function::Create(type, llvm::Function::ExternalLinkage,
-                                       kernel.symbol, code);
-  entry->setCallingConv(llvm::CallingConv::PTX_Kernel);
-  entry->addFnAttr("nvvm.maxntid", std::to_string(kernel.config.threads));
+static void markNvptxEntry(llvm::Function &entry, llvm::Type *arguments,
+                           const std::string &threads) {
+  entry.setCallingConv(llvm::CallingConv::PTX_Kernel);
+  entry.addFnAttr("nvvm.maxntid", threads);
   // Without this, ptxas spills to reach an occupancy of its own choosing.
-  entry->addFnAttr("nvvm.minctasm", "1");
-  entry->addParamAttrs(0, llvm::AttrBuilder(context)
-                              .addByValAttr(llvm::ArrayType::get(
-                                  builder.getInt8Ty(), sizeof(LaunchArguments)))
-                              .addAlignmentAttr(alignof(LaunchArguments))
-                              .addAttribute("nvvm.grid_constant"));
-  entry->addFnAttr("no-jump-tables", "true");
-  entry->setConvergent();
-  builder.SetInsertPoint(llvm::BasicBlock::Create(context, "", entry));
-  builder.CreateCall(code.getOrInsertFunction(kernel.entry, type),
-                     entry->getArg(0));
-  builder.CreateRetVoid();
-
-  llvm::Constant *bytes = llvm::ConstantDataArray::getString(
-      context, getBytes(kernel.config), /*AddNull=*/false);
-  auto *config = cast<llvm::GlobalVariable>(
-      code.getOrInsertGlobal("sl_config", bytes->getType()));
-  config->setInitializer(bytes);
-  config->setConstant(true);
-  config->setAlignment(llvm::Align(alignof(Config)));
+  entry.addFnAttr("nvvm.minctasm", "1");
+  entry.addParamAttrs(0, llvm::AttrBuilder(entry.getContext())
+                             .addByValAttr(arguments)
+                             .addAlignmentAttr(alignof(LaunchArguments))
+                             .addAttribute("nvvm.grid_constant"));
 }
 
-static void inlineEverything(llvm::Module &code, StringRef symbol) {
+static void markAmdgcnEntry(llvm::Function &entry, llvm::Type *arguments,
+                            const std::string &threads) {
+  entry.setCallingConv(llvm::CallingConv::AMDGPU_KERNEL);
+  entry.setVisibility(llvm::GlobalValue::ProtectedVisibility);
+  entry.addFnAttr("amdgpu-flat-work-group-size", threads + "," + threads);
+  entry.addFnAttr("amdgpu-waves-per-eu", "2");
+  // The hidden arguments differ between versions of the code object.
+  entry.addFnAttr("amdgpu-no-implicitarg-ptr");
+  entry.addParamAttrs(0, llvm::AttrBuilder(entry.getContext())
+                             .addByRefAttr(arguments)
+                             .addAlignmentAttr(16));
+}
+
+static void defineEntry(llvm::Module &code, const Specialization &kernel,
+                        DeviceKind device) {
+  llvm::IRBuilder<> builder(code.getContext());
+  const bool isAmd = device == DeviceKind::Hip;
+  llvm::Type *none = builder.getVoidTy(),
+             *pointer =
+                 builder.getPtrTy(isAmd ? llvm::AMDGPUAS::CONSTANT_ADDRESS : 0);
+  auto *entry = llvm::Function::Create(
+      llvm::FunctionType::get(none, pointer, false),
+      llvm::Function::ExternalLinkage, kernel.symbol, code);
+  (isAmd ? markAmdgcnEntry : markNvptxEntry)(
+      *entry,
+      llvm::ArrayType::get(builder.getInt8Ty(), sizeof(LaunchArguments)),
+      std::to_string(kernel.config.threads));
+  entry->addFnAttr("no-jump-tables", "true");
+  builder.SetInsertPoint(
+      llvm::BasicBlock::Create(code.getContext(), "", entry));
+  builder.CreateCall(
+      code.getOrInsertFunction(kernel.entry, none, builder.getPtrTy()),
+      builder.CreateAddrSpaceCast(entry->getArg(0), builder.getPtrTy()));
+  builder.CreateRetVoid();
+}
+
+static void defineConfig(llvm::Module &code, const Config &config) {
+  if (llvm::GlobalVariable *variable = code.getGlobalVariable("sl_config")) {
+    variable->replaceInitializer(llvm::ConstantDataArray::getString(
+        code.getContext(), getBytes(config), /*AddNull=*/false));
+    variable->setConstant(true);
+  }
+}
+
+static void inlineEverything(llvm::Module &code, StringRef symbol,
+                             StringRef chip) {
   for (llvm::GlobalObject &object : code.global_objects())
     if (!object.isDeclaration() && object.getName() != symbol) {
       object.setLinkage(llvm::GlobalValue::InternalLinkage);
@@ -104,7 +128,7 @@ static void inlineEverything(llvm::Module &code, StringRef symbol) {
     if (function.isDeclaration())
       continue;
     // The bitcode serves every chip.
-    function.removeFnAttr("target-cpu");
+    function.addFnAttr("target-cpu", chip);
     function.removeFnAttr("target-features");
     function.setDoesNotThrow();
     function.setConvergent();
@@ -139,6 +163,7 @@ static void optimize(llvm::Module &code, llvm::TargetMachine &machine) {
 }
 
 static std::unique_ptr<llvm::Module> specialize(Specialization &kernel,
+                                                const Target &target,
                                                 llvm::LLVMContext &context,
                                                 llvm::TargetMachine &machine) {
   std::unique_ptr<llvm::Module> code =
@@ -150,60 +175,31 @@ static std::unique_ptr<llvm::Module> specialize(Specialization &kernel,
     return nullptr;
   code->setTargetTriple(machine.getTargetTriple());
   code->setDataLayout(machine.createDataLayout());
-  defineEntry(*code, kernel);
-  const llvm::MemoryBufferRef bitcode(getKernelBitcode(), "kernels");
+  defineEntry(*code, kernel, target.device);
+  const llvm::MemoryBufferRef bitcode(getKernelBitcode(target.device),
+                                      "kernels");
   llvm::Linker::linkModules(
       *code, llvm::cantFail(llvm::getLazyBitcodeModule(bitcode, context)),
       llvm::Linker::LinkOnlyNeeded);
-  inlineEverything(*code, kernel.symbol);
+  defineConfig(*code, kernel.config);
+  inlineEverything(*code, kernel.symbol, target.name);
 
   optimize(*code, machine);
   return code;
 }
 
-FailureOr<std::string> KernelLibrary::emitPtx(Location location,
-                                              const Target &target) {
-  std::unique_ptr<llvm::TargetMachine> machine =
-      createMachine(location, target.triple, target.name,
-                    "+ptx" + std::to_string(target.ptxVersion));
-  if (!machine)
-    return failure();
-  llvm::LLVMContext context;
-  llvm::Module whole("plan", context);
-  whole.setTargetTriple(machine->getTargetTriple());
-  whole.setDataLayout(machine->createDataLayout());
+std::unique_ptr<llvm::Module> KernelLibrary::link(const Target &target,
+                                                  llvm::TargetMachine &machine,
+                                                  llvm::LLVMContext &context) {
+  auto whole = std::make_unique<llvm::Module>("plan", context);
+  whole->setTargetTriple(machine.getTargetTriple());
+  whole->setDataLayout(machine.createDataLayout());
   for (Specialization &kernel : kernels) {
-    std::unique_ptr<llvm::Module> code = specialize(kernel, context, *machine);
+    std::unique_ptr<llvm::Module> code =
+        specialize(kernel, target, context, machine);
     if (!code)
-      return failure();
-    llvm::Linker::linkModules(whole, std::move(code));
+      return nullptr;
+    llvm::Linker::linkModules(*whole, std::move(code));
   }
-  return emitMachineCode(location, whole, *machine,
-                         llvm::CodeGenFileType::AssemblyFile);
-}
-
-static llvm::ErrorOr<std::string> findPtxas() {
-  auto found = llvm::sys::findProgramByName("ptxas");
-  const std::string toolkit =
-      llvm::sys::Process::GetEnv("CUDA_HOME").value_or("/usr/local/cuda");
-  return found ? found
-               : llvm::sys::findProgramByName("ptxas", {toolkit + "/bin"});
-}
-
-FailureOr<std::string> sl::assemblePtx(Location location, StringRef ptx,
-                                       const Target &target) {
-  llvm::ErrorOr<std::string> ptxas =
-      target.ptxas.empty() ? findPtxas()
-                           : llvm::sys::findProgramByName(target.ptxas);
-  if (target.ptxas == "none" || (target.ptxas.empty() && !ptxas))
-    return std::string();
-  llvm::Expected<std::string> cubin =
-      runOnFile(ptxas ? *ptxas : target.ptxas, {"-arch", target.name}, ptx);
-  if (cubin)
-    return *cubin;
-  if (!target.ptxas.empty())
-    return emitError(location, toString(cubin.takeError()));
-  emitWarning(location, "the plan has only PTX, as ")
-      << toString(cubin.takeError());
-  return std::string();
+  return whole;
 }

@@ -12,9 +12,15 @@
 
 #include "mlir/IR/BuiltinOps.h"
 
+namespace llvm {
+class LLVMContext;
+class Module;
+class TargetMachine;
+} // namespace llvm
+
 namespace mlir::sl {
 
-StringRef getKernelBitcode();
+StringRef getKernelBitcode(DeviceKind device);
 
 /// Equal launches share a kernel, so a model's layers are compiled once.
 class KernelLibrary {
@@ -26,8 +32,10 @@ public:
 
   bool empty() const { return kernels.empty(); }
 
-  /// Consumes the kernels, and gives one PTX module.
-  FailureOr<std::string> emitPtx(Location location, const Target &target);
+  /// Consumes the kernels, and gives one optimised module. Null after an error.
+  std::unique_ptr<llvm::Module> link(const Target &target,
+                                     llvm::TargetMachine &machine,
+                                     llvm::LLVMContext &context);
 
   struct Specialization {
     StringRef entry;
@@ -39,10 +47,6 @@ public:
 private:
   std::vector<Specialization> kernels;
 };
-
-/// Empty if there is no ptxas; a warning says if there is one and it fails.
-FailureOr<std::string> assemblePtx(Location location, StringRef ptx,
-                                   const Target &target);
 
 } // namespace mlir::sl
 

@@ -9,7 +9,7 @@
 #include "../Glue/ElementBuilder.h"
 #include "ElementFunction.h"
 #include "plan/Launch.h"
-#include "scaleloom/Target/Nvvm.h"
+#include "scaleloom/Target/KernelRules.h"
 
 using namespace mlir;
 using namespace mlir::sl;
@@ -57,7 +57,7 @@ gpu::MatrixConfig LaunchBuilder::pass(Type type, ArrayRef<Extent> parts) {
     matrix.rounding = describeElement(*format.rounding);
   matrix.zero = format.zero;
   matrix.numInnerLevels = int32_t(format.getNumInnerLevels());
-  matrix.pieces = nvvm::countBf16Pieces(format);
+  matrix.pieces = rules::countBf16Pieces(format);
   for (const ScaleLevel &level : format.levels)
     matrix.levels[matrix.numLevels++] = {
         describeElement(level.type), int32_t(level.rows),

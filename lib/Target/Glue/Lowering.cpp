@@ -177,3 +177,22 @@ sl::runOnFile(StringRef program, ArrayRef<StringRef> flags, StringRef input) {
     return llvm::createFileError(to, written.getError());
   return (*written)->getBuffer().str();
 }
+
+/// lld runs as a program: as a library it resets its host's LLVM options.
+FailureOr<std::string> sl::emitSharedObject(Location location,
+                                            llvm::Module &code,
+                                            llvm::TargetMachine &machine) {
+  auto linker = llvm::sys::findProgramByName("ld.lld", {SCALELOOM_LLVM_BIN});
+  if (!linker && !(linker = llvm::sys::findProgramByName("ld.lld")))
+    return emitError(location, "ld.lld is not on the PATH; install lld");
+  FailureOr<std::string> object = emitMachineCode(
+      location, code, machine, llvm::CodeGenFileType::ObjectFile);
+  if (failed(object))
+    return failure();
+  llvm::Expected<std::string> linked =
+      runOnFile(*linker, {"-shared", "--threads=1"}, *object);
+  if (!linked)
+    return emitError(location, "cannot link the generated code: ")
+           << toString(linked.takeError());
+  return *linked;
+}

@@ -37,6 +37,9 @@ FailureOr<std::string> emitMachineCode(Location location, llvm::Module &code,
                                        llvm::TargetMachine &machine,
                                        llvm::CodeGenFileType type);
 
+FailureOr<std::string> emitSharedObject(Location location, llvm::Module &code,
+                                        llvm::TargetMachine &machine);
+
 /// Runs `program` on a file with `input`, and gives the file that it writes.
 llvm::Expected<std::string>
 runOnFile(StringRef program, ArrayRef<StringRef> flags, StringRef input);

@@ -6,6 +6,7 @@
 
 #include "scaleloom/Target/PlanEmitter.h"
 #include "../CPU/CodeGen.h"
+#include "../GPU/DeviceCode.h"
 #include "PlanBuilder.h"
 #include "scaleloom/Dialect/SL/Utils/WeightSource.h"
 
@@ -41,18 +42,8 @@ static LogicalResult addCode(PlanBuilder &builder, Location location) {
       return failure();
     builder.result.code.assign(code->begin(), code->end());
   }
-  if (builder.kernels.empty())
-    return success();
-  FailureOr<std::string> ptx =
-      builder.kernels.emitPtx(location, builder.target);
-  if (failed(ptx))
-    return failure();
-  FailureOr<std::string> cubin = assemblePtx(location, *ptx, builder.target);
-  if (failed(cubin))
-    return failure();
-  builder.result.device_source = *ptx;
-  builder.result.device_binary.assign(cubin->begin(), cubin->end());
-  return success();
+  return addDeviceCode(location, builder.kernels, builder.target,
+                       builder.result);
 }
 
 static std::unique_ptr<plan::WeightSourceT>
@@ -93,22 +84,15 @@ sl::emitPlan(ModuleOp module, const Target &target, StringRef folder) {
     return failure();
   plan::PlanT &result = builder->result;
   result.weight_source = describeWeights(WeightSource::read(module), folder);
-  if (std::optional<std::string> missing = plan::describeMissingCode(result))
-    emitWarning(UnknownLoc::get(module.getContext()), *missing);
   return plan::serialize(result);
 }
 
 FailureOr<std::string> sl::emitAssembly(ModuleOp module, const Target &target) {
-  if (target.device == DeviceKind::Hip)
-    return emitError(UnknownLoc::get(module.getContext()),
-                     "there is no assembly to write: Scaleloom generates no "
-                     "device code for ")
-           << target.name;
   std::unique_ptr<PlanBuilder> builder = buildCommands(module, target);
   if (!builder)
     return failure();
-  if (target.device == DeviceKind::Cuda)
-    return builder->kernels.emitPtx(UnknownLoc::get(module.getContext()),
-                                    target);
+  if (target.device != DeviceKind::Cpu)
+    return emitDeviceAssembly(UnknownLoc::get(module.getContext()),
+                              builder->kernels, target);
   return generateCode(builder->code.getModule(), target, CodeKind::Assembly);
 }

@@ -178,20 +178,22 @@ SlError *slContextSetProfiler(SlContext *context, SlProfiler profiler,
  * and returns; it neither allocates device memory nor waits. An error from the
  * device itself can leave the outputs partly written. */
 
-/* `kind` is "cuda". It uses the GPU's primary context, as the CUDA runtime
- * does, and so accepts that runtime's pointers and streams. */
+/* `kind` is "cuda" or "hip". CUDA's uses the GPU's primary context, as the CUDA
+ * runtime does, and so accepts that runtime's pointers and streams. */
 SlError *slDeviceOpen(const char *kind, int index, SlDevice **device);
 const char *slDeviceGetName(const SlDevice *device);
 void slDeviceDestroy(SlDevice *device);
 
 /* A simulated GPU, such as "sm_100a". `seed` sets the order of its warps. */
 SlError *slSimulatorOpen(const char *target, uint64_t seed, SlDevice **device);
-/* What each kernel has done so far. The text lives until this is next called.
+/* What each of NVIDIA's kernels has done so far. The text lives until this is
+ * next called.
  */
 SlError *slSimulatorGetCounters(SlDevice *device, const char **json);
 
-/* `stream` is a CUstream or a cudaStream_t; null, the first value, is the
- * default stream. Order calls on two streams yourself: they share memory. */
+/* `stream` is a CUstream, a cudaStream_t or a hipStream_t; null, the first
+ * value, is the default stream. Order calls on two streams yourself: they share
+ * memory. */
 SlError *slContextSetStream(SlContext *context, void *stream);
 /* cuDNN compiles a kernel for each shape. Those of the largest dynamic extent
  * are built at load, and the others by their first call, or earlier by this. */

@@ -10,8 +10,8 @@
 #include "scaleloom/Dialect/SL/Utils/Epilogue.h"
 #include "scaleloom/Dialect/SL/Utils/TensorView.h"
 #include "scaleloom/Target/Cudnn.h"
+#include "scaleloom/Target/KernelRules.h"
 #include "scaleloom/Target/Kernels.h"
-#include "scaleloom/Target/Nvvm.h"
 
 namespace mlir::sl {
 #define GEN_PASS_DEF_ROUTEDOTS
@@ -138,7 +138,7 @@ private:
   FailureOr<const Kernel *> choose(DotOp dot, std::string &reason) const;
 
   const Kernel *choosePlain(DotOp dot) const {
-    return target.device == DeviceKind::Cuda
+    return target.device != DeviceKind::Cpu
                ? chooseKernel(getKernels(target), dot, target)
                : getKernels(target).back();
   }
@@ -146,11 +146,11 @@ private:
   /// Whether some calls will have so few rows that `small_m` is the better
   /// kernel.
   bool shouldAdapt(DotOp dot, const Kernel &kernel) const {
-    return target.device == DeviceKind::Cuda && forced.empty() &&
+    return target.device != DeviceKind::Cpu && forced.empty() &&
            (backend != "cudnn" || kernel.backend != "cudnn") &&
            kernel.gpuId != GpuKernel::SmallM &&
            ShapedType::isDynamic(dot.getType().getShape().end()[-2]) &&
-           !nvvm::checkRuns(dot, target);
+           !rules::checkRuns(dot, target);
   }
 
   const Target &target;

@@ -54,11 +54,7 @@ extern "C" void slRemember(const Arguments &arguments) {
 }
 
 static float exponentiate(float x) {
-  float result;
-  asm("ex2.approx.f32 %0, %1;"
-      : "=f"(result)
-      : "f"(x * config.scale * 0x1.715476p0F));
-  return result;
+  return approximateExp2(x * config.scale * 0x1.715476p0F);
 }
 
 /// A block takes one head of one token. Its warps share the keys, and each

@@ -1,30 +1,37 @@
-# The kernels become one module of bitcode, by the clang of the LLVM that will read it.
-# clang-tidy and clangd read compile_flags.txt too.
+# For each maker, the kernels become one module of bitcode, by the clang of the LLVM
+# that will read it. clang-tidy reads the same compile_flags.txt.
 
 find_program(SCALELOOM_KERNEL_CLANG clang++ PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 find_program(SCALELOOM_LLVM_LINK llvm-link PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 
-file(GLOB headers CONFIGURE_DEPENDS *.h)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h)
 list(APPEND headers
   ${PROJECT_SOURCE_DIR}/include/scaleloom/Layout/Enums.h
   ${PROJECT_SOURCE_DIR}/runtime/plan/Launch.h)
 
-foreach(name Attention DecodedMmaDot Math Movement NaiveDot Quantize SmallMDot Tcgen05Dot WarpMmaDot)
-  set(part ${CMAKE_CURRENT_BINARY_DIR}/${name}.bc)
-  # LLVM's passes wait until a kernel is specialised.
+function(scaleloom_add_bitcode architecture)
+  set(folder ${CMAKE_CURRENT_SOURCE_DIR}/${architecture})
+  foreach(name ../Attention ../Math ../Movement ../NaiveDot ../Quantize ../SmallMDot ${ARGN})
+    cmake_path(GET name FILENAME stem)
+    set(part ${CMAKE_CURRENT_BINARY_DIR}/${architecture}-${stem}.bc)
+    # LLVM's passes wait until a kernel is specialised.
+    add_custom_command(
+      OUTPUT ${part}
+      COMMAND ${SCALELOOM_KERNEL_CLANG} @compile_flags.txt -O2 -Xclang -disable-llvm-passes
+              -emit-llvm -c ${name}.cpp -o ${part}
+      DEPENDS ${folder}/${name}.cpp ${folder}/compile_flags.txt ${headers}
+      WORKING_DIRECTORY ${folder})
+    list(APPEND parts ${part})
+  endforeach()
+  set(module ${CMAKE_CURRENT_BINARY_DIR}/${architecture}.bc)
   add_custom_command(
-    OUTPUT ${part}
-    COMMAND ${SCALELOOM_KERNEL_CLANG} @compile_flags.txt -O2 -Xclang -disable-llvm-passes
-            -emit-llvm -c ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cpp -o ${part}
-    DEPENDS ${name}.cpp compile_flags.txt ${headers}
-    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  list(APPEND parts ${part})
-endforeach()
+    OUTPUT ${module}
+    COMMAND ${SCALELOOM_LLVM_LINK} ${parts} -o ${module}
+    DEPENDS ${parts})
+  set(kernel_bitcode ${kernel_bitcode} ${module} PARENT_SCOPE)
+endfunction()
 
-set(kernel_bitcode ${CMAKE_CURRENT_BINARY_DIR}/kernels.bc)
-add_custom_command(
-  OUTPUT ${kernel_bitcode}
-  COMMAND ${SCALELOOM_LLVM_LINK} ${parts} -o ${kernel_bitcode}
-  DEPENDS ${parts})
+scaleloom_add_bitcode(amdgcn DlDot)
+scaleloom_add_bitcode(nvptx DecodedMmaDot Tcgen05Dot WarpMmaDot)
 add_custom_target(ScaleloomKernelBitcode DEPENDS ${kernel_bitcode})
 set(kernel_bitcode ${kernel_bitcode} PARENT_SCOPE)

@@ -59,12 +59,18 @@ struct MatrixConfig {
   int32_t numDigits;
   /// How many bf16 values it takes to sum to any one of its elements.
   int32_t pieces;
+  /// Its codes are stored as [batch, columns, rows].
+  int64_t isTransposed;
   Level levels[kMaxLevels];
   Digit digits[kMaxDigits];
 };
 
 // NOLINTNEXTLINE(performance-enum-size)
 enum class MmaUnit : int32_t { Warp, WarpGroup };
+
+/// What 32 bits of an operand hold in a DL GEMM: four, two or one.
+// NOLINTNEXTLINE(performance-enum-size)
+enum class DotWord : int32_t { Int8, Half, Float };
 
 struct Config {
   /// A dot's operands, or else a kernel's inputs.
@@ -78,6 +84,12 @@ struct Config {
   int32_t tileRows, tileColumns;
   int32_t sumsIntegers;
   MmaUnit unit;
+  DotWord word;
+  /// Nothing is scaled until the whole of K has been summed.
+  int32_t sumsWholeK;
+  /// If not 0, K is split this many ways, and `partialSums` is a buffer for
+  /// each part's sums.
+  int32_t splits, partialSums;
 
   /// Loops and quantizers: the lanes that share one element or one block.
   int32_t lanes;
@@ -122,6 +134,23 @@ inline constexpr int kThreads = 192, kStages = 3, kRowBytes = 128;
 inline constexpr int kStageBytes = 2 * kMmaTile * (kRowBytes + 16),
                      kSharedBytes = kStages * kStageBytes + 128;
 } // namespace tcgen05
+namespace dl {
+/// The threads stand in a square. A stage has two parts of 16 elements of each
+/// row.
+inline constexpr int kSide = 16, kThreads = kSide * kSide, kParts = 2,
+                     kTileK = 32;
+
+constexpr int getWordsPerPart(DotWord word) { return 4 << int(word); }
+
+/// For one operand, a stage is lines of a word for each row: those of the
+/// codes, and then a factor and an offset for each part. The padding spreads
+/// the banks.
+constexpr int getLineBytes(int rows) { return (rows + 4) * 4; }
+constexpr int getOperandBytes(DotWord word, int rows) {
+  return kParts * (getWordsPerPart(word) + 2) * getLineBytes(rows);
+}
+} // namespace dl
+
 namespace attention {
 inline constexpr int kWarps = 4, kMaxHeadSize = 512;
 inline constexpr int kSharedBytes = kWarps * (kMaxHeadSize + 2) * 4;

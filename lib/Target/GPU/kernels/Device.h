@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Kernels are freestanding C++ for the nvptx64 target. The compiler inlines
-// each into an entry point, so nothing here needs CUDA's annotations or
-// headers.
+// Kernels are freestanding C++, for the nvptx64 and amdgcn targets. The compiler
+// inlines each into an entry point, so nothing here needs the annotations or headers
+// of CUDA or HIP. A warp is 32 lanes on both: half of an AMD wave.
 //
 //===----------------------------------------------------------------------===//
 
@@ -15,6 +15,12 @@
 
 #include "Config.h"
 #include "plan/Launch.h"
+
+#ifdef __AMDGCN__
+#include "amdgcn/Intrinsics.h"
+#else
+#include "nvptx/Intrinsics.h"
+#endif
 
 #define SL_UNROLL _Pragma("unroll")
 #define SL_NO_UNROLL _Pragma("nounroll")
@@ -26,7 +32,6 @@ extern const scaleloom::gpu::Config sl_config;
 /// The generated epilogue or loop body: the bits of one element of the result.
 uint64_t sl_element(uint8_t *const *buffers, int64_t extent, int64_t row,
                     int64_t column, uint32_t sum);
-extern __attribute__((address_space(3), aligned(1024))) uint8_t sl_shared[];
 }
 // NOLINTEND(readability-identifier-naming)
 
@@ -46,17 +51,15 @@ inline uint32_t toBits(float value) {
   return __builtin_bit_cast(uint32_t, value);
 }
 
-inline uint32_t getThread() { return __nvvm_read_ptx_sreg_tid_x(); }
 inline uint32_t getLane() { return getThread() % kWarpSize; }
 inline uint32_t getWarp() { return getThread() / kWarpSize; }
-inline uint32_t getBlock() { return __nvvm_read_ptx_sreg_ctaid_x(); }
 
 /// Shares `count` items among the grid's groups of `lanes` threads. Every lane
 /// of a warp makes the same calls, so they can shuffle; `isReal` is false past
 /// the end.
 inline void forEachItem(uint64_t count, uint32_t lanes, auto visit) {
   const uint64_t perBlock = config.threads / lanes,
-                 step = perBlock * __nvvm_read_ptx_sreg_nctaid_x();
+                 step = perBlock * countBlocks(config.threads);
   SL_NO_UNROLL
   for (uint64_t first = getBlock() * perBlock + getWarp() * (kWarpSize / lanes);
        first < count; first += step) {
@@ -71,24 +74,9 @@ inline void forEachItem(uint64_t count, auto visit) {
   });
 }
 
-inline void syncThreads() { asm volatile("bar.sync 0;" ::: "memory"); }
-/// Whether any thread of the block says so.
-inline bool syncThreadsOr(bool vote) {
-  uint32_t result;
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, 0, p; "
-               "selp.u32 %0, 1, 0, p; }"
-               : "=r"(result)
-               : "r"(uint32_t(vote))
-               : "memory");
-  return result;
-}
-
 template <typename T> T shuffleXor(T value, uint32_t mask) {
-  uint32_t result;
-  asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;"
-               : "=r"(result)
-               : "r"(__builtin_bit_cast(uint32_t, value)), "r"(mask));
-  return __builtin_bit_cast(T, result);
+  return __builtin_bit_cast(
+      T, exchangeBits(__builtin_bit_cast(uint32_t, value), mask));
 }
 
 /// Gives each of `lanes` neighbouring lanes the combination of their values.
@@ -105,29 +93,14 @@ inline float sumWarp(float value) {
 
 template <int Count> using Words [[clang::ext_vector_type(Count)]] = uint32_t;
 
-/// Shared memory goes by 32-bit addresses, as PTX's own instructions take them.
-inline uint32_t getSharedBase() {
-  return uint32_t(reinterpret_cast<uintptr_t>(sl_shared));
-}
 template <typename T>
 __attribute__((address_space(3))) T &atShared(uint32_t address) {
   return *reinterpret_cast<__attribute__((address_space(3))) T *>(
       sl_shared + (address - getSharedBase()));
 }
-/// Lets TMA and the tensor cores see what this thread stored in shared memory.
-inline void fenceAsyncProxy() {
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-}
-
 /// The first fault is kept, for the host to report when it next waits.
 inline void reportFault(const Arguments &arguments, int64_t culprit) {
-  int32_t earlier;
-  asm volatile("atom.cas.b32 %0, [%1], 0, %2;"
-               : "=r"(earlier)
-               : "l"(&arguments.status->fault),
-                 "r"(int32_t(arguments.command + 1))
-               : "memory");
-  if (earlier == 0)
+  if (swapIfZero(&arguments.status->fault, int32_t(arguments.command + 1)))
     arguments.status->culprit = culprit;
 }
 

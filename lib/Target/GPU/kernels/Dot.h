@@ -22,6 +22,10 @@ public:
     firstRow = getBlock() % down * config.tileRows;
     firstColumn = getBlock() / down % across * config.tileColumns;
     matrix = getBlock() / down / across;
+    if (config.splits) {
+      split = matrix / uint32_t(lhs.batch);
+      matrix %= uint32_t(lhs.batch);
+    }
   }
 
   /// Rows and columns count from the tile's corner.
@@ -70,7 +74,7 @@ public:
 
   const Arguments &arguments;
   const Matrix lhs, rhs;
-  uint32_t matrix, firstRow, firstColumn;
+  uint32_t matrix, firstRow, firstColumn, split = 0;
 
 private:
   uint32_t sumNaively(uint32_t row, uint32_t column) const {

@@ -25,9 +25,7 @@ inline FloatPair widenF16Pair(uint32_t bits) {
 }
 
 inline FloatPair decodeE4M3Pair(uint32_t codes) {
-  uint32_t halves;
-  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(uint16_t(codes)));
-  return widenF16Pair(halves);
+  return widenF16Pair(convertE4M3Pair(codes));
 }
 
 /// Bits above the element's are ignored.
@@ -55,14 +53,8 @@ inline float decode(const Element &element, uint32_t code) {
 inline FloatPair decodePair(const Element &element, uint32_t codes) {
   if (element.is(ElementType::E4M3))
     return decodeE4M3Pair(codes);
-  if (element.is(ElementType::E2M1) && config.convertsFp4) {
-    uint32_t halves;
-    asm("{ .reg .b8 pair, rest; mov.b16 {pair, rest}, %1; cvt.rn.f16x2.e2m1x2 "
-        "%0, pair; }"
-        : "=r"(halves)
-        : "h"(uint16_t(codes)));
-    return widenF16Pair(halves);
-  }
+  if (element.is(ElementType::E2M1) && config.convertsFp4)
+    return widenF16Pair(convertE2M1Pair(codes));
   return {
       decode(element, codes),
       decode(element, codes >> (element.bits == 4 ? 4 : max(element.bits, 8)))};

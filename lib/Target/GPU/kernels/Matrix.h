@@ -35,8 +35,11 @@ public:
 
   uint8_t *getCodes() const { return buffers[0]; }
   uint32_t getCode(Row row, uint64_t k) const {
-    return uint32_t(
-        loadCode(getCodes(), format.element, getNumber(row) * columns + k));
+    const uint64_t index =
+        format.isTransposed
+            ? getNumber({row.matrix, 0}) * columns + k * rows + row.index
+            : getNumber(row) * columns + k;
+    return uint32_t(loadCode(getCodes(), format.element, index));
   }
   /// The code's value, less the zero point.
   float getStep(uint32_t code) const {

@@ -17,8 +17,19 @@ public:
   /// No scale may change within this many elements.
   static constexpr int kPart = 16;
 
-  /// `count` is 16 or 32, and divides both `k` and the row's length.
+  /// `count` is 16 or 32, and divides `k`. Past the end of a row, its last code
+  /// repeats.
   void load(const Matrix &matrix, Row row, uint64_t k, int count) {
+    if (matrix.format.isTransposed || matrix.columns % kPart != 0) {
+      SL_UNROLL
+      for (int at = 0; at < count; ++at) {
+        const int bit = at * getBits(matrix);
+        words[bit / 32] = (bit % 32 ? words[bit / 32] : 0) |
+                          matrix.getCode(row, min(k + at, matrix.columns - 1))
+                              << bit % 32;
+      }
+      return;
+    }
     const int size = count * getBits(matrix) / 32;
     const uint8_t *codes = matrix.locateCodes(row, k);
     SL_UNROLL
@@ -31,6 +42,8 @@ public:
             reinterpret_cast<const Words<4> *>(codes)[at / 4];
     }
   }
+
+  uint32_t getWord(int index) const { return words[index]; }
 
   /// The codes of one part, less the zero point.
   void decodePart(const Matrix &matrix, int part, float (&steps)[kPart]) const {
@@ -78,17 +91,26 @@ public:
       });
   }
 
+  const Run &getCodes() const { return codes; }
+
+  /// The product of the scales of the codes, or of those of the offset.
+  float getProduct(const Matrix &matrix, int part, bool isOffset) const {
+    float product = 1;
+    matrix.forEachLevel([&](int level) {
+      if (level < matrix.format.numInnerLevels &&
+          bool(matrix.format.levels[level].isOffset) == isOffset)
+        product *= scales[part][level];
+    });
+    return product;
+  }
+
   /// Returns what the values must still be multiplied by.
   float decodePart(const Matrix &matrix, int part,
                    float (&values)[kPart]) const {
     const MatrixConfig &format = matrix.format;
     codes.decodePart(matrix, part, values);
-    float factor = 1, offset = 1;
-    matrix.forEachLevel([&](int level) {
-      if (level < format.numInnerLevels)
-        (format.levels[level].isOffset ? offset : factor) *=
-            scales[part][level];
-    });
+    const float factor = getProduct(matrix, part, false),
+                offset = getProduct(matrix, part, true);
     if (!format.rounding.bits && !matrix.hasOffset())
       return factor;
     SL_UNROLL

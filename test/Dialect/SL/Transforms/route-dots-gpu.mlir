@@ -37,7 +37,7 @@ func.func @each_side_on_its_own(%x: !plain, %w: !unclean) -> !y {
 // CHECK-LABEL: @weight_only
 // CUDA-NEXT: %[[W:.+]] = sl.relayout %arg1 {{.*}} #sl.layout<row_major>>
 // CUDA-NEXT: sl.dot %arg0, %[[W]] acc f32 {backend = "cudnn", kernel = "dequantize_matmul"}
-// AMD: {backend = "rocdl", kernel = "naive"}
+// AMD: {backend = "rocdl", kernel = "fma"}
 func.func @weight_only(%x: tensor<16x64xbf16>, %w: !clean) -> !y {
   %0 = sl.dot %x, %w acc f32 : tensor<16x64xbf16>, !clean -> !y
   return %0 : !y

@@ -12,7 +12,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Run.h"
+#include "../Run.h"
 #include "WarpTile.h"
 
 using namespace scaleloom;

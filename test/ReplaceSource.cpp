@@ -1,4 +1,4 @@
-//===- ReplacePtx.cpp - Gives a plan other device code --------------------===//
+//===- ReplaceSource.cpp - Gives a plan other device code -----------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -12,12 +12,12 @@
 using namespace scaleloom;
 
 int main(int argc, char **argv) {
-  return runTool("sl-replace-ptx", [&] {
+  return runTool("sl-replace-source", [&] {
     if (argc != 3)
-      fail("expected a plan and a PTX file");
+      fail("expected a plan and a file of PTX or LLVM IR");
     std::unique_ptr<plan::PlanT> plan = plan::deserialize(readFile(argv[1]));
-    const std::vector<uint8_t> ptx = readFile(argv[2]);
-    plan->device_source.assign(ptx.begin(), ptx.end());
+    const std::vector<uint8_t> text = readFile(argv[2]);
+    plan->device_source.assign(text.begin(), text.end());
     plan->device_binary.clear();
     OutputFiles files;
     files.add(argv[1], plan::serialize(*plan));

@@ -11,7 +11,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Dot.h"
+#include "../Dot.h"
 
 using namespace scaleloom;
 using namespace scaleloom::gpu;

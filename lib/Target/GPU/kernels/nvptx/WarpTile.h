@@ -10,10 +10,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SCALELOOM_LIB_TARGET_GPU_KERNELS_WARPTILE_H
-#define SCALELOOM_LIB_TARGET_GPU_KERNELS_WARPTILE_H
+#ifndef SCALELOOM_LIB_TARGET_GPU_KERNELS_NVPTX_WARPTILE_H
+#define SCALELOOM_LIB_TARGET_GPU_KERNELS_NVPTX_WARPTILE_H
 
-#include "Dot.h"
+#include "../Dot.h"
 
 namespace scaleloom::gpu {
 
@@ -87,4 +87,4 @@ private:
 
 } // namespace scaleloom::gpu
 
-#endif // SCALELOOM_LIB_TARGET_GPU_KERNELS_WARPTILE_H
+#endif // SCALELOOM_LIB_TARGET_GPU_KERNELS_NVPTX_WARPTILE_H

@@ -1,16 +1,16 @@
-//===- Nvvm.h - What our own NVIDIA kernels take ----------------*- C++ -*-===//
+//===- KernelRules.h - What our own GPU kernels take ------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SCALELOOM_TARGET_NVVM_H
-#define SCALELOOM_TARGET_NVVM_H
+#ifndef SCALELOOM_TARGET_KERNELRULES_H
+#define SCALELOOM_TARGET_KERNELRULES_H
 
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
 #include "scaleloom/Target/Target.h"
 
-namespace mlir::sl::nvvm {
+namespace mlir::sl::rules {
 
 /// Up to this many rows, a dot is bound by the reading of its weights.
 inline constexpr int64_t kSmallM = 8;
@@ -24,10 +24,13 @@ std::optional<std::string> checkBlockScaledMma(DotOp dot, const Target &target);
 /// For the kernels that decode 16 neighbours at a time.
 std::optional<std::string> checkRuns(DotOp dot, const Target &target);
 
+std::optional<std::string> checkDot4(DotOp dot, const Target &target);
+std::optional<std::string> checkDot2(DotOp dot, const Target &target);
+
 /// Each says why a kernel that can compute `dot` is a poor choice for it.
 std::optional<std::string> checkFewRows(DotOp dot, const Target &target);
 std::optional<std::string> checkFewPieces(DotOp dot, const Target &target);
 
-} // namespace mlir::sl::nvvm
+} // namespace mlir::sl::rules
 
-#endif // SCALELOOM_TARGET_NVVM_H
+#endif // SCALELOOM_TARGET_KERNELRULES_H

@@ -1,10 +1,10 @@
-//===- Nvvm.cpp - What our own NVIDIA kernels take ------------------------===//
+//===- KernelRules.cpp - What our own GPU kernels take --------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#include "scaleloom/Target/Nvvm.h"
+#include "scaleloom/Target/KernelRules.h"
 
 #include "scaleloom/Target/Cudnn.h"
 
@@ -14,7 +14,7 @@ using Obstacle = std::optional<std::string>;
 
 static constexpr int kBf16Precision = 8, kF32Pieces = 3;
 
-int nvvm::countBf16Pieces(const Format &format) {
+int rules::countBf16Pieces(const Format &format) {
   if (format.hasOffset())
     return kF32Pieces;
   int bits = getInfo(format.rounding.value_or(format.element)).precision;
@@ -30,7 +30,7 @@ int nvvm::countBf16Pieces(const Format &format) {
                          kF32Pieces);
 }
 
-Obstacle nvvm::checkRuns(DotOp dot, const Target &) {
+Obstacle rules::checkRuns(DotOp dot, const Target &) {
   if (!dot.getAcc().isF32())
     return "it sums in f32";
   if (int64_t k = getShape(dot.getRhs().getType()).back(); k % 16 != 0)
@@ -44,7 +44,39 @@ Obstacle nvvm::checkRuns(DotOp dot, const Target &) {
   return std::nullopt;
 }
 
-Obstacle nvvm::checkBlockScaledMma(DotOp dot, const Target &target) {
+/// Whether each code, less the zero point, is a whole number of units from
+/// `min` to `max`.
+static bool isWithin(const Format &format, int64_t min, int64_t max) {
+  std::optional<scaleloom::IntegerRange> range = format.getIntegerRange();
+  return range && !format.rounding && getBitWidth(format.element) <= 8 &&
+         range->min >= min && range->max <= max;
+}
+
+Obstacle rules::checkDot4(DotOp dot, const Target &target) {
+  const Format lhs = getFormat(dot.getLhs().getType()),
+               rhs = getFormat(dot.getRhs().getType());
+  if (!isWithin(lhs, INT8_MIN, INT8_MAX) || lhs.hasOffset())
+    return "the left operand's values are not scaled signed bytes";
+  if (!isWithin(rhs, INT8_MIN, INT8_MAX))
+    return "the right operand's values are not scaled signed bytes";
+  return lhs.getNumInnerLevels() + rhs.getNumInnerLevels() > 0
+             ? checkRuns(dot, target)
+             : std::nullopt;
+}
+
+Obstacle rules::checkDot2(DotOp dot, const Target &target) {
+  for (OpOperand *operand : dot.getFactors()) {
+    const Format format = getFormat(operand->get().getType());
+    const bool fits = isFloat(format.element)
+                          ? holdsAllValuesOf(ElementType::F16, format.element)
+                          : isWithin(format, -2048, 2048);
+    if (!fits || format.rounding || format.hasOffset())
+      return "f16 does not hold an operand's codes, or they have an offset";
+  }
+  return checkRuns(dot, target);
+}
+
+Obstacle rules::checkBlockScaledMma(DotOp dot, const Target &target) {
   // cuDNN drives the same instructions, and only its versions do not matter
   // here.
   Target newest = target;
@@ -52,14 +84,14 @@ Obstacle nvvm::checkBlockScaledMma(DotOp dot, const Target &target) {
   return cudnn::checkBlockScaledMatmul(dot, newest);
 }
 
-Obstacle nvvm::checkFewRows(DotOp dot, const Target &) {
+Obstacle rules::checkFewRows(DotOp dot, const Target &) {
   const int64_t rows = dot.getType().getShape().end()[-2];
   if (!ShapedType::isDynamic(rows) && rows <= kSmallM)
     return std::nullopt;
   return "it is for up to " + std::to_string(kSmallM) + " rows";
 }
 
-Obstacle nvvm::checkFewPieces(DotOp dot, const Target &) {
+Obstacle rules::checkFewPieces(DotOp dot, const Target &) {
   const int pairs = countBf16Pieces(getFormat(dot.getLhs().getType())) *
                     countBf16Pieces(getFormat(dot.getRhs().getType()));
   if (pairs <= kF32Pieces)

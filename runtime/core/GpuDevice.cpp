@@ -1,0 +1,200 @@
+//===- GpuDevice.cpp - A plan's call list on a GPU ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "core/GpuDevice.h"
+
+#include "core/Operand.h"
+
+#include <algorithm>
+
+using namespace scaleloom;
+using plan::DeviceStatus;
+using plan::LaunchArguments;
+
+static bool runsAt(const plan::CommandT &command, int64_t extent) {
+  return extent >= command.min_extent &&
+         extent <= command.max_extent.value_or(extent);
+}
+
+static void checkLaunch(const plan::LaunchT &launch) {
+  bool isValid =
+      launch.buffers.size() <= LaunchArguments::kMaxBuffers &&
+      launch.tensor_maps.size() <= LaunchArguments::kMaxTensorMaps &&
+      launch.shape.size() == launch.tile.size() &&
+      std::ranges::all_of(launch.tile, [](int64_t size) { return size > 0; });
+  for (const auto &map : launch.tensor_maps)
+    isValid &= size_t(map->buffer) < launch.buffers.size();
+  if (!isValid)
+    requireValid("a launch has the wrong buffers or tiles");
+}
+
+static int64_t countBlocks(const plan::LaunchT &launch, int64_t extent) {
+  int64_t count = 1;
+  for (size_t dim = 0; dim < launch.shape.size(); ++dim)
+    count *= divideCeil(launch.shape[dim] == plan::kDynamic ? extent
+                                                            : launch.shape[dim],
+                        launch.tile[dim]);
+  if (launch.max_blocks > 0)
+    return std::clamp<int64_t>(count, 1, launch.max_blocks);
+  if (count > INT32_MAX)
+    fail("a kernel needs ", count,
+         " blocks, which is more than a GPU can launch");
+  return count;
+}
+
+namespace {
+
+class GpuExecutable final : public Executable {
+public:
+  GpuExecutable(GpuDevice &device, const plan::PlanT &plan)
+      : device(device), plan(plan) {
+    for (const auto &command : plan.call->commands) {
+      if (const plan::LaunchT *launch = command->action.AsLaunch()) {
+        checkLaunch(*launch);
+        needsStatus |= !launch->fault.empty();
+        if (!kernels)
+          kernels = device.loadKernels(plan);
+      } else if (command->action.AsCudnnMatmul()) {
+        if (!library)
+          library = device.loadCudnn(plan);
+      } else if (!command->action.AsCopy()) {
+        requireValid("it holds a command that a GPU cannot run");
+      }
+    }
+  }
+
+  int64_t getArenaBytes() const override {
+    return library ? library->getArenaBytes() : plan.call->arena_bytes;
+  }
+  std::unique_ptr<Queue> createQueue() const override;
+
+  GpuDevice &device;
+  const plan::PlanT &plan;
+  std::unique_ptr<KernelModule> kernels;
+  std::unique_ptr<Library> library;
+  bool needsStatus = plan.max_context > 0;
+};
+
+class GpuQueue final : public Queue {
+public:
+  explicit GpuQueue(const GpuExecutable &executable)
+      : device(executable.device), kernels(executable.kernels.get()),
+        commands(executable.plan.call->commands),
+        library(executable.library ? executable.library->createCalls()
+                                   : nullptr),
+        status(executable.needsStatus ? device.allocate(sizeof(DeviceStatus))
+                                      : nullptr,
+               {&device}) {
+    prepare(executable.plan.max_extent);
+    if (status) {
+      device.fill(status.get(), 0, sizeof(DeviceStatus) / 4, stream);
+      wait();
+    }
+  }
+
+  void setStream(void *given) override {
+    if (library)
+      library->setStream(given);
+    stream = given;
+  }
+
+  void prepare(int64_t extent) override {
+    for (size_t index = 0; index < commands.size(); ++index)
+      if (commands[index]->action.AsCudnnMatmul() &&
+          runsAt(*commands[index], extent))
+        library->prepare(index, extent);
+  }
+
+  void run(const Frame &frame, size_t numCommands) override {
+    // A shape that cuDNN refuses is then found before anything is written.
+    prepare(frame.extent);
+    for (size_t index = 0; index < numCommands; ++index) {
+      const plan::CommandT &command = *commands[index];
+      if (!runsAt(command, frame.extent))
+        continue;
+      if (const plan::CopyT *copy = command.action.AsCopy())
+        runCopy(*copy, frame);
+      else if (const plan::LaunchT *launch = command.action.AsLaunch())
+        runLaunch(*launch, index, frame);
+      else
+        library->run(index, frame);
+    }
+  }
+
+  void wait() override {
+    device.synchronize(stream);
+    if (!status)
+      return;
+    DeviceStatus found;
+    device.download(ElementType::U8, sizeof found, status.get(),
+                    reinterpret_cast<uint8_t *>(&found));
+    position = found.position;
+    if (found.fault == 0)
+      return;
+    device.fill(status.get() + offsetof(DeviceStatus, fault), 0, 1, stream);
+    std::string message =
+        commands.at(found.fault - 1)->action.AsLaunch()->fault;
+    if (size_t place = message.find("{}"); place != std::string::npos)
+      message.replace(place, 2, std::to_string(found.culprit));
+    throw ReportedFault(message);
+  }
+
+  int64_t getPosition() const override { return position; }
+  void setPosition(int64_t given) override {
+    device.fill(status.get() + offsetof(DeviceStatus, position), int32_t(given),
+                1, stream);
+  }
+
+private:
+  struct Release {
+    void operator()(uint8_t *pointer) const { device->release(pointer); }
+    Device *device;
+  };
+
+  void runCopy(const plan::CopyT &copy, const Frame &frame) const {
+    MatrixShape shape(copy.input->shape, frame.extent);
+    if (int64_t count = shape.batch * shape.rows * shape.columns)
+      device.copy(frame.resolve(copy.output->buffers.at(0)),
+                  frame.resolve(copy.input->buffers.at(0)),
+                  getDeviceBytes(toElementType(copy.input->element), count),
+                  stream);
+  }
+
+  void runLaunch(const plan::LaunchT &launch, size_t index,
+                 const Frame &frame) const {
+    // As a CUtensorMap is.
+    alignas(128) LaunchArguments arguments = {
+        {},
+        frame.extent,
+        int64_t(index),
+        reinterpret_cast<DeviceStatus *>(status.get()),
+        {}};
+    std::ranges::transform(
+        launch.buffers, arguments.buffers,
+        [&](const plan::Buffer &buffer) { return frame.resolve(buffer); });
+    if (const int64_t blocks = countBlocks(launch, frame.extent))
+      kernels->launch(arguments, unsigned(blocks), stream);
+  }
+
+  GpuDevice &device;
+  const KernelModule *kernels;
+  const std::vector<std::unique_ptr<plan::CommandT>> &commands;
+  std::unique_ptr<LibraryCalls> library;
+  /// A DeviceStatus, if any kernel needs one.
+  std::unique_ptr<uint8_t, Release> status;
+  void *stream = nullptr;
+  int64_t position = 0;
+};
+
+} // namespace
+
+std::unique_ptr<Queue> GpuExecutable::createQueue() const {
+  return std::make_unique<GpuQueue>(*this);
+}
+
+std::unique_ptr<Executable> GpuDevice::load(const plan::PlanT &plan) {
+  return std::make_unique<GpuExecutable>(*this, plan);
+}

@@ -1,0 +1,65 @@
+//===- GpuDevice.h - What running a plan needs of a GPU ---------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CORE_GPUDEVICE_H
+#define SCALELOOM_RUNTIME_CORE_GPUDEVICE_H
+
+#include "core/Device.h"
+#include "plan/Launch.h"
+
+namespace scaleloom {
+
+/// A plan's own kernels, loaded.
+class KernelModule {
+public:
+  virtual ~KernelModule() = default;
+
+  /// `arguments` name the command, and lack only any tensor maps.
+  virtual void launch(plan::LaunchArguments &arguments, unsigned blocks,
+                      void *stream) const = 0;
+};
+
+/// One context's calls of a vendor's library. A command is named by its
+/// position.
+class LibraryCalls {
+public:
+  virtual ~LibraryCalls() = default;
+
+  virtual void setStream(void *stream) = 0;
+  virtual void prepare(size_t command, int64_t extent) = 0;
+  virtual void run(size_t command, const Frame &frame) = 0;
+};
+
+/// What a model's contexts share of that library.
+class Library {
+public:
+  virtual ~Library() = default;
+
+  /// The plan's own, and then the library's workspace.
+  virtual int64_t getArenaBytes() const = 0;
+  virtual std::unique_ptr<LibraryCalls> createCalls() const = 0;
+};
+
+/// Runs a plan's call list through these few operations of a driver.
+class GpuDevice : public Device {
+public:
+  std::unique_ptr<Executable> load(const plan::PlanT &plan) final;
+
+  virtual std::unique_ptr<KernelModule>
+  loadKernels(const plan::PlanT &plan) = 0;
+  virtual std::unique_ptr<Library> loadCudnn(const plan::PlanT &plan) = 0;
+
+  /// Both are queued.
+  virtual void copy(uint8_t *target, const uint8_t *source, int64_t bytes,
+                    void *stream) = 0;
+  virtual void fill(uint8_t *target, int32_t word, size_t count,
+                    void *stream) = 0;
+  virtual void synchronize(void *stream) = 0;
+};
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_RUNTIME_CORE_GPUDEVICE_H

@@ -1,0 +1,58 @@
+//===- Driver.h - The table of HIP's functions ------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_HIP_DRIVER_H
+#define SCALELOOM_RUNTIME_HIP_DRIVER_H
+
+#include <hip/hip_runtime_api.h>
+
+#include <cstdint>
+
+namespace scaleloom::hip {
+
+// clang-format off
+#define SL_HIP_FUNCTIONS(X) \
+  X(hipFree) \
+  X(hipGetDevice) \
+  X(hipGetDeviceCount) \
+  X(hipGetDeviceProperties) \
+  X(hipGetErrorString) \
+  X(hipMalloc) \
+  X(hipMemcpy) \
+  X(hipMemcpyAsync) \
+  X(hipMemsetD32Async) \
+  X(hipModuleGetFunction) \
+  X(hipModuleLaunchKernel) \
+  X(hipModuleLoadData) \
+  X(hipModuleUnload) \
+  X(hipPointerGetAttribute) \
+  X(hipRuntimeGetVersion) \
+  X(hipSetDevice) \
+  X(hipStreamSynchronize)
+// clang-format on
+
+/// Every call to HIP goes through this table.
+struct Driver {
+#define SL_DECLARE(name) decltype(&::name) name; // NOLINT(*-macro-parentheses)
+  SL_HIP_FUNCTIONS(SL_DECLARE)
+#undef SL_DECLARE
+};
+
+/// What the simulator's library gives. Its modules are LLVM IR, as text.
+struct Simulator {
+  Driver driver;
+  /// Returns the new GPU's ordinal.
+  int (*addGpu)(const char *chip, uint64_t seed);
+  void (*removeGpu)(int ordinal);
+};
+
+} // namespace scaleloom::hip
+
+extern "C" __attribute__((visibility("default")))
+const scaleloom::hip::Simulator *
+slGetHipSimulator();
+
+#endif // SCALELOOM_RUNTIME_HIP_DRIVER_H

@@ -1,0 +1,106 @@
+"""AMD's machine code, the rules of its simulator, and how the runtime uses HIP."""
+
+import re
+
+import numpy as np
+import pytest
+from gpu import needs_hip
+from harness import BIN, expect_error, succeed, tool
+from operands import FORMATS, Operand
+from test_kernels import dot_program
+
+
+def make_dot(folder, pair, m, n, k):
+    rng = np.random.default_rng(0)
+    sides = zip(pair, (m, n), strict=True)
+    return dot_program(
+        folder, *(Operand.random(rng, FORMATS[name], (rows, k)) for name, rows in sides)
+    )[0]
+
+
+@pytest.mark.parametrize(
+    ("pair", "instruction", "share"),
+    [
+        (("int8_channel", "int8_channel"), "v_dot4_i32_i8", 0.75),
+        (("q8_0", "q4_0"), "v_dot4_i32_i8", 0.5),
+        (("q8_0", "q5_k"), "v_dot4_i32_i8", 0.4),
+        (("nvfp4", "nvfp4"), "v_dot4_i32_i8", 0.4),
+        (("mxfp8", "mxfp8"), "v_dot2_f32_f16", 0.4),
+        (("f32", "nvfp4"), "v_fma", 0.5),
+    ],
+    ids=str,
+)
+def test_main_loop(tmp_path, pair, instruction, share):
+    program, listing = make_dot(tmp_path, pair, 128, 256, 768), tmp_path / "code.s"
+    succeed("sl-compile", program.source, "--target=gfx906", "--emit=asm", "-o", listing)
+    text = listing.read_text()
+    # The blocks of the loop that holds the most of that instruction.
+    loops = {}
+    for block in re.split(r"\n(?=\.LBB|; %bb)", text):
+        if name := re.search(r"Header=(BB\w+)|\.L(BB\w+):.*Loop Header", block):
+            loops.setdefault(name[1] or name[2], []).extend(re.findall(r"^\t(v_\w+)", block, re.M))
+    hits, total = max(
+        (sum(op.startswith(instruction) for op in ops), len(ops)) for ops in loops.values()
+    )
+    registers = max(map(int, re.findall(r"; NumVgprs: (\d+)", text)))
+    print(pair, hits, "of", total, "with", registers, "registers")
+    assert hits / total >= share and registers <= 128
+    assert set(re.findall(r"; ScratchSize: (\d+)", text)) == {"0"}
+
+
+FAULTS = {
+    "first barrier": (
+        r"(?s)^(.*?)(tail )?call void @llvm.amdgcn.s.barrier\(\)[^\n]*",
+        r"\1",
+        "a barrier is missing|unwritten LDS",
+    ),
+    "last barrier": (
+        r"(?s)^(.*\n) *(tail )?call void @llvm.amdgcn.s.barrier\(\)[^\n]*",
+        r"\1",
+        "a barrier is missing",
+    ),
+    "store to LDS": (r"store i32 .*addrspace\(3\).*", "", "reads unwritten LDS"),
+    "thread": (r"workitem.id.x", "workitem.id.y", "workitem.id.y, which is not simulated"),
+    "address": (
+        r"(getelementptr[a-z ]*) i8(, ptr (addrspace\(1\) )?%)",
+        r"\1 i128\2",
+        "out of bounds",
+    ),
+}
+
+
+@needs_hip
+@pytest.mark.parametrize("name", FAULTS)
+def test_planted_fault(tmp_path, name):
+    pattern, replacement, symptom = FAULTS[name]
+    program, source = make_dot(tmp_path, ("int8_channel",) * 2, 40, 70, 256), tmp_path / "code.ll"
+    program.compile("--target=gfx906")
+    original = re.search(rb"; ModuleID[^\0]*", program.plan.read_bytes())[0].decode()
+    text, places = re.subn(pattern, replacement, original)
+    assert places > 0
+    source.write_text(text)
+    succeed("sl-replace-source", program.plan, source)
+    for seed in range(3):
+        result = tool(
+            "sl-run", program.plan, *program.inputs, "--repeat=1", "--device=sim", f"--seed={seed}"
+        )
+        assert result.returncode == 1 and re.search(symptom, result.stderr), result.stderr
+
+
+@needs_hip
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"VERSION": "50221153"}, "offered versions 4 5"),
+        ({"VERSION": "60443482"}, "offered versions 5 4"),
+        ({"ARCH": "gfx900:xnack-"}, "compiled for gfx906, but the GPU, Fake GPU, is gfx900"),
+        ({"COUNT": "0"}, "there is no GPU 0: HIP found 0"),
+    ],
+)
+def test_what_hip_is_given(tmp_path, monkeypatch, settings, message):
+    program = make_dot(tmp_path, ("int8_channel",) * 2, 1, 1, 16)
+    program.compile("--target=gfx906")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(BIN.parent / "hip-double"))
+    for name, value in settings.items():
+        monkeypatch.setenv(f"FAKE_{name}", value)
+    expect_error(message, "sl-run", program.plan, *program.inputs, "--repeat=1")
