@@ -84,7 +84,7 @@ static void addDevices(hip::Driver &driver) {
   driver.hipGetDeviceProperties = [](hipDeviceProp_t *properties, int ordinal) {
     auto describe = [&](Gpu &gpu) {
       *properties = {};
- std::ranges::copy("the simulator", properties->name);
+      std::ranges::copy("the simulator", properties->name);
       std::ranges::copy(gpu.chip.name, properties->gcnArchName);
     };
     return attempt(hipErrorInvalidDevice, describe, ordinal);

@@ -100,8 +100,7 @@ def write_dot(lhs, rhs, m, n, k):
         for element, block_rows, columns in format.levels:
             blocks = 1 if columns == "*" else k // columns
             parts.append(
-                f"tensor<{element}>" if block_rows == "*"
-                else f"tensor<{rows}x{blocks}x{element}>"
+                f"tensor<{element}>" if block_rows == "*" else f"tensor<{rows}x{blocks}x{element}>"
             )
         names = [f"%{name}{index}" for index in range(len(parts))]
         parameters += [f"{value}: {part}{mark}" for value, part in zip(names, parts, strict=True)]

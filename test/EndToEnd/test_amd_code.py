@@ -37,7 +37,7 @@ def test_main_loop(tmp_path, pair, instruction, share):
     # The blocks of the loop that holds the most of that instruction.
     loops = {}
     for block in re.split(r"\n(?=\.LBB|; %bb)", text):
-        if name := re.search(r"Header=(BB\w+)|\.L(BB\w+):.*Loop Header", block):
+        if name := re.search(r"Header=(BB\w+)|\.L(BB\w+):[^\t]*Loop Header", block):
             loops.setdefault(name[1] or name[2], []).extend(re.findall(r"^\t(v_\w+)", block, re.M))
     hits, total = max(
         (sum(op.startswith(instruction) for op in ops), len(ops)) for ops in loops.values()

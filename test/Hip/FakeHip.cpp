@@ -43,7 +43,7 @@ const char *hipGetErrorString(hipError_t) { return getAccount().c_str(); }
 
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int) {
   *properties = {};
- std::snprintf(properties->name, sizeof properties->name, "Fake GPU");
+  std::snprintf(properties->name, sizeof properties->name, "Fake GPU");
   std::snprintf(properties->gcnArchName, sizeof properties->gcnArchName, "%s",
                 getSetting("FAKE_ARCH", "gfx906:sramecc+:xnack-"));
   return hipSuccess;

@@ -49,8 +49,11 @@ FailureOr<std::string> sl::emitDeviceAssembly(Location location,
   LinkedKernels linked(location, kernels, target);
   if (!linked.module)
     return failure();
-  if (target.device == DeviceKind::Hip)
+  if (target.device == DeviceKind::Hip) {
     setCodeObjectVersion(*linked.module, kCodeObjectVersions[0]);
+    // The comments give each kernel's registers and loops.
+    linked.machine->Options.MCOptions.AsmVerbose = true;
+  }
   return emitMachineCode(location, *linked.module, *linked.machine,
                          llvm::CodeGenFileType::AssemblyFile);
 }

@@ -4,9 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Kernels are freestanding C++, for the nvptx64 and amdgcn targets. The compiler
-// inlines each into an entry point, so nothing here needs the annotations or headers
-// of CUDA or HIP. A warp is 32 lanes on both: half of an AMD wave.
+// Kernels are freestanding C++, for the nvptx64 and amdgcn targets. The
+// compiler inlines each into an entry point, so nothing here needs the
+// annotations or headers of CUDA or HIP. A warp is 32 lanes on both: half of an
+// AMD wave.
 //
 //===----------------------------------------------------------------------===//
 

@@ -222,11 +222,15 @@ using Sums = uint32_t[kMaxPerThread][kMaxPerThread];
 static void multiplyParts(uint32_t stage, int first, int count, Sums &sums) {
   SL_UNROLL
   for (int line = first * getWords(); line < (first + count) * getWords();
-       ++line)
+       ++line) {
     Line(stage, line)
         .forEachPair([&](int row, int column, uint32_t a, uint32_t b) {
           sums[row][column] = multiplyAdd(a, b, sums[row][column]);
         });
+    // Left to itself, LLVM would load so far ahead that it spills.
+
+    __builtin_amdgcn_sched_barrier(0);
+  }
 }
 
 /// Whether one factor of each row serves both parts of a stage.
