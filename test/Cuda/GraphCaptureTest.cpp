@@ -90,3 +90,12 @@ TEST_F(GraphCapture, EachLaunchContinuesTheSequence) {
   EXPECT_EQ(slContextGetPosition(context.get()), 4);
   cuGraphDestroy(graph);
 }
+
+TEST_F(GraphCapture, AFeedLeavesTheSameState) {
+  step(7, [&] { call(); });
+  const std::vector<uint8_t> expected = step(200, [&] { call(); });
+  throwIfError(slContextRewind(context.get(), 0));
+  step(7,
+       [&] { throwIfError(slContextFeed(context.get(), tensors.data(), 1)); });
+  EXPECT_EQ(step(200, [&] { call(); }), expected);
+}

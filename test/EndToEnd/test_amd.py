@@ -126,7 +126,8 @@ def write_int8_gemm(folder, inputs, dtype, is_k_by_n):
       %out = tensor.empty() : {result}
       %y = linalg.generic {{indexing_maps = [{maps}], iterator_types = ["parallel", "parallel"]}}
         ins(%sums, {operands.replace(": ", f": {sums}, ")}) outs(%out : {result})
-        {{ ^bb0({arguments}, %unused: {element}): {body.replace("sl.yield", "linalg.yield")} }} -> {result}
+        {{ ^bb0({arguments}, %unused: {element}):
+          {body.replace("sl.yield", "linalg.yield")} }} -> {result}
       return %sums, %y"""
     for text, types in (
         (write(result, fused), [dtype]),
