@@ -70,7 +70,11 @@ scaleloom_add_library(ScaleloomRuntime
   weights/Tensor.cpp
   weights/WeightBuilder.cpp
   LINK ScaleloomPlan nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
-if(NOT SCALELOOM_SANITIZE)
+if(SCALELOOM_SANITIZE)
+  # Instrumented and unrolled, each would take minutes to compile.
+  set_property(SOURCE cpu/avx2/Kernels.cpp cpu/avx512/Kernels.cpp cpu/generic/Kernels.cpp
+    APPEND PROPERTY COMPILE_OPTIONS -O0)
+else()
   target_compile_options(ScaleloomRuntime PRIVATE -O3)
 endif()
 
