@@ -91,8 +91,8 @@ static void defineEntry(llvm::Module &code, const Specialization &kernel,
   llvm::IRBuilder<> builder(code.getContext());
   const bool isAmd = device == DeviceKind::Hip;
   llvm::Type *none = builder.getVoidTy(),
-             *pointer =
-                 builder.getPtrTy(isAmd ? llvm::AMDGPUAS::CONSTANT_ADDRESS : 0);
+             *pointer = builder.getPtrTy(
+                 isAmd ? unsigned(llvm::AMDGPUAS::CONSTANT_ADDRESS) : 0);
   auto *entry = llvm::Function::Create(
       llvm::FunctionType::get(none, pointer, false),
       llvm::Function::ExternalLinkage, kernel.symbol, code);

@@ -160,7 +160,7 @@ sl::runOnFile(StringRef program, ArrayRef<StringRef> flags, StringRef input) {
         os << input;
         return llvm::Error::success();
       }))
-    return std::move(error);
+    return error;
 
   SmallVector<StringRef> command = {program, from, "-o", to};
   llvm::append_range(command, flags);

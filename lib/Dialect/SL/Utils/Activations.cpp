@@ -28,7 +28,7 @@ llvm::Expected<Value> sl::narrowActivations(OpBuilder &builder,
                                             Location location, Value operand,
                                             StringRef mode, Value global) {
   if (llvm::Error error = checkActivations(mode))
-    return std::move(error);
+    return error;
   ArrayRef<int64_t> shape = getShape(operand.getType());
   if (mode == "exact")
     return operand;
