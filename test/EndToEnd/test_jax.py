@@ -359,7 +359,10 @@ BIT_OPS += [lax.shift_right_arithmetic, lax.shift_right_logical]
 def test_elementwise_ops(tmp_path, dtype):
     if np.issubdtype(dtype, np.integer):
         values = np.array([0, 1, -1, 3, -7, 8, 33, 127, np.iinfo(dtype).min]).astype(dtype)
-        unary, binary = [jnp.abs, jnp.negative, jnp.invert], BINARY_OPS + BIT_OPS
+        unary, binary = (
+            [jnp.abs, jnp.negative, jnp.invert, jnp.sign, lambda x: x // 7],
+            BINARY_OPS + BIT_OPS,
+        )
     else:
         values = np.array([0, 1e-9, 0.5, -1.5, 2.5, 7, -300, 3e9, np.inf, np.nan]).astype(dtype)
         unary, binary = FLOAT_OPS, [*BINARY_OPS, lax.pow]

@@ -134,6 +134,13 @@ static Value logistic(const Scalars &s, ValueRange x) {
   return s.make<arith::DivFOp>(one, s.make<arith::AddFOp>(one, exponential));
 }
 
+static Value signOfInteger(const Scalars &s, ValueRange x) {
+  if (!s.isSigned())
+    return s.make<arith::MinUIOp>(x[0], s.constant(1));
+  return s.make<arith::MinSIOp>(s.make<arith::MaxSIOp>(x[0], s.constant(-1)),
+                                s.constant(1));
+}
+
 static Value signOfFloat(const Scalars &s, ValueRange x) {
   return s.select(
       s.test(FloatTest::OGT, x[0], 0), s.constant(1),
@@ -174,7 +181,7 @@ static const llvm::StringMap<ElementwiseOp> &getElementwiseOps() {
       {"shift_left", {2, nullptr, shift<ShLIOp>}},
       {"shift_right_arithmetic", {2, nullptr, shift<ShRSIOp>}},
       {"shift_right_logical", {2, nullptr, shift<ShRUIOp>}},
-      {"sign", {1, signOfFloat}},
+      {"sign", {1, signOfFloat, signOfInteger}},
       {"sine", {1, unary<math::SinOp>}},
       {"sqrt", {1, unary<math::SqrtOp>}},
       {"square", {1, square<binary<MulFOp>>, square<binary<MulIOp>>}},
