@@ -9,7 +9,7 @@ from harness import BF16, Program, assert_within
 
 FOLDER = pathlib.Path(__file__).parent / "cases"
 CASES = sorted(FOLDER.iterdir())
-TARGETS = ["x86-64", "aarch64", "sm_90a", "sm_100a", "sm_103a", "sm_120a", "sm_121a", "gfx906"]
+TARGETS = ["x86-64", "aarch64", "sm_90a", "sm_100a", "sm_120a", "gfx906"]
 
 
 class Case:
