@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pytest
-from checkpoints import DATA
 from gpu import DEVICE, compile_for, multiply, needs_hip, run
 from harness import (
     BF16,
@@ -22,10 +21,9 @@ from harness import (
 from operands import FORMATS, Format, Operand
 from test_cases import CASES, Case
 from test_kernels import dot_program
-from test_models import TINY, open_model
+from test_models import TINY, needs_stories, open_model, open_stories
 
 pytestmark = [pytest.mark.hip, needs_hip]
-STORIES = DATA.parent / "models" / "stories260K"
 DOTS = [
     *(
         ("dot4", "q8_0", name)
@@ -197,13 +195,10 @@ def test_logits_of_transformers(tmp_path):
     )
 
 
-@pytest.mark.skipif(not STORIES.is_dir(), reason="unsupported: no reference data")
+@needs_stories
 @pytest.mark.parametrize("kind", ["Q4_0", "Q8_0"])
 def test_trained_gguf(tmp_path, kind):
-    program = open_model(
-        tmp_path, STORIES / f"{kind}.gguf", np.load(STORIES / f"{kind}.tokens.npy")
-    )
-    expected = np.load(STORIES / f"{kind}.logits.npy")
+    program, expected = open_stories(tmp_path, kind)
     compile_for(program, "gfx906", "--activations=exact")
     assert_within(run(program)[0], expected, 2e-5 * abs(expected).max())
     assert {dot["kernel"] for dot in compile_for(program, "gfx906")["dots"]} == {"dot4"}

@@ -2,20 +2,10 @@
 
 import re
 
-import numpy as np
 import pytest
 from gpu import needs_hip
 from harness import BIN, expect_error, succeed, tool
-from operands import FORMATS, Operand
-from test_kernels import dot_program
-
-
-def make_dot(folder, pair, m, n, k):
-    rng = np.random.default_rng(0)
-    sides = zip(pair, (m, n), strict=True)
-    return dot_program(
-        folder, *(Operand.random(rng, FORMATS[name], (rows, k)) for name, rows in sides)
-    )[0]
+from test_gpu_code import make_dot
 
 
 @pytest.mark.parametrize(
@@ -31,7 +21,8 @@ def make_dot(folder, pair, m, n, k):
     ids=str,
 )
 def test_main_loop(tmp_path, pair, instruction, share):
-    program, listing = make_dot(tmp_path, pair, 128, 256, 768), tmp_path / "code.s"
+    program, _, _ = make_dot(tmp_path, pair, 128, 256, 768)
+    listing = tmp_path / "code.s"
     succeed("sl-compile", program.source, "--target=gfx906", "--emit=asm", "-o", listing)
     text = listing.read_text()
     # The blocks of the loop that holds the most of that instruction.
@@ -73,7 +64,8 @@ FAULTS = {
 @pytest.mark.parametrize("name", FAULTS)
 def test_planted_fault(tmp_path, name):
     pattern, replacement, symptom = FAULTS[name]
-    program, source = make_dot(tmp_path, ("int8_channel",) * 2, 40, 70, 256), tmp_path / "code.ll"
+    program, _, _ = make_dot(tmp_path, ("int8_channel",) * 2, 40, 70, 256)
+    source = tmp_path / "code.ll"
     program.compile("--target=gfx906")
     original = re.search(rb"; ModuleID[^\0]*", program.plan.read_bytes())[0].decode()
     text, places = re.subn(pattern, replacement, original)
@@ -98,7 +90,7 @@ def test_planted_fault(tmp_path, name):
     ],
 )
 def test_what_hip_is_given(tmp_path, monkeypatch, settings, message):
-    program = make_dot(tmp_path, ("int8_channel",) * 2, 1, 1, 16)
+    program, _, _ = make_dot(tmp_path, ("int8_channel",) * 2, 1, 1, 16)
     program.compile("--target=gfx906")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(BIN.parent / "hip-double"))
     for name, value in settings.items():

@@ -13,12 +13,19 @@ pytestmark = pytest.mark.runtime
 
 TINY = pathlib.Path(__file__).parent / "models" / "llama_modelopt_nvfp4"
 STORIES = DATA.parent / "models" / "stories260K"
+needs_stories = pytest.mark.skipif(not STORIES.is_dir(), reason="unsupported: no reference data")
 
 
 def open_model(scratch, path, tokens):
     program = Program(scratch, "", [tokens])
     program.source = path
     return program
+
+
+def open_stories(scratch, kind):
+    """The trained GGUF model of that kind, and its expected logits."""
+    program = open_model(scratch, STORIES / f"{kind}.gguf", np.load(STORIES / f"{kind}.tokens.npy"))
+    return program, np.load(STORIES / f"{kind}.logits.npy")
 
 
 def check(program, expected, tolerance=2e-5):
@@ -55,13 +62,10 @@ def test_logits_of_transformers(tmp_path):
     assert {dot["kernel"] for dot in program.compile()["dots"]} == {"fma"}
 
 
-@pytest.mark.skipif(not STORIES.is_dir(), reason="unsupported: no reference data")
+@needs_stories
 @pytest.mark.parametrize("kind", ["Q4_0", "Q8_0"])
 def test_trained_gguf(tmp_path, kind):
-    program = open_model(
-        tmp_path, STORIES / f"{kind}.gguf", np.load(STORIES / f"{kind}.tokens.npy")
-    )
-    expected = np.load(STORIES / f"{kind}.logits.npy")
+    program, expected = open_stories(tmp_path, kind)
     check(program, expected)
     program.compile()
     assert (program.run()[0].argmax(1) == expected.argmax(1)).mean() >= 0.9
