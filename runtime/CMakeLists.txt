@@ -26,6 +26,14 @@ scaleloom_add_library(ScaleloomPlan
 target_include_directories(ScaleloomPlan SYSTEM PUBLIC
   ${CMAKE_CURRENT_BINARY_DIR} ${FLATBUFFERS_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
 
+set(kernel_sources cpu/generic/Portable.cpp)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND kernel_sources
+    cpu/x86/Avx2.cpp cpu/x86/Avx512.cpp cpu/x86/Avx512Bf16.cpp cpu/x86/AvxVnni.cpp)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  list(APPEND kernel_sources cpu/arm/Dotprod.cpp cpu/arm/I8mm.cpp cpu/arm/Neon.cpp)
+endif()
+
 scaleloom_add_library(ScaleloomRuntime
   core/AttentionCommand.cpp
   core/CAPI.cpp
@@ -42,17 +50,22 @@ scaleloom_add_library(ScaleloomRuntime
   core/Program.cpp
   core/ThreadPool.cpp
   cpu/Attention.cpp
+  cpu/BlockKernel.cpp
   cpu/Conversions.cpp
   cpu/Dot.cpp
   cpu/Kernels.cpp
+  cpu/KernelSets.cpp
   cpu/Panel.cpp
   cpu/Range.cpp
   cpu/ScaledMatrix.cpp
   cpu/Staging.cpp
   cpu/WideDot.cpp
-  cpu/avx2/Kernels.cpp
-  cpu/avx512/Kernels.cpp
-  cpu/generic/Kernels.cpp
+  ${kernel_sources}
+  microkernel/CAPI.cpp
+  microkernel/MicroKernel.cpp
+  microkernel/Pack.cpp
+  microkernel/PostOps.cpp
+  microkernel/Run.cpp
   support/Profile.cpp
   weights/Bytes.cpp
   weights/Checkpoint.cpp
@@ -66,14 +79,16 @@ scaleloom_add_library(ScaleloomRuntime
   weights/PackedFile.cpp
   weights/PackedStorage.cpp
   weights/PlanarStorage.cpp
+  weights/RecordReader.cpp
   weights/Safetensors.cpp
   weights/Tensor.cpp
   weights/WeightBuilder.cpp
   LINK ScaleloomPlan nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+# Each is compiled for other instructions.
+set_property(SOURCE ${kernel_sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 if(SCALELOOM_SANITIZE)
   # Instrumented and unrolled, each would take minutes to compile.
-  set_property(SOURCE cpu/avx2/Kernels.cpp cpu/avx512/Kernels.cpp cpu/generic/Kernels.cpp
-    APPEND PROPERTY COMPILE_OPTIONS -O0)
+  set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -O0)
 else()
   target_compile_options(ScaleloomRuntime PRIVATE -O3)
 endif()
@@ -161,7 +176,7 @@ if(NOT SCALELOOM_SANITIZE)
   target_compile_options(ScaleloomSimulator PRIVATE -O2)
 endif()
 
-target_sources(ScaleloomRuntime PRIVATE
+set(cuda_sources
   cuda/CudaDevice.cpp
   cuda/Cudnn.cpp
   cuda/Driver.cpp
@@ -170,5 +185,7 @@ target_sources(ScaleloomRuntime PRIVATE
   cuda/MatmulGraph.cpp
   cuda/Matmuls.cpp
   sim/SimulatedDevice.cpp)
+target_sources(ScaleloomRuntime PRIVATE ${cuda_sources})
+scaleloom_unite_folders(ScaleloomRuntime ${cuda_sources})
 target_link_libraries(ScaleloomRuntime PRIVATE ScaleloomCudaHeaders ScaleloomSimulator)
 set_property(SOURCE core/Device.cpp APPEND PROPERTY COMPILE_DEFINITIONS SCALELOOM_HAS_CUDA)

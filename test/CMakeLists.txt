@@ -5,14 +5,20 @@ scaleloom_add_executable(sl-unit-tests
   unit/ChainTest.cpp
   unit/ElementTypeTest.cpp
   unit/LayoutTest.cpp
+  unit/MicroKernelTest.cpp
   unit/PanelTest.cpp
+  unit/QuantizeTest.cpp
+  unit/RecordLayoutTest.cpp
   unit/TensorTest.cpp
   unit/ThreadPoolTest.cpp
+  unit/ThreadsTest.cpp
   unit/ViewTest.cpp
   LINK ScaleloomRuntime GTest::gtest_main)
 set_target_properties(sl-unit-tests PROPERTIES EXCLUDE_FROM_ALL ON)
+target_compile_definitions(sl-unit-tests PRIVATE SL_RELEASED="${CMAKE_CURRENT_SOURCE_DIR}/Released")
 add_custom_target(tests DEPENDS sl-unit-tests)
 add_test(NAME unit COMMAND sl-unit-tests --gtest_brief=1)
+add_test(NAME micro-kernel-example COMMAND sl-own-packer)
 
 if(NOT SCALELOOM_BUILD_COMPILER)
   return()
@@ -36,6 +42,18 @@ add_test(NAME c-api-example COMMAND sl-embed-example ${plan})
 set_tests_properties(c-api-plan PROPERTIES FIXTURES_SETUP plan)
 set_tests_properties(c-api c-api-example PROPERTIES FIXTURES_REQUIRED plan)
 set_tests_properties(c-api-example PROPERTIES PASS_REGULAR_EXPRESSION "^32 64\n$")
+
+# sl-run with AVX-VNNI's one instruction replaced by SIMDe's portable form.
+find_path(SIMDE_INCLUDE_DIR simde/x86/avx512/dpbusd.h)
+if(SIMDE_INCLUDE_DIR AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  scaleloom_add_executable(sl-run-simde
+    ../runtime/cpu/x86/AvxVnni.cpp ../tools/sl-run/sl-run.cpp LINK ScaleloomRuntime)
+  target_compile_definitions(sl-run-simde PRIVATE SCALELOOM_SIMDE)
+  target_compile_options(sl-run-simde PRIVATE -Wno-psabi)
+  target_include_directories(sl-run-simde SYSTEM PRIVATE ${SIMDE_INCLUDE_DIR})
+  set_target_properties(sl-run-simde PROPERTIES EXCLUDE_FROM_ALL ON UNITY_BUILD OFF)
+  add_dependencies(tests sl-run-simde)
+endif()
 
 if(SCALELOOM_HAS_CUDA)
   add_subdirectory(Cuda)

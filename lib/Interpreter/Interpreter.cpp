@@ -19,7 +19,7 @@ using scaleloom::HostTensor;
 
 static LogicalResult evaluateBlock(Block &block, State &state);
 
-static LogicalResult evaluate(Operation *op, State &state) {
+static LogicalResult evaluateAnyOp(Operation *op, State &state) {
   if (auto atLoad = dyn_cast<AtLoadOp>(op)) {
     Block &body = atLoad.getBody().front();
     if (failed(evaluateBlock(body, state)))
@@ -42,7 +42,7 @@ static LogicalResult evaluate(Operation *op, State &state) {
 
 static LogicalResult evaluateBlock(Block &block, State &state) {
   for (Operation &op : block.without_terminator()) {
-    if (failed(evaluate(&op, state)))
+    if (failed(evaluateAnyOp(&op, state)))
       return failure();
     // Weights are large here, so a value is dropped after its last use.
     for (Value operand : op.getOperands())

@@ -9,5 +9,6 @@ scaleloom_add_library(ScaleloomLayout
   Movement.cpp
   PanelLayout.cpp
   Quantize.cpp
+  RecordLayout.cpp
   View.cpp)
 target_compile_options(ScaleloomLayout PRIVATE -O2)

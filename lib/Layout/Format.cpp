@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Layout/Format.h"
+#include "Scanner.h"
 
 #include <algorithm>
 #include <limits>
@@ -90,28 +91,74 @@ std::string Format::toString() const {
 }
 
 std::string scaleloom::spell(const Format &format) {
-  auto spellType = [](ElementType type) {
-    return (getInfo(type).kind == ElementInfo::Kind::Signed ? "s" : "") +
-           std::string(getName(type));
-  };
   auto spellExtent = [](int64_t extent) {
     return extent == ScaleLevel::kAll ? "*" : std::to_string(extent);
   };
-  std::string text = spellType(format.element);
+  std::string text = getSignedName(format.element);
   if (format.zero != 0)
     text += ", zero = " + std::to_string(format.zero);
   for (bool isOffset : {false, true}) {
     std::string list;
     for (const ScaleLevel &level : format.levels)
       if (level.isOffset == isOffset)
-        list += (list.empty() ? "" : ", ") + spellType(level.type) + " per [" +
-                spellExtent(level.rows) + ", " + spellExtent(level.columns) +
-                "]";
+        list += (list.empty() ? "" : ", ") + getSignedName(level.type) +
+                " per [" + spellExtent(level.rows) + ", " +
+                spellExtent(level.columns) + "]";
     if (!list.empty())
       text += (isOffset ? ", offset = [" : ", scales = [") + list + "]";
   }
-  return format.rounding ? text + ", round = " + spellType(*format.rounding)
+  return format.rounding ? text + ", round = " + getSignedName(*format.rounding)
                          : text;
+}
+
+static void readLevels(Scanner &scanner, bool isOffset, Format &format) {
+  auto readExtent = [&] {
+    return scanner.consume("*") ? ScaleLevel::kAll : scanner.readNumber();
+  };
+  scanner.expect("[");
+  do {
+    ScaleLevel level = {scanner.readType(), 0, 0, isOffset};
+    scanner.expect("per");
+    scanner.expect("[");
+    level.rows = readExtent();
+    scanner.expect(",");
+    level.columns = readExtent();
+    scanner.expect("]");
+    format.levels.push_back(level);
+  } while (scanner.consume(","));
+  scanner.expect("]");
+}
+
+std::optional<Format> Format::parse(std::string_view text, std::string &error) {
+  if (std::optional<Format> named = lookupFormat(text))
+    return named;
+  Scanner scanner(text);
+  Format format = {scanner.readType()};
+  if (!scanner.getError().empty()) {
+    error = "unknown format '" + std::string(text) + "'; the formats are ";
+    for (const NamedFormat &named : getNamedFormats())
+      error += std::string(named.name) + ", ";
+    error += "or a type with its scales";
+    return std::nullopt;
+  }
+  while (scanner.consume(",")) {
+    std::string_view key = scanner.readWord();
+    scanner.expect("=");
+    if (key == "zero")
+      format.zero = int32_t(scanner.readNumber(-Scanner::kMaxNumber));
+    else if (key == "round")
+      format.rounding = scanner.readType();
+    else if (key == "scales" || key == "offset")
+      readLevels(scanner, key == "offset", format);
+    else
+      scanner.fail("expected 'zero', 'scales', 'offset' or 'round', not '" +
+                   std::string(key) + "'");
+  }
+  if (!scanner.isAtEnd())
+    scanner.expected("','");
+  error = scanner.getError().empty() ? format.findFault().value_or("")
+                                     : scanner.getError();
+  return error.empty() ? std::optional(std::move(format)) : std::nullopt;
 }
 
 std::optional<IntegerRange> Format::getIntegerRange() const {

@@ -5,10 +5,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Layout/PanelLayout.h"
+#include "scaleloom/Layout/RecordLayout.h"
 
 using namespace scaleloom;
 
-PanelLayout::PanelLayout(const Format &format, int64_t rows, int64_t columns)
+PanelLayout::PanelLayout(const Format &format, int64_t rows, int64_t columns,
+                         bool hasBias)
     : element(format.element), paddedColumns(roundUp(columns, kColumnMultiple)),
       numPanels(divideCeil(rows, kRows)) {
   int64_t end = kRows * sizeof(ExponentRange);
@@ -19,7 +21,25 @@ PanelLayout::PanelLayout(const Format &format, int64_t rows, int64_t columns)
     end += kRows * level.getScaleColumns(columns) * getStorageBytes(level.type);
   }
   codesStart = roundUp(end, kAlignment);
-  panelBytes = codesStart + kRows * paddedColumns * getCodeBits(element) / 8;
+  biasStart = codesStart + kRows * paddedColumns * getCodeBits(element) / 8;
+  panelBytes = biasStart + (hasBias ? kRows * int64_t(sizeof(float)) : 0);
+}
+
+std::string PanelLayout::spell(const Format &format, bool hasBias) {
+  std::string text = "repeat r/16 { min_exponent si8 per *; max_exponent si8 "
+                     "per *; ";
+  for (const ScaleLevel &level : format.levels)
+    text +=
+        spellScalesField(level) + (level.variesAlongK() ? " [c, r]; " : "; ");
+  const std::string codes = "codes " + getSignedName(format.element);
+  const int bits = getCodeBits(format.element);
+  text += "align 64; repeat c/32 { ";
+  text += bits == 6 ? "repeat c/16 { codes ui4 [c/8, r, c%4, c/4%2]; high_bits "
+                      "ui2 [r, c%4, c/4] }"
+          : bits == 4               ? codes + " [c/8, r, c%4, c/4%2]"
+          : isFloat(format.element) ? codes + " [c, r]"
+                                    : codes + " [c/4, r, c%4]";
+  return text + (hasBias ? " }; bias f32 per * }" : " } }");
 }
 
 Layout PanelLayout::getCodeOrder(ElementType element) {

@@ -63,6 +63,14 @@ std::optional<std::string> scaleloom::findQuantizeFault(const Format &format,
   return std::nullopt;
 }
 
+QuantizeRule scaleloom::getUsualRule(const Format &format) {
+  if (format == lookupFormat("q4_0"))
+    return QuantizeRule::Ggml;
+  return !format.levels.empty() && format.levels[0].type == E8M0
+             ? QuantizeRule::RoundUp
+             : QuantizeRule::Nearest;
+}
+
 Quantizer::Quantizer(const Format &format, QuantizeRule rule, ElementType input)
     : rule(rule), input(input), element(format.element),
       scaleType(format.levels.front().type), zero(format.zero),
@@ -84,11 +92,6 @@ BlockScale Quantizer::chooseScale(float amax, float global) const {
   if (amax == 0)
     return {rule == QuantizeRule::Nearest ? encode(scaleType, 1) : 0, 1};
 
-  // The common case needs no general encoder.
-  if (auto scale = float(amax / (maxCode * global));
-      scaleType == F32 && rule == QuantizeRule::Nearest && std::isnormal(scale))
-    return {std::bit_cast<uint32_t>(scale), scale * global};
-
   uint64_t code = 0;
   if (rule == QuantizeRule::Floor) {
     int exponent = std::ilogb(amax) - getInfo(element).maxExponent;
@@ -101,6 +104,44 @@ BlockScale Quantizer::chooseScale(float amax, float global) const {
         encode(scaleType, amax / (maxCode * global), Overflow::Saturate), 1);
   }
   return {code, float(decode(scaleType, code)) * global};
+}
+
+void Quantizer::chooseScales(std::span<const float> amax, float global,
+                             uint32_t *codes, float *divisors) const {
+  // Where the scale is a normal number of its type, every rule is an addition
+  // to the bits of an f32 and a truncation.
+  const ElementInfo &info = getInfo(scaleType);
+  const int dropped = 23 - info.getMantissaBits();
+  const uint32_t below = (1U << dropped) - 1;
+  const bool isNearest = rule == QuantizeRule::Nearest;
+  const uint32_t addend = rule == QuantizeRule::RoundUp ? below
+                          : isNearest                   ? below / 2
+                                                        : 0;
+  const uint32_t toEven = isNearest && dropped > 0;
+  const float denominator = rule == QuantizeRule::Floor
+                                ? std::ldexp(1.0F, getInfo(element).maxExponent)
+                                : maxCode * (isNearest ? global : 1);
+  const float least = std::ldexp(1.0F, std::max(info.minExponent, -125));
+  const auto most = float(getMax(scaleType));
+  const uint32_t rebias =
+      scaleType == E8M0 ? 0 : uint32_t(126 + info.minExponent) << 23;
+
+  int unusual = 0;
+  for (size_t block = 0; block < amax.size(); ++block) {
+    const float ideal = amax[block] / denominator;
+    auto bits = std::bit_cast<uint32_t>(ideal);
+    bits = (bits + addend + (bits >> dropped & toEven)) & ~below;
+    codes[block] = (bits - rebias) >> dropped;
+    divisors[block] = std::bit_cast<float>(bits) * global;
+    unusual |= int(!(ideal >= least)) | int(ideal > most);
+  }
+  for (size_t block = 0; unusual && block < amax.size(); ++block)
+    if (const float ideal = amax[block] / denominator;
+        !(ideal >= least && ideal <= most)) {
+      const BlockScale scale = chooseScale(amax[block], global);
+      codes[block] = uint32_t(scale.code);
+      divisors[block] = scale.divisor;
+    }
 }
 
 uint64_t Quantizer::quantizeLikeGgml(std::span<const float> values,

@@ -4,25 +4,19 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "core/CAPISupport.h"
 #include "core/Context.h"
-#include "scaleloom/Runtime.h"
-#include "support/Error.h"
 #include "support/File.h"
 
 using namespace scaleloom;
+using namespace scaleloom::capi;
 
 static_assert(int(SL_U6) + 1 == kNumElementTypes &&
               int(SL_E2M1) == int(ElementType::E2M1));
 static_assert(SL_DYNAMIC == TensorSpec::kDynamic);
 
-struct SlError {
-  std::string message;
-};
 struct SlPlan {
   std::shared_ptr<const Program> program;
-};
-struct SlThreadPool {
-  std::shared_ptr<ThreadPool> pool;
 };
 struct SlModel {
   std::shared_ptr<const Model> model;
@@ -41,42 +35,6 @@ struct SlBuffer {
   TensorSpec spec;
   Memory memory;
 };
-
-/// The one error that is not allocated.
-static SlError *getOutOfMemory() {
-  static SlError error{"out of memory"};
-  return &error;
-}
-
-/// Turns whatever `body` throws into an error.
-template <typename Body> static SlError *guard(Body body) noexcept {
-  try {
-    try {
-      body();
-      return nullptr;
-    } catch (const std::runtime_error &error) {
-      return new SlError{error.what()};
-    }
-  } catch (...) {
-    return getOutOfMemory();
-  }
-}
-
-template <typename T> static T &require(T *pointer, const char *name) {
-  if (!pointer)
-    fail("'", name, "' is null");
-  return *pointer;
-}
-
-/// Clears the caller's handle, so that it can be destroyed after an error too.
-template <typename T> static T *&reset(T **handle, const char *name) {
-  return require(handle, name) = nullptr;
-}
-
-template <typename T>
-static std::span<const T> toSpan(const T *data, size_t size, const char *name) {
-  return {size ? &require(data, name) : nullptr, size};
-}
 
 static std::shared_ptr<ThreadPool> getPool(const SlThreadPool *pool) {
   return pool ? pool->pool : std::make_shared<ThreadPool>(1);
@@ -191,9 +149,8 @@ SlError *slModelLoadWithOptions(const SlPlan *plan, const SlTensor *weights,
                                 SlModel **model) {
   return guard([&] {
     SlModel *&result = reset(model, "model");
-    const SlLoadOptions &given = require(options, "options");
-    if (given.size != sizeof given)
-      fail("'options->size' must be sizeof(SlLoadOptions), ", sizeof given);
+    const SlLoadOptions &given =
+        requireSized(options, "options", "SlLoadOptions");
     result = new SlModel{std::make_shared<Model>(
         require(plan, "plan").program, toSpan(weights, numWeights, "weights"),
         Model::Options{getPool(given.pool), given.kernels ? given.kernels : "",

@@ -29,6 +29,8 @@ template <typename Predicate> static bool poll(Predicate isReady) {
       return true;
 #ifdef __x86_64__
     _mm_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");
 #endif
   }
   using Clock = std::chrono::steady_clock;

@@ -60,7 +60,9 @@ void cpu::quantize(const ScaledMatrix &input, QuantizeRule rule,
       std::memcpy(&global, givenGlobal, sizeof global);
     else
       global = quantizer.chooseGlobalScale(findFiniteMax(input, workspace));
-    std::memcpy(output.scales[1], &global, sizeof global);
+    for (int64_t row = 0; row < (output.scaleStride ? output.rows : 1); ++row)
+      std::memcpy(output.scales[1] + row * output.scaleStride, &global,
+                  sizeof global);
   }
   clearScalePadding(output);
 
@@ -79,12 +81,11 @@ void cpu::quantize(const ScaledMatrix &input, QuantizeRule rule,
       if (useKernel)
         workspace.kernels.quantizeRow(
             {&quantizer, &format, values, size, global, codes, scaleCodes});
-      for (int64_t block = 0; block < scales.size(); ++block)
-        scales.setCode(block, useKernel
-                                  ? scaleCodes[block]
-                                  : quantizer.quantizeBlock(
-                                        values.subspan(block * size, size),
-                                        global, codes + block * size));
+      else
+        for (int64_t block = 0; block < scales.size(); ++block)
+          scaleCodes[block] = quantizer.quantizeBlock(
+              values.subspan(block * size, size), global, codes + block * size);
+      scales.setCodes(scaleCodes);
     }
   };
   workspace.forEachRowRange(input.getTotalRows(), input.columns, quantizeRows);

@@ -21,12 +21,24 @@ std::array<int8_t, 16> cpu::getNibbleValues(const Format &format) {
   return values;
 }
 
+const uint8_t *cpu::getBf16Bytes(ElementType element) {
+  static constexpr auto tabulate = [](ElementType type) {
+    std::array<uint8_t, 256> bytes = {};
+    for (int code = 0; code < 128; ++code) {
+      const auto bits = std::bit_cast<uint32_t>(getDecodeTable(type)[code]);
+      bytes[code] = uint8_t(bits >> 16);
+      bytes[128 + code] = uint8_t(bits >> 24);
+    }
+    return bytes;
+  };
+  static const std::array tables = {tabulate(ElementType::E4M3),
+                                    tabulate(ElementType::E5M2)};
+  return tables[element == ElementType::E5M2].data();
+}
+
 /// Slices are nearly equal, as each prefetches as much as it reads.
-static int64_t getSliceColumns(DotKernel kernel, int64_t k) {
-  int64_t most = kernel == DotKernel::Int4   ? kInt4SliceColumns
-                 : kernel == DotKernel::Int8 ? kInt8SliceColumns
-                                             : kFmaSliceColumns;
-  return roundUp(divideCeil(k, divideCeil(k, most)),
+static int64_t getSliceColumns(Method method, int64_t k) {
+  return roundUp(divideCeil(k, divideCeil(k, getMaxSliceColumns(method))),
                  PanelLayout::kColumnMultiple);
 }
 
@@ -35,17 +47,33 @@ static bool fitsSignedByte(const Format &format) {
   return range && range->min >= INT8_MIN && range->max <= INT8_MAX;
 }
 
+/// bf16 holds any code of up to 8 bits, and f32 any product of two.
+static bool takesBf16(const Format &lhs, const Format &rhs) {
+  return isFloat(rhs.element) && getBitWidth(rhs.element) == 8 &&
+         getBitWidth(lhs.element) <= 8 && !lhs.rounding && !rhs.rounding &&
+         lhs.getNumInnerLevels() <= 1 && !rhs.hasOffset() &&
+         getSegmentLength(lhs, rhs) != 0;
+}
+
+static Method chooseMethod(DotKernel routed, const Format &lhs,
+                           const Format &rhs, KernelTraits traits) {
+  if (routed == DotKernel::Fma)
+    return traits.sumsBf16Pairs && takesBf16(lhs, rhs) ? Method::Bf16
+                                                       : Method::Floats;
+  return routed == DotKernel::Int4 ||
+                 (traits.sumsByteQuads && fitsSignedByte(lhs))
+             ? Method::Bytes
+             : Method::Words;
+}
+
 DotRecipe::DotRecipe(DotKernel routed, const Format &lhs, const Format &rhs,
-                     int64_t k, bool sumsByteQuads)
-    : sumsByteQuads(sumsByteQuads),
-      kernel(routed == DotKernel::Int8 && sumsByteQuads && fitsSignedByte(lhs)
-                 ? DotKernel::Int4
-                 : routed),
-      segment(kernel == DotKernel::Fma ? 8 : getSegmentLength(lhs, rhs)),
-      sumsIntegers(kernel != DotKernel::Fma && segment == 32 &&
+                     int64_t k, KernelTraits traits)
+    : traits(traits), method(chooseMethod(routed, lhs, rhs, traits)),
+      segment(method == Method::Floats ? 8 : getSegmentLength(lhs, rhs)),
+      sumsIntegers(routed != DotKernel::Fma && segment == 32 &&
                    lhs.getNumInnerLevels() == 0 &&
                    rhs.getNumInnerLevels() == 0 && sumFitsInt32(lhs, rhs, k)),
-      sliceColumns(getSliceColumns(kernel, k)), element(rhs.element),
+      sliceColumns(getSliceColumns(method, k)), element(rhs.element),
       zero(rhs.zero), unit(rhs.getIntegerUnit()),
       codeBits(PanelLayout::getCodeBits(element)), rounding(rhs.rounding) {
   const PanelLayout layout(rhs, 1, k);
@@ -63,16 +91,8 @@ DotRecipe::DotRecipe(DotKernel routed, const Format &lhs, const Format &rhs,
       offsetColumns =
           int(std::gcd(offsetColumns ? offsetColumns : 32, level.columns));
   }
-  if (kernel != DotKernel::Fma)
-    codeOffset = int((zero - getLowest(element)) / unit);
+  if (method == Method::Bytes)
+    codeOffset = int((zero - getLowest(element)) / unit) -
+                 (traits.hasSignedWeights && codeBits == 8 ? 128 : 0);
   nibbleValues = getNibbleValues(rhs);
-}
-
-std::vector<const KernelSet *> cpu::getAvailableKernels() {
-  std::vector<const KernelSet *> sets;
-  for (const KernelSet *set :
-       {getAvx512Kernels(), getAvx2Kernels(), &getPortableKernels()})
-    if (set)
-      sets.push_back(set);
-  return sets;
 }

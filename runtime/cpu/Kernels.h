@@ -18,14 +18,28 @@ namespace scaleloom::cpu {
 /// `(code - zero) / unit` for each 4-bit code; zeros for wider formats.
 std::array<int8_t, 16> getNibbleValues(const Format &format);
 
+/// The low bytes, and then the high bytes, of FP8's 128 magnitudes as bf16.
+const uint8_t *getBf16Bytes(ElementType element);
+
+/// What an instruction set multiplies, beyond pairs of bytes, i16 and f32.
+struct KernelTraits {
+  /// Byte products are summed in i32, so weights may take the whole byte.
+  bool sumsByteQuads = false;
+  /// Both factors of a byte product are signed. Otherwise the weight is not.
+  bool hasSignedWeights = false;
+  bool sumsBf16Pairs = false;
+};
+
+/// What activations are staged as, and weights decoded to.
+enum class Method : uint8_t { Bytes, Words, Bf16, Floats };
+
 /// Everything about a dot that its formats and K settle.
 struct DotRecipe {
   DotRecipe(DotKernel routed, const Format &lhs, const Format &rhs, int64_t k,
-            bool sumsByteQuads = false);
+            KernelTraits traits);
 
-  /// Byte products are summed in i32, so the Int4 kernel takes 8-bit codes too.
-  bool sumsByteQuads;
-  DotKernel kernel;
+  KernelTraits traits;
+  Method method;
   /// Columns per step; K is padded to a multiple of it.
   int segment;
   /// No scale varies along K, so integer kernels never leave i32.
@@ -37,9 +51,8 @@ struct DotRecipe {
   ElementType element;
   int32_t zero;
   double unit;
-  /// The values of 4-bit codes, and what makes the values of narrow codes
-  /// unsigned.
   std::array<int8_t, 16> nibbleValues = {};
+  /// Added to a weight's value, it gives the byte that is multiplied.
   int codeOffset = 0;
   int codeBits;
 
@@ -62,21 +75,50 @@ struct DotRecipe {
 };
 
 /// The most of K that each kernel decodes into the L1 cache at a time.
-inline constexpr int kInt4SliceColumns = 896;
-inline constexpr int kInt8SliceColumns = 512;
-inline constexpr int kFmaSliceColumns = 256;
+constexpr int getMaxSliceColumns(Method method) {
+  return method == Method::Bytes ? 896 : method == Method::Floats ? 256 : 512;
+}
 
-/// One segment of one row of activations, for the integer kernels. For the
-/// Int8 kernel each four values stand in the order 0, 2, 1, 3.
-template <DotKernel Kernel, int Length> struct Segment {
-  using Value = std::conditional_t<Kernel == DotKernel::Int4, int8_t, int16_t>;
+/// One segment of one row of activations. As Words, each four values stand in
+/// the order 0, 2, 1, 3.
+template <Method Kind, int Length> struct Segment {
+  using Value = std::conditional_t<Kind == Method::Bytes, int8_t, int16_t>;
 
   Value values[Length];
-  /// Int4 only: the start of a row's i32 sum or two i16 sums, which cancels
+  /// Bytes only: the start of a row's i32 sum or two i16 sums, which cancels
   /// `codeOffset`. For 6-bit codes each i16 is one less, as a sum can reach
   /// 2^15.
   uint32_t start;
   float scale;
+};
+
+/// The weights that will be needed next, asked for a little at each segment.
+struct Lookahead {
+  static constexpr int64_t kLine = PanelLayout::kAlignment;
+
+  /// Covers `bytes` in `steps`.
+  Lookahead(int64_t bytes, int64_t steps) : advance(divideCeil(bytes, steps)) {}
+
+  Lookahead at(const uint8_t *data) const {
+    Lookahead moved = *this;
+    moved.address = reinterpret_cast<uintptr_t>(data);
+    return moved;
+  }
+
+  /// Asks for lines in the L2 cache. They need not be valid.
+  [[gnu::always_inline]] void step() {
+    int64_t offset = 0;
+    _Pragma("GCC unroll 1") do
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        __builtin_prefetch(reinterpret_cast<void *>(address + offset), 0, 2);
+    while ((offset += kLine) < advance)
+      ;
+    address += advance;
+  }
+  void skip(int64_t steps) { address += steps * advance; }
+
+  uintptr_t address = 0;
+  int64_t advance;
 };
 
 /// `sums[rows x 16] += lhs[rows x length] . panel[16 x length]`.
@@ -102,9 +144,8 @@ struct Slice {
   void *sums;
   int64_t sumsStride;
 
-  /// What to prefetch meanwhile, and how many bytes of it for each segment.
-  const uint8_t *ahead;
-  int64_t aheadStep;
+  /// Takes a step for each segment of each tile of rows.
+  Lookahead ahead;
 };
 
 /// One row to quantize, by a rule that divides by the scale.
@@ -145,8 +186,10 @@ using SliceKernel = void (*)(const Slice &);
 
 struct KernelSet {
   const char *name;
-  bool sumsByteQuads;
+  KernelTraits traits;
   SliceKernel (*selectSliceKernel)(const DotRecipe &);
+  /// The rows of activations in a tile, for each Method.
+  std::array<int, 4> tileRows;
   /// Adds what the weights' offset contributes.
   SliceKernel addOffsets;
   /// Takes blocks that are a multiple of `kQuantizeMultiple`.
@@ -159,13 +202,8 @@ struct KernelSet {
 
 inline constexpr int kQuantizeMultiple = 16;
 
-const KernelSet &getPortableKernels();
-/// Null unless this processor can run them.
-const KernelSet *getAvx2Kernels();
-const KernelSet *getAvx512Kernels();
-
 /// The sets that this processor can run, fastest first.
-std::vector<const KernelSet *> getAvailableKernels();
+std::span<const KernelSet *const> getAvailableKernels();
 
 } // namespace scaleloom::cpu
 

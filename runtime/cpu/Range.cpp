@@ -78,20 +78,28 @@ static bool isZeroBlock(const ScaledMatrix &matrix, int64_t row,
 
 static Bounds measureScales(const ScaledMatrix &matrix, size_t level,
                             int64_t row) {
-  ScaleRow scales = matrix.getScales(level, row);
-  float smallest = HUGE_VALF, largest = 0;
-  for (int64_t block = 0; block < scales.size(); ++block) {
-    float magnitude = std::abs(scales.getValue(block));
-    if (std::isnan(magnitude))
-      return kNotFinite;
-    // MX quantizers give a block of zeros the smallest scale there is.
-    if (magnitude == 0 ||
-        (magnitude < 0x1p-60F && level == 0 && isZeroBlock(matrix, row, block)))
-      continue;
-    smallest = std::min(smallest, magnitude);
+  const ScaleRow scales = matrix.getScales(level, row);
+  // Magnitudes order as their bits do, with NaN on top. Less one, zero is too.
+  uint32_t belowSmallest = UINT32_MAX, largest = 0;
+  auto take = [&](int64_t, float scale) {
+    const uint32_t magnitude = std::bit_cast<uint32_t>(scale) & INT32_MAX;
+    belowSmallest = std::min(belowSmallest, magnitude - 1);
     largest = std::max(largest, magnitude);
+  };
+  scales.forEachValue(take);
+
+  // MX quantizers give a block of zeros the smallest scale there is.
+  constexpr float tiny = 0x1p-60F;
+  if (level == 0 && belowSmallest < std::bit_cast<uint32_t>(tiny) - 1) {
+    belowSmallest = UINT32_MAX;
+    largest = 0;
+    scales.forEachValue([&](int64_t block, float scale) {
+      if (!(std::abs(scale) < tiny && isZeroBlock(matrix, row, block)))
+        take(block, scale);
+    });
   }
-  return getBounds(smallest, largest);
+  return getBounds(std::bit_cast<float>(belowSmallest + 1),
+                   std::bit_cast<float>(largest));
 }
 
 ExponentRange cpu::measureRow(const ScaledMatrix &matrix, int64_t row) {

@@ -19,6 +19,16 @@ ScaleRow::ScaleRow(ElementType type, uint8_t *matrix, const Layout &layout,
       addressing(layout, rows, columns),
       data(matrix + addressing.getOffset(Axis::Row, row) * bytes) {}
 
+void ScaleRow::setCodes(const uint32_t *codes) const {
+  if (isRowMajor && bytes == 4)
+    std::memcpy(data, codes, columns * bytes);
+  else if (isRowMajor && bytes == 1)
+    std::copy_n(codes, columns, data);
+  else
+    for (int64_t block = 0; block < columns; ++block)
+      setCode(block, codes[block]);
+}
+
 static const Layout &getLayout(const ScaledMatrix &matrix, size_t level) {
   static const Layout rowMajor;
   return level == 0 ? *matrix.scaleLayout : rowMajor;
@@ -41,6 +51,9 @@ int64_t ScaledMatrix::getScaleBytes(size_t level) const {
 ScaleRow ScaledMatrix::getScales(size_t index, int64_t row) const {
   const ScaleLevel &level = format->levels[index];
   uint8_t *matrix = scales[index];
+  if (scaleStride)
+    return {level.type, matrix + row * scaleStride,     getLayout(*this, index),
+            1,          level.getScaleColumns(columns), 0};
   if (!level.isGlobal())
     matrix += row / rows * getScaleBytesPerMatrix(*this, index);
   return {level.type,
@@ -101,7 +114,8 @@ void ScaledMatrix::widenRow(int64_t row, float *values) const {
 
 void ScaledMatrix::copyRow(int64_t row, const ScaledMatrix &output,
                            int64_t outputRow) const {
-  std::copy(getCodes(row), getCodes(row + 1), output.getCodes(outputRow));
+  std::copy_n(getCodes(row), columns * getStorageBytes(format->element),
+              output.getCodes(outputRow));
   copyScales(row, output, outputRow);
 }
 
@@ -111,12 +125,11 @@ void ScaledMatrix::copyScales(int64_t row, const ScaledMatrix &output,
     const ScaleLevel &shared = output.format->levels[level];
     // The first of the rows that share a scale writes it, so threads never
     // meet.
-    if (shared.isGlobal()
-            ? outputRow != 0
-            : outputRow % output.rows %
-                      (shared.rows == ScaleLevel::kAll ? output.rows
-                                                       : shared.rows) !=
-                  0)
+    const int64_t sharers =
+        shared.rows != ScaleLevel::kAll ? shared.rows : output.rows;
+    if (!output.scaleStride &&
+        (shared.isGlobal() ? outputRow : outputRow % output.rows % sharers) !=
+            0)
       continue;
     ScaleRow from = getScales(level, row),
              to = output.getScales(level, outputRow);

@@ -38,6 +38,7 @@ public:
   void setCode(int64_t block, uint64_t code) const {
     storeCode(data, getOffset(block), bytes, code);
   }
+  void setCodes(const uint32_t *codes) const;
   float getValue(int64_t block) const {
     auto code = uint32_t(getCode(block));
     if (table)
@@ -45,6 +46,23 @@ public:
     if (type == ElementType::F32)
       return std::bit_cast<float>(code);
     return type == ElementType::F16 ? widenF16(code) : widenBF16(code);
+  }
+  /// Calls `body(block, value)` for every block.
+  template <typename Body> void forEachValue(Body body) const {
+    auto loop = [&, count = columns](auto read) {
+      for (int64_t block = 0; block < count; ++block)
+        body(block, read(block));
+    };
+    if (isRowMajor && table)
+      loop([codes = data, values = table](int64_t block) {
+        return values[codes[block]];
+      });
+    else if (isRowMajor && type == ElementType::F32)
+      loop([codes = data](int64_t block) {
+        return std::bit_cast<float>(uint32_t(loadCode(codes, block, 4)));
+      });
+    else
+      loop([&](int64_t block) { return getValue(block); });
   }
 
 private:
@@ -61,7 +79,7 @@ private:
   uint8_t *data;
 };
 
-/// A batch of matrices whose codes are dense and row-major. A plain tensor is
+/// A batch of matrices whose codes are row-major. A plain tensor is
 /// one whose format has no scales. Rows are numbered across the whole batch.
 struct ScaledMatrix {
   const Format *format;
@@ -70,10 +88,16 @@ struct ScaledMatrix {
   int64_t batch, rows, columns;
   uint8_t *codes;
   std::array<uint8_t *, Format::kMaxLevels> scales = {};
+  /// Bytes from one row's codes to the next, if they are not dense.
+  int64_t codeStride = 0;
+  /// If not 0, each row has its own scales, this many bytes from the next's.
+  int64_t scaleStride = 0;
 
   int64_t getTotalRows() const { return batch * rows; }
   uint8_t *getCodes(int64_t row) const {
-    return codes + row * columns * getStorageBytes(format->element);
+    return codes + row * (codeStride
+                              ? codeStride
+                              : columns * getStorageBytes(format->element));
   }
   ScaleRow getScales(size_t level, int64_t row) const;
   /// Padding included.

@@ -17,17 +17,20 @@ using namespace scaleloom::cpu;
 /// Calls `body` with a value of the Segment type that `recipe` uses.
 template <typename Body>
 static auto withSegmentType(const DotRecipe &recipe, Body body) {
-  using enum DotKernel;
-  if (recipe.kernel == Int4)
-    return recipe.segment == 32 ? body(Segment<Int4, 32>())
-                                : body(Segment<Int4, 16>());
-  return recipe.segment == 32 ? body(Segment<Int8, 32>())
-                              : body(Segment<Int8, 16>());
+  auto withLength = [&]<Method Kind>() {
+    return recipe.segment == 32 ? body(Segment<Kind, 32>())
+                                : body(Segment<Kind, 16>());
+  };
+  return recipe.method == Method::Bytes
+             ? withLength.template operator()<Method::Bytes>()
+         : recipe.method == Method::Words
+             ? withLength.template operator()<Method::Words>()
+             : withLength.template operator()<Method::Bf16>();
 }
 
 int64_t cpu::getStagedBytes(const DotRecipe &recipe, int64_t columns) {
   int64_t segmentBytes =
-      recipe.kernel == DotKernel::Fma
+      recipe.method == Method::Floats
           ? recipe.segment * sizeof(float)
           : withSegmentType(recipe, [](auto type) { return sizeof type; });
   return divideCeil(columns, recipe.segment) * segmentBytes;
@@ -39,79 +42,126 @@ int64_t cpu::getTotalsBytes(const DotRecipe &recipe, int64_t columns) {
                               : 0;
 }
 
+int64_t cpu::getFactsStart(const DotRecipe &recipe, int64_t columns) {
+  return roundUp(getStagedBytes(recipe, columns) +
+                     getTotalsBytes(recipe, columns),
+                 alignof(RowFacts));
+}
+
+int64_t cpu::getRowStride(int64_t bytes) {
+  return (divideCeil(bytes, PanelLayout::kAlignment) | 1) *
+         PanelLayout::kAlignment;
+}
+
+std::string cpu::spellStagedRow(const DotRecipe &recipe) {
+  std::string text =
+      "repeat c/" + std::to_string(recipe.segment) + " { values ";
+  text += recipe.method == Method::Floats  ? "f32"
+          : recipe.method == Method::Bytes ? "si8"
+          : recipe.method == Method::Bf16  ? "bf16"
+                                           : "si16 [r, c/4, c%2, c/2%2]";
+  if (recipe.method != Method::Floats)
+    text += "; start ui32 per *; scale f32 per *";
+  text += " }; ";
+  if (recipe.offsetColumns)
+    text += "totals f32 per " + std::to_string(recipe.offsetColumns) + "; ";
+  return text + "align 8; factor f64 per *; min_exponent si8 per *; "
+                "max_exponent si8 per *; align 8";
+}
+
 /// In an ordinary row only a block of zeros has a subnormal scale, and
 /// multiplying by one is very slow.
 static float flushSubnormal(float scale) {
   return std::abs(scale) < 0x1p-126F ? 0 : scale;
 }
 
-template <DotKernel Kernel, int Length>
-static void fillSegment(const int16_t (&values)[Length],
-                        const DotRecipe &recipe,
-                        Segment<Kernel, Length> &segment) {
-  if constexpr (Kernel == DotKernel::Int4) {
-    int16_t sums[4] = {};
-    for (int k = 0; k < Length; k += 4)
-      for (int j = 0; j < 4; ++j)
-        sums[j] = int16_t(sums[j] + values[k + j]);
-    for (int k = 0; k < Length; ++k)
-      segment.values[k] = int8_t(values[k]);
-    int even = -recipe.codeOffset * (sums[0] + sums[1]),
-        odd = -recipe.codeOffset * (sums[2] + sums[3]);
-    int bias = recipe.codeBits == 6;
-    segment.start = recipe.sumsByteQuads
-                        ? even + odd
-                        : uint16_t(even - bias) | uint32_t(odd - bias) << 16;
-  } else {
-    for (int k = 0; k < Length; k += 4)
-      for (int j = 0; j < 4; ++j)
-        segment.values[k + j] = values[k + j / 2 + j % 2 * 2];
+namespace {
+/// Turns a byte that holds a code into the value that is staged.
+class CodeReader {
+public:
+  CodeReader(const Format &format, Method method)
+      : isTabled(method == Method::Bf16 || format.element == ElementType::E2M1),
+        table(getDecodeTable(format.element).data()),
+        nibbleValues(getNibbleValues(format)),
+        mask(int16_t((1 << getBitWidth(format.element)) - 1)),
+        flip(int16_t(-getLowest(format.element))), zero(int16_t(format.zero)) {}
+
+  template <Method Kind, int Length, typename Value>
+  [[gnu::always_inline]] void read(const uint8_t *__restrict codes,
+                                   Value *__restrict values) const {
+    if constexpr (Kind == Method::Bf16)
+      for (int k = 0; k < Length; ++k)
+        values[k] =
+            Value(std::bit_cast<uint32_t>(table[codes[k]] - float(zero)) >> 16);
+    else if (isTabled)
+      for (int k = 0; k < Length; ++k)
+        values[k] = nibbleValues[codes[k] & 0xF]; // NOLINT(*-char-misuse)
+    else // Flipping the sign makes a code unsigned, so one subtraction serves.
+      for (int k = 0; k < Length; ++k)
+        values[k] = Value(((codes[k] & mask) ^ flip) - (flip + zero));
   }
+
+private:
+  bool isTabled;
+  const float *table;
+  std::array<int8_t, 16> nibbleValues;
+  int16_t mask, flip, zero;
+};
+} // namespace
+
+template <int Length>
+static uint32_t getStart(const int8_t (&values)[Length],
+                         const DotRecipe &recipe) {
+  // Each half of a word totals two of its bytes, made unsigned.
+  uint32_t halves = 0;
+  for (int word = 0; word < Length / 4; ++word) {
+    auto bytes =
+        uint32_t(loadCode(reinterpret_cast<const uint8_t *>(values), word, 4)) ^
+        0x80808080;
+    halves += (bytes & 0x00FF00FF) + (bytes >> 8 & 0x00FF00FF);
+  }
+  const int even = -recipe.codeOffset * (int(halves & 0xFFFF) - 64 * Length),
+            odd = -recipe.codeOffset * (int(halves >> 16) - 64 * Length);
+  const int bias = recipe.codeBits == 6;
+  return recipe.traits.sumsByteQuads
+             ? even + odd
+             : uint16_t(even - bias) | uint32_t(odd - bias) << 16;
 }
 
-template <DotKernel Kernel, int Length>
-static void stageIntegers(const DotRecipe &recipe, const ScaledMatrix &matrix,
-                          int64_t row, Segment<Kernel, Length> *segments) {
+template <Method Kind, int Length>
+static void stageSegments(const DotRecipe &recipe, const ScaledMatrix &matrix,
+                          int64_t row, Segment<Kind, Length> *segments) {
   const Format &format = *matrix.format;
-  const bool isNibbles = getBitWidth(format.element) == 4;
-  const std::array<int8_t, 16> nibbleValues = getNibbleValues(format);
-  // Makes a signed byte unsigned, so that one subtraction serves both.
-  const int flip = format.element == ElementType::I8 ? 0x80 : 0;
-  const int zero = format.zero + flip;
-  const int mask = (1 << getBitWidth(format.element)) - 1;
-
+  const CodeReader reader(format, Kind);
   const uint8_t *codes = matrix.getCodes(row);
-  const int64_t count = divideCeil(matrix.columns, Length);
-  for (int64_t index = 0; index < count; ++index, codes += Length) {
-    int64_t valid = matrix.columns - index * Length;
+  const int64_t whole = matrix.columns / Length, rest = matrix.columns % Length;
+  for (int64_t index = 0; index < whole; ++index)
+    reader.read<Kind, Length>(codes + index * Length, segments[index].values);
+  if (rest) {
     uint8_t padded[Length] = {};
-    if (valid >= Length)
-      std::memcpy(padded, codes, Length);
-    else
-      std::memcpy(padded, codes, valid);
-
-    int16_t values[Length];
-    if (isNibbles)
-      for (int k = 0; k < Length; ++k)
-        values[k] = nibbleValues[padded[k] & 0xF]; // NOLINT(*-char-misuse)
-    else
-      for (int k = 0; k < Length; ++k)
-        values[k] = int16_t(((padded[k] & mask) ^ flip) - zero);
-    if (valid < Length)
-      std::fill(values + valid, values + Length, 0);
-    fillSegment(values, recipe, segments[index]);
-    segments[index].scale = 1;
+    std::memcpy(padded, codes + whole * Length, rest);
+    reader.read<Kind, Length>(padded, segments[whole].values);
+    std::fill_n(segments[whole].values + rest, Length - rest, 0);
+  }
+  for (Segment<Kind, Length> &segment :
+       std::span(segments, whole + (rest > 0))) {
+    if constexpr (Kind == Method::Bytes)
+      segment.start = getStart(segment.values, recipe);
+    if constexpr (Kind == Method::Words)
+      for (int k = 0; k < Length; k += 4)
+        std::swap(segment.values[k + 1], segment.values[k + 2]);
+    segment.scale = 1;
   }
 
   if (format.getNumInnerLevels() == 0)
     return;
-  ScaleRow scales = matrix.getScales(0, row);
-  int64_t perBlock = format.levels[0].columns / Length;
-  for (int64_t block = 0; block < scales.size(); ++block) {
-    float scale = flushSubnormal(scales.getValue(block));
-    for (int64_t index = 0; index < perBlock; ++index)
-      segments[block * perBlock + index].scale = scale;
-  }
+  const int64_t perBlock = format.levels[0].columns / Length;
+  matrix.getScales(0, row).forEachValue([&](int64_t block, float scale) {
+    int64_t index = 0;
+    do
+      segments[block * perBlock + index].scale = flushSubnormal(scale);
+    while (++index < perBlock);
+  });
 }
 
 static void addOffsets(const ScaledMatrix &matrix, int64_t row, float *values) {
@@ -158,7 +208,7 @@ static void stageTotals(const DotRecipe &recipe, int64_t columns,
       reinterpret_cast<float *>(staged + getStagedBytes(recipe, columns));
   const int step = recipe.offsetColumns;
   std::fill_n(totals, divideCeil(columns, step), 0.0F);
-  if (recipe.kernel == DotKernel::Fma) {
+  if (recipe.method == Method::Floats) {
     for (int64_t k = 0; k < columns; ++k)
       totals[k / step] += reinterpret_cast<const float *>(staged)[k];
     return;
@@ -174,22 +224,26 @@ static void stageTotals(const DotRecipe &recipe, int64_t columns,
   });
 }
 
-RowFacts cpu::stageRow(const DotRecipe &recipe, const ScaledMatrix &matrix,
-                       int64_t row, uint8_t *staged) {
+void cpu::stageRow(const DotRecipe &recipe, const ScaledMatrix &matrix,
+                   int64_t row, uint8_t *staged) {
   const Format &format = *matrix.format;
   double factor = 1;
-  if (recipe.kernel == DotKernel::Fma) {
+  if (recipe.method == Method::Floats) {
     stageFloats(recipe, matrix, row, reinterpret_cast<float *>(staged));
   } else {
     withSegmentType(recipe, [&]<typename Type>(Type) {
-      stageIntegers(recipe, matrix, row, reinterpret_cast<Type *>(staged));
+      stageSegments(recipe, matrix, row, reinterpret_cast<Type *>(staged));
     });
-    factor = format.getIntegerUnit() * recipe.unit;
+    if (recipe.method != Method::Bf16)
+      factor = format.getIntegerUnit() * recipe.unit;
   }
   if (recipe.offsetColumns)
     stageTotals(recipe, matrix.columns, staged);
   for (size_t level = format.getNumInnerLevels(); level < format.levels.size();
        ++level)
     factor *= matrix.getScales(level, row).getValue(0);
-  return {factor, measureRow(matrix, row)};
+  auto &facts = *reinterpret_cast<RowFacts *>(
+      staged + getFactsStart(recipe, matrix.columns));
+  facts.factor = factor;
+  facts.range = measureRow(matrix, row);
 }

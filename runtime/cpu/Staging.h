@@ -25,9 +25,29 @@ int64_t getStagedBytes(const DotRecipe &recipe, int64_t columns);
 /// The bytes of their totals, which a dot needs if the weights have an offset.
 int64_t getTotalsBytes(const DotRecipe &recipe, int64_t columns);
 
-/// Writes one row as Segments or as floats, padded with zeros; then any totals.
-RowFacts stageRow(const DotRecipe &recipe, const ScaledMatrix &matrix,
-                  int64_t row, uint8_t *staged);
+/// Where a row's RowFacts are: after its values and totals.
+int64_t getFactsStart(const DotRecipe &recipe, int64_t columns);
+
+/// The least stride for rows of `bytes`. It is an odd number of cache lines, so
+/// that rows do not share cache sets.
+int64_t getRowStride(int64_t bytes);
+
+/// What `stageRow` writes, as items of a RecordLayout.
+std::string spellStagedRow(const DotRecipe &recipe);
+
+/// Writes one row as Segments or as floats, padded with zeros; then any totals;
+/// then its RowFacts.
+void stageRow(const DotRecipe &recipe, const ScaledMatrix &matrix, int64_t row,
+              uint8_t *staged);
+
+struct StagedMatrix {
+  /// Read only for the rows that are summed in f64.
+  ScaledMatrix source;
+  uint8_t *data;
+  int64_t stride;
+
+  uint8_t *getRow(int64_t row) const { return data + row * stride; }
+};
 
 } // namespace scaleloom::cpu
 

@@ -17,10 +17,10 @@ using namespace scaleloom::sim;
 // As the real one has, so that the runtime must make room and choose.
 static constexpr int64_t kNumEngines = 3, kWorkspaceBytes = 640;
 
-static thread_local std::string lastError;
+static thread_local std::string lastCudnnError;
 
 static cudnnStatus_t refuse(cudnnStatus_t status, const char *reason) {
-  lastError = reason;
+  lastCudnnError = reason;
   return status;
 }
 
@@ -131,7 +131,7 @@ const cuda::Cudnn &sim::getCudnn() {
       .cudnnGetLastErrorString =
           [](char *text, size_t size) {
             std::snprintf(text, size, "%s",
-                          std::exchange(lastError, "").c_str());
+                          std::exchange(lastCudnnError, "").c_str());
           },
       .cudnnSetStream = [](cudnnHandle_t,
                            cudaStream_t) { return CUDNN_STATUS_SUCCESS; },

@@ -97,7 +97,7 @@ std::span<const Operand> Decoder::list(size_t index, size_t count) const {
   return items;
 }
 
-static Handler decode(Decoder &decoder) {
+static Handler decodeStatement(Decoder &decoder) {
   for (auto family :
        {decodeArithmetic, decodeConversion, decodeLoadStore,
         decodeSynchronization, decodeAsyncCopy, decodeWarpMma, decodeTcgen05})
@@ -112,7 +112,7 @@ Kernel sim::decodeKernel(KernelText text, const Chip &chip) {
   for (const Statement &statement : kernel.text.statements) {
     try {
       Decoder decoder(statement, chip);
-      if (!kernel.handlers.emplace_back(decode(decoder)))
+      if (!kernel.handlers.emplace_back(decodeStatement(decoder)))
         decoder.refuse();
     } catch (const Error &error) {
       fail("PTX line ", statement.line, ", ", statement.opcode, ": ",

@@ -191,7 +191,7 @@ struct ScaledMma {
 };
 } // namespace
 
-static Handler decodeMma(Decoder &decoder) {
+static Handler decodeTensorMemoryMma(Decoder &decoder) {
   decoder.require({"block_scale"});
   const std::string_view kind =
       decoder.takeAny({"kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"});
@@ -287,7 +287,7 @@ Handler sim::decodeTcgen05(Decoder &decoder) {
       {"commit", decodeCommit},
       {"cp", decodeCopy},
       {"dealloc", decodeDeallocate},
-      {"mma", decodeMma}};
+      {"mma", decodeTensorMemoryMma}};
   if (auto found = decoders.find(action); found != decoders.end())
     return found->second(decoder);
   if (action != "relinquish_alloc_permit")

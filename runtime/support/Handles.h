@@ -7,7 +7,7 @@
 #ifndef SCALELOOM_RUNTIME_SUPPORT_HANDLES_H
 #define SCALELOOM_RUNTIME_SUPPORT_HANDLES_H
 
-#include "scaleloom/Runtime.h"
+#include "scaleloom/MicroKernel.h"
 #include "support/Error.h"
 #include "support/Npy.h"
 
@@ -23,6 +23,7 @@ struct Destroy {
   void operator()(SlContext *context) const { slContextDestroy(context); }
   void operator()(SlDevice *device) const { slDeviceDestroy(device); }
   void operator()(SlBuffer *buffer) const { slBufferDestroy(buffer); }
+  void operator()(SlDot *dot) const { slDotDestroy(dot); }
 };
 
 template <typename T> using Handle = std::unique_ptr<T, Destroy>;

@@ -1,8 +1,11 @@
 """Runs the tools as a user would, on arrays in .npy files."""
 
+import dataclasses
+import functools
 import json
 import os
 import pathlib
+import shutil
 import subprocess
 import zlib
 
@@ -37,12 +40,59 @@ TYPES |= {name: np.dtype(np.uint8, metadata={"name": name}) for name in ("ui5", 
 E2M1, E4M3, E5M2, E8M0, BF16, F16, F32 = list(TYPES.values())[:7]
 
 FEATURES = set(pathlib.Path("/proc/cpuinfo").read_text().split())
+AVX512 = {"avx512bw", "avx512dq", "avx512vl", "avx512_vnni"}
 NEEDS = {
     "portable": set(),
     "avx2": {"avx2", "fma", "f16c"},
-    "avx512": {"avx512bw", "avx512dq", "avx512vl", "avx512_vnni"},
+    "avx_vnni": {"avx_vnni"},
+    "avx512": AVX512,
+    "avx512_bf16": AVX512 | {"avx512_bf16", "avx512vbmi"},
+    "neon": {"asimd"},
+    "dotprod": {"asimddp"},
+    "i8mm": {"asimddp", "i8mm"},
 }
 KERNEL_SETS = [name for name, features in NEEDS.items() if features <= FEATURES]
+
+
+@dataclasses.dataclass(frozen=True)
+class Processor:
+    """A way to start sl-run, and the kernels that it then uses."""
+
+    kernels: str
+    target: str
+    command: tuple
+
+
+def emulate_arm(kernels, cpu):
+    program = BIN.parent / "aarch64" / "bin" / "sl-run"
+    return Processor(
+        kernels, "aarch64", ("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", cpu, program)
+    )
+
+
+NATIVE = [
+    Processor(name, "host", (RUNTIME_BIN / "sl-run", f"--kernels={name}")) for name in KERNEL_SETS
+]
+# These choose their own kernels.
+EMULATED = {
+    "max": emulate_arm("i8mm", "max"),
+    "neoverse-n1": emulate_arm("dotprod", "neoverse-n1"),
+    "cortex-a53": emulate_arm("neon", "cortex-a53"),
+    "Nehalem": Processor("portable", "x86-64", ("qemu-x86_64", "-cpu", "Nehalem", BIN / "sl-run")),
+}
+SIMDE = Processor("avx_vnni", "host", (BIN / "sl-run-simde", "--kernels=avx_vnni"))
+
+
+def can_emulate(processor):
+    return (
+        RUNTIME_BIN == BIN and shutil.which(processor.command[0]) and processor.command[-1].exists()
+    )
+
+
+def get_every_processor():
+    has_simde = RUNTIME_BIN == BIN and "avx2" in KERNEL_SETS and SIMDE.command[0].exists()
+    return [*filter(can_emulate, EMULATED.values()), *[SIMDE] * has_simde, *NATIVE]
+
 
 # Fresh memory is often zero, which hides a read of padding. 0x7F is NaN in E4M3 and f16.
 POISON = {
@@ -71,8 +121,10 @@ def parameters(arrays):
 
 
 def tool(name, *arguments):
-    path = (RUNTIME_BIN if name in ("sl-run", "sl-weights") else BIN) / name
-    command = [path, *map(str, arguments)]
+    """`name` is a tool's, or a Processor."""
+    folder = RUNTIME_BIN if name in ("sl-run", "sl-weights") else BIN
+    start = name.command if isinstance(name, Processor) else [folder / name]
+    command = [*start, *map(str, arguments)]
     environment = os.environ | POISON
     return subprocess.run(
         command, capture_output=True, text=True, errors="replace", env=environment
@@ -122,6 +174,15 @@ class Program:
     def run(self, *flags):
         return self._call("sl-run", self.plan, *flags)
 
+    def compile_for(self, processors, *flags, weights=()):
+        """Yields, for each processor, a function like `run`. `self.report` is the last one's."""
+        target = None
+        for processor in processors:
+            if processor.target != target:
+                target = processor.target
+                self.report = self.compile(f"--target={target}", *flags, weights=weights)
+            yield functools.partial(self._call, processor, self.plan)
+
     def interpret(self):
         return self._call("sl-interpret", self.source)
 
@@ -142,15 +203,11 @@ class Program:
         )
         return [self.run("--device=sim")]
 
-    def everywhere(self, *flags, weights=()):
+    def everywhere(self, *flags, weights=(), processors=NATIVE):
         """The results of the interpreter, of a simulated GPU, and of each set of kernels."""
         simulated = self.simulate(*flags, weights=weights)
-        self.compile(*flags, weights=weights)
-        return [
-            self.interpret(),
-            *simulated,
-            *(self.run(f"--kernels={name}") for name in KERNEL_SETS),
-        ]
+        runs = self.compile_for(processors, *flags, weights=weights)
+        return [self.interpret(), *simulated, *(run() for run in runs)]
 
 
 def assert_within(got, expected, bound):

@@ -56,6 +56,7 @@ FORMATS = {
     "uint8_zero": Format("ui8", (("f32", 1, 32), ("f16", 1, ALL)), zero=131),
     "q4_1": Format("ui4", (("f16", 1, 32),) * 2, offsets=1),
     "q5_0": Format("ui5", (("f16", 1, 32),), zero=16),
+    "q4_k": Format("ui4", (("ui8", 1, 32), ("f16", 1, 256)) * 2, offsets=2),
     "q5_k": Format("ui5", (("ui8", 1, 32), ("f16", 1, 256)) * 2, offsets=2),
     "q6_k": Format("ui6", (("si8", 1, 16), ("f16", 1, 256)), zero=32),
     "fp4_offset": Format("f4E2M1FN", (("f32", 1, ALL), ("bf16", 4, 16)), offsets=1),

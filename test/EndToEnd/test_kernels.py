@@ -8,18 +8,20 @@ from harness import (
     E4M3,
     E8M0,
     F32,
-    KERNEL_SETS,
+    NATIVE,
     TYPES,
     Program,
     assert_same,
     assert_within,
     bits,
+    get_every_processor,
     parameters,
     tensor_type,
 )
 from operands import FORMATS, Format, Operand
 
 pytestmark = pytest.mark.runtime
+EVERY = get_every_processor()
 
 
 def dot_program(folder, lhs, rhs, acc="f32"):
@@ -38,7 +40,7 @@ def dot_program(folder, lhs, rhs, acc="f32"):
     return program, range(len(lhs.parts), len(inputs))
 
 
-def check_dot(folder, lhs, rhs, *flags):
+def check_dot(folder, lhs, rhs, *flags, processors=EVERY):
     program, weights = dot_program(folder, lhs, rhs)
     a, b = lhs.values, np.swapaxes(rhs.values, -1, -2)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -48,12 +50,13 @@ def check_dot(folder, lhs, rhs, *flags):
     (meaning,) = program.interpret()
     assert_within(meaning, exact, bound / 8)
 
-    report = program.compile(*flags, weights=weights)
-    for name in KERNEL_SETS:
-        (one,) = program.run(f"--kernels={name}", "--threads=1")
+    runs = program.compile_for(processors, *flags, weights=weights)
+    for processor, run in zip(processors, runs, strict=True):
+        (one,) = run("--threads=1")
         assert_within(one, meaning, bound)
-        assert_same(program.run(f"--kernels={name}", "--threads=3")[0], one)
-    return report
+        if processor in NATIVE:
+            assert_same(run("--threads=3")[0], one)
+    return program.report
 
 
 def random_operands(seed, lhs, rhs):
@@ -78,6 +81,7 @@ INTEGER_PAIRS = [
         ["int8_channel", "int8_g16"], ["int8_channel", "int4_channel", "uint8_zero"]
     ),
     *itertools.product(["q8_0", "nvfp4", "int8_channel"], ["q4_1", "q5_0", "q5_k", "q6_k"]),
+    ("q8_0", "q4_k"),
     ("q8_0", "fp4_offset"),
     ("int8_channel", "int8_zero_points"),
     ("int8_channel", "uint6_channel"),
@@ -91,6 +95,7 @@ INTEGER_PAIRS = [
 FLOAT_PAIRS = [
     *(("f32", name) for name in FORMATS),
     *((name, "mxfp8") for name in FORMATS if name != "f32"),
+    *itertools.product(["mxfp8_e5m2", "nvfp4"], ["mxfp8_e5m2", "fp8_tiles"]),
 ]
 
 
@@ -105,7 +110,9 @@ def test_integer_kernels(tmp_path, lhs, rhs, seed):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("lhs", "rhs"), FLOAT_PAIRS)
 def test_fma_kernel(tmp_path, lhs, rhs, seed):
-    report = check_dot(tmp_path, *random_operands(seed, lhs, rhs))
+    # Emulation is slow, so the seeds take turns at it.
+    processors = EVERY if FLOAT_PAIRS.index((lhs, rhs)) % 3 == seed else NATIVE
+    report = check_dot(tmp_path, *random_operands(seed, lhs, rhs), processors=processors)
     assert all(dot["kernel"] == "fma" for dot in report["dots"])
 
 
@@ -187,7 +194,7 @@ def test_integer_sums_do_not_saturate(tmp_path, lhs, a, rhs, b, m):
     k = 4099
     left = Operand(Format(lhs), np.full((m, k), a).astype(TYPES[lhs]))
     right = Operand(Format(rhs), np.full((17, k), b).astype(TYPES[rhs]))
-    for (result,) in dot_program(tmp_path, left, right, "i32")[0].everywhere():
+    for (result,) in dot_program(tmp_path, left, right, "i32")[0].everywhere(processors=EVERY):
         assert_same(result, a * b * k)
 
 
@@ -208,17 +215,20 @@ def test_e8m0_bytes_0_and_254_multiply_to_one(tmp_path):
         assert_same(result, 32)
 
 
-@pytest.mark.parametrize("activations", ["exact", "int8"])
-def test_one_plan_serves_every_m_with_the_same_bits(tmp_path, activations):
+@pytest.mark.parametrize(
+    ("format", "activations"),
+    [("nvfp4", "exact"), ("nvfp4", "int8"), ("q4_k", "int8"), ("mxfp8", "mxfp8")],
+)
+def test_one_plan_serves_every_m_with_the_same_bits(tmp_path, format, activations):
     rng = np.random.default_rng(0)
     x = Operand.random(rng, FORMATS["f32"], (257, 1024))
-    w = Operand.random(rng, FORMATS["nvfp4"], (45, 1024))
+    w = Operand.random(rng, FORMATS[format], (45, 1024))
     program, weights = dot_program(tmp_path, x, w)
     program.source.write_text(program.source.read_text().replace("<257x", "<?x"))
     program.compile("--max-m=257", f"--activations={activations}", weights=weights)
     (whole,) = program.run()
     (meaning,) = program.interpret_routed(f"max-m=257 activations={activations}")
-    assert_within(whole, meaning, abs(x.values) @ abs(w.values).T * 2.0**-20)
-    for m in (0, 1, 2, 4, 64):
+    assert_within(whole, meaning, abs(x.values) @ w.magnitudes.T * 2.0**-20)
+    for m in (0, 1, 2, 4, 9, 64):
         program.set_inputs([x.codes[257 - m :], *w.parts])
         assert_same(program.run()[0], whole[257 - m :])

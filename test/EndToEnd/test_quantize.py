@@ -18,12 +18,15 @@ from harness import (
     Program,
     assert_same,
     bits,
+    get_every_processor,
     parameters,
     type_of,
 )
 from operands import FORMATS, Format, Operand, swizzle
 
 pytestmark = pytest.mark.runtime
+# The Arm processors share their quantizers.
+EVERY = [each for each in get_every_processor() if each.kernels not in ("i8mm", "dotprod")]
 
 
 def read_tensors(name):
@@ -53,7 +56,7 @@ def quantize(folder, x, format, rule, swizzled=False, global_scale=None):
       return {", ".join(f"%p#{i}" for i in range(len(result.parts)))} : {types}
     }}"""
     codes = [f"u{part.itemsize}" for part in result.parts]
-    meaning, *others = Program(folder, text, inputs, codes).everywhere()
+    meaning, *others = Program(folder, text, inputs, codes).everywhere(processors=EVERY)
     for parts in others:
         for got, expected in zip(parts, meaning, strict=True):
             np.testing.assert_array_equal(got, expected)

@@ -7,6 +7,7 @@
 #include "support/File.h"
 #include "support/Handles.h"
 #include "support/Profile.h"
+#include "support/Timing.h"
 #include "support/Tool.h"
 
 #include <algorithm>
@@ -30,7 +31,7 @@ static constexpr const char *kUsage =
                    (default: the plan's own)
   --seed=N         The order of the simulator's warps
   --counters       Print what the simulator counted, as JSON
-  --kernels=SET    avx512, avx2 or portable (default: the fastest that can run)
+  --kernels=SET    such as avx2, neon or portable (default: the fastest here)
 )";
 
 namespace {
@@ -116,11 +117,6 @@ static Options parseOptions(int argc, char **argv) {
     fail("expected one plan, but got ", argc - optind, "; see --help");
   options.plan = argv[optind];
   return options;
-}
-
-static double getMedian(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
 }
 
 /// Null for the CPU.

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "scaleloom/Layout/RecordLayout.h"
 #include "support/Error.h"
 #include "support/File.h"
 #include "support/Tool.h"
@@ -34,6 +35,8 @@ PATH is a safetensors or GGUF file, or a Hugging Face folder.
   layout --format=F --shape=N,K [--layout=L] [--element=R,C] [--json]
   layout PATH --tensor=NAME [--layout=L] [--element=R,C] [--json]
       Sizes and offsets in bytes; L is row_major, swizzled_128x4 or panels
+  layout --layout=RECORDS --shape=N,K [--element=R,C] [--json]
+      The same for a list of fields, or a name such as qsi4cxp8x8
 
 OUT is a new folder, or a file that ends with .safetensors. With any PATH:
 
@@ -154,17 +157,19 @@ static void runLayout(Arguments &arguments) {
                                    layout.value_or(own), element, asJson,
                                    std::cout);
   }
-  std::string name = arguments.require("--format"), known;
   std::vector<int64_t> shape = arguments.takeNumbers("--shape", 1);
-  arguments.finish();
-  for (const NamedFormat &named : getNamedFormats()) {
-    if (named.name == name)
-      return weights::describeLayout(named.format, shape,
-                                     layout.value_or("row_major"), element,
-                                     asJson, std::cout);
-    known += (known.empty() ? "" : ", ") + std::string(named.name);
+  if (layout && RecordLayout::isRecordText(*layout)) {
+    arguments.finish();
+    return weights::describeRecords(*layout, shape, element, asJson, std::cout);
   }
-  fail("unknown format '", name, "'; the formats are ", known);
+  std::string error;
+  std::optional<Format> format =
+      Format::parse(arguments.require("--format"), error);
+  arguments.finish();
+  if (!format)
+    fail(error);
+  weights::describeLayout(*format, shape, layout.value_or("row_major"), element,
+                          asJson, std::cout);
 }
 
 static int run(std::string_view command, Arguments arguments) {

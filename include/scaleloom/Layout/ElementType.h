@@ -13,7 +13,7 @@
 #include <cstring>
 #include <optional>
 #include <span>
-#include <string_view>
+#include <string>
 
 namespace scaleloom {
 
@@ -41,6 +41,11 @@ struct ElementInfo {
 const ElementInfo &getInfo(ElementType type);
 
 inline std::string_view getName(ElementType type) { return getInfo(type).name; }
+/// As formats and layouts write it: `si8` for `i8`.
+inline std::string getSignedName(ElementType type) {
+  return (getInfo(type).kind == ElementInfo::Kind::Signed ? "s" : "") +
+         std::string(getName(type));
+}
 inline int getBitWidth(ElementType type) { return getInfo(type).bits; }
 inline bool isFloat(ElementType type) {
   return type >= ElementType::E2M1 && type <= ElementType::F64;

@@ -76,6 +76,10 @@ struct Format {
   /// that dequantizes to f16 or bf16.
   std::optional<ElementType> rounding = std::nullopt;
 
+  /// Reads what `toString` writes. Returns nothing, and says why in `error`,
+  /// unless that is a valid format.
+  static std::optional<Format> parse(std::string_view text, std::string &error);
+
   /// Why this is no valid format, or nothing if it is one.
   std::optional<std::string> findFault() const;
 

@@ -12,6 +12,7 @@
 //   codes       c/8, r%16, c%4, c/4%2        4-bit codes
 //               c/4, r%16, c%4               8-bit integers
 //               c, r%16                      wider floats
+//   bias        r%16                         f32, if there is one
 //
 // Codes of 5 and 6 bits take 6. Each 16 columns are their low four bits as
 // above, and then their high two in the order r%16, c%4, c/4%4.
@@ -48,7 +49,11 @@ public:
   static constexpr int64_t kColumnMultiple = 32;
   static constexpr int64_t kAlignment = 64;
 
-  PanelLayout(const Format &format, int64_t rows, int64_t columns);
+  PanelLayout(const Format &format, int64_t rows, int64_t columns,
+              bool hasBias = false);
+
+  /// The same layout as the text of a RecordLayout.
+  static std::string spell(const Format &format, bool hasBias = false);
 
   int64_t getNumPanels() const { return numPanels; }
   int64_t getPanelBytes() const { return panelBytes; }
@@ -58,6 +63,7 @@ public:
   static constexpr int64_t getExponentsStart() { return 0; }
   int64_t getScalesStart(size_t level) const { return scalesStart[level]; }
   int64_t getCodesStart() const { return codesStart; }
+  int64_t getBiasStart() const { return biasStart; }
 
   static int getCodeBits(ElementType element) {
     return element == ElementType::U5 ? 6 : getBitWidth(element);
@@ -77,7 +83,7 @@ private:
   int64_t numPanels;
   std::array<ElementType, Format::kMaxLevels> scaleTypes = {};
   std::array<int64_t, Format::kMaxLevels> scalesStart = {};
-  int64_t codesStart;
+  int64_t codesStart, biasStart;
   int64_t panelBytes;
 };
 

@@ -19,6 +19,9 @@ namespace scaleloom {
 std::optional<std::string> findQuantizeFault(const Format &format,
                                              QuantizeRule rule);
 
+/// The rule that a format is usually written with.
+QuantizeRule getUsualRule(const Format &format);
+
 struct BlockScale {
   uint64_t code;
   /// What elements are divided by before they are rounded and saturated. NaN
@@ -40,6 +43,9 @@ public:
   /// Whether `chooseScale` and a saturating division describe the rule.
   bool dividesByScale() const { return rule <= QuantizeRule::Nearest; }
   BlockScale chooseScale(float amax, float global) const;
+  /// The same for several blocks, and much faster.
+  void chooseScales(std::span<const float> amax, float global, uint32_t *codes,
+                    float *divisors) const;
 
   /// Writes one code per byte, and returns the code of the block's scale.
   uint64_t quantizeBlock(std::span<const float> values, float global,

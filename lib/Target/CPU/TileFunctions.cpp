@@ -40,7 +40,7 @@ std::pair<int64_t, int64_t> sl::getLoopTile(Operation *op) {
 namespace {
 /// The parameters of a TileFunction, after its buffers.
 enum Parameter : uint8_t {
-  Extent,
+  DynamicExtent,
   RowBegin,
   RowEnd,
   ColumnBegin,
@@ -56,7 +56,7 @@ static LogicalResult buildLoops(Operation *op, func::FuncOp function) {
   OpBuilder builder = OpBuilder::atBlockEnd(function.addEntryBlock());
   ValueRange parameters = function.getArguments().take_back(NumParameters),
              buffers = function.getArguments().drop_back(NumParameters);
-  ElementBuilder element(op, builder, buffers, parameters[Extent]);
+  ElementBuilder element(op, builder, buffers, parameters[DynamicExtent]);
   auto openLoop = [&](Value begin, Value end) {
     auto loop = scf::ForOp::create(builder, op->getLoc(), begin, end,
                                    element.getSize(1));

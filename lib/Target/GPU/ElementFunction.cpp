@@ -107,7 +107,7 @@ private:
   ModuleOp module;
 };
 
-enum Parameter : uint8_t { Buffers, Extent, Row, Column, Sum };
+enum Parameter : uint8_t { Buffers, DynamicExtent, Row, Column, Sum };
 
 } // namespace
 
@@ -131,7 +131,7 @@ OwningOpRef<ModuleOp> sl::buildElementFunction(Operation *op) {
         LLVM::GEPOp::create(builder, location, pointer, pointer,
                             parameters[Buffers],
                             ArrayRef<LLVM::GEPArg>{index})));
-  DeviceElementBuilder element(op, builder, buffers, parameters[Extent],
+  DeviceElementBuilder element(op, builder, buffers, parameters[DynamicExtent],
                                *module);
   SmallVector<Value> index = element.splitRow(parameters[Row]);
   if (!index.empty())

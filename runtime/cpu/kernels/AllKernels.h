@@ -9,41 +9,101 @@
 
 #include "cpu/kernels/AttentionKernel.h"
 #include "cpu/kernels/FmaKernel.h"
-#include "cpu/kernels/IntegerKernel.h"
 #include "cpu/kernels/OffsetKernel.h"
 #include "cpu/kernels/QuantizeKernel.h"
+#include "cpu/kernels/SegmentKernel.h"
 
 namespace scaleloom::cpu {
 
-template <typename V> struct AllKernels : QuantizeKernel<V> {
-  template <DotKernel Kernel>
-  static SliceKernel selectInteger(const DotRecipe &recipe) {
-    if (recipe.sumsIntegers)
-      return IntegerKernel<V, Kernel, 32, true>::select(recipe);
-    return recipe.segment == 32
-               ? IntegerKernel<V, Kernel, 32, false>::select(recipe)
-               : IntegerKernel<V, Kernel, 16, false>::select(recipe);
+template <typename V, typename Product, typename Source>
+SliceKernel selectSegmentKernel(const DotRecipe &recipe) {
+  // 6-bit codes always come in segments of 16.
+  if constexpr (Source::kBits != 6) {
+    if constexpr (Product::kMethod != Method::Bf16)
+      if (recipe.sumsIntegers)
+        return SegmentKernel<V, Product, 32,
+                             true>::template multiplySlice<Source>;
+    if (recipe.segment == 32)
+      return SegmentKernel<V, Product, 32,
+                           false>::template multiplySlice<Source>;
+  }
+  return SegmentKernel<V, Product, 16, false>::template multiplySlice<Source>;
+}
+
+template <typename V> SliceKernel selectByteKernel(const DotRecipe &recipe) {
+  auto select = [&]<typename Source>() {
+    return selectSegmentKernel<V, typename ByteProduct<V, Source::kBits>::Type,
+                               Source>(recipe);
+  };
+  if constexpr (V::kTraits.sumsByteQuads) {
+    if constexpr (V::kTraits.hasSignedWeights)
+      if (recipe.element == ElementType::I8)
+        return select.template operator()<WholeBytes<V, Method::Bytes, true>>();
+    if (recipe.codeBits == 8)
+      return select.template operator()<WholeBytes<V, Method::Bytes, false>>();
+  }
+  if (recipe.codeBits == 6)
+    return select.template operator()<UnsignedCodes<V, 6>>();
+  return recipe.element == ElementType::U4
+             ? select.template operator()<UnsignedCodes<V, 4>>()
+             : select.template operator()<Nibbles<V, Method::Bytes>>();
+}
+
+template <typename V> SliceKernel selectWordKernel(const DotRecipe &recipe) {
+  using Product = WideProduct<V, Method::Words>;
+  if (recipe.codeBits == 4)
+    return selectSegmentKernel<V, Product, Nibbles<V, Method::Words>>(recipe);
+  // Where bytes are summed in i32, words serve only unusual activations.
+  if constexpr (!V::kTraits.sumsByteQuads)
+    if (recipe.element == ElementType::I8 && recipe.zero == 0)
+      return selectSegmentKernel<V, Product,
+                                 WholeBytes<V, Method::Words, true>>(recipe);
+  return selectSegmentKernel<V, Product, WholeBytes<V, Method::Words, false>>(
+      recipe);
+}
+
+template <typename V> SliceKernel selectSliceKernel(const DotRecipe &recipe) {
+  return recipe.method == Method::Bytes   ? selectByteKernel<V>(recipe)
+         : recipe.method == Method::Words ? selectWordKernel<V>(recipe)
+                                          : FmaKernel<V>::select(recipe);
+}
+
+template <typename V> constexpr KernelSet makeKernels() {
+  static_assert(V::kFmaTileRows <= kMaxAttentionRows &&
+                V::kDirectRows <= V::kSegmentTileRows);
+  return {V::kName,
+          V::kTraits,
+          selectSliceKernel<V>,
+          {V::kSegmentTileRows, V::kSegmentTileRows, V::kSegmentTileRows,
+           V::kFmaTileRows},
+          OffsetKernel<V>::addOffsets,
+          QuantizeKernel<V>::quantizeRow,
+          QuantizeKernel<V>::findFiniteMax,
+          AttentionKernel<V>::attend,
+          V::kFmaTileRows};
+}
+
+/// For a layer that adds a product to those of another:
+/// only the kernels of that Method are compiled again.
+template <typename V, const KernelSet &(*GetBase)(), Method Kind>
+struct Extension {
+  static SliceKernel select(const DotRecipe &recipe) {
+    if (recipe.method != Kind)
+      return GetBase().selectSliceKernel(recipe);
+    if constexpr (Kind == Method::Bytes)
+      return selectByteKernel<V>(recipe);
+    else
+      return selectSegmentKernel<V, WideProduct<V, Kind>, Fp8Pairs<V>>(recipe);
   }
 
-  static SliceKernel selectSliceKernel(const DotRecipe &recipe) {
-    if (recipe.kernel == DotKernel::Int4 && recipe.codeBits == 6)
-      return IntegerKernel<V, DotKernel::Int4, 16, false, true>::select(recipe);
-    if (recipe.kernel == DotKernel::Int4)
-      return selectInteger<DotKernel::Int4>(recipe);
-    if (recipe.kernel == DotKernel::Int8)
-      return selectInteger<DotKernel::Int8>(recipe);
-    return FmaKernel<V>::select(recipe);
+  static KernelSet makeKernels() {
+    KernelSet set = GetBase();
+    set.name = V::kName;
+    set.traits = V::kTraits;
+    set.selectSliceKernel = select;
+    set.tileRows[int(Kind)] = V::kSegmentTileRows;
+    return set;
   }
-
-  static constexpr KernelSet kSet = {V::kName,
-                                     V::kSumsByteQuads,
-                                     selectSliceKernel,
-                                     OffsetKernel<V>::addOffsets,
-                                     AllKernels::quantizeRow,
-                                     AllKernels::findFiniteMax,
-                                     AttentionKernel<V>::attend,
-                                     V::kFmaTileRows};
-  static_assert(V::kFmaTileRows <= kMaxAttentionRows);
 };
 
 } // namespace scaleloom::cpu

@@ -28,6 +28,7 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
   using Base::kParts;
 
   static constexpr int kStep = 8;
+  static constexpr int kSliceColumns = getMaxSliceColumns(Method::Floats);
   /// A byte is converted from the top of its lane, which saves a shift.
   static constexpr float kTopByte = 0x1p24F;
 
@@ -41,7 +42,8 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
         : table(V::loadByteTable(recipe.nibbleValues.data())),
           factor(float(recipe.unit) / kTopByte) {}
     SL_INLINE F32 get(const uint8_t *codes, int column, int part, bool) const {
-      I32 quad = Base::loadNibbleQuad(codes, column / 4, part, table);
+      I32 quad =
+          V::lookupBytes(table, Base::loadNibbleQuad(codes, column / 4, part));
       return Base::toFloat(V::raiseByte(quad, column % 4));
     }
   };
@@ -109,7 +111,7 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
       if (field.numBlocks > 1)
         shift = std::min(shift, std::countr_zero(uint64_t(field.blockColumns)));
     shift = shift < 3 ? 0 : shift;
-    alignas(kCacheLine) float scales[kFmaSliceColumns * kLanesPerPanel];
+    alignas(kCacheLine) float scales[kSliceColumns * kLanesPerPanel];
     Base::decodeScales(slice, slice.recipe->scales, 1 << shift, source.factor,
                        scales);
     const int64_t scaleStride = shift == 0 ? kLanesPerPanel : 0;
@@ -118,12 +120,12 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
     const uint8_t *codes = slice.codes;
     const auto *lhs = reinterpret_cast<const float *>(slice.lhs);
     const float *secondScales = slice.secondScales;
-    auto ahead = reinterpret_cast<uintptr_t>(slice.ahead);
+    Lookahead ahead = slice.ahead;
     F32 sums[kParts] = {};
     for (int64_t k = 0, end = slice.length; k < end;
-         k += kStep, codes += stepBytes, ahead += slice.aheadStep) {
+         k += kStep, codes += stepBytes) {
       if constexpr (Direct)
-        Base::prefetch(ahead, stepBytes + kCacheLine);
+        ahead.step();
       const float *scale = scales + (k >> shift) * kLanesPerPanel;
       SL_UNROLL
       for (int j = 0; j < kStep; ++j, scale += scaleStride) {
@@ -136,7 +138,8 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
             w = Round == Rounding::ToF16 ? V::roundToF16(w) : roundToBF16(w);
           }
           if constexpr (Direct)
-            sums[part] = V::fma(w, Base::splatFloat(lhs + k + j), sums[part]);
+            sums[part] =
+                V::fma(w, F32(Base::splatWord(lhs + k, j)), sums[part]);
           else
             out[(k + j) * kParts + part] = w;
         }
@@ -152,31 +155,30 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
     const F32 *weights;
     const float *lhs;
     F32 *sums;
-    uintptr_t ahead;
-    int64_t aheadStep;
+    Lookahead ahead;
   };
 
   template <int Rows>
   __attribute__((noinline)) static void multiplyTile(const Slice &slice,
-                                                     Tile tile) {
+                                                     const Tile &start) {
+    Tile tile = start;
     F32 sums[Rows][kParts] = {};
     const int64_t stride = slice.lhsStride / int64_t(sizeof(float));
     for (int64_t left = slice.length; left > 0; left -= kStep) {
-      Base::prefetch(tile.ahead, kCacheLine);
-      tile.ahead += tile.aheadStep;
+      tile.ahead.step();
       SL_UNROLL
       for (int j = 0; j < kStep; ++j) {
         SL_UNROLL
         for (int row = 0; row < Rows; ++row) {
-          F32 x = Base::splatFloat(tile.lhs + row * stride);
+          F32 x = F32(Base::splatWord(tile.lhs + row * stride, j));
           SL_UNROLL
           for (int part = 0; part < kParts; ++part) {
             sums[row][part] = V::fma(tile.weights[part], x, sums[row][part]);
           }
         }
         tile.weights += kParts;
-        ++tile.lhs;
       }
+      tile.lhs += kStep;
     }
     SL_UNROLL
     for (int row = 0; row < Rows; ++row) {
@@ -201,19 +203,17 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
     if (slice.rows == 1)
       return decode<Source, Round, true>(slice, sums);
 
-    alignas(kCacheLine) F32 decoded[kFmaSliceColumns * kParts];
+    alignas(kCacheLine) F32 decoded[kSliceColumns * kParts];
     decode<Source, Round, false>(slice, decoded);
 
-    // The tiles share the work of prefetching the next slice.
-    constexpr int tileRows = V::kFmaTileRows;
     Tile tile = {decoded, reinterpret_cast<const float *>(slice.lhs), sums,
-                 reinterpret_cast<uintptr_t>(slice.ahead),
-                 divideCeil(slice.aheadStep, divideCeil(slice.rows, tileRows))};
-    for (int64_t left = slice.rows; left > 0; left -= tileRows) {
-      multiplyRows<tileRows>(left, slice, tile);
-      tile.lhs += tileRows * slice.lhsStride / int64_t(sizeof(float));
-      tile.sums += tileRows * slice.sumsStride / kLanes;
-      tile.ahead += slice.length / kStep * tile.aheadStep;
+                 slice.ahead};
+    for (int64_t left = slice.rows, rows; left > 0; left -= rows) {
+      rows = getTileRows(left, V::kFmaTileRows);
+      multiplyRows<V::kFmaTileRows>(rows, slice, tile);
+      tile.lhs += rows * slice.lhsStride / int64_t(sizeof(float));
+      tile.sums += rows * slice.sumsStride / kLanes;
+      tile.ahead.skip(slice.length / kStep);
     }
   }
 

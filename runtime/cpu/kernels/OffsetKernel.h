@@ -49,13 +49,14 @@ template <typename V> class OffsetKernel : VectorHelpers<V> {
 public:
   static void addOffsets(const Slice &slice) {
     const int step = slice.recipe->offsetColumns;
-    alignas(kCacheLine) F32 offsets[kInt4SliceColumns / 16 * kParts];
+    alignas(kCacheLine)
+        F32 offsets[getMaxSliceColumns(Method::Bytes) / 16 * kParts];
     Base::decodeScales(slice, slice.recipe->offsets, step, 1,
                        reinterpret_cast<float *>(offsets));
     const int64_t count = divideCeil(slice.length, step);
     int64_t row = 0;
-    for (; row + V::kIntegerTileRows <= slice.rows; row += V::kIntegerTileRows)
-      addRows<V::kIntegerTileRows>(slice, offsets, count, row);
+    for (; row + V::kSegmentTileRows <= slice.rows; row += V::kSegmentTileRows)
+      addRows<V::kSegmentTileRows>(slice, offsets, count, row);
     for (; row < slice.rows; ++row)
       addRows<1>(slice, offsets, count, row);
   }

@@ -72,30 +72,40 @@ template <typename V> class QuantizeKernel : VectorHelpers<V> {
     }
   };
 
+  /// Each stage takes several blocks, so that their latencies overlap.
   template <typename Encoder> static void quantizeWith(const QuantizeRow &row) {
+    constexpr int64_t batch = 32;
     const Encoder encoder(*row.format);
     const int64_t size = row.blockColumns;
     const int64_t blocks = std::ssize(row.values) / size;
-    for (int64_t block = 0; block < blocks; ++block) {
-      const float *values = row.values.data() + block * size;
-      uint8_t *codes = row.codes + block * size;
-      // As integers, NaN is the largest magnitude.
-      I32 largest = {};
-      for (int64_t k = 0; k < size; k += kLanes)
-        largest =
-            max(largest, Base::template load<I32>(values + k) & kMagnitude);
-      auto amax = std::bit_cast<float>(V::reduceMax(largest));
-      if (!std::isfinite(amax)) {
-        row.scaleCodes[block] = row.quantizer->quantizeBlock(
-            {values, size_t(size)}, row.global, codes);
-        continue;
+    for (int64_t first = 0; first < blocks; first += batch) {
+      const int64_t count = std::min(batch, blocks - first);
+      const float *values = row.values.data() + first * size;
+      uint8_t *codes = row.codes + first * size;
+      float amax[batch], divisors[batch];
+      for (int64_t block = 0; block < count; ++block) {
+        // As integers, NaN is the largest magnitude.
+        I32 largest = {};
+        SL_ROLLED
+        for (int64_t k = block * size; k < (block + 1) * size; k += kLanes)
+          largest =
+              max(largest, Base::template load<I32>(values + k) & kMagnitude);
+        amax[block] = std::bit_cast<float>(V::reduceMax(largest));
       }
-      BlockScale scale = row.quantizer->chooseScale(amax, row.global);
-      row.scaleCodes[block] = scale.code;
-      for (int64_t k = 0; k < size; k += kLanes)
-        V::storeLowBytes(codes + k,
-                         encoder.encode(Base::template load<F32>(values + k) /
-                                        scale.divisor));
+      row.quantizer->chooseScales({amax, size_t(count)}, row.global,
+                                  row.scaleCodes + first, divisors);
+      for (int64_t block = 0; block < count; ++block) {
+        if (!std::isfinite(amax[block])) {
+          row.quantizer->quantizeBlock({values + block * size, size_t(size)},
+                                       row.global, codes + block * size);
+          continue;
+        }
+        SL_ROLLED
+        for (int64_t k = block * size; k < (block + 1) * size; k += kLanes)
+          V::storeLowBytes(codes + k,
+                           encoder.encode(Base::template load<F32>(values + k) /
+                                          divisors[block]));
+      }
     }
   }
 

@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 //
 // Each kernel is written once, as a template over a vector layer V. V gives
-// the types F32, I32, U32, I16 and U16, all of one size, and the operations
-// that the compiler's vector extensions lack. `generic/Kernels.cpp` is the
+// the types F32, I32, U32, I16, U16 and U8, all of one size, and the operations
+// that the compiler's vector extensions lack. `generic/Portable.cpp` is the
 // plainest V and documents them. A 32-bit lane belongs to one row of a panel.
 //
 //===----------------------------------------------------------------------===//
@@ -17,15 +17,24 @@
 #include "cpu/Kernels.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #define SL_INLINE inline __attribute__((always_inline))
 #define SL_UNROLL _Pragma("GCC unroll 16")
+#define SL_ROLLED _Pragma("GCC unroll 1")
 
 namespace scaleloom::cpu {
 
 inline constexpr int kLanesPerPanel = PanelLayout::kRows;
 inline constexpr int kCacheLine = 64;
+inline constexpr int kSuperBlockColumns = 256;
+
+/// The rows of the next tile. Tiles are nearly equal, as a short one would wait
+/// on its own sums.
+SL_INLINE int64_t getTileRows(int64_t left, int64_t most) {
+  return left > 2 * most ? most : left > most ? (left + 1) / 2 : left;
+}
 
 template <typename V> struct VectorHelpers {
   using F32 = typename V::F32;
@@ -55,22 +64,25 @@ template <typename V> struct VectorHelpers {
     return __builtin_convertvector(value, F32);
   }
 
-  /// Asks for `bytes` at `address` in the L2 cache. It need not be valid.
-  static SL_INLINE void prefetch(uintptr_t address, int bytes) {
-    SL_UNROLL
-    for (int offset = 0; offset < bytes; offset += kCacheLine)
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      __builtin_prefetch(reinterpret_cast<void *>(address + offset), 0, 2);
+  /// Word `index` of an array that is a whole number of 16 bytes. Where a
+  /// multiply can name a lane, four of these share one load.
+  static SL_INLINE I32 splatWord(const void *words, int index) {
+    const auto *bytes = static_cast<const uint8_t *>(words);
+    if constexpr (V::kMultipliesByLane)
+      return I32{} + V::loadLanes(bytes + index / 4 * 16)[index % 4];
+    else
+      return splatWord(bytes + index * 4);
   }
 
   /// Columns `4 * quad` to `4 * quad + 3` of 4-bit codes, as the bytes of each
-  /// lane, mapped through `table`.
-  static SL_INLINE I32 loadNibbleQuad(const uint8_t *codes, int quad, int part,
-                                      I32 table) {
-    U32 pairs = load<U32>(codes + quad / 2 * kCacheLine + part * kBytes);
-    return V::lookupBytes(table, I32(pairs >> (quad % 2 * 4) & 0x0F0F0F0F));
+  /// lane.
+  static SL_INLINE I32 loadNibbleQuad(const uint8_t *codes, int quad,
+                                      int part) {
+    auto pairs =
+        load<typename V::U8>(codes + quad / 2 * kCacheLine + part * kBytes);
+    return I32(quad % 2 ? pairs >> 4 : pairs & 0x0F);
   }
-  /// The same of the 16 columns of 6-bit codes at `group`, with no table.
+  /// The same of the 16 columns of 6-bit codes at `group`.
   static SL_INLINE I32 loadSixBitQuad(const uint8_t *group, int quad,
                                       int part) {
     U32 low = load<U32>(group + quad / 2 * kCacheLine + part * kBytes);
@@ -125,24 +137,34 @@ template <typename V> struct VectorHelpers {
     const int64_t blockColumns = field.blockColumns,
                   end = slice.begin + slice.length;
     factor *= getShortfall(Type);
-    auto decode = [&](int64_t block) __attribute__((always_inline)) {
+    auto decode = [&](int64_t block,
+                      int64_t count) __attribute__((always_inline)) {
+      F32 values[kParts];
       SL_UNROLL
-      for (int part = 0; part < kParts; ++part, out += kLanes) {
-        F32 value = factor * loadFloats<Type>(scales, block * kLanesPerPanel +
-                                                          part * kLanes);
-        store(out, IsFirst ? value : value * load<F32>(out));
+      for (int part = 0; part < kParts; ++part)
+        values[part] =
+            factor *
+            loadFloats<Type>(scales, block * kLanesPerPanel + part * kLanes);
+      for (; count > 0; --count) {
+        SL_UNROLL
+        for (int part = 0; part < kParts; ++part, out += kLanes)
+          store(out, IsFirst ? values[part] : values[part] * load<F32>(out));
       }
     };
+    // Steps are powers of two.
+    const int shift = std::countr_zero(unsigned(step));
     int64_t block = slice.begin / blockColumns, k = slice.begin;
     if (blockColumns == step)
       for (const int64_t whole = std::min(end, field.numBlocks * step);
            k < whole; k += step)
-        decode(block++);
+        decode(block++, 1);
     // Padding takes the last block's scale.
-    for (const int64_t lastBlock = field.numBlocks - 1; k < end; ++block)
-      for (const int64_t stop = std::min(end, (block + 1) * blockColumns);
-           k < stop; k += step)
-        decode(std::min(block, lastBlock));
+    for (const int64_t lastBlock = field.numBlocks - 1; k < end; ++block) {
+      const int64_t count =
+          (std::min(end, (block + 1) * blockColumns) - k + step - 1) >> shift;
+      decode(std::min(block, lastBlock), count);
+      k += count * step;
+    }
   }
 
   template <bool IsFirst> static auto selectFieldDecoder(ElementType type) {
@@ -167,6 +189,37 @@ template <typename V> struct VectorHelpers {
     }
   }
 
+  /// The K-quants' two levels in one pass: a byte for each step, under an f16.
+  template <ElementType Type>
+  static void decodeSuperBlocks(const Slice &slice,
+                                const DotRecipe::Fields &fields, int step,
+                                float factor, float *out) {
+    const int shift = std::countr_zero(unsigned(step));
+    const uint8_t *fine = slice.panel + fields.items[0].start,
+                  *coarse = slice.panel + fields.items[1].start;
+    const int64_t end = (slice.begin + slice.length) >> shift,
+                  perBlock = kSuperBlockColumns >> shift;
+    for (int64_t index = slice.begin >> shift,
+                 block = slice.begin / kSuperBlockColumns;
+         index < end; ++block) {
+      F32 shared[kParts];
+      SL_UNROLL
+      for (int part = 0; part < kParts; ++part)
+        shared[part] =
+            factor * loadFloats<ElementType::F16>(
+                         coarse, block * kLanesPerPanel + part * kLanes);
+      SL_ROLLED
+      for (const int64_t stop = std::min(end, (block + 1) * perBlock);
+           index < stop; ++index) {
+        SL_UNROLL
+        for (int part = 0; part < kParts; ++part, out += kLanes)
+          store(out,
+                shared[part] * loadFloats<Type>(fine, index * kLanesPerPanel +
+                                                          part * kLanes));
+      }
+    }
+  }
+
   /// Writes the 16 products of `fields` and `factor` for every `step` columns
   /// of the slice.
   static void decodeScales(const Slice &slice, const DotRecipe::Fields &fields,
@@ -174,6 +227,18 @@ template <typename V> struct VectorHelpers {
     if (fields.size == 0) {
       std::fill_n(out, divideCeil(slice.length, step) * kLanesPerPanel, factor);
       return;
+    }
+    if (const DotRecipe::Field &fine = fields.items[0],
+        &coarse = fields.items[1];
+        fields.size == 2 && fine.blockColumns == step &&
+        coarse.type == ElementType::F16 &&
+        coarse.blockColumns == kSuperBlockColumns) {
+      if (fine.type == ElementType::U8)
+        return decodeSuperBlocks<ElementType::U8>(slice, fields, step, factor,
+                                                  out);
+      if (fine.type == ElementType::I8)
+        return decodeSuperBlocks<ElementType::I8>(slice, fields, step, factor,
+                                                  out);
     }
     selectFieldDecoder<true>(fields.items[0].type)(slice, fields.items[0], step,
                                                    factor, out);

@@ -112,9 +112,9 @@ int slThreadPoolGetNumThreads(const SlThreadPool *pool);
 void slThreadPoolDestroy(SlThreadPool *pool);
 
 /* `weights` are the weight arguments alone, in order. They are packed or
- * copied, and not needed afterwards. `kernels` is "avx512", "avx2" or
- * "portable", or null for the fastest set that this processor can run. A null
- * `pool` stands for the calling thread, here and below. */
+ * copied, and not needed afterwards. `kernels` names a set, such as "avx2" or
+ * "portable", or is null for the fastest set that this processor can run. A
+ * null `pool` stands for the calling thread, here and below. */
 SlError *slModelLoad(const SlPlan *plan, const SlTensor *weights,
                      size_t numWeights, SlThreadPool *pool, const char *kernels,
                      SlModel **model);

@@ -6,6 +6,7 @@
 
 #include "scaleloom/Layout/PanelLayout.h"
 #include "support/Error.h"
+#include "weights/RecordReader.h"
 #include "weights/tools/Tools.h"
 
 using namespace scaleloom;
@@ -20,17 +21,55 @@ static std::string nameLevel(size_t index) {
   return index == 0 ? "scale" : "level" + std::to_string(index);
 }
 
-void weights::describeLayout(const Format &format,
-                             std::span<const int64_t> shape,
-                             const std::string &layoutName,
-                             std::span<const int64_t> element, bool asJson,
-                             std::ostream &out) {
+static void checkQuery(std::span<const int64_t> shape,
+                       std::span<const int64_t> element) {
   checkLimits(shape);
   if (shape.size() < 2 || std::ranges::count(shape, 0))
     fail("the shape ", formatShape(shape), " is no matrix, or batch of them");
   if (!element.empty() && !std::ranges::equal(element, shape, std::less()))
     fail("the element ", formatShape(element), " is outside the shape ",
          formatShape(shape));
+}
+
+static void printFacts(const Json &sizes, bool asJson, std::ostream &out) {
+  if (asJson)
+    out << dump(sizes, 2) << "\n";
+  else
+    for (const auto &item : sizes.items())
+      out << item.key() << ": " << item.value() << "\n";
+}
+
+void weights::describeRecords(const std::string &text,
+                              std::span<const int64_t> shape,
+                              std::span<const int64_t> element, bool asJson,
+                              std::ostream &out) {
+  checkQuery(shape, element);
+  if (shape.size() != 2)
+    fail("records hold one matrix, not ", formatShape(shape));
+  const RecordLayout layout = parseRecordLayout(text);
+  Json facts = {{"layout", layout.toString()},
+                {"total_bytes", getRecordBytes(layout, shape[0], shape[1])}};
+  std::map<std::string, int> seen;
+  if (!element.empty())
+    for (const RecordLayout::Placement &each :
+         layout.place(shape[0], shape[1])) {
+      std::string name = each.getField().name;
+      if (int earlier = seen[name]++)
+        name += std::to_string(earlier);
+      const int64_t bit = each.getAddress(element[0], element[1]);
+      facts[name + "_offset"] = bit / 8;
+      if (each.getField().getBits() < 8)
+        facts[name + "_bit"] = bit % 8;
+    }
+  printFacts(facts, asJson, out);
+}
+
+void weights::describeLayout(const Format &format,
+                             std::span<const int64_t> shape,
+                             const std::string &layoutName,
+                             std::span<const int64_t> element, bool asJson,
+                             std::ostream &out) {
+  checkQuery(shape, element);
   const MatrixShape matrix(shape, 0);
   for (const ScaleLevel &level : format.levels)
     if (level.variesAlongK() && matrix.columns % level.columns != 0)
@@ -91,9 +130,5 @@ void weights::describeLayout(const Format &format,
   }
   if (!element.empty())
     sizes.update(places);
-  if (asJson)
-    out << dump(sizes, 2) << "\n";
-  else
-    for (const auto &item : sizes.items())
-      out << item.key() << ": " << item.value() << "\n";
+  printFacts(sizes, asJson, out);
 }

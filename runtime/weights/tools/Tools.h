@@ -57,6 +57,10 @@ void diagnose(const Checkpoint &checkpoint, const DiagnoseOptions &options,
 void describeLayout(const Format &format, std::span<const int64_t> shape,
                     const std::string &layout, std::span<const int64_t> element,
                     bool asJson, std::ostream &out);
+/// The same for the text of a RecordLayout.
+void describeRecords(const std::string &layout, std::span<const int64_t> shape,
+                     std::span<const int64_t> element, bool asJson,
+                     std::ostream &out);
 
 } // namespace scaleloom::weights
 

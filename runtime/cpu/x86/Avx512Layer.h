@@ -1,46 +1,35 @@
-//===- Kernels.cpp - The kernels, for AVX-512 with VNNI -------------------===//
+//===- Avx512Layer.h - The vector layer for AVX-512 with VNNI -------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#include "cpu/Kernels.h"
-
-#ifdef __x86_64__
-
-// As in avx2/Kernels.cpp, whatever the kernels include must be included first.
-#include <algorithm>
-#include <bit>
-#include <cmath>
-#include <cstring>
-#include <immintrin.h>
-
-#ifdef __clang__
-#pragma clang attribute push(                                                  \
-    __attribute__((                                                            \
-        target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,fma,f16c"))),    \
-    apply_to = function)
-#else
-#pragma GCC push_options
-#pragma GCC target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,fma,f16c")
-#endif
+#ifndef SCALELOOM_RUNTIME_CPU_X86_AVX512LAYER_H
+#define SCALELOOM_RUNTIME_CPU_X86_AVX512LAYER_H
 
 #include "cpu/kernels/AllKernels.h"
 
-namespace {
-/// See generic/Kernels.cpp for what each member means.
+namespace scaleloom::cpu {
+// Each file compiles its own copy, for its own instructions.
+namespace { // NOLINT(*-anonymous-namespace-in-header)
+
+/// See generic/Portable.cpp for what each member means.
 struct Avx512 {
   static constexpr const char *kName = "avx512";
   static constexpr int kRegisters = 32;
-  static constexpr int kIntegerTileRows = 8;
+  static constexpr int kSegmentTileRows = 8;
   static constexpr int kFmaTileRows = 12;
-  static constexpr bool kSumsByteQuads = true;
+  static constexpr int kDirectRows = 8;
+  static constexpr KernelTraits kTraits = {.sumsByteQuads = true};
+  static constexpr bool kMultipliesByLane = false;
+  static constexpr bool kMultipliesMatrices = false;
 
   using F32 [[gnu::vector_size(64)]] = float;
   using I32 [[gnu::vector_size(64)]] = int32_t;
   using U32 [[gnu::vector_size(64)]] = uint32_t;
   using I16 [[gnu::vector_size(64)]] = int16_t;
   using U16 [[gnu::vector_size(64)]] = uint16_t;
+  using U8 [[gnu::vector_size(64)]] = uint8_t;
 
   static SL_INLINE void pin(I32 &value) { asm volatile("" : "+v"(value)); }
 
@@ -96,7 +85,7 @@ struct Avx512 {
                      _mm512_cvtepi32_epi8(__m512i(lanes)));
   }
 
-private:
+protected:
   static SL_INLINE __m128i load16(const void *data) {
     return _mm_loadu_si128(static_cast<const __m128i_u *>(data));
   }
@@ -105,29 +94,7 @@ private:
   }
 };
 
-constexpr const scaleloom::cpu::KernelSet &kAvx512Kernels =
-    scaleloom::cpu::AllKernels<Avx512>::kSet;
 } // namespace
+} // namespace scaleloom::cpu
 
-#ifdef __clang__
-#pragma clang attribute pop
-#else
-#pragma GCC pop_options
-#endif
-
-const scaleloom::cpu::KernelSet *scaleloom::cpu::getAvx512Kernels() {
-  bool isSupported = getAvx2Kernels() && __builtin_cpu_supports("avx512f") &&
-                     __builtin_cpu_supports("avx512bw") &&
-                     __builtin_cpu_supports("avx512dq") &&
-                     __builtin_cpu_supports("avx512vl") &&
-                     __builtin_cpu_supports("avx512vnni");
-  return isSupported ? &kAvx512Kernels : nullptr;
-}
-
-#else
-
-const scaleloom::cpu::KernelSet *scaleloom::cpu::getAvx512Kernels() {
-  return nullptr;
-}
-
-#endif
+#endif // SCALELOOM_RUNTIME_CPU_X86_AVX512LAYER_H

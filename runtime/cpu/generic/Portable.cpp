@@ -1,9 +1,10 @@
-//===- Kernels.cpp - The portable vector layer ----------------------------===//
+//===- Portable.cpp - The portable vector layer ---------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
+#include "cpu/KernelSets.h"
 #include "cpu/kernels/AllKernels.h"
 
 using namespace scaleloom::cpu;
@@ -14,11 +15,16 @@ struct Portable {
   static constexpr const char *kName = "portable";
   static constexpr int kRegisters = 32;
   /// The rows of activations whose sums fit the registers.
-  static constexpr int kIntegerTileRows = 2;
+  static constexpr int kSegmentTileRows = 2;
   static constexpr int kFmaTileRows = 3;
-  /// If set, `addByteQuads(sum, a, b)` stands in for `multiplyBytePairs`: it
-  /// adds four neighbouring products to each i32.
-  static constexpr bool kSumsByteQuads = false;
+  /// Up to this many rows, decoding into the L1 cache does not pay.
+  static constexpr int kDirectRows = 1;
+  /// With `sumsByteQuads`, `addByteQuads(sum, a, b)` stands in for
+  /// `multiplyBytePairs`: it adds four neighbouring products to each i32.
+  static constexpr KernelTraits kTraits = {};
+  /// See arm/NeonLayer.h and arm/I8mm.cpp.
+  static constexpr bool kMultipliesByLane = false;
+  static constexpr bool kMultipliesMatrices = false;
 
   using F32 [[gnu::vector_size(16)]] = float;
   using I32 [[gnu::vector_size(16)]] = int32_t;
@@ -112,5 +118,6 @@ private:
 } // namespace
 
 const KernelSet &scaleloom::cpu::getPortableKernels() {
-  return AllKernels<Portable>::kSet;
+  static constexpr KernelSet set = makeKernels<Portable>();
+  return set;
 }

@@ -1,46 +1,35 @@
-//===- Kernels.cpp - The vector layer for AVX2, FMA and F16C --------------===//
+//===- Avx2Layer.h - The vector layer for AVX2, FMA and F16C --------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#include "cpu/Kernels.h"
-
-#ifdef __x86_64__
-
-// Only the kernels are compiled for AVX2. With a flag for the whole file, the
-// linker could hand an AVX2 copy of a shared inline function to portable code.
-// So whatever the kernels include must be included here first.
-#include <algorithm>
-#include <bit>
-#include <cmath>
-#include <cstring>
-#include <immintrin.h>
-
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2,fma,f16c"))),         \
-                             apply_to = function)
-#else
-#pragma GCC push_options
-#pragma GCC target("avx2,fma,f16c")
-#endif
+#ifndef SCALELOOM_RUNTIME_CPU_X86_AVX2LAYER_H
+#define SCALELOOM_RUNTIME_CPU_X86_AVX2LAYER_H
 
 #include "cpu/kernels/AllKernels.h"
 
-namespace {
-/// See generic/Kernels.cpp for what each member means.
+namespace scaleloom::cpu {
+// Each file compiles its own copy, for its own instructions.
+namespace { // NOLINT(*-anonymous-namespace-in-header)
+
+/// See generic/Portable.cpp for what each member means.
 struct Avx2 {
   static constexpr const char *kName = "avx2";
   static constexpr int kRegisters = 16;
-  static constexpr int kIntegerTileRows = 4;
+  static constexpr int kSegmentTileRows = 4;
   static constexpr int kFmaTileRows = 6;
-  static constexpr bool kSumsByteQuads = false;
+  static constexpr int kDirectRows = 2;
+  static constexpr KernelTraits kTraits = {};
+  static constexpr bool kMultipliesByLane = false;
+  static constexpr bool kMultipliesMatrices = false;
 
   using F32 [[gnu::vector_size(32)]] = float;
   using I32 [[gnu::vector_size(32)]] = int32_t;
   using U32 [[gnu::vector_size(32)]] = uint32_t;
   using I16 [[gnu::vector_size(32)]] = int16_t;
   using U16 [[gnu::vector_size(32)]] = uint16_t;
+  using U8 [[gnu::vector_size(32)]] = uint8_t;
 
   static SL_INLINE void pin(I32 &value) { asm volatile("" : "+x"(value)); }
 
@@ -100,7 +89,7 @@ struct Avx2 {
     _mm_storeu_si64(data, _mm_packus_epi16(words, words));
   }
 
-private:
+protected:
   static SL_INLINE __m128i load16(const void *data) {
     return _mm_loadu_si128(static_cast<const __m128i_u *>(data));
   }
@@ -109,27 +98,7 @@ private:
   }
 };
 
-constexpr const scaleloom::cpu::KernelSet &kAvx2Kernels =
-    scaleloom::cpu::AllKernels<Avx2>::kSet;
 } // namespace
+} // namespace scaleloom::cpu
 
-#ifdef __clang__
-#pragma clang attribute pop
-#else
-#pragma GCC pop_options
-#endif
-
-const scaleloom::cpu::KernelSet *scaleloom::cpu::getAvx2Kernels() {
-  bool isSupported = __builtin_cpu_supports("avx2") &&
-                     __builtin_cpu_supports("fma") &&
-                     __builtin_cpu_supports("f16c");
-  return isSupported ? &kAvx2Kernels : nullptr;
-}
-
-#else
-
-const scaleloom::cpu::KernelSet *scaleloom::cpu::getAvx2Kernels() {
-  return nullptr;
-}
-
-#endif
+#endif // SCALELOOM_RUNTIME_CPU_X86_AVX2LAYER_H

@@ -1,0 +1,75 @@
+//===- Products.h - Ways to sum one step of a segment ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A step multiplies the four bytes of weights in each lane by the same four
+// bytes of activations. A product gives the running `Sum` of a vector of lanes,
+// and `begin`, `add` and `end`. It `kIsWide` if that sum cannot overflow before
+// an i32 would.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CPU_KERNELS_PRODUCTS_H
+#define SCALELOOM_RUNTIME_CPU_KERNELS_PRODUCTS_H
+
+#include "cpu/kernels/Vector.h"
+
+namespace scaleloom::cpu {
+
+/// Unsigned weights times signed activations, in two i16 per lane. A pair of
+/// products is at most 2 * 63 * 128, so it never saturates. The sums may wrap
+/// on the way, but end at no more than 16 * 15 * 128, or 8 * 32 * 128 for 6
+/// bits.
+template <typename V, bool HasSixBits> struct BytePairs {
+  using I32 = typename V::I32;
+  using Sum = I32;
+  static constexpr Method kMethod = Method::Bytes;
+  static constexpr bool kIsWide = false;
+
+  static SL_INLINE Sum begin(I32 start) { return start; }
+  static SL_INLINE void add(Sum &sum, I32 weights, I32 x) {
+    sum = I32(typename V::U16(sum) + V::multiplyBytePairs(weights, x));
+    V::pin(sum);
+  }
+  static SL_INLINE I32 end(Sum sum) {
+    return V::multiplyWordPairs(sum, I32{} + 0x00010001) + (HasSixBits ? 2 : 0);
+  }
+};
+
+/// For instructions that sum a lane's products straight into 32 bits.
+template <typename V, Method Kind> struct WideProduct {
+  using I32 = typename V::I32;
+  using Sum = I32;
+  static constexpr Method kMethod = Kind;
+  static constexpr bool kIsWide = true;
+
+  static SL_INLINE Sum begin(I32 start) { return start; }
+  static SL_INLINE void add(Sum &sum, I32 weights, I32 x) {
+    if constexpr (Kind == Method::Bytes)
+      sum = V::addByteQuads(sum, weights, x);
+    else if constexpr (Kind == Method::Words)
+      sum += V::multiplyWordPairs(weights, x);
+    else
+      sum = V::addBf16Pairs(sum, weights, x);
+    V::pin(sum);
+  }
+  static SL_INLINE I32 end(Sum sum) { return sum; }
+};
+
+/// The product for weights of `Bits` bits. A layer may have its own.
+template <typename V, int Bits> struct ByteProduct {
+  using Type = std::conditional_t<V::kTraits.sumsByteQuads,
+                                  WideProduct<V, Method::Bytes>,
+                                  BytePairs<V, Bits == 6>>;
+};
+template <typename V, int Bits>
+  requires requires { typename V::template ByteProduct<Bits>; }
+struct ByteProduct<V, Bits> {
+  using Type = typename V::template ByteProduct<Bits>;
+};
+
+} // namespace scaleloom::cpu
+
+#endif // SCALELOOM_RUNTIME_CPU_KERNELS_PRODUCTS_H

@@ -1,0 +1,21 @@
+//===- Avx512.cpp - The kernels for AVX-512 -------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "cpu/KernelSets.h"
+
+#include <immintrin.h>
+
+SL_BEGIN_TARGET("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,fma,f16c")
+#include "cpu/x86/Avx512Layer.h"
+
+using namespace scaleloom;
+using namespace scaleloom::cpu;
+
+const KernelSet &cpu::getAvx512Kernels() {
+  static constexpr KernelSet set = makeKernels<Avx512>();
+  return set;
+}
+SL_END_TARGET
