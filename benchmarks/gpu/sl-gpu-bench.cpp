@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Contestants.h"
+#include "support/Timing.h"
 #include "support/Tool.h"
 
 #include <algorithm>
@@ -54,11 +55,6 @@ struct Contestant {
 };
 
 } // namespace
-
-static double getMedian(std::vector<float> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
 
 /// `stem` is a path that ends in ACTIVATIONS-WEIGHTS-M-N-K.
 static void compare(SlDevice *device, const Timer &timer,
