@@ -1,4 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
+
+# Under the hidden visibility of a Python extension, g++ names MLIR's traits unlike
+# the clang that built it, and they silently stop matching.
+if(SKBUILD AND NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  find_program(CMAKE_C_COMPILER NAMES clang-22 clang REQUIRED)
+  find_program(CMAKE_CXX_COMPILER NAMES clang++-22 clang++ REQUIRED)
+endif()
 project(Scaleloom VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SCALELOOM_BUILD_COMPILER "Build the compiler, which needs MLIR 22" ON)
@@ -6,6 +13,7 @@ option(SCALELOOM_BUILD_TESTS "Build the tests, which need GoogleTest" ON)
 option(SCALELOOM_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(SCALELOOM_CUDA "Build the CUDA device, if its headers are found" ON)
 option(SCALELOOM_HIP "Build the HIP device, if its headers are found" ON)
+option(SCALELOOM_FUZZ "Link the fuzz targets with libFuzzer" OFF)
 set(SCALELOOM_SANITIZE "" CACHE STRING "Sanitizers, as in address,undefined")
 set(SCALELOOM_GGML_SOURCE "" CACHE PATH "ggml's source, to build the benchmark")
 
@@ -23,6 +31,9 @@ add_subdirectory(tools)
 add_subdirectory(examples)
 if(SCALELOOM_BUILD_PYTHON AND SCALELOOM_BUILD_COMPILER)
   add_subdirectory(python)
+endif()
+if(NOT SKBUILD)
+  include(ScaleloomInstall)
 endif()
 
 if(SCALELOOM_BUILD_TESTS)

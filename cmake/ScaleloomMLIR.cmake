@@ -17,9 +17,9 @@ include(AddMLIR)
 add_library(ScaleloomMLIR INTERFACE)
 target_link_libraries(ScaleloomMLIR INTERFACE MLIR LLVM)
 target_include_directories(ScaleloomMLIR SYSTEM INTERFACE
-  ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include)
+  "$<BUILD_INTERFACE:${LLVM_INCLUDE_DIRS};${MLIR_INCLUDE_DIRS};${PROJECT_BINARY_DIR}/include>")
 target_compile_options(ScaleloomMLIR INTERFACE
-  "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+  "$<BUILD_INTERFACE:$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>>")
 
 # Upstream headers are nearly all of the compile time.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/pch.cpp CONTENT "")

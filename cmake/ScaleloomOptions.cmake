@@ -7,6 +7,9 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+# An installed tool needs nothing of ours, and finds LLVM where the build did.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
@@ -26,11 +29,15 @@ if(SCALELOOM_SANITIZE)
   add_link_options(-fsanitize=${SCALELOOM_SANITIZE})
 endif()
 
+if(SCALELOOM_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
 function(scaleloom_set_options target)
   # The quantize rules are stated to the bit, so no multiply may fuse unasked.
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wno-unused-parameter -ffp-contract=off)
-  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 endfunction()
 
 # Headers are most of the time that the compiler and clang-tidy take, so under

@@ -10,11 +10,12 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS
 scaleloom_set_options(_core)
 target_link_libraries(_core PRIVATE ScaleloomPipelines)
 set_target_properties(_core PROPERTIES
-  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/scaleloom
-  INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS _core LIBRARY DESTINATION scaleloom COMPONENT python)
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/scaleloom)
 
 if(SKBUILD)
+  install(TARGETS _core LIBRARY DESTINATION scaleloom)
+  install(TARGETS sl-compile sl-interpret sl-opt sl-run sl-weights
+    RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
   return()
 endif()
 

@@ -11,7 +11,8 @@ scaleloom_add_library(ScaleloomSupport
   support/Npy.cpp
   support/Signature.cpp
   LINK ScaleloomLayout)
-target_include_directories(ScaleloomSupport PUBLIC . include)
+target_include_directories(ScaleloomSupport PUBLIC
+  "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR};${CMAKE_CURRENT_SOURCE_DIR}/include>")
 
 set(schema_header ${CMAKE_CURRENT_BINARY_DIR}/plan/Plan_generated.h)
 add_custom_command(
@@ -24,7 +25,7 @@ scaleloom_add_library(ScaleloomPlan
   ${schema_header}
   LINK ScaleloomSupport)
 target_include_directories(ScaleloomPlan SYSTEM PUBLIC
-  ${CMAKE_CURRENT_BINARY_DIR} ${FLATBUFFERS_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+  "$<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR};${FLATBUFFERS_INCLUDE_DIR};${XXHASH_INCLUDE_DIR}>")
 
 set(kernel_sources cpu/generic/Portable.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -83,7 +84,7 @@ scaleloom_add_library(ScaleloomRuntime
   weights/Safetensors.cpp
   weights/Tensor.cpp
   weights/WeightBuilder.cpp
-  LINK ScaleloomPlan nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+  LINK ScaleloomPlan $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> Threads::Threads ${CMAKE_DL_LIBS})
 # Each is compiled for other instructions.
 set_property(SOURCE ${kernel_sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 if(SCALELOOM_SANITIZE)
@@ -92,6 +93,17 @@ if(SCALELOOM_SANITIZE)
 else()
   target_compile_options(ScaleloomRuntime PRIVATE -O3)
 endif()
+
+# The same, as a shared library that exports the C API and nothing else.
+file(CONFIGURE OUTPUT exports.map CONTENT "{ global: sl[A-Z]*; local: *; };\n")
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+add_library(ScaleloomRuntimeShared SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+target_link_libraries(ScaleloomRuntimeShared PRIVATE
+  $<LINK_LIBRARY:WHOLE_ARCHIVE,ScaleloomRuntime>)
+target_link_options(ScaleloomRuntimeShared PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+set_target_properties(ScaleloomRuntimeShared PROPERTIES
+  OUTPUT_NAME scaleloom VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 scaleloom_add_library(ScaleloomWeightTools
   weights/SafetensorsWriter.cpp
@@ -121,7 +133,7 @@ if(SCALELOOM_HIP AND HIP_INCLUDE_DIR)
   target_compile_definitions(ScaleloomHipHeaders INTERFACE
     __HIP_PLATFORM_AMD__ __HIP_DISABLE_CPP_FUNCTIONS__)
   target_sources(ScaleloomRuntime PRIVATE hip/HipDevice.cpp)
-  target_link_libraries(ScaleloomRuntime PRIVATE ScaleloomHipHeaders)
+  target_link_libraries(ScaleloomRuntime PRIVATE $<BUILD_INTERFACE:ScaleloomHipHeaders>)
   set_property(SOURCE core/Device.cpp APPEND PROPERTY COMPILE_DEFINITIONS SCALELOOM_HAS_HIP)
 else()
   message(NOTICE "Leaving out the HIP device: it needs SCALELOOM_HIP=ON and HIP's headers "
@@ -171,7 +183,8 @@ scaleloom_add_library(ScaleloomSimulator
   sim/TensorCore.cpp
   sim/WarpMma.cpp
   LINK ScaleloomSupport)
-target_link_libraries(ScaleloomSimulator PRIVATE ScaleloomCudaHeaders nlohmann_json::nlohmann_json)
+target_link_libraries(ScaleloomSimulator PRIVATE
+  "$<BUILD_INTERFACE:ScaleloomCudaHeaders;nlohmann_json::nlohmann_json>")
 if(NOT SCALELOOM_SANITIZE)
   target_compile_options(ScaleloomSimulator PRIVATE -O2)
 endif()
@@ -187,5 +200,6 @@ set(cuda_sources
   sim/SimulatedDevice.cpp)
 target_sources(ScaleloomRuntime PRIVATE ${cuda_sources})
 scaleloom_unite_folders(ScaleloomRuntime ${cuda_sources})
-target_link_libraries(ScaleloomRuntime PRIVATE ScaleloomCudaHeaders ScaleloomSimulator)
+target_link_libraries(ScaleloomRuntime PRIVATE
+  $<BUILD_INTERFACE:ScaleloomCudaHeaders> ScaleloomSimulator)
 set_property(SOURCE core/Device.cpp APPEND PROPERTY COMPILE_DEFINITIONS SCALELOOM_HAS_CUDA)

@@ -55,6 +55,7 @@ if(SIMDE_INCLUDE_DIR AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_dependencies(tests sl-run-simde)
 endif()
 
+add_subdirectory(Fuzz)
 if(SCALELOOM_HAS_CUDA)
   add_subdirectory(Cuda)
 endif()
@@ -70,12 +71,12 @@ endif()
 
 # It needs requirements/test.txt.
 find_package(Python REQUIRED COMPONENTS Interpreter)
-add_test(NAME lit
-  COMMAND ${Python_EXECUTABLE} -c "import lit.main; lit.main.main()"
-          -v ${CMAKE_CURRENT_SOURCE_DIR}
-          -Dbuild=${PROJECT_BINARY_DIR} -Dllvm=${LLVM_TOOLS_BINARY_DIR})
+set(lit ${Python_EXECUTABLE} -c "import lit.main\nlit.main.main()" -v ${CMAKE_CURRENT_SOURCE_DIR}
+  -Dbuild=${PROJECT_BINARY_DIR} -Dllvm=${LLVM_TOOLS_BINARY_DIR})
+add_test(NAME lit COMMAND ${lit})
+add_test(NAME lit-with-plugin COMMAND ${lit} -Dplugin)
 add_test(NAME end-to-end
   COMMAND ${Python_EXECUTABLE} -m pytest -q -rs -n auto
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(end-to-end PROPERTIES
-  ENVIRONMENT "SCALELOOM_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=${PROJECT_BINARY_DIR}/python")
+  ENVIRONMENT "SCALELOOM_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=${PROJECT_BINARY_DIR}/python;SCALELOOM_LLVM=${LLVM_TOOLS_BINARY_DIR}")

@@ -2,7 +2,7 @@ scaleloom_add_executable(sl-run sl-run/sl-run.cpp LINK ScaleloomRuntime)
 scaleloom_add_executable(sl-weights sl-weights/sl-weights.cpp LINK ScaleloomWeightTools)
 
 if(SCALELOOM_BUILD_COMPILER)
-  foreach(tool sl-compile sl-interpret sl-opt)
+  foreach(tool sl-compile sl-interpret sl-lsp-server sl-opt)
     scaleloom_add_mlir_tool(${tool} ${tool}/${tool}.cpp
       LINK ScaleloomPipelines ScaleloomInterpreter)
   endforeach()

@@ -6,7 +6,20 @@ scaleloom_add_mlir_library(ScaleloomStableHLOToSL
   StableHLOToSL/Indexing.cpp
   StableHLOToSL/Inline.cpp
   StableHLOToSL/Movement.cpp
+  StableHLOToSL/OnlyDots.cpp
   StableHLOToSL/Reductions.cpp
   StableHLOToSL/SourceOp.cpp
   StableHLOToSL/StableHLOToSL.cpp
-  LINK ScaleloomDialect)
+  LINK ScaleloomTransforms)
+
+scaleloom_add_mlir_library(ScaleloomConversion
+  LinalgToSL/LinalgToSL.cpp
+  SLToLinalg/Quantize.cpp
+  SLToLinalg/Scales.cpp
+  SLToLinalg/SLToLinalg.cpp
+  SLToMicroKernels/Calls.cpp
+  SLToMicroKernels/SLToMicroKernels.cpp
+  SLToStableHLO/Dots.cpp
+  SLToStableHLO/Loops.cpp
+  TosaToSL/TosaToSL.cpp
+  LINK ScaleloomStableHLOToSL)

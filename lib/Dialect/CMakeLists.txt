@@ -10,6 +10,7 @@ scaleloom_add_mlir_library(ScaleloomDialect
   SL/Utils/Builders.cpp
   SL/Utils/Entry.cpp
   SL/Utils/Epilogue.cpp
+  SL/Utils/HostIR.cpp
   SL/Utils/Moves.cpp
   SL/Utils/TensorView.cpp
   SL/Utils/WeightSource.cpp
@@ -19,6 +20,9 @@ scaleloom_add_mlir_library(ScaleloomTransforms
   NN/Transforms/Decompose.cpp
   SL/Transforms/AbsorbChains.cpp
   SL/Transforms/BindWeights.cpp
+  SL/Transforms/Boundaries.cpp
+  SL/Transforms/CarryLayouts.cpp
+  SL/Transforms/CleanUp.cpp
   SL/Transforms/DequantizeMatcher.cpp
   SL/Transforms/ExpandNarrowFloats.cpp
   SL/Transforms/FoldRelayouts.cpp
@@ -27,6 +31,7 @@ scaleloom_add_mlir_library(ScaleloomTransforms
   SL/Transforms/HoistToLoad.cpp
   SL/Transforms/LowerConvolutions.cpp
   SL/Transforms/LowerStructure.cpp
+  SL/Transforms/MarkWeights.cpp
   SL/Transforms/MergeSiblings.cpp
   SL/Transforms/NormalizeMovement.cpp
   SL/Transforms/OrientDots.cpp
@@ -34,6 +39,7 @@ scaleloom_add_mlir_library(ScaleloomTransforms
   SL/Transforms/QuantizeActivations.cpp
   SL/Transforms/RaiseDequantize.cpp
   SL/Transforms/RouteDots.cpp
+  SL/Transforms/SplitPrepare.cpp
   SL/Transforms/WriteScalesInPlace.cpp
   LINK ScaleloomDialect ScaleloomTarget)
 

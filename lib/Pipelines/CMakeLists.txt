@@ -1,6 +1,6 @@
 scaleloom_add_mlir_library(ScaleloomPipelines
   Driver.cpp
   Pipelines.cpp
+  Registration.cpp
   Report.cpp
-  LINK ScaleloomImport ScaleloomPlanEmitter ScaleloomStableHLOStandIn
-       ScaleloomStableHLOToSL ScaleloomTransforms)
+  LINK ScaleloomConversion ScaleloomImport ScaleloomPlanEmitter ScaleloomStableHLOStandIn)

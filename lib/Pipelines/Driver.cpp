@@ -11,6 +11,7 @@
 #include "scaleloom/Import/LanguageModel.h"
 #include "weights/Checkpoint.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 
@@ -20,7 +21,9 @@ using namespace mlir::sl;
 /// MLIR's parser recurses on each bracket, and has no limit of its own.
 static constexpr int kMaxNesting = 200;
 
-static bool isNestedTooDeeply(StringRef text) {
+std::optional<std::string> sl::findNestingFault(StringRef text) {
+  if (isBytecode(llvm::MemoryBufferRef(text, "")))
+    return std::nullopt;
   int depth = 0;
   bool isInString = false;
   for (size_t at = 0; at < text.size() && depth <= kMaxNesting; ++at) {
@@ -38,7 +41,18 @@ static bool isNestedTooDeeply(StringRef text) {
                int(StringRef(")]}>").contains(c));
     }
   }
-  return depth > kMaxNesting;
+  if (depth <= kMaxNesting)
+    return std::nullopt;
+  return "nests brackets more than " + std::to_string(kMaxNesting) + " deep";
+}
+
+static LogicalResult checkOpCount(ModuleOp module) {
+  int64_t count = 0;
+  module.walk([&](Operation *) { ++count; });
+  if (count <= kMaxOps)
+    return success();
+  return emitError(module.getLoc(), "a module may have at most ")
+         << kMaxOps << " ops, and this has " << count;
 }
 
 Driver::Driver(raw_ostream &diagnosticStream)
@@ -77,15 +91,15 @@ LogicalResult Driver::parse(std::unique_ptr<llvm::MemoryBuffer> buffer) {
   };
   if (text.contains('\0'))
     return error() << "is not UTF-8 text; export StableHLO with as_text()";
-  if (isNestedTooDeeply(text))
-    return error() << "nests brackets more than " << kMaxNesting << " deep";
+  if (std::optional<std::string> fault = findNestingFault(text))
+    return error() << *fault;
   if (text.consume_front("\xEF\xBB\xBF"))
     buffer = llvm::MemoryBuffer::getMemBufferCopy(
         text, buffer->getBufferIdentifier());
 
   sources.AddNewSourceBuffer(std::move(buffer), SMLoc());
   module = parseSourceFile<ModuleOp>(sources, &context);
-  return success(bool(module));
+  return success(module && succeeded(checkOpCount(*module)));
 }
 
 LogicalResult Driver::import(const WeightSource &weights) {

@@ -8,11 +8,8 @@
 #include "scaleloom/Conversion/Passes.h"
 #include "scaleloom/Dialect/NN/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
-#include "scaleloom/Dialect/StableHLO/StandIn.h"
-#include "scaleloom/Target/PlanEmitter.h"
+#include "scaleloom/Target/Target.h"
 
-#include "mlir/Dialect/Func/Extensions/InlinerExtension.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -21,6 +18,7 @@ using namespace mlir::sl;
 
 void sl::buildImportPipeline(OpPassManager &passes) {
   passes.addPass(createConvertStableHLOToSL());
+  passes.addPass(createConvertTosaToSL());
   passes.addNestedPass<func::FuncOp>(createNormalizeMovement());
 }
 
@@ -39,6 +37,8 @@ void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   const WeightSource &weights = options.weights;
   passes.addPass(createBindWeights(
       {weights.path, weights.scaleLayout, weights.nibbleOrder, weights.rank}));
+
+  passes.addPass(createConvertLinalgToSL());
 
   OpPassManager &function = passes.nest<func::FuncOp>();
   auto cleanUp = [&] {
@@ -75,74 +75,67 @@ void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   function.addPass(createMergeSiblings());
 }
 
-void sl::registerDialects(DialectRegistry &registry) {
-  registry.insert<arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect,
-                  math::MathDialect, nn::NNDialect, SLDialect,
-                  tensor::TensorDialect>();
-  registerStableHLOStandIns(registry);
-  func::registerInlinerExtension(registry);
-  registerCodeGeneration(registry);
+/// A chain may end in front of a call or a loop, so absorbing follows carrying
+/// too.
+static void settleLayouts(OpPassManager &passes,
+                          const PipelineOptions &options) {
+  OpPassManager &function = passes.nest<func::FuncOp>();
+  function.addPass(createCleanUp());
+  if (options.keepRelayouts)
+    return;
+  function.addPass(createNormalizeMovement({/*onlyAssembled=*/true}));
+  function.addPass(createAbsorbChains());
+  function.addPass(createCleanUp());
+  function.addPass(createFoldRelayouts());
 }
 
-namespace {
-struct Flags : PassPipelineOptions<Flags> {
-  using Help = llvm::cl::desc;
-  Option<std::string> target{*this, "target", Help("The chip"),
-                             llvm::cl::init("host")};
-  Option<std::string> backend{*this, "backend",
-                              Help("The only back end for dots")};
-  Option<std::string> kernel{*this, "kernel",
-                             Help("The only kernel for scaled dots")};
-  Option<std::string> activations{*this, "activations",
-                                  Help("exact, bf16, int8, mxfp8 or nvfp4"),
-                                  llvm::cl::init("exact")};
-  ListOption<unsigned> weightArgs{*this, "weight-args",
-                                  Help("The arguments that are fixed at load")};
-  Option<int64_t> maxM{*this, "max-m", Help("The bound on the dynamic extent")};
-  Option<std::string> cudnnVersion{*this, "cudnn-version",
-                                   Help("The oldest cuDNN to run with")};
-  Option<std::string> weights{*this, "weights", Help("The checkpoint")};
-  Option<std::string> scaleLayout{*this, "scale-layout",
-                                  Help("Of its block scales")};
-  Option<std::string> nibbleOrder{*this, "nibble-order",
-                                  Help("Of its 4-bit codes")};
-  Option<std::string> rank{*this, "rank",
-                           Help("Of a checkpoint packed with --tp")};
-  Option<bool> keepRelayouts{*this, "keep-relayouts",
-                             Help("Neither absorb nor fold scale relayouts")};
-};
-} // namespace
-
-static LogicalResult
-buildFromFlags(OpPassManager &passes, StringRef text,
-               function_ref<LogicalResult(const Twine &)> reportError) {
-  Flags flags;
-  if (failed(flags.parseFromString(text)))
-    return failure();
-  if (auto target =
-          lookupTarget(flags.target, flags.backend, flags.cudnnVersion);
-      !target)
-    return reportError(toString(target.takeError()));
-  buildPipeline(passes, {flags.kernel,
-                         flags.activations,
-                         llvm::to_vector(flags.weightArgs),
-                         flags.maxM,
-                         flags.target,
-                         flags.backend,
-                         flags.cudnnVersion,
-                         flags.keepRelayouts,
-                         {flags.weights, flags.scaleLayout, flags.nibbleOrder,
-                          flags.rank}});
-  return success();
+void sl::buildHostPipeline(OpPassManager &passes,
+                           const PipelineOptions &options, Exit exit) {
+  auto addToFunctions = [&](std::unique_ptr<Pass> pass) {
+    passes.addNestedPass<func::FuncOp>(std::move(pass));
+  };
+  passes.addPass(createMarkWeights({options.weightArgs}));
+  if (exit == Exit::StableHLO)
+    passes.addPass(createConvertStableHLODotsToSL());
+  passes.addPass(createConvertTosaToSL());
+  passes.addPass(createConvertLinalgToSL());
+  addToFunctions(createLowerConvolutions());
+  addToFunctions(createLowerStructure());
+  addToFunctions(createRaiseDequantize());
+  settleLayouts(passes, options);
+  addToFunctions(createQuantizeActivations(
+      {options.activations.empty() ? "exact" : options.activations}));
+  if (exit == Exit::None || exit == Exit::MicroKernels) {
+    addToFunctions(createFuseEpilogues());
+    if (isForCpu(options))
+      addToFunctions(createOrientDots());
+    addToFunctions(
+        createRouteDots({options.kernel, options.target,
+                         exit == Exit::MicroKernels ? "cpu" : options.backend,
+                         options.cudnnVersion}));
+    addToFunctions(createCleanUp());
+    passes.addPass(createCarryLayouts());
+    settleLayouts(passes, options);
+  }
+  // XLA's swizzles come with its exit, which then splits.
+  if (exit != Exit::StableHLO)
+    passes.addPass(createSplitPrepare());
+  buildExitPipeline(passes, exit);
 }
 
-void sl::registerPasses() {
-  registerSLPasses();
-  nn::registerNNPasses();
-  registerSLConversionPasses();
-  registerPassPipeline(
-      "sl-pipeline", "Import, raise, fuse, route and hoist", buildFromFlags,
-      [](function_ref<void(const mlir::detail::PassOptions &)> show) {
-        show(Flags());
-      });
+void sl::buildExitPipeline(OpPassManager &passes, Exit exit) {
+  if (exit == Exit::None)
+    return;
+  if (exit == Exit::MicroKernels)
+    passes.addPass(createConvertSLToMicroKernels());
+  if (exit == Exit::StableHLO) {
+    passes.addPass(createConvertSLDotsToStableHLO());
+    passes.addNestedPass<func::FuncOp>(createFoldRelayouts());
+  }
+  passes.addPass(createConvertSLToLinalg());
+  passes.addNestedPass<func::FuncOp>(createCleanUp());
+  if (exit == Exit::StableHLO) {
+    passes.addPass(createSplitPrepare());
+    passes.addPass(createConvertLinalgToStableHLO());
+  }
 }

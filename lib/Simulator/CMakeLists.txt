@@ -8,6 +8,4 @@ scaleloom_set_options(ScaleloomHipSimulator)
 target_compile_options(ScaleloomHipSimulator PRIVATE -O2)
 target_include_directories(ScaleloomHipSimulator SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(ScaleloomHipSimulator PRIVATE LLVM ScaleloomHipHeaders ScaleloomSupport)
-set_target_properties(ScaleloomHipSimulator PROPERTIES
-  CXX_VISIBILITY_PRESET hidden
-  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set_target_properties(ScaleloomHipSimulator PROPERTIES CXX_VISIBILITY_PRESET hidden)

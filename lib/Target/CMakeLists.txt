@@ -1,4 +1,5 @@
 scaleloom_add_mlir_library(ScaleloomTarget
+  Catalogue.cpp
   Cudnn.cpp
   KernelRules.cpp
   Kernels.cpp

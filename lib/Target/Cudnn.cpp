@@ -83,6 +83,10 @@ Obstacle cudnn::checkBlockScaledMatmul(DotOp dot, const Target &target) {
   return requireVersion(target, kBlockScaledMatmulVersion, "it");
 }
 
+Obstacle cudnn::findXlaObstacle(DotOp dot) {
+  return checkBlockScaledMatmul(dot, Target(*scaleloom::lookupChip("sm_100a")));
+}
+
 ElementType cudnn::getDequantizedType(DotOp dot, bool isBlockScaledMatmul) {
   if (isBlockScaledMatmul)
     return F32;

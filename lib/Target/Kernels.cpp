@@ -168,10 +168,11 @@ std::optional<std::string> Kernel::findObstacle(DotOp dot,
 }
 
 SmallVector<const Kernel *> sl::getKernels(const Target &target) {
-  return llvm::filter_to_vector(
-      llvm::make_pointer_range(kKernels), [&](const Kernel *kernel) {
-        return llvm::is_contained(target.getBackends(), kernel->backend);
-      });
+  SmallVector<const Kernel *> kernels = target.addedKernels;
+  for (const Kernel &kernel : kKernels)
+    if (llvm::is_contained(target.getBackends(), kernel.backend))
+      kernels.push_back(&kernel);
+  return kernels;
 }
 
 const Kernel *sl::lookupKernel(DotOp dot, const Target &target) {

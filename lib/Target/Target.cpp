@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Target/Target.h"
+#include "scaleloom/Target/Catalogue.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/VersionTuple.h"
@@ -16,12 +17,35 @@ using namespace mlir::sl;
 using scaleloom::Chip;
 using scaleloom::getChips;
 
-ArrayRef<StringLiteral> Target::getBackends() const {
-  static constexpr StringLiteral cpu[] = {"cpu"}, cuda[] = {"cudnn", "nvvm"},
-                                 hip[] = {"rocdl"};
-  if (device == DeviceKind::Cuda)
-    return cuda;
-  return device == DeviceKind::Cpu ? cpu : hip;
+static constexpr std::pair<StringLiteral, DeviceKind> kBackends[] = {
+    {"cpu", DeviceKind::Cpu},
+    {"cudnn", DeviceKind::Cuda},
+    {"nvvm", DeviceKind::Cuda},
+    {"rocdl", DeviceKind::Hip}};
+
+bool sl::isOwnBackend(StringRef backend) {
+  return llvm::is_contained(llvm::make_first_range(kBackends), backend);
+}
+
+Target::Target(const Chip &chip)
+    : name(chip.name), triple(chip.triple), device(chip.device),
+      features(chip.features.begin(), chip.features.end()),
+      computeCapability(chip.computeCapability), ptxVersion(chip.ptxVersion) {
+  for (auto [backend, kind] : kBackends)
+    if (kind == device)
+      backends.push_back(backend);
+}
+
+static void addKernels(Target &target, const Catalogue &catalogue) {
+  for (const Kernel &kernel : catalogue.getKernels()) {
+    if (!kernel.features.empty() &&
+        llvm::none_of(kernel.features,
+                      [&](StringRef feature) { return target.has(feature); }))
+      continue;
+    target.addedKernels.push_back(&kernel);
+    if (!llvm::is_contained(target.backends, kernel.backend))
+      target.backends.push_back(kernel.backend);
+  }
 }
 
 static bool runsOnThisMachine(const Chip &chip) {
@@ -56,14 +80,25 @@ static llvm::Expected<int> parseCudnnVersion(StringRef text) {
 }
 
 llvm::Expected<Target> sl::lookupTarget(StringRef name, StringRef backend,
-                                        StringRef cudnnVersion) {
+                                        StringRef cudnnVersion,
+                                        MLIRContext *context) {
+  const Catalogue *catalogue = Catalogue::lookup(context);
   const Chip *chip = scaleloom::lookupChip(name);
   for (const Chip &candidate : getChips())
     if (name == "host" && !chip && runsOnThisMachine(candidate))
       chip = &candidate;
+  std::string added;
+  if (catalogue)
+    for (const Chip &candidate : catalogue->getChips()) {
+      chip = StringRef(candidate.name) == name ? &candidate : chip;
+      added += ", " + std::string(candidate.name);
+    }
   if (!chip)
-    return llvm::createStringError(scaleloom::describeUnknownChip(name));
+    return llvm::createStringError(scaleloom::describeUnknownChip(name) +
+                                   added);
   Target target(*chip);
+  if (catalogue)
+    addKernels(target, *catalogue);
   if (!backend.empty() && !llvm::is_contained(target.getBackends(), backend))
     return llvm::createStringError("the target " + target.name +
                                    " has no back end '" + backend + "'; use " +

@@ -83,15 +83,36 @@ void scaleloom::checkDistinctFiles(std::span<const std::string> inputs,
   }
 }
 
+Uninterrupted::Uninterrupted() : previous() {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &previous);
+}
+
+Uninterrupted::~Uninterrupted() {
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+}
+
+static std::string getTemporaryName(const std::string &path) {
+  return path + "." + std::to_string(getpid()) + ".tmp";
+}
+
 OutputFile::OutputFile(const std::string &given) : path(given) {
   if (isStream(path)) {
     descriptor = path == "-" ? dup(STDOUT_FILENO)
                              : open(path.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
     path = resolve(path);
-    temporary = path + "." + std::to_string(getpid()) + ".tmp";
-    descriptor =
-        open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    // Naming it takes /proc.
+    if (access("/proc/self/fd", F_OK) == 0)
+      descriptor = open(fs::path(path).parent_path().c_str(),
+                        O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    isUnnamed = descriptor >= 0;
+    if (!isUnnamed) {
+      temporary = getTemporaryName(path);
+      descriptor = open(temporary.c_str(),
+                        O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    }
   }
   if (descriptor < 0)
     failOn("write", given);
@@ -115,24 +136,36 @@ void OutputFile::writeAt(int64_t offset, std::span<const uint8_t> bytes) {
   append(bytes);
 }
 
-void OutputFile::close() {
-  if (descriptor >= 0 && ::close(std::exchange(descriptor, -1)) != 0)
+void OutputFile::flush() {
+  // A network file system reports a full disk when a descriptor is closed.
+  if (::close(dup(descriptor)) != 0)
     failOn("write", path);
 }
 
-void OutputFile::commit() {
-  close();
-  if (!temporary.empty() && rename(temporary.c_str(), path.c_str()) != 0)
-    failOn("write", path);
+void OutputFile::commitAs(const std::string &name) {
+  flush();
+  const Uninterrupted guard;
+  if (isUnnamed) {
+    // A link cannot replace a file, and a rename can.
+    temporary = getTemporaryName(name);
+    unlink(temporary.c_str());
+    if (linkat(AT_FDCWD,
+               ("/proc/self/fd/" + std::to_string(descriptor)).c_str(),
+               AT_FDCWD, temporary.c_str(), AT_SYMLINK_FOLLOW) != 0)
+      failOn("write", name);
+  }
+  if (!temporary.empty() && rename(temporary.c_str(), name.c_str()) != 0)
+    failOn("write", name);
   temporary.clear();
 }
 
 void OutputFiles::add(const std::string &path, std::span<const uint8_t> bytes) {
   files.emplace_back(path).append(bytes);
-  files.back().close();
+  files.back().flush();
 }
 
 void OutputFiles::commit() {
+  const Uninterrupted guard;
   for (OutputFile &file : files)
     file.commit();
 }

@@ -7,6 +7,7 @@
 #ifndef SCALELOOM_RUNTIME_SUPPORT_FILE_H
 #define SCALELOOM_RUNTIME_SUPPORT_FILE_H
 
+#include <csignal>
 #include <cstdint>
 #include <list>
 #include <span>
@@ -27,8 +28,21 @@ bool writeAll(int descriptor, std::span<const uint8_t> bytes);
 void checkDistinctFiles(std::span<const std::string> inputs,
                         std::span<const std::string> outputs);
 
-/// Is written under a temporary name, and takes its own at `commit`. A device,
-/// a pipe and `-`, the standard output, are written in place.
+/// Holds back signals while it lives, so that a few renames happen together.
+class Uninterrupted {
+public:
+  Uninterrupted();
+  Uninterrupted(const Uninterrupted &) = delete;
+  Uninterrupted &operator=(const Uninterrupted &) = delete;
+  ~Uninterrupted();
+
+private:
+  sigset_t previous;
+};
+
+/// Has no name until `commit`, so that even a killed process leaves nothing.
+/// Where a file system cannot do that, it has a temporary one. A device, a pipe
+/// and `-`, the standard output, are written in place.
 class OutputFile {
 public:
   explicit OutputFile(const std::string &path);
@@ -39,12 +53,15 @@ public:
   void append(std::span<const uint8_t> bytes);
   void writeAt(int64_t offset, std::span<const uint8_t> bytes);
   /// Reports any error that was held back. `commit` does it too.
-  void close();
-  void commit();
+  void flush();
+  void commit() { commitAs(path); }
+  /// Takes another name, on the same file system.
+  void commitAs(const std::string &name);
 
 private:
   std::string path, temporary;
   int descriptor = -1;
+  bool isUnnamed = false;
 };
 
 /// Files that take their names together, once all have been written.

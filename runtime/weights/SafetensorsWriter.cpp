@@ -36,11 +36,8 @@ SafetensorsWriter::SafetensorsWriter(const std::string &path,
   if (fs::exists(folder, error) &&
       (!fs::is_directory(folder, error) || !fs::is_empty(folder, error)))
     fail("the output '", path, "' exists, and is not an empty folder");
-  std::string temporary = folder + "." + std::to_string(getpid()) + ".tmp";
-  if (!fs::create_directory(temporary, error))
-    fail("cannot write '", path, "': ", error.message());
-  temporaryFolder = temporary;
-  file.emplace(temporaryFolder + "/model.safetensors");
+  // It is written beside the folder, which is made only when all is there.
+  file.emplace(folder + ".safetensors");
 }
 
 SafetensorsWriter::~SafetensorsWriter() {
@@ -139,9 +136,15 @@ void SafetensorsWriter::writeSideFiles() const {
 }
 
 void SafetensorsWriter::commit() {
-  file->commit();
   if (folder.empty())
-    return;
+    return file->commit();
+  const Uninterrupted guard;
+  const std::string temporary =
+      folder + "." + std::to_string(getpid()) + ".tmp";
+  if (std::error_code error; !fs::create_directory(temporary, error))
+    fail("cannot write '", folder, "': ", error.message());
+  temporaryFolder = temporary;
+  file->commitAs(temporaryFolder + "/model.safetensors");
   writeSideFiles();
   if (rename(temporaryFolder.c_str(), folder.c_str()) != 0)
     fail("cannot write '", folder, "': ", std::strerror(errno));

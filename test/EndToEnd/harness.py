@@ -16,6 +16,7 @@ ROOT = pathlib.Path(__file__).parents[2]
 BIN = pathlib.Path(os.environ.get("SCALELOOM_BIN", ROOT / "build" / "bin"))
 RUNTIME_BIN = pathlib.Path(os.environ.get("SCALELOOM_RUNTIME_BIN", BIN))
 
+LLVM = pathlib.Path(os.environ.get("SCALELOOM_LLVM", "/usr/lib/llvm-22/bin"))
 DOUBLES = BIN.parent / "doubles"
 HIP_SIMULATOR = BIN.parent / "lib" / "libScaleloomHipSimulator.so"
 

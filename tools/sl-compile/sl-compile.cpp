@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../MLIRTool.h"
 #include "plan/PlanFile.h"
 #include "scaleloom/Pipelines/Driver.h"
 #include "scaleloom/Pipelines/Report.h"
@@ -11,7 +12,6 @@
 #include "scaleloom/Target/PlanEmitter.h"
 #include "support/Error.h"
 #include "support/File.h"
-#include "support/Tool.h"
 
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/ScopedPrinter.h"
@@ -188,7 +188,7 @@ static LogicalResult run(Flags &flags) {
 }
 
 int main(int argc, char **argv) {
-  return scaleloom::runTool("sl-compile", [&] {
+  return scaleloom::runMLIRTool("sl-compile", [&] {
     Flags flags;
     cl::HideUnrelatedOptions(flags.category);
     cl::ParseCommandLineOptions(argc, argv, "Compiles a graph to a plan\n");

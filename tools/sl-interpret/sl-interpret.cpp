@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../MLIRTool.h"
 #include "scaleloom/Dialect/SL/IR/SLTypes.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
 #include "scaleloom/Interpreter/Interpreter.h"
@@ -11,7 +12,6 @@
 #include "scaleloom/Pipelines/WeightFlags.h"
 #include "support/Error.h"
 #include "support/File.h"
-#include "support/Tool.h"
 
 #include "llvm/Support/CommandLine.h"
 
@@ -62,7 +62,7 @@ static LogicalResult run(Flags &flags) {
 }
 
 int main(int argc, char **argv) {
-  return scaleloom::runTool("sl-interpret", [&] {
+  return scaleloom::runMLIRTool("sl-interpret", [&] {
     Flags flags;
     cl::HideUnrelatedOptions(flags.category);
     cl::ParseCommandLineOptions(argc, argv, "Computes what a program means\n");

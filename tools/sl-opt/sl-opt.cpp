@@ -4,16 +4,52 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "scaleloom/Pipelines/Pipelines.h"
+#include "../MLIRTool.h"
+#include "scaleloom/Pipelines/Driver.h"
+#include "support/Error.h"
+#include "support/File.h"
 
+#include "mlir/InitAllDialects.h"
+#include "mlir/InitAllExtensions.h"
+#include "mlir/InitAllPasses.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
-#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+static LogicalResult run(int argc, char **argv) {
+  DialectRegistry registry;
+  registerAllDialects(registry);
+  registerAllExtensions(registry);
+  registerAllPasses();
+  sl::registerDialects(registry);
+  sl::registerPasses();
+  auto [input, output] = registerAndParseCLIOptions(
+      argc, argv, "Scaleloom's optimizer driver\n", registry);
+  const MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
+  if (config.shouldShowDialects() || config.shouldListPasses())
+    return MlirOptMain(argc, argv, input, output, registry);
+
+  auto source = llvm::MemoryBuffer::getFileOrSTDIN(input);
+  if (!source)
+    scaleloom::fail("cannot read '", input, "': ", source.getError().message());
+  if (std::optional<std::string> fault =
+          sl::findNestingFault((*source)->getBuffer()))
+    scaleloom::fail("'", input, "' ", *fault);
+  std::string text;
+  llvm::raw_string_ostream buffer(text);
+  if (failed(MlirOptMain(
+          output == "-" ? static_cast<raw_ostream &>(llvm::outs()) : buffer,
+          std::move(*source), registry, config)))
+    return failure();
+  if (output != "-") {
+    scaleloom::OutputFiles files;
+    files.add(output, text);
+    files.commit();
+  }
+  return success();
+}
 
 int main(int argc, char **argv) {
-  mlir::DialectRegistry registry;
-  mlir::sl::registerDialects(registry);
-  mlir::sl::registerPasses();
-  mlir::registerTransformsPasses();
-  return mlir::asMainReturnCode(mlir::MlirOptMain(
-      argc, argv, "Scaleloom's optimizer driver\n", registry));
+  return scaleloom::runMLIRTool(
+      "sl-opt", [&] { return asMainReturnCode(run(argc, argv)); });
 }

@@ -10,11 +10,22 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
+namespace mlir {
+class RewritePatternSet;
+} // namespace mlir
+
 namespace mlir::sl {
 
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "scaleloom/Conversion/Passes.h.inc"
+
+void populateTosaToSLPatterns(RewritePatternSet &patterns);
+
+/// For `sl.dot`, `sl.quantize`, `sl.dequantize` and `sl.relayout` on values
+/// that have parts. They leave `sl.assemble` and `sl.disassemble`, which fold
+/// away within a region.
+void populateSLToLinalgPatterns(RewritePatternSet &patterns);
 
 } // namespace mlir::sl
 

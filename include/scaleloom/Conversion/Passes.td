@@ -21,4 +21,77 @@ def ConvertStableHLOToSL : Pass<"convert-stablehlo-to-sl", "ModuleOp"> {
                            "tensor::TensorDialect"];
 }
 
+class SL_ConversionPass<string name> : Pass<name, "ModuleOp"> {
+  let dependentDialects = ["arith::ArithDialect", "linalg::LinalgDialect",
+                           "math::MathDialect", "sl::SLDialect",
+                           "tensor::TensorDialect"];
+}
+
+def ConvertStableHLODotsToSL : SL_ConversionPass<"convert-stablehlo-dots-to-sl"> {
+  let summary = "Translate only StableHLO's block-scaled dots, and the moves in front";
+  let description = [{
+    Inlines calls and composites. It then takes each `__op$block_scaled_dot`, and each
+    `dot_general` whose operands are both dequantized from a format that cuDNN multiplies.
+    Shapes must be static. Every other op stays as it is.
+  }];
+}
+
+def ConvertLinalgToSL : SL_ConversionPass<"convert-linalg-to-sl"> {
+  let summary = "Turn a dequantization and its matmul into an `sl.dot`";
+  let description = [{
+    Takes `linalg.matmul` and every other contraction of floats, named or generic, that
+    has a dequantized operand. The sum is then in f32, and is added to the `outs` operand.
+    Any other contraction stays as it is.
+  }];
+}
+
+def ConvertTosaToSL : SL_ConversionPass<"convert-tosa-to-sl"> {
+  let summary = "Turn `tosa.matmul_t_block_scaled` into an `sl.dot`";
+  let description = [{
+    Takes FP8 and FP4 codes, with a static right operand. Any other op stays as it is.
+  }];
+}
+
+def ConvertSLToLinalg : SL_ConversionPass<"convert-sl-to-linalg"> {
+  let summary = "Write `sl` ops and types in `linalg`, `tensor`, `arith` and `math`";
+  let description = [{
+    A scaled value becomes its codes and scales, in signatures and `scf` ops too. A dot
+    dequantizes to f32, so a value beyond f32's range overflows. Upstream cannot lower
+    most casts of FP8 and FP4: `sl-expand-narrow-floats` does.
+  }];
+}
+
+def ConvertSLToMicroKernels : SL_ConversionPass<"convert-sl-to-micro-kernels"> {
+  let summary = "Turn the CPU's dots, and their packing, into calls of the micro-kernel API";
+  let description = [{
+    Takes the dots that are routed to the back end `cpu`, with weights of rank 2. Packed
+    weights become a tensor of bytes. The calls are in private functions on memrefs, so the
+    result bufferizes as it is. Epilogues become `linalg.generic`.
+
+    The module gets two weak symbols, which a program may define. `scaleloom_pool` is the
+    `SlThreadPool *` to run on, by default null. `scaleloom_fail(SlError *)` must not
+    return; by default it prints the message and aborts.
+  }];
+  let dependentDialects = ["arith::ArithDialect", "bufferization::BufferizationDialect",
+                           "func::FuncDialect", "linalg::LinalgDialect",
+                           "LLVM::LLVMDialect", "memref::MemRefDialect",
+                           "sl::SLDialect", "tensor::TensorDialect"];
+}
+
+def ConvertSLDotsToStableHLO : SL_ConversionPass<"convert-sl-dots-to-stablehlo"> {
+  let summary = "Turn dots into `__cudnn$blockScaledDot`, on swizzled scales";
+  let description = [{
+    Rows are padded to 128, as XLA pads them. Global scales and the epilogue follow the
+    call. A dot that cuDNN does not take is dequantized, and becomes a `dot_general`.
+  }];
+}
+
+def ConvertLinalgToStableHLO : SL_ConversionPass<"convert-linalg-to-stablehlo"> {
+  let summary = "Write moves and elementwise ops as StableHLO";
+  let description = [{
+    It takes what `convert-sl-to-linalg` makes of relayouts, dequantizations and
+    epilogues, and refuses by name any other op of `arith`, `linalg` or `tensor`.
+  }];
+}
+
 #endif // SCALELOOM_CONVERSION_PASSES_TD

@@ -16,6 +16,9 @@
 
 namespace mlir::sl {
 
+/// Why MLIR's parser would run out of stack on this source, if it would.
+std::optional<std::string> findNestingFault(StringRef text);
+
 /// One module, with its context.
 class Driver {
 public:

@@ -40,9 +40,38 @@ void buildImportPipeline(OpPassManager &passes);
 /// Takes StableHLO or sl IR, and leaves one function, routed and hoisted.
 void buildPipeline(OpPassManager &passes, const PipelineOptions &options);
 
-/// Every dialect that the pipeline reads or writes, StableHLO's stand-in too.
+/// What a host wants back.
+enum class Exit : uint8_t {
+  /// Routed `sl` ops, for it to lower.
+  None,
+  Linalg,
+  /// The CPU's dots as calls of the micro-kernel API, and the rest as linalg.
+  MicroKernels,
+  /// `__cudnn$blockScaledDot`, for XLA. The input may be StableHLO.
+  StableHLO,
+};
+
+/// For IR that a host keeps. It finds the scaled dots in any function or loop,
+/// settles their layouts, and leaves every foreign op alone. Each function with
+/// weight arguments becomes a `prepare` and `run` pair. `maxM`, `weights` and
+/// `maxContext` do not apply.
+void buildHostPipeline(OpPassManager &passes, const PipelineOptions &options,
+                       Exit exit = Exit::None);
+/// Lowers whatever `sl` ops are left, for a host that has lowered some itself.
+void buildExitPipeline(OpPassManager &passes, Exit exit);
+
+/// Both take the options of a command line, as in "target=sm_100a
+/// weight-args=1,2".
+using ErrorReporter = function_ref<LogicalResult(const Twine &)>;
+LogicalResult parsePipeline(OpPassManager &passes, StringRef options,
+                            ErrorReporter reportError);
+LogicalResult parseHostPipeline(OpPassManager &passes, StringRef options,
+                                ErrorReporter reportError);
+
+/// Every dialect that the pipeline reads or writes, and a stand-in for
+/// StableHLO unless the registry already has that.
 void registerDialects(DialectRegistry &registry);
-/// Our passes, and `sl-pipeline`, for a command line.
+/// Our passes, `sl-pipeline` and `sl-host-pipeline`, for a command line.
 void registerPasses();
 
 } // namespace sl

@@ -29,6 +29,10 @@ std::optional<std::string> checkBlockScaledMatmul(DotOp dot,
 std::optional<std::string> checkDequantizeMatmul(DotOp dot,
                                                  const Target &target);
 
+/// Why XLA's `__cudnn$blockScaledDot` cannot compute `dot`, or nothing if it
+/// can.
+std::optional<std::string> findXlaObstacle(DotOp dot);
+
 /// The type to which a graph of that kind widens its scaled operands.
 ElementType getDequantizedType(DotOp dot, bool isBlockScaledMatmul);
 

@@ -22,6 +22,8 @@ enum class OperandStorage : uint8_t {
   Swizzled,
   /// Any layout, with any padding.
   Either,
+  /// In the layout that the kernel names, with zero padding.
+  Stated,
 };
 
 enum class GpuKernel : uint8_t {
@@ -55,6 +57,8 @@ struct Kernel {
   std::optional<GpuKernel> gpuId = std::nullopt;
   /// Why it is passed over for `dot`, unless every other kernel is too.
   Check findDrawback = nullptr;
+  /// For `OperandStorage::Stated`: a name, or digits.
+  StringRef layout = {};
 };
 
 /// The kernels of the target's back ends, best first. The last one takes any

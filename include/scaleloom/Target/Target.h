@@ -16,7 +16,13 @@
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
 
+namespace mlir {
+class MLIRContext;
+} // namespace mlir
+
 namespace mlir::sl {
+
+struct Kernel;
 
 using scaleloom::DeviceKind;
 namespace feature = scaleloom::feature;
@@ -26,11 +32,7 @@ inline constexpr int kDefaultCudnnVersion = 91900;
 
 /// A chip, with the versions of its libraries.
 struct Target {
-  explicit Target(const scaleloom::Chip &chip)
-      : name(chip.name), triple(chip.triple), device(chip.device),
-        features(chip.features.begin(), chip.features.end()),
-        computeCapability(chip.computeCapability), ptxVersion(chip.ptxVersion) {
-  }
+  explicit Target(const scaleloom::Chip &chip);
 
   bool has(StringRef feature) const {
     return llvm::is_contained(features, feature);
@@ -41,7 +43,7 @@ struct Target {
   }
 
   /// The back ends that its dots may use.
-  ArrayRef<StringLiteral> getBackends() const;
+  ArrayRef<StringLiteral> getBackends() const { return backends; }
 
   /// The processor that runs a plan's generated host code. A GPU plan has some,
   /// for its work at load.
@@ -56,12 +58,20 @@ struct Target {
   /// The ptxas that adds a cubin to the plan: a path, "none", or empty to look
   /// for one.
   std::string ptxas;
+  SmallVector<StringLiteral> backends;
+  /// Those of a Catalogue that it has a feature for.
+  SmallVector<const Kernel *> addedKernels;
 };
 
 /// `host` is the best CPU target that this machine can run, and `sm_121` is
-/// `sm_121a`. `backend` and `cudnnVersion`, as in "9.13", may be empty.
+/// `sm_121a`. `backend` and `cudnnVersion`, as in "9.13", may be empty. With a
+/// `context`, its Catalogue counts too.
 llvm::Expected<Target> lookupTarget(StringRef name, StringRef backend,
-                                    StringRef cudnnVersion = {});
+                                    StringRef cudnnVersion = {},
+                                    MLIRContext *context = nullptr);
+
+/// Whether it is one that plans can run.
+bool isOwnBackend(StringRef backend);
 
 } // namespace mlir::sl
 

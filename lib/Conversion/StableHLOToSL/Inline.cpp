@@ -18,7 +18,6 @@
 using namespace mlir;
 using namespace mlir::sl;
 
-static constexpr int64_t kMaxInlinedOps = 1'000'000;
 static constexpr size_t kMaxCallDepth = 256;
 
 static bool isCall(Operation *op) {
@@ -35,8 +34,9 @@ public:
     if (flattened.contains(function))
       return success();
     if (!active.insert(function) || active.size() > kMaxCallDepth)
-      return function.emitError(
-          "recursive or very deep calls are not supported");
+      return function.emitError("recursive or very deep calls are not "
+                                "supported; the limit is ")
+             << kMaxCallDepth;
     WalkResult walk = function.walk([&](Operation *op) -> WalkResult {
       return isCall(op) ? inlineCall(op) : success();
     });
@@ -67,9 +67,9 @@ private:
     IRMapping mapping;
     mapping.map(callee.getArguments(), call->getOperands());
     for (Operation &op : callee.front().without_terminator()) {
-      if (++numInlined > kMaxInlinedOps)
-        return call->emitOpError("inlines to more than ")
-               << kMaxInlinedOps << " ops";
+      op.walk([&](Operation *) { ++numInlined; });
+      if (numInlined > kMaxOps)
+        return call->emitOpError("inlines to more than ") << kMaxOps << " ops";
       builder.clone(op, mapping);
     }
     for (auto [result, value] : llvm::zip_equal(

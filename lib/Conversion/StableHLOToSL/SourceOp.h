@@ -109,6 +109,12 @@ struct Window {
 
 using Translation = LogicalResult (*)(SourceOp &);
 
+/// Makes integers signless, and drops StableHLO's bounds.
+Type translateType(Type type);
+
+/// Null for an op that is not supported.
+Translation lookupTranslation(StringRef name);
+
 /// Each returns null for the ops of the others.
 Translation lookupElementwise(StringRef name);
 Translation lookupIndexing(StringRef name);

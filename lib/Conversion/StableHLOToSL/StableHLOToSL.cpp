@@ -32,8 +32,7 @@ static bool isUnsigned(Type type) {
   return getElementTypeOrSelf(type).isUnsignedInteger();
 }
 
-/// Makes integers signless, and drops StableHLO's bounds.
-static Type translateType(Type type) {
+Type sl::translateType(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
   if (!tensor)
     return type;
@@ -61,7 +60,7 @@ static int64_t readBound(Type type) {
   return digits.consumeInteger(10, bound) ? 0 : bound;
 }
 
-static Translation lookupTranslation(StringRef name) {
+Translation sl::lookupTranslation(StringRef name) {
   for (auto lookup : {lookupElementwise, lookupIndexing, lookupMovement})
     if (Translation translate = lookup(name))
       return translate;

@@ -28,6 +28,7 @@ private:
   ParseResult parseClause(StringRef key);
   ParseResult parseDotDimensions(StringRef key);
   ParseResult parseAlgorithm();
+  ParseResult parsePrecision();
   ParseResult parseSlice();
   ParseResult parseReduce();
   ParseResult parseReducer();
@@ -52,17 +53,21 @@ private:
     return success();
   }
   ParseResult parseIntegerAs(StringRef attribute) {
-    int64_t value = 0;
+    int32_t value = 0;
     if (parser.parseInteger(value))
       return failure();
-    state.addAttribute(attribute, builder.getI64IntegerAttr(value));
+    state.addAttribute(attribute, attribute == "index"
+                                      ? builder.getI32IntegerAttr(value)
+                                      : builder.getI64IntegerAttr(value));
     return success();
   }
   /// StableHLO's own attributes are kept as their text.
+  Attribute getText(const Twine &text) {
+    return OpaqueAttr::get(builder.getStringAttr("stablehlo"), text.str(),
+                           builder.getNoneType());
+  }
   void addText(StringRef attribute, const Twine &text) {
-    state.attributes.set(attribute,
-                         OpaqueAttr::get(builder.getStringAttr("stablehlo"),
-                                         text.str(), builder.getNoneType()));
+    state.attributes.set(attribute, getText(text));
   }
 
   OpAsmParser &parser;
@@ -109,6 +114,19 @@ ParseResult OpReader::parseAlgorithm() {
   return success();
 }
 
+/// We never take up the lesser accuracy that it permits, but XLA may.
+ParseResult OpReader::parsePrecision() {
+  SmallVector<Attribute> levels;
+  ParseResult result = parseList([&] {
+    StringRef level;
+    ParseResult status = parser.parseKeyword(&level);
+    levels.push_back(getText("precision " + level));
+    return status;
+  });
+  state.attributes.set("precision_config", builder.getArrayAttr(levels));
+  return result;
+}
+
 ParseResult OpReader::parseClause(StringRef key) {
   if (key == "dim")
     return parseIntegerAs(name == "iota" ? "iota_dimension" : "dimension");
@@ -116,9 +134,8 @@ ParseResult OpReader::parseClause(StringRef key) {
     return parseDotDimensions(key);
   if (key == "algorithm")
     return parseAlgorithm();
-  // A precision only permits less accuracy, and we never take that up.
   if (key == "precision")
-    return parseList([&] { return parser.parseKeyword(&key); });
+    return parsePrecision();
   StringRef dims = name == "transpose"             ? "permutation"
                    : name.contains("broadcast_in") ? "broadcast_dimensions"
                                                    : "dimensions";
@@ -213,6 +230,15 @@ ParseResult OpReader::parseWindowField() {
   if (parser.parseKeyword(&key) || parser.parseEqual() ||
       parseList(parseElement))
     return failure();
+  Attribute list = builder.getDenseI64ArrayAttr(values);
+  if (key == "reverse")
+    list = builder.getDenseBoolArrayAttr(
+        SmallVector<bool>(values.begin(), values.end()));
+  if (key == "pad" && values.size() % 2 == 0)
+    list = DenseIntElementsAttr::get(
+        RankedTensorType::get({std::ssize(values) / 2, 2},
+                              builder.getI64Type()),
+        values);
   state.addAttribute(llvm::StringSwitch<StringRef>(key)
                          .Case("stride", "window_strides")
                          .Case("pad", "padding")
@@ -220,7 +246,7 @@ ParseResult OpReader::parseWindowField() {
                          .Case("rhs_dilate", "rhs_dilation")
                          .Case("reverse", "window_reversal")
                          .Default(key),
-                     builder.getDenseI64ArrayAttr(values));
+                     list);
   return success();
 }
 
@@ -391,5 +417,8 @@ struct CHLODialect : StandInDialect {
 } // namespace
 
 void sl::registerStableHLOStandIns(DialectRegistry &registry) {
-  registry.insert<StableHLODialect, CHLODialect>();
+  if (!registry.getDialectAllocator("stablehlo"))
+    registry.insert<StableHLODialect>();
+  if (!registry.getDialectAllocator("chlo"))
+    registry.insert<CHLODialect>();
 }

@@ -27,6 +27,12 @@ static std::unique_ptr<PlanBuilder> buildCommands(ModuleOp module,
   FailureOr<func::FuncOp> entry = findEntry(module);
   if (failed(entry) || failed(checkEntry(*entry)))
     return nullptr;
+  for (DotOp dot : entry->getOps<DotOp>())
+    if (!isOwnBackend(dot.getBackend().value_or("cpu"))) {
+      dot.emitError("a plan cannot hold a dot for the back end '")
+          << *dot.getBackend() << "'; its host lowers it";
+      return nullptr;
+    }
   module.getContext()
       ->loadDialect<arith::ArithDialect, LLVM::LLVMDialect, scf::SCFDialect>();
   auto builder = std::make_unique<PlanBuilder>(*entry, target);

@@ -131,20 +131,51 @@ void FormatAttr::print(AsmPrinter &printer) const {
   printer << "<" << spell(getValue()) << ">";
 }
 
+LogicalResult SLDialect::addLayoutName(StringRef name, const Layout &layout) {
+  auto isInName = [](char c) { return llvm::isAlnum(c) || c == '_'; };
+  std::string error;
+  if (name.empty() || !llvm::isAlpha(name[0]) ||
+      !llvm::all_of(name, isInName) || parseLayout(name, error))
+    return emitError(UnknownLoc::get(getContext()), "the layout name '")
+           << name << "' is taken, or is no identifier";
+  layoutNames.emplace_back(name.str(), layout);
+  return success();
+}
+
+std::optional<Layout> SLDialect::parseLayout(StringRef text,
+                                             std::string &error) const {
+  for (const auto &[name, layout] : layoutNames)
+    if (name == text)
+      return layout;
+  return Layout::parse(text, error);
+}
+
+std::optional<StringRef> SLDialect::getLayoutName(const Layout &layout) const {
+  if (std::optional<std::string_view> name = layout.getName())
+    return StringRef(*name);
+  for (const auto &[name, named] : layoutNames)
+    if (named == layout)
+      return StringRef(name);
+  return std::nullopt;
+}
+
 Attribute LayoutAttr::parse(AsmParser &parser, Type) {
   SMLoc location = parser.getCurrentLocation();
   std::string text, error;
   if (parser.parseLess() || parser.parseKeywordOrString(&text) ||
       parser.parseGreater())
     return {};
-  if (std::optional<Layout> layout = Layout::parse(text, error))
+  if (std::optional<Layout> layout =
+          parser.getContext()->getLoadedDialect<SLDialect>()->parseLayout(
+              text, error))
     return get(parser.getContext(), *layout);
   parser.emitError(location, error);
   return {};
 }
 
 void LayoutAttr::print(AsmPrinter &printer) const {
-  if (std::optional<std::string_view> name = getValue().getName())
+  if (std::optional<StringRef> name =
+          cast<SLDialect>(getDialect()).getLayoutName(getValue()))
     printer << "<" << *name << ">";
   else
     printer << "<\"" << getValue().toString() << "\">";

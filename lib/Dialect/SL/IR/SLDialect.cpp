@@ -93,9 +93,10 @@ static LogicalResult verifyMark(Operation *op, NamedAttribute attribute,
            << "unknown attribute " << attribute.getName()
            << "; write {sl.weight} on an argument, or {sl.unsigned}, with no "
               "value";
-  auto type = dyn_cast<RankedTensorType>(
-      (isArgument ? function.getArgumentTypes()
-                  : function.getResultTypes())[index]);
+  // A host may have turned the tensor into a buffer.
+  auto type =
+      dyn_cast<ShapedType>((isArgument ? function.getArgumentTypes()
+                                       : function.getResultTypes())[index]);
   if (isWeight && type && !type.hasStaticShape())
     return op->emitError() << "argument " << index << " has a dynamic shape, "
                            << "so it cannot be a weight; give it a static one";

@@ -34,11 +34,6 @@ static bool rearranges(const Move &move) {
   return !move.movement.isIdentity() && !move.isFree();
 }
 
-/// Any other user could see the type change, or read the padding.
-static bool takesAnyLayout(OpOperand &use) {
-  return isa<DotOp, DequantizeOp, RelayoutOp>(use.getOwner());
-}
-
 static std::vector<Absorption> findWindows(ScaledType type,
                                            ArrayRef<Move> chain) {
   SmallVector<int64_t> sizes =
@@ -68,7 +63,7 @@ static std::optional<StringRef> findObstacle(ScaledType type, Value source,
 }
 
 static void absorb(AssembleOp op, ArrayRef<Move> chain, const Window &window) {
-  OpBuilder builder(op);
+  ExtentBuilder builder(OpBuilder(op), chain.back().source);
   Location location = op.getLoc();
   ScaledType type = op.getType().withLayout(window.layout);
   ArrayRef<int64_t> shape = type.getPartTypes()[1].getShape();

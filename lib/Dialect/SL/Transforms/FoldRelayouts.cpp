@@ -7,12 +7,10 @@
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 #include "scaleloom/Dialect/SL/Utils/Moves.h"
 
-#include "mlir/IR/Dominance.h"
 #include "mlir/IR/Matchers.h"
-#include "mlir/Transforms/CSE.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 namespace mlir::sl {
 #define GEN_PASS_DEF_FOLDRELAYOUTS
@@ -67,7 +65,8 @@ static LogicalResult reshapeBeforeQuantize(AssembleOp op,
       !canReshape(from.getShape(), to.getShape()) ||
       (from.getColumns() != to.getColumns() && !to.getFormat().variesAlongK()))
     return failure();
-  Value input = createReshape(rewriter, quantize.getLoc(), quantize.getInput(),
+  ExtentBuilder builder(rewriter, quantize.getInput());
+  Value input = createReshape(builder, quantize.getLoc(), quantize.getInput(),
                               to.getShape());
   rewriter.replaceOp(op, QuantizeOp::create(rewriter, quantize.getLoc(), to,
                                             input, quantize.getGlobal(),
@@ -223,21 +222,22 @@ static void setFixedScalesApart(func::FuncOp function) {
   }
 }
 
+void sl::populateFoldRelayoutsPatterns(RewritePatternSet &patterns) {
+  patterns.add(reshapeBeforeQuantize);
+  patterns.add(foldIntoQuantize);
+  patterns.add(foldIntoConstant);
+  patterns.add(foldIntoParameter);
+  patterns.add(skipBeforeDequantize);
+}
+
 namespace {
 struct FoldRelayoutsPass : sl::impl::FoldRelayoutsBase<FoldRelayoutsPass> {
   void runOnOperation() override {
     // Equal relayouts are made one first, so that users share the result.
-    IRRewriter rewriter(&getContext());
-    eliminateCommonSubExpressions(rewriter, getAnalysis<DominanceInfo>(),
-                                  getOperation());
-
+    mergeEqualKnownOps(getOperation());
     RewritePatternSet patterns(&getContext());
-    patterns.add(reshapeBeforeQuantize);
-    patterns.add(foldIntoQuantize);
-    patterns.add(foldIntoConstant);
-    patterns.add(foldIntoParameter);
-    patterns.add(skipBeforeDequantize);
-    if (failed(applyPatternsGreedily(getOperation(), std::move(patterns)))) {
+    populateFoldRelayoutsPatterns(patterns);
+    if (failed(rewriteKnownOps(getOperation(), std::move(patterns)))) {
       getOperation().emitError("folding relayouts did not converge");
       return signalPassFailure();
     }

@@ -6,6 +6,7 @@
 
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 #include "scaleloom/Dialect/SL/Utils/TensorView.h"
 
 #include <set>
@@ -54,7 +55,10 @@ static SmallVector<Operation *> findFusableOps(DotOp dot) {
       length = ops.size();
     members.insert(result);
     for (OpOperand &use : result.getUses()) {
-      pending.insert(dot->getBlock()->findAncestorOpInBlock(*use.getOwner()));
+      // A use in another block never ends, and so stops the run.
+      if (Operation *user =
+              dot->getBlock()->findAncestorOpInBlock(*use.getOwner()))
+        pending.insert(user);
       ++olderUses;
     }
     if (pending.empty() || !isFusable(*pending.begin(), members))
@@ -135,9 +139,11 @@ static void fuse(DotOp dot, ArrayRef<Operation *> ops) {
 namespace {
 struct FuseEpiloguesPass : sl::impl::FuseEpiloguesBase<FuseEpiloguesPass> {
   void runOnOperation() override {
-    for (DotOp dot : llvm::to_vector(getOperation().getOps<DotOp>()))
-      if (SmallVector<Operation *> ops = findFusableOps(dot); !ops.empty())
-        fuse(dot, ops);
+    const bool knowsExtent = hasOneExtent(getOperation());
+    for (DotOp dot : collectOps<DotOp>(getOperation()))
+      if (knowsExtent || dot.getType().hasStaticShape())
+        if (SmallVector<Operation *> ops = findFusableOps(dot); !ops.empty())
+          fuse(dot, ops);
   }
 };
 } // namespace

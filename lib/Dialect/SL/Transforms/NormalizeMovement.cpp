@@ -6,6 +6,7 @@
 
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 
@@ -22,7 +23,9 @@ static bool hasStaticTensors(Operation *op) {
     auto shaped = dyn_cast<ShapedType>(type);
     return !shaped || (isa<RankedTensorType>(type) && shaped.hasStaticShape());
   };
-  return op->getNumResults() == 1 && isStatic(op->getResult(0).getType()) &&
+  return op->getNumResults() == 1 &&
+         isSupportedTensor(op->getResult(0).getType()) &&
+         isStatic(op->getResult(0).getType()) &&
          llvm::all_of(op->getOperandTypes(), isStatic);
 }
 
@@ -49,14 +52,26 @@ static void normalize(IRRewriter &rewriter, tensor::ReshapeOp op) {
 namespace {
 struct NormalizeMovementPass
     : sl::impl::NormalizeMovementBase<NormalizeMovementPass> {
+  using Base::Base;
+
   // What cannot be normalized stays, for a later check to refuse by name.
   void runOnOperation() override {
+    SmallVector<Value> parts;
+    getOperation().walk(
+        [&](AssembleOp op) { llvm::append_range(parts, op.getParts()); });
+    const DenseSet<Operation *> assembled = findKnownSources(parts);
+    SmallVector<Operation *> ops;
+    getOperation().walk([&](Operation *op) {
+      if (isa<linalg::PackOp, linalg::UnPackOp, tensor::InsertSliceOp,
+              tensor::ReshapeOp>(op) &&
+          hasStaticTensors(op) && (!onlyAssembled || assembled.contains(op)))
+        ops.push_back(op);
+    });
+
     IRRewriter rewriter(&getContext());
-    for (Operation &op : llvm::make_early_inc_range(getOperation().getOps())) {
-      if (!hasStaticTensors(&op))
-        continue;
-      rewriter.setInsertionPoint(&op);
-      TypeSwitch<Operation *>(&op)
+    for (Operation *op : ops) {
+      rewriter.setInsertionPoint(op);
+      TypeSwitch<Operation *>(op)
           .Case<tensor::InsertSliceOp, tensor::ReshapeOp>(
               [&](auto typed) { normalize(rewriter, typed); })
           .Case([&](linalg::PackOp pack) {

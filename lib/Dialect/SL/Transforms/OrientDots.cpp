@@ -7,6 +7,7 @@
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 
 namespace mlir::sl {
 #define GEN_PASS_DEF_ORIENTDOTS
@@ -55,10 +56,9 @@ namespace {
 struct OrientDotsPass : sl::impl::OrientDotsBase<OrientDotsPass> {
   void runOnOperation() override {
     DenseSet<Value> loadTime = findLoadTimeValues(getOperation());
-    auto dots =
-        llvm::filter_to_vector(getOperation().getOps<DotOp>(), [&](DotOp dot) {
-          return shouldSwap(dot, loadTime);
-        });
+    auto dots = llvm::filter_to_vector(
+        collectOps<DotOp>(getOperation()),
+        [&](DotOp dot) { return shouldSwap(dot, loadTime); });
     llvm::for_each(dots, swapOperands);
   }
 };

@@ -15,19 +15,6 @@ namespace mlir::sl {
 using namespace mlir;
 using namespace mlir::sl;
 
-static LogicalResult markWeights(func::FuncOp function,
-                                 ArrayRef<unsigned> indices) {
-  for (unsigned index : indices) {
-    if (index >= function.getNumArguments())
-      return function.emitError("weight-args names argument ")
-             << index << ", but the function has " << function.getNumArguments()
-             << " arguments, numbered from 0";
-    function.setArgAttr(index, SLDialect::kWeightAttr,
-                        UnitAttr::get(function.getContext()));
-  }
-  return success();
-}
-
 static LogicalResult setBound(func::FuncOp function, int64_t bound) {
   if (bound != 0)
     function->setAttr(SLDialect::kMaxMAttr,
@@ -40,16 +27,6 @@ static LogicalResult setBound(func::FuncOp function, int64_t bound) {
         "a dynamic dimension needs a bound; pass --max-m, "
         "or give the function the attribute 'sl.max_m'");
   return success();
-}
-
-static void undoHoisting(func::FuncOp function) {
-  IRRewriter rewriter(function.getContext());
-  function.walk([&](AtLoadOp atLoad) {
-    Operation *yield = atLoad.getBody().front().getTerminator();
-    rewriter.inlineBlockBefore(&atLoad.getBody().front(), atLoad);
-    rewriter.replaceOp(atLoad, yield->getOperands());
-    rewriter.eraseOp(yield);
-  });
 }
 
 namespace {

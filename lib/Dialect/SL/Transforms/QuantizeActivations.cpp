@@ -6,6 +6,8 @@
 
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Activations.h"
+#include "scaleloom/Dialect/SL/Utils/Builders.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 
 namespace mlir::sl {
 #define GEN_PASS_DEF_QUANTIZEACTIVATIONS
@@ -25,14 +27,14 @@ struct QuantizeActivationsPass
       emitError(UnknownLoc::get(&getContext()), toString(std::move(error)));
       return signalPassFailure();
     }
-    for (DotOp dot : getOperation().getOps<DotOp>()) {
+    for (DotOp dot : collectOps<DotOp>(getOperation())) {
       bool isLhsScaled = getFormat(dot.getLhs().getType()).isQuantized();
       bool isRhsScaled = getFormat(dot.getRhs().getType()).isQuantized();
       OpOperand &plain =
           isLhsScaled ? dot.getRhsMutable() : dot.getLhsMutable();
       if (isLhsScaled == isRhsScaled || isa<ScaledType>(plain.get().getType()))
         continue;
-      OpBuilder builder(dot);
+      ExtentBuilder builder(OpBuilder(dot), plain.get());
       llvm::Expected<Value> narrowed =
           narrowActivations(builder, dot.getLoc(), plain.get(), activations);
       if (!narrowed) {

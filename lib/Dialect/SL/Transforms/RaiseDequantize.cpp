@@ -7,6 +7,7 @@
 #include "DequantizeMatcher.h"
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 #include "scaleloom/Layout/DotKernel.h"
 
 namespace mlir::sl {
@@ -94,26 +95,32 @@ static Value raise(OpBuilder &builder, Value operand, bool mayRegroup) {
                             parts);
 }
 
+void sl::raiseDequantizedOperands(DotOp dot, bool knowsExtent) {
+  OpBuilder builder(dot);
+  for (OpOperand *operand : dot.getFactors()) {
+    const Type type = operand->get().getType();
+    // A dot that fell back was dequantized on purpose.
+    if (!isSupportedTensor(type) || dot.getFallback() ||
+        (!knowsExtent && ShapedType::isDynamicShape(getShape(type))))
+      continue;
+    Value scaled = raise(builder, operand->get(), /*mayRegroup=*/true);
+    if (!scaled)
+      scaled = raise(builder, operand->get(), /*mayRegroup=*/false);
+    if (auto dequantize = operand->get().getDefiningOp<DequantizeOp>();
+        dequantize && dequantize.getType().getElementType().isF32())
+      scaled = dequantize.getInput();
+    if (scaled)
+      operand->set(scaled);
+  }
+}
+
 namespace {
 struct RaiseDequantizePass
     : sl::impl::RaiseDequantizeBase<RaiseDequantizePass> {
   void runOnOperation() override {
-    for (DotOp dot : getOperation().getOps<DotOp>()) {
-      OpBuilder builder(dot);
-      for (OpOperand *operand : dot.getFactors()) {
-        // A dot that fell back was dequantized on purpose.
-        if (isa<ScaledType>(operand->get().getType()) || dot.getFallback())
-          continue;
-        Value scaled = raise(builder, operand->get(), /*mayRegroup=*/true);
-        if (!scaled)
-          scaled = raise(builder, operand->get(), /*mayRegroup=*/false);
-        if (auto dequantize = operand->get().getDefiningOp<DequantizeOp>();
-            dequantize && dequantize.getType().getElementType().isF32())
-          scaled = dequantize.getInput();
-        if (scaled)
-          operand->set(scaled);
-      }
-    }
+    const bool knowsExtent = hasOneExtent(getOperation());
+    for (DotOp dot : collectOps<DotOp>(getOperation()))
+      raiseDequantizedOperands(dot, knowsExtent);
   }
 };
 } // namespace

@@ -8,6 +8,7 @@
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
 #include "scaleloom/Dialect/SL/Utils/Epilogue.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 #include "scaleloom/Dialect/SL/Utils/TensorView.h"
 #include "scaleloom/Target/Cudnn.h"
 #include "scaleloom/Target/KernelRules.h"
@@ -86,7 +87,8 @@ static LogicalResult dequantizeOperands(DotOp dot) {
 }
 
 static Value prepare(OpBuilder &builder, OpOperand &operand,
-                     OperandStorage storage) {
+                     const Kernel &kernel) {
+  OperandStorage storage = kernel.storage;
   Value value = operand.get();
   Location location = operand.getOwner()->getLoc();
   auto type = dyn_cast<ScaledType>(value.getType());
@@ -111,10 +113,13 @@ static Value prepare(OpBuilder &builder, OpOperand &operand,
       return value;
     storage = OperandStorage::Swizzled;
   }
-  ScaledType wanted = type.withLayout(storage == OperandStorage::Swizzled
-                                          ? Layout::getSwizzled128x4()
-                                          : Layout())
-                          .withZeroPadding();
+  Layout layout = storage == OperandStorage::Swizzled
+                      ? Layout::getSwizzled128x4()
+                      : Layout();
+  if (std::string error; storage == OperandStorage::Stated)
+    layout =
+        *cast<SLDialect>(type.getDialect()).parseLayout(kernel.layout, error);
+  ScaledType wanted = type.withLayout(layout).withZeroPadding();
   return type == wanted ? value
                         : RelayoutOp::create(builder, location, wanted, value);
 }
@@ -138,15 +143,14 @@ private:
   FailureOr<const Kernel *> choose(DotOp dot, std::string &reason) const;
 
   const Kernel *choosePlain(DotOp dot) const {
-    return target.device != DeviceKind::Cpu
-               ? chooseKernel(getKernels(target), dot, target)
-               : getKernels(target).back();
+    return chooseKernel(getKernels(target), dot, target);
   }
 
   /// Whether some calls will have so few rows that `small_m` is the better
   /// kernel.
   bool shouldAdapt(DotOp dot, const Kernel &kernel) const {
     return target.device != DeviceKind::Cpu && forced.empty() &&
+           isOwnBackend(kernel.backend) &&
            (backend != "cudnn" || kernel.backend != "cudnn") &&
            kernel.gpuId != GpuKernel::SmallM &&
            ShapedType::isDynamic(dot.getType().getShape().end()[-2]) &&
@@ -235,7 +239,7 @@ LogicalResult Router::route(DotOp dot) const {
   dot.setAdaptive(shouldAdapt(dot, *kernel));
   OpBuilder builder(dot);
   for (OpOperand *operand : dot.getFactors())
-    operand->set(prepare(builder, *operand, kernel->storage));
+    operand->set(prepare(builder, *operand, *kernel));
   if (kernel->backend == "cudnn") {
     if (cudnn::Epilogue epilogue(dot, target); !epilogue.isWhole)
       splitEpilogue(dot, epilogue.last);
@@ -249,7 +253,7 @@ LogicalResult Router::route(DotOp dot) const {
 /// In panels a fixed table is compact, and a tied output layer can share it.
 static void prepareTables(func::FuncOp function, const Target &target) {
   DenseSet<Value> loadTime = findLoadTimeValues(function);
-  for (GatherOp op : function.getOps<GatherOp>()) {
+  for (GatherOp op : collectOps<GatherOp>(function)) {
     OpBuilder builder(op);
     bool inPanels =
         loadTime.contains(op.getTable()) && target.device == DeviceKind::Cpu;
@@ -271,7 +275,8 @@ struct RouteDotsPass : sl::impl::RouteDotsBase<RouteDotsPass> {
 
   void runOnOperation() override {
     Location nowhere = UnknownLoc::get(&getContext());
-    llvm::Expected<Target> chip = lookupTarget(target, backend, cudnnVersion);
+    llvm::Expected<Target> chip =
+        lookupTarget(target, backend, cudnnVersion, &getContext());
     if (!chip) {
       emitError(nowhere, toString(chip.takeError()));
       return signalPassFailure();
@@ -280,7 +285,7 @@ struct RouteDotsPass : sl::impl::RouteDotsBase<RouteDotsPass> {
     if (failed(router.checkForcedKernel(nowhere)))
       return signalPassFailure();
     prepareTables(getOperation(), *chip);
-    for (DotOp dot : llvm::to_vector(getOperation().getOps<DotOp>()))
+    for (DotOp dot : collectOps<DotOp>(getOperation()))
       if (failed(router.route(dot)))
         return signalPassFailure();
   }

@@ -6,6 +6,7 @@
 
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
 #include "scaleloom/Dialect/SL/IR/SLTypes.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -24,7 +25,11 @@ SmallVector<Value> sl::createDynamicSizes(OpBuilder &builder, Location location,
     return {};
   auto function =
       builder.getInsertionBlock()->getParent()->getParentOfType<func::FuncOp>();
-  for (Value argument : function.getArguments()) {
+  auto *source = dynamic_cast<ExtentBuilder::Source *>(builder.getListener());
+  const bool isPromised = function && function->hasAttr(SLDialect::kMaxMAttr);
+  for (Value argument : source && !isPromised
+                            ? ValueRange(source->tensor)
+                            : ValueRange(function.getArguments())) {
     auto type = dyn_cast<RankedTensorType>(argument.getType());
     for (int64_t dim = 0; type && dim < type.getRank(); ++dim)
       if (type.isDynamicDim(dim))
@@ -118,7 +123,11 @@ Value sl::createReshape(OpBuilder &builder, Location location, Value input,
 
 Value sl::getReshapeSource(Value value) {
   Operation *op = value.getDefiningOp();
-  return isa_and_nonnull<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op)
+  return isa_and_nonnull<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op) &&
+                 isSupportedTensor(value.getType()) &&
+                 isSupportedTensor(op->getOperand(0).getType()) &&
+                 canReshape(getShape(op->getOperand(0).getType()),
+                            getShape(value.getType()))
              ? op->getOperand(0)
              : Value();
 }

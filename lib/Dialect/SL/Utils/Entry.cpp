@@ -66,9 +66,7 @@ static bool isDynamicExtent(Value size) {
   return dim && getSize(dim) == ShapedType::kDynamic;
 }
 
-/// Whether each `?` in the result is the function's extent, given that each in
-/// the operands is.
-static bool keepsDynamicExtent(Operation *op) {
+bool sl::keepsDynamicExtent(Operation *op) {
   auto isStatic = [](Type type) {
     return !ShapedType::isDynamicShape(getShape(type));
   };
@@ -88,6 +86,13 @@ static bool keepsDynamicExtent(Operation *op) {
         return isStatic(concat.getType()) &&
                llvm::all_of(concat.getOperandTypes(), isStatic);
       })
+      .Case<tensor::CastOp, tensor::GenerateOp, tensor::ReshapeOp,
+            tensor::SplatOp, linalg::PackOp, linalg::UnPackOp>(
+          [&](Operation *op) {
+            return llvm::all_of(op->getResultTypes(), [&](Type type) {
+              return isa<RankedTensorType>(type) && isStatic(type);
+            });
+          })
       .Default(true);
 }
 
@@ -183,6 +188,29 @@ LogicalResult sl::checkEntry(func::FuncOp function) {
   });
   return failure(walk.wasInterrupted() || (nn::getContextSize(function) &&
                                            failed(checkSequence(function))));
+}
+
+LogicalResult sl::markWeights(func::FuncOp function,
+                              ArrayRef<unsigned> indices) {
+  for (unsigned index : indices) {
+    if (index >= function.getNumArguments())
+      return function.emitError("weight-args names argument ")
+             << index << ", but the function has " << function.getNumArguments()
+             << " arguments, numbered from 0";
+    function.setArgAttr(index, SLDialect::kWeightAttr,
+                        UnitAttr::get(function.getContext()));
+  }
+  return success();
+}
+
+void sl::undoHoisting(Operation *root) {
+  IRRewriter rewriter(root->getContext());
+  root->walk([&](AtLoadOp atLoad) {
+    Operation *yield = atLoad.getBody().front().getTerminator();
+    rewriter.inlineBlockBefore(&atLoad.getBody().front(), atLoad);
+    rewriter.replaceOp(atLoad, yield->getOperands());
+    rewriter.eraseOp(yield);
+  });
 }
 
 std::vector<int64_t> sl::toRuntimeShape(ArrayRef<int64_t> shape) {

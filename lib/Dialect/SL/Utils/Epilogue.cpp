@@ -53,8 +53,9 @@ struct Part {
 };
 } // namespace
 
-static Value createLoop(OpBuilder &builder, DotOp dot, Value input,
+static Value createLoop(OpBuilder &outer, DotOp dot, Value input,
                         const Part &part) {
+  ExtentBuilder builder(outer, input);
   ArrayRef<int64_t> shape = dot.getType().getShape();
   SmallVector<Value> inputs = {input};
   inputs.append(part.extras);
@@ -81,7 +82,16 @@ static Value createLoop(OpBuilder &builder, DotOp dot, Value input,
       .getResult(0);
 }
 
-void sl::splitEpilogue(DotOp dot, Value last) {
+Value sl::createEpilogueLoop(OpBuilder &builder, DotOp dot, Value sums) {
+  if (dot.getEpilogue().empty())
+    return sums;
+  Block &body = dot.getEpilogue().front();
+  return createLoop(
+      builder, dot, sums,
+      Part(dot, body.getArgument(0), body.getTerminator()->getOperand(0)));
+}
+
+DotOp sl::splitEpilogue(DotOp dot, Value last) {
   Block &body = dot.getEpilogue().front();
   Part head(dot, body.getArgument(0), last);
   Part tail(dot, last, body.getTerminator()->getOperand(0));
@@ -100,4 +110,5 @@ void sl::splitEpilogue(DotOp dot, Value last) {
   }
   dot.replaceAllUsesWith(createLoop(builder, dot, shorter, tail));
   dot.erase();
+  return shorter;
 }

@@ -7,6 +7,7 @@
 #include "scaleloom/Dialect/SL/Utils/Moves.h"
 #include "scaleloom/Dialect/SL/IR/SLTypes.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 #include "scaleloom/Dialect/SL/Utils/TensorView.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -53,7 +54,8 @@ std::optional<Move> Move::match(Value value) {
 
   // Further operands would be dynamic offsets or sizes.
   if (!isa_and_nonnull<tensor::ExtractSliceOp, tensor::PadOp>(op) ||
-      op->getNumOperands() != 1)
+      op->getNumOperands() != 1 || !isSupportedTensor(value.getType()) ||
+      !isSupportedTensor(op->getOperand(0).getType()))
     return std::nullopt;
   Value source = op->getOperand(0);
   ArrayRef<int64_t> from = getShape(source.getType());
@@ -77,4 +79,8 @@ bool Move::isFree() const {
          movement.offset * std::max<int64_t>(bytesPerPair, 1) %
                  (2 * scaleloom::Window::kAlignment) ==
              0;
+}
+
+bool sl::takesAnyLayout(OpOperand &use) {
+  return isa<DotOp, DequantizeOp, RelayoutOp>(use.getOwner());
 }

@@ -7,6 +7,7 @@
 #include "scaleloom/Dialect/SL/Utils/TensorView.h"
 #include "scaleloom/Dialect/SL/IR/SLTypes.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -40,25 +41,31 @@ static int64_t toExtent(int64_t size) {
 
 linalg::LinalgOp sl::asPointwise(Operation *op) {
   auto linalgOp = dyn_cast_or_null<linalg::LinalgOp>(op);
-  if (!linalgOp || op->getNumResults() != 1 || linalgOp.hasIndexSemantics())
+  if (!linalgOp || op->getNumResults() != 1 || linalgOp.hasIndexSemantics() ||
+      !llvm::all_of(op->getOperandTypes(), isSupportedTensor))
     return {};
   OpOperand *init = linalgOp.getDpsInitOperand(0);
   if (!linalgOp.getMatchingIndexingMap(init).isIdentity() ||
       linalgOp.payloadUsesValueFromOperand(init))
     return {};
   for (OpOperand *input : linalgOp.getDpsInputOperands()) {
-    auto type = dyn_cast<RankedTensorType>(input->get().getType());
+    auto type = cast<RankedTensorType>(input->get().getType());
     AffineMap map = linalgOp.getMatchingIndexingMap(input);
-    if (!type || !map.isProjectedPermutation(/*allowZeroInResults=*/true))
+    if (!map.isProjectedPermutation(/*allowZeroInResults=*/true))
       return {};
     for (auto [size, index] :
          llvm::zip_equal(type.getShape(), map.getResults()))
-      if (!isa<AffineDimExpr>(index) && size != 1)
+      // Upstream lets a `?` meet a static size.
+      if (auto dim = dyn_cast<AffineDimExpr>(index);
+          size !=
+          (dim ? sl::getShape(init->get().getType())[dim.getPosition()] : 1))
         return {};
   }
+  auto isStored = [](Type type) { return lookupElementType(type).has_value(); };
   for (Operation &inner : linalgOp.getBlock()->without_terminator())
     if (inner.getNumRegions() > 0 || !isMemoryEffectFree(&inner) ||
-        isa<tensor::ExtractOp>(inner))
+        isa<tensor::ExtractOp>(inner) ||
+        !llvm::all_of(inner.getOperandTypes(), isStored))
       return {};
   SetVector<Value> captured;
   getUsedValuesDefinedAbove(op->getRegion(0), captured);

@@ -41,7 +41,19 @@ def SL_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral kMaxMAttr = "sl.max_m";
     static constexpr ::llvm::StringLiteral kWeightsAttr = "sl.weights";
 
+    /// Lets IR in this context write `#sl.layout<name>`. Fails if the name is taken.
+    /// Call it before any pass runs.
+    ::llvm::LogicalResult addLayoutName(::llvm::StringRef name,
+                                        const ::scaleloom::Layout &layout);
+    /// Reads a name, ours or an added one, or a list of digits.
+    std::optional<::scaleloom::Layout> parseLayout(::llvm::StringRef text,
+                                                   std::string &error) const;
+    std::optional<::llvm::StringRef>
+    getLayoutName(const ::scaleloom::Layout &layout) const;
+
   private:
+    std::vector<std::pair<std::string, ::scaleloom::Layout>> layoutNames;
+
     void registerAttributes();
     void registerTypes();
 

@@ -67,6 +67,8 @@ using scaleloom::kMaxElements;
 using scaleloom::kMaxExtent;
 using scaleloom::kMaxRank;
 inline constexpr int64_t kMaxDynamicExtent = int64_t(1) << 20;
+/// In a module, before and after its calls are inlined.
+inline constexpr int64_t kMaxOps = 1'000'000;
 
 /// Fails on an empty shape, one past the limits, or one with two `?`.
 LogicalResult checkShape(function_ref<InFlightDiagnostic()> emitError,

@@ -21,6 +21,13 @@ namespace mlir::sl {
 #define GEN_PASS_REGISTRATION
 #include "scaleloom/Dialect/SL/Transforms/Passes.h.inc"
 
+/// What `sl-fold-relayouts` applies.
+void populateFoldRelayoutsPatterns(RewritePatternSet &patterns);
+
+/// What `sl-raise-dequantize` does to one dot. It may leave dead ops. An
+/// operand with a `?` is raised only if `knowsExtent`: see `hasOneExtent`.
+void raiseDequantizedOperands(DotOp dot, bool knowsExtent);
+
 } // namespace mlir::sl
 
 #endif // SCALELOOM_DIALECT_SL_TRANSFORMS_PASSES_H

@@ -20,6 +20,10 @@ def NormalizeMovement : SL_FunctionPass<"sl-normalize-movement"> {
     `linalg.pack`, `linalg.unpack`, `tensor.reshape` and a `tensor.insert_slice`
     into a constant become reshapes, transposes, pads and slices.
   }];
+  let options = [
+    Option<"onlyAssembled", "only-assembled", "bool", "false",
+           "Leave alone whatever does not feed an sl.assemble">
+  ];
 }
 
 def PrepareEntry : Pass<"sl-prepare-entry", "ModuleOp"> {
@@ -32,6 +36,15 @@ def PrepareEntry : Pass<"sl-prepare-entry", "ModuleOp"> {
                "The arguments that are fixed at load">,
     Option<"maxM", "max-m", "int64_t", "0",
            "The bound on the dynamic extent, if the function states none">
+  ];
+  let dependentDialects = ["sl::SLDialect"];
+}
+
+def MarkWeights : Pass<"sl-mark-weights", "ModuleOp"> {
+  let summary = "Give arguments of the entry function the attribute `sl.weight`";
+  let options = [
+    ListOption<"weightArgs", "weight-args", "unsigned",
+               "The arguments that are fixed at load">
   ];
   let dependentDialects = ["sl::SLDialect"];
 }
@@ -152,6 +165,37 @@ def MergeSiblings : SL_FunctionPass<"sl-merge-siblings"> {
     The activations are then staged once, and the threads meet once. Each dot
     keeps its own weights, scales and epilogue.
   }];
+}
+
+def CleanUp : SL_FunctionPass<"sl-clean-up"> {
+  let summary = "Fold, merge and erase ops, but leave foreign ones alone";
+  let description = [{
+    It stands in for `canonicalize` and `cse` in a host's IR, and touches only `sl`,
+    `arith`, `linalg` and `tensor`.
+  }];
+}
+
+def CarryLayouts : Pass<"sl-carry-layouts", "ModuleOp"> {
+  let summary = "Pass scaled values through calls and loops in the layout that is wanted";
+  let description = [{
+    Codes and scales that are assembled after a call, a return, `scf.for`, `scf.while`
+    or `scf.if` cross it as one value. A relayout that every use wants is made before
+    it, and one that no iteration changes leaves its loop. There it meets whatever wrote
+    the scales. A public function keeps its signature.
+  }];
+  let dependentDialects = ["arith::ArithDialect", "linalg::LinalgDialect",
+                           "sl::SLDialect", "tensor::TensorDialect"];
+}
+
+def SplitPrepare : Pass<"sl-split-prepare", "ModuleOp"> {
+  let summary = "Split a function with weight arguments into `prepare` and `run`";
+  let description = [{
+    `@f_prepare` takes the arguments that are marked `sl.weight`, lays them out, and
+    returns a state. `@f_run` takes the other arguments and then that state. For
+    `@main` they are `@prepare` and `@run`. The function itself stays, and calls both,
+    only if something calls it.
+  }];
+  let dependentDialects = ["func::FuncDialect"];
 }
 
 def ExpandNarrowFloats : SL_FunctionPass<"sl-expand-narrow-floats"> {

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Every `?` in a function is the same extent, so no builder needs to be told
-// a dynamic size.
+// Every `?` in a function of ours is the same extent, so no builder needs to be
+// told a dynamic size. In a host's function, build with an ExtentBuilder.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,6 +18,33 @@
 namespace mlir::sl {
 
 using BodyBuilder = function_ref<Value(OpBuilder &, Location, ValueRange)>;
+
+/// Unless the function has `sl.max_m`, takes the size of each `?` from a
+/// tensor.
+class ExtentBuilder : public OpBuilder {
+public:
+  struct Source : Listener {
+    Source(Listener *next, Value tensor) : next(next), tensor(tensor) {}
+    void notifyOperationInserted(Operation *op, InsertPoint previous) override {
+      if (next)
+        next->notifyOperationInserted(op, previous);
+    }
+
+    Listener *next;
+    Value tensor;
+  };
+
+  /// Inserts where `outer` does, and tells its listener.
+  ExtentBuilder(const OpBuilder &outer, Value tensor)
+      : OpBuilder(outer), source(outer.getListener(), tensor) {
+    setListener(&source);
+  }
+  ExtentBuilder(const ExtentBuilder &) = delete;
+  ExtentBuilder &operator=(const ExtentBuilder &) = delete;
+
+private:
+  Source source;
+};
 
 /// The sizes of the dynamic dimensions of `shape`.
 SmallVector<Value> createDynamicSizes(OpBuilder &builder, Location location,

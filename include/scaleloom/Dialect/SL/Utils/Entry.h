@@ -23,6 +23,16 @@ FailureOr<func::FuncOp> findEntry(ModuleOp module);
 /// for anything but the function's one dynamic extent.
 LogicalResult checkEntry(func::FuncOp function);
 
+/// Whether each `?` in the result is the function's extent, given that each in
+/// the operands is.
+bool keepsDynamicExtent(Operation *op);
+
+/// Gives these arguments the attribute `sl.weight`.
+LogicalResult markWeights(func::FuncOp function, ArrayRef<unsigned> indices);
+
+/// Replaces each `sl.at_load` by its body.
+void undoHoisting(Operation *root);
+
 struct Signature {
   /// The function must have passed `checkEntry`.
   explicit Signature(func::FuncOp function);

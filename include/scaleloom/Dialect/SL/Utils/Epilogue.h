@@ -13,7 +13,11 @@ namespace mlir::sl {
 
 /// Makes `dot` end at the scalar `last` of its epilogue, and computes the rest
 /// in a `linalg.generic`. The rest may depend on the sum only through `last`.
-void splitEpilogue(DotOp dot, Value last);
+/// Returns the dot that takes its place.
+DotOp splitEpilogue(DotOp dot, Value last);
+
+/// The whole epilogue of `dot`, as a `linalg.generic` over `sums`.
+Value createEpilogueLoop(OpBuilder &builder, DotOp dot, Value sums);
 
 } // namespace mlir::sl
 

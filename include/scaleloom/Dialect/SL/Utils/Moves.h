@@ -32,6 +32,10 @@ struct Move {
   bool keepsBits = true;
 };
 
+/// Any other user of a scaled value could see its type change, or read its
+/// padding.
+bool takesAnyLayout(OpOperand &use);
+
 } // namespace mlir::sl
 
 #endif // SCALELOOM_DIALECT_SL_UTILS_MOVES_H

@@ -1,0 +1,4 @@
+scaleloom_add_mlir_library(ScaleloomCAPI
+  Dialects.cpp
+  Pipelines.cpp
+  LINK ScaleloomPipelines)

@@ -1,0 +1,140 @@
+//===- Registration.cpp - Dialects, passes and their flags ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Conversion/Passes.h"
+#include "scaleloom/Dialect/NN/Transforms/Passes.h"
+#include "scaleloom/Dialect/SL/Transforms/Passes.h"
+#include "scaleloom/Dialect/StableHLO/StandIn.h"
+#include "scaleloom/Pipelines/Pipelines.h"
+#include "scaleloom/Target/PlanEmitter.h"
+
+#include "mlir/Dialect/Func/Extensions/InlinerExtension.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tosa/IR/TosaOps.h"
+#include "mlir/Pass/PassManager.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+void sl::registerDialects(DialectRegistry &registry) {
+  registry.insert<arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect,
+                  math::MathDialect, nn::NNDialect, SLDialect,
+                  tensor::TensorDialect, tosa::TosaDialect>();
+  registerStableHLOStandIns(registry);
+  func::registerInlinerExtension(registry);
+  registerCodeGeneration(registry);
+}
+
+namespace {
+using Help = llvm::cl::desc;
+
+struct SharedFlags : PassPipelineOptions<SharedFlags> {
+  PipelineOptions get() const {
+    return {kernel,
+            activations,
+            llvm::to_vector(weightArgs),
+            0,
+            target,
+            backend,
+            cudnnVersion,
+            keepRelayouts};
+  }
+
+  Option<std::string> target{*this, "target", Help("The chip"),
+                             llvm::cl::init("host")};
+  Option<std::string> backend{*this, "backend",
+                              Help("The only back end for dots")};
+  Option<std::string> kernel{*this, "kernel",
+                             Help("The only kernel for scaled dots")};
+  Option<std::string> activations{*this, "activations",
+                                  Help("exact, bf16, int8, mxfp8 or nvfp4"),
+                                  llvm::cl::init("exact")};
+  ListOption<unsigned> weightArgs{*this, "weight-args",
+                                  Help("The arguments that are fixed at load")};
+  Option<std::string> cudnnVersion{*this, "cudnn-version",
+                                   Help("The oldest cuDNN to run with")};
+  Option<bool> keepRelayouts{*this, "keep-relayouts",
+                             Help("Neither absorb nor fold scale relayouts")};
+};
+
+struct PlanFlags : SharedFlags {
+  Option<int64_t> maxM{*this, "max-m", Help("The bound on the dynamic extent")};
+  Option<std::string> weights{*this, "weights", Help("The checkpoint")};
+  Option<std::string> scaleLayout{*this, "scale-layout",
+                                  Help("Of its block scales")};
+  Option<std::string> nibbleOrder{*this, "nibble-order",
+                                  Help("Of its 4-bit codes")};
+  Option<std::string> rank{*this, "rank",
+                           Help("Of a checkpoint packed with --tp")};
+};
+
+struct HostFlags : SharedFlags {
+  Option<Exit> exit{
+      *this, "exit", Help("What the host wants back"),
+      llvm::cl::init(Exit::None),
+      llvm::cl::values(
+          clEnumValN(Exit::None, "none", "Routed sl ops"),
+          clEnumValN(Exit::Linalg, "linalg", "Plain linalg"),
+          clEnumValN(Exit::MicroKernels, "micro-kernels",
+                     "Calls of the runtime"),
+          clEnumValN(Exit::StableHLO, "stablehlo", "XLA's call of cuDNN"))};
+};
+} // namespace
+
+static LogicalResult parseFlags(SharedFlags &flags, StringRef text,
+                                ErrorReporter reportError) {
+  std::string problem;
+  llvm::raw_string_ostream os(problem);
+  return succeeded(flags.parseFromString(text, os))
+             ? success()
+             : reportError("invalid options '" + text + "'. " + problem);
+}
+
+LogicalResult sl::parsePipeline(OpPassManager &passes, StringRef options,
+                                ErrorReporter reportError) {
+  PlanFlags flags;
+  if (failed(parseFlags(flags, options, reportError)))
+    return failure();
+  if (auto target =
+          lookupTarget(flags.target, flags.backend, flags.cudnnVersion);
+      !target)
+    return reportError(toString(target.takeError()));
+  PipelineOptions all = flags.get();
+  all.maxM = flags.maxM;
+  all.weights = {flags.weights, flags.scaleLayout, flags.nibbleOrder,
+                 flags.rank};
+  buildPipeline(passes, all);
+  return success();
+}
+
+/// Routing checks the target, as only it has the context's catalogue.
+LogicalResult sl::parseHostPipeline(OpPassManager &passes, StringRef options,
+                                    ErrorReporter reportError) {
+  HostFlags flags;
+  if (failed(parseFlags(flags, options, reportError)))
+    return failure();
+  buildHostPipeline(passes, flags.get(), flags.exit);
+  return success();
+}
+
+template <typename Flags>
+static void
+showFlags(function_ref<void(const mlir::detail::PassOptions &)> show) {
+  show(Flags());
+}
+
+void sl::registerPasses() {
+  if (PassPipelineInfo::lookup("sl-pipeline"))
+    return;
+  registerSLPasses();
+  nn::registerNNPasses();
+  registerSLConversionPasses();
+  registerPassPipeline("sl-pipeline", "Import, raise, fuse, route and hoist",
+                       parsePipeline, showFlags<PlanFlags>);
+  registerPassPipeline("sl-host-pipeline",
+                       "Find and route scaled dots among a host's ops",
+                       parseHostPipeline, showFlags<HostFlags>);
+}

@@ -1,0 +1,5 @@
+add_library(ScaleloomPlugin MODULE Plugin.cpp)
+scaleloom_set_options(ScaleloomPlugin)
+target_link_libraries(ScaleloomPlugin PRIVATE ScaleloomPipelines)
+target_compile_definitions(ScaleloomPlugin PRIVATE SCALELOOM_VERSION="${PROJECT_VERSION}")
+set_target_properties(ScaleloomPlugin PROPERTIES PREFIX "")

@@ -1,0 +1,53 @@
+"""Builds from scratch, which are too slow for every run of the tests: `./dev packages`."""
+
+import os
+import shutil
+import sys
+
+import numpy as np
+import pytest
+from harness import ROOT, assert_within
+from test_install import check_tools, run
+from test_models import TINY
+
+USE = """
+import numpy, scaleloom
+plan = scaleloom.compile("model")
+numpy.save("logits.npy", plan.load()(numpy.load("model/tokens.npy")))
+"""
+CLEAN = {key: value for key, value in os.environ.items() if key not in ("CC", "CXX", "PYTHONPATH")}
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_pip(tmp_path, source):
+    clone, tools = tmp_path / "clone", tmp_path / "venv" / "bin"
+    run("git", "clone", "-q", ROOT, clone)
+    run(sys.executable, "-m", "venv", tools.parent)
+    requirement = f"git+file://{clone}"
+    if source == "wheel":
+        run(tools / "pip", "wheel", "--no-deps", clone, "-w", tmp_path, env=CLEAN)
+        (requirement,) = tmp_path.glob("*.whl")
+    run(tools / "pip", "install", requirement, env=CLEAN)
+    shutil.rmtree(clone)
+
+    check_tools(tools, tmp_path)
+    run(tools / "scaleloom", "--help", env=CLEAN)
+    run(tools / "python", "-c", USE, cwd=tmp_path, env=CLEAN)
+    expected = np.load(TINY / "logits.npy")
+    assert_within(np.load(tmp_path / "logits.npy"), expected, 2e-5 * abs(expected).max())
+
+
+def test_runtime_with_gcc(tmp_path):
+    folder, prefix = tmp_path / "build", tmp_path / "prefix"
+    run(
+        "cmake", "--preset=runtime", "-B", folder, cwd=ROOT, env=CLEAN | {"CC": "gcc", "CXX": "g++"}
+    )
+    run("cmake", "--build", folder)
+    run("cmake", "--install", folder, "--prefix", prefix)
+    shutil.rmtree(folder)
+
+    assert "LLVM" not in run("ldd", prefix / "bin/sl-run", prefix / "lib/libscaleloom.so")
+    plan = ROOT / "test/Released/0.1.0/llama.slp"
+    run(prefix / "bin/sl-run", plan, f"--input={TINY}/tokens.npy", "--output=y.npy", cwd=tmp_path)
+    expected = np.load(TINY / "logits.npy")
+    assert_within(np.load(tmp_path / "y.npy"), expected, 2e-5 * abs(expected).max())

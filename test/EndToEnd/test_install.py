@@ -1,0 +1,119 @@
+"""What `cmake --install` and CPack write, used from outside the checkout."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from harness import BIN, LLVM, ROOT, assert_within
+from test_models import TINY
+
+BUILD = BIN.parent
+# The fixtures are slow, so one worker takes every test.
+pytestmark = pytest.mark.xdist_group("install")
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def build_project(source, folder, prefix):
+    source = shutil.copytree(source, folder / "source")
+    compilers = [f"-DCMAKE_C_COMPILER={LLVM}/clang", f"-DCMAKE_CXX_COMPILER={LLVM}/clang++"]
+    run("cmake", "-GNinja", source, "-B", folder, f"-DCMAKE_PREFIX_PATH={prefix}", *compilers)
+    run("cmake", "--build", folder)
+    return folder
+
+
+def check_tools(folder, scratch):
+    model = shutil.copytree(TINY, scratch / "model")
+    run(folder / "sl-compile", "model", "-o", "model.slp", cwd=scratch)
+    run(folder / "sl-run", "model.slp", "--input=model/tokens.npy", "--output=y.npy", cwd=scratch)
+    expected = np.load(model / "logits.npy")
+    assert_within(np.load(scratch / "y.npy"), expected, 2e-5 * abs(expected).max())
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("install")
+    run("cmake", "--install", BUILD, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved")
+
+
+def test_nothing_points_back(prefix):
+    for path in [*prefix.glob("lib/cmake/*/*"), *prefix.glob("lib/pkgconfig/*")]:
+        text = path.read_text().replace(str(LLVM.parent), "")
+        assert str(ROOT) not in text and str(prefix.parent) not in text, path
+    for path in [*prefix.glob("bin/*"), *prefix.glob("lib/*.so")]:
+        text = run(LLVM / "llvm-readelf", "--dynamic", path).replace(str(LLVM.parent), "")
+        assert str(ROOT) not in text, path
+
+
+def test_tools(prefix, tmp_path):
+    check_tools(prefix / "bin", tmp_path)
+
+
+def test_another_compiler(prefix, tmp_path):
+    toy = build_project(ROOT / "examples" / "embed", tmp_path, prefix)
+    assert run(toy / "toy-model") == "128 of 128 results are right\n"
+    routed = run(toy / "toyc", toy / "source" / "model.mlir", "--routed")
+    prepare, rest = routed.split("func.func @prepare")[1].split("func.func @run")
+    assert prepare.count("sl.relayout") == routed.count("sl.relayout") == 2
+    assert "#sl.layout<toy_tiles>" in prepare and '"toy.softsign"' in rest
+    assert re.findall(r'backend = "(\w+)"', routed) == ["toy", "cpu"]
+
+
+def test_each_cmake_target(prefix, tmp_path):
+    run("ctest", "--output-on-failure", cwd=build_project(ROOT / "test/Install", tmp_path, prefix))
+
+
+def test_pkg_config(prefix, tmp_path):
+    example = ROOT / "examples" / "embed_runtime"
+    found = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib" / "pkgconfig")}
+    flags = run("pkg-config", "--cflags", "--libs", "scaleloom", env=found).split()
+    run(LLVM / "clang", example / "run_plan.c", *flags, f"-Wl,-rpath,{prefix}/lib", cwd=tmp_path)
+    run(prefix / "bin" / "sl-compile", example / "linear.mlir", "-o", "linear.slp", cwd=tmp_path)
+    assert run(tmp_path / "a.out", cwd=tmp_path) == "32 64\n"
+
+
+def test_language_server(prefix):
+    text = (
+        "func.func private @f(!sl.scaled<4x40, #sl.format<mxfp4>, scales = #sl.layout<row_major>>)"
+    )
+    messages = [
+        '{"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {"capabilities": {}}}',
+        '{"jsonrpc": "2.0", "method": "textDocument/didOpen", "params": {"textDocument": '
+        f'{{"uri": "test:///a.mlir", "languageId": "mlir", "version": 1, "text": "{text}"}}}}}}',
+        '{"jsonrpc": "2.0", "id": 1, "method": "shutdown"}',
+        '{"jsonrpc": "2.0", "method": "exit"}',
+    ]
+    answer = run(
+        prefix / "bin" / "sl-lsp-server",
+        "--lit-test",
+        input="".join(f"{each}\n// -----\n" for each in messages),
+    )
+    assert re.search(r'"message": ".*40.*32', answer), answer
+
+
+@pytest.mark.skipif(
+    not shutil.which("dpkg-shlibdeps") or not LLVM.is_relative_to("/usr"),
+    reason="unsupported: not built from Debian's packages",
+)
+def test_debian_package(tmp_path):
+    run(
+        "cpack",
+        "--config",
+        BUILD / "CPackConfig.cmake",
+        "-B",
+        tmp_path,
+        "-DCPACK_DEBIAN_COMPRESSION_TYPE=zstd",
+    )
+    (package,) = tmp_path.glob("scaleloom_*.deb")
+    depends = set(re.findall(r"(?:^|, )([^ ,\n]+)", run("dpkg-deb", "-f", package, "Depends")))
+    assert {"libc6", "libllvm22", "libmlir-22", "libstdc++6", "lld-22"} <= depends
+    run("dpkg-deb", "-x", package, tmp_path / "root")
+    check_tools(tmp_path / "root" / "usr" / "bin", tmp_path)

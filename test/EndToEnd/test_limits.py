@@ -1,0 +1,151 @@
+"""Input beyond the stated limits, and a machine that runs out of something."""
+
+import json
+import resource
+import shutil
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+from harness import BIN, Program, assert_same, tensor_type
+from test_models import TINY
+
+
+def start(name, *arguments, memory=2 << 30, file_bytes=resource.RLIM_INFINITY):
+    def restrict():
+        resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
+        # Where a test would hang, it fails.
+        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+        # A write past the limit then fails, as it does on a full disk.
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+
+    command = [BIN / name, *map(str, arguments)]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=restrict)
+
+
+def list_files(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def expect_refusal(folder, message, *command, **limits):
+    before = list_files(folder)
+    process = start(*command, **limits)
+    error = process.communicate()[1]
+    assert process.returncode == 1 and message in error, error[:2000]
+    assert list_files(folder) == before
+
+
+def negate(shape):
+    t = tensor_type(shape, "f32")
+    return f"func.func @main(%x: {t}) -> {t} {{ %y = stablehlo.negate %x : {t}\n return %y : {t} }}"
+
+
+def nest_calls(depth, width):
+    t = "tensor<4xf32>"
+    text = negate([4]).replace("@main", "private @f0")
+    for level in range(1, depth + 1):
+        calls = "".join(
+            f"%x{i + 1} = call @f{level - 1}(%x{i}) : ({t}) -> {t}\n" for i in range(width)
+        )
+        name = "@main" if level == depth else f"private @f{level}"
+        text = f"func.func {name}(%x0: {t}) -> {t} {{ {calls} return %x{width} : {t} }}\n{text}"
+    return text
+
+
+BEYOND = {
+    "rank": (negate([1] * 33), "at most 32 dimensions"),
+    "dimension": (negate([2**30 + 1]), "the limits are 2^30"),
+    "elements": (negate([2**30] * 3), "2^40 elements"),
+    "brackets": ("module attributes {a.b = " + "[" * 10**6 + "]" * 10**6 + "} {}", "200"),
+    "regions": ("module {" * 10**5 + "}" * 10**5, "200"),
+    "call depth": (nest_calls(3000, 1), "256"),
+    "ops": (nest_calls(60, 2), "1000000"),
+    "recursion": (nest_calls(1, 1).replace("call @f0", "call @main"), "recurs"),
+}
+
+
+@pytest.mark.parametrize("name", BEYOND)
+def test_graph_beyond_a_limit(tmp_path, name):
+    text, message = BEYOND[name]
+    program = Program(tmp_path, text, [])
+    expect_refusal(tmp_path, message, "sl-compile", program.source, "-o", program.plan)
+    expect_refusal(tmp_path, message, "sl-interpret", program.source, f"--output={program.plan}")
+    expect_refusal(tmp_path, message, "sl-opt", program.source, "--sl-pipeline", "-o", program.plan)
+
+
+def test_graph_at_the_limits(tmp_path):
+    x = np.arange(2, dtype=np.float32).reshape([1] * 31 + [2])
+    for (y,) in Program(tmp_path, negate(x.shape), [x]).everywhere():
+        assert_same(y, -x)
+    for (y,) in Program(tmp_path, nest_calls(250, 1), [np.ones(4, np.float32)]).everywhere():
+        assert_same(y, -1)
+    # The compiler holds no tensor, however large.
+    program = Program(tmp_path, negate([2**30, 2**10]), [])
+    assert start("sl-compile", program.source, "-o", program.plan).wait() == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "message"),
+    [
+        ({}, [f"--max-context={2**24 + 1}"], "16777216"),
+        ({}, [f"--max-m={2**20 + 1}"], "1048576"),
+        ({"num_hidden_layers": 10**9}, [], "num_hidden_layers"),
+        ({"head_dim": 2**40}, [], "head_dim"),
+        ({"notes": json.loads("[" * 100 + "]" * 100)}, [], "64"),
+    ],
+)
+def test_model_beyond_a_limit(tmp_path, change, flags, message):
+    config = shutil.copytree(TINY, tmp_path / "model") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | change))
+    expect_refusal(tmp_path, message, "sl-compile", config.parent, *flags, "-o", tmp_path / "plan")
+
+
+def broadcast(size):
+    t = tensor_type([size], "f32")
+    return f"""func.func @main(%x: tensor<f32>) -> {t} {{
+      %y = stablehlo.broadcast_in_dim %x, dims = [] : (tensor<f32>) -> {t}
+      return %y : {t}
+    }}"""
+
+
+def test_failed_allocation(tmp_path):
+    program = Program(tmp_path, broadcast(2**30), [np.float32(1)])
+    program.compile()
+    files = *program.inputs, f"--output={tmp_path}/y.npy"
+    expect_refusal(tmp_path, "memory", "sl-run", program.plan, *files)
+    expect_refusal(tmp_path, "memory", "sl-interpret", program.source, *files)
+
+
+def test_full_disk(tmp_path):
+    program = Program(tmp_path, broadcast(10**6), [np.float32(1)])
+    program.compile()
+    old, new = tmp_path / "old", tmp_path / "new"
+    old.write_text("what was there")
+    for command in (
+        ("sl-compile", TINY, "--emit=mlir", "-o", old),
+        ("sl-opt", TINY.parents[1] / "cases/llama_layer_scaled_dot/pretty.mlir", "-o", old),
+        ("sl-interpret", program.source, *program.inputs, f"--output={old}"),
+        ("sl-weights", "pack", TINY, "--target=host", "-o", new),
+    ):
+        expect_refusal(tmp_path, "File too large", *command, file_bytes=2000)
+    flags = *program.inputs, f"--output={old}"
+    expect_refusal(tmp_path, "File too large", "sl-run", program.plan, *flags, file_bytes=10**5)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_interrupt(tmp_path, number):
+    """The signal comes while the output is open. It is then the old file, or the whole new one."""
+    program = Program(tmp_path, broadcast(5 * 10**7), [np.float32(1)])
+    program.compile()
+    folder = tmp_path / "out"
+    folder.mkdir()
+    (folder / "y.npy").write_text("what was there")
+    process = start("sl-run", program.plan, *program.inputs, f"--output={folder}/y.npy")
+    listing = ["ls", "-l", f"/proc/{process.pid}/fd"]
+    while process.poll() is None:
+        if str(folder) in subprocess.run(listing, capture_output=True, text=True).stdout:
+            process.send_signal(number)
+    (path,) = folder.iterdir()
+    assert path.stat().st_size > 2 * 10**8 or path.read_text() == "what was there"

@@ -1,0 +1,33 @@
+//===- MLIRTool.h - What the tools that link MLIR share -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_TOOLS_MLIRTOOL_H
+#define SCALELOOM_TOOLS_MLIRTOOL_H
+
+#include "support/Tool.h"
+
+#include "llvm/Support/ErrorHandling.h"
+
+#include <unistd.h>
+
+namespace scaleloom {
+
+/// LLVM cannot unwind from a failed allocation, and would abort. No output has
+/// a name yet, so leaving at once loses nothing.
+template <typename Body> int runMLIRTool(const char *name, Body body) noexcept {
+  auto leave = [](void *tool, const char *, bool) {
+    dprintf(STDERR_FILENO, "%s: error: out of memory\n",
+            static_cast<const char *>(tool));
+    _exit(1);
+  };
+  llvm::install_bad_alloc_error_handler(leave, const_cast<char *>(name));
+  std::set_new_handler([] { llvm::report_bad_alloc_error(""); });
+  return runTool(name, body);
+}
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_TOOLS_MLIRTOOL_H
