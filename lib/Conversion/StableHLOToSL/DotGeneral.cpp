@@ -169,8 +169,8 @@ static void sortContractingDimensions(Side &lhs, Side &rhs) {
 /// operands to be rounded first.
 static LogicalResult checkAlgorithm(SourceOp &source) {
   std::string text = source.getText("algorithm");
-  for (auto [index, prefix] :
-       llvm::enumerate(ArrayRef<StringRef>{"lhs_", "rhs_"})) {
+  for (int index : {0, 1}) {
+    const StringRef prefix = index == 0 ? "lhs_" : "rhs_";
     std::optional<StringRef> type =
         findField(text, (prefix + "precision_type").str());
     if (type && *type != "f32" &&
