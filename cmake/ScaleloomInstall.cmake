@@ -54,7 +54,7 @@ if(TARGET ScaleloomHipSimulator)
 endif()
 install(TARGETS ${tools})
 install(FILES LICENSE DESTINATION share/doc/scaleloom RENAME copyright)
-install(DIRECTORY docs/ DESTINATION share/doc/scaleloom)
+install(DIRECTORY docs/ DESTINATION share/doc/scaleloom PATTERN generate EXCLUDE)
 
 configure_package_config_file(cmake/ScaleloomConfig.cmake.in ScaleloomConfig.cmake
   INSTALL_DESTINATION ${config_folder})

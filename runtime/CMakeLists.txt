@@ -24,6 +24,11 @@ scaleloom_add_library(ScaleloomPlan
   plan/PlanFile.cpp
   ${schema_header}
   LINK ScaleloomSupport)
+# FlatBuffers verifies a vector's bounds, but its alignment only to 4 bytes. Every
+# processor that we run on loads such elements.
+if(SCALELOOM_SANITIZE MATCHES undefined)
+  target_compile_options(ScaleloomPlan PRIVATE -fno-sanitize=alignment)
+endif()
 target_include_directories(ScaleloomPlan SYSTEM PUBLIC
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR};${FLATBUFFERS_INCLUDE_DIR};${XXHASH_INCLUDE_DIR}>")
 

@@ -3,4 +3,5 @@ scaleloom_add_mlir_library(ScaleloomPipelines
   Pipelines.cpp
   Registration.cpp
   Report.cpp
+  TextFaults.cpp
   LINK ScaleloomConversion ScaleloomImport ScaleloomPlanEmitter ScaleloomStableHLOStandIn)

@@ -11,40 +11,11 @@
 #include "scaleloom/Import/LanguageModel.h"
 #include "weights/Checkpoint.h"
 
-#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
 using namespace mlir::sl;
-
-/// MLIR's parser recurses on each bracket, and has no limit of its own.
-static constexpr int kMaxNesting = 200;
-
-std::optional<std::string> sl::findNestingFault(StringRef text) {
-  if (isBytecode(llvm::MemoryBufferRef(text, "")))
-    return std::nullopt;
-  int depth = 0;
-  bool isInString = false;
-  for (size_t at = 0; at < text.size() && depth <= kMaxNesting; ++at) {
-    char c = text[at];
-    if (isInString) {
-      at += c == '\\';
-      isInString = c != '"' && c != '\n';
-    } else if (text.substr(at).starts_with("//")) {
-      at = std::min(text.find('\n', at), text.size());
-    } else if (text.substr(at).starts_with("->")) {
-      ++at;
-    } else {
-      isInString = c == '"';
-      depth += int(StringRef("([{<").contains(c)) -
-               int(StringRef(")]}>").contains(c));
-    }
-  }
-  if (depth <= kMaxNesting)
-    return std::nullopt;
-  return "nests brackets more than " + std::to_string(kMaxNesting) + " deep";
-}
 
 static LogicalResult checkOpCount(ModuleOp module) {
   int64_t count = 0;
@@ -91,7 +62,7 @@ LogicalResult Driver::parse(std::unique_ptr<llvm::MemoryBuffer> buffer) {
   };
   if (text.contains('\0'))
     return error() << "is not UTF-8 text; export StableHLO with as_text()";
-  if (std::optional<std::string> fault = findNestingFault(text))
+  if (std::optional<std::string> fault = findTextFault(text))
     return error() << *fault;
   if (text.consume_front("\xEF\xBB\xBF"))
     buffer = llvm::MemoryBuffer::getMemBufferCopy(

@@ -91,7 +91,15 @@ static StringRef getKernelName(DotOp dot) {
 }
 
 std::string Report::toJSON() const {
-  return llvm::formatv("{0:2}\n", llvm::json::Value(toObject()));
+  return toJSON(llvm::json::Array{toObject()});
+}
+
+std::string Report::toJSON(llvm::json::Array reports) {
+  llvm::json::Value first = std::move(reports.front());
+  reports.erase(reports.begin());
+  if (!reports.empty())
+    first.getAsObject()->try_emplace("alternatives", std::move(reports));
+  return llvm::formatv("{0:2}\n", first);
 }
 
 llvm::json::Object Report::toObject() const {

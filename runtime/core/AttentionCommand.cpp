@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "core/AttentionCommand.h"
+#include "core/Operand.h"
 #include "cpu/Attention.h"
 
 #include <numeric>
@@ -17,7 +18,13 @@ public:
   explicit AttentionCommand(const plan::AttentionT &stored)
       : stored(stored),
         shape{stored.heads,   stored.key_heads, stored.head_size,
-              stored.context, stored.window,    stored.scale} {}
+              stored.context, stored.window,    stored.scale} {
+    requireValidShape(
+        std::array{stored.heads, stored.head_size, stored.context});
+    if (std::min({stored.key_heads, stored.head_size, stored.context}) < 1 ||
+        stored.heads < stored.key_heads)
+      requireValid("attention has no heads, or no context");
+  }
 
   cpu::ScratchSize getScratchSize(int64_t) const override {
     return shape.getScratchSize();

@@ -40,6 +40,7 @@ class LoopCommand final : public Command {
 public:
   LoopCommand(const plan::LoopT &stored, const CodeLibrary &code)
       : stored(stored), function(*stored.function, code) {
+    requireValidShape(stored.shape);
     if (stored.tile_rows < 1 || stored.tile_columns < 1)
       requireValid("a loop has an empty tile");
   }

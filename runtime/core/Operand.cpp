@@ -14,8 +14,20 @@ void scaleloom::requireValid(const std::optional<std::string> &fault) {
     fail("the plan is invalid: ", *fault);
 }
 
+void scaleloom::requireValidShape(std::span<const int64_t> shape) {
+  // Above a tensor's own limits, since a command may flatten or pad one.
+  int64_t room = int64_t(1) << 52;
+  for (int64_t size : shape) {
+    size = size == plan::kDynamic ? kMaxDynamicExtent : size;
+    if (size < 0 || size > room)
+      requireValid("a size is out of range");
+    room /= std::max<int64_t>(size, 1);
+  }
+}
+
 Operand::Operand(const plan::OperandT &stored)
     : stored(stored), format{toElementType(stored.element), {}, stored.zero} {
+  requireValidShape(stored.shape);
   for (const plan::Level &level : stored.levels)
     format.levels.push_back({toElementType(level.type()), level.rows(),
                              level.columns(), level.is_offset()});

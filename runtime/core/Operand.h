@@ -16,6 +16,9 @@ namespace scaleloom {
 /// Throws if there is a fault.
 void requireValid(const std::optional<std::string> &fault);
 
+/// Throws unless its sizes and strides are far from overflow, at any extent.
+void requireValidShape(std::span<const int64_t> shape);
+
 template <typename Enum> Enum toEnum(uint8_t number, Enum last) {
   if (number > uint8_t(last))
     requireValid("it names an unknown type, rule or kernel");

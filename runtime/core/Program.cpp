@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "core/Program.h"
+#include "core/Operand.h"
 #include "support/Error.h"
 
 #include <utility>
@@ -19,6 +20,7 @@ readSpecs(std::span<const std::unique_ptr<plan::ParameterT>> parameters) {
   for (const auto &parameter : parameters) {
     if (parameter->type >= kNumElementTypes)
       fail("the plan is invalid: its signature has an unknown type");
+    requireValidShape(parameter->shape);
     specs.push_back({ElementType(parameter->type), parameter->shape});
   }
   return specs;
@@ -39,6 +41,8 @@ static std::unique_ptr<plan::PlanT>
 checkPlan(std::unique_ptr<plan::PlanT> stored) {
   if (stored->device > plan::Device::MAX)
     fail("the plan is invalid: it is for an unknown device");
+  if (uint64_t(stored->max_extent) > kMaxDynamicExtent)
+    fail("the plan is invalid: its dynamic extent is out of range");
   if (stored->max_context &&
       (stored->max_extent < 1 ||
        uint64_t(stored->state_commands) > stored->call->commands.size()))

@@ -37,6 +37,7 @@ struct MatrixShape {
 /// These keep every size and stride far from overflow.
 inline constexpr int64_t kMaxRank = 32;
 inline constexpr int64_t kMaxExtent = int64_t(1) << 30;
+inline constexpr int64_t kMaxDynamicExtent = int64_t(1) << 20;
 inline constexpr int64_t kMaxElements = int64_t(1) << 40;
 
 /// Throws if a static shape is past them.

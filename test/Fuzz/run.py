@@ -71,7 +71,9 @@ def fuzz(target, seconds):
     command = [WORK / "bin/sl-fuzz", f"--{target}", *flags, f"-artifact_prefix={findings}/"]
     with log.open("w") as output:
         status = subprocess.run(
-            [*command, WORK / "corpus" / target], stderr=output, env=os.environ | SANITIZERS
+            [*command, WORK / "corpus" / target, *(ROOT / "test/Fuzz/Findings").glob(target)],
+            stderr=output,
+            env=os.environ | SANITIZERS,
         ).returncode
     ending = re.findall(r"^(?:Done|SUMMARY).*", log.read_text(errors="replace"), re.MULTILINE)
     print(f"{target}: {ending[-1] if ending else 'failed'}; see {log}", flush=True)

@@ -153,14 +153,6 @@ compile(Flags &flags, const sl::Target &target,
   return toBytes(*text);
 }
 
-static std::string combineReports(llvm::json::Array reports) {
-  llvm::json::Value first = reports.front();
-  reports.erase(reports.begin());
-  if (!reports.empty())
-    first.getAsObject()->try_emplace("alternatives", std::move(reports));
-  return llvm::formatv("{0:2}\n", first);
-}
-
 static LogicalResult run(Flags &flags) {
   const std::vector<sl::Target> targets = lookUpTargets(flags);
   std::vector<std::string> outputs = {flags.output};
@@ -182,7 +174,7 @@ static LogicalResult run(Flags &flags) {
                               ? std::move(products[0])
                               : scaleloom::plan::combine(products));
   if (!flags.report.empty() && !reports.empty())
-    files.add(flags.report, combineReports(std::move(reports)));
+    files.add(flags.report, sl::Report::toJSON(std::move(reports)));
   files.commit();
   return success();
 }

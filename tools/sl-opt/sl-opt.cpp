@@ -33,7 +33,7 @@ static LogicalResult run(int argc, char **argv) {
   if (!source)
     scaleloom::fail("cannot read '", input, "': ", source.getError().message());
   if (std::optional<std::string> fault =
-          sl::findNestingFault((*source)->getBuffer()))
+          sl::findTextFault((*source)->getBuffer()))
     scaleloom::fail("'", input, "' ", *fault);
   std::string text;
   llvm::raw_string_ostream buffer(text);

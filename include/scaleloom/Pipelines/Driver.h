@@ -16,8 +16,8 @@
 
 namespace mlir::sl {
 
-/// Why MLIR's parser would run out of stack on this source, if it would.
-std::optional<std::string> findNestingFault(StringRef text);
+/// Why MLIR's parser would crash on this source, where that is known.
+std::optional<std::string> findTextFault(StringRef text);
 
 /// One module, with its context.
 class Driver {

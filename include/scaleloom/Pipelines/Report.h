@@ -21,6 +21,8 @@ public:
   Report(ModuleOp module, const Target &target);
 
   std::string toJSON() const;
+  /// The first of these objects, with any others as its `alternatives`.
+  static std::string toJSON(llvm::json::Array reports);
   llvm::json::Object toObject() const;
   /// Each dot's kernel and why the others lost, and each scale relayout.
   std::string explain() const;

@@ -63,10 +63,10 @@ bool canReshape(ArrayRef<int64_t> from, ArrayRef<int64_t> to);
 ArrayRef<int64_t> getShape(Type type);
 Format getFormat(Type type);
 
+using scaleloom::kMaxDynamicExtent;
 using scaleloom::kMaxElements;
 using scaleloom::kMaxExtent;
 using scaleloom::kMaxRank;
-inline constexpr int64_t kMaxDynamicExtent = int64_t(1) << 20;
 /// In a module, before and after its calls are inlined.
 inline constexpr int64_t kMaxOps = 1'000'000;
 

@@ -1,0 +1,65 @@
+//===- TextFaults.cpp - Text that MLIR's parser cannot survive ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Pipelines/Driver.h"
+
+#include "mlir/Bytecode/BytecodeReader.h"
+
+using namespace mlir;
+
+/// The parser recurses on each bracket, and has no limit of its own.
+static constexpr int kMaxNesting = 200;
+
+/// linalg's transpose, broadcast and reduce go on with a list that did not
+/// parse.
+static bool startsWithBadList(StringRef text) {
+  auto take = [&](StringRef token) {
+    while ((text = text.ltrim()).starts_with("//"))
+      text = text.split('\n').second;
+    return text.consume_front(token);
+  };
+  if (!(take("permutation") || take("dimensions")) || !take("="))
+    return false;
+  if (!take("["))
+    return true;
+  for (bool isFirst = true; !take("]"); isFirst = false) {
+    if (!isFirst && !take(","))
+      return true;
+    if (int64_t number; !take("") || text.consumeInteger(10, number))
+      return true;
+  }
+  return false;
+}
+
+std::optional<std::string> sl::findTextFault(StringRef text) {
+  if (isBytecode(llvm::MemoryBufferRef(text, "")))
+    return std::nullopt;
+  int depth = 0;
+  bool isInString = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    char c = text[at];
+    if (isInString) {
+      at += c == '\\';
+      isInString = c != '"' && c != '\n';
+    } else if (text.substr(at).starts_with("//")) {
+      at = std::min(text.find('\n', at), text.size());
+    } else if (text.substr(at).starts_with("->")) {
+      ++at;
+    } else {
+      isInString = c == '"';
+      depth += int(StringRef("([{<").contains(c)) -
+               int(StringRef(")]}>").contains(c));
+      if (depth > kMaxNesting)
+        return "nests brackets more than " + std::to_string(kMaxNesting) +
+               " deep";
+      if (c == ')' && startsWithBadList(text.substr(at + 1)))
+        return "needs a list of integers, as in [1, 0], after line " +
+               std::to_string(text.take_front(at).count('\n') + 1) +
+               "'s operands";
+    }
+  }
+  return std::nullopt;
+}
