@@ -88,8 +88,8 @@ public:
 
   std::vector<float> getOutput() override {
     const float *sums = getData<float>(y);
-    std::vector<float> values(sums,
-                              sums + y.get_desc().get_size() / sizeof(float));
+    const size_t count = y.get_desc().get_size() / sizeof(float);
+    std::vector<float> values(sums, sums + count);
     for (size_t at = 0; isInt8 && at < values.size(); ++at)
       values[at] =
           float(values[at] - 128 * totals[at % problem.n]) * kActivationStep;

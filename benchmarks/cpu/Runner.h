@@ -34,8 +34,10 @@ protected:
   /// Times `run(copy)` for a turn.
   template <typename Run> double timeCalls(size_t copies, Run run) {
     std::vector<double> calls;
-    for (double total = 0; total < kSecondsPerTurn; total += calls.back())
-      calls.push_back(measureSeconds([&] { run(nextCopy++ % copies); }));
+    double total = 0;
+    while (total < kSecondsPerTurn)
+      total +=
+          calls.emplace_back(measureSeconds([&] { run(nextCopy++ % copies); }));
     return getMedian(calls);
   }
 

@@ -77,7 +77,8 @@ def load_xla(codes: Bytes, scales: Bytes, graph: pathlib.Path) -> Prepare:
         jnp.asarray(scales.view(jnp.float8_e4m3fn)),
         jnp.float32(1),
     )
-    rows = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("m"), k), jnp.float32)
+    shape = (*jax.export.symbolic_shape("m"), k)
+    rows = jax.ShapeDtypeStruct(shape, jnp.float32)  # type: ignore[no-untyped-call]
     exported = jax.export.export(jax.jit(dot))(rows, *weight)
     graph.write_text(exported.mlir_module())
     call = jax.jit(exported.call)
@@ -102,7 +103,7 @@ def main() -> None:
 
     for line in sys.stdin:
         request, argument = line.split()
-        times = []
+        times: list[float] = []
         if request == "prepare":
             calls = itertools.cycle(prepare(np.fromfile(folder / "x", np.float32).reshape(-1, k)))
             next(calls)()

@@ -150,9 +150,10 @@ static int run(std::span<char *> arguments) {
   std::vector<int64_t> ms;
   std::vector<std::string_view> formats, peers;
   std::string jsonPath;
-  for (std::string_view argument : arguments) {
+  for (const char *text : arguments) {
+    const std::string_view argument = text;
     char *end = nullptr;
-    const int64_t number = std::strtol(argument.data(), &end, 10);
+    const int64_t number = std::strtol(text, &end, 10);
     if (argument.starts_with("--json="))
       jsonPath = argument.substr(argument.find('=') + 1);
     else if (std::ranges::count(matches, argument, &Match::format))

@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from harness import (
     BIN,
-    E4M3,
     E8M0,
     F32,
     LLVM,
@@ -19,7 +18,6 @@ from harness import (
     Program,
     assert_same,
     assert_within,
-    bits,
     expect_error,
     parameters,
     succeed,
@@ -30,7 +28,7 @@ from jax.interpreters import mlir
 from jaxlib.mlir import ir
 from operands import FORMATS, Operand
 from test_cases import CASES, Case
-from test_kernels import dot_program, random_operands
+from test_kernels import dot_program
 
 PLUGIN = BIN.parent / "lib" / "ScaleloomPlugin.so"
 TO_LLVM = (
@@ -104,7 +102,8 @@ def test_quantize_as_linalg(tmp_path, name, rule):
     text = f"""func.func @main(%x: {type_of(x)}) -> ({type_of(x)}, {type_of(result.parts[1])}) {{
       %q = sl.quantize %x rule = {rule} : {type_of(x)} -> {result.type}
       %v = sl.dequantize %q : {result.type} -> {type_of(x)}
-      %p:{len(result.parts)} = sl.disassemble %q : {result.type} -> {", ".join(map(type_of, result.parts))}
+      %p:{len(result.parts)} = sl.disassemble %q
+          : {result.type} -> {", ".join(map(type_of, result.parts))}
       return %v, %p#1 : {type_of(x)}, {type_of(result.parts[1])}
     }}"""
     program = Program(tmp_path, text, [x], [F32, result.parts[1].dtype])
@@ -187,12 +186,15 @@ def test_prepare_and_run_natively(tmp_path, lhs, rhs, exit):
 def test_a_host_has_several_dynamic_extents(tmp_path, exit, activations):
     rng = np.random.default_rng(0)
     w = Operand.random(rng, FORMATS["mxfp4"], (40, 64))
-    text = f"""func.func @main(%other: tensor<?x64xf32>, %x: tensor<?x64xf32>, %y: tensor<?x40xf32>, {parameters(w.parts)}) -> tensor<?x40xf32> {{
+    text = f"""func.func @main(%other: tensor<?x64xf32>, %x: tensor<?x64xf32>,
+        %y: tensor<?x40xf32>, {parameters(w.parts)}) -> tensor<?x40xf32> {{
       {w.assemble("%w", 0)[0]}
       %v = sl.dequantize %w : {w.type} -> tensor<40x64xf32>
       %e = tensor.empty() : tensor<64x40xf32>
-      %t = linalg.transpose ins(%v : tensor<40x64xf32>) outs(%e : tensor<64x40xf32>) permutation = [1, 0]
-      %sum = linalg.matmul ins(%x, %t : tensor<?x64xf32>, tensor<64x40xf32>) outs(%y : tensor<?x40xf32>) -> tensor<?x40xf32>
+      %t = linalg.transpose ins(%v : tensor<40x64xf32>) outs(%e : tensor<64x40xf32>)
+          permutation = [1, 0]
+      %sum = linalg.matmul ins(%x, %t : tensor<?x64xf32>, tensor<64x40xf32>)
+          outs(%y : tensor<?x40xf32>) -> tensor<?x40xf32>
       return %sum : tensor<?x40xf32>
     }}"""
     library = Library(
@@ -214,7 +216,8 @@ def test_tosa_in_a_plan(tmp_path, batch):
     )
     inputs = lhs.parts + rhs.parts
     text = f"""func.func @main({parameters(inputs)}) -> tensor<2x5x9xf32> {{
-      %y = tosa.matmul_t_block_scaled %a0, %a1, %a2, %a3 {{block_size = #tosa.block_size<BLOCK_SIZE_32>}}
+      %y = tosa.matmul_t_block_scaled %a0, %a1, %a2, %a3
+          {{block_size = #tosa.block_size<BLOCK_SIZE_32>}}
           : ({", ".join(map(type_of, inputs))}) -> tensor<2x5x9xf32>
       return %y : tensor<2x5x9xf32>
     }}"""

@@ -1,7 +1,6 @@
 """Input beyond the stated limits, and a machine that runs out of something."""
 
 import json
-import resource
 import shutil
 import signal
 import subprocess
@@ -12,17 +11,11 @@ from harness import BIN, Program, assert_same, tensor_type
 from test_models import TINY
 
 
-def start(name, *arguments, memory=2 << 30, file_bytes=resource.RLIM_INFINITY):
-    def restrict():
-        resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
-        resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
-        # Where a test would hang, it fails.
-        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
-        # A write past the limit then fails, as it does on a full disk.
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-
-    command = [BIN / name, *map(str, arguments)]
-    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=restrict)
+def start(name, *arguments, file_bytes="unlimited"):
+    """With 2 GB of memory, and a minute. A write past `file_bytes` fails, as on a full disk."""
+    limits = ["prlimit", f"--as={2 << 30}", "--cpu=60", f"--fsize={file_bytes}"]
+    command = [*limits, "env", "--ignore-signal=XFSZ", BIN / name, *map(str, arguments)]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
 
 
 def list_files(folder):

@@ -3,29 +3,20 @@
 Those of checkpoints, of sharding and of cuDNN are with the tests of those.
 """
 
-import subprocess
-
 import numpy as np
 import pytest
 from checkpoints import probe
-from gpu import ALL_CHIPS, DOUBLES, HIP_SIMULATOR, compile_for, needs_device
+from gpu import DOUBLES, HIP_SIMULATOR, compile_for, needs_device
 from harness import (
-    BF16,
     BIN,
-    E4M3,
-    E8M0,
-    F16,
     F32,
     NATIVE,
-    TYPES,
-    Program,
     assert_same,
     assert_within,
-    bits,
     expect_error,
     succeed,
 )
-from operands import ALL, FORMATS, Format, Operand, swizzle
+from operands import FORMATS, Format, Operand, swizzle
 from test_kernels import dot_program
 from test_structure import build
 
@@ -138,7 +129,8 @@ def test_padding_keeps_gate_and_up_apart(tmp_path):
     zeros = ones("mxfp4", (32, 64))
     zeros.codes[:] = 0
     whole, y = gate.format.type((128, 64), "swizzled_128x4"), "tensor<1x64xf32>"
-    body = f"""%both = sl.concat %w0, %w2, %w1, %w2 axis = 0 : {", ".join([gate.type] * 4)} -> {whole}
+    body = f"""%both = sl.concat %w0, %w2, %w1, %w2 axis = 0
+          : {", ".join([gate.type] * 4)} -> {whole}
       %h = sl.dot %extra, %both acc f32 : {y}, {whole} -> tensor<1x128xf32>
       %g = stablehlo.slice %h [0:1, 0:64] : (tensor<1x128xf32>) -> {y}
       %u = stablehlo.slice %h [0:1, 64:128] : (tensor<1x128xf32>) -> {y}

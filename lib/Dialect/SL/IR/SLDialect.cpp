@@ -6,6 +6,7 @@
 
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Transforms/InliningUtils.h"
@@ -93,7 +94,9 @@ static LogicalResult verifyMark(Operation *op, NamedAttribute attribute,
            << "unknown attribute " << attribute.getName()
            << "; write {sl.weight} on an argument, or {sl.unsigned}, with no "
               "value";
-  // A host may have turned the tensor into a buffer.
+  // A host may have turned the tensor into a buffer, or into LLVM's pointers.
+  if (!isa<func::FuncOp>(op))
+    return success();
   auto type =
       dyn_cast<ShapedType>((isArgument ? function.getArgumentTypes()
                                        : function.getResultTypes())[index]);
