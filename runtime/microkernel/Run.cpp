@@ -93,7 +93,8 @@ void MicroKernel::runBlock(const SlDotCall &call, Tile tile,
     if (block.sums != sums)
       (c == ElementType::I32 ? accumulate<int32_t> : accumulate<float>)(block,
                                                                         sums);
-    block.sums = sums + Block::kSumsBytes / sizeof(float);
+    constexpr size_t sumsPerBlock = Block::kSumsBytes / sizeof(float);
+    block.sums = sums + sumsPerBlock;
   }
 
   std::array<float, kTileSteps.columns> storedBias;

@@ -62,8 +62,14 @@ static std::string_view asText(Input input) {
   return {reinterpret_cast<const char *>(input.data()), input.size()};
 }
 
-/// Where refusals go. Only a replay shows them.
-static llvm::raw_ostream *refusals = &llvm::nulls();
+/// Only a replay shows why an input was refused.
+static llvm::raw_ostream &getRefusals() {
+#ifdef SCALELOOM_FUZZ
+  return llvm::nulls();
+#else
+  return llvm::errs();
+#endif
+}
 
 static void fuzzStableHLO(Input input) {
   // MLIR's own parsers and verifiers crash on some malformed ops, and are not
@@ -72,14 +78,14 @@ static void fuzzStableHLO(Input input) {
        {"affine", "arith.", "linalg.", "math.", "scf.", "tensor.", "tosa."})
     if (llvm::StringRef(asText(input)).contains(dialect))
       return;
-  mlir::sl::Driver driver(*refusals);
+  mlir::sl::Driver driver(getRefusals());
   if (succeeded(
           driver.parse(llvm::MemoryBuffer::getMemBufferCopy(asText(input)))))
     (void)driver.import();
 }
 
 static void importModel(const std::string &path) {
-  (void)mlir::sl::Driver(*refusals).open(path, {});
+  (void)mlir::sl::Driver(getRefusals()).open(path, {});
 }
 
 static void readWeights(const std::string &path) {
@@ -215,7 +221,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   try {
     target({data, size});
   } catch (const Error &error) {
-    *refusals << error.what() << "\n";
+    getRefusals() << error.what() << "\n";
   }
   return 0;
 }
@@ -225,7 +231,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 /// Without libFuzzer, it replays the files that it is given.
 int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape)
   LLVMFuzzerInitialize(&argc, &argv);
-  refusals = &llvm::errs();
   for (const char *path : std::span(argv, argc).subspan(2)) {
     const std::vector<uint8_t> bytes = readFile(path);
     LLVMFuzzerTestOneInput(bytes.data(), bytes.size());

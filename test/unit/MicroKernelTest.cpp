@@ -272,7 +272,7 @@ TEST(MicroKernel, WritesEachResultType) {
             128 * 128 * 4099);
 
   const float x = 1, w[] = {1 + 0x1p-8F, 1 + 0x3p-8F, 70000};
-  for (auto [type, expected] :
+  for (const auto &[type, expected] :
        {std::pair(SL_BF16, std::vector<uint16_t>{0x3F80, 0x3F82, 0x4789}),
         {SL_F16, {0x3C04, 0x3C0C, 0x7C00}}}) {
     const TestDot test("f32", "f32", 3, 1, false, type);
