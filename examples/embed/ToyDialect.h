@@ -14,6 +14,7 @@ namespace toy {
 
 /// An op that the toy's runtime computes, in a function of the same name.
 template <typename Concrete, unsigned NumOperands>
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): MLIR constructs ops.
 struct RuntimeOp
     : mlir::Op<Concrete, mlir::OpTrait::OneResult,
                mlir::OpTrait::AtLeastNOperands<NumOperands>::template Impl> {

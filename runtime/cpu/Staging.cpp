@@ -84,7 +84,8 @@ public:
         table(getDecodeTable(format.element).data()),
         nibbleValues(getNibbleValues(format)),
         mask(int16_t((1 << getBitWidth(format.element)) - 1)),
-        flip(int16_t(-getLowest(format.element))), zero(int16_t(format.zero)) {}
+        flip(int16_t(isFloat(format.element) ? 0 : -getLowest(format.element))),
+        zero(int16_t(format.zero)) {}
 
   template <Method Kind, int Length, typename Value>
   [[gnu::always_inline]] void read(const uint8_t *__restrict codes,
