@@ -88,7 +88,7 @@ def main() -> None:
     parser.add_argument("tools", type=pathlib.Path)
     parser.add_argument("peer", type=pathlib.Path, help="holds llama.cpp's builds")
     parser.add_argument("models", nargs="*", default=["smollm2-135m", "llama-1b-shape"])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=7)
     flags = parser.parse_args()
     peers = [flags.peer / "native", flags.peer / "avx2"]
     for name in flags.models:

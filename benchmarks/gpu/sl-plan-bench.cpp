@@ -5,10 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "PlanRunner.h"
+#include "support/Timing.h"
 #include "support/Tool.h"
-
-#include <algorithm>
-#include <chrono>
 
 using namespace scaleloom;
 using namespace scaleloom::bench;
@@ -23,19 +21,12 @@ static void measure(const char *path, bool simulates) {
           : create<SlDevice>(slDeviceOpen, slPlanGetDeviceKind(plan.get()), 0);
   const GpuRunner run =
       createPlanRunner(device.get(), path, kCalls, /*waits=*/true);
-  std::array<double, kRounds> seconds;
-  for (double &time : seconds) {
-    const auto start = std::chrono::steady_clock::now();
-    run();
-    time =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
-            .count() /
-        kCalls;
-  }
-  std::ranges::sort(seconds);
+  std::vector<double> seconds(kRounds);
+  for (double &time : seconds)
+    time = measureSeconds(run) / kCalls;
   const int64_t *shape = slPlanGetResult(plan.get(), 0).shape,
                 k = slPlanGetArgument(plan.get(), 0).shape[1];
-  const double median = seconds[kRounds / 2];
+  const double median = getMedian(seconds);
   std::printf("%s on %s: %.1f us, %.2f TOPS\n", path,
               slDeviceGetName(device.get()), median * 1e6,
               2e-12 * double(shape[0] * shape[1] * k) / median);

@@ -179,9 +179,6 @@ void python::bindRuntime(nb::module_ &module) {
     files.commit();
   });
   module.def("read_metadata", [](const std::string &path) {
-    Checkpoint checkpoint(path);
-    return dump({{"config", checkpoint.config},
-                 {"gguf", checkpoint.gguf},
-                 {"folder", checkpoint.folder}});
+    return dump({{"gguf", Checkpoint(path).gguf}});
   });
 }

@@ -96,7 +96,7 @@ def compile(
 ) -> CompiledPlan:
     """Compiles `jax.jit(f).lower(...)`, a `jax.export`, IR text, or the path of IR or of a model.
 
-    The options are those of `sl-compile`. For JAX, `weight_args` counts the function's own
+    Each option is as in `sl-compile`. For JAX, `weight_args` counts the function's own
     arguments, each of which may be a tree of arrays.
     """
     convention, inputs = None, []

@@ -12,7 +12,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <chrono>
 #include <getopt.h>
 
 using namespace scaleloom;
@@ -216,8 +215,7 @@ static void run(const Options &options) {
   if (options.profile)
     profile.watch(context.get());
   std::vector<double> times(std::max(options.repeat, 1));
-  for (double &time : times) {
-    auto start = std::chrono::steady_clock::now();
+  auto call = [&] {
     if (maxContext)
       runInChunks(context.get(), inputs, outputs,
                   options.chunk ? options.chunk : maxContext);
@@ -225,10 +223,9 @@ static void run(const Options &options) {
       throwIfError(slContextRun(context.get(), inputs.data(), inputs.size(),
                                 outputs.data(), outputs.size()));
     throwIfError(slContextWait(context.get()));
-    time = std::chrono::duration<double, std::milli>(
-               std::chrono::steady_clock::now() - start)
-               .count();
-  }
+  };
+  for (double &time : times)
+    time = 1e3 * measureSeconds(call);
   for (size_t index = 0; index < outputBuffers.size(); ++index) {
     SlTensor host = getView(results[index]);
     throwIfError(slBufferDownload(outputBuffers[index].get(), &host));
