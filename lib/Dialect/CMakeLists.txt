@@ -9,6 +9,7 @@ scaleloom_add_mlir_library(ScaleloomDialect
   SL/Utils/Activations.cpp
   SL/Utils/Builders.cpp
   SL/Utils/Entry.cpp
+  SL/Utils/EntryChecks.cpp
   SL/Utils/Epilogue.cpp
   SL/Utils/HostIR.cpp
   SL/Utils/Moves.cpp

@@ -138,6 +138,10 @@ static void explainDot(raw_ostream &os, DotOp dot, const Target &target) {
     return;
   }
   const Kernel *chosen = lookupKernel(dot, target);
+  if (!chosen) {
+    os << "  it is not routed for " << target.name << "\n";
+    return;
+  }
   if (dot.getAdaptive())
     os << "  but small_m for up to " << rules::kSmallM << " rows\n";
   SmallVector<const Kernel *> kernels = getKernels(target);

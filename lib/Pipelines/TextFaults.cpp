@@ -52,6 +52,8 @@ std::optional<std::string> sl::findTextFault(StringRef text) {
       isInString = c == '"';
       depth += int(StringRef("([{<").contains(c)) -
                int(StringRef(")]}>").contains(c));
+      // The `>=` of an integer set closes nothing.
+      depth = std::max(depth, 0);
       if (depth > kMaxNesting)
         return "nests brackets more than " + std::to_string(kMaxNesting) +
                " deep";

@@ -35,7 +35,9 @@ template <typename Body> SlError *guard(Body body) noexcept {
     try {
       body();
       return nullptr;
-    } catch (const std::runtime_error &error) {
+    } catch (const std::bad_alloc &) {
+      throw;
+    } catch (const std::exception &error) {
       return new SlError{error.what()};
     }
   } catch (...) {

@@ -324,12 +324,12 @@ static std::optional<Lead> findLead(const Container &container,
 static void refuseAssumedLayouts(std::map<std::string, Weight> &weights) {
   auto swizzled = std::ranges::find_if(weights, [](const auto &entry) {
     return entry.second.tensor &&
-           entry.second.evidence.layout.ends_with("whole tiles");
+           entry.second.evidence.layout.ends_with(kWholeTiles);
   });
   for (auto &[name, weight] : weights)
     if (swizzled != weights.end() && weight.tensor &&
         weight.convention != "torchao" &&
-        weight.evidence.layout.starts_with("assumed")) {
+        weight.evidence.layout.starts_with(kAssumed)) {
       weight.tensor.reset();
       weight.fault = "its scales fit either layout, and those of '" +
                      swizzled->first +
@@ -343,14 +343,7 @@ scaleloom::readWeights(const Container &container, const Json &config,
   std::map<std::string, Weight> weights;
   std::set<std::string> used;
   auto add = [&](const std::string &name, const RawTensor &raw, auto read) {
-    Weight &weight = weights[name];
-    weight.name = name;
-    weight.file = *raw.file;
-    try {
-      read(weight);
-    } catch (const Error &error) {
-      weight.fault = error.what();
-    }
+    addWeight(weights, name, *raw.file, read);
   };
 
   for (const auto &[name, raw] : container.tensors) {

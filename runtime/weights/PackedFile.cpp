@@ -147,15 +147,7 @@ scaleloom::readPacked(const Container &container, const Json &packing,
   std::map<std::string, Weight> weights;
   std::set<std::string> used;
   auto add = [&](const std::string &name, auto read) {
-    Weight &weight = weights[name];
-    weight.name = name;
-    weight.file = file;
-    try {
-      read(weight);
-    } catch (const Error &error) {
-      weight.tensor.reset();
-      weight.fault = error.what();
-    }
+    addWeight(weights, name, file, read);
   };
   for (const auto &item : lookup(packing, "weights").items())
     add(item.key(), [&](Weight &weight) {

@@ -37,7 +37,7 @@ SafetensorsWriter::SafetensorsWriter(const std::string &path,
       (!fs::is_directory(folder, error) || !fs::is_empty(folder, error)))
     fail("the output '", path, "' exists, and is not an empty folder");
   // It is written beside the folder, which is made only when all is there.
-  file.emplace(folder + ".safetensors");
+  file.emplace(folder + ".partial");
 }
 
 SafetensorsWriter::~SafetensorsWriter() {
@@ -142,7 +142,8 @@ void SafetensorsWriter::commit() {
   const std::string temporary =
       folder + "." + std::to_string(getpid()) + ".tmp";
   if (std::error_code error; !fs::create_directory(temporary, error))
-    fail("cannot write '", folder, "': ", error.message());
+    fail("cannot write '", folder,
+         "': ", error ? error.message() : std::strerror(EEXIST));
   temporaryFolder = temporary;
   file->commitAs(temporaryFolder + "/model.safetensors");
   writeSideFiles();

@@ -92,20 +92,20 @@ void WeightBuilder::addBlockScales(const RawTensor &raw, ElementType type,
   } else if (raw.shape == getGridShape(rows, columns)) {
     layout = Layout();
     why = rows == paddedRows && columns == paddedColumns
-              ? "assumed: swizzled scales would have the same shape, and need "
-                "--scale-layout"
+              ? std::string(kAssumed) + ": swizzled scales would have the same "
+                                        "shape, and need --scale-layout"
               : quote(raw) + ", with no padding";
   } else if (raw.shape == getGridShape(paddedRows, paddedColumns) ||
              raw.shape == getGridShape(paddedRows / 4, paddedColumns * 4)) {
     layout = swizzled;
-    why = quote(raw) + ", which is whole tiles";
+    why = quote(raw) + kWholeTiles;
   } else if (raw.shape.size() == 1 &&
              raw.shape[0] == batch * paddedRows * paddedColumns) {
     if (rows == paddedRows && columns == paddedColumns)
       fail(quote(raw),
            ", which fits either layout; state it with --scale-layout");
     layout = swizzled;
-    why = quote(raw) + ", which is whole tiles";
+    why = quote(raw) + kWholeTiles;
   }
 
   // Row-major scales may have been padded for a kernel.

@@ -13,6 +13,11 @@
 
 namespace scaleloom {
 
+/// How the evidence for a layout starts if it is a guess, and ends if the shape
+/// shows a swizzle.
+inline constexpr char kAssumed[] = "assumed",
+                      kWholeTiles[] = ", which is whole tiles";
+
 /// Checks each part's type and shape against the codes, and notes what it
 /// inferred. Every function throws an Error that names the part at fault.
 class WeightBuilder {

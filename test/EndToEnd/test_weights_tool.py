@@ -207,6 +207,17 @@ def test_pack_for_tensor_parallelism(tmp_path, target):
             assert_same(dequantize(tmp_path, packed, name, f"--rank={rank}"), part)
 
 
+@pytest.mark.parametrize("target", ["host", "sm_100a"])
+def test_pack_splits_float_experts(tmp_path, target):
+    name = "blk.0.ffn_up_exps.weight"
+    w = np.random.default_rng(0).standard_normal((3, 40, 64), np.float32)
+    source, packed = save(tmp_path / "source", {name: w}), tmp_path / "packed"
+    succeed("sl-weights", "pack", source, f"--target={target}", "--tp=2", "-o", packed)
+    assert_same(dequantize(tmp_path, packed, name), w)
+    for rank, part in enumerate(np.split(w, 2, axis=1)):
+        np.testing.assert_array_equal(dequantize(tmp_path, packed, name, f"--rank={rank}"), part)
+
+
 @pytest.mark.parametrize(
     ("mistake", "phrases"),
     [

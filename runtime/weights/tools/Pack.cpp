@@ -95,7 +95,8 @@ static std::optional<PackedEntry> planEntry(const Weight &weight,
          "' fuses several projections, and its name does not say where each "
          "starts; "
          "--tp needs them apart");
-  bool isMatrix = tensor.getShape().size() == 2 && !format.isQuantized() &&
+  const size_t rank = tensor.getShape().size();
+  bool isMatrix = (rank == 2 || (split && rank > 2)) && !format.isQuantized() &&
                   !format.findFault() && tensor.getStoredBytes() > 0;
   if (format.levels.empty() &&
       !(isMatrix && (split || (chip.device == DeviceKind::Cpu &&

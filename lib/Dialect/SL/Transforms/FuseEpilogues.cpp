@@ -107,6 +107,7 @@ static void fuse(DotOp dot, ArrayRef<Operation *> ops) {
       builder, dot.getLoc(), dot.getType().clone(getElementTypeOrSelf(last)),
       dot.getLhs(), dot.getRhs(), extras, dot.getAcc(), dot.getBackendAttr(),
       dot.getKernelAttr(), dot.getFallbackAttr());
+  fused.setAdaptive(dot.getAdaptive());
   Block *body = fused.addEpilogueBlock();
   OpBuilder inner = OpBuilder::atBlockEnd(body);
   size_t next = dot.getExtras().size() + 1;
