@@ -18,7 +18,7 @@ template <typename T> T getMedian(std::vector<T> values) {
   return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
 }
 
-template <typename Body> double measureSeconds(Body body) {
+template <typename Body> double measureSeconds(const Body &body) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
   body();
