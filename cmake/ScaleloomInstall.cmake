@@ -75,8 +75,9 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_STRIP_FILES ON)
 if(SCALELOOM_BUILD_COMPILER)
-  # The compiler runs the linker as a program, which dpkg-shlibdeps cannot see.
-  set(CPACK_DEBIAN_PACKAGE_DEPENDS lld-22)
+  # dpkg-shlibdeps misses both. The compiler runs lld as a program, and its run path
+  # reaches libLLVM through a symbolic link of llvm-22-dev, which lists no libraries.
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libllvm22, lld-22")
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS "clang-22, libmlir-22-dev, llvm-22-dev, mlir-22-tools")
 endif()
 include(CPack)

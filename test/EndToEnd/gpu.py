@@ -3,8 +3,10 @@
 import itertools
 import json
 import os
+import pathlib
 import shutil
 import subprocess
+import sysconfig
 
 import numpy as np
 import pytest
@@ -13,7 +15,11 @@ from harness import DOUBLES, HIP_SIMULATOR, succeed
 DEVICE = os.environ.get("SCALELOOM_DEVICE", "sim")
 ALL_CHIPS = ["sm_90a", "sm_100a", "sm_103a", "sm_120a", "sm_121a"]
 AMD_CHIPS = ["gfx906", "gfx908", "gfx90a"]
-TOOLKIT_PATH = f"{os.environ['PATH']}:{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin"
+# requirements/gpu-checks.txt puts nvdisasm and CUTLASS's headers here.
+PACKAGES = pathlib.Path(sysconfig.get_path("purelib"))
+CUTLASS = PACKAGES / "cutlass_library" / "source" / "include"
+CUDA_HOME = os.environ.get("CUDA_HOME", "/usr/local/cuda")
+TOOLKIT_PATH = f"{os.environ['PATH']}:{CUDA_HOME}/bin:{PACKAGES}/nvidia/cu13/bin"
 
 
 def find_own_chip():

@@ -7,7 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from gpu import compile_for, find_program, multiply, needs_device
+from gpu import CUTLASS, compile_for, find_program, multiply, needs_device
 from harness import DOUBLES, ROOT, assert_within, bits, succeed, tool
 from operands import FORMATS, Format, Operand, swizzle
 from test_kernels import dot_program
@@ -66,9 +66,6 @@ def test_planted_fault(tmp_path, name):
         assert re.search(symptom, result.stderr) and "PTX line" in result.stderr, result.stderr
 
 
-@pytest.mark.skipif(
-    "CUTLASS_INCLUDE" not in os.environ, reason="unsupported: CUTLASS_INCLUDE is not set"
-)
 @pytest.mark.parametrize(("chip", "tile_k"), [(100, 256), (120, 128)])
 def test_cutlass(tmp_path, chip, tile_k):
     program, driver = tmp_path / "gemm", DOUBLES / "driver"
@@ -76,7 +73,7 @@ def test_cutlass(tmp_path, chip, tile_k):
         -DCUTLASS_ENABLE_DIRECT_CUDA_DRIVER_CALL -DCHIP=Sm{chip} -DTILE_K={tile_k}
         -gencode arch=compute_{chip}a,code=compute_{chip}a --keep -lcuda""".split()
     source = ROOT / "test" / "Cuda" / "Inputs" / "CutlassGemm.cu"
-    include = pathlib.Path(os.environ["CUTLASS_INCLUDE"]).resolve()
+    include = pathlib.Path(os.environ.get("CUTLASS_INCLUDE", CUTLASS)).resolve()
     subprocess.run(
         [find_program("nvcc"), source, f"-I{include}", f"-L{driver}", "-o", program, *build],
         cwd=tmp_path,
