@@ -7,8 +7,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import BIN, LLVM, ROOT, assert_within
+from harness import BIN, DOUBLES, LLVM, ROOT, assert_within
 from test_models import TINY
+from test_released import LINEAR_RESULT, RELEASES
 
 BUILD = BIN.parent
 # The fixtures are slow, so one worker takes every test.
@@ -21,10 +22,11 @@ def run(*command, **options):
     return done.stdout
 
 
-def build_project(source, folder, prefix):
+def build_project(source, folder, prefix, *options):
     source = shutil.copytree(source, folder / "source")
     compilers = [f"-DCMAKE_C_COMPILER={LLVM}/clang", f"-DCMAKE_CXX_COMPILER={LLVM}/clang++"]
-    run("cmake", "-GNinja", source, "-B", folder, f"-DCMAKE_PREFIX_PATH={prefix}", *compilers)
+    options += (f"-DCMAKE_PREFIX_PATH={prefix}", *compilers)
+    run("cmake", "-GNinja", source, "-B", folder, *options)
     run("cmake", "--build", folder)
     return folder
 
@@ -69,6 +71,26 @@ def test_another_compiler(prefix, tmp_path):
 
 def test_each_cmake_target(prefix, tmp_path):
     run("ctest", "--output-on-failure", cwd=build_project(ROOT / "test/Install", tmp_path, prefix))
+
+
+@RELEASES
+def test_released_headers(prefix, folder):
+    for header in (folder / "headers.txt").read_text().split():
+        assert (prefix / "include" / header).is_file(), header
+
+
+@RELEASES
+def test_released_programs(prefix, tmp_path, folder):
+    has_simulator = DOUBLES.exists()
+    extra = "-DEXTRA_TARGETS=" + "Simulator" * has_simulator
+    built = build_project(folder / "programs", tmp_path, prefix, extra)
+    plan = tmp_path / "linear.slp"
+    chips = [("host", "cpu fma"), *[("sm_120a", "nvvm tensor_core")] * has_simulator]
+    for chip, kernel in chips:
+        printed = run(built / "compile", built / "source" / "linear.mlir", chip, plan)
+        assert printed.startswith(kernel + "\n{") and '"scale_relayouts"' in printed
+        for runtime in ("Runtime", "RuntimeStatic"):
+            assert run(built / f"run-{runtime}", plan, *[chip] * (chip != "host")) == LINEAR_RESULT
 
 
 def test_pkg_config(prefix, tmp_path):

@@ -1,15 +1,37 @@
 """What a release wrote or exported, which every later one must keep. Never rewrite these files."""
 
+import os
+import re
 import subprocess
+import sys
 
 import numpy as np
 import pytest
+from gpu import needs_device, needs_hip
 from harness import BIN, LLVM, ROOT, assert_within, succeed
+from test_cases import FOLDER, Case
 from test_models import TINY, open_model
 
 RELEASED = ROOT / "test" / "Released"
 RELEASES = pytest.mark.parametrize("folder", sorted(RELEASED.glob("*.*.*")), ids=lambda f: f.name)
 EXPECTED = np.load(TINY / "logits.npy")
+# What each of the programs prints.
+LINEAR_RESULT = "496 -31248\n"
+
+
+def for_each_file(pattern):
+    """Those for a GPU need its simulator."""
+    needs = {"gfx": needs_hip, "sm_": needs_device, "cudnn": needs_device}
+    files = [
+        pytest.param(
+            path,
+            id=str(path.relative_to(RELEASED)),
+            marks=[mark for part, mark in needs.items() if part in path.name],
+        )
+        for path in sorted(RELEASED.glob(f"*.*.*/{pattern}"))
+    ]
+    assert files
+    return pytest.mark.parametrize("path", files)
 
 
 @pytest.mark.runtime
@@ -26,6 +48,68 @@ def test_packed_checkpoint(tmp_path, folder):
     program = open_model(tmp_path, folder / "llama.safetensors", np.load(TINY / "tokens.npy"))
     assert program.compile()["scale_relayouts"] == {"per_call": 0, "load_time": 0}
     assert_within(program.run()[0], EXPECTED, 2e-5 * abs(EXPECTED).max())
+
+
+@for_each_file("gpu/matmul.*.slp")
+def test_gpu_plan(tmp_path, path):
+    case = Case(tmp_path, FOLDER / "scaled_matmul_nvfp4")
+    case.program.plan = path
+    case.check(case.program.run("--device=sim"))
+
+
+@for_each_file("gpu/llama.*.slp")
+def test_gpu_plan_of_a_model(tmp_path, path):
+    program = open_model(tmp_path, None, np.load(TINY / "tokens.npy")[:10])
+    program.plan = path
+    (logits,) = program.run("--device=sim", "--chunk=9")
+    assert_within(logits, EXPECTED[:10], 2e-4 * abs(EXPECTED).max())
+
+
+@for_each_file("routed/*.mlir")
+def test_routed_ir(tmp_path, path):
+    case = Case(tmp_path, FOLDER / "swiglu_mlp_scaled_matmul")
+    case.program.source = path
+    case.check(case.program.interpret())
+    is_cpu = path.stem == "x86-64"
+    case.program.compile(*[f"--target={path.stem}", "--ptxas=none"] * (not is_cpu))
+    case.check(case.program.run("--device=cpu" if is_cpu else "--device=sim"))
+
+
+@RELEASES
+def test_model_ir(tmp_path, folder):
+    program = open_model(tmp_path, folder / "llama.mlir", np.load(TINY / "tokens.npy"))
+    program.compile(f"--weights={TINY}")
+    assert_within(program.run()[0], EXPECTED, 2e-5 * abs(EXPECTED).max())
+
+
+@RELEASES
+def test_flags(folder):
+    helps = {}
+    for line in (folder / "flags.txt").read_text().splitlines():
+        *command, flag = line.split()
+        if command[0] not in helps:
+            helps[command[0]] = re.findall(r"--[a-z-]+", succeed(*command, "--help").stdout)
+        assert flag in helps[command[0]], line
+
+
+@RELEASES
+def test_passes(folder):
+    text = succeed("sl-opt", "--help").stdout
+    entries = (
+        re.findall(r"^ *--([\w-]+)", entry, re.M) for entry in re.split(r"\n {6}(?=--)", text)
+    )
+    options = {names[0]: set(names[1:]) for names in entries}
+    for name, *released in map(str.split, (folder / "passes.txt").read_text().splitlines()):
+        assert set(released) <= options[name], name
+
+
+@RELEASES
+def test_python_program(tmp_path, folder):
+    environment = os.environ | {"PYTHONPATH": str(BIN.parent / "python")}
+    command = [sys.executable, folder / "programs" / "use.py"]
+    assert (
+        subprocess.check_output(command, cwd=tmp_path, env=environment, text=True) == LINEAR_RESULT
+    )
 
 
 def list_symbols(library, *flags):
