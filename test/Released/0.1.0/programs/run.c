@@ -42,11 +42,11 @@ int main(int argc, char **argv) {
     SlBuffer *from = NULL, *to = NULL;
     check(slBufferUpload(options.device, &input, &from));
     check(slBufferUpload(options.device, &output, &to));
-    input = slBufferGetTensor(from);
-    output = slBufferGetTensor(to);
-    check(slContextRun(context, &input, 1, &output, 1));
+    SlTensor deviceInput = slBufferGetTensor(from);
+    SlTensor deviceOutput = slBufferGetTensor(to);
+    check(slContextRun(context, &deviceInput, 1, &deviceOutput, 1));
     check(slContextWait(context));
-    check(slBufferDownload(to, y));
+    check(slBufferDownload(to, &output));
     slBufferDestroy(from);
     slBufferDestroy(to);
   } else {
