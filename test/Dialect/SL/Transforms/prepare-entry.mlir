@@ -1,4 +1,32 @@
-// RUN: sl-opt %s --sl-prepare-entry --split-input-file --verify-diagnostics
+// RUN: sl-opt %s --sl-prepare-entry --split-input-file --verify-diagnostics | FileCheck %s
+
+// Only the entry function is kept, and its hoisting is undone.
+// CHECK-NOT: @unused
+// CHECK-LABEL: func @main
+// CHECK-NEXT: %[[W:.+]] = sl.assemble %arg0
+// CHECK-NEXT: sl.dequantize %[[W]]
+!w = !sl.scaled<4x64, #sl.format<si8>>
+func.func @unused() {
+  return
+}
+func.func @main(%codes: tensor<4x64xi8> {sl.weight}) {
+  %w = sl.at_load -> !w {
+    %0 = sl.assemble %codes : tensor<4x64xi8> -> !w
+    sl.yield %0 : !w
+  }
+  %values = sl.dequantize %w : !w -> tensor<4x64xf32>
+  return
+}
+
+// -----
+
+// With no options, a function that states its bound stays as it is.
+// CHECK-LABEL: func @bounded(%arg0: tensor<?xf32>) attributes {sl.max_m = 8 : i64}
+func.func @bounded(%x: tensor<?xf32>) attributes {sl.max_m = 8} {
+  return
+}
+
+// -----
 
 // expected-error @+1 {{a dynamic dimension needs a bound; pass --max-m}}
 func.func @main(%x: tensor<?xf32>) {
