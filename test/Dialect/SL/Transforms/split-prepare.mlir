@@ -1,4 +1,4 @@
-// RUN: sl-opt %s --sl-split-prepare | FileCheck %s
+// RUN: sl-opt %s --split-input-file --sl-split-prepare --verify-diagnostics | FileCheck %s
 
 !rows = !sl.scaled<8x32, #sl.format<q8_0>, scales = #sl.layout<row_major>>
 !packed = !sl.scaled<8x32, #sl.format<q8_0>, panels>
@@ -30,4 +30,32 @@ func.func @layer(%codes: tensor<8x32xi8> {sl.weight}, %x: tensor<1x32xf32>,
 func.func @has_no_weights(%codes: tensor<8x32xi8>, %x: tensor<1x32xf32>, %scales: tensor<8x1xf16>, %bias: !y) -> !y {
   %0 = call @layer(%codes, %x, %scales, %bias) : (tensor<8x32xi8>, tensor<1x32xf32>, tensor<8x1xf16>, !y) -> !y
   return %0 : !y
+}
+
+// -----
+
+// No one outside could call the halves of a private function.
+// CHECK-NOT: func.func
+// CHECK-LABEL: func.func private @inner(
+// CHECK-NOT: func.func
+func.func private @inner(%w: tensor<8xf32> {sl.weight}) {
+  return
+}
+
+// -----
+
+func.func private @run()
+
+// expected-error @+1 {{cannot be split: the name @run is taken}}
+func.func @main(%w: tensor<8xf32> {sl.weight}) {
+  return
+}
+
+// -----
+
+// expected-error @+1 {{cannot be split, as it has branches; use scf}}
+func.func @main(%w: tensor<8xf32> {sl.weight}) {
+  cf.br ^end
+^end:
+  return
 }
