@@ -20,3 +20,14 @@ func.func @rope(%q: tensor<?x4x8xf32>, %k: tensor<?x2x8xf32>, %p: tensor<?xi32>,
   %1 = nn.rope %k, %p, %f : tensor<?x2x8xf32>, tensor<?xi32>, tensor<4xf32>
   return %0, %1 : tensor<?x4x8xf32>, tensor<?x2x8xf32>
 }
+
+// These read the state of the sequence, which only the runtime has.
+// CHECK-LABEL: func @stateful_ops_stay
+// CHECK-NEXT: nn.positions
+// CHECK-NEXT: nn.attention
+func.func @stateful_ops_stay(%tokens: tensor<?xi32>, %q: tensor<?x2x8xf32>) -> (tensor<?xi32>, tensor<?x2x8xf32>)
+    attributes {nn.context = 16} {
+  %0 = nn.positions %tokens : tensor<?xi32> -> tensor<?xi32>
+  %1 = nn.attention %q, %q, %q scale 0.125 : tensor<?x2x8xf32>, tensor<?x2x8xf32>
+  return %0, %1 : tensor<?xi32>, tensor<?x2x8xf32>
+}
