@@ -30,16 +30,13 @@ if(SCALELOOM_HAS_CUDA)
 endif()
 install_libraries(ScaleloomRuntimeTargets ${runtime_libraries})
 install(DIRECTORY runtime/include/ TYPE INCLUDE)
-install(DIRECTORY include/scaleloom/Layout DESTINATION include/scaleloom)
 set(tools sl-run sl-weights)
 
 if(SCALELOOM_BUILD_COMPILER)
   set_target_properties(ScaleloomPipelines PROPERTIES EXPORT_NAME Compiler)
-  # Two of the runtime's own headers are part of the dialect's.
+  # Release 0.1.0 had support/Npy.h and support/Signature.h there.
   target_include_directories(ScaleloomSupport INTERFACE
     $<INSTALL_INTERFACE:include/scaleloom/detail>)
-  install(FILES runtime/support/Npy.h runtime/support/Signature.h
-    DESTINATION include/scaleloom/detail/support)
   install_libraries(ScaleloomCompilerTargets
     ScaleloomCAPI ScaleloomConversion ScaleloomDialect ScaleloomImport ScaleloomInterpreter
     ScaleloomMLIR ScaleloomPipelines ScaleloomPlanEmitter ScaleloomStableHLOStandIn
@@ -56,12 +53,12 @@ install(TARGETS ${tools})
 install(FILES LICENSE DESTINATION share/doc/scaleloom RENAME copyright)
 install(DIRECTORY docs/ DESTINATION share/doc/scaleloom PATTERN generate EXCLUDE)
 
-configure_package_config_file(cmake/ScaleloomConfig.cmake.in ScaleloomConfig.cmake
+configure_package_config_file(runtime/cmake/ScaleloomConfig.cmake.in ScaleloomConfig.cmake
   INSTALL_DESTINATION ${config_folder})
 write_basic_package_version_file(ScaleloomConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/ScaleloomConfig.cmake
   ${PROJECT_BINARY_DIR}/ScaleloomConfigVersion.cmake DESTINATION ${config_folder})
-configure_file(cmake/scaleloom.pc.in scaleloom.pc @ONLY)
+configure_file(runtime/cmake/scaleloom.pc.in scaleloom.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/scaleloom.pc DESTINATION lib/pkgconfig)
 
 set(CPACK_GENERATOR DEB)

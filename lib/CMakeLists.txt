@@ -1,4 +1,3 @@
-# Layout/ is added by the top level, as the runtime builds without the rest.
 add_subdirectory(CAPI)
 add_subdirectory(Conversion)
 add_subdirectory(Dialect)
@@ -7,6 +6,3 @@ add_subdirectory(Interpreter)
 add_subdirectory(Pipelines)
 add_subdirectory(Plugin)
 add_subdirectory(Target)
-if(SCALELOOM_HAS_HIP)
-  add_subdirectory(Simulator)
-endif()

@@ -8,20 +8,20 @@ find_package(nlohmann_json 3.11 REQUIRED)
 
 scaleloom_add_library(ScaleloomSupport
   support/File.cpp
-  support/Npy.cpp
-  support/Signature.cpp
+  layout/Npy.cpp
+  layout/Signature.cpp
   LINK ScaleloomLayout)
 target_include_directories(ScaleloomSupport PUBLIC
-  "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR};${CMAKE_CURRENT_SOURCE_DIR}/include>")
+  "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR};${CMAKE_CURRENT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/simulator>")
 
-set(schema_header ${CMAKE_CURRENT_BINARY_DIR}/plan/Plan_generated.h)
+set(schema_header ${CMAKE_CURRENT_BINARY_DIR}/abi/Plan_generated.h)
 add_custom_command(
   OUTPUT ${schema_header}
   COMMAND ${FLATC} --cpp --gen-object-api --scoped-enums --cpp-std c++17
-          -o plan ${CMAKE_CURRENT_SOURCE_DIR}/plan/Plan.fbs
-  DEPENDS plan/Plan.fbs)
+          -o abi ${CMAKE_CURRENT_SOURCE_DIR}/abi/Plan.fbs
+  DEPENDS abi/Plan.fbs)
 scaleloom_add_library(ScaleloomPlan
-  plan/PlanFile.cpp
+  abi/PlanFile.cpp
   ${schema_header}
   LINK ScaleloomSupport)
 # FlatBuffers verifies a vector's bounds, but its alignment only to 4 bytes. Every
@@ -42,19 +42,19 @@ endif()
 
 scaleloom_add_library(ScaleloomRuntime
   core/AttentionCommand.cpp
-  core/CAPI.cpp
+  capi/Runtime.cpp
   core/CodeLibrary.cpp
   core/Command.cpp
   core/Context.cpp
   core/Device.cpp
   core/DotCommand.cpp
   core/GpuDevice.cpp
-  core/Memory.cpp
+  support/Memory.cpp
   core/Model.cpp
   core/Operand.cpp
   core/ParameterCommand.cpp
   core/Program.cpp
-  core/ThreadPool.cpp
+  support/ThreadPool.cpp
   cpu/Attention.cpp
   cpu/BlockKernel.cpp
   cpu/Conversions.cpp
@@ -67,12 +67,11 @@ scaleloom_add_library(ScaleloomRuntime
   cpu/Staging.cpp
   cpu/WideDot.cpp
   ${kernel_sources}
-  microkernel/CAPI.cpp
-  microkernel/MicroKernel.cpp
-  microkernel/Pack.cpp
-  microkernel/PostOps.cpp
-  microkernel/Run.cpp
-  support/Profile.cpp
+  capi/MicroKernel.cpp
+  cpu/microkernel/MicroKernel.cpp
+  cpu/microkernel/Pack.cpp
+  cpu/microkernel/PostOps.cpp
+  cpu/microkernel/Run.cpp
   weights/Bytes.cpp
   weights/Checkpoint.cpp
   weights/Config.cpp
@@ -85,7 +84,7 @@ scaleloom_add_library(ScaleloomRuntime
   weights/PackedFile.cpp
   weights/PackedStorage.cpp
   weights/PlanarStorage.cpp
-  weights/RecordReader.cpp
+  cpu/RecordReader.cpp
   weights/Safetensors.cpp
   weights/Tensor.cpp
   weights/WeightBuilder.cpp
@@ -111,16 +110,16 @@ set_target_properties(ScaleloomRuntimeShared PROPERTIES
   OUTPUT_NAME scaleloom VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 scaleloom_add_library(ScaleloomWeightTools
-  weights/SafetensorsWriter.cpp
-  weights/tools/Dequantize.cpp
-  weights/tools/Diagnose.cpp
-  weights/tools/Inspect.cpp
-  weights/tools/LayerNames.cpp
-  weights/tools/LayoutQuery.cpp
-  weights/tools/Lint.cpp
-  weights/tools/Pack.cpp
-  weights/tools/Progress.cpp
-  weights/tools/Quantize.cpp
+  ../tools/sl-weights/SafetensorsWriter.cpp
+  ../tools/sl-weights/Dequantize.cpp
+  ../tools/sl-weights/Diagnose.cpp
+  ../tools/sl-weights/Inspect.cpp
+  ../tools/sl-weights/LayerNames.cpp
+  ../tools/sl-weights/LayoutQuery.cpp
+  ../tools/sl-weights/Lint.cpp
+  ../tools/sl-weights/Pack.cpp
+  ../tools/sl-weights/Progress.cpp
+  ../tools/sl-weights/Quantize.cpp
   LINK ScaleloomRuntime)
 if(NOT SCALELOOM_SANITIZE)
   target_compile_options(ScaleloomWeightTools PRIVATE -O2)
@@ -171,22 +170,22 @@ add_library(ScaleloomCudaHeaders INTERFACE)
 target_include_directories(ScaleloomCudaHeaders SYSTEM INTERFACE
   ${CUDA_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
 scaleloom_add_library(ScaleloomSimulator
-  sim/Arithmetic.cpp
-  sim/AsyncCopy.cpp
-  sim/Block.cpp
-  sim/Conversions.cpp
-  sim/Cudnn.cpp
-  sim/CudnnGraph.cpp
-  sim/Decoder.cpp
-  sim/Driver.cpp
-  sim/Gpu.cpp
-  sim/LoadStore.cpp
-  sim/Memory.cpp
-  sim/Ptx.cpp
-  sim/Synchronization.cpp
-  sim/Tcgen05.cpp
-  sim/TensorCore.cpp
-  sim/WarpMma.cpp
+  ../simulator/ptx/Arithmetic.cpp
+  ../simulator/ptx/AsyncCopy.cpp
+  ../simulator/ptx/Block.cpp
+  ../simulator/ptx/Conversions.cpp
+  ../simulator/ptx/Cudnn.cpp
+  ../simulator/ptx/CudnnGraph.cpp
+  ../simulator/ptx/Decoder.cpp
+  ../simulator/ptx/Driver.cpp
+  ../simulator/ptx/Gpu.cpp
+  ../simulator/ptx/LoadStore.cpp
+  ../simulator/common/Memory.cpp
+  ../simulator/ptx/Ptx.cpp
+  ../simulator/ptx/Synchronization.cpp
+  ../simulator/ptx/Tcgen05.cpp
+  ../simulator/ptx/TensorCore.cpp
+  ../simulator/ptx/WarpMma.cpp
   LINK ScaleloomSupport)
 target_link_libraries(ScaleloomSimulator PRIVATE
   "$<BUILD_INTERFACE:ScaleloomCudaHeaders;nlohmann_json::nlohmann_json>")
@@ -202,7 +201,7 @@ set(cuda_sources
   cuda/Launches.cpp
   cuda/MatmulGraph.cpp
   cuda/Matmuls.cpp
-  sim/SimulatedDevice.cpp)
+  cuda/SimulatedDevice.cpp)
 target_sources(ScaleloomRuntime PRIVATE ${cuda_sources})
 scaleloom_unite_folders(ScaleloomRuntime ${cuda_sources})
 target_link_libraries(ScaleloomRuntime PRIVATE

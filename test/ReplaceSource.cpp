@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "plan/PlanFile.h"
+#include "abi/PlanFile.h"
 #include "support/Error.h"
 #include "support/File.h"
 #include "support/Tool.h"

@@ -1,4 +1,4 @@
-scaleloom_add_executable(sl-run sl-run/sl-run.cpp LINK ScaleloomRuntime)
+scaleloom_add_executable(sl-run sl-run/Profile.cpp sl-run/sl-run.cpp LINK ScaleloomRuntime)
 scaleloom_add_executable(sl-weights sl-weights/sl-weights.cpp LINK ScaleloomWeightTools)
 
 if(SCALELOOM_BUILD_COMPILER)

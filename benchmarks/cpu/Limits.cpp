@@ -6,8 +6,8 @@
 
 #include "Runner.h"
 
-#include "core/Memory.h"
-#include "core/ThreadPool.h"
+#include "support/Memory.h"
+#include "support/ThreadPool.h"
 
 #include <algorithm>
 #include <cmath>

@@ -8,7 +8,7 @@
 #define SCALELOOM_BENCHMARKS_CPU_PROBLEM_H
 
 #include "cpu/ScaledMatrix.h"
-#include "support/Npy.h"
+#include "scaleloom/Layout/Npy.h"
 #include "weights/GgmlStorage.h"
 
 namespace scaleloom::bench {

@@ -6,8 +6,8 @@
 
 #include "Runner.h"
 
+#include "capi/Handles.h"
 #include "support/File.h"
-#include "support/Handles.h"
 
 #include <filesystem>
 #include <thread>

@@ -7,7 +7,7 @@
 #ifndef SCALELOOM_BENCHMARKS_GPU_PLANRUNNER_H
 #define SCALELOOM_BENCHMARKS_GPU_PLANRUNNER_H
 
-#include "support/Handles.h"
+#include "capi/Handles.h"
 
 #include <functional>
 

@@ -10,8 +10,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Bindings.h"
+#include "capi/Handles.h"
 #include "support/File.h"
-#include "support/Handles.h"
 #include "weights/Checkpoint.h"
 
 #include <nanobind/ndarray.h>

@@ -7,8 +7,8 @@
 #ifndef SCALELOOM_RUNTIME_CORE_CODELIBRARY_H
 #define SCALELOOM_RUNTIME_CORE_CODELIBRARY_H
 
-#include "plan/PlanFile.h"
-#include "plan/Tile.h"
+#include "abi/PlanFile.h"
+#include "abi/Tile.h"
 
 namespace scaleloom {
 

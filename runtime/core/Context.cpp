@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "core/Context.h"
-#include "core/FloatEnvironment.h"
 #include "support/Error.h"
+#include "support/FloatEnvironment.h"
 
 #include <chrono>
 #include <numeric>

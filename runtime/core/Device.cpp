@@ -6,8 +6,8 @@
 
 #include "core/Device.h"
 #include "cuda/CudaDevice.h"
+#include "cuda/SimulatedDevice.h"
 #include "hip/HipDevice.h"
-#include "sim/SimulatedDevice.h"
 #include "support/Error.h"
 
 using namespace scaleloom;

@@ -7,7 +7,7 @@
 #ifndef SCALELOOM_RUNTIME_CORE_FRAME_H
 #define SCALELOOM_RUNTIME_CORE_FRAME_H
 
-#include "plan/PlanFile.h"
+#include "abi/PlanFile.h"
 
 namespace scaleloom {
 

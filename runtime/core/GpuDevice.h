@@ -7,8 +7,8 @@
 #ifndef SCALELOOM_RUNTIME_CORE_GPUDEVICE_H
 #define SCALELOOM_RUNTIME_CORE_GPUDEVICE_H
 
+#include "abi/Launch.h"
 #include "core/Device.h"
-#include "plan/Launch.h"
 
 namespace scaleloom {
 

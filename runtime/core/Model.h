@@ -8,9 +8,9 @@
 #define SCALELOOM_RUNTIME_CORE_MODEL_H
 
 #include "core/Device.h"
-#include "core/Memory.h"
 #include "core/Program.h"
 #include "scaleloom/Runtime.h"
+#include "support/Memory.h"
 
 namespace scaleloom {
 

@@ -9,7 +9,7 @@
 
 #include "core/Frame.h"
 #include "cpu/ScaledMatrix.h"
-#include "support/Signature.h"
+#include "scaleloom/Layout/Signature.h"
 
 namespace scaleloom {
 

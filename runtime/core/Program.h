@@ -8,7 +8,7 @@
 #define SCALELOOM_RUNTIME_CORE_PROGRAM_H
 
 #include "core/Command.h"
-#include "support/Signature.h"
+#include "scaleloom/Layout/Signature.h"
 
 namespace scaleloom {
 

@@ -7,9 +7,9 @@
 #ifndef SCALELOOM_RUNTIME_CPU_DOT_H
 #define SCALELOOM_RUNTIME_CPU_DOT_H
 
+#include "abi/Tile.h"
 #include "cpu/ScaledMatrix.h"
 #include "cpu/Workspace.h"
-#include "plan/Tile.h"
 
 namespace scaleloom::cpu {
 

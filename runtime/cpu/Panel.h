@@ -7,8 +7,8 @@
 #ifndef SCALELOOM_RUNTIME_CPU_PANEL_H
 #define SCALELOOM_RUNTIME_CPU_PANEL_H
 
-#include "core/ThreadPool.h"
 #include "cpu/ScaledMatrix.h"
+#include "support/ThreadPool.h"
 
 namespace scaleloom::cpu {
 

@@ -7,8 +7,8 @@
 #ifndef SCALELOOM_RUNTIME_CPU_WORKSPACE_H
 #define SCALELOOM_RUNTIME_CPU_WORKSPACE_H
 
-#include "core/ThreadPool.h"
 #include "cpu/Kernels.h"
+#include "support/ThreadPool.h"
 
 #include <algorithm>
 

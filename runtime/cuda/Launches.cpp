@@ -6,7 +6,7 @@
 
 #include "cuda/Launches.h"
 
-#include "support/Signature.h"
+#include "scaleloom/Layout/Signature.h"
 
 using namespace scaleloom;
 using namespace scaleloom::cuda;

@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "cuda/MatmulGraph.h"
+#include "scaleloom/Layout/Signature.h"
 #include "support/Error.h"
-#include "support/Signature.h"
 
 using namespace scaleloom;
 using namespace scaleloom::cuda;

@@ -6,8 +6,8 @@
 
 #include "weights/Bytes.h"
 #include "core/Device.h"
-#include "core/Memory.h"
 #include "support/Error.h"
+#include "support/Memory.h"
 
 #include <cassert>
 #include <fcntl.h>

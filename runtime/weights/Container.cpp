@@ -5,9 +5,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "weights/Container.h"
+#include "scaleloom/Layout/Signature.h"
 #include "support/Error.h"
 #include "support/File.h"
-#include "support/Signature.h"
 
 #include <filesystem>
 #include <numeric>

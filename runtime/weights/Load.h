@@ -7,8 +7,8 @@
 #ifndef SCALELOOM_RUNTIME_WEIGHTS_LOAD_H
 #define SCALELOOM_RUNTIME_WEIGHTS_LOAD_H
 
-#include "core/ThreadPool.h"
 #include "cpu/ScaledMatrix.h"
+#include "support/ThreadPool.h"
 #include "weights/Tensor.h"
 
 #include <functional>

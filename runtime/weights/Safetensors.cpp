@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "scaleloom/Layout/Signature.h"
 #include "support/Error.h"
-#include "support/Signature.h"
 #include "weights/Container.h"
 
 using namespace scaleloom;

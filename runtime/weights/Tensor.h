@@ -14,7 +14,7 @@
 
 #include "scaleloom/Layout/Format.h"
 #include "scaleloom/Layout/Layout.h"
-#include "support/Signature.h"
+#include "scaleloom/Layout/Signature.h"
 #include "weights/Bytes.h"
 
 namespace scaleloom {

@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Fake.h"
+#include "capi/Handles.h"
 #include "core/Device.h"
-#include "support/Handles.h"
 #include "weights/GgmlStorage.h"
 
 #include <gtest/gtest.h>

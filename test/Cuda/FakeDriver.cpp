@@ -10,8 +10,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Fake.h"
-#include "plan/Launch.h"
-#include "sim/Tables.h"
+#include "abi/Launch.h"
+#include "ptx/Tables.h"
 
 #include <cstdio>
 

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "sim/Gpu.h"
-#include "sim/TensorCore.h"
+#include "ptx/Gpu.h"
+#include "ptx/TensorCore.h"
 #include "support/Error.h"
 
 #include <gtest/gtest.h>

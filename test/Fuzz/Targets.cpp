@@ -9,16 +9,16 @@
 //===----------------------------------------------------------------------===//
 
 #include "core/Program.h"
+#include "cpu/RecordReader.h"
+#include "scaleloom/Layout/Npy.h"
 #include "scaleloom/Layout/RecordLayout.h"
 #include "scaleloom/Pipelines/Driver.h"
 #include "support/Error.h"
 #include "support/File.h"
-#include "support/Npy.h"
 #include "weights/Checkpoint.h"
 #include "weights/Load.h"
-#include "weights/RecordReader.h"
 #ifdef SCALELOOM_HAS_CUDA
-#include "sim/Decoder.h"
+#include "ptx/Decoder.h"
 #endif
 
 #define XXH_INLINE_ALL

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "capi/Handles.h"
 #include "support/File.h"
-#include "support/Handles.h"
 
 #include <gtest/gtest.h>
 

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "cpu/RecordReader.h"
 #include "scaleloom/Layout/PanelLayout.h"
-#include "weights/RecordReader.h"
 
 #include <gtest/gtest.h>
 

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "core/ThreadPool.h"
+#include "support/ThreadPool.h"
 
 #include <gtest/gtest.h>
 

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "support/Handles.h"
+#include "capi/Handles.h"
 
 #include <gtest/gtest.h>
 

@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "../MLIRTool.h"
-#include "plan/PlanFile.h"
+#include "abi/PlanFile.h"
 #include "scaleloom/Pipelines/Driver.h"
 #include "scaleloom/Pipelines/Report.h"
 #include "scaleloom/Pipelines/WeightFlags.h"

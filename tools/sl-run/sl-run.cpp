@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Profile.h"
+#include "capi/Handles.h"
 #include "support/File.h"
-#include "support/Handles.h"
-#include "support/Profile.h"
 #include "support/Timing.h"
 #include "support/Tool.h"
 

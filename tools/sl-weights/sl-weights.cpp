@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Tools.h"
 #include "scaleloom/Layout/RecordLayout.h"
 #include "support/Error.h"
 #include "support/File.h"
 #include "support/Tool.h"
-#include "weights/tools/Tools.h"
 
 #include <charconv>
 #include <iostream>

@@ -15,7 +15,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
-#include "support/Npy.h"
+#include "scaleloom/Layout/Npy.h"
 
 namespace mlir::sl {
 

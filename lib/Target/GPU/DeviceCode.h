@@ -8,7 +8,7 @@
 #define SCALELOOM_LIB_TARGET_GPU_DEVICECODE_H
 
 #include "KernelLibrary.h"
-#include "plan/PlanFile.h"
+#include "abi/PlanFile.h"
 
 namespace mlir::sl {
 

@@ -7,7 +7,7 @@
 #include "KernelLibrary.h"
 
 #include "../Glue/Lowering.h"
-#include "plan/Launch.h"
+#include "abi/Launch.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"

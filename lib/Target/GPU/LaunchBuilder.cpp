@@ -8,7 +8,7 @@
 
 #include "../Glue/ElementBuilder.h"
 #include "ElementFunction.h"
-#include "plan/Launch.h"
+#include "abi/Launch.h"
 #include "scaleloom/Target/KernelRules.h"
 
 using namespace mlir;

@@ -9,7 +9,7 @@
 
 #include "MemoryPlanner.h"
 
-#include "plan/PlanFile.h"
+#include "abi/PlanFile.h"
 
 #include <deque>
 

@@ -6,7 +6,7 @@
 
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 
-#include "plan/PlanFile.h"
+#include "abi/PlanFile.h"
 
 namespace mlir::sl {
 #define GEN_PASS_DEF_MERGESIBLINGS

@@ -6,8 +6,8 @@ find_program(SCALELOOM_LLVM_LINK llvm-link PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEF
 
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h)
 list(APPEND headers
-  ${PROJECT_SOURCE_DIR}/include/scaleloom/Layout/Enums.h
-  ${PROJECT_SOURCE_DIR}/runtime/plan/Launch.h)
+  ${PROJECT_SOURCE_DIR}/runtime/include/scaleloom/Layout/Enums.h
+  ${PROJECT_SOURCE_DIR}/runtime/abi/Launch.h)
 
 function(scaleloom_add_bitcode architecture)
   set(folder ${CMAKE_CURRENT_SOURCE_DIR}/${architecture})

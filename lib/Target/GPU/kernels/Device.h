@@ -15,7 +15,7 @@
 #define SCALELOOM_LIB_TARGET_GPU_KERNELS_DEVICE_H
 
 #include "Config.h"
-#include "plan/Launch.h"
+#include "abi/Launch.h"
 
 #ifdef __AMDGCN__
 #include "amdgcn/Intrinsics.h"

@@ -9,7 +9,7 @@
 
 #include "scaleloom/Layout/Layout.h"
 #include "scaleloom/Layout/Quantize.h"
-#include "support/Signature.h"
+#include "scaleloom/Layout/Signature.h"
 
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/BuiltinTypes.h"

@@ -10,7 +10,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 
-#include "support/Signature.h"
+#include "scaleloom/Layout/Signature.h"
 
 namespace mlir::sl {
 

@@ -1,0 +1,80 @@
+//===- PlanFile.cpp - The container around a plan -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "abi/PlanFile.h"
+#include "support/Error.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <array>
+
+using namespace scaleloom;
+
+namespace {
+struct Header {
+  std::array<char, 8> magic = {'S', 'L', 'P', 'L', 'A', 'N', '\r', '\n'};
+  uint32_t version = plan::kFormatVersion;
+  uint32_t reserved = 0;
+  uint64_t size = 0;
+  uint64_t hash = 0;
+};
+static_assert(sizeof(Header) == 32);
+} // namespace
+
+std::vector<uint8_t> plan::serialize(const PlanT &plan) {
+  flatbuffers::FlatBufferBuilder builder;
+  FinishPlanBuffer(builder, Plan::Pack(builder, &plan));
+  Header header;
+  header.size = builder.GetSize();
+  header.hash = XXH3_64bits(builder.GetBufferPointer(), header.size);
+
+  std::vector<uint8_t> bytes(sizeof header + header.size);
+  std::memcpy(bytes.data(), &header, sizeof header);
+  std::memcpy(&bytes[sizeof header], builder.GetBufferPointer(), header.size);
+  return bytes;
+}
+
+std::vector<uint8_t>
+plan::combine(std::span<const std::vector<uint8_t>> plans) {
+  std::unique_ptr<PlanT> first = deserialize(plans.front());
+  for (const std::vector<uint8_t> &other : plans.subspan(1))
+    first->alternatives.push_back(deserialize(other));
+  return serialize(*first);
+}
+
+std::unique_ptr<plan::PlanT> plan::deserialize(std::span<const uint8_t> bytes) {
+  Header header;
+  if (bytes.empty())
+    fail("the plan is empty");
+  if (std::memcmp(bytes.data(), header.magic.data(),
+                  std::min(bytes.size(), header.magic.size())) != 0)
+    fail("this is not a Scaleloom plan, or its header is damaged; sl-compile "
+         "writes plans");
+  if (bytes.size() < sizeof header)
+    fail("the plan is truncated: it ends within its header");
+  std::memcpy(&header, bytes.data(), sizeof header);
+  if (header.version > kFormatVersion)
+    fail("the plan has format version ", header.version,
+         ", newer than the version ", kFormatVersion,
+         " that this runtime reads; upgrade the runtime, or compile again");
+  if (header.version == 0 || header.reserved != 0)
+    fail("the plan is damaged: its header is invalid");
+
+  std::span<const uint8_t> body = bytes.subspan(sizeof header);
+  if (body.size() != header.size)
+    fail("the plan is ", body.size() < header.size ? "truncated" : "damaged",
+         ": its header promises ", header.size, " bytes, and ", body.size(),
+         " follow");
+  if (XXH3_64bits(body.data(), body.size()) != header.hash)
+    fail("the plan is damaged: its checksum does not match");
+  if (body.size() >= FLATBUFFERS_MAX_BUFFER_SIZE)
+    fail("the plan is damaged: it is larger than any plan can be");
+  flatbuffers::Verifier verifier(body.data(), body.size());
+  if (!VerifyPlanBuffer(verifier))
+    fail("the plan is damaged: its structure is invalid");
+  return UnPackPlan(body.data());
+}

@@ -1,0 +1,65 @@
+//===- Handles.h - Owning wrappers for the C API --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CAPI_HANDLES_H
+#define SCALELOOM_RUNTIME_CAPI_HANDLES_H
+
+#include "scaleloom/Layout/Npy.h"
+#include "scaleloom/MicroKernel.h"
+#include "support/Error.h"
+
+#include <memory>
+
+namespace scaleloom {
+
+struct Destroy {
+  void operator()(SlError *error) const { slErrorDestroy(error); }
+  void operator()(SlPlan *plan) const { slPlanDestroy(plan); }
+  void operator()(SlThreadPool *pool) const { slThreadPoolDestroy(pool); }
+  void operator()(SlModel *model) const { slModelDestroy(model); }
+  void operator()(SlContext *context) const { slContextDestroy(context); }
+  void operator()(SlDevice *device) const { slDeviceDestroy(device); }
+  void operator()(SlBuffer *buffer) const { slBufferDestroy(buffer); }
+  void operator()(SlDot *dot) const { slDotDestroy(dot); }
+};
+
+template <typename T> using Handle = std::unique_ptr<T, Destroy>;
+
+inline void throwIfError(SlError *error) {
+  if (Handle<SlError> owned{error})
+    fail(slErrorGetMessage(error));
+}
+
+/// Calls a function whose last parameter receives a new T.
+template <typename T> Handle<T> create(auto function, auto... arguments) {
+  T *object = nullptr;
+  throwIfError(function(arguments..., &object));
+  return Handle<T>(object);
+}
+
+inline SlTensor getView(HostTensor &tensor) {
+  return {SlElementType(tensor.type), tensor.shape.size(), tensor.shape.data(),
+          tensor.data.data()};
+}
+
+inline TensorSpec getSpec(const SlTensor &tensor) {
+  return {ElementType(tensor.type), {tensor.shape, tensor.shape + tensor.rank}};
+}
+
+/// Makes `tensors` name copies on the device, if there is one.
+inline std::vector<Handle<SlBuffer>> upload(SlDevice *device,
+                                            std::span<SlTensor> tensors) {
+  std::vector<Handle<SlBuffer>> buffers;
+  for (SlTensor &tensor : device ? tensors : tensors.first(0)) {
+    buffers.push_back(create<SlBuffer>(slBufferUpload, device, &tensor));
+    tensor = slBufferGetTensor(buffers.back().get());
+  }
+  return buffers;
+}
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_RUNTIME_CAPI_HANDLES_H

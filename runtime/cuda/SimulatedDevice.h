@@ -1,0 +1,19 @@
+//===- SimulatedDevice.h - The CUDA device on the simulator -----*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CUDA_SIMULATEDDEVICE_H
+#define SCALELOOM_RUNTIME_CUDA_SIMULATEDDEVICE_H
+
+#include "core/Device.h"
+#include "scaleloom/Layout/Chip.h"
+
+namespace scaleloom::sim {
+
+std::shared_ptr<Device> openDevice(const Chip &chip, uint64_t seed);
+
+} // namespace scaleloom::sim
+
+#endif // SCALELOOM_RUNTIME_CUDA_SIMULATEDDEVICE_H

@@ -1,0 +1,69 @@
+//===- Signature.h - Checking tensors against a signature -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LAYOUT_SIGNATURE_H
+#define SCALELOOM_LAYOUT_SIGNATURE_H
+
+#include "scaleloom/Layout/ElementType.h"
+
+#include <string>
+#include <vector>
+
+namespace scaleloom {
+
+struct TensorSpec {
+  static constexpr int64_t kDynamic = -1;
+
+  ElementType type;
+  std::vector<int64_t> shape;
+
+  int64_t getBytes(int64_t extent) const;
+  std::vector<int64_t> getShape(int64_t extent) const;
+};
+
+/// A shape of any rank, as a batch of matrices.
+struct MatrixShape {
+  /// `extent` stands for a dynamic dimension.
+  MatrixShape(std::span<const int64_t> shape, int64_t extent);
+
+  int64_t getTotalRows() const { return batch * rows; }
+
+  int64_t batch = 1, rows = 1, columns = 1;
+};
+
+/// These keep every size and stride far from overflow.
+inline constexpr int64_t kMaxRank = 32;
+inline constexpr int64_t kMaxExtent = int64_t(1) << 30;
+inline constexpr int64_t kMaxDynamicExtent = int64_t(1) << 20;
+inline constexpr int64_t kMaxElements = int64_t(1) << 40;
+
+/// Throws if a static shape is past them.
+void checkLimits(std::span<const int64_t> shape);
+
+/// As in "[4, ?, 64]".
+std::string formatShape(std::span<const int64_t> shape);
+
+/// Learns the dynamic extent from the first shape that has one, and holds
+/// later shapes to it.
+class ShapeChecker {
+public:
+  explicit ShapeChecker(int64_t maxExtent, bool countsTokens = false)
+      : maxExtent(maxExtent), countsTokens(countsTokens) {}
+
+  /// Throws an Error that goes on from the tensor's name: "has shape ...".
+  void check(std::span<const int64_t> expected,
+             std::span<const int64_t> actual);
+  int64_t getExtent() const { return extent.value_or(0); }
+
+private:
+  int64_t maxExtent;
+  bool countsTokens;
+  std::optional<int64_t> extent;
+};
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_LAYOUT_SIGNATURE_H

@@ -1,0 +1,96 @@
+//===- ThreadPool.cpp - Threads that share out numbered tasks -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "support/ThreadPool.h"
+#include "support/Error.h"
+#include "support/FloatEnvironment.h"
+
+#include <algorithm>
+#include <chrono>
+#include <sched.h>
+
+using namespace scaleloom;
+
+static int countAvailableCores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) == 0)
+    return CPU_COUNT(&cores);
+  return std::max(int(std::thread::hardware_concurrency()), 1);
+}
+
+/// Polls `isReady` for about a millisecond. After a short spin it yields, as
+/// the awaited thread may be queued on this very core.
+template <typename Predicate> static bool poll(Predicate isReady) {
+  for (int spin = 0; spin < 256; ++spin) {
+    if (isReady())
+      return true;
+#ifdef __x86_64__
+    _mm_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");
+#endif
+  }
+  using Clock = std::chrono::steady_clock;
+  for (auto end = Clock::now() + std::chrono::milliseconds(1);
+       Clock::now() < end; std::this_thread::yield())
+    if (isReady())
+      return true;
+  return false;
+}
+
+ThreadPool::ThreadPool(int threads) {
+  if (threads < 0 || threads > kMaxThreads)
+    fail("the number of threads must be from 0 to ", kMaxThreads, ", not ",
+         threads);
+  if (threads == 0)
+    threads = countAvailableCores();
+  try {
+    for (int thread = 1; thread < threads; ++thread)
+      workers.emplace_back([this, thread] { work(thread); });
+  } catch (const std::exception &error) {
+    stop();
+    fail("cannot start ", threads, " threads: ", error.what());
+  }
+}
+
+void ThreadPool::stop() {
+  isStopping = true;
+  ++generation;
+  generation.notify_all();
+  for (std::thread &worker : workers)
+    worker.join();
+}
+
+void ThreadPool::drain(int thread) {
+  for (int64_t left = unclaimed; left > 0;) {
+    if (!unclaimed.compare_exchange_weak(left, left - 1))
+      continue;
+    job.call(job.state, job.count - left, thread);
+    --unfinished;
+    left = unclaimed;
+  }
+}
+
+void ThreadPool::work(int thread) {
+  FloatEnvironment environment;
+  for (uint32_t seen = generation; !isStopping; seen = generation) {
+    drain(thread);
+    if (!poll([&] { return generation != seen; }))
+      generation.wait(seen);
+  }
+}
+
+void ThreadPool::run(const Job &next) {
+  std::scoped_lock lock(turn);
+  job = next;
+  unfinished = job.count;
+  unclaimed = job.count;
+  ++generation;
+  generation.notify_all();
+  drain(0);
+  while (!poll([&] { return unfinished == 0; })) {
+  }
+}

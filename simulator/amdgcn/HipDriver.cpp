@@ -1,0 +1,212 @@
+//===- HipDriver.cpp - HIP's functions, on a simulated GPU ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "amdgcn/HostKernel.h"
+#include "hip/Driver.h"
+#include "scaleloom/Layout/Chip.h"
+#include "support/Error.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <mutex>
+
+using namespace scaleloom;
+using namespace scaleloom::sim;
+
+namespace {
+
+struct Gpu {
+  Gpu(const Chip &chip, uint64_t seed) : chip(chip), workgroup(memory, seed) {}
+
+  const Chip &chip;
+  GlobalMemory memory;
+  Workgroup workgroup;
+};
+
+/// HIP names its GPUs by number, for the whole process.
+struct Gpus {
+  std::mutex mutex;
+  std::vector<std::unique_ptr<Gpu>> byOrdinal;
+};
+
+using NamedKernel = std::pair<const std::string, HostKernel>;
+
+} // namespace
+
+static thread_local int current = 0;
+static thread_local std::string lastError;
+
+static Gpus &getGpus() {
+  static Gpus gpus;
+  return gpus;
+}
+
+/// Calls `body(gpu)`, and turns what it throws into `status`.
+static hipError_t attempt(hipError_t status, auto body, int ordinal = current) {
+  try {
+    std::scoped_lock lock(getGpus().mutex);
+    Gpu *gpu = getGpus().byOrdinal.at(ordinal).get();
+    if (!gpu)
+      fail("the GPU is gone");
+    body(*gpu);
+    return hipSuccess;
+  } catch (const std::exception &error) {
+    lastError = error.what();
+    return status;
+  }
+}
+
+static hipError_t attempt(auto body) {
+  return attempt(hipErrorInvalidValue, body);
+}
+
+static uint64_t toAddress(const void *pointer) {
+  return reinterpret_cast<uint64_t>(pointer);
+}
+
+static hipError_t give(int *result, int value) {
+  *result = value;
+  return hipSuccess;
+}
+
+static void addDevices(hip::Driver &driver) {
+  driver.hipGetDevice = [](int *ordinal) { return give(ordinal, current); };
+  driver.hipSetDevice = [](int ordinal) { return give(&current, ordinal); };
+  driver.hipRuntimeGetVersion = [](int *version) {
+    return give(version, HIP_VERSION);
+  };
+  driver.hipGetErrorString = [](hipError_t) { return lastError.c_str(); };
+  driver.hipStreamSynchronize = [](hipStream_t) { return hipSuccess; };
+  driver.hipGetDeviceProperties = [](hipDeviceProp_t *properties, int ordinal) {
+    auto describe = [&](Gpu &gpu) {
+      *properties = {};
+      std::ranges::copy("the simulator", properties->name);
+      std::ranges::copy(gpu.chip.name, properties->gcnArchName);
+    };
+    return attempt(hipErrorInvalidDevice, describe, ordinal);
+  };
+}
+
+static hipError_t copy(void *to, const void *from, size_t size,
+                       hipMemcpyKind kind) {
+  return attempt([&](Gpu &gpu) {
+    const auto bytes = int64_t(size);
+    const void *source = kind == hipMemcpyHostToDevice ? from
+                         : kind == hipMemcpyDeviceToHost
+                             ? gpu.memory.peek(toAddress(from), bytes)
+                             : gpu.memory.read(toAddress(from), bytes);
+    std::memmove(kind == hipMemcpyDeviceToHost
+                     ? to
+                     : gpu.memory.write(toAddress(to), bytes),
+                 source, size);
+  });
+}
+
+static void addMemory(hip::Driver &driver) {
+  driver.hipMalloc = [](void **pointer, size_t bytes) {
+    return attempt(hipErrorOutOfMemory, [&](Gpu &gpu) {
+      *pointer = std::bit_cast<void *>(gpu.memory.allocate(int64_t(bytes)));
+    });
+  };
+  driver.hipFree = [](void *pointer) {
+    return attempt([&](Gpu &gpu) {
+      if (!gpu.memory.release(toAddress(pointer)))
+        fail("the address starts no allocation");
+    });
+  };
+  driver.hipPointerGetAttribute =
+      [](void *value, hipPointer_attribute attribute, hipDeviceptr_t pointer) {
+        return attempt([&](Gpu &gpu) {
+          if (attribute != HIP_POINTER_ATTRIBUTE_DEVICE_POINTER ||
+              !gpu.memory.contains(toAddress(pointer)))
+            fail("the address is in no allocation, or the attribute is not "
+                 "simulated");
+          *static_cast<void **>(value) = pointer;
+        });
+      };
+  driver.hipMemcpy = copy;
+  driver.hipMemcpyAsync = [](void *to, const void *from, size_t bytes,
+                             hipMemcpyKind kind, hipStream_t) {
+    return copy(to, from, bytes, kind);
+  };
+  driver.hipMemsetD32Async = [](hipDeviceptr_t to, int word, size_t count,
+                                hipStream_t) {
+    return attempt([&](Gpu &gpu) {
+      std::fill_n(reinterpret_cast<int *>(
+                      gpu.memory.write(toAddress(to), int64_t(4 * count))),
+                  count, word);
+    });
+  };
+}
+
+static hipError_t launchKernel(hipFunction_t function, unsigned groups,
+                               unsigned gridY, unsigned gridZ, unsigned threads,
+                               unsigned threadsY, unsigned threadsZ,
+                               unsigned sharedBytes, hipStream_t, void **,
+                               void **extra) {
+  return attempt(hipErrorLaunchFailure, [&](Gpu &gpu) {
+    const auto &[name, kernel] = *reinterpret_cast<NamedKernel *>(function);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): HIP's keys are small pointers.
+    if (gridY * gridZ * threadsY * threadsZ != 1 || !extra ||
+        extra[0] != HIP_LAUNCH_PARAM_BUFFER_POINTER)
+      fail("only launches of one dimension, with a buffer of arguments, are "
+           "simulated");
+    if (sharedBytes > unsigned(gpu.chip.sharedBytes))
+      fail(name, " needs ", sharedBytes, " bytes of LDS, and ", gpu.chip.name,
+           " has ", gpu.chip.sharedBytes);
+    try {
+      gpu.workgroup.run(kernel, extra[1], groups, threads, sharedBytes);
+    } catch (const Error &error) {
+      fail(name, ", ", error.what());
+    }
+  });
+}
+
+static void addKernels(hip::Driver &driver) {
+  driver.hipModuleLoadData = [](hipModule_t *module, const void *image) {
+    return attempt(hipErrorInvalidImage, [&](Gpu &gpu) {
+      *module = reinterpret_cast<hipModule_t>(new HostModule(
+          static_cast<const char *>(image), gpu.chip.name, gpu.workgroup));
+    });
+  };
+  driver.hipModuleUnload = [](hipModule_t module) {
+    delete reinterpret_cast<HostModule *>(module);
+    return hipSuccess;
+  };
+  driver.hipModuleGetFunction = [](hipFunction_t *function, hipModule_t module,
+                                   const char *name) {
+    return attempt(hipErrorNotFound, [&](Gpu &) {
+      std::map<std::string, HostKernel> &kernels =
+          reinterpret_cast<HostModule *>(module)->kernels;
+      if (!kernels.contains(name))
+        fail("the module has no kernel '", name, "'");
+      *function = reinterpret_cast<hipFunction_t>(&*kernels.find(name));
+    });
+  };
+  driver.hipModuleLaunchKernel = launchKernel;
+}
+
+const hip::Simulator *slGetHipSimulator() {
+  static const hip::Simulator table = [] {
+    hip::Simulator simulator = {};
+    addDevices(simulator.driver);
+    addMemory(simulator.driver);
+    addKernels(simulator.driver);
+    simulator.addGpu = [](const char *chip, uint64_t seed) {
+      std::scoped_lock lock(getGpus().mutex);
+      getGpus().byOrdinal.push_back(
+          std::make_unique<Gpu>(*lookupChip(chip), seed));
+      return int(getGpus().byOrdinal.size()) - 1;
+    };
+    simulator.removeGpu = [](int ordinal) {
+      std::scoped_lock lock(getGpus().mutex);
+      getGpus().byOrdinal[ordinal].reset();
+    };
+    return simulator;
+  }();
+  return &table;
+}

@@ -1,0 +1,319 @@
+//===- HostKernel.cpp - AMD kernels, compiled for the host ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "amdgcn/HostKernel.h"
+
+#include "support/Error.h"
+
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/AsmParser/Parser.h"
+#include "llvm/ExecutionEngine/Orc/LLJIT.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
+#include "llvm/IR/IntrinsicsAMDGPU.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/AMDGPUAddrSpace.h"
+#include "llvm/Support/SourceMgr.h"
+#include "llvm/Support/TargetSelect.h"
+
+using namespace llvm;
+using scaleloom::fail;
+using scaleloom::sim::HostModule;
+using scaleloom::sim::Workgroup;
+
+/// A member of Workgroup, as a function that the kernel's code can call.
+template <auto Member, typename Result, typename... Parameters>
+static auto getThunk(Result (Workgroup::*)(Parameters...)) {
+  return +[](Workgroup *workgroup, Parameters... arguments) {
+    return (workgroup->*Member)(arguments...);
+  };
+}
+
+namespace {
+
+/// Turns a kernel into a coroutine for one thread, with its memory checked.
+class Rewriter {
+public:
+  Rewriter(Function &kernel, Workgroup &workgroup)
+      : kernel(kernel), workgroup(workgroup), builder(kernel.getContext()) {}
+
+  void run() {
+    for (Instruction *instruction :
+         to_vector(make_pointer_range(instructions(kernel)))) {
+      builder.SetInsertPoint(instruction);
+      rewrite(*instruction);
+    }
+    if (!exit)
+      return;
+    for (BasicBlock &block : kernel)
+      if (&block != exit && isa<ReturnInst>(block.getTerminator())) {
+        block.getTerminator()->eraseFromParent();
+        BranchInst::Create(exit, &block);
+      }
+  }
+
+private:
+  Value *getPointer(auto *address) {
+    return builder.CreateIntToPtr(
+        builder.getInt64(reinterpret_cast<uint64_t>(address)),
+        builder.getPtrTy());
+  }
+
+  template <auto Member>
+  Value *call(Type *result, SmallVector<Value *> arguments = {}) {
+    arguments.insert(arguments.begin(), getPointer(&workgroup));
+    auto types = map_to_vector(
+        arguments, [](Value *argument) { return argument->getType(); });
+    return builder.CreateCall(FunctionType::get(result, types, false),
+                              getPointer(getThunk<Member>(Member)), arguments);
+  }
+
+  void rewrite(Instruction &instruction) {
+    if (auto *load = dyn_cast<LoadInst>(&instruction))
+      return check(load->getOperandUse(0), load->getType(), load->getAlign(),
+                   false);
+    if (auto *store = dyn_cast<StoreInst>(&instruction))
+      return check(store->getOperandUse(1), store->getValueOperand()->getType(),
+                   store->getAlign(), true);
+    if (auto *swap = dyn_cast<AtomicCmpXchgInst>(&instruction))
+      return check(swap->getOperandUse(0), swap->getNewValOperand()->getType(),
+                   swap->getAlign(), true);
+    if (isa<FenceInst>(instruction))
+      return void(instruction.eraseFromParent());
+
+    auto *intrinsic = dyn_cast<IntrinsicInst>(&instruction);
+    if (intrinsic && intrinsic->getCalledFunction()->isTargetIntrinsic()) {
+      if (Value *result = replace(*intrinsic))
+        intrinsic->replaceAllUsesWith(result);
+      intrinsic->eraseFromParent();
+    } else if (isa<AllocaInst>(instruction) ||
+               (intrinsic ? isa<MemIntrinsic>(intrinsic)
+                          : isa<CallBase>(instruction) ||
+                                instruction.mayReadOrWriteMemory())) {
+      fail(kernel.getName().str(), " has a '", instruction.getOpcodeName(),
+           "' that is not simulated");
+    }
+  }
+
+  /// Has an access go through the address that the workgroup gives for it.
+  void check(Use &pointer, Type *type, Align alignment, bool isWrite) {
+    const unsigned space = pointer->getType()->getPointerAddressSpace();
+    if (space == AMDGPUAS::CONSTANT_ADDRESS && !isWrite)
+      return;
+    SmallVector<Value *> arguments = {
+        builder.CreatePtrToInt(pointer, builder.getInt64Ty()),
+        builder.getInt32(kernel.getDataLayout().getTypeStoreSize(type)),
+        builder.getInt32(alignment.value()), builder.getInt32(isWrite)};
+    pointer =
+        space == AMDGPUAS::LOCAL_ADDRESS
+            ? call<&Workgroup::accessShared>(builder.getPtrTy(), arguments)
+            : call<&Workgroup::accessGlobal>(builder.getPtrTy(), arguments);
+  }
+
+  Value *replace(IntrinsicInst &intrinsic) {
+    auto operand = [&](unsigned index) {
+      return intrinsic.getArgOperand(index);
+    };
+    Type *type = intrinsic.getType();
+    switch (intrinsic.getIntrinsicID()) {
+    case Intrinsic::amdgcn_workitem_id_x:
+      return call<&Workgroup::getThread>(type);
+    case Intrinsic::amdgcn_workgroup_id_x:
+      return call<&Workgroup::getGroup>(type);
+    case Intrinsic::amdgcn_dispatch_ptr:
+      return call<&Workgroup::getDispatchPacket>(type);
+    case Intrinsic::amdgcn_s_barrier:
+      call<&Workgroup::arrive>(type, {builder.getInt32(++sites)});
+      suspend(intrinsic);
+      return nullptr;
+    case Intrinsic::amdgcn_ds_bpermute:
+      call<&Workgroup::offer>(builder.getVoidTy(), {builder.getInt32(++sites),
+                                                    operand(0), operand(1)});
+      suspend(intrinsic);
+      return call<&Workgroup::receive>(type);
+    case Intrinsic::amdgcn_sched_barrier:
+      return nullptr;
+    case Intrinsic::amdgcn_perm:
+      return builder.CreateCall(intrinsic.getFunctionType(),
+                                getPointer(permuteBytes),
+                                {operand(0), operand(1), operand(2)});
+    case Intrinsic::amdgcn_sdot4:
+    case Intrinsic::amdgcn_fdot2:
+      if (cast<Constant>(operand(3))->isNullValue())
+        return multiplyAdd(operand(0), operand(1), operand(2));
+      [[fallthrough]];
+    default:
+      fail(kernel.getName().str(), " calls ",
+           intrinsic.getCalledFunction()->getName().str(),
+           ", which is not simulated");
+    }
+  }
+
+  static uint32_t permuteBytes(uint32_t high, uint32_t low,
+                               uint32_t selectors) {
+    const uint64_t bytes = uint64_t(high) << 32 | low;
+    uint32_t result = 0;
+    for (int place = 0; place < 32; place += 8) {
+      const uint32_t selector = selectors >> place & 0xFF;
+      const uint64_t byte = selector < 8 ? bytes >> 8 * selector
+                            : selector < 12
+                                ? -(bytes >> (16 * (selector - 8) + 15) & 1)
+                                : -uint64_t(selector > 12);
+      result |= uint32_t(byte & 0xFF) << place;
+    }
+    return result;
+  }
+
+  /// Of four signed bytes, or of two halves.
+  Value *multiplyAdd(Value *a, Value *b, Value *sum) {
+    const bool isFloat = sum->getType()->isFloatTy();
+    for (uint64_t part = 0; part < (isFloat ? 2 : 4); ++part) {
+      auto extract = [&](Value *word) {
+        return isFloat ? builder.CreateFPExt(
+                             builder.CreateExtractElement(word, part),
+                             sum->getType())
+                       : builder.CreateAShr(
+                             builder.CreateShl(word, 24 - 8 * part), 24);
+      };
+      Value *left = extract(a), *right = extract(b);
+      sum = isFloat ? builder.CreateFAdd(sum, builder.CreateFMul(left, right))
+                    : builder.CreateAdd(sum, builder.CreateMul(left, right));
+    }
+    return sum;
+  }
+
+  void beginCoroutine() {
+    IRBuilderBase::InsertPointGuard guard(builder);
+    BasicBlock *first = &kernel.getEntryBlock();
+    builder.SetInsertPoint(
+        BasicBlock::Create(kernel.getContext(), "", &kernel, first));
+    Value *null = ConstantPointerNull::get(builder.getPtrTy());
+    Value *id = builder.CreateIntrinsic(
+        Intrinsic::coro_id, {builder.getInt32(0), null, null, null});
+    Value *frame = call<&Workgroup::allocateFrame>(
+        builder.getPtrTy(),
+        {builder.CreateIntrinsic(Intrinsic::coro_size, {builder.getInt64Ty()},
+                                 {})});
+    Value *handle = builder.CreateIntrinsic(Intrinsic::coro_begin, {id, frame});
+    builder.CreateBr(first);
+
+    builder.SetInsertPoint(
+        exit = BasicBlock::Create(kernel.getContext(), "", &kernel));
+    builder.CreateIntrinsic(Intrinsic::coro_end,
+                            {handle, builder.getFalse(),
+                             ConstantTokenNone::get(kernel.getContext())});
+    builder.CreateRetVoid();
+    kernel.setPresplitCoroutine();
+  }
+
+  /// Returns to the workgroup, which resumes the thread at `next`.
+  void suspend(Instruction &next) {
+    if (!exit)
+      beginCoroutine();
+    BasicBlock *before = next.getParent(),
+               *after = before->splitBasicBlock(&next);
+    before->getTerminator()->eraseFromParent();
+    builder.SetInsertPoint(before);
+    Value *reason = builder.CreateIntrinsic(
+        Intrinsic::coro_suspend,
+        {ConstantTokenNone::get(kernel.getContext()), builder.getFalse()});
+    builder.CreateSwitch(reason, exit)->addCase(builder.getInt8(0), after);
+    builder.SetInsertPoint(&next);
+  }
+
+  Function &kernel;
+  Workgroup &workgroup;
+  IRBuilder<> builder;
+  /// Null unless the kernel ever waits.
+  BasicBlock *exit = nullptr;
+  uint32_t sites = 0;
+};
+
+} // namespace
+
+static void defineResume(Module &module) {
+  IRBuilder<> builder(module.getContext());
+  Function *resume = Function::Create(
+      FunctionType::get(builder.getVoidTy(), builder.getPtrTy(), false),
+      Function::ExternalLinkage, "resume", module);
+  builder.SetInsertPoint(BasicBlock::Create(module.getContext(), "", resume));
+  builder.CreateIntrinsic(Intrinsic::coro_resume, {resume->getArg(0)});
+  builder.CreateRetVoid();
+}
+
+static void splitCoroutines(Module &module) {
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager callGraph;
+  ModuleAnalysisManager modules;
+  PassBuilder passes;
+  passes.registerModuleAnalyses(modules);
+  passes.registerCGSCCAnalyses(callGraph);
+  passes.registerFunctionAnalyses(functions);
+  passes.registerLoopAnalyses(loops);
+  passes.crossRegisterProxies(loops, functions, callGraph, modules);
+  ModulePassManager pipeline;
+  cantFail(passes.parsePassPipeline(
+      pipeline, "coro-early,cgscc(coro-split),coro-cleanup"));
+  pipeline.run(module, modules);
+}
+
+template <typename T> static T unwrap(Expected<T> value) {
+  if (!value)
+    fail(toString(value.takeError()));
+  return std::move(*value);
+}
+
+static std::unique_ptr<orc::LLJIT> createJit() {
+  InitializeNativeTarget();
+  InitializeNativeTargetAsmPrinter();
+  orc::JITTargetMachineBuilder machine =
+      unwrap(orc::JITTargetMachineBuilder::detectHost());
+  // Most kernels of a test take longer to compile than to run.
+  machine.setCodeGenOptLevel(CodeGenOptLevel::None);
+  return unwrap(
+      orc::LLJITBuilder().setJITTargetMachineBuilder(machine).create());
+}
+
+HostModule::HostModule(std::string_view text, std::string_view chip,
+                       Workgroup &workgroup)
+    : jit(createJit()) {
+  auto context = std::make_unique<LLVMContext>();
+  SMDiagnostic problem;
+  std::unique_ptr<Module> module = parseAssemblyString(text, problem, *context);
+  if (!module || verifyModule(*module))
+    fail("the IR is not valid: line ", problem.getLineNo(), ": ",
+         problem.getMessage().str());
+  module->setTargetTriple(jit->getTargetTriple());
+  module->setDataLayout(jit->getDataLayout());
+  // All of LDS is one array, which the launch sizes.
+  if (GlobalVariable *shared = module->getGlobalVariable("sl_shared"))
+    shared->replaceAllUsesWith(ConstantExpr::getIntToPtr(
+        ConstantInt::get(Type::getInt64Ty(*context), Workgroup::kSharedBase),
+        shared->getType()));
+
+  for (Function &function : *module) {
+    if (function.isDeclaration())
+      continue;
+    if (function.getFnAttribute("target-cpu").getValueAsString() !=
+        StringRef(chip))
+      fail(function.getName().str(), " is not for ", chip);
+    function.setCallingConv(CallingConv::C);
+    function.setAttributes({});
+    Rewriter(function, workgroup).run();
+    kernels[function.getName().str()];
+  }
+  defineResume(*module);
+  splitCoroutines(*module);
+  cantFail(jit->addIRModule({std::move(module), std::move(context)}));
+  for (auto &[name, kernel] : kernels)
+    kernel = {unwrap(jit->lookup(name)).toPtr<decltype(kernel.start)>(),
+              unwrap(jit->lookup("resume")).toPtr<decltype(kernel.resume)>()};
+}
+
+HostModule::~HostModule() = default;

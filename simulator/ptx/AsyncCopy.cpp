@@ -1,0 +1,212 @@
+//===- AsyncCopy.cpp - cp.async, bulk copies and TMA ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A copy reserves its target when it is issued, and reads its source as late as
+// it can.
+//
+//===----------------------------------------------------------------------===//
+
+#include "ptx/Decoder.h"
+#include "ptx/LoadStore.h"
+#include "ptx/TensorMap.h"
+
+#include <cstring>
+
+using namespace scaleloom;
+using namespace scaleloom::sim;
+
+using Groups = std::array<CopyGroups, kLanes> Warp::*;
+
+static Handler decodeGroupControl(Decoder &decoder, Groups groups) {
+  const std::string_view action =
+      decoder.takeAny({"commit_group", "wait_group", "wait_all"});
+  if (action.empty())
+    return nullptr;
+  decoder.take("read");
+  const Operand *allowed = action == "wait_group" ? &decoder.value(0) : nullptr;
+  return [=](Warp &warp) {
+    forEachLane(warp.active, [&](int lane) {
+      CopyGroups &copies = (warp.*groups)[lane];
+      if (!allowed)
+        copies.commit();
+      if (action != "commit_group")
+        copies.wait(warp.block, allowed ? warp[*allowed][lane] : 0);
+    });
+  };
+}
+
+static Handler decodeThreadCopy(Decoder &decoder) {
+  const std::string_view cache = decoder.takeAny({"ca", "cg"});
+  if (cache.empty() || decoder.takeSpace() != Space::Shared ||
+      decoder.takeSpace() != Space::Global)
+    decoder.refuse();
+  return [cache, &target = decoder.address(0), &source = decoder.address(1),
+          &size = decoder.value(2),
+          &valid = decoder.value(decoder.size() - 1)](Warp &warp) {
+    const int bytes = int(warp[size][0]);
+    if (bytes != 16 && (cache == "cg" || (bytes != 4 && bytes != 8)))
+      fail("it cannot copy ", bytes, " bytes");
+    std::array<uint32_t, kLanes> targets;
+    forEachLane(warp.active, [&](int lane) {
+      const uint64_t to = targets[lane] =
+                         uint32_t(warp.getAddress(target, lane)),
+                     from = warp.getAddress(source, lane);
+      const int64_t count = uint32_t(warp[valid][lane]);
+      checkAlignment(to | from, bytes);
+      if (count > bytes)
+        fail("its source is larger than its target");
+      warp.block.shared.reserve(to, bytes);
+      warp.copies[lane].open.push_back(
+          {warp.statement, [=, &warp] {
+             uint8_t *data = warp.block.shared.write(to, bytes, warp.index);
+             std::fill_n(data, bytes, 0);
+             if (count > 0)
+               std::copy_n(warp.block.global.read(from, count), count, data);
+           }});
+    });
+    countConflicts(warp, targets, warp.active, bytes);
+  };
+}
+
+static Handler decodeBulkLoad(Decoder &decoder) {
+  return [&target = decoder.address(0), &source = decoder.address(1),
+          &size = decoder.value(2), &barrier = decoder.address(3)](Warp &warp) {
+    forEachLane(warp.active, [&](int lane) {
+      Block &block = warp.block;
+      const uint64_t to = warp.getAddress(target, lane),
+                     from = warp.getAddress(source, lane),
+                     at = warp.getAddress(barrier, lane);
+      const int64_t bytes = uint32_t(warp[size][lane]);
+      checkAlignment(to | from | bytes, 16);
+      block.shared.reserve(to, bytes);
+      block.defer(at, {warp.statement, [=, &block] {
+                         std::copy_n(block.global.read(from, bytes), bytes,
+                                     block.shared.write(to, bytes, {}));
+                         block.arrive(at, 0, -bytes);
+                       }});
+    });
+  };
+}
+
+namespace {
+/// A box of a tensor, and its place in shared memory.
+struct Tile {
+  Tile(Warp &warp, int lane, const Operand &tensor, const Operand &place)
+      : shared(warp.getAddress(place, lane)) {
+    checkAlignment(warp.getAddress(tensor, lane), 64);
+    std::memcpy(&map,
+                readMemory(warp, lane, Space::Generic,
+                           warp.getAddress(tensor, lane), sizeof map),
+                sizeof map);
+    if (map.magic != TensorMap::kMagic || map.rank != tensor.items.size())
+      fail("its operand is not a tensor map of rank ", tensor.items.size());
+    for (int dim = 0; dim < map.rank; ++dim) {
+      start[dim] = int32_t(warp[tensor.items[dim]][lane]);
+      rows *= dim > 0 ? map.box[dim] : 1;
+    }
+    checkAlignment(shared, 128);
+    checkAlignment(start[0] * map.elementBits / 8, 16);
+  }
+
+  int64_t getRowBytes() const {
+    return int64_t(map.box[0]) * map.elementBits / 8;
+  }
+  int64_t getBytes() const { return rows * getRowBytes(); }
+
+  /// Calls `visit(shared, global, bytes)` for each 16 bytes; fewer may be
+  /// inside the tensor.
+  void forEachChunk(auto visit) const {
+    const int64_t limit = int64_t(map.sizes[0]) * map.elementBits / 8;
+    for (int64_t row = 0; row < rows; ++row) {
+      uint64_t address = map.address;
+      bool isInside = true;
+      for (int64_t dim = 1, rest = row; dim < map.rank;
+           rest /= map.box[dim++]) {
+        int64_t index = start[dim] + rest % map.box[dim];
+        isInside &= index >= 0 && index < map.sizes[dim];
+        address += index * map.strides[dim];
+      }
+      for (int64_t byte = 0; byte < getRowBytes(); byte += 16) {
+        int64_t at = start[0] * map.elementBits / 8 + byte;
+        visit(swizzle(shared + row * getRowBytes() + byte, map.swizzle),
+              address + at,
+              isInside && at >= 0 ? std::clamp<int64_t>(limit - at, 0, 16) : 0);
+      }
+    }
+  }
+
+  TensorMap map;
+  uint64_t shared;
+  std::array<int64_t, TensorMap::kMaxRank> start = {};
+  int64_t rows = 1;
+};
+} // namespace
+
+static Handler decodeTensorLoad(Decoder &decoder) {
+  return [&target = decoder.address(0), &tensor = decoder.address(1),
+          &barrier = decoder.address(2)](Warp &warp) {
+    forEachLane(warp.active, [&](int lane) {
+      Block &block = warp.block;
+      const Tile tile(warp, lane, tensor, target);
+      const uint64_t at = warp.getAddress(barrier, lane);
+      block.shared.reserve(tile.shared, tile.getBytes());
+      block.defer(at, {warp.statement, [=, &block] {
+                         tile.forEachChunk(
+                             [&](uint64_t to, uint64_t from, int64_t bytes) {
+                               uint8_t *data = block.shared.write(to, 16, {});
+                               std::fill_n(data, 16, 0);
+                               if (bytes > 0)
+                                 std::copy_n(block.global.read(from, bytes),
+                                             bytes, data);
+                             });
+                         block.arrive(at, 0, -tile.getBytes());
+                       }});
+    });
+  };
+}
+
+static Handler decodeTensorStore(Decoder &decoder) {
+  return [&tensor = decoder.address(0),
+          &source = decoder.address(1)](Warp &warp) {
+    forEachLane(warp.active, [&](int lane) {
+      warp.bulkStores[lane].open.push_back(
+          {warp.statement,
+           [tile = Tile(warp, lane, tensor, source), &block = warp.block] {
+             tile.forEachChunk([&](uint64_t from, uint64_t to, int64_t bytes) {
+               if (bytes > 0)
+                 std::copy_n(block.shared.read(from, bytes, Proxy::Async),
+                             bytes, block.global.write(to, bytes));
+             });
+           }});
+    });
+  };
+}
+
+Handler sim::decodeAsyncCopy(Decoder &decoder) {
+  if (decoder.name != "cp")
+    return nullptr;
+  decoder.require({"async"});
+  const bool isBulk = decoder.take("bulk");
+  if (Handler control = decodeGroupControl(decoder, isBulk ? &Warp::bulkStores
+                                                           : &Warp::copies))
+    return control;
+  if (!isBulk)
+    return decodeThreadCopy(decoder);
+
+  decoder.take("L2::cache_hint");
+  if (decoder.takeSpace() != Space::Shared ||
+      decoder.takeSpace() != Space::Global)
+    decoder.refuse();
+  const bool isLoad = decoder.take("mbarrier::complete_tx::bytes");
+  if (isLoad && !decoder.take("tensor"))
+    return decodeBulkLoad(decoder);
+  decoder.take("tile");
+  decoder.require({std::to_string(decoder.address(isLoad).items.size()) + "d"});
+  if (isLoad)
+    return decodeTensorLoad(decoder);
+  decoder.require({"tensor", "bulk_group"});
+  return decodeTensorStore(decoder);
+}

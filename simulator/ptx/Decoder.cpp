@@ -1,0 +1,140 @@
+//===- Decoder.cpp - From a statement to its handler ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "ptx/Decoder.h"
+
+#include <charconv>
+
+using namespace scaleloom;
+using namespace scaleloom::sim;
+
+Decoder::Decoder(const Statement &statement, const Chip &chip)
+    : statement(statement), chip(chip) {
+  for (std::string_view rest = statement.opcode; !rest.empty();) {
+    modifiers.push_back(rest.substr(0, rest.find('.')));
+    rest.remove_prefix(std::min(rest.size(), modifiers.back().size() + 1));
+  }
+  name = takeNext();
+}
+
+bool Decoder::take(std::string_view modifier) {
+  auto found = std::ranges::find(modifiers, modifier);
+  if (found == modifiers.end())
+    return false;
+  modifiers.erase(found);
+  return true;
+}
+
+std::string_view Decoder::takeAny(Names choices) {
+  for (std::string_view choice : choices)
+    if (take(choice))
+      return choice;
+  return {};
+}
+
+void Decoder::require(Names required) {
+  for (std::string_view modifier : required)
+    if (!take(modifier))
+      refuse();
+}
+
+std::string_view Decoder::takeNext() {
+  if (modifiers.empty())
+    refuse();
+  std::string_view next = modifiers.front();
+  modifiers.erase(modifiers.begin());
+  return next;
+}
+
+Type Decoder::takeType() {
+  if (take("pred"))
+    return {'p', 1};
+  for (std::string_view modifier : modifiers) {
+    int bits = 0;
+    if (modifier.size() > 1 &&
+        std::string_view("busf").find(modifier[0]) != std::string_view::npos &&
+        std::from_chars(modifier.begin() + 1, modifier.end(), bits).ptr ==
+            modifier.end() &&
+        bits >= 8 && bits <= 128 && std::has_single_bit(unsigned(bits))) {
+      take(modifier);
+      return {modifier[0], bits};
+    }
+  }
+  refuse();
+}
+
+Space Decoder::takeSpace() {
+  if (!takeAny({"shared", "shared::cta", "shared::cluster"}).empty())
+    return Space::Shared;
+  if (!takeAny({"global", "const"}).empty())
+    return Space::Global;
+  if (!takeAny({"param", "param::entry"}).empty())
+    return Space::Parameter;
+  return take("local") ? Space::Local : Space::Generic;
+}
+
+void Decoder::requireFeature(std::string_view feature) const {
+  if (std::ranges::find(chip.features, feature) == chip.features.end())
+    fail(chip.name, " lacks this instruction: it has no ", feature);
+}
+
+const Operand &Decoder::get(size_t index, Operand::Kind kind) const {
+  if (index >= size() || statement.operands[index].kind != kind)
+    fail("operand ", index, " is missing, or of the wrong kind");
+  return statement.operands[index];
+}
+
+std::span<const Operand> Decoder::list(size_t index, size_t count) const {
+  std::span<const Operand> items =
+      index < size() && statement.operands[index].kind == Operand::Kind::List
+          ? std::span(statement.operands[index].items)
+          : std::span(&value(index), 1);
+  if (count != 0 && items.size() != count)
+    fail("operand ", index, " needs ", count, " registers");
+  return items;
+}
+
+static Handler decodeStatement(Decoder &decoder) {
+  for (auto family :
+       {decodeArithmetic, decodeConversion, decodeLoadStore,
+        decodeSynchronization, decodeAsyncCopy, decodeWarpMma, decodeTcgen05})
+    if (Handler handler = family(decoder))
+      return decoder.isDone() ? handler : nullptr;
+  return nullptr;
+}
+
+Kernel sim::decodeKernel(KernelText text, const Chip &chip) {
+  // Handlers point into the statements, which stay put when the kernel moves.
+  Kernel kernel = {std::move(text), {}};
+  for (const Statement &statement : kernel.text.statements) {
+    try {
+      Decoder decoder(statement, chip);
+      if (!kernel.handlers.emplace_back(decodeStatement(decoder)))
+        decoder.refuse();
+    } catch (const Error &error) {
+      fail("PTX line ", statement.line, ", ", statement.opcode, ": ",
+           error.what());
+    }
+  }
+  return kernel;
+}
+
+/// The banks serve 128 bytes at a time, so wide accesses go by parts of the
+/// warp.
+void sim::countConflicts(Warp &warp,
+                         const std::array<uint32_t, kLanes> &addresses,
+                         Mask lanes, int bytes) {
+  const int together = kLanes / std::max(bytes / 4, 1);
+  for (int first = 0; first < kLanes; first += together) {
+    std::array<uint32_t, kLanes> part;
+    size_t count = 0;
+    for (int lane = first; lane < first + together; ++lane)
+      if (lanes >> lane & 1)
+        part[count++] = addresses[lane];
+    warp.block.counters.bankConflicts +=
+        countBankConflicts(std::span(part).first(count), bytes);
+  }
+}

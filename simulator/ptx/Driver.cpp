@@ -1,0 +1,234 @@
+//===- Driver.cpp - The driver's functions, on a simulated GPU ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "ptx/Tables.h"
+#include "ptx/TensorMap.h"
+#include "support/Error.h"
+
+#include <algorithm>
+#include <cstring>
+
+using namespace scaleloom;
+using namespace scaleloom::sim;
+
+// The driver's API keeps these for each thread.
+static thread_local std::vector<CUcontext> contexts;
+static thread_local std::string lastError;
+
+Gpu &sim::getCurrentGpu() {
+  if (contexts.empty())
+    fail("no context is current");
+  return *reinterpret_cast<Gpu *>(contexts.back());
+}
+
+/// Calls `body(gpu)`, and turns what it throws into `status`.
+static CUresult attempt(CUresult status, auto body) {
+  try {
+    Gpu &gpu = getCurrentGpu();
+    std::scoped_lock lock(gpu.mutex);
+    body(gpu);
+    return CUDA_SUCCESS;
+  } catch (const std::exception &error) {
+    lastError = error.what();
+    return status;
+  }
+}
+
+static CUresult attempt(auto body) {
+  return attempt(CUDA_ERROR_INVALID_VALUE, body);
+}
+
+static void addContexts(cuda::Driver &driver) {
+  driver.cuCtxPushCurrent = [](CUcontext context) {
+    contexts.push_back(context);
+    return CUDA_SUCCESS;
+  };
+  driver.cuCtxPopCurrent = [](CUcontext *context) {
+    return attempt([&](Gpu &gpu) {
+      *context = toContext(gpu);
+      contexts.pop_back();
+    });
+  };
+  driver.cuGetErrorString = [](CUresult, const char **text) {
+    *text = lastError.c_str();
+    return CUDA_SUCCESS;
+  };
+  driver.cuStreamSynchronize = [](CUstream) { return attempt([](Gpu &) {}); };
+}
+
+static void addMemory(cuda::Driver &driver) {
+  driver.cuMemAlloc = [](CUdeviceptr *address, size_t bytes) {
+    return attempt(CUDA_ERROR_OUT_OF_MEMORY, [&](Gpu &gpu) {
+      if (bytes == 0)
+        fail("an allocation needs a size");
+      *address = gpu.memory.allocate(int64_t(bytes));
+    });
+  };
+  driver.cuMemFree = [](CUdeviceptr address) {
+    return attempt([&](Gpu &gpu) {
+      if (!gpu.memory.release(address))
+        fail("the address starts no allocation");
+    });
+  };
+  driver.cuPointerGetAttribute = [](void *value, CUpointer_attribute attribute,
+                                    CUdeviceptr address) {
+    return attempt([&](Gpu &gpu) {
+      if (attribute != CU_POINTER_ATTRIBUTE_MEMORY_TYPE ||
+          !gpu.memory.contains(address))
+        fail("the address is in no allocation, or the attribute is not "
+             "simulated");
+      *static_cast<unsigned *>(value) = CU_MEMORYTYPE_DEVICE;
+    });
+  };
+  driver.cuMemcpyHtoD = [](CUdeviceptr to, const void *from, size_t bytes) {
+    return attempt([&](Gpu &gpu) {
+      std::memcpy(gpu.memory.write(to, int64_t(bytes)), from, bytes);
+    });
+  };
+  driver.cuMemcpyDtoH = [](void *to, CUdeviceptr from, size_t bytes) {
+    return attempt([&](Gpu &gpu) {
+      std::memcpy(to, gpu.memory.peek(from, int64_t(bytes)), bytes);
+    });
+  };
+  driver.cuMemcpyDtoDAsync = [](CUdeviceptr to, CUdeviceptr from, size_t bytes,
+                                CUstream) {
+    return attempt([&](Gpu &gpu) {
+      const uint8_t *source = gpu.memory.read(from, int64_t(bytes));
+      std::memmove(gpu.memory.write(to, int64_t(bytes)), source, bytes);
+    });
+  };
+  driver.cuMemsetD32Async = [](CUdeviceptr to, unsigned value, size_t count,
+                               CUstream) {
+    return attempt([&](Gpu &gpu) {
+      std::fill_n(reinterpret_cast<unsigned *>(
+                      gpu.memory.write(to, int64_t(4 * count))),
+                  count, value);
+    });
+  };
+}
+
+static Kernel &toKernel(CUfunction function) {
+  return *reinterpret_cast<Kernel *>(function);
+}
+
+static CUresult launchKernel(CUfunction function, unsigned gridX,
+                             unsigned gridY, unsigned gridZ, unsigned threadsX,
+                             unsigned threadsY, unsigned threadsZ,
+                             unsigned sharedBytes, CUstream, void **parameters,
+                             void **) {
+  return attempt(CUDA_ERROR_LAUNCH_FAILED, [&](Gpu &gpu) {
+    Launch launch = {toKernel(function),
+                     {gridX, gridY, gridZ},
+                     {threadsX, threadsY, threadsZ},
+                     sharedBytes,
+                     {}};
+    for (auto [offset, bytes] : launch.kernel.text.parameters) {
+      launch.parameters.resize(offset + bytes);
+      std::memcpy(launch.parameters.data() + offset, *parameters++, bytes);
+    }
+    gpu.run(launch);
+  });
+}
+
+static void addKernels(cuda::Driver &driver) {
+  driver.cuModuleLoadData = [](CUmodule *module, const void *image) {
+    return attempt(CUDA_ERROR_INVALID_PTX, [&](Gpu &gpu) {
+      const std::string_view text = static_cast<const char *>(image);
+      if (text.starts_with("\177ELF"))
+        fail("the simulator runs PTX, and not a cubin");
+      *module = reinterpret_cast<CUmodule>(&gpu.load(text));
+    });
+  };
+  driver.cuModuleUnload = [](CUmodule module) {
+    return attempt(
+        [&](Gpu &gpu) { gpu.unload(*reinterpret_cast<Module *>(module)); });
+  };
+  driver.cuModuleGetFunction = [](CUfunction *function, CUmodule module,
+                                  const char *name) {
+    return attempt(CUDA_ERROR_NOT_FOUND, [&](Gpu &) {
+      std::list<Kernel> &kernels = reinterpret_cast<Module *>(module)->kernels;
+      auto found = std::ranges::find_if(kernels, [&](const Kernel &kernel) {
+        return kernel.text.name == name;
+      });
+      if (found == kernels.end())
+        fail("the module has no kernel '", name, "'");
+      *function = reinterpret_cast<CUfunction>(&*found);
+    });
+  };
+  driver.cuFuncSetAttribute = [](CUfunction function,
+                                 CUfunction_attribute attribute, int value) {
+    return attempt([&](Gpu &gpu) {
+      if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+        fail("the attribute is not simulated");
+      gpu.checkSharedBytes(toKernel(function), value);
+      toKernel(function).maxDynamicSharedBytes = value;
+    });
+  };
+  driver.cuLaunchKernel = launchKernel;
+}
+
+static uint8_t getElementBits(CUtensorMapDataType type) {
+  // By number, as the 4-bit type is newer than some headers.
+  static const std::map<int, uint8_t> widths = {
+      {0, 8}, {1, 16}, {2, 32}, {3, 32}, {6, 16}, {7, 32}, {9, 16}, {13, 4}};
+  auto found = widths.find(type);
+  if (found == widths.end())
+    fail("the element type is not simulated");
+  return found->second;
+}
+
+static CUresult
+encodeTensorMap(CUtensorMap *result, CUtensorMapDataType type, cuuint32_t rank,
+                void *address, const cuuint64_t *sizes,
+                const cuuint64_t *strides, const cuuint32_t *box,
+                const cuuint32_t *steps, CUtensorMapInterleave interleave,
+                CUtensorMapSwizzle swizzle, CUtensorMapL2promotion,
+                CUtensorMapFloatOOBfill fill) {
+  return attempt([&](Gpu &) {
+    if (rank < 1 || rank > TensorMap::kMaxRank || interleave || fill ||
+        swizzle > CU_TENSOR_MAP_SWIZZLE_128B)
+      fail("the rank is not valid, or the interleaving, fill or swizzle is not "
+           "simulated");
+    TensorMap map = {reinterpret_cast<uint64_t>(address),
+                     0,
+                     {},
+                     {},
+                     {},
+                     TensorMap::kMagic,
+                     uint8_t(rank),
+                     getElementBits(type),
+                     uint8_t(swizzle ? 16 << swizzle : 0)};
+    for (cuuint32_t dim = 0; dim < rank; ++dim) {
+      map.strides[dim] = dim > 0 ? strides[dim - 1] : 0;
+      map.sizes[dim] = uint32_t(sizes[dim]);
+      map.box[dim] = box[dim];
+      if (sizes[dim] - 1 >= UINT32_MAX || map.strides[dim] % 16 != 0 ||
+          map.strides[dim] >> 40 || box[dim] - 1 >= 256 || steps[dim] != 1)
+        fail("dimension ", dim,
+             " has a size, stride, box or step that TMA does not take");
+    }
+    const uint32_t rowBytes = box[0] * map.elementBits / 8;
+    if (map.address % 16 != 0 ||
+        reinterpret_cast<uintptr_t>(result) % 64 != 0 || rowBytes % 16 != 0 ||
+        (map.swizzle && rowBytes > map.swizzle))
+      fail("an address is not aligned, or a box's rows do not fit its swizzle");
+    static_assert(sizeof map <= sizeof *result);
+    std::memcpy(result, &map, sizeof map);
+  });
+}
+
+const cuda::Driver &sim::getDriver() {
+  static const cuda::Driver table = [] {
+    cuda::Driver driver = {};
+    addContexts(driver);
+    addMemory(driver);
+    addKernels(driver);
+    driver.cuTensorMapEncodeTiled = encodeTensorMap;
+    driver.version = CUDA_VERSION;
+    return driver;
+  }();
+  return table;
+}

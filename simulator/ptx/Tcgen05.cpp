@@ -1,0 +1,297 @@
+//===- Tcgen05.cpp - Tensor memory, and its block-scaled MMA --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Copies and MMAs run in the order of their issue, when a commit after them is
+// awaited. An address is `row << 16 | column`.
+//
+//===----------------------------------------------------------------------===//
+
+#include "ptx/Decoder.h"
+#include "ptx/TensorCore.h"
+
+using namespace scaleloom;
+using namespace scaleloom::sim;
+
+static constexpr int kRows = TensorMemory::kRows,
+                     kColumns = TensorMemory::kColumns;
+
+static size_t locate(const TensorMemory &memory, uint32_t address, int row,
+                     int column) {
+  row += int(address >> 16);
+  column += int(address & 0xFFFF);
+  if (row >= kRows || column >= kColumns || !memory.isAllocated[column])
+    fail("row ", row, ", column ", column,
+         " is out of bounds of the tensor memory that was allocated");
+  return size_t(row) * kColumns + column;
+}
+
+static uint32_t readCell(const TensorMemory &memory, uint32_t address, int row,
+                         int column) {
+  const size_t cell = locate(memory, address, row, column);
+  if (!memory.isWritten[cell])
+    fail("it reads unwritten tensor memory, at row ", cell / kColumns,
+         ", column ", cell % kColumns);
+  return memory.cells[cell];
+}
+
+static void writeCell(TensorMemory &memory, uint32_t address, int row,
+                      int column, uint32_t value) {
+  const size_t cell = locate(memory, address, row, column);
+  memory.cells[cell] = value;
+  memory.isWritten[cell] = true;
+}
+
+/// Queues work that writes `columns` from `address`.
+static void enqueue(Warp &warp, uint32_t address, int columns,
+                    const std::function<void()> &work) {
+  TensorMemory &memory = warp.block.tensor;
+  auto count = [=, &memory](int change) {
+    for (int column = 0; column < columns; ++column)
+      memory.writers[locate(memory, address, 0, column) % kColumns] += change;
+  };
+  count(1);
+  memory.queue.push_back({warp.statement, [=] {
+                            work();
+                            count(-1);
+                          }});
+  ++memory.numIssued;
+}
+
+static Handler decodeAllocate(Decoder &decoder) {
+  decoder.require({"sync", "aligned", "b32"});
+  const Space space = decoder.takeSpace();
+  return [space, &result = decoder.address(0),
+          &size = decoder.value(1)](Warp &warp) {
+    if (!warp.converge())
+      return;
+    TensorMemory &memory = warp.block.tensor;
+    const uint32_t columns = uint32_t(warp[size][0]);
+    if (columns < 32 || !std::has_single_bit(columns) || !memory.mayAllocate)
+      fail("it needs the permit, and a power of two from 32 to 512 columns");
+    auto *first = std::search_n(memory.isAllocated.begin(),
+                                memory.isAllocated.end(), columns, false);
+    if (first == memory.isAllocated.end())
+      fail("deadlock: tensor memory has no ", columns, " free columns");
+    std::fill_n(first, columns, true);
+    memory.cells.resize(size_t(kRows) * kColumns);
+    memory.isWritten.resize(memory.cells.size());
+    const uint64_t address = warp.getAddress(result, 0);
+    storeCode(warp.block.shared.write(
+                  space == Space::Shared ? address : uint32_t(address), 4,
+                  warp.index),
+              0, 4, first - memory.isAllocated.begin());
+  };
+}
+
+static Handler decodeDeallocate(Decoder &decoder) {
+  decoder.require({"sync", "aligned", "b32"});
+  return [&address = decoder.value(0), &size = decoder.value(1)](Warp &warp) {
+    TensorMemory &memory = warp.block.tensor;
+    for (int at = 0, columns = warp.converge() ? int(warp[size][0]) : 0;
+         at < columns; ++at) {
+      const size_t column =
+          locate(memory, uint32_t(warp[address][0]), 0, at) % kColumns;
+      if (memory.writers[column])
+        fail("it frees column ", column,
+             " while it may still be written; a wait is missing");
+      memory.isAllocated[column] = false;
+    }
+  };
+}
+
+/// Each 16-byte row goes to the same row of all four quarters.
+static Handler decodeCopy(Decoder &decoder) {
+  decoder.require({"32x128b", "warpx4"});
+  return
+      [&target = decoder.address(0), &source = decoder.value(1)](Warp &warp) {
+        forEachLane(warp.active, [&](int lane) {
+          const auto address = uint32_t(warp.getAddress(target, lane));
+          enqueue(warp, address, 4,
+                  [address,
+                   matrix = MatrixDescriptor::forTcgen05(warp[source][lane]),
+                   &block = warp.block] {
+                    for (int row = 0; row < kRows; ++row) {
+                      const uint8_t *bytes = block.shared.read(
+                          matrix.getAddress(row % 32, 0), 16, Proxy::Async);
+                      for (int column = 0; column < 4; ++column)
+                        writeCell(block.tensor, address, row, column,
+                                  uint32_t(loadCode(bytes, column, 4)));
+                    }
+                  });
+        });
+      };
+}
+
+namespace {
+struct ScaledMma {
+  struct Side {
+    MatrixDescriptor matrix;
+    uint32_t scales;
+    ElementType type = ElementType::E2M1;
+    int firstByte = 0;
+  };
+
+  void readDescriptor(uint32_t bits) {
+    constexpr uint32_t knownBits = 0x78FE1FB0;
+    columns = int(bits >> 17 & 0x3F) * 8;
+    scaleType = bits >> 23 & 1 ? ElementType::E8M0 : ElementType::E4M3;
+    bool isValid = !(bits & ~knownBits) && (bits >> 27 & 3) == 1 &&
+                   columns >= 8 && columns <= 256 &&
+                   (scaleType == ElementType::E4M3) == (scalesPerRow == 4);
+    for (auto [side, type, byte] :
+         {std::tuple(&left, bits >> 7 & 7, bits >> 29 & 3),
+          std::tuple(&right, bits >> 10 & 7, bits >> 4 & 3)}) {
+      isValid &= type == 1 || (type == 0 && scalesPerRow == 1);
+      side->type = scalesPerRow > 1 ? ElementType::E2M1
+                   : type           ? ElementType::E5M2
+                                    : ElementType::E4M3;
+      side->firstByte = int(byte);
+    }
+    if (!isValid)
+      fail("the instruction descriptor 0x", std::hex, bits,
+           " is not valid for this kind, or is not simulated");
+  }
+
+  /// Each quarter of the rows reads its own copy of the scales.
+  MmaRow read(Block &block, const Side &side, int row, int quarter) const {
+    MmaRow values = side.matrix.read(block.shared, side.type, row);
+    values.scale(
+        scaleType,
+        readCell(block.tensor, side.scales, quarter * 32 + row % 32, row / 32),
+        side.firstByte, scalesPerRow);
+    return values;
+  }
+
+  void run(Block &block) const {
+    std::vector<MmaRow> b(columns);
+    for (int row = 0; row < kRows; ++row) {
+      for (int column = 0; column < (row % 32 == 0 ? columns : 0); ++column)
+        b[column] = read(block, right, column, row / 32);
+      const MmaRow a = read(block, left, row, row / 32);
+      for (int column = 0; column < columns; ++column) {
+        const float sum = accumulates ? std::bit_cast<float>(readCell(
+                                            block.tensor, sums, row, column))
+                                      : 0;
+        writeCell(block.tensor, sums, row, column,
+                  std::bit_cast<uint32_t>(a.multiplyAdd(b[column], sum)));
+      }
+    }
+    ++block.counters.mmas;
+  }
+
+  uint32_t sums;
+  Side left, right;
+  bool accumulates;
+  int scalesPerRow;
+  int columns = 0;
+  ElementType scaleType = ElementType::E8M0;
+};
+} // namespace
+
+static Handler decodeTensorMemoryMma(Decoder &decoder) {
+  decoder.require({"block_scale"});
+  const std::string_view kind =
+      decoder.takeAny({"kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"});
+  const int count =
+      kind == "kind::mxf8f6f4" ? 1
+      : kind == "kind::mxf4nvf4" &&
+              !decoder.takeAny({"block16", "scale_vec::4X"}).empty()
+          ? 4
+          : 2;
+  decoder.takeAny({"block32", count == 1 ? "scale_vec::1X" : "scale_vec::2X"});
+  if (kind.empty())
+    decoder.refuse();
+  return [count, &sums = decoder.address(0), &left = decoder.value(1),
+          &right = decoder.value(2), &descriptor = decoder.value(3),
+          &leftScales = decoder.address(4), &rightScales = decoder.address(5),
+          &accumulates = decoder.value(6)](Warp &warp) {
+    forEachLane(warp.active, [&](int lane) {
+      // The top bits of a scale's address may repeat the descriptor's choice of
+      // byte.
+      auto getSide = [&](const Operand &matrix, const Operand &scales) {
+        return ScaledMma::Side{MatrixDescriptor::forTcgen05(warp[matrix][lane]),
+                               uint32_t(warp.getAddress(scales, lane)) &
+                                   0x3FFFFFFF};
+      };
+      ScaledMma mma = {uint32_t(warp.getAddress(sums, lane)),
+                       getSide(left, leftScales), getSide(right, rightScales),
+                       warp.test(accumulates, lane), count};
+      mma.readDescriptor(uint32_t(warp[descriptor][lane]));
+      enqueue(warp, mma.sums, mma.columns,
+              [mma, &block = warp.block] { mma.run(block); });
+    });
+  };
+}
+
+static Handler decodeCommit(Decoder &decoder) {
+  decoder.require({"mbarrier::arrive::one", "shared::cluster", "b64"});
+  return [&barrier = decoder.address(0)](Warp &warp) {
+    forEachLane(warp.active, [&](int lane) {
+      Block &block = warp.block;
+      const uint64_t address = warp.getAddress(barrier, lane);
+      block.defer(
+          address,
+          {warp.statement, [address, issued = block.tensor.numIssued, &block] {
+             for (TensorMemory &memory = block.tensor;
+                  memory.numIssued - std::ssize(memory.queue) < issued;
+                  memory.queue.pop_front())
+               block.complete(memory.queue.front());
+             block.arrive(address, 1, 0);
+           }});
+    });
+  };
+}
+
+static Handler decodeLoad(Decoder &decoder) {
+  const std::span<const Operand> results = decoder.list(0, 0);
+  decoder.require({"sync", "aligned", "32x32b", "b32",
+                   "x" + std::to_string(results.size())});
+  return [results, &source = decoder.address(1)](Warp &warp) {
+    if (!warp.converge())
+      return;
+    const TensorMemory &memory = warp.block.tensor;
+    const auto address = uint32_t(warp.getAddress(source, 0));
+    if (int(address >> 16) != warp.index % 4 * 32)
+      fail("warp ", warp.index, " may read only the rows from ",
+           warp.index % 4 * 32);
+    for (int column = 0; column < std::ssize(results); ++column) {
+      if (memory.writers[locate(memory, address, 0, column) % kColumns])
+        fail("it reads tensor memory while an MMA or a copy may still write "
+             "it; a wait is missing");
+      for (int lane = 0; lane < kLanes; ++lane)
+        warp[results[column]][lane] = readCell(memory, address, lane, column);
+    }
+  };
+}
+
+Handler sim::decodeTcgen05(Decoder &decoder) {
+  if (decoder.name != "tcgen05")
+    return nullptr;
+  decoder.requireFeature(feature::kTcgen05);
+  const std::string_view action = decoder.takeNext();
+  if (action == "fence::before_thread_sync" ||
+      action == "fence::after_thread_sync")
+    return [](Warp &) {};
+  if (action == "ld")
+    return decodeLoad(decoder);
+  if (action == "wait::ld") {
+    decoder.require({"sync", "aligned"});
+    return [](Warp &warp) { warp.converge(); };
+  }
+  decoder.require({"cta_group::1"});
+  static const std::map<std::string_view, Handler (*)(Decoder &)> decoders = {
+      {"alloc", decodeAllocate},
+      {"commit", decodeCommit},
+      {"cp", decodeCopy},
+      {"dealloc", decodeDeallocate},
+      {"mma", decodeTensorMemoryMma}};
+  if (auto found = decoders.find(action); found != decoders.end())
+    return found->second(decoder);
+  if (action != "relinquish_alloc_permit")
+    decoder.refuse();
+  decoder.require({"sync", "aligned"});
+  return [](Warp &warp) { warp.block.tensor.mayAllocate &= !warp.converge(); };
+}

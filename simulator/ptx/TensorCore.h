@@ -1,0 +1,51 @@
+//===- TensorCore.h - The arithmetic that every MMA shares ------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_SIMULATOR_PTX_TENSORCORE_H
+#define SCALELOOM_SIMULATOR_PTX_TENSORCORE_H
+
+#include "common/Memory.h"
+#include "scaleloom/Layout/ElementType.h"
+
+namespace scaleloom::sim {
+
+/// One row of an operand, which is 32 bytes in every MMA.
+class MmaRow {
+public:
+  static constexpr int kBytes = 32;
+
+  MmaRow() = default;
+  MmaRow(ElementType type, const uint8_t *bytes);
+
+  /// Applies `count` block scales, from byte `first` of `word` on.
+  void scale(ElementType type, uint32_t word, int first, int count);
+
+  /// Aligns the products and `sum` to the largest, truncates each to `keptBits`
+  /// below that, adds them, and truncates to f32. Products of FP4 are first
+  /// summed by 16.
+  float multiplyAdd(const MmaRow &other, float sum, int keptBits = 25) const;
+
+private:
+  std::array<double, 2 * kBytes> values;
+  int size = 0;
+};
+
+/// Where a matrix whose rows run along K lies in shared memory.
+struct MatrixDescriptor {
+  static MatrixDescriptor forWgmma(uint64_t bits);
+  static MatrixDescriptor forTcgen05(uint64_t bits);
+
+  uint64_t getAddress(int row, int byte) const;
+  MmaRow read(SharedMemory &shared, ElementType type, int row) const;
+
+  uint64_t start, leadingBytes, strideBytes;
+  /// 0 for no swizzle.
+  int width;
+};
+
+} // namespace scaleloom::sim
+
+#endif // SCALELOOM_SIMULATOR_PTX_TENSORCORE_H

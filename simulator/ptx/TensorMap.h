@@ -1,0 +1,33 @@
+//===- TensorMap.h - What the simulator keeps in a CUtensorMap --*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_SIMULATOR_PTX_TENSORMAP_H
+#define SCALELOOM_SIMULATOR_PTX_TENSORMAP_H
+
+#include <array>
+#include <cstdint>
+
+namespace scaleloom::sim {
+
+/// A tiled map, fastest dimension first. It fits the driver's 128 opaque bytes.
+struct TensorMap {
+  static constexpr uint32_t kMagic = 0x50414D54;
+  static constexpr int kMaxRank = 5;
+
+  uint64_t address;
+  /// CUTLASS patches this word of a real map.
+  uint64_t unused;
+  /// In bytes; the first is not used.
+  std::array<uint64_t, kMaxRank> strides;
+  std::array<uint32_t, kMaxRank> sizes, box;
+  uint32_t magic;
+  /// `swizzle` is the width of its pattern in bytes, or 0.
+  uint8_t rank, elementBits, swizzle;
+};
+
+} // namespace scaleloom::sim
+
+#endif // SCALELOOM_SIMULATOR_PTX_TENSORMAP_H

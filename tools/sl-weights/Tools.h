@@ -1,0 +1,67 @@
+//===- Tools.h - The commands of sl-weights ---------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Each prints its findings to `out`, and throws an Error if it cannot go on.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_TOOLS_SL_WEIGHTS_TOOLS_H
+#define SCALELOOM_TOOLS_SL_WEIGHTS_TOOLS_H
+
+#include "support/ThreadPool.h"
+#include "weights/Checkpoint.h"
+
+#include <ostream>
+
+namespace scaleloom::weights {
+
+/// Returns the fault of each weight that cannot be read.
+std::vector<std::string> inspect(const Checkpoint &checkpoint, bool asJson,
+                                 std::ostream &out);
+
+struct Findings {
+  std::vector<std::string> faults, warnings;
+};
+Findings lint(const Checkpoint &checkpoint, int64_t ranks, ThreadPool &pool);
+
+/// Writes float32. Returns how many values are NaN.
+int64_t dequantize(const Weight &weight, const std::string &path,
+                   ThreadPool &pool);
+
+struct QuantizeOptions {
+  std::string format;
+  /// For MX formats: "floor" or "round_up", which is the default.
+  std::string rule;
+  /// Shell patterns, matched against any part of a name.
+  std::vector<std::string> include, exclude;
+};
+void quantize(const Checkpoint &checkpoint, const QuantizeOptions &options,
+              const std::string &path, ThreadPool &pool, std::ostream &out);
+
+void pack(const Checkpoint &checkpoint, const std::string &target,
+          int64_t ranks, const std::string &path, ThreadPool &pool,
+          std::ostream &out);
+
+struct DiagnoseOptions {
+  std::string tensor, input, observed;
+  /// The relative error below which an output counts as reproduced.
+  double tolerance = 0.02;
+};
+void diagnose(const Checkpoint &checkpoint, const DiagnoseOptions &options,
+              ThreadPool &pool, std::ostream &out);
+
+/// `layout` is "panels" or the layout of the scales. `element` may be empty.
+void describeLayout(const Format &format, std::span<const int64_t> shape,
+                    const std::string &layout, std::span<const int64_t> element,
+                    bool asJson, std::ostream &out);
+/// The same for the text of a RecordLayout.
+void describeRecords(const std::string &layout, std::span<const int64_t> shape,
+                     std::span<const int64_t> element, bool asJson,
+                     std::ostream &out);
+
+} // namespace scaleloom::weights
+
+#endif // SCALELOOM_TOOLS_SL_WEIGHTS_TOOLS_H
