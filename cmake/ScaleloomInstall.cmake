@@ -1,48 +1,22 @@
 # What `cmake --install` and CPack write. Every path in it is relative, so the tree
 # can be moved.
 
-# The runtime looks for the simulator in ../lib.
-set(CMAKE_INSTALL_LIBDIR lib)
-include(GNUInstallDirs)
-include(CMakePackageConfigHelpers)
-set(config_folder lib/cmake/Scaleloom)
+include(ScaleloomInstallRuntime)
 
-# install_libraries(EXPORT targets...), each as Scaleloom::<its name less Scaleloom>.
-function(install_libraries export)
-  foreach(target ${ARGN})
-    get_target_property(name ${target} EXPORT_NAME)
-    if(NOT name)
-      string(REGEX REPLACE "^Scaleloom" "" name ${target})
-      set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
-    endif()
-  endforeach()
-  install(TARGETS ${ARGN} EXPORT ${export} INCLUDES DESTINATION include)
-  install(EXPORT ${export} NAMESPACE Scaleloom:: DESTINATION ${config_folder})
-endfunction()
-
-set_target_properties(ScaleloomRuntime PROPERTIES EXPORT_NAME RuntimeStatic)
-set_target_properties(ScaleloomRuntimeShared PROPERTIES EXPORT_NAME Runtime)
-target_compile_features(ScaleloomLayout INTERFACE cxx_std_20)
-set(runtime_libraries
-  ScaleloomLayout ScaleloomPlan ScaleloomRuntime ScaleloomRuntimeShared ScaleloomSupport)
 if(SCALELOOM_HAS_CUDA)
-  list(APPEND runtime_libraries ScaleloomSimulator)
+  install_libraries(ScaleloomSimulatorTargets ScaleloomSimulator ScaleloomSimulatorCommon)
+  install(TARGETS ScaleloomPtxSimulator DESTINATION lib)
 endif()
-install_libraries(ScaleloomRuntimeTargets ${runtime_libraries})
-install(DIRECTORY runtime/include/ TYPE INCLUDE)
 set(tools sl-run sl-weights)
 
 if(SCALELOOM_BUILD_COMPILER)
   set_target_properties(ScaleloomPipelines PROPERTIES EXPORT_NAME Compiler)
-  # Release 0.1.0 had support/Npy.h and support/Signature.h there.
-  target_include_directories(ScaleloomSupport INTERFACE
-    $<INSTALL_INTERFACE:include/scaleloom/detail>)
   install_libraries(ScaleloomCompilerTargets
     ScaleloomCAPI ScaleloomConversion ScaleloomDialect ScaleloomImport ScaleloomInterpreter
-    ScaleloomMLIR ScaleloomPipelines ScaleloomPlanEmitter ScaleloomStableHLOStandIn
+    ScaleloomIR ScaleloomMLIR ScaleloomPipelines ScaleloomPlanEmitter ScaleloomStableHLOStandIn
     ScaleloomStableHLOToSL ScaleloomTarget ScaleloomTransforms)
-  install(DIRECTORY include/ ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE FILES_MATCHING
-    PATTERN *.h PATTERN *.h.inc PATTERN *.td PATTERN CMakeFiles EXCLUDE)
+  install(DIRECTORY include/ ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE COMPONENT Headers
+    FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td PATTERN CMakeFiles EXCLUDE)
   install(TARGETS ScaleloomPlugin DESTINATION lib)
   list(APPEND tools sl-compile sl-interpret sl-lsp-server sl-opt)
 endif()
@@ -52,14 +26,6 @@ endif()
 install(TARGETS ${tools})
 install(FILES LICENSE DESTINATION share/doc/scaleloom RENAME copyright)
 install(DIRECTORY docs/ DESTINATION share/doc/scaleloom PATTERN generate EXCLUDE)
-
-configure_package_config_file(runtime/cmake/ScaleloomConfig.cmake.in ScaleloomConfig.cmake
-  INSTALL_DESTINATION ${config_folder})
-write_basic_package_version_file(ScaleloomConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES ${PROJECT_BINARY_DIR}/ScaleloomConfig.cmake
-  ${PROJECT_BINARY_DIR}/ScaleloomConfigVersion.cmake DESTINATION ${config_folder})
-configure_file(runtime/cmake/scaleloom.pc.in scaleloom.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/scaleloom.pc DESTINATION lib/pkgconfig)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_NAME scaleloom)

@@ -16,6 +16,8 @@ include(AddMLIR)
 # The shared libraries: MLIR's own helpers would mix in static copies.
 add_library(ScaleloomMLIR INTERFACE)
 target_link_libraries(ScaleloomMLIR INTERFACE MLIR LLVM)
+target_include_directories(ScaleloomMLIR INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_include_directories(ScaleloomMLIR SYSTEM INTERFACE
   "$<BUILD_INTERFACE:${LLVM_INCLUDE_DIRS};${MLIR_INCLUDE_DIRS};${PROJECT_BINARY_DIR}/include>")
 target_compile_options(ScaleloomMLIR INTERFACE

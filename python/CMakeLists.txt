@@ -8,7 +8,7 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   bindings/Module.cpp
   bindings/Runtime.cpp)
 scaleloom_set_options(_core)
-target_link_libraries(_core PRIVATE ScaleloomPipelines)
+target_link_libraries(_core PRIVATE ScaleloomPipelines ScaleloomRuntime)
 set_target_properties(_core PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/scaleloom)
 
@@ -16,6 +16,10 @@ if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION scaleloom)
   install(TARGETS sl-compile sl-interpret sl-opt sl-run sl-weights
     RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  if(SCALELOOM_HAS_CUDA)
+    # sl-run looks in ../lib.
+    install(TARGETS ScaleloomPtxSimulator DESTINATION ${SKBUILD_DATA_DIR}/lib)
+  endif()
   return()
 endif()
 

@@ -28,7 +28,7 @@ scaleloom_add_executable(sl-capi-tests unit/CAPITest.cpp
   LINK ScaleloomRuntime GTest::gtest_main)
 scaleloom_add_executable(sl-embed-example ../examples/embed_runtime/run_plan.c
   LINK ScaleloomRuntime)
-scaleloom_add_executable(sl-replace-source ReplaceSource.cpp LINK ScaleloomPlan)
+scaleloom_add_executable(sl-replace-source ReplaceSource.cpp LINK ScaleloomABI)
 set_target_properties(sl-capi-tests sl-embed-example sl-replace-source
   PROPERTIES EXCLUDE_FROM_ALL ON)
 add_dependencies(tests sl-capi-tests sl-embed-example sl-replace-source)

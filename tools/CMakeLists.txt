@@ -1,5 +1,22 @@
 scaleloom_add_executable(sl-run sl-run/Profile.cpp sl-run/sl-run.cpp LINK ScaleloomRuntime)
-scaleloom_add_executable(sl-weights sl-weights/sl-weights.cpp LINK ScaleloomWeightTools)
+if(SCALELOOM_HAS_CUDA)
+  add_dependencies(sl-run ScaleloomPtxSimulator)
+endif()
+
+scaleloom_add_executable(sl-weights
+  sl-weights/Dequantize.cpp
+  sl-weights/Diagnose.cpp
+  sl-weights/Inspect.cpp
+  sl-weights/LayerNames.cpp
+  sl-weights/LayoutQuery.cpp
+  sl-weights/Lint.cpp
+  sl-weights/Pack.cpp
+  sl-weights/Progress.cpp
+  sl-weights/Quantize.cpp
+  sl-weights/SafetensorsWriter.cpp
+  sl-weights/sl-weights.cpp
+  LINK ScaleloomWeights)
+scaleloom_optimize(sl-weights -O2)
 
 if(SCALELOOM_BUILD_COMPILER)
   foreach(tool sl-compile sl-interpret sl-lsp-server sl-opt)

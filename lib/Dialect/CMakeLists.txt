@@ -1,4 +1,4 @@
-scaleloom_add_mlir_library(ScaleloomDialect
+scaleloom_add_mlir_library(ScaleloomIR
   NN/IR/NNOps.cpp
   SL/IR/SLAttributes.cpp
   SL/IR/SLDialect.cpp
@@ -6,6 +6,9 @@ scaleloom_add_mlir_library(ScaleloomDialect
   SL/IR/SLStructureOps.cpp
   SL/IR/SLTypes.cpp
   SL/IR/SLVerifiers.cpp
+  LINK ScaleloomLayout)
+
+scaleloom_add_mlir_library(ScaleloomDialect
   SL/Utils/Activations.cpp
   SL/Utils/Builders.cpp
   SL/Utils/Entry.cpp
@@ -15,7 +18,7 @@ scaleloom_add_mlir_library(ScaleloomDialect
   SL/Utils/Moves.cpp
   SL/Utils/TensorView.cpp
   SL/Utils/WeightSource.cpp
-  LINK ScaleloomRuntime)
+  LINK ScaleloomIR ScaleloomWeights)
 
 scaleloom_add_mlir_library(ScaleloomTransforms
   NN/Transforms/Decompose.cpp

@@ -24,7 +24,7 @@ scaleloom_add_mlir_library(ScaleloomPlanEmitter
   Plan/PlanBuilder.cpp
   Plan/PlanEmitter.cpp
   Plan/Storage.cpp
-  LINK ScaleloomPlan ScaleloomTarget ScaleloomTransforms)
+  LINK ScaleloomABI ScaleloomTarget ScaleloomTransforms)
 set_source_files_properties(Glue/Lowering.cpp PROPERTIES
   COMPILE_DEFINITIONS SCALELOOM_LLVM_BIN="${LLVM_TOOLS_BINARY_DIR}")
 

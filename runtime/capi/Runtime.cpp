@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "capi/CAPISupport.h"
+#include "capi/Devices.h"
 #include "core/Context.h"
 #include "support/File.h"
 
@@ -38,6 +39,15 @@ struct SlBuffer {
 
 static std::shared_ptr<ThreadPool> getPool(const SlThreadPool *pool) {
   return pool ? pool->pool : std::make_shared<ThreadPool>(1);
+}
+
+/// With none given, a GPU plan gets the first device of its kind.
+static std::shared_ptr<Device> getDevice(const SlDevice *given,
+                                         const Program &program) {
+  if (given)
+    return given->device;
+  const std::string_view kind = program.getDeviceKind();
+  return kind == "cpu" ? nullptr : openDevice(kind, 0);
 }
 
 static SlTensor describe(const TensorSpec &spec) {
@@ -151,10 +161,12 @@ SlError *slModelLoadWithOptions(const SlPlan *plan, const SlTensor *weights,
     SlModel *&result = reset(model, "model");
     const SlLoadOptions &given =
         requireSized(options, "options", "SlLoadOptions");
+    const auto &program = require(plan, "plan").program;
+    const auto tensors = toSpan(weights, numWeights, "weights");
     result = new SlModel{std::make_shared<Model>(
-        require(plan, "plan").program, toSpan(weights, numWeights, "weights"),
+        program, tensors,
         Model::Options{getPool(given.pool), given.kernels ? given.kernels : "",
-                       given.device ? given.device->device : nullptr,
+                       getDevice(given.device, *program),
                        given.weightsPath ? given.weightsPath : ""})};
   });
 }
@@ -216,14 +228,14 @@ void slContextDestroy(SlContext *context) { delete context; }
 SlError *slDeviceOpen(const char *kind, int index, SlDevice **device) {
   return guard([&] {
     SlDevice *&result = reset(device, "device");
-    result = new SlDevice{Device::open(&require(kind, "kind"), index)};
+    result = new SlDevice{openDevice(&require(kind, "kind"), index)};
   });
 }
 
 SlError *slSimulatorOpen(const char *target, uint64_t seed, SlDevice **device) {
   return guard([&] {
     SlDevice *&result = reset(device, "device");
-    result = new SlDevice{Device::simulate(&require(target, "target"), seed)};
+    result = new SlDevice{openSimulator(&require(target, "target"), seed)};
   });
 }
 

@@ -1,4 +1,9 @@
-# Flags and helpers for every target.
+# Options, flags and helpers for every target, in the runtime and outside it.
+
+option(SCALELOOM_CUDA "Build the CUDA device, if its headers are found" ON)
+option(SCALELOOM_HIP "Build the HIP device, if its headers are found" ON)
+option(SCALELOOM_FUZZ "Link the fuzz targets with libFuzzer" OFF)
+set(SCALELOOM_SANITIZE "" CACHE STRING "Sanitizers, as in address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -37,7 +42,13 @@ function(scaleloom_set_options target)
   # The quantize rules are stated to the bit, so no multiply may fuse unasked.
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wno-unused-parameter -ffp-contract=off)
-  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+endfunction()
+
+# For code whose speed matters in every build but a sanitized one.
+function(scaleloom_optimize target level)
+  if(NOT SCALELOOM_SANITIZE)
+    target_compile_options(${target} PRIVATE ${level})
+  endif()
 endfunction()
 
 # Headers are most of the time that the compiler and clang-tidy take, so under

@@ -9,6 +9,7 @@
 
 #include "core/Frame.h"
 #include "scaleloom/Layout/ElementType.h"
+#include "support/DeviceMemory.h"
 #include "support/Error.h"
 
 #include <memory>
@@ -47,15 +48,8 @@ public:
   virtual std::unique_ptr<Queue> createQueue() const = 0;
 };
 
-class Device {
+class Device : public DeviceMemory {
 public:
-  /// Throws an Error that names what was found and what is needed.
-  static std::shared_ptr<Device> open(std::string_view kind, int index);
-
-  /// A device whose driver is a simulator.
-  static std::shared_ptr<Device> simulate(std::string_view chip, uint64_t seed);
-
-  virtual ~Device() = default;
   virtual std::string_view getKind() const = 0;
   virtual const std::string &getName() const = 0;
 
@@ -65,8 +59,6 @@ public:
   /// The device and the plan must outlive the result.
   virtual std::unique_ptr<Executable> load(const plan::PlanT &plan) = 0;
 
-  virtual uint8_t *allocate(int64_t bytes) = 0;
-  virtual void release(uint8_t *pointer) noexcept = 0;
   virtual bool canReach(const uint8_t *pointer) = 0;
 
   /// What the PTX simulator has counted, as JSON. Nothing for any other device.
@@ -79,10 +71,6 @@ public:
               uint8_t *device);
   void download(ElementType type, int64_t count, const uint8_t *device,
                 uint8_t *host);
-
-private:
-  virtual void write(uint8_t *device, std::span<const uint8_t> host) = 0;
-  virtual void read(const uint8_t *device, std::span<uint8_t> host) = 0;
 };
 
 } // namespace scaleloom

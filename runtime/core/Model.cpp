@@ -22,14 +22,14 @@ static const cpu::KernelSet &selectKernels(std::string_view name) {
        "' kernels for this processor; it can run: ", available);
 }
 
-static std::shared_ptr<Device> selectDevice(const Program &program,
-                                            std::shared_ptr<Device> given) {
-  std::string_view kind = program.getDeviceKind();
-  if (given && given->getKind() != kind)
+static std::shared_ptr<Device> checkDevice(const Program &program,
+                                           std::shared_ptr<Device> device) {
+  std::string_view kind = program.getDeviceKind(),
+                   given = device ? device->getKind() : "cpu";
+  if (given != kind)
     fail("the plan was compiled for ", program.stored->target,
-         ", which needs a ", kind, " device and not a ", given->getKind(),
-         " one");
-  return given || kind == "cpu" ? std::move(given) : Device::open(kind, 0);
+         ", which needs a ", kind, " device and not a ", given, " one");
+  return device;
 }
 
 static std::shared_ptr<const Program>
@@ -49,7 +49,7 @@ selectProgram(std::shared_ptr<const Program> first, const Device *device) {
 
 Model::Model(std::shared_ptr<const Program> given,
              std::span<const SlTensor> tensors, const Options &options)
-    : device(selectDevice(*given, options.device)),
+    : device(checkDevice(*given, options.device)),
       program(selectProgram(std::move(given), device.get())),
       kernels(selectKernels(options.kernels)),
       executable(device ? device->load(*program->stored) : nullptr),

@@ -20,7 +20,7 @@ struct Model {
     std::shared_ptr<ThreadPool> pool;
     /// Empty for the fastest set.
     std::string_view kernels;
-    /// Null for the first device of the plan's kind.
+    /// Null only for a CPU plan.
     std::shared_ptr<Device> device;
     /// Empty for the path that the plan records.
     std::string_view weightsPath;

@@ -10,11 +10,13 @@
 //===----------------------------------------------------------------------===//
 
 #include "cpu/Attention.h"
+#include "abi/Cache.h"
 
 using namespace scaleloom;
 using namespace scaleloom::cpu;
 
 static constexpr int64_t kPanel = PanelLayout::kRows;
+static_assert(kPanel == plan::kCachePanel);
 /// Multiply-adds below which a task is not worth another thread.
 static constexpr int64_t kMinTaskWork = 1 << 15;
 
@@ -28,12 +30,6 @@ static int64_t getWidth(const AttentionShape &shape) {
 /// An odd number of cache lines, so that rows do not share cache sets.
 static int64_t getScoresStride(int64_t keys) {
   return (divideCeil(keys, kPanel) | 1) * kPanel;
-}
-
-int64_t cpu::getCacheBytes(int64_t keyHeads, int64_t headSize,
-                           int64_t context) {
-  return keyHeads * roundUp(context, kPanel) *
-         (headSize + roundUp(headSize, kPanel)) * int64_t(sizeof(float));
 }
 
 ScratchSize AttentionShape::getScratchSize() const {

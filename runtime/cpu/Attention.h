@@ -22,12 +22,12 @@ struct AttentionShape {
   ScratchSize getScratchSize() const;
 };
 
-int64_t getCacheBytes(int64_t keyHeads, int64_t headSize, int64_t context);
-
 /// Each tensor is `[tokens, heads, headSize]`.
 struct AttentionCall {
   const float *queries, *keys, *values;
-  float *results, *cache;
+  float *results;
+  /// Of `plan::getCacheBytes` bytes.
+  float *cache;
   /// The tokens before these, which the cache holds.
   int64_t position;
   int64_t tokens;

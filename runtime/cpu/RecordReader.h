@@ -7,8 +7,8 @@
 #ifndef SCALELOOM_RUNTIME_CPU_RECORDREADER_H
 #define SCALELOOM_RUNTIME_CPU_RECORDREADER_H
 
+#include "cpu/RowBytes.h"
 #include "scaleloom/Layout/RecordLayout.h"
-#include "weights/Tensor.h"
 
 namespace scaleloom {
 

@@ -7,39 +7,48 @@
 #include "cuda/SimulatedDevice.h"
 
 #include "cuda/CudaDevice.h"
-#include "ptx/Tables.h"
+#include "cuda/Simulator.h"
+#include "support/SharedLibrary.h"
 
 using namespace scaleloom;
-using namespace scaleloom::sim;
+using namespace scaleloom::cuda;
 
 namespace {
 
-class SimulatedDevice final : public cuda::CudaDevice {
+class SimulatedDevice final : public CudaDevice {
 public:
-  SimulatedDevice(const Chip &chip, uint64_t seed)
-      : simulated(chip, seed),
-        gpu{getDriver(), toContext(simulated), &getCudnn()} {}
+  SimulatedDevice(const Simulator &simulator, const Chip &chip, uint64_t seed)
+      : simulator(simulator), target(chip.name),
+        gpu{simulator.driver, simulator.addGpu(target.c_str(), seed),
+            &simulator.cudnn} {}
+  SimulatedDevice(const SimulatedDevice &) = delete;
+  SimulatedDevice &operator=(const SimulatedDevice &) = delete;
+  ~SimulatedDevice() override { simulator.removeGpu(gpu.context); }
 
   const std::string &getName() const override { return name; }
-  std::string getTarget() const override {
-    return std::string(simulated.chip.name);
-  }
+  std::string getTarget() const override { return target; }
 
   std::optional<std::string> getCounters() const override {
-    std::scoped_lock lock(simulated.mutex);
-    return simulated.getCounters();
+    return simulator.getCounters(gpu.context);
   }
 
 private:
-  const cuda::Gpu &getGpu() const override { return gpu; }
+  const Gpu &getGpu() const override { return gpu; }
 
-  std::string name = "the simulator";
-  mutable Gpu simulated;
-  cuda::Gpu gpu;
+  const Simulator &simulator;
+  std::string name = "the simulator", target;
+  Gpu gpu;
 };
 
 } // namespace
 
-std::shared_ptr<Device> sim::openDevice(const Chip &chip, uint64_t seed) {
-  return std::make_shared<SimulatedDevice>(chip, seed);
+std::shared_ptr<Device> cuda::openSimulator(const Chip &chip, uint64_t seed) {
+  constexpr const char *name = "libScaleloomPtxSimulator.so";
+  const auto library = SharedLibrary::openModule(name);
+  if (!library)
+    fail("cannot open the simulator of NVIDIA's chips (", library.getError(),
+         "); put ", name, " beside the runtime, or on LD_LIBRARY_PATH");
+  decltype(&slGetPtxSimulator) get = nullptr;
+  library.load(get, "slGetPtxSimulator");
+  return std::make_shared<SimulatedDevice>(*get(), chip, seed);
 }

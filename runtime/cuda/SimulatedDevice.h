@@ -10,10 +10,11 @@
 #include "core/Device.h"
 #include "scaleloom/Layout/Chip.h"
 
-namespace scaleloom::sim {
+namespace scaleloom::cuda {
 
-std::shared_ptr<Device> openDevice(const Chip &chip, uint64_t seed);
+/// Opens the simulator's module, or throws.
+std::shared_ptr<Device> openSimulator(const Chip &chip, uint64_t seed);
 
-} // namespace scaleloom::sim
+} // namespace scaleloom::cuda
 
 #endif // SCALELOOM_RUNTIME_CUDA_SIMULATEDDEVICE_H

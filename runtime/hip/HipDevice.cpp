@@ -11,7 +11,6 @@
 #include "support/SharedLibrary.h"
 
 #include <algorithm>
-#include <filesystem>
 
 using namespace scaleloom;
 using namespace scaleloom::hip;
@@ -237,13 +236,7 @@ std::shared_ptr<Device> hip::openDevice(int index) {
 
 /// The simulator needs LLVM, and so is a library of its own.
 static const Simulator *openSimulatorLibrary() {
-  constexpr const char *name = "libScaleloomHipSimulator.so";
-  std::error_code error;
-  const std::string beside =
-      std::filesystem::read_symlink("/proc/self/exe", error).parent_path() /
-      "../lib" / name;
-  SharedLibrary library(std::filesystem::exists(beside, error) ? beside.c_str()
-                                                               : name);
+  const auto library = SharedLibrary::openModule("libScaleloomHipSimulator.so");
   if (!library)
     fail("the simulator of AMD's chips is built with the compiler, and was not "
          "found (",

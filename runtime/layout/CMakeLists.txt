@@ -1,4 +1,4 @@
-# Shared by the compiler and the runtime, so it must not use LLVM.
+# Its headers are public, in ../include/scaleloom/Layout.
 scaleloom_add_library(ScaleloomLayout
   Chain.cpp
   Chip.cpp
@@ -7,10 +7,11 @@ scaleloom_add_library(ScaleloomLayout
   Format.cpp
   Layout.cpp
   Movement.cpp
+  Npy.cpp
   PanelLayout.cpp
   Quantize.cpp
   RecordLayout.cpp
-  View.cpp)
+  Signature.cpp
+  View.cpp
+  LINK ScaleloomSupport)
 target_compile_options(ScaleloomLayout PRIVATE -O2)
-target_include_directories(ScaleloomLayout PUBLIC
-  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime;${PROJECT_SOURCE_DIR}/runtime/include>")

@@ -5,7 +5,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "support/Memory.h"
-#include "core/Device.h"
 #include "support/Error.h"
 
 #include <sys/mman.h>
@@ -19,7 +18,8 @@ void Memory::Free::operator()(uint8_t *pointer) const {
     std::free(pointer);
 }
 
-Memory::Memory(int64_t size, const std::shared_ptr<Device> &device, Use use)
+Memory::Memory(int64_t size, const std::shared_ptr<DeviceMemory> &device,
+               Use use)
     : bytes(device && size > 0 ? device->allocate(size) : nullptr, {device}) {
   constexpr int64_t cacheLine = 64, hugePage = 2 << 20;
   if (size == 0 || device)

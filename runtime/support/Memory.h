@@ -7,13 +7,13 @@
 #ifndef SCALELOOM_RUNTIME_SUPPORT_MEMORY_H
 #define SCALELOOM_RUNTIME_SUPPORT_MEMORY_H
 
+#include "support/DeviceMemory.h"
+
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
 
 namespace scaleloom {
-
-class Device;
 
 /// Uninitialised bytes that start on a cache line, on `device` or else the
 /// host.
@@ -23,7 +23,7 @@ public:
   enum class Use : uint8_t { Dense, Sparse };
 
   explicit Memory(int64_t bytes = 0,
-                  const std::shared_ptr<Device> &device = nullptr,
+                  const std::shared_ptr<DeviceMemory> &device = nullptr,
                   Use use = Use::Dense);
 
   uint8_t *data() const { return bytes.get(); }
@@ -31,7 +31,7 @@ public:
 private:
   struct Free {
     void operator()(uint8_t *pointer) const;
-    std::shared_ptr<Device> device;
+    std::shared_ptr<DeviceMemory> device;
   };
   std::unique_ptr<uint8_t, Free> bytes;
 };

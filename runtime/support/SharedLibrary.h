@@ -1,4 +1,4 @@
-//===- SharedLibrary.h - A vendor's library, opened at run time -*- C++ -*-===//
+//===- SharedLibrary.h - A library that is opened at run time ---*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -16,9 +16,13 @@ namespace scaleloom {
 /// Never closed: GPU libraries keep threads and exit handlers.
 class SharedLibrary {
 public:
-  explicit SharedLibrary(const char *name)
-      : name(name), handle(dlopen(name, RTLD_NOW | RTLD_LOCAL)),
+  explicit SharedLibrary(const std::string &name)
+      : name(name), handle(dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)),
         error(handle ? "" : dlerror()) {}
+
+  /// Opens one of our own modules: from beside the file that holds the runtime,
+  /// from ../lib beside the program, or else from the loader's path.
+  static SharedLibrary openModule(const std::string &name);
 
   explicit operator bool() const { return handle; }
   const std::string &getError() const { return error; }
@@ -32,7 +36,7 @@ public:
   }
 
 private:
-  const char *name;
+  std::string name;
   void *handle;
   std::string error;
 };

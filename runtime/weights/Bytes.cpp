@@ -5,11 +5,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "weights/Bytes.h"
-#include "core/Device.h"
 #include "support/Error.h"
 #include "support/Memory.h"
 
 #include <cassert>
+#include <cerrno>
+#include <cstring>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -55,17 +56,19 @@ Bytes Bytes::slice(int64_t offset, int64_t length) const {
   return part;
 }
 
-Bytes Bytes::copyTo(const std::shared_ptr<Device> &target) const {
+Bytes Bytes::copyTo(const std::shared_ptr<DeviceMemory> &target) const {
   if (device) {
     std::vector<uint8_t> host(bytes.size());
-    device->download(ElementType::U8, size(), data(), host.data());
+    if (!host.empty())
+      device->read(data(), host);
     Bytes downloaded(std::move(host));
     return target ? downloaded.copyTo(target) : downloaded;
   }
   if (!target)
     return Bytes({bytes.begin(), bytes.end()});
   auto memory = std::make_shared<Memory>(size(), target);
-  target->upload(ElementType::U8, size(), data(), memory->data());
+  if (!bytes.empty())
+    target->write(memory->data(), bytes);
   Bytes uploaded(memory, {memory->data(), bytes.size()});
   uploaded.device = target;
   return uploaded;

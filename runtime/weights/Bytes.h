@@ -7,6 +7,8 @@
 #ifndef SCALELOOM_RUNTIME_WEIGHTS_BYTES_H
 #define SCALELOOM_RUNTIME_WEIGHTS_BYTES_H
 
+#include "support/DeviceMemory.h"
+
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -14,8 +16,6 @@
 #include <vector>
 
 namespace scaleloom {
-
-class Device;
 
 /// Keeps alive the file, vector or device memory that it is part of. It need
 /// not be aligned.
@@ -34,12 +34,12 @@ public:
   const uint8_t *data() const { return bytes.data(); }
   int64_t size() const { return std::ssize(bytes); }
   /// Null for the host.
-  const std::shared_ptr<Device> &getDevice() const { return device; }
+  const std::shared_ptr<DeviceMemory> &getDevice() const { return device; }
 
   Bytes slice(int64_t offset, int64_t size) const;
 
   /// New memory on `target`, or on the host if that is null.
-  Bytes copyTo(const std::shared_ptr<Device> &target) const;
+  Bytes copyTo(const std::shared_ptr<DeviceMemory> &target) const;
 
   /// Gives back the pages of a mapped file. They are read again if need be.
   void evict() const;
@@ -47,7 +47,7 @@ public:
 private:
   std::shared_ptr<const void> owner;
   std::span<const uint8_t> bytes;
-  std::shared_ptr<Device> device;
+  std::shared_ptr<DeviceMemory> device;
   bool isMapped = false;
 };
 

@@ -61,12 +61,12 @@ int64_t Tensor::getStoredBytes() const {
   return total;
 }
 
-std::shared_ptr<Device> Tensor::getDevice() const {
+std::shared_ptr<DeviceMemory> Tensor::getDevice() const {
   std::vector<Bytes> parts = storage->getParts();
   return parts.empty() ? nullptr : parts.front().getDevice();
 }
 
-Tensor Tensor::copyTo(const std::shared_ptr<Device> &device) const {
+Tensor Tensor::copyTo(const std::shared_ptr<DeviceMemory> &device) const {
   std::vector<Bytes> parts = storage->getParts();
   for (Bytes &part : parts)
     part = part.copyTo(device);

@@ -12,19 +12,13 @@
 #ifndef SCALELOOM_RUNTIME_WEIGHTS_TENSOR_H
 #define SCALELOOM_RUNTIME_WEIGHTS_TENSOR_H
 
+#include "cpu/RowBytes.h"
 #include "scaleloom/Layout/Format.h"
 #include "scaleloom/Layout/Layout.h"
 #include "scaleloom/Layout/Signature.h"
 #include "weights/Bytes.h"
 
 namespace scaleloom {
-
-/// Where one row is written: a code per element, each in whole bytes, and the
-/// row's scales at each level.
-struct RowBytes {
-  uint8_t *codes;
-  std::array<uint8_t *, Format::kMaxLevels> scales = {};
-};
 
 /// Immutable. Derive from it to add a kind: copying, comparing and moving to a
 /// device are built on these functions, and so is loading it into a model.
@@ -92,8 +86,8 @@ public:
   }
 
   /// Null for the host. Only a tensor on the host can be read.
-  std::shared_ptr<Device> getDevice() const;
-  Tensor copyTo(const std::shared_ptr<Device> &device) const;
+  std::shared_ptr<DeviceMemory> getDevice() const;
+  Tensor copyTo(const std::shared_ptr<DeviceMemory> &device) const;
   /// Shares no bytes with this one.
   Tensor clone() const { return copyTo(getDevice()); }
 

@@ -21,7 +21,7 @@ static thread_local std::string lastError;
 Gpu &sim::getCurrentGpu() {
   if (contexts.empty())
     fail("no context is current");
-  return *reinterpret_cast<Gpu *>(contexts.back());
+  return toGpu(contexts.back());
 }
 
 /// Calls `body(gpu)`, and turns what it throws into `status`.

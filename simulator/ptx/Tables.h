@@ -19,6 +19,9 @@ const cuda::Driver &getDriver();
 inline CUcontext toContext(Gpu &gpu) {
   return reinterpret_cast<CUcontext>(&gpu);
 }
+inline Gpu &toGpu(CUcontext context) {
+  return *reinterpret_cast<Gpu *>(context);
+}
 
 /// The one that this thread pushed last. Throws if there is none.
 Gpu &getCurrentGpu();

@@ -26,12 +26,12 @@ scaleloom_add_double(FakeDriver driver cuda 1 FakeDriver.cpp
 target_link_libraries(FakeDriver PRIVATE ScaleloomSimulator)
 target_link_options(FakeDriver PRIVATE -Wl,--exclude-libs,ALL)
 scaleloom_add_double(FakeCudnn cudnn cudnn 9 FakeCudnn.cpp)
-target_link_libraries(FakeCudnn PRIVATE FakeDriver ScaleloomSupport)
+target_link_libraries(FakeCudnn PRIVATE FakeDriver ScaleloomLayout)
 
 scaleloom_add_executable(sl-cudnn-check CudnnCheck.cpp
   LINK ScaleloomRuntime ScaleloomCudaHeaders)
 scaleloom_add_executable(sl-cuda-tests CudaAPITest.cpp SimulatorTest.cpp
-  LINK ScaleloomRuntime ScaleloomCudaHeaders FakeDriver GTest::gtest_main)
+  LINK ScaleloomRuntime ScaleloomSimulator ScaleloomCudaHeaders FakeDriver GTest::gtest_main)
 # With no path of its own to the double, this one also runs on a real driver.
 scaleloom_add_executable(sl-capture-tests GraphCaptureTest.cpp
   LINK ScaleloomRuntime ScaleloomCudaHeaders FakeDriver GTest::gtest_main)

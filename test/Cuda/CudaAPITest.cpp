@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Fake.h"
+#include "capi/Devices.h"
 #include "capi/Handles.h"
-#include "core/Device.h"
 #include "weights/GgmlStorage.h"
 
 #include <gtest/gtest.h>
@@ -148,7 +148,7 @@ TEST_F(CudaAPI, ATensorKeepsItsShapeOnTheDevice) {
   std::vector<uint8_t> blocks(6 * 18, 0x35);
   Tensor host({2, 3, 32}, std::make_shared<GgmlStorage>(*GgmlType::lookup(2),
                                                         Bytes(blocks)));
-  Tensor there = host.copyTo(Device::open("cuda", 0));
+  Tensor there = host.copyTo(capi::openDevice("cuda", 0));
   EXPECT_NE(there.getDevice(), nullptr);
   EXPECT_TRUE(std::ranges::equal(there.getShape(), host.getShape()));
   EXPECT_EQ(there.clone().hash(), host.hash());

@@ -18,6 +18,7 @@ RUNTIME_BIN = pathlib.Path(os.environ.get("SCALELOOM_RUNTIME_BIN", BIN))
 
 LLVM = pathlib.Path(os.environ.get("SCALELOOM_LLVM", "/usr/lib/llvm-22/bin"))
 DOUBLES = BIN.parent / "doubles"
+PTX_SIMULATOR = BIN.parent / "lib" / "libScaleloomPtxSimulator.so"
 HIP_SIMULATOR = BIN.parent / "lib" / "libScaleloomHipSimulator.so"
 
 TYPES = {

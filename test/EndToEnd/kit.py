@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 from gpu import ALL_CHIPS, multiply
-from harness import BIN, ROOT, succeed
+from harness import BIN, PTX_SIMULATOR, ROOT, succeed
 from operands import FORMATS
 from test_cases import CASES, Case
 from test_gpu_dots import KERNELS, SCALED, make_ragged
@@ -39,7 +39,8 @@ class Kit:
         self.backends = ["rocdl"] if self.own == "rocdl" else ["nvvm", "cudnn"]
         bench = "sl-plan-bench" if self.own == "rocdl" else "sl-gpu-bench"
         self.make_folder("bench")
-        for path in (BIN / "sl-run", BIN / bench, ROOT / "benchmarks/gpu/check.py"):
+        programs = [BIN / "sl-run", BIN / bench, ROOT / "benchmarks/gpu/check.py"]
+        for path in programs + [PTX_SIMULATOR] * (self.own == "nvvm"):
             if path.exists():
                 shutil.copy(path, folder)
 

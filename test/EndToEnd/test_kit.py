@@ -32,6 +32,7 @@ def test_a_moved_kit_finds_a_wrong_answer(tmp_path, kit):
     moved = kit.folder.rename(tmp_path / "moved")
     status, output = check(moved)
     assert status == 0 and output.endswith("3 passed, 0 failed, 0 unsupported\n"), output
+    assert check(moved, "--device=sim") == (0, output)
 
     (expected,) = moved.glob("checks/small_m*/expected.npy")
     np.save(expected, np.load(expected) * np.float32(1.01))

@@ -1,4 +1,5 @@
-scaleloom_add_executable(sl-fuzz Targets.cpp LINK ScaleloomPipelines)
+scaleloom_add_executable(sl-fuzz Targets.cpp LINK ScaleloomPipelines ScaleloomRuntimeCore
+  $<TARGET_NAME_IF_EXISTS:ScaleloomSimulator>)
 set_target_properties(sl-fuzz PROPERTIES EXCLUDE_FROM_ALL ON)
 add_dependencies(sl-fuzz ScaleloomIncGen)
 add_dependencies(tests sl-fuzz)

@@ -6,7 +6,7 @@
 
 #include "../Plan/PlanBuilder.h"
 #include "TileFunctions.h"
-#include "cpu/Attention.h"
+#include "abi/Cache.h"
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
 #include "scaleloom/Target/Kernels.h"
 
@@ -136,7 +136,7 @@ static LogicalResult emit(PlanBuilder &builder, nn::AttentionOp op) {
   attention.scale = op.getScale().convertToFloat();
   attention.cache = std::make_unique<plan::Buffer>();
   builder.refer(
-      builder.allocateState(scaleloom::cpu::getCacheBytes(
+      builder.allocateState(scaleloom::plan::getCacheBytes(
           attention.key_heads, attention.head_size, attention.context)),
       *attention.cache);
   builder.append(std::move(attention));

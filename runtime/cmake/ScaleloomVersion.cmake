@@ -1,0 +1,2 @@
+# Read before project(), by the whole project and by the runtime alone.
+set(SCALELOOM_VERSION 0.1.0)

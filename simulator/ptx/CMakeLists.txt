@@ -1,0 +1,24 @@
+# The double of the driver, the unit tests and the fuzzer link this archive.
+scaleloom_add_library(ScaleloomSimulator
+  Arithmetic.cpp
+  AsyncCopy.cpp
+  Block.cpp
+  Conversions.cpp
+  Cudnn.cpp
+  CudnnGraph.cpp
+  Decoder.cpp
+  Driver.cpp
+  Gpu.cpp
+  LoadStore.cpp
+  Ptx.cpp
+  Synchronization.cpp
+  Tcgen05.cpp
+  TensorCore.cpp
+  WarpMma.cpp
+  LINK ScaleloomSimulatorCommon)
+target_link_libraries(ScaleloomSimulator PRIVATE
+  "$<BUILD_INTERFACE:ScaleloomCudaHeaders;nlohmann_json::nlohmann_json>")
+scaleloom_optimize(ScaleloomSimulator -O2)
+
+scaleloom_add_simulator_module(ScaleloomPtxSimulator Module.cpp
+  LINK ScaleloomCudaHeaders ScaleloomSimulator)
