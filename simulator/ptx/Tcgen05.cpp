@@ -4,11 +4,16 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Copies and MMAs run in the order of their issue, when a commit after them is
-// awaited. An address is `row << 16 | column`.
+// Copies and MMAs are asynchronous, so issuing one only queues it. The queue
+// runs, in order, when a thread waits on the mbarrier of a later
+// tcgen05.commit. A kernel that omits that wait therefore fails every time.
+//
+// Titles in quotes are sections of NVIDIA's PTX ISA manual. What it calls a
+// lane of tensor memory is a row here, since a warp has lanes too.
 //
 //===----------------------------------------------------------------------===//
 
+#include "ptx/BitField.h"
 #include "ptx/Decoder.h"
 #include "ptx/TensorCore.h"
 
@@ -18,10 +23,45 @@ using namespace scaleloom::sim;
 static constexpr int kRows = TensorMemory::kRows,
                      kColumns = TensorMemory::kColumns;
 
+/// Each warp of a warpgroup reaches its own quarter of the rows ("Access
+/// restrictions").
+static constexpr int kQuarters = 4, kQuarterRows = kRows / kQuarters;
+
+/// "Tensor Memory Addressing".
+namespace tensor_address {
+constexpr BitField kColumn = {0, 15}, kRow = {16, 31};
+/// Not in the manual. In an address of scales, a kernel may repeat here the
+/// instruction descriptor's choice of byte, so these bits are ignored.
+constexpr BitField kScaleByte = {30, 31};
+} // namespace tensor_address
+
+/// "Instruction descriptor", in the tables for the block-scaled kinds.
+namespace instruction_descriptor {
+/// Which byte of a 32-bit cell holds the first scale of a row ("Scale Factor A
+/// ID").
+constexpr BitField kScaleByteA = {29, 30}, kScaleByteB = {4, 5};
+constexpr BitField kTypeA = {7, 9}, kTypeB = {10, 12};
+/// The codes of those two: for kind::mxf8f6f4, and for the FP4 kinds.
+constexpr uint64_t kE4M3 = 0, kE5M2 = 1, kE2M1 = 1;
+/// These count units of kUnitM rows and of kUnitN columns.
+constexpr BitField kM = {27, 28}, kN = {17, 22};
+constexpr int kUnitM = 128, kUnitN = 8, kMaxN = 256;
+/// If clear, the scales are unsigned E4M3.
+constexpr BitField kScalesAreE8M0 = {23, 23};
+
+/// The other bits are reserved, or ask for sparsity, negation, transposition or
+/// a longer K.
+constexpr uint64_t kSimulatedBits =
+    kScaleByteA.getMask() | kScaleByteB.getMask() | kTypeA.getMask() |
+    kTypeB.getMask() | kM.getMask() | kN.getMask() | kScalesAreE8M0.getMask();
+} // namespace instruction_descriptor
+
+/// The index of the cell that is `row` rows and `column` columns past
+/// `address`.
 static size_t locate(const TensorMemory &memory, uint32_t address, int row,
                      int column) {
-  row += int(address >> 16);
-  column += int(address & 0xFFFF);
+  row += int(tensor_address::kRow.read(address));
+  column += int(tensor_address::kColumn.read(address));
   if (row >= kRows || column >= kColumns || !memory.isAllocated[column])
     fail("row ", row, ", column ", column,
          " is out of bounds of the tensor memory that was allocated");
@@ -44,7 +84,8 @@ static void writeCell(TensorMemory &memory, uint32_t address, int row,
   memory.isWritten[cell] = true;
 }
 
-/// Queues work that writes `columns` from `address`.
+/// Queues work that writes `columns` columns from `address` on. Until it has
+/// run, reading or freeing them is an error.
 static void enqueue(Warp &warp, uint32_t address, int columns,
                     const std::function<void()> &work) {
   TensorMemory &memory = warp.block.tensor;
@@ -60,6 +101,7 @@ static void enqueue(Warp &warp, uint32_t address, int columns,
   ++memory.numIssued;
 }
 
+/// "Tensor Memory Allocation".
 static Handler decodeAllocate(Decoder &decoder) {
   decoder.require({"sync", "aligned", "b32"});
   const Space space = decoder.takeSpace();
@@ -102,52 +144,59 @@ static Handler decodeDeallocate(Decoder &decoder) {
   };
 }
 
-/// Each 16-byte row goes to the same row of all four quarters.
+/// tcgen05.cp.32x128b.warpx4 reads 32 rows of 16 bytes from shared memory, and
+/// writes a copy of them to each quarter of tensor memory.
 static Handler decodeCopy(Decoder &decoder) {
   decoder.require({"32x128b", "warpx4"});
-  return
-      [&target = decoder.address(0), &source = decoder.value(1)](Warp &warp) {
-        forEachLane(warp.active, [&](int lane) {
-          const auto address = uint32_t(warp.getAddress(target, lane));
-          enqueue(warp, address, 4,
-                  [address,
-                   matrix = MatrixDescriptor::forTcgen05(warp[source][lane]),
-                   &block = warp.block] {
-                    for (int row = 0; row < kRows; ++row) {
-                      const uint8_t *bytes = block.shared.read(
-                          matrix.getAddress(row % 32, 0), 16, Proxy::Async);
-                      for (int column = 0; column < 4; ++column)
-                        writeCell(block.tensor, address, row, column,
-                                  uint32_t(loadCode(bytes, column, 4)));
-                    }
-                  });
-        });
-      };
+  return [&target = decoder.address(0),
+          &source = decoder.value(1)](Warp &warp) {
+    forEachLane(warp.active, [&](int lane) {
+      const auto address = uint32_t(warp.getAddress(target, lane));
+      enqueue(
+          warp, address, 4,
+          [address, matrix = MatrixDescriptor::forTcgen05(warp[source][lane]),
+           &block = warp.block] {
+            for (int row = 0; row < kRows; ++row) {
+              const uint8_t *bytes = block.shared.read(
+                  matrix.getAddress(row % kQuarterRows, 0), 16, Proxy::Async);
+              for (int column = 0; column < 4; ++column)
+                writeCell(block.tensor, address, row, column,
+                          uint32_t(loadCode(bytes, column, 4)));
+            }
+          });
+    });
+  };
 }
 
 namespace {
+/// One tcgen05.mma, of A (`left`) by B (`right`).
 struct ScaledMma {
   struct Side {
     MatrixDescriptor matrix;
+    /// An address in tensor memory.
     uint32_t scales;
     ElementType type = ElementType::E2M1;
     int firstByte = 0;
   };
 
   void readDescriptor(uint32_t bits) {
-    constexpr uint32_t knownBits = 0x78FE1FB0;
-    columns = int(bits >> 17 & 0x3F) * 8;
-    scaleType = bits >> 23 & 1 ? ElementType::E8M0 : ElementType::E4M3;
-    bool isValid = !(bits & ~knownBits) && (bits >> 27 & 3) == 1 &&
-                   columns >= 8 && columns <= 256 &&
+    using namespace instruction_descriptor;
+    columns = int(kN.read(bits)) * kUnitN;
+    scaleType =
+        kScalesAreE8M0.read(bits) ? ElementType::E8M0 : ElementType::E4M3;
+    // Only the FP4 kinds have more than one scale in a row's 32 bytes.
+    const bool isFp4 = scalesPerRow > 1;
+    bool isValid = !(bits & ~kSimulatedBits) &&
+                   kM.read(bits) * kUnitM == kRows && columns >= kUnitN &&
+                   columns <= kMaxN &&
                    (scaleType == ElementType::E4M3) == (scalesPerRow == 4);
     for (auto [side, type, byte] :
-         {std::tuple(&left, bits >> 7 & 7, bits >> 29 & 3),
-          std::tuple(&right, bits >> 10 & 7, bits >> 4 & 3)}) {
-      isValid &= type == 1 || (type == 0 && scalesPerRow == 1);
-      side->type = scalesPerRow > 1 ? ElementType::E2M1
-                   : type           ? ElementType::E5M2
-                                    : ElementType::E4M3;
+         {std::tuple(&left, kTypeA.read(bits), kScaleByteA.read(bits)),
+          std::tuple(&right, kTypeB.read(bits), kScaleByteB.read(bits))}) {
+      isValid &= isFp4 ? type == kE2M1 : type == kE4M3 || type == kE5M2;
+      side->type = isFp4           ? ElementType::E2M1
+                   : type == kE5M2 ? ElementType::E5M2
+                                   : ElementType::E4M3;
       side->firstByte = int(byte);
     }
     if (!isValid)
@@ -155,22 +204,27 @@ struct ScaledMma {
            " is not valid for this kind, or is not simulated");
   }
 
-  /// Each quarter of the rows reads its own copy of the scales.
+  /// One scaled row of an operand, as the sums in `quarter` see it. Each
+  /// quarter has its own copy of the scales, in which the operand's rows run
+  /// down the quarter and then on to the next column.
   MmaRow read(Block &block, const Side &side, int row, int quarter) const {
     MmaRow values = side.matrix.read(block.shared, side.type, row);
-    values.scale(
-        scaleType,
-        readCell(block.tensor, side.scales, quarter * 32 + row % 32, row / 32),
-        side.firstByte, scalesPerRow);
+    values.scale(scaleType,
+                 readCell(block.tensor, side.scales,
+                          quarter * kQuarterRows + row % kQuarterRows,
+                          row / kQuarterRows),
+                 side.firstByte, scalesPerRow);
     return values;
   }
 
   void run(Block &block) const {
     std::vector<MmaRow> b(columns);
     for (int row = 0; row < kRows; ++row) {
-      for (int column = 0; column < (row % 32 == 0 ? columns : 0); ++column)
-        b[column] = read(block, right, column, row / 32);
-      const MmaRow a = read(block, left, row, row / 32);
+      const int quarter = row / kQuarterRows;
+      if (row % kQuarterRows == 0)
+        for (int column = 0; column < columns; ++column)
+          b[column] = read(block, right, column, quarter);
+      const MmaRow a = read(block, left, row, quarter);
       for (int column = 0; column < columns; ++column) {
         const float sum = accumulates ? std::bit_cast<float>(readCell(
                                             block.tensor, sums, row, column))
@@ -182,6 +236,7 @@ struct ScaledMma {
     ++block.counters.mmas;
   }
 
+  /// An address in tensor memory.
   uint32_t sums;
   Side left, right;
   bool accumulates;
@@ -209,12 +264,10 @@ static Handler decodeTensorMemoryMma(Decoder &decoder) {
           &leftScales = decoder.address(4), &rightScales = decoder.address(5),
           &accumulates = decoder.value(6)](Warp &warp) {
     forEachLane(warp.active, [&](int lane) {
-      // The top bits of a scale's address may repeat the descriptor's choice of
-      // byte.
       auto getSide = [&](const Operand &matrix, const Operand &scales) {
         return ScaledMma::Side{MatrixDescriptor::forTcgen05(warp[matrix][lane]),
-                               uint32_t(warp.getAddress(scales, lane)) &
-                                   0x3FFFFFFF};
+                               uint32_t(warp.getAddress(scales, lane) &
+                                        ~tensor_address::kScaleByte.getMask())};
       };
       ScaledMma mma = {uint32_t(warp.getAddress(sums, lane)),
                        getSide(left, leftScales), getSide(right, rightScales),
@@ -226,6 +279,8 @@ static Handler decodeTensorMemoryMma(Decoder &decoder) {
   };
 }
 
+/// When the mbarrier is awaited, runs the work that was issued before the
+/// commit, and then arrives on it.
 static Handler decodeCommit(Decoder &decoder) {
   decoder.require({"mbarrier::arrive::one", "shared::cluster", "b64"});
   return [&barrier = decoder.address(0)](Warp &warp) {
@@ -254,9 +309,9 @@ static Handler decodeLoad(Decoder &decoder) {
       return;
     const TensorMemory &memory = warp.block.tensor;
     const auto address = uint32_t(warp.getAddress(source, 0));
-    if (int(address >> 16) != warp.index % 4 * 32)
-      fail("warp ", warp.index, " may read only the rows from ",
-           warp.index % 4 * 32);
+    const int firstRow = warp.index % kQuarters * kQuarterRows;
+    if (int(tensor_address::kRow.read(address)) != firstRow)
+      fail("warp ", warp.index, " may read only the rows from ", firstRow);
     for (int column = 0; column < std::ssize(results); ++column) {
       if (memory.writers[locate(memory, address, 0, column) % kColumns])
         fail("it reads tensor memory while an MMA or a copy may still write "
@@ -293,5 +348,8 @@ Handler sim::decodeTcgen05(Decoder &decoder) {
   if (action != "relinquish_alloc_permit")
     decoder.refuse();
   decoder.require({"sync", "aligned"});
-  return [](Warp &warp) { warp.block.tensor.mayAllocate &= !warp.converge(); };
+  return [](Warp &warp) {
+    if (warp.converge())
+      warp.block.tensor.mayAllocate = false;
+  };
 }

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "ptx/TensorCore.h"
+#include "ptx/BitField.h"
 #include "ptx/Decoder.h"
 
 #include <cmath>
@@ -64,23 +65,48 @@ float MmaRow::multiplyAdd(const MmaRow &other, float sum, int keptBits) const {
       std::bit_cast<uint64_t>(double(units) * unit) & ~droppedBits));
 }
 
-static MatrixDescriptor readFields(uint64_t bits, int width) {
-  if (bits & (uint64_t(0xF) << 49))
+/// PTX ISA, "Matrix Descriptor Format" for wgmma and "Shared memory descriptor"
+/// for tcgen05. The two agree on the fields that name neither.
+namespace matrix_descriptor {
+/// These three count units of kUnitBytes.
+constexpr BitField kStartAddress = {0, 13}, kLeadingOffset = {16, 29},
+                   kStrideOffset = {32, 45};
+constexpr int kUnitBytes = 16;
+constexpr BitField kBaseOffset = {49, 51};
+/// Reserved in wgmma.
+constexpr BitField kLeadingIsAbsolute = {52, 52};
+/// An index into kSwizzleBytes.
+constexpr BitField kSwizzle = {62, 63};
+constexpr std::array kSwizzleBytes = {0, 128, 64, 32};
+
+/// Always 1.
+constexpr BitField kTcgen05Constant = {46, 48};
+/// tcgen05's swizzle mode has this bit below kSwizzle. Its only valid odd value
+/// is the 128-byte swizzle with atoms of 32 bytes.
+constexpr BitField kTcgen05WideAtoms = {61, 61};
+} // namespace matrix_descriptor
+
+static MatrixDescriptor readSharedFields(uint64_t bits) {
+  using namespace matrix_descriptor;
+  if (kBaseOffset.read(bits) || kLeadingIsAbsolute.read(bits))
     fail("a descriptor has a base offset or an absolute leading address, which "
          "are not simulated");
-  return {(bits & 0x3FFF) << 4, (bits >> 16 & 0x3FFF) << 4,
-          (bits >> 32 & 0x3FFF) << 4, width};
+  return {kStartAddress.read(bits) * kUnitBytes,
+          kLeadingOffset.read(bits) * kUnitBytes,
+          kStrideOffset.read(bits) * kUnitBytes,
+          kSwizzleBytes[kSwizzle.read(bits)]};
 }
 
 MatrixDescriptor MatrixDescriptor::forWgmma(uint64_t bits) {
-  return readFields(bits, std::array{0, 128, 64, 32}[bits >> 62]);
+  return readSharedFields(bits);
 }
 
 MatrixDescriptor MatrixDescriptor::forTcgen05(uint64_t bits) {
-  if ((bits >> 46 & 7) != 1 || bits >> 61 & 1)
+  using namespace matrix_descriptor;
+  if (kTcgen05Constant.read(bits) != 1 || kTcgen05WideAtoms.read(bits))
     fail("a shared-memory descriptor lacks its constant 1, or has a swizzle "
          "that is not simulated");
-  return readFields(bits, std::array{0, 128, 64, 32}[bits >> 62]);
+  return readSharedFields(bits);
 }
 
 uint64_t MatrixDescriptor::getAddress(int row, int byte) const {

@@ -41,8 +41,12 @@ struct MatrixDescriptor {
   uint64_t getAddress(int row, int byte) const;
   MmaRow read(SharedMemory &shared, ElementType type, int row) const;
 
-  uint64_t start, leadingBytes, strideBytes;
-  /// 0 for no swizzle.
+  uint64_t start;
+  /// With no swizzle, the distance from 16 bytes of a row to its next 16.
+  uint64_t leadingBytes;
+  /// The distance from one group of 8 rows to the next.
+  uint64_t strideBytes;
+  /// The bytes of a swizzled row; 0 for no swizzle.
   int width;
 };
 
