@@ -8,7 +8,7 @@
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
-#include "scaleloom/Import/LanguageModel.h"
+#include "scaleloom/Models/LanguageModel.h"
 #include "weights/Checkpoint.h"
 
 #include "mlir/Parser/Parser.h"

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SCALELOOM_LIB_IMPORT_MODELCONFIG_H
-#define SCALELOOM_LIB_IMPORT_MODELCONFIG_H
+#ifndef SCALELOOM_LIB_MODELS_MODELCONFIG_H
+#define SCALELOOM_LIB_MODELS_MODELCONFIG_H
 
 #include "weights/Checkpoint.h"
 
@@ -46,4 +46,4 @@ struct ModelConfig {
 
 } // namespace scaleloom
 
-#endif // SCALELOOM_LIB_IMPORT_MODELCONFIG_H
+#endif // SCALELOOM_LIB_MODELS_MODELCONFIG_H

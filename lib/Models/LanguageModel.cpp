@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "scaleloom/Import/LanguageModel.h"
+#include "scaleloom/Models/LanguageModel.h"
 #include "ModelConfig.h"
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
 #include "scaleloom/Dialect/SL/Utils/Activations.h"
