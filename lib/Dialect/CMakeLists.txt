@@ -22,29 +22,29 @@ scaleloom_add_mlir_library(ScaleloomDialect
 
 scaleloom_add_mlir_library(ScaleloomTransforms
   NN/Transforms/Decompose.cpp
-  SL/Transforms/AbsorbChains.cpp
-  SL/Transforms/BindWeights.cpp
-  SL/Transforms/Boundaries.cpp
-  SL/Transforms/CarryLayouts.cpp
-  SL/Transforms/CleanUp.cpp
-  SL/Transforms/DequantizeMatcher.cpp
-  SL/Transforms/ExpandNarrowFloats.cpp
-  SL/Transforms/FoldRelayouts.cpp
-  SL/Transforms/FuseElementwise.cpp
-  SL/Transforms/FuseEpilogues.cpp
-  SL/Transforms/HoistToLoad.cpp
-  SL/Transforms/LowerConvolutions.cpp
-  SL/Transforms/LowerStructure.cpp
-  SL/Transforms/MarkWeights.cpp
-  SL/Transforms/MergeSiblings.cpp
-  SL/Transforms/NormalizeMovement.cpp
-  SL/Transforms/OrientDots.cpp
-  SL/Transforms/PrepareEntry.cpp
-  SL/Transforms/QuantizeActivations.cpp
-  SL/Transforms/RaiseDequantize.cpp
-  SL/Transforms/RouteDots.cpp
-  SL/Transforms/SplitPrepare.cpp
-  SL/Transforms/WriteScalesInPlace.cpp
+  SL/Transforms/Export/ExpandNarrowFloats.cpp
+  SL/Transforms/Export/SplitPrepare.cpp
+  SL/Transforms/Import/BindWeights.cpp
+  SL/Transforms/Import/DequantizeMatcher.cpp
+  SL/Transforms/Import/LowerConvolutions.cpp
+  SL/Transforms/Import/LowerStructure.cpp
+  SL/Transforms/Import/MarkWeights.cpp
+  SL/Transforms/Import/NormalizeMovement.cpp
+  SL/Transforms/Import/PrepareEntry.cpp
+  SL/Transforms/Import/RaiseDequantize.cpp
+  SL/Transforms/Optimize/AbsorbChains.cpp
+  SL/Transforms/Optimize/Boundaries.cpp
+  SL/Transforms/Optimize/CarryLayouts.cpp
+  SL/Transforms/Optimize/CleanUp.cpp
+  SL/Transforms/Optimize/FoldRelayouts.cpp
+  SL/Transforms/Optimize/FuseElementwise.cpp
+  SL/Transforms/Optimize/FuseEpilogues.cpp
+  SL/Transforms/Optimize/HoistToLoad.cpp
+  SL/Transforms/Optimize/MergeSiblings.cpp
+  SL/Transforms/Optimize/OrientDots.cpp
+  SL/Transforms/Optimize/QuantizeActivations.cpp
+  SL/Transforms/Optimize/RouteDots.cpp
+  SL/Transforms/Optimize/WriteScalesInPlace.cpp
   LINK ScaleloomDialect ScaleloomTarget)
 
 scaleloom_add_mlir_library(ScaleloomStableHLOStandIn StableHLO/StandIn.cpp)

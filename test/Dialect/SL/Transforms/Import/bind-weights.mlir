@@ -1,4 +1,4 @@
-// DEFINE: %{model} = %S/../../../EndToEnd/models/llama_modelopt_nvfp4
+// DEFINE: %{model} = %S/../../../../EndToEnd/models/llama_modelopt_nvfp4
 // RUN: split-file --leading-lines %s %t
 // RUN: sl-opt %t/fits.mlir --sl-bind-weights=path=%{model} | FileCheck %s
 // RUN: sl-opt %t/fits.mlir --sl-bind-weights="path=%{model} nibble-order=high_first" | FileCheck %s --check-prefix=OPTION

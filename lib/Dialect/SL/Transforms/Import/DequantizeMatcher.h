@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_DEQUANTIZEMATCHER_H
-#define SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_DEQUANTIZEMATCHER_H
+#ifndef SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_IMPORT_DEQUANTIZEMATCHER_H
+#define SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_IMPORT_DEQUANTIZEMATCHER_H
 
 #include "scaleloom/Dialect/SL/IR/SLTypes.h"
 #include "scaleloom/Dialect/SL/Utils/TensorView.h"
@@ -46,4 +46,4 @@ std::optional<Dequantization> matchDequantization(Value tensor,
 
 } // namespace mlir::sl
 
-#endif // SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_DEQUANTIZEMATCHER_H
+#endif // SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_IMPORT_DEQUANTIZEMATCHER_H

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_BOUNDARIES_H
-#define SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_BOUNDARIES_H
+#ifndef SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_OPTIMIZE_BOUNDARIES_H
+#define SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_OPTIMIZE_BOUNDARIES_H
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -51,4 +51,4 @@ private:
 
 } // namespace mlir::sl
 
-#endif // SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_BOUNDARIES_H
+#endif // SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_OPTIMIZE_BOUNDARIES_H
