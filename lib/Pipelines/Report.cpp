@@ -6,7 +6,7 @@
 
 #include "scaleloom/Pipelines/Report.h"
 #include "scaleloom/Dialect/SL/Utils/Moves.h"
-#include "scaleloom/Target/KernelRules.h"
+#include "scaleloom/Backend/GPU/Rules.h"
 #include "scaleloom/Target/Kernels.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"

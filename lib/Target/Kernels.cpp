@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Target/Kernels.h"
-#include "scaleloom/Target/Cudnn.h"
-#include "scaleloom/Target/KernelRules.h"
+#include "scaleloom/Backend/Cudnn/Rules.h"
+#include "scaleloom/Backend/GPU/Rules.h"
 
 #include "llvm/ADT/StringExtras.h"
 

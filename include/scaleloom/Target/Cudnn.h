@@ -1,60 +1,12 @@
-//===- Cudnn.h - What cuDNN's block-scaled graphs take ----------*- C++ -*-===//
+//===- Cudnn.h - The path that release 0.1.0 installed ----------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
-//
-// cuDNN builds a plan for some graphs that it then computes wrongly, so these
-// rules, and not its acceptance, decide what it is given.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef SCALELOOM_TARGET_CUDNN_H
 #define SCALELOOM_TARGET_CUDNN_H
 
-#include "scaleloom/Dialect/SL/IR/SLOps.h"
-#include "scaleloom/Target/Target.h"
-
-namespace mlir::sl::cudnn {
-
-/// The first version that is known to do each of these.
-inline constexpr int kBlockScaledMatmulVersion = 91000;
-/// Earlier ones build the graph, and leave the global scale out.
-inline constexpr int kEpilogueVersion = 91300;
-inline constexpr int kRowMajorScalesVersion = 91900;
-
-/// Each says why that graph cannot compute `dot`, or nothing if it can.
-std::optional<std::string> checkBlockScaledMatmul(DotOp dot,
-                                                  const Target &target);
-std::optional<std::string> checkDequantizeMatmul(DotOp dot,
-                                                 const Target &target);
-
-/// Why XLA's `__cudnn$blockScaledDot` cannot compute `dot`, or nothing if it
-/// can.
-std::optional<std::string> findXlaObstacle(DotOp dot);
-
-/// The type to which a graph of that kind widens its scaled operands.
-ElementType getDequantizedType(DotOp dot, bool isBlockScaledMatmul);
-
-/// The start of an epilogue that becomes pointwise nodes: f32 multiplies and
-/// adds by tensors and constants, and then perhaps a cast to f16 or bf16.
-struct Epilogue {
-  Epilogue(DotOp dot, const Target &target);
-
-  struct Step {
-    bool isMultiply;
-    /// One of the dot's extra operands, or else null.
-    Value tensor;
-    FloatAttr constant;
-  };
-
-  SmallVector<Step> steps;
-  /// The scalar that the graph gives. Null if the dot has no epilogue.
-  Value last;
-  /// Whether that is the dot's result.
-  bool isWhole = true;
-};
-
-} // namespace mlir::sl::cudnn
+#include "scaleloom/Backend/Cudnn/Rules.h"
 
 #endif // SCALELOOM_TARGET_CUDNN_H

@@ -10,7 +10,7 @@
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
 #include "scaleloom/Dialect/SL/Utils/Epilogue.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
-#include "scaleloom/Target/Cudnn.h"
+#include "scaleloom/Backend/Cudnn/Rules.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -9,7 +9,7 @@
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
 #include "scaleloom/Dialect/SL/Utils/TensorView.h"
-#include "scaleloom/Target/Cudnn.h"
+#include "scaleloom/Backend/Cudnn/Rules.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Iterators.h"

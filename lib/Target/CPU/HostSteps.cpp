@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "../Plan/PlanBuilder.h"
-#include "TileFunctions.h"
+#include "../../CodeGen/TileFunctions.h"
 #include "abi/Cache.h"
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
 #include "scaleloom/Target/Kernels.h"

@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "../Glue/ElementBuilder.h"
+#include "../../CodeGen/ElementBuilder.h"
 #include "DotSteps.h"
-#include "ElementFunction.h"
+#include "../../CodeGen/DeviceFunction.h"
 #include "LaunchBuilder.h"
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
 

@@ -8,8 +8,8 @@
 
 #include "LaunchBuilder.h"
 #include "scaleloom/Dialect/SL/Utils/Moves.h"
-#include "scaleloom/Target/Cudnn.h"
-#include "scaleloom/Target/KernelRules.h"
+#include "scaleloom/Backend/Cudnn/Rules.h"
+#include "scaleloom/Backend/GPU/Rules.h"
 #include "scaleloom/Target/Kernels.h"
 
 using namespace mlir;

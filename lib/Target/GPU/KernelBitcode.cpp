@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "KernelLibrary.h"
+#include "../../CodeGen/KernelLibrary.h"
 
 #define SL_EMBED(NAME, FILE)                                                   \
   asm(".pushsection .rodata\n.balign 16\n" #NAME                               \

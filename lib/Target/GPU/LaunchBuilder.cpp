@@ -6,10 +6,10 @@
 
 #include "LaunchBuilder.h"
 
-#include "../Glue/ElementBuilder.h"
-#include "ElementFunction.h"
+#include "../../CodeGen/ElementBuilder.h"
+#include "../../CodeGen/DeviceFunction.h"
 #include "abi/Launch.h"
-#include "scaleloom/Target/KernelRules.h"
+#include "scaleloom/Backend/GPU/Rules.h"
 
 using namespace mlir;
 using namespace mlir::sl;

@@ -7,8 +7,8 @@
 #ifndef SCALELOOM_LIB_TARGET_PLAN_PLANBUILDER_H
 #define SCALELOOM_LIB_TARGET_PLAN_PLANBUILDER_H
 
-#include "../CPU/TileLibrary.h"
-#include "../GPU/KernelLibrary.h"
+#include "../../CodeGen/TileLibrary.h"
+#include "../../CodeGen/KernelLibrary.h"
 #include "Storage.h"
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"

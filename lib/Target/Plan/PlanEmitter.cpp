@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Target/PlanEmitter.h"
-#include "../CPU/CodeGen.h"
-#include "../GPU/DeviceCode.h"
+#include "../../CodeGen/HostCode.h"
+#include "../../CodeGen/DeviceCode.h"
 #include "PlanBuilder.h"
 #include "scaleloom/Dialect/SL/Utils/WeightSource.h"
 

@@ -10,8 +10,8 @@
 #include "scaleloom/Dialect/SL/Utils/Epilogue.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
 #include "scaleloom/Dialect/SL/Utils/TensorView.h"
-#include "scaleloom/Target/Cudnn.h"
-#include "scaleloom/Target/KernelRules.h"
+#include "scaleloom/Backend/Cudnn/Rules.h"
+#include "scaleloom/Backend/GPU/Rules.h"
 #include "scaleloom/Target/Kernels.h"
 
 namespace mlir::sl {

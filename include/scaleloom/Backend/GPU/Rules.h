@@ -1,0 +1,36 @@
+//===- Rules.h - What our own GPU kernels take ------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_BACKEND_GPU_RULES_H
+#define SCALELOOM_BACKEND_GPU_RULES_H
+
+#include "scaleloom/Dialect/SL/IR/SLOps.h"
+#include "scaleloom/Target/Target.h"
+
+namespace mlir::sl::rules {
+
+/// Up to this many rows, a dot is bound by the reading of its weights.
+inline constexpr int64_t kSmallM = 8;
+
+/// How many bf16 values it takes to sum to any one element, before the scales
+/// that are constant along K.
+int countBf16Pieces(const Format &format);
+
+/// Each says why that kernel cannot compute `dot`, or nothing if it can.
+std::optional<std::string> checkBlockScaledMma(DotOp dot, const Target &target);
+/// For the kernels that decode 16 neighbours at a time.
+std::optional<std::string> checkRuns(DotOp dot, const Target &target);
+
+std::optional<std::string> checkDot4(DotOp dot, const Target &target);
+std::optional<std::string> checkDot2(DotOp dot, const Target &target);
+
+/// Each says why a kernel that can compute `dot` is a poor choice for it.
+std::optional<std::string> checkFewRows(DotOp dot, const Target &target);
+std::optional<std::string> checkFewPieces(DotOp dot, const Target &target);
+
+} // namespace mlir::sl::rules
+
+#endif // SCALELOOM_BACKEND_GPU_RULES_H

@@ -1,0 +1,162 @@
+//===- Rules.cpp - What cuDNN's block-scaled graphs take ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Backend/Cudnn/Rules.h"
+#include "scaleloom/Target/Kernels.h"
+
+#include "support/Version.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+using enum scaleloom::ElementType;
+
+using Obstacle = std::optional<std::string>;
+
+/// Bounds the graph. What is longer goes on in a loop.
+static constexpr size_t kMaxSteps = 4;
+
+static Obstacle requireVersion(const Target &target, int version,
+                               StringRef what) {
+  if (target.cudnnVersion >= version)
+    return std::nullopt;
+  return what.str() + " needs cuDNN " + scaleloom::formatCudnnVersion(version) +
+         ", and the plan is for " +
+         scaleloom::formatCudnnVersion(target.cudnnVersion);
+}
+
+/// NVFP4, MXFP4 or MXFP8, with any global scales.
+static bool isMicroscaled(const Format &format) {
+  if (format.levels.empty() ||
+      !llvm::all_of(llvm::drop_begin(format.levels),
+                    [](const ScaleLevel &level) {
+                      return level.isGlobal() && !level.isOffset &&
+                             getBitWidth(level.type) >= 16;
+                    }))
+    return false;
+  if (format.levels[0] == ScaleLevel{E4M3, 1, 16})
+    return format.element == E2M1;
+  return format.levels[0] == ScaleLevel{E8M0, 1, 32} &&
+         llvm::is_contained({E2M1, E4M3, E5M2}, format.element);
+}
+
+static Obstacle checkScaled(OpOperand &operand, const Target &target) {
+  Type type = operand.get().getType();
+  Format format = getFormat(type);
+  std::string side = operand.getOperandNumber() == 0 ? "the left operand"
+                                                     : "the right operand";
+  if (!isMicroscaled(format))
+    return side + " is not NVFP4, MXFP4 or MXFP8";
+  if (format.rounding)
+    return side + "'s values are rounded to " +
+           std::string(getName(*format.rounding)) + " first";
+  if (int64_t k = getShape(type).back(); format.element == E2M1 && k % 32 != 0)
+    return "FP4 needs a K that is a multiple of 32, and K = " +
+           std::to_string(k);
+  if (format.levels.size() > 1)
+    return requireVersion(target, cudnn::kEpilogueVersion, "a global scale");
+  return std::nullopt;
+}
+
+static bool isPlain(Value operand) {
+  return !getFormat(operand.getType()).isQuantized();
+}
+
+Obstacle cudnn::checkBlockScaledMatmul(DotOp dot, const Target &target) {
+  for (OpOperand *operand : dot.getFactors())
+    if (isPlain(operand->get()))
+      return "it needs two scaled operands, and one is plain " +
+             std::string(getName(getFormat(operand->get().getType()).element));
+  for (OpOperand *operand : dot.getFactors())
+    if (Obstacle obstacle = checkScaled(*operand, target))
+      return obstacle;
+  Format lhs = getFormat(dot.getLhs().getType());
+  Format rhs = getFormat(dot.getRhs().getType());
+  if (lhs.levels[0] != rhs.levels[0] ||
+      getBitWidth(lhs.element) != getBitWidth(rhs.element))
+    return "both operands must be NVFP4, both MXFP4 or both MXFP8";
+  return requireVersion(target, kBlockScaledMatmulVersion, "it");
+}
+
+Obstacle cudnn::findXlaObstacle(DotOp dot) {
+  return checkBlockScaledMatmul(dot, Target(*scaleloom::lookupChip("sm_100a")));
+}
+
+ElementType cudnn::getDequantizedType(DotOp dot, bool isBlockScaledMatmul) {
+  if (isBlockScaledMatmul)
+    return F32;
+  for (Value operand : {dot.getLhs(), dot.getRhs()})
+    if (isPlain(operand))
+      return getFormat(operand.getType()).element;
+  return BF16;
+}
+
+Obstacle cudnn::checkDequantizeMatmul(DotOp dot, const Target &target) {
+  if (!hasQuantizedOperand(dot))
+    return "it needs a scaled operand";
+  ElementType wide = getDequantizedType(dot, /*isBlockScaledMatmul=*/false);
+  if (wide == F32)
+    return "it would narrow the f32 operand; --activations=bf16 allows that";
+  for (OpOperand *operand : dot.getFactors()) {
+    if (isPlain(operand->get()))
+      continue;
+    if (Obstacle obstacle = checkScaled(*operand, target))
+      return obstacle;
+    if (wide == F16 &&
+        getFormat(operand->get().getType()).levels[0].type == E8M0)
+      return "it would dequantize to f16, which lacks the range of E8M0 scales";
+  }
+  if (!isPlain(dot.getLhs()) && !isPlain(dot.getRhs()) &&
+      target.hasBlockScaledMma())
+    return "on this chip it is for dots with one plain operand";
+  return requireVersion(target, kRowMajorScalesVersion, "it");
+}
+
+/// cuDNN has one batch dimension, which a tensor spans or is broadcast over.
+static bool fitsOneBatch(Value extra, DotOp dot) {
+  ArrayRef<int64_t> batch = getShape(extra.getType()).drop_back(2);
+  return batch == dot.getType().getShape().drop_back(2) ||
+         llvm::all_of(batch, [](int64_t size) { return size == 1; });
+}
+
+static std::optional<cudnn::Epilogue::Step> matchStep(DotOp dot, Value input) {
+  Operation *op = *input.user_begin();
+  if (!isa<arith::MulFOp, arith::AddFOp>(op))
+    return std::nullopt;
+  cudnn::Epilogue::Step step = {isa<arith::MulFOp>(op), {}, {}};
+  Value other = op->getOperand(op->getOperand(0) == input ? 1 : 0);
+  if (matchPattern(other, m_Constant(&step.constant)))
+    return step;
+  if (auto widened = other.getDefiningOp<arith::ExtFOp>())
+    other = widened.getIn();
+  auto argument = dyn_cast<BlockArgument>(other);
+  if (!argument || other.getType().getIntOrFloatBitWidth() < 16)
+    return std::nullopt;
+  step.tensor = dot.getExtras()[argument.getArgNumber() - 1];
+  return fitsOneBatch(step.tensor, dot) ? std::optional(step) : std::nullopt;
+}
+
+cudnn::Epilogue::Epilogue(DotOp dot, const Target &target) {
+  if (dot.getEpilogue().empty())
+    return;
+  Block &body = dot.getEpilogue().front();
+  last = body.getArgument(0);
+  while (last.hasOneUse() && steps.size() < kMaxSteps &&
+         target.cudnnVersion >= kEpilogueVersion) {
+    std::optional<Step> step = matchStep(dot, last);
+    if (!step)
+      break;
+    steps.push_back(*step);
+    last = last.user_begin()->getResult(0);
+  }
+  if (last.hasOneUse())
+    if (auto cast = dyn_cast<arith::TruncFOp>(*last.user_begin());
+        cast && cast.getType().getIntOrFloatBitWidth() == 16)
+      last = cast;
+  isWhole = last == body.getTerminator()->getOperand(0);
+}

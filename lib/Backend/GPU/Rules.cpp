@@ -1,0 +1,100 @@
+//===- Rules.cpp - What our own GPU kernels take --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Backend/GPU/Rules.h"
+
+#include "scaleloom/Backend/Cudnn/Rules.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+using Obstacle = std::optional<std::string>;
+
+static constexpr int kBf16Precision = 8, kF32Pieces = 3;
+
+int rules::countBf16Pieces(const Format &format) {
+  if (format.hasOffset())
+    return kF32Pieces;
+  int bits = getInfo(format.rounding.value_or(format.element)).precision;
+  if (!format.rounding && !isFloat(format.element))
+    bits = llvm::bit_width(uint64_t(
+        format.getIntegerRange() ? format.getIntegerRange()->getMagnitude() - 1
+                                 : INT32_MAX));
+  for (const ScaleLevel &level :
+       ArrayRef(format.levels).take_front(format.getNumInnerLevels()))
+    if (!format.rounding && level.type != ElementType::E8M0)
+      bits += getInfo(level.type).precision;
+  return std::clamp<int>(scaleloom::divideCeil(bits, kBf16Precision), 1,
+                         kF32Pieces);
+}
+
+Obstacle rules::checkRuns(DotOp dot, const Target &) {
+  if (!dot.getAcc().isF32())
+    return "it sums in f32";
+  if (int64_t k = getShape(dot.getRhs().getType()).back(); k % 16 != 0)
+    return "it needs a K that is a multiple of 16, and K = " +
+           std::to_string(k);
+  for (OpOperand *operand : dot.getFactors())
+    for (Format format = getFormat(operand->get().getType());
+         const ScaleLevel &level : format.levels)
+      if (level.columns % 16 != 0)
+        return "a block is no multiple of 16 elements";
+  return std::nullopt;
+}
+
+/// Whether each code, less the zero point, is a whole number of units from
+/// `min` to `max`.
+static bool isWithin(const Format &format, int64_t min, int64_t max) {
+  std::optional<scaleloom::IntegerRange> range = format.getIntegerRange();
+  return range && !format.rounding && getBitWidth(format.element) <= 8 &&
+         range->min >= min && range->max <= max;
+}
+
+Obstacle rules::checkDot4(DotOp dot, const Target &target) {
+  const Format lhs = getFormat(dot.getLhs().getType()),
+               rhs = getFormat(dot.getRhs().getType());
+  if (!isWithin(lhs, INT8_MIN, INT8_MAX) || lhs.hasOffset())
+    return "the left operand's values are not scaled signed bytes";
+  if (!isWithin(rhs, INT8_MIN, INT8_MAX))
+    return "the right operand's values are not scaled signed bytes";
+  return lhs.getNumInnerLevels() + rhs.getNumInnerLevels() > 0
+             ? checkRuns(dot, target)
+             : std::nullopt;
+}
+
+Obstacle rules::checkDot2(DotOp dot, const Target &target) {
+  for (OpOperand *operand : dot.getFactors()) {
+    const Format format = getFormat(operand->get().getType());
+    const bool fits = isFloat(format.element)
+                          ? holdsAllValuesOf(ElementType::F16, format.element)
+                          : isWithin(format, -2048, 2048);
+    if (!fits || format.rounding || format.hasOffset())
+      return "f16 does not hold an operand's codes, or they have an offset";
+  }
+  return checkRuns(dot, target);
+}
+
+Obstacle rules::checkBlockScaledMma(DotOp dot, const Target &target) {
+  // cuDNN drives the same instructions, and only its versions do not matter
+  // here.
+  Target newest = target;
+  newest.cudnnVersion = INT_MAX;
+  return cudnn::checkBlockScaledMatmul(dot, newest);
+}
+
+Obstacle rules::checkFewRows(DotOp dot, const Target &) {
+  const int64_t rows = dot.getType().getShape().end()[-2];
+  if (!ShapedType::isDynamic(rows) && rows <= kSmallM)
+    return std::nullopt;
+  return "it is for up to " + std::to_string(kSmallM) + " rows";
+}
+
+Obstacle rules::checkFewPieces(DotOp dot, const Target &) {
+  const int pairs = countBf16Pieces(getFormat(dot.getLhs().getType())) *
+                    countBf16Pieces(getFormat(dot.getRhs().getType()));
+  if (pairs <= kF32Pieces)
+    return std::nullopt;
+  return "each product would take " + std::to_string(pairs) + " in bf16";
+}

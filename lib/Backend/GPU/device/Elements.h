@@ -1,0 +1,156 @@
+//===- Elements.h - Decoding and encoding one element -----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// These give the same bits as the layout library's `decode` and `encode`.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LIB_BACKEND_GPU_DEVICE_ELEMENTS_H
+#define SCALELOOM_LIB_BACKEND_GPU_DEVICE_ELEMENTS_H
+
+#include "Device.h"
+
+namespace scaleloom::gpu {
+
+struct FloatPair {
+  float low, high;
+};
+
+inline FloatPair widenF16Pair(uint32_t bits) {
+  return {float(__builtin_bit_cast(_Float16, uint16_t(bits))),
+          float(__builtin_bit_cast(_Float16, uint16_t(bits >> 16)))};
+}
+
+inline FloatPair decodeE4M3Pair(uint32_t codes) {
+  return widenF16Pair(convertE4M3Pair(codes));
+}
+
+/// Bits above the element's are ignored.
+inline float decode(const Element &element, uint32_t code) {
+  using enum ElementType;
+  const int unused = 32 - element.bits;
+  if (!element.isFloat)
+    return element.lowest < 0 ? float(int32_t(code << unused) >> unused)
+                              : float(code << unused >> unused);
+  if (element.is(E2M1))
+    // As an f32 with the same mantissa and the lowest exponents, subnormals
+    // included.
+    return toFloat((code & 8) << 28 | (code & 7) << 22) * 0x1p126F;
+  if (element.is(E4M3))
+    return decodeE4M3Pair(code).low;
+  if (element.is(E8M0))
+    return toFloat((code & 0xFF) << 23 |
+                   (uint8_t(code + 1) <= 1 ? 0x400000 : 0));
+  if (element.is(E5M2) || element.is(F16))
+    return widenF16Pair(code << (16 - element.bits)).low;
+  return toFloat(code << unused);
+}
+
+/// Two neighbours, the first in the low bits. Neither takes more than 16.
+inline FloatPair decodePair(const Element &element, uint32_t codes) {
+  if (element.is(ElementType::E4M3))
+    return decodeE4M3Pair(codes);
+  if (element.is(ElementType::E2M1) && config.convertsFp4)
+    return widenF16Pair(convertE2M1Pair(codes));
+  return {
+      decode(element, codes),
+      decode(element, codes >> (element.bits == 4 ? 4 : max(element.bits, 8)))};
+}
+
+/// The least power of two that is no smaller than `value`, which is finite and
+/// not negative.
+inline uint32_t encodeE8M0RoundingUp(float value) {
+  const uint32_t bits = toBits(value);
+  return bits <= 0x400000 ? 0 : min((bits + 0x7FFFFF) >> 23, 254U);
+}
+
+inline uint32_t encodeE8M0(float value, bool saturates) {
+  if (!(value > 0))
+    return 0xFF;
+  if (value < 0x1p-126F)
+    return encodeE8M0RoundingUp(value);
+  return min((toBits(value) + 0x400000) >> 23, saturates ? 254U : 255U);
+}
+
+/// To the nearest code, ties to even. Without `saturates`, floats overflow as a
+/// cast does.
+inline uint32_t encode(const Element &element, float value,
+                       bool saturates = false) {
+  if (!element.isFloat)
+    return value != value
+               ? 0
+               : uint32_t(int32_t(__builtin_rintf(
+                     min(max(value, element.lowest), element.largest)))) &
+                     ((1U << element.bits) - 1);
+  if (element.is(ElementType::E8M0))
+    return encodeE8M0(value, saturates);
+  const uint32_t signBit = 1U << (element.bits - 1),
+                 sign = toBits(value) >> 31 ? signBit : 0;
+  if (value != value)
+    return element.nanCode ? sign | element.nanCode : signBit;
+
+  const uint32_t magnitude = toBits(value) & 0x7FFFFFFF,
+                 dropped = 23 - element.mantissaBits;
+  const uint32_t smallestNormal = uint32_t(element.minExponent + 127) << 23;
+  uint32_t code = magnitude - (smallestNormal - (1 << 23));
+  if (dropped > 0)
+    code =
+        (code + (1U << (dropped - 1)) - 1 + (code >> dropped & 1)) >> dropped;
+  // The last bit of `magic` is the step between the element's subnormals.
+  if (const uint32_t magic = smallestNormal + (dropped << 23);
+      element.minExponent > -126 && magnitude < smallestNormal)
+    code = toBits(toFloat(magnitude) + toFloat(magic)) - magic;
+  // The code after the largest value is infinity, or else NaN.
+  return sign | min(code, element.maxCode + (!saturates && element.nanCode));
+}
+
+inline float roundTo(const Element &element, float value) {
+  return decode(element, encode(element, value));
+}
+
+/// 4-bit elements are two to a byte, the even one low.
+inline uint64_t loadCode(const uint8_t *data, const Element &element,
+                         uint64_t index) {
+  if (element.bits == 4)
+    return data[index / 2] >> index % 2 * 4 & 0xF;
+  if (element.bits <= 8)
+    return data[index];
+  if (element.bits == 16)
+    return reinterpret_cast<const uint16_t *>(data)[index];
+  return element.bits == 32 ? reinterpret_cast<const uint32_t *>(data)[index]
+                            : reinterpret_cast<const uint64_t *>(data)[index];
+}
+
+/// The elements that a thread must store together.
+inline uint32_t getStoreCount(const Element &element) {
+  return element.bits == 4 ? 2 : 1;
+}
+
+/// Stores the `unit`th group of those.
+inline void storeCodes(uint8_t *data, const Element &element, uint64_t unit,
+                       uint64_t codes) {
+  if (element.bits <= 8)
+    data[unit] = uint8_t(codes);
+  else if (element.bits == 16)
+    reinterpret_cast<uint16_t *>(data)[unit] = uint16_t(codes);
+  else if (element.bits == 32)
+    reinterpret_cast<uint32_t *>(data)[unit] = uint32_t(codes);
+  else
+    reinterpret_cast<uint64_t *>(data)[unit] = codes;
+}
+
+/// Of the `unit`th group among `count` elements, each from `getCode(index)`.
+inline uint64_t gatherCodes(const Element &element, uint64_t unit,
+                            uint64_t count, auto getCode) {
+  if (element.bits != 4)
+    return getCode(unit);
+  const uint64_t high = getCode(min(2 * unit + 1, count - 1));
+  return getCode(2 * unit) | (2 * unit + 1 < count ? high << 4 : 0);
+}
+
+} // namespace scaleloom::gpu
+
+#endif // SCALELOOM_LIB_BACKEND_GPU_DEVICE_ELEMENTS_H

@@ -1,0 +1,132 @@
+//===- Run.h - Neighbouring elements of a row, in registers -----*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LIB_BACKEND_GPU_DEVICE_RUN_H
+#define SCALELOOM_LIB_BACKEND_GPU_DEVICE_RUN_H
+
+#include "Matrix.h"
+
+namespace scaleloom::gpu {
+
+/// Up to 32 neighbouring codes of a row, in registers.
+class Run {
+public:
+  /// No scale may change within this many elements.
+  static constexpr int kPart = 16;
+
+  /// `count` is 16 or 32, and divides `k`. Past the end of a row, its last code
+  /// repeats.
+  void load(const Matrix &matrix, Row row, uint64_t k, int count) {
+    if (matrix.format.isTransposed || matrix.columns % kPart != 0) {
+      SL_UNROLL
+      for (int at = 0; at < count; ++at) {
+        const int bit = at * getBits(matrix);
+        words[bit / 32] = (bit % 32 ? words[bit / 32] : 0) |
+                          matrix.getCode(row, min(k + at, matrix.columns - 1))
+                              << bit % 32;
+      }
+      return;
+    }
+    const int size = count * getBits(matrix) / 32;
+    const uint8_t *codes = matrix.locateCodes(row, k);
+    SL_UNROLL
+    for (int at = 0; at < size; at += 4) {
+      if (at == 0 && size == 2)
+        *reinterpret_cast<Words<2> *>(words) =
+            *reinterpret_cast<const Words<2> *>(codes);
+      else
+        *reinterpret_cast<Words<4> *>(words + at) =
+            reinterpret_cast<const Words<4> *>(codes)[at / 4];
+    }
+  }
+
+  uint32_t getWord(int index) const { return words[index]; }
+
+  /// The codes of one part, less the zero point.
+  void decodePart(const Matrix &matrix, int part, float (&steps)[kPart]) const {
+    const Element &element = matrix.format.element;
+    SL_UNROLL
+    for (int at = 0; at < kPart; at += 2) {
+      const int bit = (part * kPart + at) * getBits(matrix);
+      FloatPair pair = element.bits == 32
+                           ? FloatPair{toFloat(words[bit / 32]),
+                                       toFloat(words[bit / 32 + 1])}
+                           : decodePair(element, words[bit / 32] >> bit % 32);
+      steps[at] = pair.low - float(matrix.format.zero);
+      steps[at + 1] = pair.high - float(matrix.format.zero);
+    }
+  }
+
+private:
+  static constexpr int kMaxWords = 32;
+
+  static int getBits(const Matrix &matrix) {
+    return matrix.format.element.bits == 4 ? 4
+                                           : max(matrix.format.element.bits, 8);
+  }
+
+  alignas(16) uint32_t words[kMaxWords] = {};
+};
+
+/// One row's run of codes, with its scales.
+class ScaledRun {
+public:
+  static constexpr int kPart = Run::kPart;
+
+  void load(const Matrix &matrix, Row row, uint64_t k, int count) {
+    codes.load(matrix, row, k, count);
+    SL_UNROLL
+    for (int part = 0; part < count / kPart; ++part)
+      matrix.forEachLevel([&](int level) {
+        if (level >= matrix.format.numInnerLevels)
+          return;
+        const bool isShared =
+            part > 0 && matrix.format.levels[level].columns % count == 0;
+        scales[part][level] =
+            isShared ? scales[0][level]
+                     : matrix.getScale(level, row, k + uint64_t(part) * kPart);
+      });
+  }
+
+  const Run &getCodes() const { return codes; }
+
+  /// The product of the scales of the codes, or of those of the offset.
+  float getProduct(const Matrix &matrix, int part, bool isOffset) const {
+    float product = 1;
+    matrix.forEachLevel([&](int level) {
+      if (level < matrix.format.numInnerLevels &&
+          bool(matrix.format.levels[level].isOffset) == isOffset)
+        product *= scales[part][level];
+    });
+    return product;
+  }
+
+  /// Returns what the values must still be multiplied by.
+  float decodePart(const Matrix &matrix, int part,
+                   float (&values)[kPart]) const {
+    const MatrixConfig &format = matrix.format;
+    codes.decodePart(matrix, part, values);
+    const float factor = getProduct(matrix, part, false),
+                offset = getProduct(matrix, part, true);
+    if (!format.rounding.bits && !matrix.hasOffset())
+      return factor;
+    SL_UNROLL
+    for (float &value : values) {
+      if (format.rounding.bits)
+        matrix.forEachLevel([&](int level) { value *= scales[part][level]; });
+      value = format.rounding.bits ? roundTo(format.rounding, value)
+                                   : __builtin_fmaf(value, factor, offset);
+    }
+    return 1;
+  }
+
+private:
+  Run codes;
+  float scales[2][MatrixConfig::kMaxLevels] = {};
+};
+} // namespace scaleloom::gpu
+
+#endif // SCALELOOM_LIB_BACKEND_GPU_DEVICE_RUN_H

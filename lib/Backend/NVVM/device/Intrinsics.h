@@ -1,0 +1,87 @@
+//===- Intrinsics.h - What kernels need of an NVIDIA GPU --------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LIB_BACKEND_NVVM_DEVICE_INTRINSICS_H
+#define SCALELOOM_LIB_BACKEND_NVVM_DEVICE_INTRINSICS_H
+
+#include <stdint.h> // NOLINT(modernize-deprecated-headers)
+
+// NOLINTNEXTLINE(readability-identifier-naming): the launch gives it its size.
+extern "C" __attribute__((address_space(3), aligned(1024))) uint8_t sl_shared[];
+
+namespace scaleloom::gpu {
+
+inline uint32_t getThread() { return __nvvm_read_ptx_sreg_tid_x(); }
+inline uint32_t getBlock() { return __nvvm_read_ptx_sreg_ctaid_x(); }
+inline uint32_t countBlocks(uint32_t) {
+  return __nvvm_read_ptx_sreg_nctaid_x();
+}
+
+/// Shared memory goes by 32-bit addresses, as PTX's own instructions take them.
+inline uint32_t getSharedBase() {
+  return uint32_t(reinterpret_cast<uintptr_t>(sl_shared));
+}
+
+inline void syncThreads() { asm volatile("bar.sync 0;" ::: "memory"); }
+/// Whether any thread of the block says so.
+inline bool syncThreadsOr(bool vote) {
+  uint32_t result;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, 0, p; "
+               "selp.u32 %0, 1, 0, p; }"
+               : "=r"(result)
+               : "r"(uint32_t(vote))
+               : "memory");
+  return result;
+}
+
+/// Lets TMA and the tensor cores see what this thread stored in shared memory.
+inline void fenceAsyncProxy() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+/// Those of the lane whose number differs by `mask`.
+inline uint32_t exchangeBits(uint32_t bits, uint32_t mask) {
+  uint32_t result;
+  asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;"
+               : "=r"(result)
+               : "r"(bits), "r"(mask));
+  return result;
+}
+
+inline bool swapIfZero(int32_t *word, int32_t value) {
+  int32_t earlier;
+  asm volatile("atom.cas.b32 %0, [%1], 0, %2;"
+               : "=r"(earlier)
+               : "l"(word), "r"(value)
+               : "memory");
+  return earlier == 0;
+}
+
+inline float approximateExp2(float x) {
+  float result;
+  asm("ex2.approx.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
+/// Each gives two halves, from the codes in the low bits.
+inline uint32_t convertE4M3Pair(uint32_t codes) {
+  uint32_t halves;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(uint16_t(codes)));
+  return halves;
+}
+
+inline uint32_t convertE2M1Pair(uint32_t codes) {
+  uint32_t halves;
+  asm("{ .reg .b8 pair, rest; mov.b16 {pair, rest}, %1; cvt.rn.f16x2.e2m1x2 "
+      "%0, pair; }"
+      : "=r"(halves)
+      : "h"(uint16_t(codes)));
+  return halves;
+}
+
+} // namespace scaleloom::gpu
+
+#endif // SCALELOOM_LIB_BACKEND_NVVM_DEVICE_INTRINSICS_H

@@ -1,0 +1,75 @@
+//===- Intrinsics.h - What kernels need of an AMD GPU -----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LIB_BACKEND_ROCDL_DEVICE_INTRINSICS_H
+#define SCALELOOM_LIB_BACKEND_ROCDL_DEVICE_INTRINSICS_H
+
+#include <stdint.h> // NOLINT(modernize-deprecated-headers)
+
+// NOLINTNEXTLINE(readability-identifier-naming): the launch gives it its size.
+extern "C" __attribute__((address_space(3), aligned(16))) uint8_t sl_shared[];
+
+namespace scaleloom::gpu {
+
+inline uint32_t getThread() { return __builtin_amdgcn_workitem_id_x(); }
+inline uint32_t getBlock() { return __builtin_amdgcn_workgroup_id_x(); }
+
+/// From the dispatch packet, which every version of the code object has.
+inline uint32_t countBlocks(uint32_t threads) {
+  return static_cast<__attribute__((address_space(4))) const uint32_t *>(
+             __builtin_amdgcn_dispatch_ptr())[3] /
+         threads;
+}
+
+inline uint32_t getSharedBase() { return 0; }
+
+inline void syncThreads() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+/// Those of the lane whose number differs by `mask`.
+inline uint32_t exchangeBits(uint32_t bits, uint32_t mask) {
+  return __builtin_amdgcn_ds_bpermute(int((getThread() % 64 ^ mask) * 4),
+                                      int(bits));
+}
+
+inline bool swapIfZero(int32_t *word, int32_t value) {
+  int32_t expected = 0;
+  return __scoped_atomic_compare_exchange_n(word, &expected, value, false,
+                                            __ATOMIC_RELAXED, __ATOMIC_RELAXED,
+                                            __MEMORY_SCOPE_DEVICE);
+}
+
+inline float approximateExp2(float x) { return __builtin_elementwise_exp2(x); }
+
+using HalfPair [[clang::ext_vector_type(2)]] = _Float16;
+
+/// Each gives two halves, from the codes in the low bits. Moved to a half's
+/// mantissa and lowest exponents, a code is worth a fixed power of two too
+/// little.
+inline uint32_t convertE4M3Pair(uint32_t codes) {
+  const uint32_t apart = (codes & 0xFF) | (codes & 0xFF00) << 8,
+                 magnitudes = apart & 0x7F007F;
+  const uint32_t nans = (magnitudes + 0x10001 & 0x800080) * 0xFC;
+  return __builtin_bit_cast(
+      uint32_t, __builtin_bit_cast(HalfPair, (apart & 0x800080) << 8 |
+                                                 magnitudes << 7 | nans) *
+                    _Float16(0x1p8));
+}
+
+inline uint32_t convertE2M1Pair(uint32_t codes) {
+  const uint32_t apart = (codes & 0xF) | (codes & 0xF0) << 12;
+  return __builtin_bit_cast(
+      uint32_t, __builtin_bit_cast(HalfPair, (apart & 0x80008) << 12 |
+                                                 (apart & 0x70007) << 9) *
+                    _Float16(0x1p14));
+}
+
+} // namespace scaleloom::gpu
+
+#endif // SCALELOOM_LIB_BACKEND_ROCDL_DEVICE_INTRINSICS_H

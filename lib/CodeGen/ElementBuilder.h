@@ -1,0 +1,111 @@
+//===- ElementBuilder.h - Code for one element of a result ------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LIB_CODEGEN_ELEMENTBUILDER_H
+#define SCALELOOM_LIB_CODEGEN_ELEMENTBUILDER_H
+
+#include "scaleloom/Dialect/SL/IR/SLOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
+
+namespace mlir::sl {
+
+/// Whether `op` is computed by a function of its own. A dot is not, but has one
+/// as its epilogue.
+bool isGlue(Operation *op);
+
+/// The tensors that the function for `op` reads, in the order of its buffers.
+SmallVector<Value> getTileInputs(Operation *op);
+
+/// Writes a glue op, or a dot's epilogue, in scf, arith and math.
+class ElementBuilder {
+public:
+  using Index = SmallVector<Value>;
+
+  /// `buffers` point to `getTileInputs(op)`.
+  ElementBuilder(Operation *op, OpBuilder &builder, ValueRange buffers,
+                 Value extent);
+  virtual ~ElementBuilder() = default;
+
+  /// `row` counts through every dimension of the result but the last, which is
+  /// left null.
+  Index splitRow(Value row);
+
+  /// `sum` is a dot's. Null after an error.
+  Value compute(ValueRange index, Value sum);
+
+  template <typename Op, typename... Args> Value make(Args... args) {
+    return Op::create(builder, location, args...);
+  }
+  Value getSize(int64_t size) {
+    return ShapedType::isDynamic(size) ? extent
+                                       : make<arith::ConstantIntOp>(size, 64);
+  }
+  Value multiplyAdd(Value a, Value b, Value c) {
+    auto noWrap = arith::IntegerOverflowFlags::nsw;
+    return make<arith::AddIOp>(make<arith::MulIOp>(a, b, noWrap), c, noWrap);
+  }
+
+  Type getBitsType(Type type) {
+    return builder.getIntegerType(type.getIntOrFloatBitWidth());
+  }
+  Value bitcast(Value value, Type type) {
+    return value.getType() == type ? value
+                                   : make<arith::BitcastOp>(type, value);
+  }
+
+  Value getPosition(Value tensor, ValueRange index);
+  virtual Value load(Value pointer, Type element, Value position);
+  void store(Value value, Value pointer, Value position);
+
+protected:
+  /// Combines `start` with `step(partial, i)` for each `i` below `size`.
+  using Step = function_ref<Value(Value, Value)>;
+  virtual Value buildReduction(Value size, Value start, Step step) {
+    return buildLoop(getSize(0), size, 1, start, step);
+  }
+  Value buildLoop(Value begin, Value end, int64_t stride, Value start,
+                  Step step);
+
+  Operation *op;
+  Location location;
+  OpBuilder &builder;
+
+private:
+  Value isBelow(Value index, int64_t limit) {
+    return make<arith::CmpIOp>(arith::CmpIPredicate::ult, index,
+                               getSize(limit));
+  }
+
+  Type getMemoryType(Type element);
+  Value getAddress(Value pointer, Type element, Value position);
+  Value loadAt(Value tensor, ValueRange index) {
+    return load(pointers.at(tensor), getElementTypeOrSelf(tensor),
+                getPosition(tensor, index));
+  }
+  /// Reads nothing, and gives `otherwise`, if `index` is outside the tensor.
+  Value loadIfInside(Value tensor, ValueRange index, Value otherwise);
+
+  Value getScalar(Value value, IRMapping &mapping, ValueRange loops);
+  Value cloneBody(Block &body, IRMapping &mapping, ValueRange loops = {});
+  Value compute(DotOp dot, ValueRange index, Value sum);
+  Value compute(linalg::LinalgOp linalgOp, ValueRange index);
+  Value reduce(linalg::LinalgOp linalgOp, Index loops, Value partial);
+  Value compute(tensor::ExtractSliceOp slice, ValueRange index);
+  Value compute(tensor::PadOp pad, ValueRange index);
+  Value compute(tensor::ConcatOp concat, ValueRange index);
+
+  Value extent;
+  DenseMap<Value, Value> pointers;
+  Operation *unsupported = nullptr;
+};
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_LIB_CODEGEN_ELEMENTBUILDER_H

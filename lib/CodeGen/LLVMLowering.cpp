@@ -1,0 +1,198 @@
+//===- LLVMLowering.cpp - From generated functions to machine code --------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "LLVMLowering.h"
+
+#include "scaleloom/Dialect/SL/Transforms/Passes.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVMPass.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Program.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+#include <mutex>
+
+using namespace mlir;
+using namespace mlir::sl;
+
+static LogicalResult callLibrary(ModuleOp module, const MathLibrary &library) {
+  SymbolTable symbols(module);
+  IRRewriter rewriter(module.getContext());
+  WalkResult walk = module.walk([&](Operation *op) -> WalkResult {
+    FailureOr<std::string> name = library.getCallee(op);
+    if (failed(name) || name->empty())
+      return LogicalResult(name);
+    if (!symbols.lookup(*name)) {
+      auto declaration =
+          func::FuncOp::create(op->getLoc(), *name,
+                               rewriter.getFunctionType(op->getOperandTypes(),
+                                                        op->getResultTypes()));
+      declaration.setPrivate();
+      symbols.insert(declaration, module.getBody()->begin());
+    }
+    rewriter.setInsertionPoint(op);
+    rewriter.replaceOpWithNewOp<func::CallOp>(op, *name, op->getResultTypes(),
+                                              op->getOperands());
+    return success();
+  });
+  return failure(walk.wasInterrupted());
+}
+
+static LogicalResult approximate(ModuleOp module) {
+  RewritePatternSet patterns(module.getContext());
+  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
+    return llvm::is_contained(
+        {"math.erf", "math.erfc", "math.exp", "math.tanh"}, name);
+  });
+  SmallVector<Operation *> ops;
+  module.walk([&](Operation *op) {
+    if (isa<math::MathDialect>(op->getDialect()))
+      ops.push_back(op);
+  });
+  return applyOpPatternsGreedily(
+      ops, std::move(patterns),
+      GreedyRewriteConfig()
+          .setStrictness(GreedyRewriteStrictness::ExistingAndNewOps)
+          .enableFolding(false));
+}
+
+std::unique_ptr<llvm::Module> sl::lowerToLLVM(ModuleOp module,
+                                              const MathLibrary &library,
+                                              llvm::LLVMContext &context) {
+  PassManager expansion(module.getContext());
+  expansion.addNestedPass<func::FuncOp>(createExpandNarrowFloats());
+  if (failed(expansion.run(module)) ||
+      (library.approximates && failed(approximate(module))) ||
+      failed(callLibrary(module, library)))
+    return nullptr;
+
+  PassManager conversion(module.getContext());
+  conversion.addPass(createSCFToControlFlowPass());
+  conversion.addPass(createConvertMathToLLVMPass());
+  conversion.addPass(createArithToLLVMConversionPass());
+  conversion.addPass(createConvertFuncToLLVMPass());
+  conversion.addPass(createConvertControlFlowToLLVMPass());
+  conversion.addPass(createReconcileUnrealizedCastsPass());
+  if (failed(conversion.run(module)))
+    return nullptr;
+  WalkResult walk = module.walk([](Operation *op) -> WalkResult {
+    if (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()))
+      return op->emitOpError("is not supported in generated code");
+    return success();
+  });
+  return walk.wasInterrupted()
+             ? nullptr
+             : translateModuleToLLVMIR(module, context, "plan");
+}
+
+std::unique_ptr<llvm::TargetMachine> sl::createMachine(Location location,
+                                                       StringRef triple,
+                                                       StringRef processor,
+                                                       StringRef features) {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    llvm::InitializeAllTargetInfos();
+    llvm::InitializeAllTargets();
+    llvm::InitializeAllTargetMCs();
+    llvm::InitializeAllAsmPrinters();
+  });
+  std::string error;
+  const llvm::Target *backend =
+      llvm::TargetRegistry::lookupTarget(llvm::Triple(triple), error);
+  if (!backend) {
+    emitError(location, "this LLVM has no back end for ") << triple;
+    return nullptr;
+  }
+  llvm::TargetOptions options;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  return std::unique_ptr<llvm::TargetMachine>(backend->createTargetMachine(
+      llvm::Triple(triple), processor, features, options, llvm::Reloc::PIC_));
+}
+
+FailureOr<std::string> sl::emitMachineCode(Location location,
+                                           llvm::Module &code,
+                                           llvm::TargetMachine &machine,
+                                           llvm::CodeGenFileType type) {
+  SmallString<0> bytes;
+  llvm::raw_svector_ostream os(bytes);
+  llvm::legacy::PassManager emission;
+  if (machine.addPassesToEmitFile(emission, os, nullptr, type))
+    return emitError(location, "this LLVM cannot emit code for ")
+           << machine.getTargetTriple().str();
+  emission.run(code);
+  return std::string(bytes);
+}
+
+llvm::Expected<std::string>
+sl::runOnFile(StringRef program, ArrayRef<StringRef> flags, StringRef input) {
+  SmallString<128> folder;
+  if (std::error_code status =
+          llvm::sys::fs::createUniqueDirectory("scaleloom", folder))
+    return llvm::createStringError("cannot create a temporary folder: " +
+                                   status.message());
+  llvm::scope_exit cleanUp([&] {
+    // NOLINTNEXTLINE(bugprone-unused-return-value): nothing can be done then.
+    (void)llvm::sys::fs::remove_directories(folder);
+  });
+  const std::string from = (folder + "/input").str(),
+                    to = (folder + "/output").str(),
+                    log = (folder + "/log").str();
+  if (llvm::Error error = llvm::writeToOutput(from, [&](raw_ostream &os) {
+        os << input;
+        return llvm::Error::success();
+      }))
+    return error;
+
+  SmallVector<StringRef> command = {program, from, "-o", to};
+  llvm::append_range(command, flags);
+  std::string problem;
+  const bool hasFailed =
+      llvm::sys::ExecuteAndWait(program, command, std::nullopt,
+                                {std::nullopt, log, log}, 0, 0, &problem) != 0;
+  auto written = llvm::MemoryBuffer::getFile(hasFailed ? log : to);
+  if (hasFailed)
+    return llvm::createStringError(
+        program + " failed: " +
+        (written ? (*written)->getBuffer().trim() : "") + problem);
+  if (!written)
+    return llvm::createFileError(to, written.getError());
+  return (*written)->getBuffer().str();
+}
+
+/// lld runs as a program: as a library it resets its host's LLVM options.
+FailureOr<std::string> sl::emitSharedObject(Location location,
+                                            llvm::Module &code,
+                                            llvm::TargetMachine &machine) {
+  auto linker = llvm::sys::findProgramByName("ld.lld", {SCALELOOM_LLVM_BIN});
+  if (!linker && !(linker = llvm::sys::findProgramByName("ld.lld")))
+    return emitError(location, "ld.lld is not on the PATH; install lld");
+  FailureOr<std::string> object = emitMachineCode(
+      location, code, machine, llvm::CodeGenFileType::ObjectFile);
+  if (failed(object))
+    return failure();
+  llvm::Expected<std::string> linked =
+      runOnFile(*linker, {"-shared", "--threads=1"}, *object);
+  if (!linked)
+    return emitError(location, "cannot link the generated code: ")
+           << toString(linked.takeError());
+  return *linked;
+}

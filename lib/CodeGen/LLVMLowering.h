@@ -1,0 +1,49 @@
+//===- LLVMLowering.h - From generated functions to machine code ----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LIB_CODEGEN_LLVMLOWERING_H
+#define SCALELOOM_LIB_CODEGEN_LLVMLOWERING_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Target/TargetMachine.h"
+
+namespace mlir::sl {
+
+/// What a processor does about the math that it has no instruction for.
+struct MathLibrary {
+  /// Whether exp, tanh, erf and erfc become the polynomials that XLA uses.
+  bool approximates;
+  /// The function to call for an op; empty to leave it to LLVM, or failure
+  /// after an error.
+  function_ref<FailureOr<std::string>(Operation *)> getCallee;
+};
+
+/// Consumes a module in func, scf, arith and math. Null after an error.
+std::unique_ptr<llvm::Module> lowerToLLVM(ModuleOp module,
+                                          const MathLibrary &library,
+                                          llvm::LLVMContext &context);
+
+/// Null after an error. No two ops will share a rounding.
+std::unique_ptr<llvm::TargetMachine> createMachine(Location location,
+                                                   StringRef triple,
+                                                   StringRef processor,
+                                                   StringRef features);
+
+FailureOr<std::string> emitMachineCode(Location location, llvm::Module &code,
+                                       llvm::TargetMachine &machine,
+                                       llvm::CodeGenFileType type);
+
+FailureOr<std::string> emitSharedObject(Location location, llvm::Module &code,
+                                        llvm::TargetMachine &machine);
+
+/// Runs `program` on a file with `input`, and gives the file that it writes.
+llvm::Expected<std::string>
+runOnFile(StringRef program, ArrayRef<StringRef> flags, StringRef input);
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_LIB_CODEGEN_LLVMLOWERING_H
