@@ -1,5 +1,5 @@
-# Each simulator is a module that the runtime opens on request, and that exports only
-# the function that gives its table.
+# Each simulator is a module that the runtime opens on request. Its copies of our
+# libraries are hidden, so that they stay apart from the program's.
 function(scaleloom_add_simulator_module name)
   cmake_parse_arguments(ARG "" "" LINK ${ARGN})
   add_library(${name} MODULE ${ARG_UNPARSED_ARGUMENTS})
