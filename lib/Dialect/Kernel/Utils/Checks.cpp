@@ -1,0 +1,240 @@
+//===- Checks.cpp - What back ends check of their steps -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Dialect/Kernel/Utils/Checks.h"
+#include "scaleloom/Dialect/NN/IR/NNOps.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+using kernel::Config;
+using kernel::ConfigField;
+using kernel::StandIn;
+using kernel::StepOpInterface;
+
+//===----------------------------------------------------------------------===//
+// Config
+//===----------------------------------------------------------------------===//
+
+Config::Config(Operation *step)
+    : step(step), entries(step->getAttrOfType<DictionaryAttr>("config")) {
+  if (!entries)
+    entries = DictionaryAttr::get(step->getContext());
+}
+
+static bool hasKind(Attribute value, ConfigField::Kind kind) {
+  switch (kind) {
+  case ConfigField::Count: {
+    auto count = dyn_cast<IntegerAttr>(value);
+    return count && count.getType().isSignlessInteger(64) &&
+           count.getInt() >= 1 && count.getInt() <= INT32_MAX;
+  }
+  case ConfigField::Float:
+    return isa<FloatAttr>(value) && cast<FloatAttr>(value).getType().isF32();
+  case ConfigField::String:
+    return isa<StringAttr>(value);
+  case ConfigField::ScalarType:
+    return isa<TypeAttr>(value) &&
+           cast<TypeAttr>(value).getValue().isIntOrFloat();
+  case ConfigField::Flag:
+    return isa<UnitAttr>(value);
+  }
+  llvm_unreachable("unknown kind");
+}
+
+static std::string describeField(const ConfigField &field) {
+  static constexpr const char *values[] = {" = COUNT", " = NUMBER : f32",
+                                           " = \"TEXT\"", " = TYPE", ""};
+  return (field.name + values[field.kind] +
+          (field.isOptional ? " (optional)" : ""))
+      .str();
+}
+
+LogicalResult Config::verify(ArrayRef<ConfigField> fields) const {
+  size_t known = 0;
+  bool isValid = true;
+  for (const ConfigField &field : fields) {
+    const Attribute value = entries.get(field.name);
+    known += bool(value);
+    isValid &= value ? hasKind(value, field.kind) : field.isOptional;
+  }
+  if (isValid && known == entries.size())
+    return success();
+  if (fields.empty())
+    return step->emitOpError("takes no config; remove it");
+  return step->emitOpError("needs the config {")
+         << llvm::join(llvm::map_range(fields, describeField), ", ") << "}";
+}
+
+int64_t Config::getCount(StringRef name) const {
+  auto count = entries.getAs<IntegerAttr>(name);
+  return count ? count.getInt() : 0;
+}
+
+float Config::getFloat(StringRef name) const {
+  return entries.getAs<FloatAttr>(name).getValue().convertToFloat();
+}
+
+StringRef Config::getString(StringRef name) const {
+  return entries.getAs<StringAttr>(name);
+}
+
+Type Config::getType(StringRef name) const {
+  return entries.getAs<TypeAttr>(name).getValue();
+}
+
+DictionaryAttr Config::with(StringRef name, Attribute value) const {
+  NamedAttrList all(entries);
+  all.set(name, value);
+  return all.getDictionary(step->getContext());
+}
+
+//===----------------------------------------------------------------------===//
+// StandIn
+//===----------------------------------------------------------------------===//
+
+StandIn::StandIn(Operation *step, TypeRange inputs)
+    : step(step), function(func::FuncOp::create(
+                      step->getLoc(), "",
+                      FunctionType::get(step->getContext(), inputs, {}))) {
+  function->addEntryBlock();
+  if (const int64_t context = nn::getContextSize(step))
+    (*function)->setAttr(nn::NNDialect::kContextAttr,
+                         Builder(step).getI64IntegerAttr(context));
+}
+
+LogicalResult StandIn::verifyAs(StringRef name, Type result,
+                                ArrayRef<NamedAttribute> attributes) {
+  OperationState state(step->getLoc(), name, function->getArguments(), result,
+                       attributes);
+  Operation *op = OpBuilder::atBlockEnd(&function->front()).create(state);
+  return op->getName().verifyInvariants(op);
+}
+
+static LogicalResult verifyEpilogue(Operation *step, func::FuncOp epilogue,
+                                    Block &expected, Type element) {
+  const auto type =
+      FunctionType::get(step->getContext(),
+                        llvm::to_vector(expected.getArgumentTypes()), element);
+  if (epilogue.getFunctionType() != type)
+    return step->emitOpError("needs an epilogue of type ") << type;
+  for (Operation &op : epilogue.front().without_terminator())
+    if (op.getNumRegions() > 0 || !isMemoryEffectFree(&op) ||
+        !llvm::all_of(op.getResultTypes(),
+                      [](Type type) { return type.isIntOrFloat(); }))
+      return op.emitOpError("cannot be part of an epilogue; use scalar arith "
+                            "and math ops");
+  return success();
+}
+
+FailureOr<DotOp> StandIn::verifyAsDot(Type acc, Type result,
+                                      func::FuncOp epilogue) {
+  const ValueRange inputs = function->getArguments();
+  OpBuilder builder = OpBuilder::atBlockEnd(&function->front());
+  auto dot = DotOp::create(builder, step->getLoc(), result, inputs[0],
+                           inputs[1], acc, inputs.drop_front(2));
+  Block *block = epilogue ? dot.addEpilogueBlock() : nullptr;
+  if (failed(dot.verifyInvariants()) ||
+      (block && failed(verifyEpilogue(step, epilogue, *block,
+                                      getElementTypeOrSelf(result)))))
+    return failure();
+  dot.getEpilogue().getBlocks().clear();
+  return dot;
+}
+
+//===----------------------------------------------------------------------===//
+// Routines
+//===----------------------------------------------------------------------===//
+
+LogicalResult kernel::verifyArity(StepOpInterface step, size_t minInputs,
+                                  size_t maxInputs, size_t outputs,
+                                  StringRef signature) {
+  const size_t inputs = step.getInputs().size();
+  if (inputs < minInputs || inputs > maxInputs ||
+      step.getOutputs().size() + step->getNumResults() != outputs)
+    return step->emitOpError("needs the operands and results ") << signature;
+  return success();
+}
+
+/// For a step whose inputs and one output are those of the op `name`.
+static LogicalResult verifyLike(StepOpInterface step, StringRef name) {
+  return StandIn(step, step.getInputTypes())
+      .verifyAs(name, step.getOutputTypes().front());
+}
+
+QuantizeRule kernel::getQuantizeRule(StepOpInterface step) {
+  return QuantizeRule(*symbolizeRule(Config(step).getString("rule")));
+}
+
+LogicalResult kernel::verifyQuantize(StepOpInterface step, TypeRange inputs) {
+  std::optional<Rule> rule = symbolizeRule(Config(step).getString("rule"));
+  if (!rule)
+    return step->emitOpError("needs one of the rules floor, round_up, nearest, "
+                             "ggml and xla");
+  return StandIn(step, inputs)
+      .verifyAs(QuantizeOp::getOperationName(), step.getOutputTypes().front(),
+                {{"rule", RuleAttr::get(step->getContext(), *rule)}});
+}
+
+LogicalResult kernel::verifyDequantize(StepOpInterface step) {
+  if (failed(verifyArity(step, 1, 1, 1, "(scaled) -> floats")) ||
+      failed(Config(step).verify({})))
+    return failure();
+  return verifyLike(step, DequantizeOp::getOperationName());
+}
+
+LogicalResult kernel::verifyRelayout(StepOpInterface step) {
+  if (failed(verifyArity(step, 1, 1, 1, "(scaled) -> scaled")) ||
+      failed(Config(step).verify({})) ||
+      failed(verifyLike(step, RelayoutOp::getOperationName())))
+    return failure();
+  if (!step.writesOnlyScales() ||
+      !cast<ScaledType>(step.getOutputTypes().front()).getLayoutAttr())
+    return step->emitOpError("moves only scales; give it the attribute "
+                             "'scales_only', and a result with a scale layout");
+  return success();
+}
+
+LogicalResult kernel::verifyGather(StepOpInterface step) {
+  if (failed(verifyArity(step, 2, 2, 1, "(table, indices) -> rows")) ||
+      failed(Config(step).verify({{"index_name", ConfigField::String}})))
+    return failure();
+  return verifyLike(step, GatherOp::getOperationName());
+}
+
+LogicalResult kernel::verifyPositions(StepOpInterface step) {
+  if (failed(verifyArity(step, 0, 0, 1, "() -> positions")) ||
+      failed(Config(step).verify({})))
+    return failure();
+  const Type type = step.getOutputTypes().front();
+  return StandIn(step, type)
+      .verifyAs(nn::PositionsOp::getOperationName(), type);
+}
+
+LogicalResult kernel::verifyAttention(StepOpInterface step, Type queries,
+                                      Type keys, Type values) {
+  const Config config(step);
+  if (failed(config.verify(
+          {{"scale", ConfigField::Float}, {"window", ConfigField::Count}})))
+    return failure();
+  return StandIn(step, {queries, keys, values})
+      .verifyAs(
+          nn::AttentionOp::getOperationName(), step.getOutputTypes().back(),
+          {{"scale", Builder(step).getF32FloatAttr(config.getFloat("scale"))}});
+}
+
+LogicalResult kernel::verifyCache(StepOpInterface step, ValueRange operands,
+                                  RankedTensorType type) {
+  auto cache = operands.empty()
+                   ? nullptr
+                   : dyn_cast<ReferenceTypeInterface>(operands[0].getType());
+  if (!cache || cache.getValueType() != type)
+    return step->emitOpError("needs its cache to be a state that holds a ")
+           << type;
+  return success();
+}
