@@ -1,0 +1,298 @@
+//===- PlanOps.td - Buffers, state and order ---------------*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_DIALECT_PLAN_IR_PLANOPS_TD
+#define SCALELOOM_DIALECT_PLAN_IR_PLANOPS_TD
+
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "scaleloom/Dialect/Kernel/IR/KernelStep.td"
+
+def Plan_Dialect : Dialect {
+  let name = "plan";
+  let cppNamespace = "::mlir::sl::plan";
+  let summary = "Where each value lives, and the order of the commands";
+  let description = [{
+    A `plan.program` is what a plan file holds. It declares *memory*, which is untyped
+    bytes. A `plan.view` reads memory as a typed *buffer*, and the steps of the kernel
+    dialect read and write buffers.
+
+    The dialect says more than version 1 of the file can hold. The serializer refuses a
+    second extent, `plan.if`, `plan.while` and `plan.library_call`, and on a CPU
+    `plan.if_extent`.
+  }];
+  let dependentDialects = ["::mlir::sl::kernel::KernelDialect"];
+  let useDefaultTypePrinterParser = 1;
+}
+
+def Plan_MemoryType : TypeDef<Plan_Dialect, "Memory"> {
+  let mnemonic = "memory";
+  let summary = "a range of bytes";
+}
+
+def Plan_BufferType : TypeDef<Plan_Dialect, "Buffer", [Kernel_ReferenceTypeInterface]> {
+  let mnemonic = "buffer";
+  let summary = "memory that is read as a tensor or a scaled value";
+  let parameters = (ins "Type":$valueType);
+  let assemblyFormat = "`<` $valueType `>`";
+  let genVerifyDecl = 1;
+}
+
+def Plan_Space : I32EnumAttr<"Space", "how long memory is kept", [
+    I32EnumAttrCase<"Arena", 0, "arena">,
+    I32EnumAttrCase<"Weights", 1, "weights">,
+    I32EnumAttrCase<"State", 2, "state">]> {
+  let cppNamespace = "::mlir::sl::plan";
+}
+
+class Plan_Op<string mnemonic, list<Trait> traits = []> : Op<Plan_Dialect, mnemonic, traits>;
+
+//===----------------------------------------------------------------------===//
+// The program
+//===----------------------------------------------------------------------===//
+
+def Plan_ProgramOp : Plan_Op<"program", [IsolatedFromAbove, NoRegionArguments,
+                                         NoTerminator, SingleBlock, Symbol]> {
+  let summary = "A function as its memory and two lists of commands";
+  let description = [{
+    The body declares the memory that outlasts a list, and then has one `plan.load` and
+    one `plan.call`. `extents` names the sizes that each call chooses, and bounds them.
+
+    With `on_device` the calls run on a GPU, which holds the weights, the state, the
+    calls' arena, and the results and arguments other than weights. Loading runs on the
+    host all the same. A language model has the attribute `nn.context`.
+
+    ```mlir
+    plan.program @main on_device extents {m = 512} {
+      %x = plan.argument 0 : tensor<?x64xf32>
+      %y = plan.result 0 : tensor<?x8xf32>
+      plan.load { ... }
+      plan.call { ... }
+    }
+    ```
+
+    The verifier proves that each command touches only memory that it can reach, and that
+    no two buffers overlap while both are in use.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, UnitAttr:$on_device,
+                       OptionalAttr<DictionaryAttr>:$extents);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $sym_name (`on_device` $on_device^)? (`extents` $extents^)? attr-dict-with-keyword $region
+  }];
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    /// 0 if there is no such extent.
+    int64_t getBound(StringRef extent);
+    ArrayRef<NamedAttribute> getAllExtents() {
+      return getExtents() ? getExtents()->getValue() : ArrayRef<NamedAttribute>();
+    }
+
+    LoadOp getLoad();
+    CallOp getCall();
+  }];
+}
+
+class Plan_RegionOp<string mnemonic, list<Trait> traits = []>
+    : Plan_Op<mnemonic, !listconcat([NoRegionArguments, NoTerminator, SingleBlock], traits)>;
+
+class Plan_ListOp<string mnemonic> : Plan_RegionOp<mnemonic, [HasParent<"ProgramOp">]> {
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "attr-dict-with-keyword $region";
+}
+
+def Plan_LoadOp : Plan_ListOp<"load"> {
+  let summary = "The commands that run once, when the model is loaded";
+}
+
+def Plan_CallOp : Plan_ListOp<"call"> {
+  let summary = "The commands of each call";
+}
+
+def Plan_EndOfStateOp : Plan_Op<"end_of_state", [HasParent<"CallOp">]> {
+  let summary = "Ends the commands that write state";
+  let description = [{
+    A call whose results nobody wants, as for most of a prompt, stops here. So no state
+    is written after it, and no result before it.
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+class Plan_ParameterOp<string mnemonic, dag attributes = (ins), string format = "">
+    : Plan_Op<mnemonic, [HasParent<"ProgramOp">]> {
+  let arguments = !con((ins ConfinedAttr<I64Attr, [IntNonNegative]>:$index,
+                            TypeAttrOf<AnyRankedTensor>:$tensor_type, UnitAttr:$is_unsigned,
+                            OptionalAttr<StrArrayAttr>:$extents), attributes);
+  let results = (outs Plan_MemoryType:$memory);
+  let assemblyFormat = "$index" # format # [{
+    (`unsigned` $is_unsigned^)? (`extents` $extents^)? attr-dict `:` $tensor_type
+  }];
+}
+
+def Plan_ArgumentOp : Plan_ParameterOp<"argument", (ins UnitAttr:$is_weight),
+                                       "(`weight` $is_weight^)?"> {
+  let summary = "The memory of an argument, which is only read";
+  let description = [{
+    Only `plan.load` can read a `weight`, and only `plan.call` any other. `extents` is as
+    for `plan.view`.
+
+    ```mlir
+    %codes = plan.argument 1 weight : tensor<8x64xf4E2M1FN>
+    ```
+  }];
+}
+
+def Plan_ResultOp : Plan_ParameterOp<"result"> {
+  let summary = "The memory of a result, which each call must write";
+}
+
+def Plan_ConstantOp : Plan_Op<"constant", [HasParent<"ProgramOp">]> {
+  let summary = "Bytes that the plan file holds, on the host";
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs Plan_MemoryType:$memory);
+  let assemblyFormat = "attr-dict $value";
+  let hasVerifier = 1;
+}
+
+def Plan_AllocOp : Plan_Op<"alloc", [ParentOneOf<["ProgramOp", "LoadOp", "CallOp"]>]> {
+  let summary = "Memory that the runtime provides";
+  let description = [{
+    `weights` are written at load and kept with the model. A context keeps its `state`
+    from one call to the next. Each list has an `arena` of its own, whose memory is in use
+    only from the first command that names it to the last.
+
+    `plan-assign-offsets` says where it is `at` in its space.
+
+    ```mlir
+    %scales = plan.alloc arena bytes 4096 at 128
+    ```
+  }];
+  let arguments = (ins Plan_Space:$space, ConfinedAttr<I64Attr, [IntPositive]>:$bytes,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$offset);
+  let results = (outs Plan_MemoryType:$memory);
+  let assemblyFormat = "$space `bytes` $bytes (`at` $offset^)? attr-dict";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// Of every offset.
+    static constexpr int64_t kAlignment = 64;
+  }];
+}
+
+def Plan_ViewOp : Plan_Op<"view", [Pure]> {
+  let summary = "Reads memory as a tensor or a scaled value";
+  let description = [{
+    It takes one range of memory for a tensor or for panels, and otherwise one for the
+    codes and one for each level of scales. `offsets` are in bytes. `extents` names the
+    extent of each `?`, and may be left out if the program has only one.
+
+    ```mlir
+    %w = plan.view %codes, %scales offsets [0, 512]
+        : !plan.buffer<!sl.scaled<128x64, #mxfp4, scales = #sl.layout<swizzled_128x4>>>
+    ```
+  }];
+  let arguments = (ins Variadic<Plan_MemoryType>:$memories,
+                       OptionalAttr<DenseI64ArrayAttr>:$offsets,
+                       OptionalAttr<StrArrayAttr>:$extents);
+  let results = (outs Plan_BufferType:$buffer);
+  let assemblyFormat = [{
+    $memories (`offsets` $offsets^)? (`extents` $extents^)? attr-dict `:`
+    qualified(type($buffer))
+  }];
+  let extraClassDeclaration = [{
+    int64_t getOffset(size_t part) { return getOffsets() ? (*getOffsets())[part] : 0; }
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Commands
+//===----------------------------------------------------------------------===//
+
+class Plan_StepOp<string mnemonic, dag attributes = (ins)>
+    : StepOp<Plan_Dialect, mnemonic, attributes> {
+  let assemblyFormat = stepOperands # stepTypes;
+}
+
+def Plan_CopyOp : Plan_StepOp<"copy"> {
+  let summary = "Copies a tensor, on the host or within a device";
+}
+
+def Plan_UploadOp : Plan_StepOp<"upload", (ins UnitAttr:$refuses_negatives)> {
+  let summary = "Copies a tensor from the host to the device's weights";
+  let description = [{
+    4-bit codes are packed two to a byte on the way. `refuses_negatives` is for scales
+    whose signs a tensor core would ignore: loading then fails on a negative one.
+  }];
+}
+
+def Plan_LibraryCallOp : Plan_StepOp<"library_call", (ins StrAttr:$callee,
+                                                          OptionalAttr<ArrayAttr>:$scalars)> {
+  let summary = "Calls a routine of the runtime by name";
+  let description = [{
+    ```mlir
+    plan.library_call "top_k"(%logits) into(%indices) scalars [8] : (...) -> ()
+    ```
+  }];
+  let assemblyFormat = "$callee" # stepOperands # "(`scalars` $scalars^)?" # stepTypes;
+}
+
+//===----------------------------------------------------------------------===//
+// Control flow
+//===----------------------------------------------------------------------===//
+
+def Plan_IfExtentOp : Plan_RegionOp<"if_extent"> {
+  let summary = "Chooses between two lists of commands by an extent";
+  let description = [{
+    The host knows the extents, so it need not wait for a device.
+
+    ```mlir
+    plan.if_extent "m" at_most 8 { ... } else { ... }
+    ```
+  }];
+  let arguments = (ins StrAttr:$extent, ConfinedAttr<I64Attr, [IntPositive]>:$at_most);
+  let regions = (region SizedRegion<1>:$few, SizedRegion<1>:$many);
+  let assemblyFormat = "$extent `at_most` $at_most attr-dict-with-keyword $few `else` $many";
+  let hasVerifier = 1;
+}
+
+def Plan_IfOp : Plan_RegionOp<"if"> {
+  let summary = "Chooses between two lists of commands by a flag in memory";
+  let description = [{
+    ```mlir
+    plan.if %flag : !plan.buffer<tensor<i1>> { ... } else { ... }
+    ```
+  }];
+  let arguments = (ins Plan_BufferType:$flag);
+  let regions = (region SizedRegion<1>:$then_region, SizedRegion<1>:$else_region);
+  let assemblyFormat = [{
+    $flag `:` qualified(type($flag)) attr-dict-with-keyword $then_region `else` $else_region
+  }];
+  let hasVerifier = 1;
+}
+
+def Plan_WhileOp : Plan_RegionOp<"while"> {
+  let summary = "Repeats a list of commands while a flag in memory is set";
+  let description = [{
+    The flag is read before each round. Memory that the body names is in use throughout
+    the loop, as a later round may read what an earlier one wrote.
+
+    ```mlir
+    plan.while %flag : !plan.buffer<tensor<i1>> { ... }
+    ```
+  }];
+  let arguments = (ins Plan_BufferType:$flag);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$flag `:` qualified(type($flag)) attr-dict-with-keyword $region";
+  let hasVerifier = 1;
+}
+
+#endif // SCALELOOM_DIALECT_PLAN_IR_PLANOPS_TD

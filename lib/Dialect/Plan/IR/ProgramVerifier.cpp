@@ -1,0 +1,378 @@
+//===- ProgramVerifier.cpp - The rules of a whole program -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Whatever passes here can run without one command spoiling another's bytes.
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Dialect/Plan/IR/Lifetimes.h"
+#include "scaleloom/Layout/Chain.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <map>
+
+using namespace mlir;
+using namespace mlir::sl;
+using namespace mlir::sl::plan;
+using kernel::StepOpInterface;
+
+namespace {
+/// Some bytes of one memory.
+struct ByteRange {
+  bool overlaps(const ByteRange &other) const {
+    return memory == other.memory && begin < other.end && other.begin < end;
+  }
+  bool operator==(const ByteRange &) const = default;
+
+  Operation *memory;
+  int64_t begin, end;
+};
+
+class ProgramVerifier {
+public:
+  explicit ProgramVerifier(ProgramOp program) : program(program) {}
+
+  LogicalResult run();
+
+private:
+  FailureOr<SmallVector<int64_t>> getBounds(Operation *op, Type type,
+                                            ArrayAttr extents);
+  template <typename Op> LogicalResult verifyParameters();
+  bool isOnDevice(Operation *memory);
+  int64_t getCapacity(Operation *memory, bool atSmallest);
+
+  LogicalResult verifyView(ViewOp view);
+  LogicalResult verifyList(Block &block, bool isCall);
+  LogicalResult verifyStep(StepOpInterface step, bool isCall);
+  LogicalResult verifyRead(Operation *op, Operation *memory, bool isCall);
+  LogicalResult verifyWrite(Operation *op, Operation *memory, bool isCall);
+  FailureOr<SmallVector<ByteRange>> getWritten(StepOpInterface step);
+  LogicalResult verifyNoAliasing(ArrayRef<StepOpInterface> steps);
+
+  ProgramOp program;
+  /// Of each view, at the bounds of the extents.
+  DenseMap<Value, SmallVector<ByteRange>> ranges;
+  /// Of each argument and result.
+  DenseMap<Operation *, SmallVector<int64_t>> parameterBounds;
+  DenseSet<Operation *> written;
+  /// Whether a `plan.end_of_state` is still to come.
+  bool isBeforeEndOfState = false;
+};
+} // namespace
+
+FailureOr<SmallVector<int64_t>>
+ProgramVerifier::getBounds(Operation *op, Type type, ArrayAttr extents) {
+  const size_t count = llvm::count_if(getShape(type), ShapedType::isDynamic);
+  SmallVector<int64_t> bounds;
+  if (extents)
+    for (StringRef name : extents.getAsValueRange<StringAttr>())
+      bounds.push_back(program.getBound(name));
+  else if (ArrayRef<NamedAttribute> all = program.getAllExtents();
+           all.size() == 1)
+    bounds.assign(count, program.getBound(all.front().getName()));
+  if (bounds.size() != count || llvm::is_contained(bounds, 0))
+    return op->emitOpError("needs an extent of the program for each '?', as in "
+                           "extents [\"m\"]");
+
+  ArrayRef<int64_t> rest = bounds;
+  int64_t elements = 1;
+  for (int64_t size : getShape(type)) {
+    size = ShapedType::isDynamic(size) ? rest.consume_front() : size;
+    if (size < 1 || llvm::MulOverflow(elements, size, elements) ||
+        elements > kMaxExtent * kMaxDynamicExtent)
+      return op->emitOpError("is empty, or too large at the bounds of its "
+                             "extents");
+  }
+  return bounds;
+}
+
+template <typename Op> LogicalResult ProgramVerifier::verifyParameters() {
+  for (auto [index, op] : llvm::enumerate(program.getOps<Op>())) {
+    const Type type = op.getTensorType();
+    if (op.getIndex() != index)
+      return op.emitOpError("must be numbered in order; write ") << index;
+    if (failed(BufferType::verify([&] { return op.emitOpError(); }, type)))
+      return failure();
+    if (op.getIsUnsigned() &&
+        !cast<ShapedType>(type).getElementType().isSignlessInteger())
+      return op.emitOpError("can be 'unsigned' only with signless integers");
+    FailureOr<SmallVector<int64_t>> bounds =
+        getBounds(op, type, op.getExtentsAttr());
+    if (failed(bounds))
+      return failure();
+    parameterBounds[op] = *bounds;
+  }
+  return success();
+}
+
+bool ProgramVerifier::isOnDevice(Operation *memory) {
+  auto argument = dyn_cast<ArgumentOp>(memory);
+  return program.getOnDevice() && !isa<ConstantOp>(memory) &&
+         !(argument && argument.getIsWeight()) &&
+         !isa<LoadOp>(memory->getParentOp());
+}
+
+/// An argument or a result is only as large as the call's extents make it.
+int64_t ProgramVerifier::getCapacity(Operation *memory, bool atSmallest) {
+  return TypeSwitch<Operation *, int64_t>(memory)
+      .Case([](AllocOp alloc) { return int64_t(alloc.getBytes()); })
+      .Case([](ConstantOp constant) {
+        return getStoredBytes(
+            cast<RankedTensorType>(constant.getValue().getType()),
+            /*isOnDevice=*/false);
+      })
+      .Case<ArgumentOp, ResultOp>([&](auto parameter) {
+        SmallVector<int64_t> sizes = parameterBounds.lookup(memory);
+        if (atSmallest)
+          llvm::fill(sizes, 1);
+        return getStoredBytes(
+            getStoredTypes(parameter.getTensorType(), sizes).front(),
+            isOnDevice(memory));
+      });
+}
+
+LogicalResult ProgramVerifier::verifyView(ViewOp view) {
+  const Type type = view.getType().getValueType();
+  FailureOr<SmallVector<int64_t>> bounds =
+      getBounds(view, type, view.getExtentsAttr());
+  if (failed(bounds))
+    return failure();
+  const SmallVector<RankedTensorType> largest = getStoredTypes(type, *bounds),
+                                      smallest =
+                                          bounds->empty()
+                                              ? largest
+                                              : getStoredTypes(
+                                                    type,
+                                                    SmallVector<int64_t>(
+                                                        bounds->size(), 1));
+  if (view.getMemories().size() != largest.size() ||
+      (view.getOffsets() && view.getOffsets()->size() != largest.size()))
+    return view.emitOpError("needs a memory and an offset for each of its ")
+           << largest.size() << " parts";
+
+  for (auto [part, value] : llvm::enumerate(view.getMemories())) {
+    Operation *memory = value.getDefiningOp();
+    const int64_t offset = view.getOffset(part);
+    if (offset < 0 || offset % scaleloom::Window::kAlignment != 0)
+      return view.emitOpError("needs offsets that are multiples of ")
+             << scaleloom::Window::kAlignment;
+    for (bool atSmallest : {false, true}) {
+      const int64_t capacity = getCapacity(memory, atSmallest),
+                    bytes =
+                        getStoredBytes((atSmallest ? smallest : largest)[part],
+                                       isOnDevice(memory));
+      if (offset > capacity - bytes)
+        return view.emitOpError("needs ")
+               << bytes << " bytes from offset " << offset << " for part "
+               << part << ", but that memory has " << capacity;
+    }
+    ranges[view].push_back(
+        {memory, offset,
+         offset + getStoredBytes(largest[part], isOnDevice(memory))});
+  }
+  return success();
+}
+
+LogicalResult ProgramVerifier::verifyRead(Operation *op, Operation *memory,
+                                          bool isCall) {
+  auto argument = dyn_cast<ArgumentOp>(memory);
+  auto alloc = dyn_cast<AllocOp>(memory);
+  if (isCall && argument && argument.getIsWeight())
+    return op->emitOpError("reads a weight argument, which is gone after "
+                           "loading; copy it to 'plan.alloc weights' at load");
+  if (!isCall &&
+      (isa<ResultOp>(memory) || (argument && !argument.getIsWeight()) ||
+       (alloc && alloc.getSpace() == Space::State)))
+    return op->emitOpError(
+        "runs at load, and uses memory that only a call has; move it to "
+        "plan.call");
+  if (isOnDevice(memory) != (isCall && program.getOnDevice()))
+    return op->emitOpError(isCall ? "runs on the device, and uses the host's "
+                                    "memory; plan.upload it at load"
+                                  : "runs on the host, and uses the device's "
+                                    "memory; use the arena of plan.load");
+  return success();
+}
+
+LogicalResult ProgramVerifier::verifyWrite(Operation *op, Operation *memory,
+                                           bool isCall) {
+  auto alloc = dyn_cast<AllocOp>(memory);
+  const bool isWeights = alloc && alloc.getSpace() == Space::Weights;
+  written.insert(memory);
+  if (isa<ArgumentOp, ConstantOp>(memory) || (isCall && isWeights))
+    return op->emitOpError("writes memory that is only to be read; give it a "
+                           "plan.alloc of the arena");
+  if (isa<UploadOp>(op)) {
+    if (!isWeights || !program.getOnDevice())
+      return op->emitOpError("must write the weights of a program that is "
+                             "'on_device'");
+    return success();
+  }
+  if (isCall && isBeforeEndOfState && isa<ResultOp>(memory))
+    return op->emitOpError("writes a result before plan.end_of_state; write "
+                           "the arena, and copy it afterwards");
+  if (isCall && !isBeforeEndOfState && alloc &&
+      alloc.getSpace() == Space::State)
+    return op->emitOpError("writes state, so plan.end_of_state must follow it");
+  return verifyRead(op, memory, isCall);
+}
+
+FailureOr<SmallVector<ByteRange>>
+ProgramVerifier::getWritten(StepOpInterface step) {
+  SmallVector<ByteRange> all;
+  for (Value output : step.getOutputs())
+    all.append(ranges[output]);
+  if (!step.writesOnlyScales())
+    return all;
+  SmallVector<ByteRange> shared;
+  if (!step.getInputs().empty())
+    shared = ranges[step.getInputs().front()];
+  if (all.size() >= 2 && shared.size() == all.size())
+    shared[1] = all[1];
+  if (all.size() < 2 || shared != all)
+    return step->emitOpError("writes only scales, so its output must view the "
+                             "input's other parts");
+  return SmallVector<ByteRange>{all[1]};
+}
+
+/// The steps run as one command.
+LogicalResult
+ProgramVerifier::verifyNoAliasing(ArrayRef<StepOpInterface> steps) {
+  SmallVector<ByteRange> writes;
+  auto isWritten = [&](const ByteRange &range) {
+    return llvm::any_of(
+        writes, [&](const ByteRange &other) { return range.overlaps(other); });
+  };
+  for (StepOpInterface step : steps)
+    for (const ByteRange &range : *getWritten(step)) {
+      if (isWritten(range))
+        return step->emitOpError("writes buffers that overlap; give each its "
+                                 "own memory");
+      writes.push_back(range);
+    }
+  for (auto [index, step] : llvm::enumerate(steps))
+    for (Value input : StepOpInterface(step).getInputs()) {
+      const bool isPreviousProduct =
+          index > 0 &&
+          llvm::is_contained(StepOpInterface(steps[index - 1]).getOutputs(),
+                             input);
+      if (!isPreviousProduct && llvm::any_of(ranges[input], isWritten))
+        return step->emitOpError("writes a buffer that overlaps one that it "
+                                 "reads; give each its own memory");
+    }
+  return success();
+}
+
+LogicalResult ProgramVerifier::verifyStep(StepOpInterface step, bool isCall) {
+  if (step->getNumResults() > 0)
+    return step->emitOpError("gives no results in a plan; write 'into' a "
+                             "buffer");
+  const bool isOnDevice = isCall && program.getOnDevice();
+  if (!isa<CopyOp, LibraryCallOp>(step) && step.runsOnDevice() != isOnDevice)
+    return step->emitOpError(
+        isOnDevice ? "runs on the host, so it belongs in plan.load"
+                   : "runs on a GPU, so it belongs in the plan.call of a "
+                     "program that is 'on_device'");
+  for (Value input : step.getInputs())
+    for (const ByteRange &range : ranges[input])
+      if (failed(verifyRead(step, range.memory, isCall)))
+        return failure();
+  FailureOr<SmallVector<ByteRange>> writes = getWritten(step);
+  if (failed(writes))
+    return failure();
+  for (const ByteRange &range : *writes)
+    if (failed(verifyWrite(step, range.memory, isCall)))
+      return failure();
+  if (auto launch = dyn_cast<kernel::LaunchOp>(*step);
+      launch && launch.getEndsState() && !isBeforeEndOfState)
+    return step->emitOpError("writes state, so plan.end_of_state must follow "
+                             "it");
+  return verifyNoAliasing(step);
+}
+
+LogicalResult ProgramVerifier::verifyList(Block &block, bool isCall) {
+  for (Operation &op : block) {
+    if (auto view = dyn_cast<ViewOp>(op)) {
+      if (failed(verifyView(view)))
+        return failure();
+      continue;
+    }
+    if (!llvm::all_of(op.getOperands(),
+                      [&](Value buffer) { return ranges.contains(buffer); }) ||
+        !isa<StepOpInterface, AllocOp, EndOfStateOp, IfExtentOp, IfOp, WhileOp,
+             kernel::SiblingsOp, kernel::YieldOp>(op))
+      return op.emitOpError("is no command on views of memory; lower it with "
+                            "convert-kernel-to-plan");
+    if (isa<EndOfStateOp>(op) && !std::exchange(isBeforeEndOfState, false))
+      return op.emitOpError("stands twice; remove one");
+    if (auto step = dyn_cast<StepOpInterface>(op);
+        step && failed(verifyStep(step, isCall)))
+      return failure();
+    if (isa<IfOp, WhileOp>(op) &&
+        failed(verifyRead(&op, ranges[op.getOperand(0)][0].memory, isCall)))
+      return failure();
+    for (Region &region : op.getRegions())
+      if (failed(verifyList(region.front(), isCall)))
+        return failure();
+    if (auto siblings = dyn_cast<kernel::SiblingsOp>(op);
+        siblings && failed(verifyNoAliasing(llvm::to_vector(
+                        siblings.getBody().getOps<StepOpInterface>()))))
+      return failure();
+  }
+  return success();
+}
+
+static LogicalResult verifyOffsets(const SharedSpace &space) {
+  // By offset. They never overlap one another.
+  std::map<uint64_t, Lifetime> live;
+  for (Lifetime next : space) {
+    if (!next.alloc.getOffset())
+      continue;
+    const uint64_t begin = *next.alloc.getOffset(),
+                   end = begin + next.alloc.getBytes();
+    // Each that starts before the end, back to the first that is clear of it.
+    for (auto after = live.lower_bound(end); after != live.begin();) {
+      auto [otherBegin, other] = *std::prev(after);
+      const uint64_t otherEnd = otherBegin + other.alloc.getBytes();
+      if (otherEnd <= begin)
+        break;
+      if (other.last >= next.first) {
+        InFlightDiagnostic error =
+            next.alloc.emitOpError("overlaps memory that is in use at the same "
+                                   "time; move it, or remove the offsets and "
+                                   "run plan-assign-offsets");
+        error.attachNote(other.alloc.getLoc())
+            << "this has the bytes from " << otherBegin << " to " << otherEnd;
+        return error;
+      }
+      live.erase(std::prev(after));
+    }
+    live.emplace(begin, next);
+  }
+  return success();
+}
+
+LogicalResult ProgramVerifier::run() {
+  if (failed(verifyParameters<ArgumentOp>()) ||
+      failed(verifyParameters<ResultOp>()) ||
+      failed(verifyList(*program.getLoad().getBody(), /*isCall=*/false)))
+    return failure();
+  isBeforeEndOfState = !program.getCall().getOps<EndOfStateOp>().empty();
+  if (failed(verifyList(*program.getCall().getBody(), /*isCall=*/true)))
+    return failure();
+  for (auto result : program.getOps<ResultOp>())
+    if (!written.contains(result))
+      return result.emitOpError("is never written; name it in an 'into'");
+  for (const SharedSpace &space : findLifetimes(program))
+    if (failed(verifyOffsets(space)))
+      return failure();
+  return success();
+}
+
+LogicalResult ProgramOp::verifyRegions() {
+  return ProgramVerifier(*this).run();
+}
