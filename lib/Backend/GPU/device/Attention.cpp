@@ -9,15 +9,18 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Matrix.h"
+#include "Device.h"
 
 using namespace scaleloom::gpu;
-using namespace scaleloom::gpu::attention;
+
+SL_CONFIG(AttentionConfig, attention);
+
+static constexpr int kWarps = AttentionConfig::kWarps;
 
 /// The host checks this too, but cannot when a captured graph is launched
 /// again.
 static bool fitsContext(const Arguments &arguments) {
-  return arguments.status->position + arguments.extent <= config.context;
+  return arguments.status->position + arguments.extent <= attention.context;
 }
 
 static float *getFloats(const Arguments &arguments, int buffer) {
@@ -42,29 +45,29 @@ extern "C" void slAdvance(const Arguments &arguments) {
 }
 
 /// The buffers are the keys, the values and the cache.
-extern "C" void slRemember(const Arguments &arguments) {
-  const Matrix keys(config.first, arguments);
-  const uint64_t width = keys.rows * keys.columns;
-  forEachItem(fitsContext(arguments) ? keys.getSize() : 0, [&](uint64_t at) {
-    float *cached =
-        getFloats(arguments, 2) + arguments.status->position * width + at;
-    cached[0] = getFloats(arguments, 0)[at];
-    cached[config.context * width] = getFloats(arguments, 1)[at];
-  });
+extern "C" void slAppendToCache(const Arguments &arguments) {
+  const uint64_t width = uint64_t(attention.keyHeads) * attention.headSize;
+  forEachItem(fitsContext(arguments) ? arguments.extent * width : 0,
+              [&](uint64_t at) {
+                float *cached = getFloats(arguments, 2) +
+                                arguments.status->position * width + at;
+                cached[0] = getFloats(arguments, 0)[at];
+                cached[attention.context * width] = getFloats(arguments, 1)[at];
+              });
 }
 
 static float exponentiate(float x) {
-  return approximateExp2(x * config.scale * 0x1.715476p0F);
+  return approximateExp2(x * attention.scale * 0x1.715476p0F);
 }
 
 /// A block takes one head of one token. Its warps share the keys, and each
 /// keeps a running softmax. The buffers are the queries, the cache and the
 /// result.
-extern "C" void slAttend(const Arguments &arguments) {
-  constexpr int maxPerLane = kMaxHeadSize / kWarpSize;
-  const auto size = uint32_t(config.first.columns.factor),
-             heads = uint32_t(config.first.rows.factor),
-             keyHeads = uint32_t(config.second.rows.factor);
+extern "C" void slAttention(const Arguments &arguments) {
+  constexpr int maxPerLane = AttentionConfig::kMaxHeadSize / kWarpSize;
+  const auto size = uint32_t(attention.headSize),
+             heads = uint32_t(attention.heads),
+             keyHeads = uint32_t(attention.keyHeads);
   auto forEachColumn = [&](auto visit) {
     SL_UNROLL
     for (uint32_t at = 0; at < divideCeil(size, kWarpSize); ++at)
@@ -82,13 +85,13 @@ extern "C" void slAttend(const Arguments &arguments) {
           ? arguments.status->position + int32_t(getBlock() / heads) + 1
           : 0;
   SL_NO_UNROLL
-  for (int32_t token = max(end - config.window, 0) + int32_t(getWarp());
+  for (int32_t token = max(end - attention.window, 0) + int32_t(getWarp());
        token < end; token += kWarps) {
     const float *key =
         getFloats(arguments, 1) +
         (uint64_t(token) * keyHeads + getBlock() % heads / (heads / keyHeads)) *
             size;
-    const float *value = key + uint64_t(config.context) * keyHeads * size;
+    const float *value = key + uint64_t(attention.context) * keyHeads * size;
     float score = 0;
     forEachColumn([&](uint32_t at, uint32_t column) {
       score = __builtin_fmaf(query[at], key[column], score);
@@ -115,7 +118,7 @@ extern "C" void slAttend(const Arguments &arguments) {
   syncThreads();
   for (uint32_t warp = 0; warp < kWarps; ++warp)
     largest = max<float>(largest, locate(warp, size));
-  for (uint32_t column = getThread(); column < size; column += config.threads) {
+  for (uint32_t column = getThread(); column < size; column += launch.threads) {
     float sum = 0, weights = 0;
     for (uint32_t warp = 0; warp < kWarps; ++warp) {
       const float decay = exponentiate(locate(warp, size) - largest);

@@ -5,8 +5,9 @@
 //===----------------------------------------------------------------------===//
 //
 // The kernels are built once, as bitcode. For each launch in a plan, the
-// compiler links in one `Config` as a constant, and LLVM folds away every test
-// of it.
+// compiler links in the kernel's configurations as constants, and LLVM folds
+// away every test of them. Their bytes are compared to find equal launches, so
+// no struct leaves padding.
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,6 +17,8 @@
 #include "scaleloom/Layout/Enums.h"
 
 namespace scaleloom::gpu {
+
+inline constexpr int kWarpSize = 32;
 
 struct Size {
   int64_t factor = 1;
@@ -27,8 +30,7 @@ struct Size {
   }
 };
 
-/// As in ElementInfo. No member here or below leaves padding, as their bytes
-/// are compared.
+/// As in ElementInfo.
 struct Element {
   int32_t id, bits, mantissaBits, minExponent, maxExponent;
   uint32_t maxCode, nanCode;
@@ -65,96 +67,66 @@ struct MatrixConfig {
   Digit digits[kMaxDigits];
 };
 
-// NOLINTNEXTLINE(performance-enum-size)
-enum class MmaUnit : int32_t { Warp, WarpGroup };
-
-/// What 32 bits of an operand hold in a DL GEMM: four, two or one.
-// NOLINTNEXTLINE(performance-enum-size)
-enum class DotWord : int32_t { Int8, Half, Float };
-
-struct Config {
-  /// A dot's operands, or else a kernel's inputs.
-  MatrixConfig first, second, result;
+/// What every kernel has.
+struct LaunchConfig {
   int32_t threads;
-  /// Where the generated function's buffers start.
-  int32_t firstGenerated;
+  /// The chip has an instruction that widens E2M1.
   int32_t convertsFp4;
-
-  /// Dots: the part of the result that a block computes.
-  int32_t tileRows, tileColumns;
-  int32_t sumsIntegers;
-  MmaUnit unit;
-  DotWord word;
-  /// Nothing is scaled until the whole of K has been summed.
-  int32_t sumsWholeK;
-  /// If not 0, K is split this many ways, and `partialSums` is a buffer for
-  /// each part's sums.
-  int32_t splits, partialSums;
-
-  /// Loops and quantizers: the lanes that share one element or one block.
-  int32_t lanes;
-  int32_t rule;
-  /// The global scale is given, or else there are partial maxima to find it
-  /// from.
-  int32_t hasGlobal;
-
-  /// Attention.
-  int32_t context, window;
-  float scale;
-  int32_t unused;
 };
 
-inline constexpr int kWarpSize = 32;
-/// The blocks of `slFindMaxima`.
-inline constexpr int kPartialMaxima = kWarpSize;
-
-/// The tensor-core kernels compute square tiles, which pass through shared
-/// memory on their way to the epilogue.
-inline constexpr int kMmaTile = 128;
-inline constexpr int kStagedSumsBytes = kMmaTile * (kMmaTile + 8) * 4;
-
-namespace naive {
-inline constexpr int kRows = 8, kColumns = 32;
-} // namespace naive
+/// What every dot has.
+struct DotConfig {
+  MatrixConfig lhs, rhs, result;
+  /// The first buffer of the epilogue's extra operands.
+  int32_t firstExtra;
+  /// The part of the result that a block computes.
+  int32_t tileRows, tileColumns;
+  int32_t sumsIntegers;
+};
 
 namespace small_m {
 inline constexpr int kWarps = 4, kColumnsPerWarp = 4, kMaxRows = 4;
 } // namespace small_m
-namespace decoded_mma {
-inline constexpr int kThreads = 256, kSharedBytes = kStagedSumsBytes;
-} // namespace decoded_mma
-namespace warp_mma {
-inline constexpr int kThreads = 256, kStages = 4, kRowBytes = 64;
-inline constexpr int kStageBytes = 2 * kMmaTile * (kRowBytes + 8),
-                     kSharedBytes = kStages * kStageBytes;
-} // namespace warp_mma
-namespace tcgen05 {
-/// Two blocks fit an SM, so that one's epilogue overlaps the other's MMAs.
-inline constexpr int kThreads = 192, kStages = 3, kRowBytes = 128;
-inline constexpr int kStageBytes = 2 * kMmaTile * (kRowBytes + 16),
-                     kSharedBytes = kStages * kStageBytes + 128;
-} // namespace tcgen05
-namespace dl {
-/// The threads stand in a square. A stage has two parts of 16 elements of each
-/// row.
-inline constexpr int kSide = 16, kThreads = kSide * kSide, kParts = 2,
-                     kTileK = 32;
 
-constexpr int getWordsPerPart(DotWord word) { return 4 << int(word); }
+/// Its inputs are the first buffers.
+struct LoopConfig {
+  MatrixConfig result;
+  /// The threads that compute each element together.
+  int64_t lanes;
+};
 
-/// For one operand, a stage is lines of a word for each row: those of the
-/// codes, and then a factor and an offset for each part. The padding spreads
-/// the banks.
-constexpr int getLineBytes(int rows) { return (rows + 4) * 4; }
-constexpr int getOperandBytes(DotWord word, int rows) {
-  return kParts * (getWordsPerPart(word) + 2) * getLineBytes(rows);
-}
-} // namespace dl
+/// For kernels that store one value another way.
+struct TransferConfig {
+  MatrixConfig input, result;
+};
 
-namespace attention {
-inline constexpr int kWarps = 4, kMaxHeadSize = 512;
-inline constexpr int kSharedBytes = kWarps * (kMaxHeadSize + 2) * 4;
-} // namespace attention
+struct GatherConfig {
+  MatrixConfig table, indices, result;
+};
+
+/// The blocks of `slFindMaxima`, each of which writes one maximum.
+inline constexpr int kPartialMaxima = kWarpSize;
+
+struct QuantizeConfig {
+  MatrixConfig input, result;
+  /// A QuantizeRule.
+  int32_t rule;
+  /// The threads that share one block of the format.
+  int32_t lanes;
+  /// The buffer of the global scale if `hasGlobal`, and otherwise of the
+  /// partial maxima to find it from.
+  int32_t globalBuffer, hasGlobal;
+};
+
+struct AttentionConfig {
+  static constexpr int kWarps = 4, kMaxHeadSize = 512;
+  static constexpr int kSharedBytes = kWarps * (kMaxHeadSize + 2) * 4;
+
+  int32_t heads, keyHeads, headSize;
+  /// The tokens that the cache holds, and that one token sees.
+  int32_t context, window;
+  float scale;
+};
 
 } // namespace scaleloom::gpu
 

@@ -21,21 +21,19 @@
 #define SL_UNROLL _Pragma("unroll")
 #define SL_NO_UNROLL _Pragma("nounroll")
 
-// NOLINTBEGIN(readability-identifier-naming): the compiler defines these
-// symbols.
-extern "C" {
-extern const scaleloom::gpu::Config sl_config;
+/// Declares a configuration that the compiler defines for each launch.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration.
+#define SL_CONFIG(TYPE, NAME) extern const TYPE NAME asm("sl_" #TYPE)
+
 /// The generated epilogue or loop body: the bits of one element of the result.
-uint64_t sl_element(uint8_t *const *buffers, int64_t extent, int64_t row,
-                    int64_t column, uint32_t sum);
-}
-// NOLINTEND(readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming): the compiler defines it.
+extern "C" uint64_t sl_element(uint8_t *const *buffers, int64_t extent,
+                               int64_t row, int64_t column, uint32_t sum);
 
 namespace scaleloom::gpu {
 
 using Arguments = plan::LaunchArguments;
-inline constexpr const Config &config =
-    sl_config; // NOLINT(readability-identifier-naming)
+SL_CONFIG(LaunchConfig, launch);
 
 template <typename T> T min(T a, T b) { return a < b ? a : b; }
 template <typename T> T max(T a, T b) { return a > b ? a : b; }
@@ -54,8 +52,8 @@ inline uint32_t getWarp() { return getThread() / kWarpSize; }
 /// of a warp makes the same calls, so they can shuffle; `isReal` is false past
 /// the end.
 inline void forEachItem(uint64_t count, uint32_t lanes, auto visit) {
-  const uint64_t perBlock = config.threads / lanes,
-                 step = perBlock * countBlocks(config.threads);
+  const uint64_t perBlock = launch.threads / lanes,
+                 step = perBlock * countBlocks(launch.threads);
   SL_NO_UNROLL
   for (uint64_t first = getBlock() * perBlock + getWarp() * (kWarpSize / lanes);
        first < count; first += step) {

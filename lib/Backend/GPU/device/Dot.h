@@ -11,18 +11,20 @@
 
 namespace scaleloom::gpu {
 
+SL_CONFIG(DotConfig, dot);
+
 /// One block's tile of the result. Neighbouring blocks share their weights.
 class DotTile {
 public:
-  explicit DotTile(const Arguments &arguments)
-      : arguments(arguments), lhs(config.first, arguments),
-        rhs(config.second, arguments) {
-    const auto down = uint32_t(divideCeil(lhs.rows, config.tileRows)),
-               across = uint32_t(divideCeil(rhs.rows, config.tileColumns));
-    firstRow = getBlock() % down * config.tileRows;
-    firstColumn = getBlock() / down % across * config.tileColumns;
+  /// If `isSplit`, the grid has these tiles once for each part of K.
+  explicit DotTile(const Arguments &arguments, bool isSplit = false)
+      : arguments(arguments), lhs(dot.lhs, arguments), rhs(dot.rhs, arguments) {
+    const auto down = uint32_t(divideCeil(lhs.rows, dot.tileRows)),
+               across = uint32_t(divideCeil(rhs.rows, dot.tileColumns));
+    firstRow = getBlock() % down * dot.tileRows;
+    firstColumn = getBlock() / down % across * dot.tileColumns;
     matrix = getBlock() / down / across;
-    if (config.splits) {
+    if (isSplit) {
       split = matrix / uint32_t(lhs.batch);
       matrix %= uint32_t(lhs.batch);
     }
@@ -47,30 +49,11 @@ public:
                                       lhs.scaleSum(getLeft(row), sum)));
     const uint64_t number = lhs.getNumber(getLeft(row)),
                    n = firstColumn + column;
-    storeCodes(arguments.buffers[config.result.firstBuffer],
-               config.result.element, number * rhs.rows + n,
-               sl_element(arguments.buffers + config.firstGenerated,
-                          arguments.extent, int64_t(number), int64_t(n), bits));
+    storeCodes(arguments.buffers[dot.result.firstBuffer], dot.result.element,
+               number * rhs.rows + n,
+               sl_element(arguments.buffers + dot.firstExtra, arguments.extent,
+                          int64_t(number), int64_t(n), bits));
   }
-
-  /// From sums in shared memory, `stride` floats apart, so that stores
-  /// coalesce.
-  void finishStaged(uint32_t stride, auto isWrong) const {
-    const auto rows = uint32_t(min<uint64_t>(kMmaTile, lhs.rows - firstRow));
-    SL_NO_UNROLL
-    for (uint32_t at = getThread(); at < rows * kMmaTile;
-         at += config.threads) {
-      const float sum = atShared<float>(
-          getSharedBase() + (at / kMmaTile * stride + at % kMmaTile) * 4);
-      finish(at / kMmaTile, at % kMmaTile, sum, isWrong(sum));
-    }
-  }
-
-  /// Block-scaled MMAs would ignore the sign of such a scale.
-  static bool hasSignedScales() {
-    return config.first.levels[0].element.is(ElementType::E4M3);
-  }
-  static constexpr uint32_t kScaleSigns = 0x80808080;
 
   const Arguments &arguments;
   const Matrix lhs, rhs;
@@ -78,7 +61,7 @@ public:
 
 private:
   uint32_t sumNaively(uint32_t row, uint32_t column) const {
-    if (config.sumsIntegers)
+    if (dot.sumsIntegers)
       return uint32_t(sum<int32_t>(row, column));
     return toBits(lhs.format.numLevels + rhs.format.numLevels > 0
                       ? float(sum<double>(row, column))

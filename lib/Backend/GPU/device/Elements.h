@@ -53,7 +53,7 @@ inline float decode(const Element &element, uint32_t code) {
 inline FloatPair decodePair(const Element &element, uint32_t codes) {
   if (element.is(ElementType::E4M3))
     return decodeE4M3Pair(codes);
-  if (element.is(ElementType::E2M1) && config.convertsFp4)
+  if (element.is(ElementType::E2M1) && launch.convertsFp4)
     return widenF16Pair(convertE2M1Pair(codes));
   return {
       decode(element, codes),

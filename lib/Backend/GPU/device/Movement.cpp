@@ -8,6 +8,10 @@
 
 using namespace scaleloom::gpu;
 
+SL_CONFIG(LoopConfig, loop);
+SL_CONFIG(TransferConfig, transfer);
+SL_CONFIG(GatherConfig, gather);
+
 /// Stores `getCode(row number, column)` for every element. `lanes` threads make
 /// each call together.
 static void fillCodes(const Matrix &result, uint32_t lanes, auto getCode) {
@@ -24,11 +28,10 @@ static void fillCodes(const Matrix &result, uint32_t lanes, auto getCode) {
 }
 
 extern "C" void slLoop(const Arguments &arguments) {
-  fillCodes(Matrix(config.result, arguments), config.lanes,
+  fillCodes(Matrix(loop.result, arguments), uint32_t(loop.lanes),
             [&](uint64_t row, uint64_t column) {
-              return sl_element(arguments.buffers + config.firstGenerated,
-                                arguments.extent, int64_t(row), int64_t(column),
-                                0);
+              return sl_element(arguments.buffers, arguments.extent,
+                                int64_t(row), int64_t(column), 0);
             });
 }
 
@@ -49,7 +52,8 @@ static float narrowToOdd(double value) {
 }
 
 extern "C" void slDequantize(const Arguments &arguments) {
-  const Matrix input(config.first, arguments), result(config.result, arguments);
+  const Matrix input(transfer.input, arguments),
+      result(transfer.result, arguments);
   fillCodes(result, 1, [&](uint64_t row, uint64_t column) {
     const double value = input.getValue(input.getRow(row), column);
     return result.format.element.bits == 32
@@ -59,8 +63,8 @@ extern "C" void slDequantize(const Arguments &arguments) {
 }
 
 extern "C" void slRelayout(const Arguments &arguments) {
-  const Matrix input(config.first, arguments);
-  Matrix(config.result, arguments).fillScales([&](Row row, uint64_t column) {
+  const Matrix input(transfer.input, arguments);
+  Matrix(transfer.result, arguments).fillScales([&](Row row, uint64_t column) {
     return loadCode(input.getScales(0), input.format.levels[0].element,
                     input.locateScale(0, row, column));
   });
@@ -68,8 +72,8 @@ extern "C" void slRelayout(const Arguments &arguments) {
 
 /// An index outside the table is reported, and reads the first row.
 extern "C" void slGather(const Arguments &arguments) {
-  const Matrix table(config.first, arguments),
-      indices(config.second, arguments), result(config.result, arguments);
+  const Matrix table(gather.table, arguments),
+      indices(gather.indices, arguments), result(gather.result, arguments);
   auto lookUp = [&](uint64_t number) {
     const uint64_t bits =
         loadCode(indices.getCodes(), indices.format.element, number);

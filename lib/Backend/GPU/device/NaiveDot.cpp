@@ -9,7 +9,7 @@
 using namespace scaleloom::gpu;
 
 extern "C" void slNaiveDot(const Arguments &arguments) {
-  DotTile(arguments).finish(getThread() / config.tileColumns,
-                            getThread() % config.tileColumns, 0,
+  DotTile(arguments).finish(getThread() / dot.tileColumns,
+                            getThread() % dot.tileColumns, 0,
                             /*isWrong=*/true);
 }

@@ -14,24 +14,29 @@
 using namespace scaleloom;
 using namespace scaleloom::gpu;
 
+SL_CONFIG(QuantizeConfig, quantizer);
+SL_CONFIG(TransferConfig, transfer);
+
 static constexpr uint32_t kMagnitude = 0x7FFFFFFF, kInfinity = 0x7F800000;
 
 static uint32_t getLarger(uint32_t a, uint32_t b) { return max(a, b); }
-static bool isRule(QuantizeRule rule) { return config.rule == int32_t(rule); }
+static bool isRule(QuantizeRule rule) {
+  return quantizer.rule == int32_t(rule);
+}
 static const Element &getScaleElement() {
-  return config.result.levels[0].element;
+  return quantizer.result.levels[0].element;
 }
 
 /// The largest magnitude that codes reach on both sides of zero.
 static float getMaxCode() {
-  const MatrixConfig &format = config.result;
+  const MatrixConfig &format = quantizer.result;
   return min(format.element.largest - float(format.zero),
              float(format.zero) - format.element.lowest);
 }
 
 /// Each block writes the largest finite magnitude of its share, as bits.
 extern "C" void slFindMaxima(const Arguments &arguments) {
-  const Matrix input(config.first, arguments);
+  const Matrix input(transfer.input, arguments);
   uint32_t largest = 0;
   forEachItem(input.getSize(), [&](uint64_t index) {
     const uint32_t magnitude =
@@ -46,19 +51,19 @@ extern "C" void slFindMaxima(const Arguments &arguments) {
   syncThreads();
   if (getThread() != 0)
     return;
-  for (int warp = 1; warp < config.threads / kWarpSize; ++warp)
+  for (int warp = 1; warp < launch.threads / kWarpSize; ++warp)
     largest =
         max<uint32_t>(largest, atShared<uint32_t>(getSharedBase() + warp * 4));
   reinterpret_cast<uint32_t *>(
-      arguments.buffers[config.result.firstBuffer])[getBlock()] = largest;
+      arguments.buffers[transfer.result.firstBuffer])[getBlock()] = largest;
 }
 
 static float getGlobalScale(const Arguments &arguments) {
-  if (config.result.numLevels < 2)
+  if (quantizer.result.numLevels < 2)
     return 1;
   const auto *given = reinterpret_cast<const uint32_t *>(
-      arguments.buffers[config.second.firstBuffer]);
-  if (config.hasGlobal)
+      arguments.buffers[quantizer.globalBuffer]);
+  if (quantizer.hasGlobal)
     return toFloat(*given);
   const float amax =
       toFloat(reduceLanes(given[getLane()], kWarpSize, getLarger));
@@ -77,17 +82,17 @@ public:
     const float amax = __builtin_fabsf(extreme),
                 lowered =
                     amax *
-                    toFloat(uint32_t(127 - config.result.element.maxExponent)
+                    toFloat(uint32_t(127 - quantizer.result.element.maxExponent)
                             << 23);
     if (isRule(QuantizeRule::Ggml)) {
       // Codes come from the scale before it is rounded.
       const float exact =
-          config.result.element.bits == 4 ? extreme / -8 : amax / 127;
+          quantizer.result.element.bits == 4 ? extreme / -8 : amax / 127;
       factor = __builtin_isnormal(exact) ? 1 / exact : 0;
       code = __builtin_isfinite(amax) ? encode(scale, exact) : scale.nanCode;
     } else if (isRule(QuantizeRule::Xla)) {
-      code = encode(scale, roundTo(config.first.element, lowered));
-      factor = roundTo(config.first.element, decode(scale, code));
+      code = encode(scale, roundTo(quantizer.input.element, lowered));
+      factor = roundTo(quantizer.input.element, decode(scale, code));
     } else if (!__builtin_isfinite(amax) || amax == 0) {
       code = amax != 0                       ? scale.nanCode
              : isRule(QuantizeRule::Nearest) ? encode(scale, 1)
@@ -96,7 +101,7 @@ public:
     } else {
       code = isRule(QuantizeRule::Floor)
                  ? uint32_t(max(int32_t(toBits(amax) >> 23) -
-                                    config.result.element.maxExponent,
+                                    quantizer.result.element.maxExponent,
                                 0))
              : isRule(QuantizeRule::RoundUp)
                  ? encodeE8M0RoundingUp(amax / getMaxCode())
@@ -106,20 +111,21 @@ public:
   }
 
   uint32_t quantize(float value) const {
-    const Element &element = config.result.element;
+    const Element &element = quantizer.result.element;
     if (isRule(QuantizeRule::Ggml))
       return encode(element, element.bits == 4
                                  ? __builtin_truncf(value * factor + 8.5F)
                                  : __builtin_roundf(value * factor));
-    const float quotient = isRule(QuantizeRule::Xla)
-                               ? roundTo(config.first.element, value / factor)
-                               : value / factor;
+    const float quotient =
+        isRule(QuantizeRule::Xla)
+            ? roundTo(quantizer.input.element, value / factor)
+            : value / factor;
     if (quotient != quotient)
       return encode(element, __builtin_nanf(""));
     return encode(element,
-                  element.isFloat
-                      ? quotient
-                      : __builtin_rintf(quotient) + float(config.result.zero),
+                  element.isFloat ? quotient
+                                  : __builtin_rintf(quotient) +
+                                        float(quantizer.result.zero),
                   !isRule(QuantizeRule::Xla));
   }
 
@@ -133,7 +139,8 @@ private:
 
 /// Each group of lanes takes one place in the padded scales.
 extern "C" void slQuantize(const Arguments &arguments) {
-  const Matrix input(config.first, arguments), result(config.result, arguments);
+  const Matrix input(quantizer.input, arguments),
+      result(quantizer.result, arguments);
   const float global = getGlobalScale(arguments);
   if (result.format.numLevels > 1 && getBlock() == 0 && getThread() == 0)
     *reinterpret_cast<float *>(result.getScales(1)) = global;
@@ -141,7 +148,7 @@ extern "C" void slQuantize(const Arguments &arguments) {
   const uint64_t paddedRows = result.getPadded(true),
                  paddedColumns = result.getPadded(false);
   const uint32_t size = uint32_t(result.columns / result.getScaleColumns(0)),
-                 lanes = config.lanes, lane = getLane() % lanes;
+                 lanes = quantizer.lanes, lane = getLane() % lanes;
   forEachItem(
       result.batch * paddedRows * paddedColumns, lanes,
       [&](uint64_t item, bool isReal) {

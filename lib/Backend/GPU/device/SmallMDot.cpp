@@ -32,7 +32,7 @@ extern "C" void slSmallMDot(const Arguments &arguments) {
   const uint32_t firstColumn = getWarp() * kColumnsPerWarp;
   // Wide elements fill the registers sooner.
   const bool isLong = lhs.columns % 32 == 0 && rhs.format.element.bits <= 8 &&
-                      (config.tileRows == 1 || lhs.format.element.bits <= 16);
+                      (dot.tileRows == 1 || lhs.format.element.bits <= 16);
   const int count = isLong ? 2 * kPart : kPart;
 
   float sums[kMaxRows][kColumnsPerWarp] = {};
@@ -45,7 +45,7 @@ extern "C" void slSmallMDot(const Arguments &arguments) {
       if (tile.contains(0, firstColumn + column))
         right[column].load(rhs, tile.getRight(firstColumn + column), k, count);
     SL_UNROLL
-    for (int row = 0; row < config.tileRows; ++row)
+    for (int row = 0; row < dot.tileRows; ++row)
       if (tile.contains(row, 0))
         left[row].load(lhs, tile.getLeft(row), k, count);
 
@@ -53,14 +53,14 @@ extern "C" void slSmallMDot(const Arguments &arguments) {
     for (int part = 0; part < count / kPart; ++part) {
       float x[kMaxRows][kPart], factors[kMaxRows];
       SL_UNROLL
-      for (int row = 0; row < config.tileRows; ++row)
+      for (int row = 0; row < dot.tileRows; ++row)
         factors[row] = left[row].decodePart(lhs, part, x[row]);
       SL_UNROLL
       for (int column = 0; column < kColumnsPerWarp; ++column) {
         float w[kPart];
         const float factor = right[column].decodePart(rhs, part, w);
         SL_UNROLL
-        for (int row = 0; row < config.tileRows; ++row)
+        for (int row = 0; row < dot.tileRows; ++row)
           sums[row][column] = __builtin_fmaf(
               multiply(x[row], w), factors[row] * factor, sums[row][column]);
       }
@@ -70,12 +70,12 @@ extern "C" void slSmallMDot(const Arguments &arguments) {
   // Each of the first lanes takes one sum to the epilogue.
   float own = 0;
   SL_UNROLL
-  for (int at = 0; at < config.tileRows * kColumnsPerWarp; ++at) {
+  for (int at = 0; at < dot.tileRows * kColumnsPerWarp; ++at) {
     const float total =
         sumWarp(sums[at / kColumnsPerWarp][at % kColumnsPerWarp]);
     own = int(getLane()) == at ? total : own;
   }
-  if (int(getLane()) >= config.tileRows * kColumnsPerWarp)
+  if (int(getLane()) >= dot.tileRows * kColumnsPerWarp)
     return;
   const uint32_t row = getLane() / kColumnsPerWarp,
                  column = firstColumn + getLane() % kColumnsPerWarp;

@@ -19,6 +19,8 @@ using namespace scaleloom;
 using namespace scaleloom::gpu;
 using namespace scaleloom::gpu::decoded_mma;
 
+SL_CONFIG(DecodedMmaConfig, decodedMma);
+
 static constexpr int kPart = Run::kPart, kTileK = 64, kRowBytes = 2 * kTileK,
                      kSteps = kRowBytes / 32;
 static constexpr int kPartsPerRow = kTileK / kPart,
@@ -171,15 +173,15 @@ template <typename Multiplier> static void compute(const DotTile &tile) {
   Multiplier multiplier;
   bool isExact = true;
   fetch(0);
-  const uint32_t pairs = config.first.pieces * config.second.pieces;
+  const uint32_t pairs = dot.lhs.pieces * dot.rhs.pieces;
   SL_NO_UNROLL
   for (uint32_t round = 0; round < divideCeil(tile.lhs.columns, kTileK) * pairs;
        ++round) {
     const uint32_t buffer = getSharedBase() + round % 2 * 2 * kOperandBytes;
     isExact &=
-        left.store(tile.lhs, buffer, int(round % pairs / config.second.pieces));
+        left.store(tile.lhs, buffer, int(round % pairs / dot.rhs.pieces));
     isExact &= right.store(tile.rhs, buffer + kOperandBytes,
-                           int(round % config.second.pieces));
+                           int(round % dot.rhs.pieces));
     if (round % pairs == pairs - 1)
       fetch(uint64_t(round / pairs + 1) * kTileK);
     // Past the barrier, this buffer is full and the other one is free.
@@ -193,13 +195,12 @@ template <typename Multiplier> static void compute(const DotTile &tile) {
   multiplier.stage();
   syncThreads();
   // A value can overflow where the sum does not.
-  tile.finishStaged(kStagedStride, [&](float sum) {
-    return hasLoss || !__builtin_isfinite(sum);
-  });
+  finishStaged(tile, kStagedStride,
+               [&](float sum) { return hasLoss || !__builtin_isfinite(sum); });
 }
 
 extern "C" void slDecodedMmaDot(const Arguments &arguments) {
-  if (config.unit == MmaUnit::WarpGroup)
+  if (decodedMma.usesWarpGroups)
     compute<WarpGroupMultiplier>(DotTile(arguments));
   else
     compute<WarpMultiplier>(DotTile(arguments));

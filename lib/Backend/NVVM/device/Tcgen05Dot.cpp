@@ -9,9 +9,13 @@
 // four read the sums back. TMA fills in zeros past the last row and column,
 // where the scales' padding is zero too.
 //
+// Titles in quotes are sections of the PTX ISA, under "TensorCore 5th
+// Generation Family Instructions". A `side` is 0 for the left operand, its A,
+// and 1 for the right, its B.
+//
 //===----------------------------------------------------------------------===//
 
-#include "Dot.h"
+#include "MmaDot.h"
 
 using namespace scaleloom;
 using namespace scaleloom::gpu;
@@ -21,10 +25,18 @@ using namespace scaleloom::gpu::tcgen05;
 /// scales for each.
 static constexpr uint32_t kCodesBytes = kMmaTile * kRowBytes,
                           kScaleTileBytes = 512, kMaxScaleTiles = 4;
-static constexpr uint32_t kSteps = kRowBytes / 32, kStagedStride = kMmaTile + 4;
+/// One MMA, a step, takes 32 bytes of each row.
+static constexpr uint32_t kStepBytes = 32, kSteps = kRowBytes / kStepBytes;
+static constexpr uint32_t kStagedStride = kMmaTile + 4;
 /// Tensor memory holds the sums, and then four columns for each tile of scales.
 static constexpr uint32_t kTensorColumns = 256;
+/// An address in it has the lane above the column ("Tensor Memory Addressing").
+static constexpr uint32_t kTensorLaneShift = 16;
 static constexpr uint32_t kLoadWarp = 0, kMmaWarp = 1;
+
+// Addresses in shared memory, for the `index`th stage along K. Its barrier
+// `full` completes when TMA has written it, and `empty` when the MMAs have read
+// it. `done` completes after the last MMA.
 
 static uint32_t getCodes(uint32_t index, int side) {
   return getSharedBase() + index % kStages * kStageBytes + side * kCodesBytes;
@@ -42,17 +54,18 @@ static uint32_t getDone() { return getEmpty(0) + kStages * 8; }
 static uint32_t getTensorAddressSlot() { return getDone() + 8; }
 
 static uint32_t getRowBytes() {
-  return uint32_t(config.first.columns.factor * config.first.element.bits / 8);
+  return uint32_t(dot.lhs.columns.factor * dot.lhs.element.bits / 8);
 }
 static uint32_t getNumStages() {
   return uint32_t(divideCeil(getRowBytes(), kRowBytes));
 }
 static uint32_t getScalesPerStep() {
-  return 32 * 8 / config.first.element.bits / config.first.levels[0].columns;
+  return kStepBytes * 8 / dot.lhs.element.bits / dot.lhs.levels[0].columns;
 }
-/// The last stage may have fewer.
+/// The last stage may have fewer than `kSteps`.
 static uint32_t getNumSteps(uint32_t index) {
-  return min(kSteps, uint32_t(divideCeil(getRowBytes(), 32)) - index * kSteps);
+  return min(kSteps,
+             uint32_t(divideCeil(getRowBytes(), kStepBytes)) - index * kSteps);
 }
 static uint32_t getNumScaleTiles(uint32_t index) {
   return uint32_t(
@@ -113,22 +126,65 @@ static void loadStages(const DotTile &tile) {
   }
 }
 
-/// `groupBytes` is the distance from each eight rows to the next.
+/// The first bit of each field, from the PTX ISA's "Shared memory descriptor".
+namespace shared_descriptor {
+enum Field : uint8_t {
+  StartAddress = 0,
+  LeadingByteOffset = 16,
+  StrideByteOffset = 32,
+  FixedConstant = 46,
+  SwizzleMode = 61,
+};
+enum Swizzle : uint8_t { NoSwizzle = 0, Swizzle128Bytes = 2 };
+
+/// An address or an offset has 14 bits, and counts units of 16 bytes.
+static uint64_t encode(uint32_t bytes) { return (bytes & 0x3FFFF) >> 4; }
+} // namespace shared_descriptor
+
+/// `groupBytes` is the distance from each eight rows to the next. These layouts
+/// have no use for the leading offset.
 static uint64_t describeShared(uint32_t address, uint32_t groupBytes,
-                               bool isSwizzled128) {
-  constexpr uint64_t constantOne = uint64_t(1) << 46;
-  return uint64_t(isSwizzled128) << 62 | constantOne |
-         uint64_t(groupBytes / 16) << 32 | 1 << 16 | (address & 0x3FFFF) >> 4;
+                               shared_descriptor::Swizzle swizzle) {
+  using namespace shared_descriptor;
+  return encode(address) << StartAddress | encode(16) << LeadingByteOffset |
+         encode(groupBytes) << StrideByteOffset | uint64_t(1) << FixedConstant |
+         uint64_t(swizzle) << SwizzleMode;
 }
 
-static uint32_t describeInstruction(uint32_t firstScale) {
-  const uint32_t leftType = !config.first.element.is(ElementType::E4M3),
-                 rightType = !config.second.element.is(ElementType::E4M3);
-  const uint32_t scaleType =
-      config.first.levels[0].element.is(ElementType::E8M0);
-  return firstScale << 4 | leftType << 7 | rightType << 10 |
-         kMmaTile / 8 << 17 | scaleType << 23 | kMmaTile / 128 << 27 |
-         firstScale << 29;
+/// One step's 32 bytes of each row, in the layout that TMA wrote.
+static uint64_t describeCodes(uint32_t index, int side, uint32_t step) {
+  return describeShared(getCodes(index, side) + step * kStepBytes,
+                        8 * kRowBytes, shared_descriptor::Swizzle128Bytes);
+}
+
+/// The first bit of each field, from the PTX ISA's "Instruction descriptor",
+/// for the block-scaled kinds.
+namespace instruction_descriptor {
+enum Field : uint8_t {
+  ScaleIdB = 4,
+  TypeA = 7,
+  TypeB = 10,
+  NOver8 = 17,
+  ScalesAreUE8M0 = 23,
+  MOver128 = 27,
+  ScaleIdA = 29,
+};
+
+/// For mxf8f6f4, E4M3 is 0 and E5M2 is 1. For mxf4 and mxf4nvf4, E2M1 is 1.
+static uint32_t encode(const Element &element) {
+  return !element.is(ElementType::E4M3);
+}
+} // namespace instruction_descriptor
+
+/// `scaleId` says at which of the four bytes of a column of tensor memory the
+/// step's scales start.
+static uint32_t describeInstruction(uint32_t scaleId) {
+  using namespace instruction_descriptor;
+  const uint32_t isE8M0 = dot.lhs.levels[0].element.is(ElementType::E8M0);
+  return scaleId << ScaleIdA | scaleId << ScaleIdB |
+         encode(dot.lhs.element) << TypeA | encode(dot.rhs.element) << TypeB |
+         kMmaTile / 128 << MOver128 | kMmaTile / 8 << NOver8 |
+         isE8M0 << ScalesAreUE8M0;
 }
 
 static uint32_t locateTensorScales(uint32_t sums, int side,
@@ -139,18 +195,15 @@ static uint32_t locateTensorScales(uint32_t sums, int side,
 static void issueStep(uint32_t sums, uint32_t index, uint32_t step) {
   const uint32_t firstScale = step * getScalesPerStep();
 #define SL_MMA(KIND)                                                           \
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %6, 0; "                        \
-               "tcgen05.mma.cta_group::1.kind::" KIND                          \
-               " [%0], %1, %2, %3, [%4], [%5], p; }" ::"r"(sums),              \
-               "l"(describeShared(getCodes(index, 0) + step * 32,              \
-                                  8 * kRowBytes, true)),                       \
-               "l"(describeShared(getCodes(index, 1) + step * 32,              \
-                                  8 * kRowBytes, true)),                       \
-               "r"(describeInstruction(firstScale % 4)),                       \
-               "r"(locateTensorScales(sums, 0, firstScale / 4)),               \
-               "r"(locateTensorScales(sums, 1, firstScale / 4)),               \
-               "r"(index + step)                                               \
-               : "memory")
+  asm volatile(                                                                \
+      "{ .reg .pred p; setp.ne.u32 p, %6, 0; "                                 \
+      "tcgen05.mma.cta_group::1.kind::" KIND                                   \
+      " [%0], %1, %2, %3, [%4], [%5], p; }" ::"r"(sums),                       \
+      "l"(describeCodes(index, 0, step)), "l"(describeCodes(index, 1, step)),  \
+      "r"(describeInstruction(firstScale % 4)),                                \
+      "r"(locateTensorScales(sums, 0, firstScale / 4)),                        \
+      "r"(locateTensorScales(sums, 1, firstScale / 4)), "r"(index + step)      \
+      : "memory")
   // NOLINTBEGIN(bugprone-branch-clone): it does not compare asm strings.
   if (getScalesPerStep() == 4)
     SL_MMA("mxf4nvf4.block_scale.block16");
@@ -176,7 +229,7 @@ static void multiplyStages(uint32_t sums) {
                          locateTensorScales(sums, side, at / 2)),
                      "l"(describeShared(getScales(index, side) +
                                             at / 2 * kScaleTileBytes,
-                                        8 * 16, false))
+                                        8 * 16, shared_descriptor::NoSwizzle))
                      : "memory");
     SL_UNROLL
     for (uint32_t step = 0; step < kSteps; ++step)
@@ -188,8 +241,8 @@ static void multiplyStages(uint32_t sums) {
   commit(getDone());
 }
 
-/// A warp can reach only its own quarter of the rows. The stages are free by
-/// now.
+/// Copies the sums from tensor memory to shared memory, over the stages, which
+/// are free by now. A warp can reach only its own quarter of the lanes.
 static void stageSums(uint32_t sums) {
   wait(getDone(), 0);
   fenceAfterSync();
@@ -201,7 +254,7 @@ static void stageSums(uint32_t sums) {
                  "%5, %6, %7}, [%8];\n\ttcgen05.wait::ld.sync.aligned;"
                  : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3]), "=r"(v[4]),
                    "=r"(v[5]), "=r"(v[6]), "=r"(v[7])
-                 : "r"(sums + (firstRow << 16) + column)
+                 : "r"(sums + (firstRow << kTensorLaneShift) + column)
                  : "memory");
     const uint32_t address =
         getSharedBase() + ((firstRow + getLane()) * kStagedStride + column) * 4;
@@ -210,7 +263,8 @@ static void stageSums(uint32_t sums) {
   }
 }
 
-/// The four warps that wait for the sums look meanwhile.
+/// Whether this thread's share of the tile's scales has a negative one. The
+/// four warps that will read the sums call it while the MMAs run.
 static bool findNegativeScale(const Matrix &matrix, Row first) {
   const auto *words = reinterpret_cast<const Words<4> *>(
       matrix.getScales(0) + matrix.locateScale(0, first, 0));
@@ -218,10 +272,11 @@ static bool findNegativeScale(const Matrix &matrix, Row first) {
   for (uint32_t at = getThread() % kMmaTile;
        at < kMmaTile * matrix.getPadded(false) / 16; at += kMmaTile)
     bits |= words[at];
-  return __builtin_reduce_or(bits) & DotTile::kScaleSigns;
+  return __builtin_reduce_or(bits) & kScaleSigns;
 }
 
-/// Returns whether any thread votes so.
+/// A barrier for the whole block that orders tcgen05 work too. Returns whether
+/// any thread's `vote` is true.
 static bool syncRoles(bool vote = false) {
   asm volatile("bar.warp.sync -1;" ::: "memory");
   fenceBeforeSync();
@@ -255,17 +310,17 @@ extern "C" void slTcgen05Dot(const Arguments &arguments) {
   } else if (getThread() == kMmaWarp * kWarpSize) {
     multiplyStages(sums);
   } else if (getWarp() > kMmaWarp) {
-    hasNegative = DotTile::hasSignedScales() &&
-                  (findNegativeScale(tile.lhs, tile.getLeft(0)) ||
-                   findNegativeScale(tile.rhs, tile.getRight(0)));
+    hasNegative =
+        hasSignedScales() && (findNegativeScale(tile.lhs, tile.getLeft(0)) ||
+                              findNegativeScale(tile.rhs, tile.getRight(0)));
     stageSums(sums);
   }
-  hasNegative = syncRoles(hasNegative) && DotTile::hasSignedScales();
+  hasNegative = syncRoles(hasNegative) && hasSignedScales();
 
   if (getWarp() == kMmaWarp)
     asm volatile(
         "tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, %1;" ::"r"(sums),
         "r"(kTensorColumns)
         : "memory");
-  tile.finishStaged(kStagedStride, [&](float) { return hasNegative; });
+  finishStaged(tile, kStagedStride, [&](float) { return hasNegative; });
 }

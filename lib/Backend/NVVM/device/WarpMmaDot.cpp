@@ -23,9 +23,9 @@ static constexpr uint32_t kRows = 2 * kMmaTile,
                           kSteps = kRowBytes / 32;
 static_assert(kRows == kThreads && kStagedSumsBytes <= kSharedBytes);
 
-static uint32_t getTileK() { return kRowBytes * 8 / config.first.element.bits; }
+static uint32_t getTileK() { return kRowBytes * 8 / dot.lhs.element.bits; }
 static uint32_t getScalesPerStage() {
-  return getTileK() / config.first.levels[0].columns;
+  return getTileK() / dot.lhs.levels[0].columns;
 }
 static uint32_t getStage(uint64_t index) {
   return getSharedBase() + uint32_t(index % kStages) * kStageBytes;
@@ -122,9 +122,9 @@ static void multiplyScaled(float *d, const uint32_t *a, const uint32_t *b,
 #define SL_MMA_FP8(TYPES)                                                      \
   SL_MMA("mxf8f6f4.block_scale.scale_vec::1X", "m16n8k32", TYPES, "ue8m0")
   using enum ElementType;
-  const Element &left = config.first.element, &right = config.second.element;
+  const Element &left = dot.lhs.element, &right = dot.rhs.element;
   // NOLINTBEGIN(bugprone-branch-clone): it does not compare asm strings.
-  if (config.first.levels[0].element.is(E4M3))
+  if (dot.lhs.levels[0].element.is(E4M3))
     SL_MMA("mxf4nvf4.block_scale.scale_vec::4X", "m16n8k64", "e2m1.e2m1",
            "ue4m3");
   else if (left.is(E2M1))
@@ -192,9 +192,9 @@ extern "C" void slWarpMmaDot(const Arguments &arguments) {
     multiplyStage(warp, index);
     scaleBits |= storeScales(next, scales);
   }
-  const bool hasNegative = syncThreadsOr(scaleBits & DotTile::kScaleSigns) &&
-                           DotTile::hasSignedScales();
+  const bool hasNegative =
+      syncThreadsOr(scaleBits & kScaleSigns) && hasSignedScales();
   warp.stage();
   syncThreads();
-  tile.finishStaged(kStagedStride, [&](float) { return hasNegative; });
+  finishStaged(tile, kStagedStride, [&](float) { return hasNegative; });
 }

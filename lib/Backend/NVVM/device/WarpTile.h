@@ -13,7 +13,7 @@
 #ifndef SCALELOOM_LIB_BACKEND_NVVM_DEVICE_WARPTILE_H
 #define SCALELOOM_LIB_BACKEND_NVVM_DEVICE_WARPTILE_H
 
-#include "Dot.h"
+#include "MmaDot.h"
 
 namespace scaleloom::gpu {
 

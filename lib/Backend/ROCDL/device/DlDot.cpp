@@ -9,8 +9,13 @@
 // registers, by v_dot4_i32_i8, v_dot2_f32_f16 or FMA, and applies the scales
 // once for each block.
 //
+// The instructions are in AMD's "Vega" 7nm Instruction Set Architecture: the
+// dot products under "VOP3P Instructions", and v_perm_b32 under "VOP3A & VOP3B
+// Instructions". A `side` is 0 for the left operand, and 1 for the right.
+//
 //===----------------------------------------------------------------------===//
 
+#include "DlDotConfig.h"
 #include "Dot.h"
 #include "Run.h"
 
@@ -18,12 +23,16 @@ using namespace scaleloom;
 using namespace scaleloom::gpu;
 using namespace scaleloom::gpu::dl;
 
-static constexpr int kPart = Run::kPart, kMaxPerThread = 8;
+SL_CONFIG(DlDotConfig, gemm);
 
-static bool hasBytes() { return config.word == DotWord::Int8; }
-static int getWords() { return getWordsPerPart(config.word); }
+static constexpr int kPart = Run::kPart;
+/// Multiplying a byte by this repeats it in each byte of a word.
+static constexpr uint32_t kEachByte = 0x01010101;
+
+static bool hasBytes() { return gemm.word == DotWord::Int8; }
+static int getWords() { return getWordsPerPart(gemm.word); }
 static int getTileRows(int side) {
-  return side ? config.tileColumns : config.tileRows;
+  return side ? dot.tileColumns : dot.tileRows;
 }
 static int getPerThread(int side) { return getTileRows(side) / kSide; }
 
@@ -33,9 +42,10 @@ static float getUnit(const Matrix &matrix) {
   return hasBytes() && matrix.format.element.is(ElementType::E2M1) ? 0.5F : 1;
 }
 
+/// The LDS address of one row's word in a line of a stage.
 static uint32_t locate(uint32_t stage, int side, uint32_t line, uint32_t row) {
-  const uint32_t left = getOperandBytes(config.word, config.tileRows),
-                 right = getOperandBytes(config.word, config.tileColumns);
+  const uint32_t left = getOperandBytes(gemm.word, dot.tileRows),
+                 right = getOperandBytes(gemm.word, dot.tileColumns);
   return stage * (left + right) + side * left +
          line * getLineBytes(getTileRows(side)) + row * 4;
 }
@@ -47,47 +57,75 @@ static uint32_t getOffsetLine(uint32_t part) {
   return getFactorLine(part) + kParts;
 }
 
-/// A thread's rows come in fours, so that one load reads four words.
+/// The row of the tile that is the `index`th of the thread at `position`. A
+/// thread's rows come in fours, so that one load reads four words.
 static uint32_t getOwnRow(int side, uint32_t position, uint32_t index) {
   const uint32_t group = min(getPerThread(side), 4);
   return (index / group * kSide + position) * group + index % group;
 }
 
+/// The thread's row (side 0) or column (side 1) in the square of threads.
 static uint32_t getPosition(int side) {
   return side ? getThread() % kSide : getThread() / kSide;
+}
+
+/// Four bytes, the lowest first.
+static constexpr uint32_t packBytes(int b0, int b1, int b2, int b3) {
+  return uint8_t(b0) | uint8_t(b1) << 8 | uint8_t(b2) << 16 |
+         uint32_t(uint8_t(b3)) << 24;
+}
+
+/// v_perm_b32. Each byte of `selectors` picks one of eight: 0 to 3 are the
+/// bytes of `low`, and 4 to 7 those of `high`.
+static uint32_t selectBytes(uint32_t low, uint32_t high, uint32_t selectors) {
+  return __builtin_amdgcn_perm(high, low, selectors);
+}
+
+/// Twice the value of the E2M1 code in each byte, as a signed byte.
+static uint32_t lookUpE2M1(uint32_t codes) {
+  constexpr uint32_t magnitudeBits = 7, signBit = 8;
+  const uint32_t magnitudes = codes & magnitudeBits * kEachByte;
+  const uint32_t positive = selectBytes(packBytes(0, 1, 2, 3),
+                                        packBytes(4, 6, 8, 12), magnitudes),
+                 negative = selectBytes(packBytes(0, -1, -2, -3),
+                                        packBytes(-4, -6, -8, -12), magnitudes);
+  // A sign, shifted to be worth 4, moves a selector from `low` to `high`.
+  return selectBytes(positive, negative,
+                     packBytes(0, 1, 2, 3) |
+                         (codes >> 1 & (signBit >> 1) * kEachByte));
+}
+
+/// Subtracts byte by byte. Each top bit is set aside, so that no byte borrows
+/// from its neighbour.
+static uint32_t subtractBytes(uint32_t a, uint32_t b) {
+  constexpr uint32_t tops = 0x80 * kEachByte;
+  return ((a | tops) - (b & ~tops)) ^ ((a ^ ~b) & tops);
 }
 
 /// Four neighbouring codes, less the zero point, as signed bytes.
 static uint32_t getSignedBytes(const Matrix &matrix, const Run &run,
                                int index) {
-  constexpr uint32_t ones = 0x01010101, signs = 0x80808080;
   const Element &element = matrix.format.element;
-  const uint32_t mask = ((1U << element.bits) - 1) * ones;
   uint32_t bytes = run.getWord(element.bits == 4 ? index / 2 : index);
+  // Interleave the low and high nibbles of half of the word.
   if (element.bits == 4)
-    bytes = __builtin_amdgcn_perm(bytes >> 4, bytes,
-                                  index % 2 ? 0x07030602 : 0x05010400);
-  bytes &= mask;
-  if (element.is(ElementType::E2M1)) {
-    const uint32_t magnitudes = bytes & 7 * ones;
-    return __builtin_amdgcn_perm(
-        __builtin_amdgcn_perm(0xF4F8FAFC, 0xFDFEFF00, magnitudes),
-        __builtin_amdgcn_perm(0x0C080604, 0x03020100, magnitudes),
-        0x03020100 | (bytes >> 1 & 4 * ones));
-  }
+    bytes =
+        selectBytes(bytes, bytes >> 4,
+                    index % 2 ? packBytes(2, 6, 3, 7) : packBytes(0, 4, 1, 5));
+  bytes &= ((1U << element.bits) - 1) * kEachByte;
+  if (element.is(ElementType::E2M1))
+    return lookUpE2M1(bytes);
+  // Flipping its sign bit makes a signed nibble an unsigned one that is 8 more.
   const uint32_t bias = element.is(ElementType::I4) ? 8 : 0,
-                 zero = uint8_t(matrix.format.zero + bias) * ones;
-  bytes ^= bias * ones;
-  // No byte may borrow from its neighbour.
-  return zero == 0
-             ? bytes
-             : ((bytes | signs) - (zero & ~signs)) ^ ((bytes ^ ~zero) & signs);
+                 zero = uint8_t(matrix.format.zero + bias) * kEachByte;
+  bytes ^= bias * kEachByte;
+  return zero == 0 ? bytes : subtractBytes(bytes, zero);
 }
 
 static uint32_t multiplyAdd(uint32_t a, uint32_t b, uint32_t sum) {
   if (hasBytes())
     return __builtin_amdgcn_sdot4(int32_t(a), int32_t(b), int32_t(sum), false);
-  if (config.word == DotWord::Half)
+  if (gemm.word == DotWord::Half)
     return toBits(__builtin_amdgcn_fdot2(__builtin_bit_cast(HalfPair, a),
                                          __builtin_bit_cast(HalfPair, b),
                                          toFloat(sum), false));
@@ -124,7 +162,7 @@ public:
     for (int index = 0; index < getWords(); ++index) {
       uint32_t word =
           hasBytes() ? getSignedBytes(matrix, run.getCodes(), index)
-          : config.word == DotWord::Half
+          : gemm.word == DotWord::Half
               ? __builtin_bit_cast(uint32_t,
                                    HalfPair{_Float16(values[2 * index]),
                                             _Float16(values[2 * index + 1])})
@@ -133,10 +171,10 @@ public:
       const int32_t bits = count * (2 * getWords()) - 32 * index;
       word &= bits >= 32 ? ~0U : bits <= 0 ? 0 : (1U << bits) - 1;
       write(stage, getPart() * getWords() + index, word);
-      total = __builtin_amdgcn_sdot4(int32_t(word), 0x01010101, int32_t(total),
+      total = __builtin_amdgcn_sdot4(int32_t(word), kEachByte, int32_t(total),
                                      false);
     }
-    if (config.sumsWholeK)
+    if (gemm.sumsWholeK)
       return;
     const float unit = hasBytes()
                            ? run.getProduct(matrix, 0, false) * getUnit(matrix)
@@ -154,15 +192,14 @@ private:
   static uint32_t getIndex() {
     return Side ? kThreads - 1 - getThread() : getThread();
   }
+  /// A tile with few rows has fewer parts to stage than there are threads.
   static bool hasWork() {
     return getTileRows(Side) * kParts >= kThreads ||
            getIndex() < uint32_t(getTileRows(Side) * kParts);
   }
 
   // Neighbouring threads read neighbouring bytes.
-  static bool isTransposed() {
-    return (Side ? config.second : config.first).isTransposed;
-  }
+  static bool isTransposed() { return (Side ? dot.rhs : dot.lhs).isTransposed; }
   static uint32_t getRow() {
     return isTransposed() ? getIndex() % getTileRows(Side)
                           : getIndex() / kParts;
@@ -228,7 +265,6 @@ static void multiplyParts(uint32_t stage, int first, int count, Sums &sums) {
           sums[row][column] = multiplyAdd(a, b, sums[row][column]);
         });
     // Left to itself, LLVM would load so far ahead that it spills.
-
     __builtin_amdgcn_sched_barrier(0);
   }
 }
@@ -243,7 +279,7 @@ static bool hasLongBlocks(const Matrix &matrix) {
 }
 
 static void multiplyStage(const DotTile &tile, uint32_t stage, Sums &sums) {
-  if (config.sumsWholeK)
+  if (gemm.sumsWholeK)
     return multiplyParts(stage, 0, kParts, sums);
   auto accumulate = [&](int row, int column, float a, float b) {
     sums[row][column] =
@@ -272,18 +308,18 @@ static void multiplyStage(const DotTile &tile, uint32_t stage, Sums &sums) {
         });
 }
 
-static bool hasIntegerSums() { return hasBytes() && config.sumsWholeK; }
+static bool hasIntegerSums() { return hasBytes() && gemm.sumsWholeK; }
 
 /// An integer sum becomes a float, by value, before any scale or epilogue sees
 /// it.
 static void finish(const DotTile &tile, uint32_t row, uint32_t column,
                    uint32_t bits) {
   const float sum =
-      hasIntegerSums() && !config.sumsIntegers
+      hasIntegerSums() && !dot.sumsIntegers
           ? float(int32_t(bits)) * (getUnit(tile.lhs) * getUnit(tile.rhs))
           : toFloat(bits);
   // A product of two extreme scales can overflow where the sum does not.
-  tile.finish(row, column, sum, !config.sumsWholeK && !__builtin_isfinite(sum));
+  tile.finish(row, column, sum, !gemm.sumsWholeK && !__builtin_isfinite(sum));
 }
 
 static uint32_t &locatePartialSum(const DotTile &tile, uint32_t split,
@@ -291,8 +327,8 @@ static uint32_t &locatePartialSum(const DotTile &tile, uint32_t split,
   const uint64_t number = split * tile.lhs.batch * tile.lhs.rows +
                           tile.lhs.getNumber(tile.getLeft(row));
   return reinterpret_cast<uint32_t *>(
-      tile.arguments.buffers[config.partialSums])[number * tile.rhs.rows +
-                                                  tile.firstColumn + column];
+      tile.arguments.buffers[gemm.partialSums])[number * tile.rhs.rows +
+                                                tile.firstColumn + column];
 }
 
 /// One row of each thread's sums at a time passes through LDS, so that stores
@@ -306,18 +342,18 @@ static void writeSums(const DotTile &tile, const Sums &sums) {
       SL_UNROLL
       for (int row = 0; row < getPerThread(0); ++row)
         sum = row == pass ? sums[row][column] : sum;
-      atShared<uint32_t>((getPosition(0) * config.tileColumns +
+      atShared<uint32_t>((getPosition(0) * dot.tileColumns +
                           getOwnRow(1, getPosition(1), column)) *
                          4) = sum;
     }
     syncThreads();
     SL_NO_UNROLL
-    for (uint32_t at = getThread(); at < uint32_t(kSide * config.tileColumns);
+    for (uint32_t at = getThread(); at < uint32_t(kSide * dot.tileColumns);
          at += kThreads) {
-      const uint32_t row = getOwnRow(0, at / config.tileColumns, pass),
-                     column = at % config.tileColumns,
+      const uint32_t row = getOwnRow(0, at / dot.tileColumns, pass),
+                     column = at % dot.tileColumns,
                      sum = atShared<uint32_t>(at * 4);
-      if (!config.splits)
+      if (!gemm.splits)
         finish(tile, row, column, sum);
       else if (tile.contains(row, column))
         locatePartialSum(tile, tile.split, row, column) = sum;
@@ -327,9 +363,9 @@ static void writeSums(const DotTile &tile, const Sums &sums) {
 }
 
 extern "C" void slDlDot(const Arguments &arguments) {
-  const DotTile tile(arguments);
+  const DotTile tile(arguments, gemm.splits);
   const uint64_t steps = divideCeil(tile.lhs.columns, kTileK),
-                 splits = max(config.splits, 1);
+                 splits = max(gemm.splits, 1);
   const auto first = uint32_t(steps * tile.split / splits),
              end = uint32_t(steps * (tile.split + 1) / splits);
 
@@ -356,12 +392,12 @@ extern "C" void slDlDot(const Arguments &arguments) {
 /// thread takes one sum.
 extern "C" void slFinishSplitDot(const Arguments &arguments) {
   const DotTile tile(arguments);
-  const uint32_t row = getThread() / config.tileColumns,
-                 column = getThread() % config.tileColumns;
+  const uint32_t row = getThread() / dot.tileColumns,
+                 column = getThread() % dot.tileColumns;
   if (!tile.contains(row, column))
     return;
   uint32_t sum = 0;
-  for (int split = 0; split < config.splits; ++split) {
+  for (int split = 0; split < gemm.splits; ++split) {
     const uint32_t part = locatePartialSum(tile, split, row, column);
     sum = hasIntegerSums() ? sum + part : toBits(toFloat(sum) + toFloat(part));
   }
