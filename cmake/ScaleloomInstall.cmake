@@ -12,8 +12,9 @@ set(tools sl-run sl-weights)
 if(SCALELOOM_BUILD_COMPILER)
   set_target_properties(ScaleloomPipelines PROPERTIES EXPORT_NAME Compiler)
   install_libraries(ScaleloomCompilerTargets
-    ScaleloomCAPI ScaleloomConversion ScaleloomDialect ScaleloomImport ScaleloomInterpreter
-    ScaleloomIR ScaleloomMLIR ScaleloomPipelines ScaleloomPlanEmitter ScaleloomStableHLOStandIn
+    ScaleloomCAPI ScaleloomCodeGen ScaleloomConversion ScaleloomDialect
+    ScaleloomImport ScaleloomInterpreter ScaleloomIR ScaleloomMLIR ScaleloomPassPlugin
+    ScaleloomPipelines ScaleloomPlanEmitter ScaleloomSerializer ScaleloomStableHLOStandIn
     ScaleloomStableHLOToSL ScaleloomTarget ScaleloomTransforms)
   install(DIRECTORY include/ ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE COMPONENT Headers
     FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td PATTERN CMakeFiles EXCLUDE)

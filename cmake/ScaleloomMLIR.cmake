@@ -59,3 +59,14 @@ function(scaleloom_add_mlir_tool name)
   scaleloom_use_mlir(${name}-objects)
   scaleloom_add_executable(${name} LINK ${name}-objects)
 endfunction()
+
+# Has a tool or a module hold all of the compiler and export it, for users' plugins.
+function(scaleloom_export_compiler target)
+  set(libraries
+    ScaleloomCodeGen ScaleloomConversion ScaleloomDialect ScaleloomImport
+    ScaleloomIR ScaleloomLayout ScaleloomPipelines ScaleloomPlanEmitter ScaleloomSerializer
+    ScaleloomStableHLOStandIn ScaleloomStableHLOToSL ScaleloomTarget ScaleloomTransforms)
+  list(JOIN libraries , joined)
+  set_target_properties(${target} PROPERTIES
+    ENABLE_EXPORTS ON LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,${joined}")
+endfunction()

@@ -9,7 +9,16 @@ import subprocess
 import sys
 
 plugin, *arguments = sys.argv[1:]
-PASSES = ("--sl-", "--nn-", "--convert-", "--canonicalize", "--cse", "--inline")
+PASSES = (
+    "--sl-",
+    "--nn-",
+    "--kernel-",
+    "--plan-",
+    "--convert-",
+    "--canonicalize",
+    "--cse",
+    "--inline",
+)
 passes = [flag for flag in arguments if flag.startswith(PASSES)]
 dump = subprocess.run(
     ["sl-opt", "--dump-pass-pipeline", *passes], input="", capture_output=True, text=True

@@ -23,4 +23,5 @@ if(SCALELOOM_BUILD_COMPILER)
     scaleloom_add_mlir_tool(${tool} ${tool}/${tool}.cpp
       LINK ScaleloomPipelines ScaleloomInterpreter)
   endforeach()
+  scaleloom_export_compiler(sl-opt)
 endif()

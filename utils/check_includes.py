@@ -33,18 +33,37 @@ COMPILER = {
     "Dialect/SL/IR": "",
     "Dialect/NN/IR": "",
     "Dialect/StableHLO": "",
+    "Dialect/Kernel/IR": "Dialect/NN/IR Dialect/SL/IR",
+    "Dialect/Plan/IR": "Dialect/Kernel/IR",
     "Dialect/SL/Utils": "Dialect/NN/IR Dialect/SL/IR",
-    "Dialect/NN/Transforms": "Dialect/SL/Utils",
+    "Dialect/Kernel/Utils": "Dialect/Kernel/IR Dialect/SL/Utils",
     "Interpreter": "Dialect/SL/Utils",
     "Models": "Dialect/SL/Utils",
-    "Import": "Models",
-    "Target": "Dialect/SL/IR",
-    "Dialect/SL/Transforms": "Dialect/SL/Utils Target",
-    "Target/*": "Dialect/SL/Transforms",
-    "Conversion": "Dialect/SL/Transforms",
-    "Pipelines": "Conversion Dialect/NN/Transforms Dialect/StableHLO Models",
+    "Target": "Dialect/Kernel/Utils",
+    "Backend": "Target",
+    "Backend/CPU": "Backend",
+    "Backend/Cudnn": "Backend",
+    # Our kernels for block-scaled MMAs take what cuDNN's do.
+    "Backend/GPU": "Backend/Cudnn",
+    "Backend/NVVM": "Backend/GPU",
+    "Backend/ROCDL": "Backend/GPU",
+    "Dialect/SL/Transforms": "Target",
+    "Dialect/NN/Transforms": "Dialect/SL/Utils",
+    "Dialect/Kernel/Transforms": "Target",
+    "Dialect/Plan/Transforms": "Dialect/Plan/IR",
+    "Conversion": "Backend/Cudnn Dialect/Plan/IR Dialect/SL/Transforms",
+    "CodeGen": "Dialect/SL/Transforms",
+    "Serializer": "Backend/Cudnn CodeGen Dialect/Plan/IR",
+    "Pipelines": "Conversion Dialect/Kernel/Transforms Dialect/NN/Transforms "
+    "Dialect/Plan/Transforms Dialect/StableHLO Models Serializer",
     "CAPI": "Pipelines",
     "Plugin": "Pipelines",
+}
+# Released paths that only include their successor. They are in no layer, so nothing of ours may
+# include them.
+FORWARDERS = {
+    f"include/scaleloom/{name}.h"
+    for name in ("Import/LanguageModel", "Target/Cudnn", "Target/KernelRules", "Target/PlanEmitter")
 }
 TABLES = {"runtime": RUNTIME, "simulator": SIMULATOR, "lib": COMPILER}
 
@@ -74,6 +93,8 @@ INCLUDE = re.compile(r'\s*#?\s*include\s*(["<])([^">]+)[">]')
 
 def find_layer(path: pathlib.PurePath) -> str | None:
     """As in "runtime/cpu". None for a file in no layer."""
+    if str(path) in FORWARDERS:
+        return None
     for public, twin in PUBLIC_FOLDERS.items():
         if path.is_relative_to(public):
             path = twin / path.relative_to(public)
@@ -116,6 +137,8 @@ def check_direction(root: pathlib.Path) -> Iterator[str]:
     files = (path for part in ("include", *TABLES) for path in (root / part).rglob("*"))
     for source in sorted(path for path in files if path.suffix in (".c", ".cpp", ".h", ".td")):
         shown = source.relative_to(root)
+        if str(shown) in FORWARDERS:
+            continue
         if not (layer := find_layer(shown)):
             yield f"{shown}: its folder is in no layer; add it to utils/check_includes.py"
             continue

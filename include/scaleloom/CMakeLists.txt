@@ -1,38 +1,41 @@
 include_directories(${MLIR_INCLUDE_DIRS} ${PROJECT_SOURCE_DIR}/include)
-file(MAKE_DIRECTORY
-  ${CMAKE_CURRENT_BINARY_DIR}/Conversion
-  ${CMAKE_CURRENT_BINARY_DIR}/Dialect/NN/IR
-  ${CMAKE_CURRENT_BINARY_DIR}/Dialect/NN/Transforms
-  ${CMAKE_CURRENT_BINARY_DIR}/Dialect/SL/IR
-  ${CMAKE_CURRENT_BINARY_DIR}/Dialect/SL/Transforms)
 
-set(LLVM_TARGET_DEFINITIONS Dialect/SL/IR/SLTypes.td)
-mlir_tablegen(Dialect/SL/IR/SLDialect.h.inc -gen-dialect-decls)
-mlir_tablegen(Dialect/SL/IR/SLDialect.cpp.inc -gen-dialect-defs)
-mlir_tablegen(Dialect/SL/IR/SLAttributes.h.inc -gen-attrdef-decls)
-mlir_tablegen(Dialect/SL/IR/SLAttributes.cpp.inc -gen-attrdef-defs)
-mlir_tablegen(Dialect/SL/IR/SLEnums.h.inc -gen-enum-decls)
-mlir_tablegen(Dialect/SL/IR/SLEnums.cpp.inc -gen-enum-defs)
-mlir_tablegen(Dialect/SL/IR/SLTypes.h.inc -gen-typedef-decls)
-mlir_tablegen(Dialect/SL/IR/SLTypes.cpp.inc -gen-typedef-defs)
+# generate(TD_FILE STEM KIND [flags...]) writes STEM.h.inc and STEM.cpp.inc beside it.
+macro(generate definitions stem kind)
+  set(LLVM_TARGET_DEFINITIONS ${definitions})
+  cmake_path(GET LLVM_TARGET_DEFINITIONS PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
+  mlir_tablegen(${folder}/${stem}.h.inc -gen-${kind}-decls ${ARGN})
+  if(NOT ${kind} STREQUAL pass)
+    mlir_tablegen(${folder}/${stem}.cpp.inc -gen-${kind}-defs ${ARGN})
+  endif()
+endmacro()
 
-set(LLVM_TARGET_DEFINITIONS Dialect/SL/IR/SLOps.td)
-mlir_tablegen(Dialect/SL/IR/SLOps.h.inc -gen-op-decls)
-mlir_tablegen(Dialect/SL/IR/SLOps.cpp.inc -gen-op-defs)
+generate(Dialect/SL/IR/SLTypes.td SLDialect dialect)
+generate(Dialect/SL/IR/SLTypes.td SLAttributes attrdef)
+generate(Dialect/SL/IR/SLTypes.td SLEnums enum)
+generate(Dialect/SL/IR/SLTypes.td SLTypes typedef)
+generate(Dialect/SL/IR/SLOps.td SLOps op)
+generate(Dialect/SL/Transforms/Passes.td Passes pass -name SL)
 
-set(LLVM_TARGET_DEFINITIONS Dialect/SL/Transforms/Passes.td)
-mlir_tablegen(Dialect/SL/Transforms/Passes.h.inc -gen-pass-decls -name SL)
+generate(Dialect/NN/IR/NNOps.td NNDialect dialect)
+generate(Dialect/NN/IR/NNOps.td NNOps op)
+generate(Dialect/NN/Transforms/Passes.td Passes pass -name NN)
 
-set(LLVM_TARGET_DEFINITIONS Dialect/NN/IR/NNOps.td)
-mlir_tablegen(Dialect/NN/IR/NNDialect.h.inc -gen-dialect-decls)
-mlir_tablegen(Dialect/NN/IR/NNDialect.cpp.inc -gen-dialect-defs)
-mlir_tablegen(Dialect/NN/IR/NNOps.h.inc -gen-op-decls)
-mlir_tablegen(Dialect/NN/IR/NNOps.cpp.inc -gen-op-defs)
+generate(Dialect/Kernel/IR/KernelDialect.td KernelDialect dialect)
+generate(Dialect/Kernel/IR/KernelDialect.td KernelAttributes attrdef)
+generate(Dialect/Kernel/IR/KernelDialect.td KernelOpInterfaces op-interface)
+generate(Dialect/Kernel/IR/KernelDialect.td KernelTypeInterfaces type-interface)
+generate(Dialect/Kernel/IR/KernelDialect.td KernelTypes typedef)
+generate(Dialect/Kernel/IR/KernelOps.td KernelOps op)
+generate(Dialect/Kernel/Transforms/Passes.td Passes pass -name Kernel)
 
-set(LLVM_TARGET_DEFINITIONS Dialect/NN/Transforms/Passes.td)
-mlir_tablegen(Dialect/NN/Transforms/Passes.h.inc -gen-pass-decls -name NN)
+generate(Dialect/Plan/IR/PlanOps.td PlanDialect dialect -dialect=plan)
+generate(Dialect/Plan/IR/PlanOps.td PlanEnums enum)
+generate(Dialect/Plan/IR/PlanOps.td PlanTypes typedef -typedefs-dialect=plan)
+generate(Dialect/Plan/IR/PlanOps.td PlanOps op)
+generate(Dialect/Plan/Transforms/Passes.td Passes pass -name Plan)
 
-set(LLVM_TARGET_DEFINITIONS Conversion/Passes.td)
-mlir_tablegen(Conversion/Passes.h.inc -gen-pass-decls -name SLConversion)
+generate(Conversion/Passes.td Passes pass -name SLConversion)
 
 add_public_tablegen_target(ScaleloomIncGen)

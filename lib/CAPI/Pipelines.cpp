@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom-c/Pipelines.h"
+#include "scaleloom/Pipelines/Lowering.h"
 #include "scaleloom/Pipelines/Pipelines.h"
-#include "scaleloom/Target/PlanEmitter.h"
 
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Pass.h"
@@ -43,7 +43,8 @@ MlirLogicalResult mlirSLAddHostPipeline(MlirOpPassManager passes,
 
 MlirLogicalResult mlirSLEmitPlan(MlirModule module, MlirStringRef target,
                                  MlirStringCallback onBytes, void *userData) {
-  llvm::Expected<Target> chip = lookupTarget(unwrap(target), "");
+  llvm::Expected<Target> chip =
+      lookupTarget(unwrap(target), "", "", unwrap(module).getContext());
   if (!chip)
     return wrap(
         LogicalResult(unwrap(module).emitError(toString(chip.takeError()))));

@@ -15,7 +15,7 @@
 
 using namespace mlir;
 using namespace mlir::sl;
-namespace plan = scaleloom::plan;
+namespace schema = scaleloom::plan;
 
 /// HIP 5 reads the first, and later releases prefer the second.
 static constexpr int kCodeObjectVersions[] = {4, 5};
@@ -86,7 +86,7 @@ static FailureOr<std::string> assemblePtx(Location location, StringRef ptx,
 }
 
 static LogicalResult addPtx(Location location, KernelLibrary &kernels,
-                            const Target &target, plan::PlanT &plan) {
+                            const Target &target, schema::PlanT &plan) {
   FailureOr<std::string> ptx = emitDeviceAssembly(location, kernels, target);
   if (failed(ptx))
     return failure();
@@ -99,7 +99,7 @@ static LogicalResult addPtx(Location location, KernelLibrary &kernels,
 }
 
 static LogicalResult addCodeObjects(Location location, KernelLibrary &kernels,
-                                    const Target &target, plan::PlanT &plan) {
+                                    const Target &target, schema::PlanT &plan) {
   LinkedKernels linked(location, kernels, target);
   if (!linked.module)
     return failure();
@@ -111,8 +111,8 @@ static LogicalResult addCodeObjects(Location location, KernelLibrary &kernels,
         emitSharedObject(location, *copy, *linked.machine);
     if (failed(bytes))
       return failure();
-    plan::CodeObjectT &object =
-        *plan.code_objects.emplace_back(std::make_unique<plan::CodeObjectT>());
+    schema::CodeObjectT &object = *plan.code_objects.emplace_back(
+        std::make_unique<schema::CodeObjectT>());
     object.version = version;
     object.bytes.assign(bytes->begin(), bytes->end());
   }
@@ -120,7 +120,7 @@ static LogicalResult addCodeObjects(Location location, KernelLibrary &kernels,
 }
 
 LogicalResult sl::addDeviceCode(Location location, KernelLibrary &kernels,
-                                const Target &target, plan::PlanT &plan) {
+                                const Target &target, schema::PlanT &plan) {
   if (kernels.empty())
     return success();
   return (target.device == DeviceKind::Hip ? addCodeObjects : addPtx)(

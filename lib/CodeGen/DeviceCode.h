@@ -12,7 +12,6 @@
 
 namespace mlir::sl {
 
-/// Both consume the kernels.
 LogicalResult addDeviceCode(Location location, KernelLibrary &kernels,
                             const Target &target, scaleloom::plan::PlanT &plan);
 FailureOr<std::string> emitDeviceAssembly(Location location,

@@ -7,52 +7,21 @@
 #include "DeviceFunction.h"
 
 #include "ElementBuilder.h"
-#include "../Backend/GPU/device/Config.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 using namespace mlir;
 using namespace mlir::sl;
-using scaleloom::gpu::kWarpSize;
-
-/// The op that ends a long reduction along rows, if its order does not matter.
-static Operation *findSharedCombiner(Operation *op) {
-  auto loops = dyn_cast<linalg::LinalgOp>(op);
-  SmallVector<unsigned> reduced;
-  if (loops)
-    loops.getReductionDims(reduced);
-  if (reduced.size() != 1)
-    return nullptr;
-  const int64_t size = loops.getStaticLoopRanges()[reduced[0]];
-  const bool isAlongRows =
-      llvm::any_of(loops.getIndexingMapsArray(), [&](AffineMap map) {
-        return map.getNumResults() > 0 &&
-               map.getResults().back().isFunctionOfDim(reduced[0]);
-      });
-  BlockArgument partial = loops.getRegionOutputArgs()[0];
-  Operation *last =
-      loops.getBlock()->getTerminator()->getOperand(0).getDefiningOp();
-  return isAlongRows && (ShapedType::isDynamic(size) || size >= kWarpSize) &&
-                 partial.getType().isF32() && partial.hasOneUse() &&
-                 *partial.user_begin() == last && last->hasOneUse() &&
-                 isa<arith::AddFOp, arith::MaximumFOp, arith::MinimumFOp,
-                     arith::MaxNumFOp, arith::MinNumFOp>(last)
-             ? last
-             : nullptr;
-}
-
-int sl::countLanes(Operation *op) {
-  return findSharedCombiner(op) ? kWarpSize : 1;
-}
 
 namespace {
 
 class DeviceElementBuilder final : public ElementBuilder {
 public:
-  DeviceElementBuilder(Operation *op, OpBuilder &builder, ValueRange buffers,
-                       Value extent, ModuleOp module)
-      : ElementBuilder(op, builder, buffers, extent), module(module) {}
+  DeviceElementBuilder(const kernel::ElementFunction &function,
+                       OpBuilder &builder, ValueRange buffers, Value extent,
+                       ModuleOp module)
+      : ElementBuilder(function, builder, buffers, extent), module(module) {}
 
   /// 4-bit elements are two to a byte, the even one low.
   Value load(Value pointer, Type element, Value position) override {
@@ -70,11 +39,11 @@ public:
   }
 
 private:
-  /// Each lane takes every 32nd step, and then the lanes exchange their parts.
+  /// The lanes take the steps in turn, and then exchange their parts.
   Value buildReduction(Value size, Value start, Step step) override {
-    Operation *combiner = findSharedCombiner(op);
-    if (!combiner)
+    if (function.lanes == 1)
       return ElementBuilder::buildReduction(size, start, step);
+    Operation *combiner = kernel::findSharedCombiner(op, function.lanes);
     Value lane = call("slGetLane", builder.getI64Type(), {});
     if (isa<arith::AddFOp>(combiner)) {
       Value isFirst =
@@ -83,8 +52,8 @@ private:
           isFirst, start,
           make<arith::ConstantOp>(builder.getF32FloatAttr(-0.0F)));
     }
-    Value part = buildLoop(lane, size, kWarpSize, start, step);
-    for (int mask = 1; mask < kWarpSize; mask *= 2) {
+    Value part = buildLoop(lane, size, function.lanes, start, step);
+    for (int mask = 1; mask < function.lanes; mask *= 2) {
       Value other = call("slShuffleXor", part.getType(), {part, getSize(mask)});
       Operation *combined = builder.clone(*combiner);
       combined->setOperands({part, other});
@@ -107,38 +76,42 @@ private:
   ModuleOp module;
 };
 
-enum Parameter : uint8_t { Buffers, DynamicExtent, Row, Column, Sum };
+/// Of `sl_element`.
+enum class Argument : uint8_t { Buffers, Extent, Row, Column, Sum };
 
 } // namespace
 
-OwningOpRef<ModuleOp> sl::buildElementFunction(Operation *op) {
-  Location location = op->getLoc();
+OwningOpRef<ModuleOp>
+sl::buildDeviceFunction(const kernel::ElementFunction &source) {
+  Location location = getLocation(source);
   OwningOpRef<ModuleOp> module = ModuleOp::create(location);
   OpBuilder builder = OpBuilder::atBlockEnd(module->getBody());
-  Type pointer = LLVM::LLVMPointerType::get(op->getContext()),
+  Type pointer = LLVM::LLVMPointerType::get(builder.getContext()),
        i64 = builder.getI64Type();
   auto function = func::FuncOp::create(
       builder, location, "sl_element",
       builder.getFunctionType({pointer, i64, i64, i64, builder.getI32Type()},
                               i64));
   builder.setInsertionPointToEnd(function.addEntryBlock());
-  ValueRange parameters = function.getArguments();
+  auto get = [&](Argument argument) {
+    return function.getArgument(unsigned(argument));
+  };
 
   SmallVector<Value> buffers;
-  for (int32_t index : llvm::seq(int32_t(getTileInputs(op).size())))
+  for (int32_t index : llvm::seq(int32_t(source.inputs.size())))
     buffers.push_back(LLVM::LoadOp::create(
         builder, location, pointer,
         LLVM::GEPOp::create(builder, location, pointer, pointer,
-                            parameters[Buffers],
+                            get(Argument::Buffers),
                             ArrayRef<LLVM::GEPArg>{index})));
-  DeviceElementBuilder element(op, builder, buffers, parameters[DynamicExtent],
+  DeviceElementBuilder element(source, builder, buffers, get(Argument::Extent),
                                *module);
-  SmallVector<Value> index = element.splitRow(parameters[Row]);
+  SmallVector<Value> index = element.splitRow(get(Argument::Row));
   if (!index.empty())
-    index.back() = parameters[Column];
-  auto dot = dyn_cast<DotOp>(op);
+    index.back() = get(Argument::Column);
   Value value = element.compute(
-      index, dot ? element.bitcast(parameters[Sum], dot.getAcc()) : Value());
+      index,
+      source.sum ? element.bitcast(get(Argument::Sum), source.sum) : Value());
   if (!value)
     return nullptr;
   value = element.bitcast(value, element.getBitsType(value.getType()));

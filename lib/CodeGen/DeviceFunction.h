@@ -7,16 +7,13 @@
 #ifndef SCALELOOM_LIB_CODEGEN_DEVICEFUNCTION_H
 #define SCALELOOM_LIB_CODEGEN_DEVICEFUNCTION_H
 
-#include "mlir/IR/BuiltinOps.h"
+#include "scaleloom/Dialect/Kernel/Utils/Loops.h"
 
 namespace mlir::sl {
 
-/// The threads that compute each element of a glue op together: 1, or a warp.
-int countLanes(Operation *op);
-
-/// A module that defines the kernels' `sl_element` for a glue op, or for a
-/// dot's epilogue. Null after an error.
-OwningOpRef<ModuleOp> buildElementFunction(Operation *op);
+/// A module that defines the kernels' `sl_element`. Null after an error.
+OwningOpRef<ModuleOp>
+buildDeviceFunction(const kernel::ElementFunction &source);
 
 } // namespace mlir::sl
 

@@ -6,8 +6,6 @@
 
 #include "ElementBuilder.h"
 
-#include "scaleloom/Dialect/SL/Utils/Entry.h"
-
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -16,46 +14,20 @@
 using namespace mlir;
 using namespace mlir::sl;
 
-bool sl::isGlue(Operation *op) {
-  return isa<linalg::LinalgOp, tensor::ExtractSliceOp, tensor::PadOp,
-             tensor::ConcatOp>(op);
+Location sl::getLocation(const kernel::ElementFunction &function) {
+  return function.function ? function.function->getLoc()
+                           : UnknownLoc::get(function.result.getContext());
 }
 
-/// The tensors that `op`'s scalars are read from, inside its region or above
-/// it.
-static void findExtracted(Operation *op, SetVector<Value> &tensors) {
-  SetVector<Operation *> pending;
-  op->walk([&](Operation *inner) { pending.insert(inner); });
-  for (size_t index = 0; index < pending.size(); ++index) {
-    if (auto extract = dyn_cast<tensor::ExtractOp>(pending[index]))
-      tensors.insert(extract.getTensor());
-    for (Value operand : pending[index]->getOperands())
-      if (operand.getDefiningOp() && !isa<RankedTensorType>(operand.getType()))
-        pending.insert(operand.getDefiningOp());
-  }
-}
-
-SmallVector<Value> sl::getTileInputs(Operation *op) {
-  if (auto dot = dyn_cast<DotOp>(op))
-    return dot.getExtras();
-  auto linalgOp = dyn_cast<linalg::LinalgOp>(op);
-  SmallVector<Value> inputs;
-  for (OpOperand &operand : op->getOpOperands())
-    if (isa<RankedTensorType>(operand.get().getType()) &&
-        (!linalgOp || linalgOp.payloadUsesValueFromOperand(&operand)))
-      inputs.push_back(operand.get());
-  SetVector<Value> extracted;
-  findExtracted(op, extracted);
-  llvm::append_range(inputs, extracted);
-  return inputs;
-}
-
-ElementBuilder::ElementBuilder(Operation *op, OpBuilder &builder,
-                               ValueRange buffers, Value extent)
-    : op(op), location(op->getLoc()), builder(builder), extent(extent) {
-  for (auto [tensor, pointer] : llvm::zip(getTileInputs(op), buffers))
-    pointers[tensor] = pointer;
-}
+ElementBuilder::ElementBuilder(const kernel::ElementFunction &function,
+                               OpBuilder &builder, ValueRange buffers,
+                               Value extent)
+    : function(function),
+      op(function.isLoop()
+             ? kernel::getLoopRoot(cast<func::FuncOp>(function.function))
+             : nullptr),
+      location(getLocation(function)), builder(builder), extent(extent),
+      buffers(buffers) {}
 
 /// Narrow floats move as integers, which LLVM never converts on the way.
 Type ElementBuilder::getMemoryType(Type element) {
@@ -69,9 +41,9 @@ Value ElementBuilder::getAddress(Value pointer, Type element, Value position) {
                            LLVM::GEPNoWrapFlags::inbounds);
 }
 
-Value ElementBuilder::getPosition(Value tensor, ValueRange index) {
+Value ElementBuilder::getPosition(Type tensor, ValueRange index) {
   Value position = getSize(0);
-  for (auto [size, at] : llvm::zip_equal(getShape(tensor.getType()), index))
+  for (auto [size, at] : llvm::zip_equal(getShape(tensor), index))
     if (size != 1)
       position = multiplyAdd(position, getSize(size), at);
   return position;
@@ -119,6 +91,8 @@ Value ElementBuilder::getScalar(Value value, IRMapping &mapping,
     scalar = make<arith::IndexCastOp>(
         value.getType(),
         getSize(getShape(dim.getSource().getType())[*dim.getConstantIndex()]));
+  } else if (isa<kernel::ExtentOp>(source)) {
+    scalar = make<arith::IndexCastOp>(value.getType(), extent);
   } else if (auto extract = dyn_cast<tensor::ExtractOp>(source)) {
     Index index;
     for (auto [at, size] : llvm::zip_equal(
@@ -151,15 +125,16 @@ Value ElementBuilder::cloneBody(Block &body, IRMapping &mapping,
   return getScalar(body.getTerminator()->getOperand(0), mapping, loops);
 }
 
-Value ElementBuilder::compute(DotOp dot, ValueRange index, Value sum) {
-  if (dot.getEpilogue().empty())
+Value ElementBuilder::computeEpilogue(ValueRange index, Value sum) {
+  if (!function.function)
     return sum;
-  Block &body = dot.getEpilogue().front();
+  Block &body = cast<func::FuncOp>(function.function).front();
   IRMapping mapping;
   mapping.map(body.getArgument(0), sum);
-  for (auto [extra, argument] :
-       llvm::zip_equal(dot.getExtras(), body.getArguments().drop_front()))
-    mapping.map(argument, loadAt(extra, index));
+  for (auto [type, buffer, argument] :
+       llvm::zip(function.inputs, buffers, body.getArguments().drop_front()))
+    mapping.map(argument,
+                load(buffer, argument.getType(), getPosition(type, index)));
   return cloneBody(body, mapping);
 }
 
@@ -262,7 +237,7 @@ Value ElementBuilder::compute(tensor::ConcatOp concat, ValueRange index) {
 }
 
 ElementBuilder::Index ElementBuilder::splitRow(Value row) {
-  ArrayRef<int64_t> shape = getShape(op->getResult(0).getType());
+  ArrayRef<int64_t> shape = function.result.getShape();
   Index index(shape.size());
   for (int64_t dim = std::ssize(shape) - 2; dim >= 0; --dim) {
     index[dim] =
@@ -274,11 +249,12 @@ ElementBuilder::Index ElementBuilder::splitRow(Value row) {
 }
 
 Value ElementBuilder::compute(ValueRange index, Value sum) {
-  Value value = TypeSwitch<Operation *, Value>(op)
-                    .Case([&](DotOp dot) { return compute(dot, index, sum); })
-                    .Case<linalg::LinalgOp, tensor::ExtractSliceOp,
-                          tensor::PadOp, tensor::ConcatOp>(
-                        [&](auto typed) { return compute(typed, index); });
+  Value value =
+      !op ? computeEpilogue(index, sum)
+          : TypeSwitch<Operation *, Value>(op)
+                .Case<linalg::LinalgOp, tensor::ExtractSliceOp, tensor::PadOp,
+                      tensor::ConcatOp>(
+                    [&](auto typed) { return compute(typed, index); });
   if (!unsupported)
     return value;
   unsupported->emitOpError("is not supported in generated code");

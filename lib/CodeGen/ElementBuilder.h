@@ -7,7 +7,7 @@
 #ifndef SCALELOOM_LIB_CODEGEN_ELEMENTBUILDER_H
 #define SCALELOOM_LIB_CODEGEN_ELEMENTBUILDER_H
 
-#include "scaleloom/Dialect/SL/IR/SLOps.h"
+#include "scaleloom/Dialect/Kernel/Utils/Loops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -16,21 +16,17 @@
 
 namespace mlir::sl {
 
-/// Whether `op` is computed by a function of its own. A dot is not, but has one
-/// as its epilogue.
-bool isGlue(Operation *op);
+/// Where the function is from, for errors.
+Location getLocation(const kernel::ElementFunction &function);
 
-/// The tensors that the function for `op` reads, in the order of its buffers.
-SmallVector<Value> getTileInputs(Operation *op);
-
-/// Writes a glue op, or a dot's epilogue, in scf, arith and math.
+/// Writes a loop's body, or a dot's epilogue, in scf, arith and math.
 class ElementBuilder {
 public:
   using Index = SmallVector<Value>;
 
-  /// `buffers` point to `getTileInputs(op)`.
-  ElementBuilder(Operation *op, OpBuilder &builder, ValueRange buffers,
-                 Value extent);
+  /// `buffers` point to the function's inputs.
+  ElementBuilder(const kernel::ElementFunction &function, OpBuilder &builder,
+                 ValueRange buffers, Value extent);
   virtual ~ElementBuilder() = default;
 
   /// `row` counts through every dimension of the result but the last, which is
@@ -60,7 +56,7 @@ public:
                                    : make<arith::BitcastOp>(type, value);
   }
 
-  Value getPosition(Value tensor, ValueRange index);
+  Value getPosition(Type tensor, ValueRange index);
   virtual Value load(Value pointer, Type element, Value position);
   void store(Value value, Value pointer, Value position);
 
@@ -73,6 +69,8 @@ protected:
   Value buildLoop(Value begin, Value end, int64_t stride, Value start,
                   Step step);
 
+  const kernel::ElementFunction &function;
+  /// The root of a loop. Null for an epilogue.
   Operation *op;
   Location location;
   OpBuilder &builder;
@@ -86,15 +84,16 @@ private:
   Type getMemoryType(Type element);
   Value getAddress(Value pointer, Type element, Value position);
   Value loadAt(Value tensor, ValueRange index) {
-    return load(pointers.at(tensor), getElementTypeOrSelf(tensor),
-                getPosition(tensor, index));
+    return load(buffers[cast<BlockArgument>(tensor).getArgNumber()],
+                getElementTypeOrSelf(tensor),
+                getPosition(tensor.getType(), index));
   }
   /// Reads nothing, and gives `otherwise`, if `index` is outside the tensor.
   Value loadIfInside(Value tensor, ValueRange index, Value otherwise);
 
   Value getScalar(Value value, IRMapping &mapping, ValueRange loops);
   Value cloneBody(Block &body, IRMapping &mapping, ValueRange loops = {});
-  Value compute(DotOp dot, ValueRange index, Value sum);
+  Value computeEpilogue(ValueRange index, Value sum);
   Value compute(linalg::LinalgOp linalgOp, ValueRange index);
   Value reduce(linalg::LinalgOp linalgOp, Index loops, Value partial);
   Value compute(tensor::ExtractSliceOp slice, ValueRange index);
@@ -102,7 +101,7 @@ private:
   Value compute(tensor::ConcatOp concat, ValueRange index);
 
   Value extent;
-  DenseMap<Value, Value> pointers;
+  SmallVector<Value> buffers;
   Operation *unsupported = nullptr;
 };
 

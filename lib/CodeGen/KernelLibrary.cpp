@@ -6,11 +6,13 @@
 
 #include "KernelLibrary.h"
 
+#include "DeviceFunction.h"
 #include "LLVMLowering.h"
 #include "abi/Launch.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/Linker/Linker.h"
@@ -19,25 +21,20 @@
 
 using namespace mlir;
 using namespace mlir::sl;
-using scaleloom::gpu::Config;
 using scaleloom::plan::LaunchArguments;
-using Specialization = KernelLibrary::Specialization;
 
-static StringRef getBytes(const Config &config) {
-  return {reinterpret_cast<const char *>(&config), sizeof config};
-}
-
-std::string KernelLibrary::add(StringRef entry, const Config &config,
-                               OwningOpRef<ModuleOp> generated) {
-  for (Specialization &kernel : kernels)
-    if (kernel.entry == entry && getBytes(kernel.config) == getBytes(config) &&
-        (!generated || OperationEquivalence::isEquivalentTo(
-                           *kernel.generated, *generated,
-                           OperationEquivalence::IgnoreLocations)))
+std::string KernelLibrary::add(const Specialization &specialization,
+                               int64_t threads) {
+  for (const Entry &kernel : kernels)
+    if (kernel.source.entry == specialization.entry &&
+        kernel.source.bitcode.data() == specialization.bitcode.data() &&
+        kernel.threads == threads &&
+        kernel.source.element == specialization.element &&
+        kernel.source.constants == specialization.constants)
       return kernel.symbol;
-  std::string symbol = llvm::convertToSnakeFromCamelCase(entry) + "_" +
-                       std::to_string(kernels.size());
-  kernels.push_back({entry, config, std::move(generated), symbol});
+  std::string symbol = llvm::convertToSnakeFromCamelCase(specialization.entry) +
+                       "_" + std::to_string(kernels.size());
+  kernels.push_back({specialization, threads, symbol});
   return symbol;
 }
 
@@ -86,7 +83,7 @@ static void markAmdgcnEntry(llvm::Function &entry, llvm::Type *arguments,
                              .addAlignmentAttr(16));
 }
 
-static void defineEntry(llvm::Module &code, const Specialization &kernel,
+static void defineEntry(llvm::Module &code, const KernelLibrary::Entry &kernel,
                         DeviceKind device) {
   llvm::IRBuilder<> builder(code.getContext());
   const bool isAmd = device == DeviceKind::Hip;
@@ -99,22 +96,23 @@ static void defineEntry(llvm::Module &code, const Specialization &kernel,
   (isAmd ? markAmdgcnEntry : markNvptxEntry)(
       *entry,
       llvm::ArrayType::get(builder.getInt8Ty(), sizeof(LaunchArguments)),
-      std::to_string(kernel.config.threads));
+      std::to_string(kernel.threads));
   entry->addFnAttr("no-jump-tables", "true");
   builder.SetInsertPoint(
       llvm::BasicBlock::Create(code.getContext(), "", entry));
   builder.CreateCall(
-      code.getOrInsertFunction(kernel.entry, none, builder.getPtrTy()),
+      code.getOrInsertFunction(kernel.source.entry, none, builder.getPtrTy()),
       builder.CreateAddrSpaceCast(entry->getArg(0), builder.getPtrTy()));
   builder.CreateRetVoid();
 }
 
-static void defineConfig(llvm::Module &code, const Config &config) {
-  if (llvm::GlobalVariable *variable = code.getGlobalVariable("sl_config")) {
-    variable->replaceInitializer(llvm::ConstantDataArray::getString(
-        code.getContext(), getBytes(config), /*AddNull=*/false));
-    variable->setConstant(true);
-  }
+static void defineConstants(llvm::Module &code, const Specialization &source) {
+  for (const auto &[symbol, bytes] : source.constants)
+    if (llvm::GlobalVariable *variable = code.getGlobalVariable(symbol)) {
+      variable->replaceInitializer(llvm::ConstantDataArray::getString(
+          code.getContext(), bytes, /*AddNull=*/false));
+      variable->setConstant(true);
+    }
 }
 
 static void inlineEverything(llvm::Module &code, StringRef symbol,
@@ -162,26 +160,26 @@ static void optimize(llvm::Module &code, llvm::TargetMachine &machine) {
   pipeline.run(code, modules);
 }
 
-static std::unique_ptr<llvm::Module> specialize(Specialization &kernel,
-                                                const Target &target,
-                                                llvm::LLVMContext &context,
-                                                llvm::TargetMachine &machine) {
-  std::unique_ptr<llvm::Module> code =
-      kernel.generated
-          ? lowerToLLVM(*kernel.generated,
-                        {/*approximates=*/true, getMathFunction}, context)
-          : std::make_unique<llvm::Module>("kernel", context);
+static std::unique_ptr<llvm::Module>
+specialize(const KernelLibrary::Entry &kernel, const Target &target,
+           llvm::LLVMContext &context, llvm::TargetMachine &machine) {
+  std::unique_ptr<llvm::Module> code;
+  if (!kernel.source.element)
+    code = std::make_unique<llvm::Module>("kernel", context);
+  else if (OwningOpRef<ModuleOp> generated =
+               buildDeviceFunction(*kernel.source.element))
+    code = lowerToLLVM(*generated, {/*approximates=*/true, getMathFunction},
+                       context);
   if (!code)
     return nullptr;
   code->setTargetTriple(machine.getTargetTriple());
   code->setDataLayout(machine.createDataLayout());
   defineEntry(*code, kernel, target.device);
-  const llvm::MemoryBufferRef bitcode(getKernelBitcode(target.device),
-                                      "kernels");
+  const llvm::MemoryBufferRef bitcode(kernel.source.bitcode, "kernels");
   llvm::Linker::linkModules(
       *code, llvm::cantFail(llvm::getLazyBitcodeModule(bitcode, context)),
       llvm::Linker::LinkOnlyNeeded);
-  defineConfig(*code, kernel.config);
+  defineConstants(*code, kernel.source);
   inlineEverything(*code, kernel.symbol, target.name);
 
   optimize(*code, machine);
@@ -194,7 +192,7 @@ std::unique_ptr<llvm::Module> KernelLibrary::link(const Target &target,
   auto whole = std::make_unique<llvm::Module>("plan", context);
   whole->setTargetTriple(machine.getTargetTriple());
   whole->setDataLayout(machine.createDataLayout());
-  for (Specialization &kernel : kernels) {
+  for (const Entry &kernel : kernels) {
     std::unique_ptr<llvm::Module> code =
         specialize(kernel, target, context, machine);
     if (!code)

@@ -7,10 +7,7 @@
 #ifndef SCALELOOM_LIB_CODEGEN_KERNELLIBRARY_H
 #define SCALELOOM_LIB_CODEGEN_KERNELLIBRARY_H
 
-#include "../Backend/GPU/device/Config.h"
-#include "scaleloom/Target/Target.h"
-
-#include "mlir/IR/BuiltinOps.h"
+#include "scaleloom/Target/DeviceKernel.h"
 
 namespace llvm {
 class LLVMContext;
@@ -20,32 +17,27 @@ class TargetMachine;
 
 namespace mlir::sl {
 
-StringRef getKernelBitcode(DeviceKind device);
-
 /// Equal launches share a kernel, so a model's layers are compiled once.
 class KernelLibrary {
 public:
-  /// The symbol of the function `entry` of kernels/, specialised to `config`.
-  /// `generated` defines its `sl_element`, if it has one.
-  std::string add(StringRef entry, const scaleloom::gpu::Config &config,
-                  OwningOpRef<ModuleOp> generated);
+  /// The symbol of a kernel for blocks of `threads`.
+  std::string add(const Specialization &specialization, int64_t threads);
 
   bool empty() const { return kernels.empty(); }
 
-  /// Consumes the kernels, and gives one optimised module. Null after an error.
+  /// Gives one optimised module. Null after an error.
   std::unique_ptr<llvm::Module> link(const Target &target,
                                      llvm::TargetMachine &machine,
                                      llvm::LLVMContext &context);
 
-  struct Specialization {
-    StringRef entry;
-    scaleloom::gpu::Config config;
-    OwningOpRef<ModuleOp> generated;
+  struct Entry {
+    Specialization source;
+    int64_t threads;
     std::string symbol;
   };
 
 private:
-  std::vector<Specialization> kernels;
+  std::vector<Entry> kernels;
 };
 
 } // namespace mlir::sl

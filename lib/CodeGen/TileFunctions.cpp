@@ -16,27 +16,6 @@
 using namespace mlir;
 using namespace mlir::sl;
 
-std::pair<int64_t, int64_t> sl::getLoopTile(Operation *op) {
-  constexpr int64_t stepsPerTask = 16384, columnMultiple = 16,
-                    typicalExtent = 128;
-  auto estimate = [](int64_t size) {
-    return ShapedType::isDynamic(size) ? typicalExtent : size;
-  };
-  int64_t elements = stepsPerTask;
-  if (auto loops = dyn_cast<linalg::LinalgOp>(op))
-    for (auto [size, kind] : llvm::zip_equal(loops.getStaticLoopRanges(),
-                                             loops.getIteratorTypesArray()))
-      if (kind == utils::IteratorType::reduction)
-        elements = scaleloom::divideCeil(elements, estimate(size));
-  ArrayRef<int64_t> shape = getShape(op->getResult(0).getType());
-  const int64_t columns = shape.empty() ? 1 : shape.back();
-  elements = scaleloom::roundUp(elements,
-                                elements < columnMultiple ? 1 : columnMultiple);
-  if (ShapedType::isDynamic(columns) || columns > elements)
-    return {1, elements};
-  return {elements / columns, columns};
-}
-
 namespace {
 /// The parameters of a TileFunction, after its buffers.
 enum Parameter : uint8_t {
@@ -52,25 +31,24 @@ enum Parameter : uint8_t {
 
 } // namespace
 
-static LogicalResult buildLoops(Operation *op, func::FuncOp function) {
+static LogicalResult buildLoops(const kernel::ElementFunction &source,
+                                bool hasWholeRows, func::FuncOp function) {
   OpBuilder builder = OpBuilder::atBlockEnd(function.addEntryBlock());
   ValueRange parameters = function.getArguments().take_back(NumParameters),
              buffers = function.getArguments().drop_back(NumParameters);
-  ElementBuilder element(op, builder, buffers, parameters[DynamicExtent]);
+  ElementBuilder element(source, builder, buffers, parameters[DynamicExtent]);
   auto openLoop = [&](Value begin, Value end) {
-    auto loop = scf::ForOp::create(builder, op->getLoc(), begin, end,
+    auto loop = scf::ForOp::create(builder, function.getLoc(), begin, end,
                                    element.getSize(1));
     builder.setInsertionPointToStart(loop.getBody());
     return loop.getInductionVar();
   };
-  builder.setInsertionPoint(func::ReturnOp::create(builder, op->getLoc()));
+  builder.setInsertionPoint(func::ReturnOp::create(builder, function.getLoc()));
 
   Value row = openLoop(parameters[RowBegin], parameters[RowEnd]);
   SmallVector<Value> index = element.splitRow(row);
   // With constant bounds, LLVM can resolve index arithmetic along a short row.
-  ArrayRef<int64_t> shape = getShape(op->getResult(0).getType());
-  const bool hasWholeRows =
-      isGlue(op) && !shape.empty() && getLoopTile(op).second == shape.back();
+  ArrayRef<int64_t> shape = source.result.getShape();
   Value firstColumn =
       hasWholeRows ? element.getSize(0) : parameters[ColumnBegin];
   Value column =
@@ -80,29 +58,31 @@ static LogicalResult buildLoops(Operation *op, func::FuncOp function) {
     index.back() = column;
 
   Value sum;
-  if (auto dot = dyn_cast<DotOp>(op)) {
+  if (source.sum) {
     Value down = element.make<arith::SubIOp>(row, parameters[RowBegin]),
           across = element.make<arith::SubIOp>(column, parameters[ColumnBegin]);
     sum =
-        element.load(parameters[Sums], dot.getAcc(),
+        element.load(parameters[Sums], source.sum,
                      element.multiplyAdd(down, parameters[SumsStride], across));
   }
   Value value = element.compute(index, sum);
   if (value)
     element.store(value, buffers.back(),
-                  element.getPosition(op->getResult(0), index));
+                  element.getPosition(source.result, index));
   return success(bool(value));
 }
 
-OwningOpRef<func::FuncOp> sl::buildTileBody(Operation *op) {
-  Builder builder(op);
-  Type pointer = LLVM::LLVMPointerType::get(op->getContext());
-  const size_t numBuffers = getTileInputs(op).size() + 1;
+OwningOpRef<func::FuncOp>
+sl::buildTileBody(const kernel::ElementFunction &function, bool hasWholeRows) {
+  Builder builder(function.result.getContext());
+  Type pointer = LLVM::LLVMPointerType::get(builder.getContext());
+  const size_t numBuffers = function.inputs.size() + 1;
   SmallVector<Type> types(numBuffers, pointer);
   types.append(NumParameters, builder.getI64Type());
   types[numBuffers + Sums] = pointer;
   OwningOpRef<func::FuncOp> body = func::FuncOp::create(
-      op->getLoc(), "body", builder.getFunctionType(types, {}));
+      getLocation(function), "body", builder.getFunctionType(types, {}));
   body->setArgAttr(numBuffers - 1, "llvm.noalias", builder.getUnitAttr());
-  return succeeded(buildLoops(op, *body)) ? std::move(body) : nullptr;
+  return succeeded(buildLoops(function, hasWholeRows, *body)) ? std::move(body)
+                                                              : nullptr;
 }

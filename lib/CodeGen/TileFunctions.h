@@ -14,12 +14,11 @@
 
 namespace mlir::sl {
 
-/// The rows and columns of a glue op's result that make a task for one thread.
-std::pair<int64_t, int64_t> getLoopTile(Operation *op);
-
 /// A plan::TileFunction in scf, arith and math, but with one parameter for each
-/// buffer, the result's last. Null after an error.
-OwningOpRef<func::FuncOp> buildTileBody(Operation *op);
+/// buffer, the result's last. If `hasWholeRows`, no tile starts or ends inside
+/// a row. Null after an error.
+OwningOpRef<func::FuncOp> buildTileBody(const kernel::ElementFunction &function,
+                                        bool hasWholeRows);
 
 } // namespace mlir::sl
 

@@ -35,8 +35,23 @@ static void createEntry(OpBuilder &builder, StringRef name, func::FuncOp body,
   func::ReturnOp::create(builder, location);
 }
 
-FailureOr<std::string> TileLibrary::add(Operation *op) {
-  OwningOpRef<func::FuncOp> built = buildTileBody(op);
+FailureOr<std::string> TileLibrary::add(const kernel::ElementFunction &function,
+                                        bool hasWholeRows) {
+  SmallVector<Request, 0> &earlier = requests[function.function];
+  for (const Request &request : earlier)
+    if (request.function == function && request.hasWholeRows == hasWholeRows)
+      return request.symbol;
+  FailureOr<std::string> symbol = generate(function, hasWholeRows);
+  if (succeeded(symbol))
+    earlier.push_back({function, hasWholeRows, *symbol});
+  return symbol;
+}
+
+/// Steps that differ, as in their number of rows, may still give equal code.
+FailureOr<std::string>
+TileLibrary::generate(const kernel::ElementFunction &function,
+                      bool hasWholeRows) {
+  OwningOpRef<func::FuncOp> built = buildTileBody(function, hasWholeRows);
   if (!built)
     return failure();
   for (auto &[body, symbol] : functions)
@@ -45,14 +60,15 @@ FailureOr<std::string> TileLibrary::add(Operation *op) {
             OperationEquivalence::IgnoreLocations))
       return symbol;
 
-  std::string symbol = (isGlue(op) ? "sl_loop_" : "sl_epilogue_") +
+  std::string symbol = (function.isLoop() ? "sl_loop_" : "sl_epilogue_") +
                        std::to_string(functions.size());
   func::FuncOp body = functions.emplace_back(built.release(), symbol).first;
   body.setName(symbol + "_body");
-  body->setAttr("llvm.linkage", LLVM::LinkageAttr::get(
-                                    op->getContext(), LLVM::Linkage::Internal));
+  body->setAttr(
+      "llvm.linkage",
+      LLVM::LinkageAttr::get(body.getContext(), LLVM::Linkage::Internal));
   OpBuilder builder = OpBuilder::atBlockEnd(module->getBody());
   builder.insert(body);
-  createEntry(builder, symbol, body, getTileInputs(op).size() + 1);
+  createEntry(builder, symbol, body, function.inputs.size() + 1);
   return symbol;
 }

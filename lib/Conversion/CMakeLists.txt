@@ -13,7 +13,15 @@ scaleloom_add_mlir_library(ScaleloomStableHLOToSL
   LINK ScaleloomTransforms)
 
 scaleloom_add_mlir_library(ScaleloomConversion
+  KernelToPlan/KernelToPlan.cpp
+  KernelToPlan/ProgramBuilder.cpp
   LinalgToSL/LinalgToSL.cpp
+  SLToKernel/BackendConversion.cpp
+  SLToKernel/SLToBackend.cpp
+  SLToKernel/SLToCPU.cpp
+  SLToKernel/SLToCudnn.cpp
+  SLToKernel/SLToNVVM.cpp
+  SLToKernel/SLToROCDL.cpp
   SLToLinalg/Quantize.cpp
   SLToLinalg/Scales.cpp
   SLToLinalg/SLToLinalg.cpp

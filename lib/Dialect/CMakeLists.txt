@@ -1,5 +1,10 @@
 scaleloom_add_mlir_library(ScaleloomIR
+  Kernel/IR/KernelDialect.cpp
+  Kernel/IR/KernelOps.cpp
   NN/IR/NNOps.cpp
+  Plan/IR/Lifetimes.cpp
+  Plan/IR/PlanOps.cpp
+  Plan/IR/ProgramVerifier.cpp
   SL/IR/SLAttributes.cpp
   SL/IR/SLDialect.cpp
   SL/IR/SLOps.cpp
@@ -9,6 +14,9 @@ scaleloom_add_mlir_library(ScaleloomIR
   LINK ScaleloomLayout)
 
 scaleloom_add_mlir_library(ScaleloomDialect
+  Kernel/Utils/Checks.cpp
+  Kernel/Utils/Loops.cpp
+  Kernel/Utils/Outliner.cpp
   SL/Utils/Activations.cpp
   SL/Utils/Builders.cpp
   SL/Utils/Entry.cpp
@@ -16,12 +24,17 @@ scaleloom_add_mlir_library(ScaleloomDialect
   SL/Utils/Epilogue.cpp
   SL/Utils/HostIR.cpp
   SL/Utils/Moves.cpp
+  SL/Utils/ScaleRelayouts.cpp
   SL/Utils/TensorView.cpp
   SL/Utils/WeightSource.cpp
   LINK ScaleloomIR ScaleloomWeights)
 
 scaleloom_add_mlir_library(ScaleloomTransforms
+  Kernel/Transforms/ChooseTiles.cpp
+  Kernel/Transforms/DispatchOnM.cpp
+  Kernel/Transforms/SplitK.cpp
   NN/Transforms/Decompose.cpp
+  Plan/Transforms/AssignOffsets.cpp
   SL/Transforms/Export/ExpandNarrowFloats.cpp
   SL/Transforms/Export/SplitPrepare.cpp
   SL/Transforms/Import/BindWeights.cpp

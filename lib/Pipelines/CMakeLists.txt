@@ -1,5 +1,10 @@
+scaleloom_add_mlir_library(ScaleloomPlanEmitter
+  Lowering.cpp
+  LINK ScaleloomConversion ScaleloomSerializer)
+
 scaleloom_add_mlir_library(ScaleloomPipelines
   Driver.cpp
+  LaunchReport.cpp
   Pipelines.cpp
   Registration.cpp
   Report.cpp

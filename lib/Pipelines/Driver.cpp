@@ -9,6 +9,8 @@
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
 #include "scaleloom/Models/LanguageModel.h"
+#include "scaleloom/Pipelines/Lowering.h"
+#include "scaleloom/Target/ModuleTarget.h"
 #include "weights/Checkpoint.h"
 
 #include "mlir/Parser/Parser.h"
@@ -73,15 +75,44 @@ LogicalResult Driver::parse(std::unique_ptr<llvm::MemoryBuffer> buffer) {
   return success(module && succeeded(checkOpCount(*module)));
 }
 
+LogicalResult Driver::run(PassManager &passes, ModuleOp root) {
+  if (instrument && failed(instrument(passes)))
+    return failure();
+  return passes.run(root);
+}
+
 LogicalResult Driver::import(const WeightSource &weights) {
   PassManager passes(&context);
   buildImportPipeline(passes);
   passes.addPass(createBindWeights(
       {weights.path, weights.scaleLayout, weights.nibbleOrder, weights.rank}));
-  return passes.run(*module);
+  return run(passes, *module);
+}
+
+LogicalResult Driver::resume(const PipelineOptions &options) {
+  const std::pair<bool, StringLiteral> settled[] = {
+      {!options.activations.empty(), "--activations"},
+      {!options.backend.empty(), "--backend"},
+      {options.keepRelayouts, "--keep-relayouts"},
+      {!options.kernel.empty(), "--kernel"},
+      {options.maxContext != 0, "--max-context"},
+      {options.maxM != 0, "--max-m"},
+      {!options.weightArgs.empty(), "--weight-args"}};
+  for (auto [isGiven, flag] : settled)
+    if (isGiven)
+      emitWarning(UnknownLoc::get(&context), flag)
+          << " has no effect on IR that is lowered already";
+
+  WeightSource source = WeightSource::read(*module);
+  source.override(options.weights);
+  if (!source.path.empty())
+    source.write(*module);
+  return settleModuleTarget(*module, options.target, options.cudnnVersion);
 }
 
 LogicalResult Driver::runPipeline(const PipelineOptions &options) {
+  if (hasModuleTarget(*module))
+    return resume(options);
   if (options.maxContext != 0) {
     FailureOr<func::FuncOp> entry = findEntry(*module);
     if (failed(entry))
@@ -95,7 +126,20 @@ LogicalResult Driver::runPipeline(const PipelineOptions &options) {
   }
   PassManager passes(&context);
   buildPipeline(passes, options);
-  return passes.run(*module);
+  return run(passes, *module);
+}
+
+LogicalResult Driver::lowerToKernels(const Target &target) {
+  lowered = module->clone();
+  PassManager passes(&context);
+  buildKernelPipeline(passes, *lowered, target);
+  return run(passes, *lowered);
+}
+
+LogicalResult Driver::lowerToPlan() {
+  PassManager passes(&context);
+  buildPlanPipeline(passes);
+  return run(passes, *lowered);
 }
 
 std::vector<std::string> Driver::getWeightFiles() {

@@ -8,7 +8,6 @@
 #include "scaleloom/Conversion/Passes.h"
 #include "scaleloom/Dialect/NN/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
-#include "scaleloom/Target/Target.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
@@ -20,14 +19,6 @@ void sl::buildImportPipeline(OpPassManager &passes) {
   passes.addPass(createConvertStableHLOToSL());
   passes.addPass(createConvertTosaToSL());
   passes.addNestedPass<func::FuncOp>(createNormalizeMovement());
-}
-
-/// Only CPU kernels care on which side the weight is. Routing reports an
-/// unknown target.
-static bool isForCpu(const PipelineOptions &options) {
-  std::optional<Target> target =
-      llvm::expectedToOptional(lookupTarget(options.target, ""));
-  return target && target->device == DeviceKind::Cpu;
 }
 
 void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
@@ -56,8 +47,7 @@ void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
     cleanUp();
   }
   function.addPass(createFuseEpilogues());
-  if (isForCpu(options))
-    function.addPass(createOrientDots());
+  function.addPass(createOrientDots({options.target}));
   function.addPass(createQuantizeActivations(
       {options.activations.empty() ? "exact" : options.activations}));
   function.addPass(createRouteDots(
@@ -67,8 +57,8 @@ void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
     function.addPass(createFoldRelayouts());
   function.addPass(createFuseElementwise());
   cleanUp();
-  if (!options.keepRelayouts && !isForCpu(options)) {
-    function.addPass(createWriteScalesInPlace());
+  if (!options.keepRelayouts) {
+    function.addPass(createWriteScalesInPlace({options.target}));
     cleanUp();
   }
   function.addPass(createHoistToLoad());
@@ -107,8 +97,7 @@ void sl::buildHostPipeline(OpPassManager &passes,
       {options.activations.empty() ? "exact" : options.activations}));
   if (exit == Exit::None || exit == Exit::MicroKernels) {
     addToFunctions(createFuseEpilogues());
-    if (isForCpu(options))
-      addToFunctions(createOrientDots());
+    addToFunctions(createOrientDots({options.target}));
     addToFunctions(
         createRouteDots({options.kernel, options.target,
                          exit == Exit::MicroKernels ? "cpu" : options.backend,

@@ -5,11 +5,13 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Conversion/Passes.h"
+#include "scaleloom/Dialect/Kernel/Transforms/Passes.h"
 #include "scaleloom/Dialect/NN/Transforms/Passes.h"
+#include "scaleloom/Dialect/Plan/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/StableHLO/StandIn.h"
+#include "scaleloom/Pipelines/Lowering.h"
 #include "scaleloom/Pipelines/Pipelines.h"
-#include "scaleloom/Target/PlanEmitter.h"
 
 #include "mlir/Dialect/Func/Extensions/InlinerExtension.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -69,6 +71,13 @@ struct PlanFlags : SharedFlags {
                                   Help("Of its 4-bit codes")};
   Option<std::string> rank{*this, "rank",
                            Help("Of a checkpoint packed with --tp")};
+};
+
+struct LoweringFlags : PassPipelineOptions<LoweringFlags> {
+  Option<std::string> target{*this, "target",
+                             Help("The chip that the dots were routed for")};
+  Option<std::string> cudnnVersion{*this, "cudnn-version",
+                                   Help("The oldest cuDNN to run with")};
 };
 
 struct HostFlags : SharedFlags {
@@ -131,10 +140,20 @@ void sl::registerPasses() {
     return;
   registerSLPasses();
   nn::registerNNPasses();
+  kernel::registerKernelPasses();
+  plan::registerPlanPasses();
   registerSLConversionPasses();
   registerPassPipeline("sl-pipeline", "Import, raise, fuse, route and hoist",
                        parsePipeline, showFlags<PlanFlags>);
   registerPassPipeline("sl-host-pipeline",
                        "Find and route scaled dots among a host's ops",
                        parseHostPipeline, showFlags<HostFlags>);
+  PassPipelineRegistration<LoweringFlags>(
+      "sl-kernel-pipeline", "Lower routed IR to kernel IR, with its tiles",
+      [](OpPassManager &passes, const LoweringFlags &flags) {
+        buildKernelPipeline(passes, flags.target, flags.cudnnVersion);
+      });
+  PassPipelineRegistration<>("sl-plan-pipeline",
+                             "Lower kernel IR to plan IR, with its offsets",
+                             buildPlanPipeline);
 }

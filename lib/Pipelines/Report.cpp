@@ -5,37 +5,16 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Pipelines/Report.h"
-#include "scaleloom/Dialect/SL/Utils/Moves.h"
-#include "scaleloom/Backend/GPU/Rules.h"
-#include "scaleloom/Target/Kernels.h"
+#include "scaleloom/Dialect/SL/Utils/ScaleRelayouts.h"
+#include "scaleloom/Target/Backend.h"
+#include "scaleloom/Target/ModuleTarget.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/JSON.h"
 
 using namespace mlir;
 using namespace mlir::sl;
-
-/// Adds the transposes, slices, pads and concatenations that produce `scales`.
-static void findMoves(Value scales, SetVector<Operation *> &moves) {
-  while (Operation *op = scales.getDefiningOp()) {
-    if (auto atLoad = dyn_cast<AtLoadOp>(op)) {
-      scales = atLoad.getBody().front().getTerminator()->getOperand(
-          cast<OpResult>(scales).getResultNumber());
-      continue;
-    }
-    if (isa<tensor::ConcatOp>(op) && moves.insert(op))
-      for (Value input : op->getOperands())
-        findMoves(input, moves);
-    std::optional<Move> move = Move::match(scales);
-    if (!move)
-      return;
-    if (move->keepsBits && !move->isFree())
-      moves.insert(op);
-    scales = move->source;
-  }
-}
 
 static int64_t getScaleBytes(Operation *op) {
   auto bound = op->getParentOfType<func::FuncOp>()->getAttrOfType<IntegerAttr>(
@@ -53,36 +32,27 @@ static int64_t getScaleBytes(Operation *op) {
   return scales.getNumElements() * getStorageBytes(getElementType(scales));
 }
 
-static std::string describe(ScaledType type) {
-  if (type.getPacked())
-    return "panels";
-  Layout layout = type.getLayout();
-  return layout.getName() ? std::string(*layout.getName())
-                          : '"' + layout.toString() + '"';
-}
-
-Report::Report(ModuleOp module, const Target &target) : target(target) {
-  SetVector<Operation *> moves;
-  module.walk([&](Operation *op) {
-    if (auto dot = dyn_cast<DotOp>(op)) {
-      if (hasQuantizedOperand(dot) || dot.getFallback())
-        dots.push_back(dot);
-    } else if (auto assemble = dyn_cast<AssembleOp>(op)) {
-      for (Value scales : assemble.getParts().drop_front())
-        findMoves(scales, moves);
-    } else if (auto parameter = dyn_cast<ParameterOp>(op)) {
-      auto type = dyn_cast<ScaledType>(parameter.getType());
-      if (type && !type.getFormat().levels.empty() &&
-          parameter.getStored() != describe(type))
-        moves.insert(op);
-    } else if (auto relayout = dyn_cast<RelayoutOp>(op)) {
-      if (!relayout.getType().getFormat().levels.empty())
-        moves.insert(op);
-    }
+Report::Report(ModuleOp module, const Target &target)
+    : target(target), location(module.getLoc()) {
+  module.walk([&](DotOp dot) {
+    if (hasQuantizedOperand(dot) || dot.getFallback())
+      dots.push_back(dot);
   });
-  for (Operation *op : moves)
-    relayouts.push_back(
-        {op, !op->getParentOfType<AtLoadOp>(), getScaleBytes(op)});
+  if (hasModuleTarget(module))
+    readLoweredDots(module);
+  if (auto counts = module->getAttrOfType<DictionaryAttr>(
+          kernel::KernelDialect::kRelayoutsAttr)) {
+    auto read = [&](StringRef name) {
+      return counts.getAs<IntegerAttr>(name).getValue().getSExtValue();
+    };
+    perCallRelayouts = read("per_call");
+    loadTimeRelayouts = read("load_time");
+    return;
+  }
+  for (Operation *op : findScaleRelayouts(module)) {
+    relayouts.push_back({op, isPerCall(op), getScaleBytes(op)});
+    ++(isPerCall(op) ? perCallRelayouts : loadTimeRelayouts);
+  }
 }
 
 static StringRef getKernelName(DotOp dot) {
@@ -104,21 +74,30 @@ std::string Report::toJSON(llvm::json::Array reports) {
 
 llvm::json::Object Report::toObject() const {
   llvm::json::Array entries;
+  auto addDot = [&](StringRef backend, StringRef kernel, bool isFallback) {
+    entries.push_back(llvm::json::Object{
+        {"backend", backend.str()},
+        {"kernel", isFallback ? kFallbackKernel.str() : kernel.str()},
+        {"fallback", isFallback}});
+  };
   for (DotOp dot : dots)
-    entries.push_back(
-        llvm::json::Object{{"backend", dot.getBackend().value_or("").str()},
-                           {"kernel", getKernelName(dot).str()},
-                           {"fallback", dot.getFallback().has_value()}});
-  int64_t perCall =
-      llvm::count_if(relayouts, [](const ScaleRelayout &relayout) {
-        return relayout.isPerCall;
-      });
-  return llvm::json::Object{
+    addDot(dot.getBackend().value_or(""), dot.getKernel().value_or(""),
+           dot.getFallback().has_value());
+  for (const LoweredDot &dot : loweredDots)
+    addDot(dot.kernel->backend, dot.kernel->name, dot.isFallback);
+  llvm::json::Object object{
       {"target", target.name},
       {"dots", std::move(entries)},
       {"scale_relayouts",
-       llvm::json::Object{{"per_call", perCall},
-                          {"load_time", std::ssize(relayouts) - perCall}}}};
+       llvm::json::Object{{"per_call", perCallRelayouts},
+                          {"load_time", loadTimeRelayouts}}}};
+  if (launches) {
+    llvm::json::Array all;
+    for (const Launch &launch : *launches)
+      all.push_back(launch.toObject());
+    object["launches"] = std::move(all);
+  }
+  return object;
 }
 
 static void printLocation(raw_ostream &os, Operation *op) {
@@ -142,8 +121,9 @@ static void explainDot(raw_ostream &os, DotOp dot, const Target &target) {
     os << "  it is not routed for " << target.name << "\n";
     return;
   }
-  if (dot.getAdaptive())
-    os << "  but small_m for up to " << rules::kSmallM << " rows\n";
+  if (const Kernel *few =
+          dot.getAdaptive() ? findFewRowsKernel(dot, target) : nullptr)
+    os << "  but " << few->name << " for up to " << few->maxRows << " rows\n";
   SmallVector<const Kernel *> kernels = getKernels(target);
   llvm::StringSet<> explained = {chosen->name};
   for (const Kernel *other : kernels) {
@@ -159,10 +139,12 @@ static void explainDot(raw_ostream &os, DotOp dot, const Target &target) {
         !best                ? namesakes.back()->findObstacle(dot, target)
         : best->findDrawback ? best->findDrawback(dot, target)
                              : std::nullopt;
-    const char *byRank = other < chosen               ? "another was asked for"
-                         : chosen->backend == "cudnn" ? "cuDNN ranks first"
-                                                      : "it is slower";
-    os << "  not " << other->name << ": " << reason.value_or(byRank) << "\n";
+    const StringRef byRank =
+        llvm::find(kernels, other) < llvm::find(kernels, chosen)
+            ? "another was asked for"
+            : getBackend(chosen->backend, dot.getContext()).explainRank();
+    os << "  not " << other->name << ": " << reason.value_or(byRank.str())
+       << "\n";
   }
 }
 
@@ -170,13 +152,13 @@ static std::string describeMove(Operation *op) {
   if (auto parameter = dyn_cast<ParameterOp>(op))
     return (parameter.getName() + ", " +
             parameter.getStored().value_or("its file") + " to " +
-            describe(cast<ScaledType>(parameter.getType())))
+            describeStorage(cast<ScaledType>(parameter.getType())))
         .str();
   auto relayout = dyn_cast<RelayoutOp>(op);
   if (!relayout)
     return "a " + op->getName().getStringRef().str() + " that was not absorbed";
-  std::string from = describe(relayout.getInput().getType());
-  std::string to = describe(relayout.getType());
+  std::string from = describeStorage(relayout.getInput().getType());
+  std::string to = describeStorage(relayout.getType());
   return from == to ? "zeroing the padding of " + to : from + " to " + to;
 }
 
@@ -186,18 +168,28 @@ std::string Report::explain() const {
   os << "target: " << target.name << "\n";
   for (DotOp dot : dots)
     explainDot(os, dot, target);
+  for (const LoweredDot &dot : loweredDots)
+    os << "dot\n  kernel: "
+       << (dot.isFallback ? kFallbackKernel : dot.kernel->name) << " ("
+       << dot.kernel->backend << ")\n";
   for (const ScaleRelayout &relayout : relayouts) {
     os << "scale relayout " << (relayout.isPerCall ? "per call" : "at load");
     printLocation(os, relayout.op);
     os << ": " << describeMove(relayout.op) << ", " << relayout.bytes
        << " bytes\n";
   }
-  if (relayouts.empty())
+  if (perCallRelayouts + loadTimeRelayouts == 0)
     os << "no scale relayouts\n";
-  return text;
+  else if (relayouts.empty())
+    os << "scale relayouts: " << perCallRelayouts << " per call, "
+       << loadTimeRelayouts << " at load\n";
+  return text + explainLaunches();
 }
 
 LogicalResult Report::requireNoRelayout() const {
+  if (relayouts.empty() && perCallRelayouts > 0)
+    return emitError(location, "scales are laid out again on every call; "
+                               "compile the source to see where");
   bool isClean = true;
   for (const ScaleRelayout &relayout : relayouts) {
     if (!relayout.isPerCall)

@@ -1,4 +1,4 @@
-//===- Catalogue.cpp - A host's own chips and kernels ---------------------===//
+//===- Catalogue.cpp - A host's own chips and back ends -------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -42,6 +42,25 @@ LogicalResult Catalogue::addLayout(StringRef name, StringRef digits) {
   if (!layout)
     return emitError() << "the layout '" << name << "': " << error;
   return cast<SLDialect>(getDialect())->addLayoutName(name, *layout);
+}
+
+LogicalResult Catalogue::addBackend(std::unique_ptr<Backend> backend) {
+  const StringRef name = backend->getName();
+  if (getBackend(name, getContext()).getName() == name)
+    return emitError() << "the back end name '" << name << "' is taken";
+  const size_t earlier = kernels.size();
+  for (const Kernel &kernel : backend->getKernels()) {
+    if (kernel.backend != name)
+      emitError() << "the kernel '" << kernel.name
+                  << "' must have the back end '" << name << "'";
+    else if (succeeded(addKernel(kernel)))
+      continue;
+    while (kernels.size() > earlier)
+      kernels.pop_back();
+    return failure();
+  }
+  backends.push_back(std::move(backend));
+  return success();
 }
 
 LogicalResult Catalogue::addKernel(const Kernel &kernel) {

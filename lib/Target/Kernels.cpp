@@ -5,158 +5,13 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Target/Kernels.h"
-#include "scaleloom/Backend/Cudnn/Rules.h"
-#include "scaleloom/Backend/GPU/Rules.h"
+#include "scaleloom/Dialect/SL/Utils/ScaleRelayouts.h"
+#include "scaleloom/Target/Backend.h"
 
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace mlir::sl;
-using scaleloom::DotKernel;
-
-template <DotKernel Id>
-static std::optional<std::string> checkFormats(DotOp dot, const Target &) {
-  return findKernelObstacle(Id, getFormat(dot.getLhs().getType()),
-                            getFormat(dot.getRhs().getType()),
-                            getElementType(dot.getAcc()));
-}
-
-static std::optional<std::string> takeAnything(DotOp, const Target &) {
-  return std::nullopt;
-}
-
-/// Ours have not been timed on a chip, so cuDNN comes first where it needs no
-/// help.
-static std::optional<std::string> checkWholeEpilogue(DotOp dot,
-                                                     const Target &target) {
-  if (cudnn::Epilogue(dot, target).isWhole)
-    return std::nullopt;
-  return "it would leave part of the epilogue to a loop";
-}
-
-static std::optional<std::string> isLastResort(DotOp, const Target &) {
-  return "it is slower";
-}
-
-static constexpr StringRef kTcgen05[] = {feature::kTcgen05};
-static constexpr StringRef kWarpMma[] = {feature::kBlockScaledWarpMma};
-static constexpr StringRef kMma16[] = {feature::kMma16};
-static constexpr StringRef kDot2[] = {feature::kDot2};
-static constexpr StringRef kDot4[] = {feature::kDot4};
-static constexpr StringRef kBlockScaledMma[] = {feature::kTcgen05,
-                                                feature::kBlockScaledWarpMma};
-
-static constexpr Kernel kKernels[] = {
-    {"int4",
-     "cpu",
-     {},
-     OperandStorage::Panels,
-     checkFormats<DotKernel::Int4>,
-     DotKernel::Int4},
-    {"int8",
-     "cpu",
-     {},
-     OperandStorage::Panels,
-     checkFormats<DotKernel::Int8>,
-     DotKernel::Int8},
-    {"fma",
-     "cpu",
-     {},
-     OperandStorage::Panels,
-     checkFormats<DotKernel::Fma>,
-     DotKernel::Fma},
-    {"small_m",
-     "nvvm",
-     {},
-     OperandStorage::Either,
-     rules::checkRuns,
-     {},
-     GpuKernel::SmallM,
-     rules::checkFewRows},
-    {"block_scaled_matmul",
-     "cudnn",
-     kBlockScaledMma,
-     OperandStorage::Swizzled,
-     cudnn::checkBlockScaledMatmul,
-     {},
-     {},
-     checkWholeEpilogue},
-    {"dequantize_matmul",
-     "cudnn",
-     kMma16,
-     OperandStorage::RowMajor,
-     cudnn::checkDequantizeMatmul,
-     {},
-     {},
-     checkWholeEpilogue},
-    {"tensor_core",
-     "nvvm",
-     kTcgen05,
-     OperandStorage::Swizzled,
-     rules::checkBlockScaledMma,
-     {},
-     GpuKernel::Tcgen05},
-    {"tensor_core",
-     "nvvm",
-     kWarpMma,
-     OperandStorage::Either,
-     rules::checkBlockScaledMma,
-     {},
-     GpuKernel::WarpMma},
-    {"tensor_core",
-     "nvvm",
-     kMma16,
-     OperandStorage::Either,
-     rules::checkRuns,
-     {},
-     GpuKernel::DecodedMma,
-     rules::checkFewPieces},
-    {"naive",
-     "nvvm",
-     {},
-     OperandStorage::Either,
-     takeAnything,
-     {},
-     GpuKernel::Naive,
-     isLastResort},
-    {"small_m",
-     "rocdl",
-     {},
-     OperandStorage::RowMajor,
-     rules::checkRuns,
-     {},
-     GpuKernel::SmallM,
-     rules::checkFewRows},
-    {"dot4",
-     "rocdl",
-     kDot4,
-     OperandStorage::RowMajor,
-     rules::checkDot4,
-     {},
-     GpuKernel::Dot4},
-    {"dot2",
-     "rocdl",
-     kDot2,
-     OperandStorage::RowMajor,
-     rules::checkDot2,
-     {},
-     GpuKernel::Dot2},
-    {"fma",
-     "rocdl",
-     {},
-     OperandStorage::RowMajor,
-     rules::checkRuns,
-     {},
-     GpuKernel::Fma},
-    {"naive",
-     "rocdl",
-     {},
-     OperandStorage::RowMajor,
-     takeAnything,
-     {},
-     GpuKernel::Naive,
-     isLastResort},
-};
 
 std::optional<std::string> Kernel::findObstacle(DotOp dot,
                                                 const Target &target) const {
@@ -167,21 +22,94 @@ std::optional<std::string> Kernel::findObstacle(DotOp dot,
   return check(dot, target);
 }
 
+std::optional<std::string> Kernel::findLayoutFault(DotOp dot) const {
+  if (storage == OperandStorage::Panels) {
+    auto weight = dyn_cast<ScaledType>(dot.getRhs().getType());
+    if (weight && weight.getPacked())
+      return std::nullopt;
+    return "it reads its right operand in panels";
+  }
+  for (OpOperand *operand : dot.getFactors()) {
+    auto type = dyn_cast<ScaledType>(operand->get().getType());
+    if (type && type.getPacked())
+      return "it reads no panels";
+    if (!type || storage == OperandStorage::Either)
+      continue;
+    if (const ScaledType wanted = getWantedType(type); type != wanted)
+      return "it reads scales in " + describeStorage(wanted) +
+             (wanted.hasPadding() ? ", with zero padding" : "");
+  }
+  return std::nullopt;
+}
+
+ScaledType Kernel::getWantedType(ScaledType type) const {
+  Layout wanted;
+  if (storage == OperandStorage::Swizzled)
+    wanted = Layout::getSwizzled128x4();
+  if (std::string error; storage == OperandStorage::Stated)
+    wanted = *cast<SLDialect>(type.getDialect()).parseLayout(layout, error);
+  return type.withLayout(wanted).withZeroPadding();
+}
+
+LogicalResult Kernel::verifyTakes(Operation *step, DotOp dot,
+                                  const Target &target) const {
+  auto error = [&] {
+    return step->emitOpError("@") << getStepName() << " cannot take this dot: ";
+  };
+  if (std::optional<std::string> obstacle = findObstacle(dot, target))
+    return error() << *obstacle << "; use another kernel";
+  if (std::optional<std::string> fault = findLayoutFault(dot))
+    return error() << *fault << "; relayout the operand first";
+  return success();
+}
+
 SmallVector<const Kernel *> sl::getKernels(const Target &target) {
   SmallVector<const Kernel *> kernels = target.addedKernels;
-  for (const Kernel &kernel : kKernels)
-    if (llvm::is_contained(target.getBackends(), kernel.backend))
-      kernels.push_back(&kernel);
+  auto ranksBefore = [](const Kernel *a, const Kernel *b) {
+    return a->rank < b->rank;
+  };
+  for (const Backend *backend : getBuiltinBackends())
+    if (llvm::is_contained(target.getBackends(), backend->getName()))
+      for (const Kernel &kernel : backend->getKernels())
+        kernels.insert(
+            llvm::upper_bound(
+                llvm::drop_begin(kernels, target.addedKernels.size()), &kernel,
+                ranksBefore),
+            &kernel);
   return kernels;
 }
 
 const Kernel *sl::lookupKernel(DotOp dot, const Target &target) {
+  auto pin = dot->getAttrOfType<StringAttr>(SLDialect::kKernelAttr);
   for (const Kernel *kernel : getKernels(target))
     if (dot.getKernel() == kernel->name &&
         dot.getBackend() == kernel->backend &&
+        (!pin || pin == kFallbackKernel || kernel->isCalled(pin)) &&
         !kernel->findObstacle(dot, target))
       return kernel;
   return nullptr;
+}
+
+const Kernel *sl::lookupKernel(StringRef stepName, const Target &target) {
+  for (const Kernel *kernel : getKernels(target))
+    if (kernel->getStepName() == stepName)
+      return kernel;
+  return nullptr;
+}
+
+const Kernel *sl::findFewRowsKernel(DotOp dot, const Target &target) {
+  for (const Kernel *kernel : getKernels(target))
+    if (kernel->maxRows > 0 && !kernel->findObstacle(dot, target))
+      return kernel;
+  return nullptr;
+}
+
+bool sl::packsPanels(StringRef chip, MLIRContext *context) {
+  std::optional<Target> target =
+      llvm::expectedToOptional(lookupTarget(chip, "", "", context));
+  return target && llvm::any_of(getKernels(*target), [](const Kernel *kernel) {
+           return kernel->storage == OperandStorage::Panels;
+         });
 }
 
 const Kernel *sl::chooseKernel(ArrayRef<const Kernel *> kernels, DotOp dot,

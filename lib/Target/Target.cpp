@@ -17,27 +17,26 @@ using namespace mlir::sl;
 using scaleloom::Chip;
 using scaleloom::getChips;
 
-static constexpr std::pair<StringLiteral, DeviceKind> kBackends[] = {
-    {"cpu", DeviceKind::Cpu},
-    {"cudnn", DeviceKind::Cuda},
-    {"nvvm", DeviceKind::Cuda},
-    {"rocdl", DeviceKind::Hip}};
-
 bool sl::isOwnBackend(StringRef backend) {
-  return llvm::is_contained(llvm::make_first_range(kBackends), backend);
+  return llvm::any_of(getBuiltinBackends(), [&](const Backend *own) {
+    return own->getName() == backend;
+  });
 }
 
 Target::Target(const Chip &chip)
     : name(chip.name), triple(chip.triple), device(chip.device),
       features(chip.features.begin(), chip.features.end()),
-      computeCapability(chip.computeCapability), ptxVersion(chip.ptxVersion) {
-  for (auto [backend, kind] : kBackends)
-    if (kind == device)
-      backends.push_back(backend);
+      computeCapability(chip.computeCapability), ptxVersion(chip.ptxVersion),
+      sharedBytes(chip.sharedBytes) {
+  for (const Backend *backend : getBuiltinBackends())
+    if (backend->serves(*this))
+      backends.push_back(backend->getName());
 }
 
 static void addKernels(Target &target, const Catalogue &catalogue) {
   for (const Kernel &kernel : catalogue.getKernels()) {
+    if (!getBackend(kernel.backend, catalogue.getContext()).serves(target))
+      continue;
     if (!kernel.features.empty() &&
         llvm::none_of(kernel.features,
                       [&](StringRef feature) { return target.has(feature); }))

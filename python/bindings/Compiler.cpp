@@ -7,7 +7,7 @@
 #include "Bindings.h"
 #include "scaleloom/Pipelines/Driver.h"
 #include "scaleloom/Pipelines/Report.h"
-#include "scaleloom/Target/PlanEmitter.h"
+#include "scaleloom/Serializer/Serializer.h"
 #include "support/Error.h"
 
 #include "llvm/Support/JSON.h"
@@ -16,7 +16,7 @@ using namespace mlir;
 namespace nb = nanobind;
 
 namespace {
-/// A module that has been through the pipeline.
+/// A module that has been through the pipelines.
 class Compilation {
 public:
   Compilation(const std::string &source, bool isText,
@@ -26,15 +26,21 @@ public:
                        llvm::MemoryBuffer::getMemBufferCopy(source, "<text>"))
                  : driver.open(source, options));
     check(driver.runPipeline(options));
+    check(driver.lowerToKernels(target));
+    check(driver.lowerToPlan());
   }
 
   std::vector<uint8_t> emit(const std::string &folder) {
-    auto plan = sl::emitPlan(driver.getModule(), target, folder);
+    auto plan = sl::serializePlan(driver.getLoweredModule(), target, folder);
     check(plan);
     return std::move(*plan);
   }
 
-  sl::Report getReport() const { return {driver.getModule(), target}; }
+  sl::Report getReport() const {
+    sl::Report report(driver.getModule(), target);
+    report.addLaunches(driver.getLoweredModule());
+    return report;
+  }
   std::vector<std::string> getWeightFiles() { return driver.getWeightFiles(); }
   std::string takeDiagnostics() {
     return llvm::json::fixUTF8(

@@ -40,7 +40,7 @@ class CompiledPlan(Plan):
 
     @property
     def report(self) -> dict[str, Any]:
-        """The kernels and scale relayouts, as `sl-compile --report` writes them."""
+        """The kernels, scale relayouts and launches, as `sl-compile --report` writes them."""
         return dict(json.loads(self._compilation.report()))
 
     def explain(self) -> str:

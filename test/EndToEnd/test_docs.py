@@ -75,7 +75,7 @@ def test_links():
 
 def test_references_are_current(tmp_path):
     subprocess.run([ROOT / "docs" / "reference" / "generate", LLVM.parent, tmp_path], check=True)
-    for name in ("nn.md", "passes.md", "sl.md"):
+    for name in (path.name for path in tmp_path.iterdir()):
         assert (tmp_path / name).read_text() == (ROOT / "docs/reference" / name).read_text(), (
             "run ./dev format"
         )

@@ -9,18 +9,21 @@
 #include "scaleloom/Pipelines/Driver.h"
 #include "scaleloom/Pipelines/Report.h"
 #include "scaleloom/Pipelines/WeightFlags.h"
-#include "scaleloom/Target/PlanEmitter.h"
+#include "scaleloom/Serializer/Serializer.h"
+#include "scaleloom/Target/ModuleTarget.h"
 #include "support/Error.h"
 #include "support/File.h"
 
+#include "mlir/IR/AsmState.h"
+#include "mlir/Support/Timing.h"
+#include "mlir/Transforms/Passes.h"
 #include "llvm/Support/CommandLine.h"
-#include "llvm/Support/ScopedPrinter.h"
 
 using namespace mlir;
 namespace cl = llvm::cl;
 
 namespace {
-enum class Product : uint8_t { Plan, Assembly, Source };
+enum class Product : uint8_t { Source, KernelIR, PlanIR, Assembly, Plan };
 
 struct Flags {
   using Text = cl::opt<std::string>;
@@ -31,8 +34,10 @@ struct Flags {
   Text source{cl::Positional, cl::Required,
               cl::desc("<IN.mlir, a Hugging Face folder or a GGUF file>"),
               ours};
-  Text output{"o", cl::Required, cl::value_desc("FILE"), ours,
-              cl::desc("The plan to write")};
+  Text output{"o", cl::value_desc("FILE"), ours, cl::desc("The plan to write")};
+  cl::opt<bool> printPlan{
+      "print-plan", ours,
+      cl::desc("Compile nothing: the input is a plan, so print what it holds")};
   Text target{
       "target", cl::init("host"), ours,
       cl::desc("The chip: host (default), x86-64, sm_90a, sm_100a, "
@@ -61,9 +66,10 @@ struct Flags {
       "max-context", ours,
       cl::desc("The tokens that a language model's context holds")};
   Text report{"report", cl::value_desc("FILE"), ours,
-              cl::desc("Write the kernels and relayouts as JSON")};
-  cl::opt<bool> explain{"explain", ours,
-                        cl::desc("Print why each kernel was chosen")};
+              cl::desc("Write the kernels, relayouts and launches as JSON")};
+  cl::opt<bool> explain{
+      "explain", ours,
+      cl::desc("Print why each kernel was chosen, and each launch")};
   cl::opt<bool> requireNoRelayout{
       "require-no-relayout", ours,
       cl::desc("Fail if scales move on every call")};
@@ -72,11 +78,15 @@ struct Flags {
       cl::desc(
           "Neither absorb nor fold scale relayouts, to see what that saves")};
   cl::opt<Product> emit{
-      "emit", ours, cl::desc("What to write"),
-      cl::values(clEnumValN(Product::Plan, "plan", "A plan (default)"),
-                 clEnumValN(Product::Assembly, "asm", "The generated code"),
-                 clEnumValN(Product::Source, "mlir",
-                            "The IR before any pass, as for sl-opt"))};
+      "emit", ours, cl::init(Product::Plan), cl::desc("What to write"),
+      cl::values(
+          clEnumValN(Product::Plan, "plan", "A plan (default)"),
+          clEnumValN(Product::Assembly, "asm", "The generated code"),
+          clEnumValN(Product::Source, "mlir",
+                     "The IR before any pass, as for sl-opt"),
+          clEnumValN(Product::KernelIR, "kernel-ir",
+                     "What each back end will run"),
+          clEnumValN(Product::PlanIR, "plan-ir", "The buffers and commands"))};
 };
 } // namespace
 
@@ -117,43 +127,111 @@ static std::vector<sl::Target> lookUpTargets(const Flags &flags) {
   return targets;
 }
 
-/// Gives the bytes of the output, and appends to `reports`.
-static FailureOr<std::vector<uint8_t>>
-compile(Flags &flags, const sl::Target &target,
-        std::span<const std::string> outputs, llvm::json::Array &reports) {
-  const sl::PipelineOptions options = {
-      flags.kernel,       flags.activations,   parseIndices(flags.weightArgs),
-      flags.maxM,         target.name.str(),   flags.backend,
-      flags.cudnnVersion, flags.keepRelayouts, flags.weights.get(),
-      flags.maxContext};
-  sl::Driver driver;
-  if (failed(driver.open(flags.source, options)) ||
-      (flags.emit != Product::Source && failed(driver.runPipeline(options))))
-    return failure();
-  scaleloom::checkDistinctFiles(driver.getWeightFiles(), outputs);
-  auto toBytes = [](const std::string &text) {
-    return std::vector<uint8_t>(text.begin(), text.end());
-  };
-  if (flags.emit == Product::Source)
-    return toBytes(llvm::to_string(*driver.getModule().getOperation()) + "\n");
+using Bytes = std::vector<uint8_t>;
 
-  sl::Report report(driver.getModule(), target);
-  reports.push_back(report.toObject());
+static Bytes toBytes(const std::string &text) {
+  return {text.begin(), text.end()};
+}
+
+/// Leaves out nothing, whatever MLIR's flags say: the text may be compiled.
+static Bytes printModule(ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  module.print(
+      os,
+      OpPrintingFlags().elideLargeElementsAttrs(INT64_MAX).skipRegions(false));
+  return toBytes(text + "\n");
+}
+
+static void explain(const Flags &flags, const std::string &text) {
   if (flags.explain)
-    std::fputs(report.explain().c_str(), stdout);
+    std::fputs(text.c_str(), stdout);
   std::fflush(stdout);
-  if (flags.requireNoRelayout && failed(report.requireNoRelayout()))
+}
+
+/// From routed IR on. Gives the bytes of the output, and appends to `reports`.
+static FailureOr<Bytes> lower(const Flags &flags, sl::Driver &driver,
+                              const sl::Target &target,
+                              llvm::json::Array &reports, TimingScope &timing) {
+  sl::Report report(driver.getModule(), target);
+  explain(flags, flags.explain ? report.explain() : "");
+  if ((flags.requireNoRelayout && failed(report.requireNoRelayout())) ||
+      failed(driver.lowerToKernels(target)))
     return failure();
+  const ModuleOp module = driver.getLoweredModule();
+  report.addLaunches(module);
+  reports.push_back(report.toObject());
+  explain(flags, report.explainLaunches());
+
+  if (flags.emit != Product::KernelIR && failed(driver.lowerToPlan()))
+    return failure();
+  if (flags.emit == Product::KernelIR || flags.emit == Product::PlanIR)
+    return printModule(module);
+  const TimingScope generating = timing.nest("Code generation");
   if (flags.emit == Product::Plan)
-    return sl::emitPlan(driver.getModule(), target,
-                        scaleloom::getFolder(flags.output));
-  FailureOr<std::string> text = sl::emitAssembly(driver.getModule(), target);
+    return sl::serializePlan(module, target,
+                             scaleloom::getFolder(flags.output));
+  FailureOr<std::string> text = sl::serializeAssembly(module, target);
   if (failed(text))
     return failure();
   return toBytes(*text);
 }
 
+static FailureOr<Bytes> compile(const Flags &flags, sl::Target target,
+                                std::span<const std::string> outputs,
+                                llvm::json::Array &reports,
+                                TimingScope &timing) {
+  sl::PipelineOptions options = {
+      flags.kernel,       flags.activations,   parseIndices(flags.weightArgs),
+      flags.maxM,         target.name.str(),   flags.backend,
+      flags.cudnnVersion, flags.keepRelayouts, flags.weights.get(),
+      flags.maxContext};
+  sl::Driver driver;
+  driver.instrument = [&](PassManager &passes) {
+    // Timing goes last, so that it leaves out the printing.
+    const LogicalResult result = applyPassManagerCLOptions(passes);
+    passes.enableTiming(timing);
+    return result;
+  };
+  if (const TimingScope reading = timing.nest("Reading");
+      failed(driver.open(flags.source, options)))
+    return failure();
+  const bool isLowered = sl::hasModuleTarget(driver.getModule());
+  if (isLowered && flags.target.getNumOccurrences() == 0)
+    options.target.clear();
+  if (flags.emit != Product::Source && failed(driver.runPipeline(options)))
+    return failure();
+  scaleloom::checkDistinctFiles(driver.getWeightFiles(), outputs);
+  if (flags.emit == Product::Source)
+    return printModule(driver.getModule());
+
+  if (isLowered) {
+    target = *sl::getModuleTarget(driver.getModule());
+    target.ptxas = flags.ptxas;
+  }
+  return lower(flags, driver, target, reports, timing);
+}
+
+static LogicalResult printPlan(const Flags &flags) {
+  llvm::Expected<std::string> text =
+      sl::describePlanFile(scaleloom::readFile(flags.source));
+  if (!text)
+    scaleloom::fail("'", flags.source.getValue(),
+                    "': ", toString(text.takeError()));
+  scaleloom::checkDistinctFiles(
+      {&flags.source.getValue(), 1},
+      {&flags.output.getValue(), !flags.output.empty()});
+  scaleloom::OutputFiles files;
+  files.add(flags.output.empty() ? "-" : flags.output.getValue(), *text);
+  files.commit();
+  return success();
+}
+
 static LogicalResult run(Flags &flags) {
+  if (flags.printPlan)
+    return printPlan(flags);
+  if (flags.output.getNumOccurrences() == 0)
+    scaleloom::fail("name the output with -o");
   const std::vector<sl::Target> targets = lookUpTargets(flags);
   std::vector<std::string> outputs = {flags.output};
   if (!flags.report.empty())
@@ -162,9 +240,12 @@ static LogicalResult run(Flags &flags) {
 
   std::vector<std::vector<uint8_t>> products;
   llvm::json::Array reports;
+  DefaultTimingManager timer;
+  applyDefaultTimingManagerCLOptions(timer);
+  TimingScope timing = timer.getRootScope();
   for (const sl::Target &target : targets) {
     FailureOr<std::vector<uint8_t>> product =
-        compile(flags, target, outputs, reports);
+        compile(flags, target, outputs, reports, timing);
     if (failed(product))
       return failure();
     products.push_back(std::move(*product));
@@ -179,9 +260,23 @@ static LogicalResult run(Flags &flags) {
   return success();
 }
 
+/// MLIR's own, to print and to time the passes.
+static void registerMLIRFlags(cl::OptionCategory &shown) {
+  // --mlir-print-ir-after names a pass.
+  sl::registerPasses();
+  registerTransformsPasses();
+  registerAsmPrinterCLOptions();
+  registerPassManagerCLOptions();
+  registerDefaultTimingManagerCLOptions();
+  for (auto &[name, option] : cl::getRegisteredOptions())
+    if (name.starts_with("mlir-print-ir") || name.starts_with("mlir-timing"))
+      option->addCategory(shown);
+}
+
 int main(int argc, char **argv) {
   return scaleloom::runMLIRTool("sl-compile", [&] {
     Flags flags;
+    registerMLIRFlags(flags.category);
     cl::HideUnrelatedOptions(flags.category);
     cl::ParseCommandLineOptions(argc, argv, "Compiles a graph to a plan\n");
     return failed(run(flags)) ? 1 : 0;

@@ -32,7 +32,7 @@ def ConvertStableHLODotsToSL : SL_ConversionPass<"convert-stablehlo-dots-to-sl">
   let description = [{
     Inlines calls and composites. It then takes each `__op$block_scaled_dot`, and each
     `dot_general` whose operands are both dequantized from a format that cuDNN multiplies.
-    Shapes must be static. Every other op stays as it is.
+    Shapes must be static. Every other op stays as it is, unless nothing uses it.
   }];
 }
 
@@ -64,7 +64,7 @@ def ConvertSLToLinalg : SL_ConversionPass<"convert-sl-to-linalg"> {
 def ConvertSLToMicroKernels : SL_ConversionPass<"convert-sl-to-micro-kernels"> {
   let summary = "Turn the CPU's dots, and their packing, into calls of the micro-kernel API";
   let description = [{
-    Takes the dots that are routed to the back end `cpu`, with weights of rank 2. Packed
+    Takes the dots whose weights are of rank 2 and in panels, as routing leaves the CPU's. Packed
     weights become a tensor of bytes. The calls are in private functions on memrefs, so the
     result bufferizes as it is. Epilogues become `linalg.generic`.
 
@@ -92,6 +92,72 @@ def ConvertLinalgToStableHLO : SL_ConversionPass<"convert-linalg-to-stablehlo"> 
     It takes what `convert-sl-to-linalg` makes of relayouts, dequantizations and
     epilogues, and refuses by name any other op of `arith`, `linalg` or `tensor`.
   }];
+}
+
+class SL_BackendPass<string name, list<Option> more = []> : Pass<name, "ModuleOp"> {
+  let options = !listconcat(more, [
+    Option<"target", "target", "std::string", "",
+           "The chip that the dots were routed for. By default the module's "
+           "kernel.target, or else host">,
+    Option<"cudnnVersion", "cudnn-version", "std::string", "",
+           "The oldest cuDNN that the plan must run with">
+  ]);
+  let dependentDialects = ["arith::ArithDialect", "linalg::LinalgDialect",
+                           "sl::kernel::KernelDialect", "tensor::TensorDialect"];
+}
+
+def ConvertSLToCudnn : SL_BackendPass<"convert-sl-to-cudnn"> {
+  let summary = "Turn the dots that are routed to cuDNN into `kernel.cudnn_matmul`";
+  let description = [{
+    Global scales and the epilogue become pointwise nodes. A swizzle of row-major scales
+    that only one dot uses is left to cuDNN, from version 9.19. Any other op stays as it is.
+  }];
+}
+
+def ConvertSLToNVVM : SL_BackendPass<"convert-sl-to-nvvm"> {
+  let summary = "Turn our own dots for NVIDIA, and a call's other work, into `kernel.launch`";
+  let description = [{
+    Epilogues and loops are outlined, and moves that copy nothing become `kernel.view`.
+    The dots of other back ends and the work at load stay as they are. Run it after
+    `convert-sl-to-cudnn`, or it will launch the swizzles that cuDNN would have taken.
+  }];
+}
+
+def ConvertSLToROCDL : SL_BackendPass<"convert-sl-to-rocdl"> {
+  let summary = "Turn the dots for AMD, and a call's other work, into `kernel.launch`";
+  let description = [{
+    It is as `convert-sl-to-nvvm`. `dl_dot4` reads codes that are stored as `[K, N]`, so a
+    transpose in front of it goes.
+  }];
+}
+
+def ConvertSLToCPU : SL_BackendPass<"convert-sl-to-cpu"> {
+  let summary = "Turn what the host runs into `kernel.cpu_dot`, `cpu_loop` and `cpu_call`";
+  let description = [{
+    That is everything for a CPU, and for a GPU the body of each `sl.at_load`. Dots that
+    are `merged` become `kernel.siblings`, and attention gets its cache as state.
+  }];
+}
+
+def ConvertSLToBackend : SL_BackendPass<"convert-sl-to-backend", [
+    Option<"backend", "backend", "std::string", "",
+           "By default, every back end that the host has added">]> {
+  let summary = "Apply the patterns of a back end that a host has added";
+  let description = [{
+    The patterns may build ops of any dialect that is loaded. Every op that the back end
+    does not claim stays as it is.
+  }];
+}
+
+def ConvertKernelToPlan : Pass<"convert-kernel-to-plan", "ModuleOp"> {
+  let summary = "Bufferize the entry function into a `plan.program`";
+  let description = [{
+    Each result of a step gets memory, and views, assembles and disassembles share it. A
+    function's result is written in place where it can be. `sl.at_load` becomes the list
+    `plan.load`. What the calls read of that is kept with the model, and on a GPU is
+    uploaded. A module that has a program already stays as it is.
+  }];
+  let dependentDialects = ["sl::plan::PlanDialect"];
 }
 
 #endif // SCALELOOM_CONVERSION_PASSES_TD

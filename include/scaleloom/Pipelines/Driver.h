@@ -8,10 +8,12 @@
 #define SCALELOOM_PIPELINES_DRIVER_H
 
 #include "scaleloom/Pipelines/Pipelines.h"
+#include "scaleloom/Target/Target.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/OwningOpRef.h"
+#include "mlir/Pass/PassManager.h"
 #include "llvm/Support/SourceMgr.h"
 
 namespace mlir::sl {
@@ -27,24 +29,40 @@ public:
   /// Imports a checkpoint as a language model, and parses any other file.
   LogicalResult open(StringRef path, const PipelineOptions &options);
 
-  /// StableHLO, pretty or generic, or sl IR. `-` is the standard input.
+  /// StableHLO, pretty or generic, or our IR at any level. `-` is the standard
+  /// input.
   LogicalResult parseFile(StringRef path);
   LogicalResult parse(std::unique_ptr<llvm::MemoryBuffer> buffer);
 
   /// Translates StableHLO and does nothing else, for the interpreter.
   LogicalResult import(const WeightSource &weights = {});
+  /// Leaves routed IR. Kernel IR and plan IR stay as they are, but for their
+  /// checkpoint, and must be for `options.target` unless that is empty.
   LogicalResult runPipeline(const PipelineOptions &options);
 
   ModuleOp getModule() const { return *module; }
+
+  /// After `runPipeline`, these go on in turn with a copy of the module, so
+  /// that a Report can still read the original.
+  LogicalResult lowerToKernels(const Target &target);
+  LogicalResult lowerToPlan();
+  ModuleOp getLoweredModule() const { return *lowered; }
+
+  /// Is called on each pass manager before it runs, as to print or time its
+  /// passes.
+  std::function<LogicalResult(PassManager &)> instrument;
 
   /// Those of the module's checkpoint, which no output may overwrite.
   std::vector<std::string> getWeightFiles();
 
 private:
+  LogicalResult run(PassManager &passes, ModuleOp root);
+  LogicalResult resume(const PipelineOptions &options);
+
   MLIRContext context;
   llvm::SourceMgr sources;
   SourceMgrDiagnosticHandler diagnostics;
-  OwningOpRef<ModuleOp> module;
+  OwningOpRef<ModuleOp> module, lowered;
 };
 
 } // namespace mlir::sl

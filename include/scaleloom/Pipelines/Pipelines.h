@@ -71,7 +71,7 @@ LogicalResult parseHostPipeline(OpPassManager &passes, StringRef options,
 /// Every dialect that the pipeline reads or writes, and a stand-in for
 /// StableHLO unless the registry already has that.
 void registerDialects(DialectRegistry &registry);
-/// Our passes, `sl-pipeline` and `sl-host-pipeline`, for a command line.
+/// Our passes and pipelines, for a command line.
 void registerPasses();
 
 } // namespace sl

@@ -15,17 +15,23 @@
 
 namespace mlir::sl {
 
-/// Read off routed, hoisted IR, which must outlive it.
+/// Read off routed, hoisted IR, which must outlive it. Of kernel IR or plan IR
+/// it knows each dot's kernel and the number of scale relayouts, but not why.
 class Report {
 public:
   Report(ModuleOp module, const Target &target);
+
+  /// Adds the launches of the kernel IR or plan IR that the module became.
+  void addLaunches(ModuleOp lowered);
 
   std::string toJSON() const;
   /// The first of these objects, with any others as its `alternatives`.
   static std::string toJSON(llvm::json::Array reports);
   llvm::json::Object toObject() const;
-  /// Each dot's kernel and why the others lost, and each scale relayout.
+  /// Each dot's kernel and why the others lost, each scale relayout, and any
+  /// launches.
   std::string explain() const;
+  std::string explainLaunches() const;
   /// Reports an error at each scale relayout that is left per call.
   LogicalResult requireNoRelayout() const;
 
@@ -38,9 +44,33 @@ private:
     int64_t bytes;
   };
 
+  struct LoweredDot {
+    const Kernel *kernel;
+    bool isFallback;
+  };
+
+  struct Launch {
+    llvm::json::Object toObject() const;
+
+    std::string kernel, label;
+    SmallVector<int64_t> tile;
+    /// `blocks` is at the largest dynamic extent for which it runs.
+    int64_t blocks, threads, sharedBytes;
+    /// The least and the largest of those, unless it runs for all.
+    std::optional<std::pair<int64_t, int64_t>> extents;
+  };
+
+  void readLoweredDots(ModuleOp module);
+
   Target target;
+  Location location;
+  int64_t perCallRelayouts = 0, loadTimeRelayouts = 0;
+  /// Of routed IR.
   SmallVector<DotOp> dots;
   SmallVector<ScaleRelayout> relayouts;
+  /// Of lowered IR.
+  SmallVector<LoweredDot> loweredDots;
+  std::optional<std::vector<Launch>> launches;
 };
 
 } // namespace mlir::sl

@@ -1,4 +1,4 @@
-//===- Catalogue.h - A host's own chips and kernels -----------------------===//
+//===- Catalogue.h - A host's own chips and back ends ---------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -7,7 +7,7 @@
 #ifndef SCALELOOM_TARGET_CATALOGUE_H
 #define SCALELOOM_TARGET_CATALOGUE_H
 
-#include "scaleloom/Target/Kernels.h"
+#include "scaleloom/Target/Backend.h"
 
 #include "mlir/IR/DialectInterface.h"
 
@@ -31,18 +31,23 @@ public:
   LogicalResult addChip(const scaleloom::Chip &chip);
   /// `digits` are as in "r/4, c, r%4".
   LogicalResult addLayout(StringRef name, StringRef digits);
-  /// It ranks before ours, on the chips that have one of its features. Its back
-  /// end must be the host's own, which lowers the dots that are routed to it.
+  /// Its kernels rank before ours, on the chips that it serves and that have
+  /// one of their features. `convert-sl-to-backend` applies its patterns.
+  LogicalResult addBackend(std::unique_ptr<Backend> backend);
+  /// One kernel, for a host that only routes to it, and rewrites those dots by
+  /// its own means. The name of its back end must not be one of ours.
   LogicalResult addKernel(const Kernel &kernel);
 
   const std::deque<scaleloom::Chip> &getChips() const { return chips; }
   const std::deque<Kernel> &getKernels() const { return kernels; }
+  ArrayRef<std::unique_ptr<Backend>> getBackends() const { return backends; }
 
 private:
   InFlightDiagnostic emitError() const;
 
   std::deque<scaleloom::Chip> chips;
   std::deque<Kernel> kernels;
+  SmallVector<std::unique_ptr<Backend>> backends;
 };
 
 } // namespace mlir::sl

@@ -44,7 +44,22 @@ struct Kernel {
   /// nothing if it can.
   std::optional<std::string> findObstacle(DotOp dot,
                                           const Target &target) const;
+  /// How it wants the operands stored, if they are not so.
+  std::optional<std::string> findLayoutFault(DotOp dot) const;
+  /// For a kernel that wants one layout: a value of `type`, stored in that.
+  ScaledType getWantedType(ScaledType type) const;
+  /// Reports either kind of fault at the `step` that computes `dot`.
+  LogicalResult verifyTakes(Operation *step, DotOp dot,
+                            const Target &target) const;
 
+  /// What a step of the kernel dialect calls it.
+  StringRef getStepName() const { return launch.empty() ? name : launch; }
+  /// A user may ask for a kernel by either name.
+  bool isCalled(StringRef some) const {
+    return some == name || some == getStepName();
+  }
+
+  /// Kernels for several kinds of chip may share it, as a family.
   StringLiteral name;
   StringLiteral backend;
   /// The chip must have one of these, if there are any.
@@ -59,6 +74,13 @@ struct Kernel {
   Check findDrawback = nullptr;
   /// For `OperandStorage::Stated`: a name, or digits.
   StringRef layout = {};
+  /// Among our back ends, routing tries the kernels of lower rank first.
+  int rank = 0;
+  /// The DeviceKernel that it becomes, if there is one.
+  StringRef launch = {};
+  /// If not 0, it is the best kernel for up to this many rows, and a dot whose
+  /// rows are dynamic may dispatch to it.
+  int64_t maxRows = 0;
 };
 
 /// The kernels of the target's back ends, best first. The last one takes any
@@ -70,8 +92,17 @@ const Kernel *chooseKernel(ArrayRef<const Kernel *> kernels, DotOp dot,
                            const Target &target);
 
 /// Null unless `dot` is routed to one of them. Of the kernels with that name,
-/// it is the first that can take it.
+/// it is the first that can take it, and that its `sl.kernel` allows.
 const Kernel *lookupKernel(DotOp dot, const Target &target);
+/// By what a step calls it. Null if the target has none.
+const Kernel *lookupKernel(StringRef stepName, const Target &target);
+
+/// The first kernel with `maxRows` that can take `dot`, or null.
+const Kernel *findFewRowsKernel(DotOp dot, const Target &target);
+
+/// Whether a kernel of the chip wants its weights in panels. False if the
+/// context knows no such chip, which routing reports.
+bool packsPanels(StringRef chip, MLIRContext *context);
 
 /// The name under which the last resort is asked for and reported.
 inline constexpr StringLiteral kFallbackKernel = "dequantize_then_dot";

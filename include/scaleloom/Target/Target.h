@@ -61,6 +61,8 @@ struct Target {
   SmallVector<StringLiteral> backends;
   /// Those of a Catalogue that it has a feature for.
   SmallVector<const Kernel *> addedKernels;
+  /// The most that one block of a GPU may have. 0 if the chip does not say.
+  int sharedBytes;
 };
 
 /// `host` is the best CPU target that this machine can run, and `sm_121` is
@@ -70,7 +72,7 @@ llvm::Expected<Target> lookupTarget(StringRef name, StringRef backend,
                                     StringRef cudnnVersion = {},
                                     MLIRContext *context = nullptr);
 
-/// Whether it is one that plans can run.
+/// Whether it is one of ours, and not a host's.
 bool isOwnBackend(StringRef backend);
 
 } // namespace mlir::sl

@@ -117,10 +117,9 @@ Obstacle cudnn::checkDequantizeMatmul(DotOp dot, const Target &target) {
   return requireVersion(target, kRowMajorScalesVersion, "it");
 }
 
-/// cuDNN has one batch dimension, which a tensor spans or is broadcast over.
-static bool fitsOneBatch(Value extra, DotOp dot) {
-  ArrayRef<int64_t> batch = getShape(extra.getType()).drop_back(2);
-  return batch == dot.getType().getShape().drop_back(2) ||
+bool cudnn::fitsOneBatch(ArrayRef<int64_t> operand, ArrayRef<int64_t> result) {
+  ArrayRef<int64_t> batch = operand.drop_back(2);
+  return batch == result.drop_back(2) ||
          llvm::all_of(batch, [](int64_t size) { return size == 1; });
 }
 
@@ -138,7 +137,10 @@ static std::optional<cudnn::Epilogue::Step> matchStep(DotOp dot, Value input) {
   if (!argument || other.getType().getIntOrFloatBitWidth() < 16)
     return std::nullopt;
   step.tensor = dot.getExtras()[argument.getArgNumber() - 1];
-  return fitsOneBatch(step.tensor, dot) ? std::optional(step) : std::nullopt;
+  return cudnn::fitsOneBatch(getShape(step.tensor.getType()),
+                             dot.getType().getShape())
+             ? std::optional(step)
+             : std::nullopt;
 }
 
 cudnn::Epilogue::Epilogue(DotOp dot, const Target &target) {

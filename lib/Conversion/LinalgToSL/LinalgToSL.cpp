@@ -149,6 +149,7 @@ static void raiseContraction(linalg::LinalgOp op, bool knowsExtent) {
   const Type f32 = builder.getF32Type();
   auto dot = DotOp::create(builder, location, RankedTensorType::get(shape, f32),
                            lhs, rhs, f32);
+  dot.inheritPins(op);
   raiseDequantizedOperands(dot, knowsExtent);
   if (llvm::none_of(dot->getOperandTypes(), llvm::IsaPred<ScaledType>))
     return;

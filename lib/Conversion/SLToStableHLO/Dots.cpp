@@ -5,12 +5,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "StableHLOBuilder.h"
+#include "scaleloom/Backend/Cudnn/Rules.h"
 #include "scaleloom/Conversion/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
 #include "scaleloom/Dialect/SL/Utils/Epilogue.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
-#include "scaleloom/Backend/Cudnn/Rules.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -45,6 +45,7 @@ Value sl::createDot(SourceOp &source, Value lhs, Value rhs, ElementType acc,
   auto dot = DotOp::create(builder, location,
                            RankedTensorType::get(shape, source.getScalarType()),
                            lhs, rhs, accType, extras);
+  dot.inheritPins(source.op);
   if (!factor && accType == source.getScalarType())
     return dot;
 

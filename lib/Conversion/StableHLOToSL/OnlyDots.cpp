@@ -5,11 +5,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "SourceOp.h"
+#include "scaleloom/Backend/Cudnn/Rules.h"
 #include "scaleloom/Conversion/Passes.h"
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
 #include "scaleloom/Dialect/SL/Utils/TensorView.h"
-#include "scaleloom/Backend/Cudnn/Rules.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Iterators.h"

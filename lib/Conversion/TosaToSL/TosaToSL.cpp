@@ -79,8 +79,10 @@ struct RaiseMatmul : RewritePattern {
                                     ArrayRef(parts).take_front(2));
     Value right = AssembleOp::create(rewriter, location, rhs,
                                      ArrayRef(parts).drop_front(2));
-    rewriter.replaceOpWithNewOp<DotOp>(op, result, left, right,
-                                       rewriter.getF32Type());
+    auto dot = DotOp::create(rewriter, location, result, left, right,
+                             rewriter.getF32Type());
+    dot.inheritPins(op);
+    rewriter.replaceOp(op, dot);
     return success();
   }
 };

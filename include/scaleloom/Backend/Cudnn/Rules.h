@@ -12,7 +12,7 @@
 #ifndef SCALELOOM_BACKEND_CUDNN_RULES_H
 #define SCALELOOM_BACKEND_CUDNN_RULES_H
 
-#include "scaleloom/Dialect/SL/IR/SLOps.h"
+#include "scaleloom/Dialect/Kernel/IR/KernelOps.h"
 #include "scaleloom/Target/Target.h"
 
 namespace mlir::sl::cudnn {
@@ -35,6 +35,19 @@ std::optional<std::string> findXlaObstacle(DotOp dot);
 
 /// The type to which a graph of that kind widens its scaled operands.
 ElementType getDequantizedType(DotOp dot, bool isBlockScaledMatmul);
+
+/// cuDNN has one batch dimension, which a pointwise node's operand must span or
+/// be broadcast over.
+bool fitsOneBatch(ArrayRef<int64_t> operand, ArrayRef<int64_t> result);
+
+/// The oldest cuDNN that computes a graph rightly, and what needs it.
+struct Requirement {
+  int version;
+  StringRef reason;
+};
+Requirement getRequirement(kernel::CudnnMatmulOp op);
+
+LogicalResult verifyGraph(kernel::CudnnMatmulOp op, const Target &target);
 
 /// The start of an epilogue that becomes pointwise nodes: f32 multiplies and
 /// adds by tensors and constants, and then perhaps a cast to f16 or bf16.

@@ -6,7 +6,8 @@
 
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/SymbolTable.h"
 
 using namespace mlir;
 using namespace mlir::nn;
@@ -26,16 +27,17 @@ void NNDialect::initialize() {
 LogicalResult NNDialect::verifyOperationAttribute(Operation *op,
                                                   NamedAttribute attribute) {
   auto size = dyn_cast<IntegerAttr>(attribute.getValue());
-  if (attribute.getName() != kContextAttr || !isa<func::FuncOp>(op) || !size ||
-      size.getValue().slt(1) || size.getValue().sgt(kMaxContext))
+  if (attribute.getName() != kContextAttr || !isa<SymbolOpInterface>(op) ||
+      isa<ModuleOp>(op) || !size || size.getValue().slt(1) ||
+      size.getValue().sgt(kMaxContext))
     return op->emitError() << "a function takes '" << kContextAttr
                            << "', an integer from 1 to " << kMaxContext;
   return success();
 }
 
 int64_t nn::getContextSize(Operation *op) {
-  if (!isa<func::FuncOp>(op))
-    op = op->getParentOfType<func::FuncOp>();
+  if (!isa<SymbolOpInterface>(op))
+    op = op->getParentOfType<SymbolOpInterface>();
   auto size =
       op ? op->getAttrOfType<IntegerAttr>(NNDialect::kContextAttr) : nullptr;
   return size ? size.getValue().getSExtValue() : 0;

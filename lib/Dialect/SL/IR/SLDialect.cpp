@@ -56,8 +56,27 @@ void SLDialect::initialize() {
   addInterfaces<AliasNames, Inliner>();
 }
 
+static LogicalResult verifyPin(Operation *op, NamedAttribute pin) {
+  auto isSize = [](Attribute size) {
+    auto integer = dyn_cast<IntegerAttr>(size);
+    return integer && integer.getValue().sgt(0) &&
+           integer.getValue().sle(kMaxExtent);
+  };
+  auto tile = dyn_cast<ArrayAttr>(pin.getValue());
+  const bool isValid =
+      pin.getName() == SLDialect::kKernelAttr
+          ? isa<StringAttr>(pin.getValue())
+          : tile && tile.size() == 2 && llvm::all_of(tile, isSize);
+  if (!isValid || op->getNumResults() == 0)
+    return op->emitError("a dot is pinned by sl.kernel = \"NAME\", and by "
+                         "sl.tile = [ROWS, COLUMNS]");
+  return success();
+}
+
 LogicalResult SLDialect::verifyOperationAttribute(Operation *op,
                                                   NamedAttribute attribute) {
+  if (attribute.getName() == kKernelAttr || attribute.getName() == kTileAttr)
+    return verifyPin(op, attribute);
   if (attribute.getName() == kWeightsAttr) {
     auto fields = dyn_cast<DictionaryAttr>(attribute.getValue());
     if (!fields || !fields.get("path") ||

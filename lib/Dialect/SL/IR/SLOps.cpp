@@ -41,6 +41,12 @@ bool DotOp::canMergeWith(DotOp other) {
           !llvm::is_contained(getExtras(), other.getResult()));
 }
 
+void DotOp::inheritPins(Operation *source) {
+  for (StringRef name : {SLDialect::kKernelAttr, SLDialect::kTileAttr})
+    if (Attribute pin = source->getDiscardableAttr(name))
+      (*this)->setDiscardableAttr(name, pin);
+}
+
 Block *DotOp::addEpilogueBlock() {
   Block *block = &getEpilogue().emplaceBlock();
   block->addArgument(getAcc(), getLoc());

@@ -44,6 +44,27 @@ LogicalResult sl::markWeights(func::FuncOp function,
   return success();
 }
 
+void sl::eraseOtherFunctions(func::FuncOp entry) {
+  auto module = entry->getParentOfType<ModuleOp>();
+  const SymbolTable symbols(module);
+  SetVector<Operation *> reached;
+  reached.insert(entry);
+  for (size_t index = 0; index < reached.size(); ++index) {
+    // An op that MLIR does not know may name any function.
+    auto uses = SymbolTable::getSymbolUses(reached[index]);
+    if (!uses)
+      return;
+    for (const SymbolTable::SymbolUse &use : *uses)
+      if (Operation *used =
+              symbols.lookup(use.getSymbolRef().getRootReference()))
+        reached.insert(used);
+  }
+  for (auto function :
+       llvm::make_early_inc_range(module.getOps<func::FuncOp>()))
+    if (!reached.contains(function))
+      function.erase();
+}
+
 void sl::undoHoisting(Operation *root) {
   IRRewriter rewriter(root->getContext());
   root->walk([&](AtLoadOp atLoad) {
@@ -79,8 +100,11 @@ Signature::Signature(func::FuncOp function) {
 }
 
 static bool canRunAtLoad(Operation *op) {
-  if (auto dot = dyn_cast<DotOp>(op))
-    return dot.getBackend().value_or("cpu") == "cpu";
+  // Loading runs on the host, whose kernels are those that read panels.
+  if (auto dot = dyn_cast<DotOp>(op)) {
+    auto weight = dyn_cast<ScaledType>(dot.getRhs().getType());
+    return !dot.getBackend() || (weight && weight.getPacked());
+  }
   return !isa<DequantizeOp>(op) && isMemoryEffectFree(op);
 }
 

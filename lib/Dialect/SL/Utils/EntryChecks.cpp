@@ -101,8 +101,7 @@ static bool hasSimpleLoops(linalg::LinalgOp op) {
   return true;
 }
 
-/// Refuses the forms of upstream ops that we would not compute faithfully.
-static LogicalResult checkOp(Operation *op) {
+LogicalResult sl::checkSupportedOp(Operation *op) {
   if (auto loops = dyn_cast<linalg::LinalgOp>(op);
       loops && !hasSimpleLoops(loops))
     return op->emitOpError("is supported with one result, and indexing maps "
@@ -145,6 +144,11 @@ static LogicalResult checkSequence(func::FuncOp function) {
 }
 
 LogicalResult sl::checkEntry(func::FuncOp function) {
+  return checkEntry(function, [](Operation *) { return false; });
+}
+
+LogicalResult sl::checkEntry(func::FuncOp function,
+                             function_ref<bool(Operation *)> isExempt) {
   if (!function.getBody().hasOneBlock())
     return function.emitError("branches are not supported");
   bool isDynamic = llvm::any_of(function.getArgumentTypes(), [](Type type) {
@@ -163,10 +167,12 @@ LogicalResult sl::checkEntry(func::FuncOp function) {
   }
 
   WalkResult walk = function.walk([&](Operation *op) -> WalkResult {
+    if (isExempt(op))
+      return success();
     for (Type type : op->getResultTypes())
       if (failed(checkType(op->getLoc(), type, isDynamic)))
         return failure();
-    return checkOp(op);
+    return checkSupportedOp(op);
   });
   return failure(walk.wasInterrupted() || (nn::getContextSize(function) &&
                                            failed(checkSequence(function))));

@@ -23,7 +23,8 @@ namespace mlir::nn {
 
 inline constexpr int64_t kMaxContext = int64_t(1) << 24;
 
-/// The `nn.context` of the function that `op` is, or is in; 0 if it has none.
+/// The `nn.context` of the function or program that `op` is, or is in; 0 if it
+/// has none.
 int64_t getContextSize(Operation *op);
 
 } // namespace mlir::nn

@@ -25,6 +25,10 @@ def SL_Dialect : Dialect {
     - `sl.max_m = 512`: every `?` in the function is one and the same extent,
       and at most this.
 
+    A dot, or the op that is imported as one, can be pinned: `sl.kernel = "dl_dot2"`
+    names its kernel or a family of them, and `sl.tile = [64, 128]` the rows and columns
+    that one block of a GPU computes.
+
     On a module, `sl.weights = {path = "..."}` names the checkpoint that its
     `sl.parameter` ops read.
   }];
@@ -40,6 +44,8 @@ def SL_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral kUnsignedAttr = "sl.unsigned";
     static constexpr ::llvm::StringLiteral kMaxMAttr = "sl.max_m";
     static constexpr ::llvm::StringLiteral kWeightsAttr = "sl.weights";
+    static constexpr ::llvm::StringLiteral kKernelAttr = "sl.kernel";
+    static constexpr ::llvm::StringLiteral kTileAttr = "sl.tile";
 
     /// Lets IR in this context write `#sl.layout<name>`. Fails if the name is taken.
     /// Call it before any pass runs.

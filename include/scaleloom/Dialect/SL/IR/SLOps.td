@@ -176,7 +176,8 @@ def SL_DotOp : SL_Op<"dot", [Pure, IsolatedFromAbove]> {
     Routing sets `backend` and `kernel`, and sets `fallback` to the reason if an
     operand is expanded to floats in memory first. `merged` asks for the dot to run
     together with the one in front of it, if they are siblings. `adaptive` lets a call
-    whose dynamic extent gives few rows use the kernel `small_m` instead.
+    whose dynamic extent gives few rows use the kernel `small_m` instead: see
+    `kernel-dispatch-on-m`.
   }];
   let arguments = (ins SL_DotOperand:$lhs, SL_DotOperand:$rhs,
                        Variadic<AnyRankedTensor>:$extras, TypeAttr:$acc,
@@ -202,6 +203,9 @@ def SL_DotOp : SL_Op<"dot", [Pure, IsolatedFromAbove]> {
   let extraClassDeclaration = [{
     /// Gives the dot an epilogue block with its arguments and nothing else.
     Block *addEpilogueBlock();
+
+    /// Takes the `sl.kernel` and `sl.tile` of the op that it replaces.
+    void inheritPins(Operation *source);
 
     /// Whether both have one left operand and one kernel, and weights that differ
     /// only in their values and their number of rows.

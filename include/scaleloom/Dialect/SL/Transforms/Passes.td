@@ -35,7 +35,7 @@ def PrepareEntry : Pass<"sl-prepare-entry", "ModuleOp"> {
     ListOption<"weightArgs", "weight-args", "unsigned",
                "The arguments that are fixed at load">,
     Option<"maxM", "max-m", "int64_t", "0",
-           "The bound on the dynamic extent, if the function states none">
+           "The bound on the dynamic extent, in place of the function's own">
   ];
   let dependentDialects = ["sl::SLDialect"];
 }
@@ -53,7 +53,7 @@ def BindWeights : Pass<"sl-bind-weights", "ModuleOp"> {
   let summary = "Check each `sl.parameter` against a checkpoint";
   let description = [{
     Each option overrides what the module's `sl.weights` says, and is recorded
-    there. With no path at all the pass does nothing.
+    there. Another path starts afresh. With no path at all the pass does nothing.
   }];
   let options = [
     Option<"path", "path", "std::string", "", "A file or a folder">,
@@ -101,6 +101,10 @@ def FuseEpilogues : SL_FunctionPass<"sl-fuse-epilogues"> {
 
 def OrientDots : SL_FunctionPass<"sl-orient-dots"> {
   let summary = "Put each dot's weight on the right, where kernels pack it";
+  let options = [
+    Option<"target", "target", "std::string", "",
+           "Do nothing unless this chip's kernels pack panels">
+  ];
 }
 
 def QuantizeActivations : SL_FunctionPass<"sl-quantize-activations"> {
@@ -119,7 +123,7 @@ def RouteDots : SL_FunctionPass<"sl-route-dots"> {
   let description = [{
     A kernel that takes only the start of an epilogue leaves the rest to a loop.
     The last resort is to dequantize and then multiply, which always gives a
-    remark.
+    remark. A dot's `sl.kernel` overrides the option `kernel`.
   }];
   let options = [
     Option<"kernel", "kernel", "std::string", "",
@@ -153,6 +157,10 @@ def WriteScalesInPlace : SL_FunctionPass<"sl-write-scales-in-place"> {
     it is: only the place of each scale changes, for the loop that writes it and
     for those that read it. Shapes must be static.
   }];
+  let options = [
+    Option<"target", "target", "std::string", "",
+           "Do nothing if this chip's kernels pack panels: they read any layout">
+  ];
 }
 
 def HoistToLoad : SL_FunctionPass<"sl-hoist-to-load"> {

@@ -22,6 +22,12 @@ FailureOr<func::FuncOp> findEntry(ModuleOp module);
 /// types and sizes that we support, and no reshape or cast makes a `?` stand
 /// for anything but the function's one dynamic extent.
 LogicalResult checkEntry(func::FuncOp function);
+/// The same, but it leaves the ops that are `isExempt` to their own verifiers.
+LogicalResult checkEntry(func::FuncOp function,
+                         function_ref<bool(Operation *)> isExempt);
+
+/// Refuses the forms of upstream ops that we would not compute faithfully.
+LogicalResult checkSupportedOp(Operation *op);
 
 /// Whether each `?` in the result is the function's extent, given that each in
 /// the operands is.
@@ -29,6 +35,9 @@ bool keepsDynamicExtent(Operation *op);
 
 /// Gives these arguments the attribute `sl.weight`.
 LogicalResult markWeights(func::FuncOp function, ArrayRef<unsigned> indices);
+
+/// Erases the functions of its module that `entry` never reaches.
+void eraseOtherFunctions(func::FuncOp entry);
 
 /// Replaces each `sl.at_load` by its body.
 void undoHoisting(Operation *root);

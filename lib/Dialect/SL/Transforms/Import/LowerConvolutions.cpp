@@ -75,10 +75,12 @@ static Value lower(ConvOp op) {
   const size_t rank = op.getWindow().size();
   SmallVector<int64_t> shape(getShape(patches.getType()).take_front(rank + 2));
   shape.push_back(outputs);
-  Value sums = DotOp::create(
+  auto dot = DotOp::create(
       builder, location, op.getType().clone({groups, positions, outputs}),
       createReshape(builder, location, patches, {groups, positions, k}), kernel,
       builder.getF32Type());
+  dot.inheritPins(op);
+  Value sums = dot;
 
   // From [groups, batch, positions.., outputs].
   auto order = llvm::to_vector(llvm::seq<int64_t>(1, int64_t(rank) + 2));

@@ -40,10 +40,7 @@ struct PrepareEntryPass : sl::impl::PrepareEntryBase<PrepareEntryPass> {
         failed(setBound(*entry, maxM)))
       return signalPassFailure();
     undoHoisting(*entry);
-    for (auto function :
-         llvm::make_early_inc_range(getOperation().getOps<func::FuncOp>()))
-      if (function != *entry && function.symbolKnownUseEmpty(*entry))
-        function.erase();
+    eraseOtherFunctions(*entry);
   }
 };
 } // namespace

@@ -108,6 +108,7 @@ static void fuse(DotOp dot, ArrayRef<Operation *> ops) {
       dot.getLhs(), dot.getRhs(), extras, dot.getAcc(), dot.getBackendAttr(),
       dot.getKernelAttr(), dot.getFallbackAttr());
   fused.setAdaptive(dot.getAdaptive());
+  fused.inheritPins(dot);
   Block *body = fused.addEpilogueBlock();
   OpBuilder inner = OpBuilder::atBlockEnd(body);
   size_t next = dot.getExtras().size() + 1;

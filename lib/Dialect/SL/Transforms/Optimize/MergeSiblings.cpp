@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
+#include "scaleloom/Target/Backend.h"
 
 #include "abi/PlanFile.h"
 
@@ -38,10 +39,12 @@ struct MergeSiblingsPass : sl::impl::MergeSiblingsBase<MergeSiblingsPass> {
       auto isReady = [&](Value operand) {
         return operand == group.back() || hoistBefore(operand, group.front());
       };
-      dot.setMerged(
-          !group.empty() && group.size() < scaleloom::plan::kMaxProducts &&
-          dot.getBackend() == "cpu" && dot.canMergeWith(group.back()) &&
-          llvm::all_of(dot->getOperands(), isReady));
+      dot.setMerged(!group.empty() &&
+                    group.size() < scaleloom::plan::kMaxProducts &&
+                    getBackend(dot.getBackend().value_or(""), &getContext())
+                        .mergesSiblings() &&
+                    dot.canMergeWith(group.back()) &&
+                    llvm::all_of(dot->getOperands(), isReady));
       if (dot.getMerged())
         dot->moveAfter(group.back());
       else

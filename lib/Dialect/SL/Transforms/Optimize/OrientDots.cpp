@@ -8,6 +8,7 @@
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
+#include "scaleloom/Target/Kernels.h"
 
 namespace mlir::sl {
 #define GEN_PASS_DEF_ORIENTDOTS
@@ -47,6 +48,7 @@ static void swapOperands(DotOp dot) {
   auto swapped =
       DotOp::create(builder, location, dot.getType().clone(shape), dot.getRhs(),
                     dot.getLhs(), dot.getAcc(), extras);
+  swapped.inheritPins(dot);
   swapped.getEpilogue().takeBody(dot.getEpilogue());
   dot.replaceAllUsesWith(transposeMatrices(builder, location, swapped));
   dot.erase();
@@ -54,7 +56,11 @@ static void swapOperands(DotOp dot) {
 
 namespace {
 struct OrientDotsPass : sl::impl::OrientDotsBase<OrientDotsPass> {
+  using Base::Base;
+
   void runOnOperation() override {
+    if (!target.empty() && !packsPanels(target, &getContext()))
+      return markAllAnalysesPreserved();
     DenseSet<Value> loadTime = findLoadTimeValues(getOperation());
     auto dots = llvm::filter_to_vector(
         collectOps<DotOp>(getOperation()),

@@ -7,12 +7,9 @@
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
-#include "scaleloom/Dialect/SL/Utils/Epilogue.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
 #include "scaleloom/Dialect/SL/Utils/TensorView.h"
-#include "scaleloom/Backend/Cudnn/Rules.h"
-#include "scaleloom/Backend/GPU/Rules.h"
-#include "scaleloom/Target/Kernels.h"
+#include "scaleloom/Target/Backend.h"
 
 namespace mlir::sl {
 #define GEN_PASS_DEF_ROUTEDOTS
@@ -88,11 +85,10 @@ static LogicalResult dequantizeOperands(DotOp dot) {
 
 static Value prepare(OpBuilder &builder, OpOperand &operand,
                      const Kernel &kernel) {
-  OperandStorage storage = kernel.storage;
   Value value = operand.get();
   Location location = operand.getOwner()->getLoc();
   auto type = dyn_cast<ScaledType>(value.getType());
-  if (storage == OperandStorage::Panels) {
+  if (kernel.storage == OperandStorage::Panels) {
     if (operand.getOperandNumber() == 0 || (type && type.getPacked()))
       return value;
     if (!type) {
@@ -105,21 +101,15 @@ static Value prepare(OpBuilder &builder, OpOperand &operand,
   }
   if (!type)
     return value;
-  if (storage == OperandStorage::Either) {
+  ScaledType wanted = kernel.getWantedType(type);
+  if (kernel.storage == OperandStorage::Either) {
     // A parameter's type says what the graph wants, and not what the file
     // holds.
     auto parameter = value.getDefiningOp<ParameterOp>();
     if (!parameter || parameter.getStored() != "swizzled_128x4")
       return value;
-    storage = OperandStorage::Swizzled;
+    wanted = type.withLayout(Layout::getSwizzled128x4()).withZeroPadding();
   }
-  Layout layout = storage == OperandStorage::Swizzled
-                      ? Layout::getSwizzled128x4()
-                      : Layout();
-  if (std::string error; storage == OperandStorage::Stated)
-    layout =
-        *cast<SLDialect>(type.getDialect()).parseLayout(kernel.layout, error);
-  ScaledType wanted = type.withLayout(layout).withZeroPadding();
   return type == wanted ? value
                         : RelayoutOp::create(builder, location, wanted, value);
 }
@@ -127,69 +117,71 @@ static Value prepare(OpBuilder &builder, OpOperand &operand,
 namespace {
 class Router {
 public:
-  Router(const Target &target, StringRef backend, StringRef forced)
-      : target(target), backend(backend), forced(forced),
-        candidates(getKernels(target)) {
+  Router(MLIRContext *context, const Target &target, StringRef backend,
+         StringRef forced)
+      : target(target), backend(backend), only(getBackend(backend, context)),
+        forced(forced), kernels(getKernels(target)), candidates(kernels) {
     llvm::erase_if(candidates, [&](const Kernel *kernel) {
       return !backend.empty() && kernel->backend != backend;
     });
   }
 
-  LogicalResult checkForcedKernel(Location location) const;
+  /// Checks that one of `among`, or the last resort, is called `name`.
+  LogicalResult checkName(Location location, StringRef name,
+                          ArrayRef<const Kernel *> among) const;
+  LogicalResult checkForcedKernel(Location location) const {
+    return checkName(location, forced, candidates);
+  }
   LogicalResult route(DotOp dot) const;
 
 private:
-  /// Null if no kernel takes the dot; `reason` is then the last one's.
-  FailureOr<const Kernel *> choose(DotOp dot, std::string &reason) const;
+  /// Null if no kernel takes the dot; `reason` is then the last one's. `asked`
+  /// may be empty.
+  FailureOr<const Kernel *> choose(DotOp dot, StringRef asked,
+                                   std::string &reason) const;
 
-  const Kernel *choosePlain(DotOp dot) const {
-    return chooseKernel(getKernels(target), dot, target);
-  }
-
-  /// Whether some calls will have so few rows that `small_m` is the better
-  /// kernel.
-  bool shouldAdapt(DotOp dot, const Kernel &kernel) const {
-    return target.device != DeviceKind::Cpu && forced.empty() &&
-           isOwnBackend(kernel.backend) &&
-           (backend != "cudnn" || kernel.backend != "cudnn") &&
-           kernel.gpuId != GpuKernel::SmallM &&
-           ShapedType::isDynamic(dot.getType().getShape().end()[-2]) &&
-           !rules::checkRuns(dot, target);
-  }
+  /// Whether some calls will have so few rows that another kernel is better.
+  bool shouldAdapt(DotOp dot, const Kernel &kernel) const;
 
   const Target &target;
-  StringRef backend, forced;
-  /// For dots with a quantized operand.
-  SmallVector<const Kernel *> candidates;
+  /// What the option `backend` names, and that back end.
+  StringRef backend;
+  const Backend &only;
+  StringRef forced;
+  /// All of the target's, and those for dots with a quantized operand.
+  SmallVector<const Kernel *> kernels, candidates;
 };
 } // namespace
 
-LogicalResult Router::checkForcedKernel(Location location) const {
-  auto names =
-      llvm::map_to_vector(candidates, [](const Kernel *kernel) -> StringRef {
-        return kernel->name;
-      });
-  names.erase(llvm::unique(names), names.end());
-  if (backend != "cudnn")
-    names.push_back(kFallbackKernel);
-  if (forced.empty() || llvm::is_contained(names, forced))
+LogicalResult Router::checkName(Location location, StringRef name,
+                                ArrayRef<const Kernel *> among) const {
+  SetVector<StringRef> names;
+  for (const Kernel *kernel : among)
+    names.insert(kernel->name);
+  if (only.hasFallback())
+    names.insert(kFallbackKernel);
+  if (name.empty() || names.contains(name) ||
+      llvm::any_of(
+          among, [&](const Kernel *kernel) { return kernel->isCalled(name); }))
     return success();
   return emitError(location, "unknown kernel '")
-         << forced << "'; for " << target.name << " use "
-         << llvm::join(ArrayRef(names).drop_back(), ", ") << " or "
+         << name << "'; for " << target.name << " use "
+         << llvm::join(names.getArrayRef().drop_back(), ", ") << " or "
          << names.back();
 }
 
-FailureOr<const Kernel *> Router::choose(DotOp dot, std::string &reason) const {
-  if (!hasQuantizedOperand(dot))
-    return choosePlain(dot);
-  if (forced == kFallbackKernel) {
+FailureOr<const Kernel *> Router::choose(DotOp dot, StringRef asked,
+                                         std::string &reason) const {
+  const bool isQuantized = hasQuantizedOperand(dot);
+  if (asked == kFallbackKernel && isQuantized) {
     reason = "it was asked for";
     return nullptr;
   }
-  auto allowed = llvm::filter_to_vector(candidates, [&](const Kernel *kernel) {
-    return forced.empty() || kernel->name == forced;
-  });
+  auto allowed = llvm::filter_to_vector(
+      isQuantized ? candidates : kernels, [&](const Kernel *kernel) {
+        return asked.empty() || asked == kFallbackKernel ||
+               kernel->isCalled(asked);
+      });
   if (const Kernel *kernel = chooseKernel(allowed, dot, target))
     return kernel;
   SmallVector<std::string> reasons;
@@ -197,56 +189,72 @@ FailureOr<const Kernel *> Router::choose(DotOp dot, std::string &reason) const {
     reason = *kernel->findObstacle(dot, target);
     reasons.push_back((kernel->name + ": " + reason).str());
   }
-  if (!forced.empty())
+  if (!asked.empty())
     return dot.emitError("the kernel '")
-           << forced << "' cannot take this dot: " << reason;
-  // cuDNN has no last resort of its own.
-  if (backend == "cudnn")
-    return dot.emitError("cuDNN cannot take this dot. Not ")
-           << llvm::join(reasons, ". Not ");
+           << asked << "' cannot take this dot: " << reason;
+  if (!only.hasFallback())
+    return dot.emitError() << only.getTitle() << " cannot take this dot. Not "
+                           << llvm::join(reasons, ". Not ");
   return nullptr;
+}
+
+bool Router::shouldAdapt(DotOp dot, const Kernel &kernel) const {
+  if (!forced.empty() || dot->hasAttr(SLDialect::kKernelAttr) ||
+      dot->hasAttr(SLDialect::kTileAttr) || kernel.maxRows > 0 ||
+      !ShapedType::isDynamic(dot.getType().getShape().end()[-2]) ||
+      !getBackend(kernel.backend, dot.getContext()).allowsDispatch())
+    return false;
+  const Kernel *few = findFewRowsKernel(dot, target);
+  return few && (few->backend == kernel.backend ||
+                 llvm::is_contained(candidates, few));
 }
 
 LogicalResult Router::route(DotOp dot) const {
   for (OpOperand *operand : dot.getFactors())
     operand->set(skipPreparation(operand->get()));
 
+  const bool isQuantized = hasQuantizedOperand(dot);
+  StringRef asked = isQuantized ? forced : "";
+  if (auto pin = dot->getAttrOfType<StringAttr>(SLDialect::kKernelAttr)) {
+    asked = pin;
+    if (failed(
+            checkName(dot.getLoc(), asked, isQuantized ? candidates : kernels)))
+      return failure();
+  }
   std::string reason;
-  FailureOr<const Kernel *> chosen = choose(dot, reason);
+  FailureOr<const Kernel *> chosen = choose(dot, asked, reason);
   if (failed(chosen))
     return failure();
   const Kernel *kernel = *chosen;
   if (!kernel) {
     if (failed(dequantizeOperands(dot)))
       return failure();
-    kernel = choosePlain(dot);
+    kernel = chooseKernel(kernels, dot, target);
   } else if (llvm::any_of(dot.getFactors(), [](OpOperand *operand) {
                return !isa<ScaledType>(operand->get().getType()) &&
                       isExpandedFromCodes(operand->get());
              })) {
     reason = "an operand is not (codes - constant) * block scales in a form "
              "that a kernel takes";
-    if (backend == "cudnn")
-      return dot.emitError("cuDNN cannot take this dot: ") << reason;
+    if (!only.hasFallback())
+      return dot.emitError()
+             << only.getTitle() << " cannot take this dot: " << reason;
   }
   if (!reason.empty()) {
     dot.setFallback(reason);
     dot.emitRemark("falling back to dequantize, then dot: ") << reason;
   }
 
+  OpBuilder builder(dot);
   dot.setBackend(kernel->backend);
   dot.setKernel(kernel->name);
+  // `kernel` names only the family.
+  if (asked != kernel->name && kernel->isCalled(asked))
+    dot->setAttr(SLDialect::kKernelAttr, builder.getStringAttr(asked));
   dot.setAdaptive(shouldAdapt(dot, *kernel));
-  OpBuilder builder(dot);
   for (OpOperand *operand : dot.getFactors())
     operand->set(prepare(builder, *operand, *kernel));
-  if (kernel->backend == "cudnn") {
-    if (cudnn::Epilogue epilogue(dot, target); !epilogue.isWhole)
-      splitEpilogue(dot, epilogue.last);
-  } else if (kernel->gpuId && dot.getType().getElementTypeBitWidth() == 4) {
-    // Two threads cannot each write half of a byte.
-    splitEpilogue(dot, dot.getEpilogue().getArgument(0));
-  }
+  getBackend(kernel->backend, dot.getContext()).legalize(dot, target);
   return success();
 }
 
@@ -281,7 +289,7 @@ struct RouteDotsPass : sl::impl::RouteDotsBase<RouteDotsPass> {
       emitError(nowhere, toString(chip.takeError()));
       return signalPassFailure();
     }
-    Router router(*chip, backend, kernel);
+    Router router(&getContext(), *chip, backend, kernel);
     if (failed(router.checkForcedKernel(nowhere)))
       return signalPassFailure();
     prepareTables(getOperation(), *chip);

@@ -9,6 +9,7 @@
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
 #include "scaleloom/Dialect/SL/Utils/Moves.h"
 #include "scaleloom/Dialect/SL/Utils/TensorView.h"
+#include "scaleloom/Target/Kernels.h"
 
 namespace mlir::sl {
 #define GEN_PASS_DEF_WRITESCALESINPLACE
@@ -222,7 +223,11 @@ static void writeInPlace(RelayoutOp op) {
 namespace {
 struct WriteScalesInPlacePass
     : sl::impl::WriteScalesInPlaceBase<WriteScalesInPlacePass> {
+  using Base::Base;
+
   void runOnOperation() override {
+    if (!target.empty() && packsPanels(target, &getContext()))
+      return markAllAnalysesPreserved();
     DenseSet<Value> loadTime = findLoadTimeValues(getOperation());
     for (RelayoutOp op : llvm::to_vector(getOperation().getOps<RelayoutOp>()))
       if (!loadTime.contains(op) && !op->use_empty())

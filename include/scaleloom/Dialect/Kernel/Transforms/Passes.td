@@ -1,0 +1,45 @@
+//===- Passes.td - Passes on the kernel dialect ------------*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_DIALECT_KERNEL_TRANSFORMS_PASSES_TD
+#define SCALELOOM_DIALECT_KERNEL_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def DispatchOnM : Pass<"kernel-dispatch-on-m", "ModuleOp"> {
+  let summary = "Give an `adaptive` dot a second kernel, for calls with few rows";
+  let description = [{
+    The dot goes into a `kernel.dispatch`, beside a copy that is routed to the kernel for
+    few rows. It runs before the conversions, as the two may belong to different back
+    ends. A relayout that only the larger kernel needs moves into its branch. If no call
+    can have many rows, only the copy stays.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", "", "The chip, unless the module has one">,
+    Option<"cudnnVersion", "cudnn-version", "std::string", "",
+           "The oldest cuDNN that the plan must run with">
+  ];
+  let dependentDialects = ["::mlir::sl::kernel::KernelDialect"];
+}
+
+def ChooseTiles : Pass<"kernel-choose-tiles", "ModuleOp"> {
+  let summary = "Give each launch and CPU loop its tile, and each launch its grid";
+  let description = [{
+    Each kernel chooses its own tile, for the largest extent at which it runs. A tile
+    that is there already stays. The grid, threads and shared memory follow from it.
+  }];
+}
+
+def SplitKPass : Pass<"kernel-split-k", "ModuleOp"> {
+  let summary = "Split the K of a dot that has too few blocks to fill its chip";
+  let description = [{
+    The launch then gives partial sums, and a second one adds them in order and runs the
+    epilogue. So the result does not vary from run to run, and integer sums stay exact.
+    It takes launches that have a grid. Only the DL GEMMs can split.
+  }];
+}
+
+#endif // SCALELOOM_DIALECT_KERNEL_TRANSFORMS_PASSES_TD

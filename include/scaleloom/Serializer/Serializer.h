@@ -1,0 +1,30 @@
+//===- Serializer.h - From plan IR to a plan file ---------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_SERIALIZER_SERIALIZER_H
+#define SCALELOOM_SERIALIZER_SERIALIZER_H
+
+#include "scaleloom/Target/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::sl {
+
+/// Both take verified plan IR in which every tile and offset is chosen, and
+/// decide nothing. The path of any weights is recorded from `folder`, where the
+/// plan will be; if that is empty, in full.
+FailureOr<std::vector<uint8_t>>
+serializePlan(ModuleOp module, const Target &target, StringRef folder);
+/// For a GPU, its kernels. For a CPU, the generated epilogues and loops: the
+/// dot kernels are in the runtime.
+FailureOr<std::string> serializeAssembly(ModuleOp module, const Target &target);
+
+/// What a plan file holds, as text: its signature, its memory and its commands.
+llvm::Expected<std::string> describePlanFile(ArrayRef<uint8_t> bytes);
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_SERIALIZER_SERIALIZER_H

@@ -1,0 +1,167 @@
+//===- CpuPatterns.cpp - From sl ops to the CPU's steps -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "../Patterns.h"
+#include "CpuBackend.h"
+#include "abi/PlanFile.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+using kernel::CpuCallOp;
+
+static CpuCallOp replaceWithCall(PatternRewriter &rewriter, Operation *op,
+                                 StringRef routine, ValueRange inputs,
+                                 ArrayRef<NamedAttribute> config = {},
+                                 ValueRange outputs = {}) {
+  auto call =
+      createStepFor<CpuCallOp>(rewriter, op, inputs, op->getResultTypes(),
+                               nameKernel(rewriter, routine, config), outputs);
+  rewriter.replaceOp(op, call);
+  return call;
+}
+
+static LogicalResult lowerQuantize(QuantizeOp op, PatternRewriter &rewriter,
+                                   const LoweringContext &) {
+  replaceWithCall(rewriter, op, "quantize", op->getOperands(), getConfig(op));
+  return success();
+}
+
+static LogicalResult lowerDequantize(DequantizeOp op, PatternRewriter &rewriter,
+                                     const LoweringContext &) {
+  replaceWithCall(rewriter, op, "dequantize", op.getInput());
+  return success();
+}
+
+static LogicalResult lowerRelayout(RelayoutOp op, PatternRewriter &rewriter,
+                                   const LoweringContext &) {
+  if (op.getType().getPacked())
+    replaceWithCall(rewriter, op, "pack_panels", op.getInput());
+  else
+    replaceWithCall(rewriter, op, "relayout", op.getInput())
+        .setScalesOnly(true);
+  return success();
+}
+
+static LogicalResult lowerGather(GatherOp op, PatternRewriter &rewriter,
+                                 const LoweringContext &) {
+  replaceWithCall(rewriter, op, "gather", op->getOperands(), getConfig(op));
+  return success();
+}
+
+static LogicalResult lowerParameter(ParameterOp op, PatternRewriter &rewriter,
+                                    const LoweringContext &) {
+  if (!op.getStored())
+    return rewriter.notifyMatchFailure(
+        op, "'" + op.getName() + "' needs a checkpoint; pass --weights");
+  replaceWithCall(rewriter, op, "load_parameter", {},
+                  {{"name", op.getNameAttr()}});
+  return success();
+}
+
+static LogicalResult lowerPositions(nn::PositionsOp op,
+                                    PatternRewriter &rewriter,
+                                    const LoweringContext &) {
+  replaceWithCall(rewriter, op, "positions", {});
+  return success();
+}
+
+static LogicalResult lowerAttention(nn::AttentionOp op,
+                                    PatternRewriter &rewriter,
+                                    const LoweringContext &) {
+  Value cache = kernel::StateOp::create(
+      rewriter, op.getLoc(),
+      kernel::StateType::get(op.getContext(),
+                             getCpuCacheType(op, op.getKeys().getType())));
+  replaceWithCall(rewriter, op, "attention", op->getOperands(), getConfig(op),
+                  cache);
+  return success();
+}
+
+static LogicalResult lowerLoop(Operation *op, PatternRewriter &rewriter,
+                               const LoweringContext &context) {
+  FailureOr<kernel::Outliner::Loop> loop = outlineLoop(op, rewriter, context);
+  if (failed(loop))
+    return failure();
+  NamedAttrList attributes;
+  attributes.set("body", loop->body);
+  rewriter.replaceOp(
+      op, createStepFor<kernel::CpuLoopOp>(rewriter, op, loop->inputs,
+                                           op->getResultTypes(), attributes));
+  return success();
+}
+
+/// `first`, and the dots after it that sl-merge-siblings has asked to run with
+/// it.
+static SmallVector<DotOp> findSiblings(DotOp first) {
+  SmallVector<DotOp> group = {first};
+  while (group.size() < scaleloom::plan::kMaxProducts) {
+    auto next = dyn_cast<DotOp>(group.back()->getNextNode());
+    if (!next || !next.getMerged() || !next.canMergeWith(group.back()) ||
+        llvm::any_of(ArrayRef(group).drop_back(), [&](DotOp earlier) {
+          return llvm::is_contained(next.getExtras(), earlier.getResult());
+        }))
+      break;
+    group.push_back(next);
+  }
+  return group;
+}
+
+static Value createCpuDot(OpBuilder &builder, DotOp dot, ValueRange inputs,
+                          const LoweringContext &context) {
+  NamedAttrList attributes = nameKernel(builder, *dot.getKernel());
+  attributes.set("acc", dot.getAccAttr());
+  auto step = createStepFor<kernel::CpuDotOp>(builder, dot, inputs,
+                                              dot.getType(), attributes);
+  step.setEpilogueAttr(context.outliner.outlineEpilogue(dot));
+  step.setFallbackAttr(dot.getFallbackAttr());
+  return step.getResult(0);
+}
+
+static LogicalResult lowerDots(DotOp first, PatternRewriter &rewriter,
+                               const LoweringContext &context) {
+  const SmallVector<DotOp> group = findSiblings(first);
+  for (DotOp dot : group)
+    if (!matchRoutedDot(dot, rewriter, context.target) ||
+        failed(matchNoPinnedTile(dot, rewriter, "the CPU's runtime")))
+      return failure();
+  if (group.size() == 1) {
+    rewriter.replaceOp(
+        first, createCpuDot(rewriter, first, first->getOperands(), context));
+    return success();
+  }
+
+  auto siblings = kernel::SiblingsOp::create(
+      rewriter, first.getLoc(),
+      llvm::map_to_vector(group,
+                          [](DotOp dot) -> Type { return dot.getType(); }));
+  rewriter.createBlock(&siblings.getBody());
+  SmallVector<Value> products;
+  for (DotOp dot : group) {
+    SmallVector<Value> inputs = dot->getOperands();
+    if (!products.empty())
+      llvm::replace(inputs, Value(dot->getPrevNode()->getResult(0)),
+                    products.back());
+    products.push_back(createCpuDot(rewriter, dot, inputs, context));
+  }
+  kernel::YieldOp::create(rewriter, first.getLoc(), products);
+  for (auto [dot, result] : llvm::zip_equal(group, siblings.getResults()))
+    rewriter.replaceOp(dot, result);
+  return success();
+}
+
+void sl::populateCpuPatterns(RewritePatternSet &patterns,
+                             const LoweringContext &context) {
+  populateFreePatterns(patterns);
+  addLowering(patterns, context, lowerAttention);
+  addLowering(patterns, context, lowerDequantize);
+  addLowering(patterns, context, lowerDots);
+  addLowering(patterns, context, lowerGather);
+  addLowering(patterns, context, lowerLoop);
+  addLowering(patterns, context, lowerParameter);
+  addLowering(patterns, context, lowerPositions);
+  addLowering(patterns, context, lowerQuantize);
+  addLowering(patterns, context, lowerRelayout);
+}

@@ -1,0 +1,155 @@
+//===- CpuVerifier.cpp - What the runtime's CPU commands take -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "../Builtin.h"
+#include "CpuBackend.h"
+#include "abi/Cache.h"
+#include "abi/PlanFile.h"
+#include "scaleloom/Dialect/Kernel/Utils/Checks.h"
+#include "scaleloom/Dialect/Kernel/Utils/Loops.h"
+#include "scaleloom/Dialect/NN/IR/NNOps.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+using kernel::Config;
+using kernel::ConfigField;
+using kernel::StepOpInterface;
+using kernel::verifyArity;
+using scaleloom::plan::kMaxTileBuffers;
+
+RankedTensorType sl::getCpuCacheType(Operation *op, RankedTensorType keys) {
+  const int64_t heads = keys.getDimSize(1),
+                panels = scaleloom::divideCeil(nn::getContextSize(op),
+                                               scaleloom::plan::kCachePanel),
+                bytes = scaleloom::plan::getCacheBytes(
+                    heads, keys.getDimSize(2), nn::getContextSize(op));
+  return keys.clone(
+      {heads, panels, bytes / heads / panels / int64_t(sizeof(float))});
+}
+
+static LogicalResult verifyTileBuffers(StepOpInterface step) {
+  if (step.getInputs().size() >= kMaxTileBuffers)
+    return step->emitOpError("has more than ")
+           << kMaxTileBuffers << " operands";
+  return success();
+}
+
+static LogicalResult verifyCpuDot(kernel::CpuDotOp op) {
+  ArrayRef<Kernel> kernels = getCpuBackend().getKernels();
+  const auto *kernel = llvm::find_if(
+      kernels, [&](const Kernel &some) { return some.name == op.getKernel(); });
+  if (kernel == kernels.end())
+    return op.emitOpError("names @")
+           << op.getKernel() << ", but the CPU has only "
+           << llvm::join(
+                  llvm::map_range(kernels,
+                                  [](const Kernel &some) { return some.name; }),
+                  ", ");
+  if (failed(
+          verifyArity(op, 2, SIZE_MAX, 1, "(lhs, rhs, extras...) -> sums")) ||
+      failed(verifyTileBuffers(op)))
+    return failure();
+  if (auto siblings = dyn_cast<kernel::SiblingsOp>(op->getParentOp());
+      siblings &&
+      llvm::range_size(siblings.getBody().getOps<StepOpInterface>()) >
+          scaleloom::plan::kMaxProducts)
+    return siblings.emitOpError("can hold ")
+           << scaleloom::plan::kMaxProducts << " dots at most; split it";
+
+  kernel::StandIn standIn(op, op.getInputTypes());
+  FailureOr<DotOp> dot =
+      standIn.verifyAsDot(op.getAcc(), op.getOutputTypes().front(),
+                          kernel::lookupFunction(op, op.getEpilogueAttr()));
+  if (failed(dot))
+    return failure();
+  // No rule of these kernels depends on the processor.
+  return kernel->verifyTakes(op, *dot, Target(scaleloom::getChips().front()));
+}
+
+static LogicalResult verifyCpuLoop(kernel::CpuLoopOp op) {
+  auto isSize = [](int64_t size) { return size >= 1 && size <= kMaxExtent; };
+  if (std::optional<ArrayRef<int64_t>> tile = op.getTile();
+      tile && (tile->size() != 2 || !llvm::all_of(*tile, isSize)))
+    return op.emitOpError("needs a tile of rows and columns, as in [16, 1024]");
+  if (failed(verifyTileBuffers(op)))
+    return failure();
+  return kernel::verifyLoop(op, kernel::lookupFunction(op, op.getBodyAttr()));
+}
+
+static LogicalResult verifyCpuQuantize(StepOpInterface step) {
+  if (failed(verifyArity(step, 1, 2, 1, "(floats[, global]) -> scaled")) ||
+      failed(Config(step).verify({{"rule", ConfigField::String}})))
+    return failure();
+  return kernel::verifyQuantize(step, step.getInputTypes());
+}
+
+static LogicalResult verifyPackPanels(StepOpInterface step) {
+  if (failed(verifyArity(step, 1, 1, 1, "(scaled) -> panels")) ||
+      failed(Config(step).verify({})))
+    return failure();
+  const Type result = step.getOutputTypes().front();
+  if (failed(kernel::StandIn(step, step.getInputTypes())
+                 .verifyAs(RelayoutOp::getOperationName(), result)))
+    return failure();
+  if (!cast<ScaledType>(result).getPacked())
+    return step->emitOpError("gives panels; use @relayout for a scale layout");
+  return success();
+}
+
+static LogicalResult verifyLoadParameter(StepOpInterface step) {
+  if (failed(verifyArity(step, 0, 0, 1, "() -> weight")) ||
+      failed(Config(step).verify({{"name", ConfigField::String}})))
+    return failure();
+  return kernel::StandIn(step, {}).verifyAs(
+      ParameterOp::getOperationName(), step.getOutputTypes().front(),
+      {{"name", StringAttr::get(step->getContext())}});
+}
+
+static LogicalResult verifyCpuAttention(StepOpInterface step) {
+  if (failed(verifyArity(step, 3, 3, 2,
+                         "(queries, keys, values) into(cache) -> result")))
+    return failure();
+  const SmallVector<Type> inputs = step.getInputTypes();
+  if (failed(kernel::verifyAttention(step, inputs[0], inputs[1], inputs[2])))
+    return failure();
+  return kernel::verifyCache(
+      step, step.getOutputs(),
+      getCpuCacheType(step, cast<RankedTensorType>(inputs[1])));
+}
+
+static LogicalResult verifyCpuCall(kernel::CpuCallOp op) {
+  using Verifier = LogicalResult (*)(StepOpInterface);
+  static constexpr std::pair<StringLiteral, Verifier> routines[] = {
+      {"attention", verifyCpuAttention},
+      {"dequantize", kernel::verifyDequantize},
+      {"gather", kernel::verifyGather},
+      {"load_parameter", verifyLoadParameter},
+      {"pack_panels", verifyPackPanels},
+      {"positions", kernel::verifyPositions},
+      {"quantize", verifyCpuQuantize},
+      {"relayout", kernel::verifyRelayout}};
+  for (auto [name, verify] : routines) {
+    if (name != op.getKernel())
+      continue;
+    if (op.getScalesOnly() && verify != kernel::verifyRelayout)
+      return op.emitOpError("writes its whole result; remove 'scales_only'");
+    return verify(op);
+  }
+  return op.emitOpError("names @")
+         << op.getKernel() << ", but the runtime has only "
+         << llvm::join(llvm::make_first_range(routines), ", ");
+}
+
+LogicalResult sl::verifyCpuStep(StepOpInterface step) {
+  return TypeSwitch<Operation *, LogicalResult>(step)
+      .Case(verifyCpuCall)
+      .Case(verifyCpuDot)
+      .Case(verifyCpuLoop)
+      .Default(success());
+}

@@ -1,0 +1,55 @@
+//===- DotKernels.h - What every dot kernel of a GPU shares -----*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LIB_BACKEND_GPU_DOTKERNELS_H
+#define SCALELOOM_LIB_BACKEND_GPU_DOTKERNELS_H
+
+#include "Specializer.h"
+#include "scaleloom/Dialect/Kernel/Utils/Checks.h"
+
+namespace mlir::sl {
+
+/// A block computes one tile of the result. The inputs are the two factors, and
+/// then the extra operands of the epilogue.
+class GpuDotKernel : public DeviceKernel {
+public:
+  using DeviceKernel::DeviceKernel;
+
+  /// Takes only `acc` as its config.
+  LogicalResult verify(kernel::LaunchOp launch,
+                       const Target &target) const override;
+
+protected:
+  static constexpr kernel::ConfigField kAcc = {"acc",
+                                               kernel::ConfigField::ScalarType};
+  /// The right codes are stored as [batch.., K, N].
+  static constexpr kernel::ConfigField kRhsTransposed = {
+      "rhs_transposed", kernel::ConfigField::Flag, /*isOptional=*/true};
+
+  /// Checks that `launch` has these fields, two factors and one output.
+  static LogicalResult verifyForm(kernel::LaunchOp launch,
+                                  ArrayRef<kernel::ConfigField> fields);
+  /// Checks that `inputs` and `result` are those of a dot with the launch's
+  /// epilogue, and that the kernel takes it.
+  static LogicalResult verifyDot(kernel::LaunchOp launch, const Target &target,
+                                 TypeRange inputs, Type result);
+
+  static kernel::GridAttr coverResult(kernel::LaunchOp launch,
+                                      ArrayRef<int64_t> tile) {
+    return coverTiles(launch.getContext(),
+                      getShape(launch.getOutputTypes().front()), tile);
+  }
+
+  /// Defines the DotConfig and the epilogue, whose operands are the inputs from
+  /// `firstExtra` on.
+  static Specializer specializeDot(kernel::LaunchOp launch,
+                                   const Target &target, StringRef entry,
+                                   size_t firstExtra = 2);
+};
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_LIB_BACKEND_GPU_DOTKERNELS_H

@@ -1,0 +1,93 @@
+//===- DotPatterns.cpp - From a routed dot to its launch ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "../Patterns.h"
+#include "GpuBackend.h"
+#include "scaleloom/Dialect/SL/Utils/Moves.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+/// Whether `move` swaps the last two axes of a whole tensor, into `type`'s.
+static bool isWholeTranspose(const Move &move, ScaledType type) {
+  const scaleloom::Movement &movement = move.movement;
+  if (!move.keepsBits || move.isFree() || movement.offset != 0 ||
+      movement.sourceSize != movement.getResultSize())
+    return false;
+  const int64_t n = type.getRows(), k = type.getColumns();
+  ArrayRef<scaleloom::Movement::Dimension> dimensions = movement.dimensions;
+  auto is = [&](size_t fromEnd, int64_t size, int64_t stride) {
+    const scaleloom::Movement::Dimension &dimension =
+        dimensions[dimensions.size() - fromEnd];
+    return dimension.size == size && dimension.stride == stride &&
+           dimension.begin == 0 && dimension.end == size;
+  };
+  return (dimensions.size() == 2 ||
+          (dimensions.size() == 3 && is(3, dimensions[0].size, n * k))) &&
+         is(2, n, 1) && is(1, k, n);
+}
+
+/// dl_dot4 reads its right codes either way round, and so does the small_m_dot
+/// that stands in for it. If only they use a transpose, this gives the tensor
+/// in front of that. Otherwise null.
+static Value findTransposedCodes(AssembleOp assemble, const Target &target) {
+  Value codes = assemble.getParts().front();
+  bool hasDot4 = false;
+  for (OpOperand &use : assemble->getUses()) {
+    auto dot = dyn_cast<DotOp>(use.getOwner());
+    const Kernel *kernel = dot && &use == &dot.getRhsMutable()
+                               ? lookupKernel(dot, target)
+                               : nullptr;
+    if (!kernel || (kernel->gpuId != GpuKernel::Dot4 &&
+                    !(kernel->gpuId == GpuKernel::SmallM &&
+                      isa<kernel::DispatchOp>(dot->getParentOp()))))
+      return nullptr;
+    hasDot4 |= kernel->gpuId == GpuKernel::Dot4;
+  }
+  std::optional<Move> move =
+      hasDot4 && codes.hasOneUse() ? Move::match(codes) : std::nullopt;
+  return move && isWholeTranspose(*move, assemble.getType()) ? move->source
+                                                             : nullptr;
+}
+
+static LogicalResult launchDot(DotOp dot, PatternRewriter &rewriter,
+                               const LoweringContext &context) {
+  const Kernel *kernel = matchRoutedDot(dot, rewriter, context.target);
+  if (!kernel)
+    return failure();
+  if (dot.getType().getElementTypeBitWidth() == 4)
+    return notifyNotRouted(dot, rewriter, context.target);
+
+  SmallVector<Value> inputs = dot->getOperands();
+  SmallVector<NamedAttribute> config = {{"acc", dot.getAccAttr()}};
+  auto assemble = dot.getRhs().getDefiningOp<AssembleOp>();
+  if (Value stored =
+          assemble ? findTransposedCodes(assemble, context.target) : nullptr) {
+    SmallVector<Value> parts = assemble.getParts();
+    parts[0] = kernel::ViewOp::create(rewriter, dot.getLoc(),
+                                      parts[0].getType(), stored);
+    inputs[1] =
+        AssembleOp::create(rewriter, dot.getLoc(), assemble.getType(), parts);
+    config.emplace_back("rhs_transposed", rewriter.getUnitAttr());
+  }
+
+  auto launch = createStepFor<kernel::LaunchOp>(
+      rewriter, dot, inputs, dot.getType(),
+      nameKernel(rewriter, kernel->launch, config));
+  launch.setEpilogueAttr(context.outliner.outlineEpilogue(dot));
+  launch.setFallbackAttr(dot.getFallbackAttr());
+  if (auto tile = dot->getAttrOfType<ArrayAttr>(SLDialect::kTileAttr))
+    launch.setTile(ArrayRef(llvm::map_to_vector(
+        tile.getAsRange<IntegerAttr>(),
+        [](IntegerAttr size) { return size.getValue().getSExtValue(); })));
+  rewriter.replaceOp(dot, launch);
+  return success();
+}
+
+void sl::populateGpuDotPatterns(RewritePatternSet &patterns,
+                                const LoweringContext &context) {
+  addLowering(patterns, context, launchDot);
+}

@@ -1,0 +1,70 @@
+//===- GpuBackend.cpp - What our own GPU back ends share ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "GpuBackend.h"
+#include "../Builtin.h"
+#include "../Patterns.h"
+#include "scaleloom/Backend/GPU/Rules.h"
+#include "scaleloom/Dialect/SL/Utils/Epilogue.h"
+#include "scaleloom/Dialect/SL/Utils/ScaleRelayouts.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+GpuBackend::GpuBackend(StringLiteral name, DeviceKind device,
+                       ArrayRef<Kernel> kernels,
+                       ArrayRef<const DeviceKernel *> ownKernels)
+    : Backend(name), device(device), kernels(kernels) {
+  for (ArrayRef<const DeviceKernel *> some :
+       {ownKernels, getSharedDotKernels(), getRoutineKernels(),
+        getAttentionKernels()})
+    llvm::append_range(deviceKernels, some);
+}
+
+void GpuBackend::legalize(DotOp dot, const Target &) const {
+  // Two threads cannot each write half of a byte.
+  if (dot.getType().getElementTypeBitWidth() == 4)
+    splitEpilogue(dot, dot.getEpilogue().getArgument(0));
+}
+
+bool GpuBackend::claims(Operation *op, const Target &target) const {
+  return Backend::claims(op, target) ||
+         (serves(target) && isCommonWork(op) && isPerCall(op));
+}
+
+void GpuBackend::populatePatterns(RewritePatternSet &patterns,
+                                  const LoweringContext &context) const {
+  populateFreePatterns(patterns);
+  populateGpuDotPatterns(patterns, context);
+  populateGpuRoutinePatterns(patterns, context);
+}
+
+Kernel sl::describeSmallM(StringLiteral backend, OperandStorage storage) {
+  return {.name = "small_m",
+          .backend = backend,
+          .features = {},
+          .storage = storage,
+          .check = rules::checkRuns,
+          .gpuId = GpuKernel::SmallM,
+          .findDrawback = rules::checkFewRows,
+          .rank = FewRowsRank,
+          .launch = "small_m_dot",
+          .maxRows = rules::kSmallM};
+}
+
+Kernel sl::describeNaive(StringLiteral backend, OperandStorage storage) {
+  using Obstacle = std::optional<std::string>;
+  return {.name = "naive",
+          .backend = backend,
+          .features = {},
+          .storage = storage,
+          .check = [](DotOp, const Target &) { return Obstacle(); },
+          .gpuId = GpuKernel::Naive,
+          .findDrawback =
+              [](DotOp, const Target &) { return Obstacle("it is slower"); },
+          .rank = LastResortRank,
+          .launch = "naive_dot"};
+}

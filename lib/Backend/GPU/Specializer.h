@@ -1,0 +1,81 @@
+//===- Specializer.h - From a launch to its kernel's constants --*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LIB_BACKEND_GPU_SPECIALIZER_H
+#define SCALELOOM_LIB_BACKEND_GPU_SPECIALIZER_H
+
+#include "device/Config.h"
+#include "scaleloom/Target/DeviceKernel.h"
+
+namespace mlir::sl {
+
+namespace device = scaleloom::gpu;
+
+/// Builds the Specialization of one of the kernels in the `device` folders.
+class Specializer {
+public:
+  /// Defines the LaunchConfig.
+  Specializer(kernel::LaunchOp launch, const Target &target, StringRef entry);
+
+  const device::MatrixConfig &getInput(size_t index) const {
+    return matrices[index];
+  }
+  /// Of a launch that has one output.
+  const device::MatrixConfig &getOutput() const { return matrices.back(); }
+
+  /// Defines what the kernel declares as `SL_CONFIG(type, ...)`.
+  template <typename Config> void define(StringRef type, const Config &config) {
+    result.constants.emplace_back(
+        ("sl_" + type).str(),
+        std::string(reinterpret_cast<const char *>(&config), sizeof config));
+  }
+
+  Specialization result;
+
+private:
+  /// Of each input, and then of each output.
+  SmallVector<device::MatrixConfig, 0> matrices;
+};
+
+/// A block for each tile of a batch of matrices.
+kernel::GridAttr coverTiles(MLIRContext *context, ArrayRef<int64_t> shape,
+                            ArrayRef<int64_t> tile);
+
+/// The attributes of a launch that only some kernels have a use for.
+enum class LaunchExtra : uint8_t {
+  None,
+  Epilogue,
+  Body,
+  ScalesOnly,
+  EndsState
+};
+
+/// Checks that `launch` has `own`, unless that is an epilogue, and no other.
+LogicalResult verifyExtras(kernel::LaunchOp launch,
+                           LaunchExtra own = LaunchExtra::None);
+
+/// A kernel whose blocks share a list of items. Its tile is a block's threads.
+class ItemKernel : public DeviceKernel {
+public:
+  using DeviceKernel::DeviceKernel;
+
+  static constexpr int64_t kThreads = 256;
+
+  Tile chooseTile(kernel::LaunchOp, int64_t) const final { return {kThreads}; }
+  /// By default, a thread for each element of the output.
+  Geometry getGeometry(kernel::LaunchOp launch,
+                       ArrayRef<int64_t> tile) const override;
+
+protected:
+  /// About `threads` for each element of `type`, whose dynamic extent is padded
+  /// to `multiple`.
+  static Geometry coverItems(Type type, double threads = 1,
+                             int64_t multiple = 1);
+};
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_LIB_BACKEND_GPU_SPECIALIZER_H

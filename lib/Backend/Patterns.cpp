@@ -1,0 +1,134 @@
+//===- Patterns.cpp - What the patterns of our back ends share ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Patterns.h"
+#include "scaleloom/Dialect/Kernel/Utils/Loops.h"
+#include "scaleloom/Dialect/SL/Utils/Builders.h"
+#include "scaleloom/Dialect/SL/Utils/Entry.h"
+#include "scaleloom/Dialect/SL/Utils/Moves.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+bool sl::isCommonWork(Operation *op) {
+  return kernel::isLoop(op) ||
+         (op->getNumResults() == 1 && getReshapeSource(op->getResult(0))) ||
+         isa<DequantizeOp, GatherOp, QuantizeOp, RelayoutOp, nn::AttentionOp,
+             nn::PositionsOp>(op);
+}
+
+namespace {
+struct FreeMoveToView : RewritePattern {
+  explicit FreeMoveToView(MLIRContext *context)
+      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/2, context) {}
+
+  LogicalResult matchAndRewrite(Operation *op,
+                                PatternRewriter &rewriter) const override {
+    std::optional<Move> move = Move::match(op->getResult(0));
+    if (!move || !move->isFree())
+      return failure();
+    rewriter.replaceOpWithNewOp<kernel::ViewOp>(
+        op, op->getResult(0).getType(), move->source, move->movement.offset);
+    return success();
+  }
+};
+
+struct DropRelayoutOfNoScales : OpRewritePattern<RelayoutOp> {
+  explicit DropRelayoutOfNoScales(MLIRContext *context)
+      : OpRewritePattern(context, /*benefit=*/2) {}
+
+  LogicalResult matchAndRewrite(RelayoutOp op,
+                                PatternRewriter &rewriter) const override {
+    if (op.getType().getPacked() || op.getType().getLayoutAttr())
+      return failure();
+    rewriter.replaceOp(op, op.getInput());
+    return success();
+  }
+};
+} // namespace
+
+void sl::populateFreePatterns(RewritePatternSet &patterns) {
+  patterns.add<DropRelayoutOfNoScales, FreeMoveToView>(patterns.getContext());
+}
+
+StringAttr sl::getLabel(Operation *source) {
+  std::string label = source->getName().stripDialect().str();
+  if (auto loops = dyn_cast<linalg::LinalgOp>(source))
+    label = loops.getNumReductionLoops() ? "reduce" : "loop";
+  label += " " + scaleloom::formatShape(
+                     toRuntimeShape(getShape(source->getResult(0).getType())));
+  if (auto name = source->getLoc()->findInstanceOf<NameLoc>())
+    label += " " + name.getName().str();
+  else if (auto file = source->getLoc()->findInstanceOf<FileLineColLoc>())
+    label += " line " + std::to_string(file.getLine());
+  return StringAttr::get(source->getContext(), label);
+}
+
+NamedAttrList sl::nameKernel(Builder &builder, StringRef kernel,
+                             ArrayRef<NamedAttribute> config) {
+  NamedAttrList attributes;
+  attributes.set("kernel", builder.getStringAttr(kernel));
+  if (!config.empty())
+    attributes.set("config", builder.getDictionaryAttr(config));
+  return attributes;
+}
+
+SmallVector<NamedAttribute> sl::getConfig(QuantizeOp op) {
+  return {{"rule", Builder(op).getStringAttr(stringifyRule(op.getRule()))}};
+}
+
+SmallVector<NamedAttribute> sl::getConfig(GatherOp op) {
+  return {{"index_name", Builder(op).getStringAttr(op.getIndexName())}};
+}
+
+SmallVector<NamedAttribute> sl::getConfig(nn::AttentionOp op) {
+  const uint64_t context = nn::getContextSize(op),
+                 window = std::min(op.getWindow().value_or(context), context);
+  return {{"scale", op.getScaleAttr()},
+          {"window", Builder(op).getI64IntegerAttr(int64_t(window))}};
+}
+
+LogicalResult sl::notifyNotRouted(DotOp dot, PatternRewriter &rewriter,
+                                  const Target &target) {
+  return rewriter.notifyMatchFailure(
+      dot, "is not routed; run sl-route-dots first, and give both passes one "
+           "target. This one has " +
+               target.name);
+}
+
+const Kernel *sl::matchRoutedDot(DotOp dot, PatternRewriter &rewriter,
+                                 const Target &target) {
+  const Kernel *kernel = lookupKernel(dot, target);
+  if (kernel && !kernel->findLayoutFault(dot))
+    return kernel;
+  (void)notifyNotRouted(dot, rewriter, target);
+  return nullptr;
+}
+
+LogicalResult sl::matchNoPinnedTile(DotOp dot, PatternRewriter &rewriter,
+                                    StringRef who) {
+  if (!dot->hasAttr(SLDialect::kTileAttr))
+    return success();
+  return rewriter.notifyMatchFailure(
+      dot, "has an '" + SLDialect::kTileAttr + "', but " + who +
+               " chooses its own tiles; remove it, or pin another kernel with "
+               "'" +
+               SLDialect::kKernelAttr + "'");
+}
+
+FailureOr<kernel::Outliner::Loop>
+sl::outlineLoop(Operation *op, PatternRewriter &rewriter,
+                const LoweringContext &context) {
+  if (!kernel::isLoop(op))
+    return failure();
+  FailureOr<kernel::Outliner::Loop> loop = context.outliner.outlineLoop(op);
+  if (failed(loop))
+    return rewriter.notifyMatchFailure(
+        op, "uses a scalar argument; pass it as a tensor of rank 0");
+  return loop;
+}

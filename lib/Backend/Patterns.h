@@ -1,0 +1,89 @@
+//===- Patterns.h - What the patterns of our back ends share ----*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LIB_BACKEND_PATTERNS_H
+#define SCALELOOM_LIB_BACKEND_PATTERNS_H
+
+#include "scaleloom/Dialect/NN/IR/NNOps.h"
+#include "scaleloom/Target/Backend.h"
+
+namespace mlir::sl {
+
+/// Adds a function as the pattern for `Op`, or for any op if that is
+/// `Operation *`.
+template <typename Op>
+void addLowering(RewritePatternSet &patterns, const LoweringContext &context,
+                 LogicalResult (*lower)(Op, PatternRewriter &,
+                                        const LoweringContext &)) {
+  struct Pattern final : RewritePattern {
+    Pattern(MLIRContext *mlir, const LoweringContext &context,
+            decltype(lower) function)
+        : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, mlir),
+          context(context), function(function) {}
+
+    LogicalResult matchAndRewrite(Operation *op,
+                                  PatternRewriter &rewriter) const override {
+      if constexpr (std::is_pointer_v<Op>)
+        return function(op, rewriter, context);
+      else
+        return isa<Op>(op) ? function(cast<Op>(op), rewriter, context)
+                           : failure();
+    }
+
+    const LoweringContext &context;
+    decltype(lower) function;
+  };
+  patterns.add<Pattern>(patterns.getContext(), context, lower);
+}
+
+/// Whether `op` is other than a dot, and is for the processor that runs the
+/// code around it to lower.
+bool isCommonWork(Operation *op);
+
+/// For the ops that move no bytes. They rank above any other pattern.
+void populateFreePatterns(RewritePatternSet &patterns);
+
+/// As in "dot [?, 2048] model.layers.0.mlp.down_proj".
+StringAttr getLabel(Operation *source);
+
+/// Builds one of the steps that compute `source`, and labels it after that.
+template <typename Step>
+Step createStepFor(OpBuilder &builder, Operation *source, ValueRange inputs,
+                   TypeRange results, NamedAttrList attributes,
+                   ValueRange outputs = {}) {
+  attributes.set("label", getLabel(source));
+  return cast<Step>(kernel::createStep(builder, source->getLoc(),
+                                       Step::getOperationName(), inputs,
+                                       outputs, results, attributes));
+}
+
+/// The attributes that name a kernel and give it a config.
+NamedAttrList nameKernel(Builder &builder, StringRef kernel,
+                         ArrayRef<NamedAttribute> config = {});
+
+// The configs that a CPU and a GPU share.
+SmallVector<NamedAttribute> getConfig(QuantizeOp op);
+SmallVector<NamedAttribute> getConfig(GatherOp op);
+SmallVector<NamedAttribute> getConfig(nn::AttentionOp op);
+
+/// The kernel that `dot` is routed to, if its operands are stored as that wants
+/// them. Otherwise null, after `notifyMatchFailure`.
+const Kernel *matchRoutedDot(DotOp dot, PatternRewriter &rewriter,
+                             const Target &target);
+/// For a dot that routing would not have left as it is.
+LogicalResult notifyNotRouted(DotOp dot, PatternRewriter &rewriter,
+                              const Target &target);
+/// For a kernel that takes no `sl.tile`. `who` chooses the tile instead.
+LogicalResult matchNoPinnedTile(DotOp dot, PatternRewriter &rewriter,
+                                StringRef who);
+
+FailureOr<kernel::Outliner::Loop> outlineLoop(Operation *op,
+                                              PatternRewriter &rewriter,
+                                              const LoweringContext &context);
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_LIB_BACKEND_PATTERNS_H

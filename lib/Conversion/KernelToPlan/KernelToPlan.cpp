@@ -1,0 +1,274 @@
+//===- KernelToPlan.cpp - From values to buffers --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "ProgramBuilder.h"
+#include "scaleloom/Conversion/Passes.h"
+#include "scaleloom/Dialect/SL/Utils/Entry.h"
+#include "scaleloom/Target/ModuleTarget.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::sl {
+#define GEN_PASS_DEF_CONVERTKERNELTOPLAN
+#include "scaleloom/Conversion/Passes.h.inc"
+} // namespace mlir::sl
+
+using namespace mlir;
+using namespace mlir::sl;
+using kernel::StepOpInterface;
+
+namespace {
+/// Walks a function of kernel IR, and keeps track of where each value is.
+class Bufferizer {
+public:
+  Bufferizer(func::FuncOp function, bool isOnDevice)
+      : function(function), program(function, isOnDevice) {}
+
+  /// Builds the program in front of the function.
+  LogicalResult run();
+
+private:
+  Parts lookup(Value value);
+  Parts read(Value value) {
+    return program.makeReadable(lookup(value),
+                                kernel::getValueType(value.getType()));
+  }
+  Value view(Value value, ArrayRef<Part> parts) {
+    return program.view(kernel::getValueType(value.getType()), parts);
+  }
+  void forward(ValueRange to, ValueRange from) {
+    for (auto [result, source] : llvm::zip_equal(to, from))
+      values.try_emplace(result, lookup(source));
+  }
+
+  LogicalResult convertBlock(Block &block);
+  LogicalResult convertOp(Operation *op);
+  LogicalResult reportUnlowered(Operation *op);
+  void convertStep(StepOpInterface step);
+  LogicalResult convertAtLoad(AtLoadOp op);
+  LogicalResult convertSiblings(kernel::SiblingsOp op);
+  LogicalResult convertDispatch(kernel::DispatchOp op);
+  LogicalResult convertBranch(Region &from, Region &to, const Parts &result);
+  void spreadParts(Value input, ValueRange results);
+
+  func::FuncOp function;
+  ProgramBuilder program;
+  DenseMap<Value, Parts> values;
+};
+} // namespace
+
+Parts Bufferizer::lookup(Value value) {
+  if (auto found = values.find(value); found != values.end())
+    return found->second;
+  if (auto constant = value.getDefiningOp<arith::ConstantOp>())
+    return {program.getConstant(cast<ElementsAttr>(constant.getValue()),
+                                constant.getLoc())};
+  // An empty tensor holds nothing, so its readers need not agree on a place.
+  return program.allocate(value.getType(), value.getLoc());
+}
+
+void Bufferizer::convertStep(StepOpInterface step) {
+  const auto readable = llvm::map_to_vector(
+      step.getInputs(), [&](Value input) { return read(input); });
+  if (auto matmul = dyn_cast<kernel::CudnnMatmulOp>(*step);
+      matmul && matmul.usesBlockScaledMma())
+    for (size_t side : {0, 1})
+      if (getFormat(matmul.getInputTypes()[side]).levels[0].type ==
+          ElementType::E4M3)
+        program.refuseNegatives(readable[side][1]);
+
+  SmallVector<Value> inputs, outputs;
+  for (auto [input, parts] : llvm::zip_equal(step.getInputs(), readable))
+    inputs.push_back(view(input, parts));
+  for (Value state : step.getOutputs())
+    outputs.push_back(view(state, lookup(state)));
+  for (Value result : step->getResults()) {
+    // A branch's result has its place already.
+    Parts &parts = values[result];
+    if (step.writesOnlyScales()) {
+      parts = readable.front();
+      parts[1] = program.allocatePart(result.getType(), 1, step.getLoc());
+    } else if (parts.empty()) {
+      parts = program.allocate(result.getType(), step.getLoc());
+    }
+    outputs.push_back(view(result, parts));
+  }
+  program.append(step->getName().getStringRef(), step.getLoc(), inputs, outputs,
+                 step->getAttrDictionary().getValue());
+}
+
+LogicalResult Bufferizer::convertAtLoad(AtLoadOp op) {
+  const ProgramBuilder::LoadScope atLoad(program);
+  Block &body = op.getBody().front();
+  if (failed(convertBlock(body)))
+    return failure();
+  forward(op.getResults(), body.getTerminator()->getOperands());
+  return success();
+}
+
+LogicalResult Bufferizer::convertSiblings(kernel::SiblingsOp op) {
+  OpBuilder &builder = program.getBuilder();
+  auto siblings = kernel::SiblingsOp::create(builder, op.getLoc(), TypeRange());
+  const OpBuilder::InsertionGuard guard(builder);
+  builder.createBlock(&siblings.getBody());
+  builder.setInsertionPoint(kernel::YieldOp::create(builder, op.getLoc()));
+  Block &body = op.getBody().front();
+  if (failed(convertBlock(body)))
+    return failure();
+  forward(op.getResults(), body.getTerminator()->getOperands());
+  return success();
+}
+
+/// The step that gives a branch's value writes it in the result's place.
+LogicalResult Bufferizer::convertBranch(Region &from, Region &to,
+                                        const Parts &result) {
+  const OpBuilder::InsertionGuard guard(program.getBuilder());
+  program.getBuilder().createBlock(&to);
+  Value yielded = from.front().getTerminator()->getOperand(0);
+  const bool isWrittenHere = yielded.getDefiningOp<StepOpInterface>() &&
+                             yielded.getParentRegion() == &from;
+  if (isWrittenHere)
+    values[yielded] = result;
+  if (failed(convertBlock(from.front())))
+    return failure();
+  if (!isWrittenHere)
+    program.copy(yielded.getType(), read(yielded).front(), result.front(),
+                 yielded.getLoc(), "copy of a branch's result");
+  return success();
+}
+
+LogicalResult Bufferizer::convertDispatch(kernel::DispatchOp op) {
+  const Parts result = program.allocate(op.getType(), op.getLoc());
+  auto branch =
+      plan::IfExtentOp::create(program.getBuilder(), op.getLoc(),
+                               ProgramBuilder::kExtent, op.getAtMost());
+  values[op] = result;
+  return success(
+      succeeded(convertBranch(op.getFew(), branch.getFew(), result)) &&
+      succeeded(convertBranch(op.getMany(), branch.getMany(), result)));
+}
+
+/// Each result takes as many of the input's parts as it needs.
+void Bufferizer::spreadParts(Value input, ValueRange results) {
+  const Parts parts = lookup(input);
+  ArrayRef<Part> rest = parts;
+  for (Value result : results) {
+    const size_t count = 1 + getFormat(result.getType()).levels.size();
+    values[result] = Parts(rest.take_front(count));
+    rest = rest.drop_front(count);
+  }
+}
+
+LogicalResult Bufferizer::reportUnlowered(Operation *op) {
+  auto dot = dyn_cast<DotOp>(op);
+  if (!dot)
+    return op->emitOpError(program.isOnDevice()
+                               ? "is not supported on a GPU"
+                               : "is not supported on the CPU");
+  if (!dot.getBackend())
+    return dot.emitOpError("is not routed; run sl-route-dots first");
+  if (!isOwnBackend(*dot.getBackend()))
+    return dot.emitError("a plan cannot hold a dot for the back end '")
+           << *dot.getBackend() << "'; its host lowers it";
+  return dot.emitOpError("is not lowered; run convert-sl-to-")
+         << *dot.getBackend() << " first";
+}
+
+LogicalResult Bufferizer::convertOp(Operation *op) {
+  // Scalars are computed inside the loops that use them.
+  if (op->getNumResults() == 1 &&
+      op->getResult(0).getType().isIntOrIndexOrFloat())
+    return success();
+  return TypeSwitch<Operation *, LogicalResult>(op)
+      .Case([&](tensor::EmptyOp) { return success(); })
+      .Case([&](arith::ConstantOp constant) -> LogicalResult {
+        if (isa<DenseElementsAttr>(constant.getValue()))
+          return success();
+        return op->emitOpError("is supported for dense values; pass large "
+                               "weights as arguments");
+      })
+      .Case([&](AssembleOp assemble) {
+        const auto parts = llvm::map_to_vector<3>(
+            assemble.getParts(), [&](Value part) { return lookup(part)[0]; });
+        values[assemble] = parts;
+        return success();
+      })
+      .Case<DisassembleOp, kernel::SplitGlobalOp>([&](auto split) {
+        spreadParts(split.getInput(), op->getResults());
+        return success();
+      })
+      .Case([&](kernel::ViewOp view) {
+        const Part part =
+            program.advance(lookup(view.getInput()).front(),
+                            view.getType().getElementType(), view.getOffset());
+        values[view] = {part};
+        return success();
+      })
+      .Case([&](kernel::StateOp state) {
+        values[state] = {program.allocateState(state)};
+        return success();
+      })
+      .Case([&](AtLoadOp atLoad) { return convertAtLoad(atLoad); })
+      .Case([&](kernel::SiblingsOp group) { return convertSiblings(group); })
+      .Case([&](kernel::DispatchOp choice) { return convertDispatch(choice); })
+      .Case([&](StepOpInterface step) {
+        convertStep(step);
+        return success();
+      })
+      .Default([&](Operation *other) { return reportUnlowered(other); });
+}
+
+LogicalResult Bufferizer::convertBlock(Block &block) {
+  return success(llvm::all_of(block.without_terminator(), [&](Operation &op) {
+    return succeeded(convertOp(&op));
+  }));
+}
+
+LogicalResult Bufferizer::run() {
+  for (BlockArgument argument : function.getArguments())
+    values[argument] = {program.getArgument(argument.getArgNumber())};
+  if (failed(convertBlock(function.front())))
+    return failure();
+  program.finish(
+      llvm::map_to_vector(function.front().getTerminator()->getOperands(),
+                          [&](Value result) { return read(result).front(); }));
+  return success();
+}
+
+static LogicalResult bufferizeEntry(ModuleOp module) {
+  FailureOr<Target> target = getModuleTarget(module);
+  if (failed(target))
+    return failure();
+  FailureOr<func::FuncOp> entry = findEntry(module);
+  // A state has a type of the kernel dialect, which verifies it.
+  if (failed(entry) ||
+      failed(checkEntry(*entry, llvm::IsaPred<kernel::StateOp>)))
+    return failure();
+  if (Signature(*entry).maxExtent == 0 &&
+      llvm::any_of(entry->getArgumentTypes(), [](Type type) {
+        return ShapedType::isDynamicShape(getShape(type));
+      }))
+    return entry->emitError("a dynamic dimension needs a bound; give the "
+                            "function the attribute 'sl.max_m'");
+  if (failed(Bufferizer(*entry, target->device != DeviceKind::Cpu).run()))
+    return failure();
+  entry->erase();
+  return success();
+}
+
+namespace {
+struct ConvertKernelToPlanPass
+    : sl::impl::ConvertKernelToPlanBase<ConvertKernelToPlanPass> {
+  void runOnOperation() override {
+    if (!getOperation().getOps<plan::ProgramOp>().empty())
+      markAllAnalysesPreserved();
+    else if (failed(bufferizeEntry(getOperation())))
+      signalPassFailure();
+  }
+};
+} // namespace

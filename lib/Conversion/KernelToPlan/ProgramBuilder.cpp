@@ -1,0 +1,238 @@
+//===- ProgramBuilder.cpp - A program's memory and commands ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "ProgramBuilder.h"
+#include "scaleloom/Dialect/NN/IR/NNOps.h"
+#include "scaleloom/Dialect/SL/Utils/Entry.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+using plan::AllocOp;
+using plan::Space;
+
+ProgramBuilder::ProgramBuilder(func::FuncOp function, bool hasDevice)
+    : builder(function) {
+  const Location location = function.getLoc();
+  const Signature signature(function);
+  program = plan::ProgramOp::create(builder, location, function.getName(),
+                                    hasDevice, /*extents=*/nullptr);
+  if (signature.maxExtent)
+    program.setExtentsAttr(builder.getDictionaryAttr(
+        {{kExtent, builder.getI64IntegerAttr(signature.maxExtent)}}));
+  if (signature.maxContext)
+    program->setAttr(nn::NNDialect::kContextAttr,
+                     builder.getI64IntegerAttr(signature.maxContext));
+
+  builder.createBlock(&program.getRegion());
+  for (auto [index, argument] : llvm::enumerate(function.getArguments()))
+    arguments.push_back(plan::ArgumentOp::create(
+        builder, argument.getLoc(), index,
+        cast<RankedTensorType>(argument.getType()),
+        bool(function.getArgAttr(index, SLDialect::kUnsignedAttr)),
+        /*extents=*/nullptr, isWeightArgument(argument)));
+  for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
+    results.push_back(plan::ResultOp::create(
+        builder, location, index, cast<RankedTensorType>(type),
+        bool(function.getResultAttr(index, SLDialect::kUnsignedAttr)),
+        /*extents=*/nullptr));
+  load = plan::LoadOp::create(builder, location);
+  call = plan::CallOp::create(builder, location);
+  builder.createBlock(&load.getRegion());
+  builder.createBlock(&call.getRegion());
+}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+OpBuilder ProgramBuilder::getListBuilder() {
+  Block *list = isAtLoad() ? load.getBody() : call.getBody(),
+        *open = builder.getInsertionBlock();
+  return open == list
+             ? builder
+             : OpBuilder(list->findAncestorOpInBlock(*open->getParentOp()));
+}
+
+SmallVector<RankedTensorType> ProgramBuilder::getPartTypes(Type type) {
+  return plan::getStoredTypes(type, program.getBound(kExtent));
+}
+
+Part ProgramBuilder::getConstant(ElementsAttr value, Location location) {
+  Value &memory = constants[value];
+  if (OpBuilder declarations(load); !memory)
+    memory = plan::ConstantOp::create(declarations, location, value);
+  return {memory};
+}
+
+Part ProgramBuilder::allocatePart(Type type, size_t part, Location location) {
+  OpBuilder list = getListBuilder();
+  return {AllocOp::create(
+      list, location, Space::Arena,
+      plan::getStoredBytes(getPartTypes(type)[part], isOnDevice()),
+      /*offset=*/nullptr)};
+}
+
+Parts ProgramBuilder::allocate(Type type, Location location) {
+  Parts parts;
+  for (size_t part : llvm::seq(getPartTypes(type).size()))
+    parts.push_back(allocatePart(type, part, location));
+  return parts;
+}
+
+Part ProgramBuilder::allocateState(kernel::StateOp state) {
+  OpBuilder declarations(load);
+  return {
+      AllocOp::create(declarations, state.getLoc(), Space::State,
+                      plan::getStoredBytes(cast<RankedTensorType>(
+                                               state.getType().getValueType()),
+                                           program.getOnDevice()),
+                      /*offset=*/nullptr)};
+}
+
+Value ProgramBuilder::createWeights(RankedTensorType type, Location location) {
+  OpBuilder declarations(load);
+  return AllocOp::create(declarations, location, Space::Weights,
+                         plan::getStoredBytes(type, program.getOnDevice()),
+                         /*offset=*/nullptr);
+}
+
+bool ProgramBuilder::isFilledAtLoad(Value memory) {
+  Operation *op = memory.getDefiningOp();
+  auto argument = dyn_cast<plan::ArgumentOp>(op);
+  return argument ? argument.getIsWeight()
+                  : isa<plan::ConstantOp>(op) || op->getParentOp() == load;
+}
+
+Part ProgramBuilder::advance(Part part, Type element, int64_t count) {
+  part.offset += plan::getStoredBytes(
+      element, count, program.getOnDevice() && !isFilledAtLoad(part.memory));
+  return part;
+}
+
+Part ProgramBuilder::makePartReadable(Part part, RankedTensorType type) {
+  if (isAtLoad() || !isFilledAtLoad(part.memory))
+    return part;
+  if (!program.getOnDevice() &&
+      !part.memory.getDefiningOp<plan::ArgumentOp>()) {
+    // The model keeps what was made for the calls, where it was made.
+    if (auto alloc = part.memory.getDefiningOp<AllocOp>()) {
+      alloc.setSpace(Space::Weights);
+      alloc->moveBefore(load);
+    }
+    return part;
+  }
+
+  Value &weights =
+      kept[{part.getKey(), plan::getStoredBytes(type, /*isOnDevice=*/false)}];
+  if (weights)
+    return {weights};
+  const Location location = part.memory.getLoc();
+  weights = createWeights(type, location);
+  const LoadScope atLoad(*this);
+  if (!program.getOnDevice()) {
+    copy(type, part, {weights}, location, "copy of a weight");
+    return {weights};
+  }
+  const Value from = view(type, part), to = view(type, Part{weights});
+  uploads[weights] = cast<plan::UploadOp>(
+      append(plan::UploadOp::getOperationName(), location, from, to,
+             {{"label", builder.getStringAttr("upload of a weight")}}));
+  return {weights};
+}
+
+Parts ProgramBuilder::makeReadable(Parts parts, Type type) {
+  for (auto [part, stored] : llvm::zip_equal(parts, getPartTypes(type)))
+    part = makePartReadable(part, stored);
+  return parts;
+}
+
+void ProgramBuilder::refuseNegatives(Part part) {
+  if (plan::UploadOp upload = uploads.lookup(part.memory))
+    upload.setRefusesNegatives(true);
+}
+
+//===----------------------------------------------------------------------===//
+// Commands
+//===----------------------------------------------------------------------===//
+
+Value ProgramBuilder::view(Type type, ArrayRef<Part> parts) {
+  std::vector<Key> keys;
+  SmallVector<Value> memories;
+  SmallVector<int64_t> offsets;
+  for (const Part &part : parts) {
+    keys.push_back(part.getKey());
+    memories.push_back(part.memory);
+    offsets.push_back(part.offset);
+  }
+  Value &buffer = views[{isAtLoad(), type.getAsOpaquePointer(), keys}];
+  if (buffer)
+    return buffer;
+  OpBuilder list = getListBuilder();
+  const bool hasOffsets = llvm::any_of(offsets, llvm::identity());
+  buffer = plan::ViewOp::create(
+      list, memories.front().getLoc(),
+      plan::BufferType::get(type.getContext(), type), memories,
+      hasOffsets ? list.getDenseI64ArrayAttr(offsets) : nullptr,
+      /*extents=*/nullptr);
+  return buffer;
+}
+
+Operation *ProgramBuilder::append(StringRef name, Location location,
+                                  ValueRange inputs, ValueRange outputs,
+                                  ArrayRef<NamedAttribute> attributes) {
+  Operation *step = kernel::createStep(builder, location, name, inputs, outputs,
+                                       /*results=*/{}, attributes);
+  auto launch = dyn_cast<kernel::LaunchOp>(step);
+  bool writesState = launch && launch.getEndsState();
+  for (Value output : outputs)
+    for (Value memory : output.getDefiningOp<plan::ViewOp>().getMemories()) {
+      auto alloc = memory.getDefiningOp<AllocOp>();
+      writesState |= alloc && alloc.getSpace() == Space::State;
+      written.insert(memory);
+    }
+  if (writesState && !isAtLoad())
+    lastWriterOfState = call.getBody()->findAncestorOpInBlock(*step);
+  return step;
+}
+
+void ProgramBuilder::copy(Type type, Part from, Part to, Location location,
+                          StringRef label) {
+  const Value input = view(type, from), output = view(type, to);
+  append(plan::CopyOp::getOperationName(), location, input, output,
+         {{"label", builder.getStringAttr(label)}});
+}
+
+/// A result is written in place, unless its bytes belong to something else, or
+/// a call that has no results would write them.
+bool ProgramBuilder::canBeResult(Part part, plan::ResultOp result,
+                                 Operation *endOfState) {
+  auto alloc = part.memory.getDefiningOp<AllocOp>();
+  return alloc && alloc->getParentOp() == call && written.contains(alloc) &&
+         (!endOfState || endOfState->isBeforeInBlock(alloc)) &&
+         int64_t(alloc.getBytes()) ==
+             plan::getStoredBytes(getPartTypes(result.getTensorType()).front(),
+                                  program.getOnDevice());
+}
+
+void ProgramBuilder::finish(ArrayRef<Part> returned) {
+  Operation *endOfState = nullptr;
+  if (lastWriterOfState) {
+    const OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointAfter(lastWriterOfState);
+    endOfState =
+        plan::EndOfStateOp::create(builder, lastWriterOfState->getLoc());
+  }
+  llvm::MapVector<Value, Value> inPlace;
+  for (auto [part, result] : llvm::zip_equal(returned, results))
+    if (!canBeResult(part, result, endOfState) ||
+        !inPlace.try_emplace(part.memory, result).second)
+      copy(result.getTensorType(), part, {result}, result.getLoc(),
+           "copy of a result");
+  for (auto [memory, result] : inPlace) {
+    memory.replaceAllUsesWith(result);
+    memory.getDefiningOp()->erase();
+  }
+}

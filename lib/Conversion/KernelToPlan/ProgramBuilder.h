@@ -1,0 +1,109 @@
+//===- ProgramBuilder.h - A program's memory and commands -------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LIB_CONVERSION_KERNELTOPLAN_PROGRAMBUILDER_H
+#define SCALELOOM_LIB_CONVERSION_KERNELTOPLAN_PROGRAMBUILDER_H
+
+#include "scaleloom/Dialect/Plan/IR/PlanOps.h"
+
+#include <map>
+
+namespace mlir::sl {
+
+/// Where one tensor starts.
+struct Part {
+  Value memory;
+  int64_t offset = 0;
+
+  auto getKey() const { return std::pair(memory.getAsOpaquePointer(), offset); }
+};
+/// The codes and each level's scales; or one tensor, or one buffer of panels.
+using Parts = SmallVector<Part, 3>;
+
+/// Builds a `plan.program`. Commands go to its list of calls, except within a
+/// `LoadScope`.
+class ProgramBuilder {
+public:
+  /// The name of a function's one dynamic extent.
+  static constexpr StringLiteral kExtent = "m";
+
+  /// Starts a program in front of `function`, with its signature.
+  ProgramBuilder(func::FuncOp function, bool hasDevice);
+
+  class LoadScope {
+  public:
+    explicit LoadScope(ProgramBuilder &program) : guard(program.builder) {
+      program.builder.setInsertionPointToEnd(program.load.getBody());
+    }
+
+  private:
+    OpBuilder::InsertionGuard guard;
+  };
+
+  /// Where the next command goes.
+  OpBuilder &getBuilder() { return builder; }
+  /// Whether a GPU will run it.
+  bool isOnDevice() { return program.getOnDevice() && !isAtLoad(); }
+
+  Part getArgument(size_t index) { return {arguments[index]}; }
+  Part getConstant(ElementsAttr value, Location location);
+  /// In the arena, at the largest extent.
+  Parts allocate(Type type, Location location);
+  Part allocatePart(Type type, size_t part, Location location);
+  Part allocateState(kernel::StateOp state);
+  /// The place that is `count` elements further on.
+  Part advance(Part part, Type element, int64_t count);
+
+  /// Where the next command finds a value. By the time of a call the caller's
+  /// weights are gone, and a device cannot read what the host made, so this may
+  /// add a copy or an upload to the end of the loading.
+  Parts makeReadable(Parts parts, Type type);
+  /// Has the runtime check that no element is negative, if it was uploaded.
+  void refuseNegatives(Part part);
+
+  Value view(Type type, ArrayRef<Part> parts);
+  Operation *append(StringRef name, Location location, ValueRange inputs,
+                    ValueRange outputs, ArrayRef<NamedAttribute> attributes);
+  void copy(Type type, Part from, Part to, Location location, StringRef label);
+
+  /// Ends the state's commands, and has each result written.
+  void finish(ArrayRef<Part> returned);
+
+private:
+  bool isAtLoad() {
+    return load->isAncestor(builder.getInsertionBlock()->getParentOp());
+  }
+  /// Whether the host fills it before the first call.
+  bool isFilledAtLoad(Value memory);
+  /// Inserts in the current list itself, in front of any region that is open.
+  OpBuilder getListBuilder();
+  SmallVector<RankedTensorType> getPartTypes(Type type);
+  Value createWeights(RankedTensorType type, Location location);
+  Part makePartReadable(Part part, RankedTensorType type);
+  bool canBeResult(Part part, plan::ResultOp result, Operation *endOfState);
+
+  OpBuilder builder;
+  plan::ProgramOp program;
+  plan::LoadOp load;
+  plan::CallOp call;
+  SmallVector<Value> arguments;
+  SmallVector<plan::ResultOp> results;
+
+  using Key = std::pair<void *, int64_t>;
+  DenseMap<Attribute, Value> constants;
+  /// By the list, the type and the parts.
+  std::map<std::tuple<bool, const void *, std::vector<Key>>, Value> views;
+  /// The model's copy of each range of bytes that calls cannot read in place.
+  std::map<std::pair<Key, int64_t>, Value> kept;
+  DenseMap<Value, plan::UploadOp> uploads;
+  DenseSet<Value> written;
+  /// The last command of a call that writes state.
+  Operation *lastWriterOfState = nullptr;
+};
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_LIB_CONVERSION_KERNELTOPLAN_PROGRAMBUILDER_H

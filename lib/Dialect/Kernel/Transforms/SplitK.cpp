@@ -1,0 +1,70 @@
+//===- SplitK.cpp - More blocks for a dot with a long K -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Dialect/Kernel/Transforms/Passes.h"
+#include "scaleloom/Dialect/Kernel/Utils/Checks.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
+#include "scaleloom/Target/DeviceKernel.h"
+#include "scaleloom/Target/ModuleTarget.h"
+
+namespace mlir::sl::kernel {
+#define GEN_PASS_DEF_SPLITKPASS
+#include "scaleloom/Dialect/Kernel/Transforms/Passes.h.inc"
+} // namespace mlir::sl::kernel
+
+using namespace mlir;
+using namespace mlir::sl;
+using kernel::LaunchOp;
+
+/// `launch` itself becomes the one that finishes, as it has the epilogue.
+static void splitLaunch(LaunchOp launch, const SplitK &split,
+                        const Target &target) {
+  OpBuilder builder(launch);
+  SmallVector<int64_t> shape = {split.count};
+  llvm::append_range(shape, getShape(launch.getResult(0).getType()));
+  auto partial = cast<LaunchOp>(
+      kernel::createStep(builder, launch.getLoc(), LaunchOp::getOperationName(),
+                         launch.getInputs().take_front(2), /*outputs=*/{},
+                         RankedTensorType::get(shape, split.partialSum),
+                         launch->getAttrDictionary().getValue()));
+  partial.removeEpilogueAttr();
+  partial.setConfigAttr(kernel::Config(launch).with(
+      "splits", builder.getI64IntegerAttr(split.count)));
+  completeGeometry(partial, target);
+
+  SmallVector<Value> inputs = launch.getInputs();
+  inputs.insert(inputs.begin() + 2, partial.getResult(0));
+  launch.getInputsMutable().assign(inputs);
+  launch.setKernel(split.finisher);
+  launch.removeFallbackAttr();
+  launch.removeTileAttr();
+  completeGeometry(launch, target);
+}
+
+namespace {
+struct SplitKPass : kernel::impl::SplitKPassBase<SplitKPass> {
+  void runOnOperation() override {
+    FailureOr<Target> target = getModuleTarget(getOperation());
+    if (failed(target))
+      return signalPassFailure();
+    bool hasChanged = false;
+    for (LaunchOp launch : collectOps<LaunchOp>(getOperation())) {
+      // The partial sums have one more axis.
+      if (launch.getNumResults() != 1 || !launch.getGrid() ||
+          std::ssize(getShape(launch.getResult(0).getType())) == kMaxRank)
+        continue;
+      if (std::optional<SplitK> split =
+              lookupDeviceKernel(launch, *target)
+                  ->chooseSplit(launch, getMaxExtent(launch))) {
+        splitLaunch(launch, *split, *target);
+        hasChanged = true;
+      }
+    }
+    if (!hasChanged)
+      markAllAnalysesPreserved();
+  }
+};
+} // namespace

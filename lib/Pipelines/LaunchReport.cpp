@@ -1,0 +1,106 @@
+//===- LaunchReport.cpp - What a report reads off lowered IR --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Dialect/Plan/IR/PlanOps.h"
+#include "scaleloom/Pipelines/Report.h"
+#include "scaleloom/Target/DeviceKernel.h"
+#include "scaleloom/Target/Kernels.h"
+
+#include "llvm/Support/InterleavedRange.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+namespace {
+/// The dynamic extents of the calls in which an op runs.
+struct CallExtents {
+  explicit CallExtents(Operation *op) : max(getMaxExtent(op)) {
+    for (; op->getParentOp(); op = op->getParentOp()) {
+      Operation *parent = op->getParentOp();
+      if (auto program = dyn_cast<plan::ProgramOp>(parent))
+        for (NamedAttribute extent : program.getAllExtents())
+          max = std::min(max, program.getBound(extent.getName()));
+      if (!isa<kernel::DispatchOp, plan::IfExtentOp>(parent))
+        continue;
+      const int64_t limit =
+          parent->getAttrOfType<IntegerAttr>("at_most").getInt();
+      isConditional = true;
+      isForFew = op->getParentRegion()->getRegionNumber() == 0;
+      if (isForFew)
+        max = std::min(max, limit);
+      else
+        min = std::max(min, std::min(limit, kMaxDynamicExtent) + 1);
+    }
+  }
+
+  int64_t min = 1, max;
+  bool isConditional = false, isForFew = false;
+};
+} // namespace
+
+void Report::readLoweredDots(ModuleOp module) {
+  module.walk([&](kernel::StepOpInterface step) {
+    auto name = step->getAttrOfType<StringAttr>("kernel");
+    const Kernel *kernel = name && !CallExtents(step).isForFew
+                               ? lookupKernel(name, target)
+                               : nullptr;
+    if (!kernel)
+      return;
+    const bool isFallback = step->hasAttr("fallback");
+    const SmallVector<Type> inputs = step.getInputTypes();
+    if (isFallback || getFormat(inputs[0]).isQuantized() ||
+        getFormat(inputs[1]).isQuantized())
+      loweredDots.push_back({kernel, isFallback});
+  });
+}
+
+void Report::addLaunches(ModuleOp lowered) {
+  launches.emplace();
+  lowered.walk([&](kernel::LaunchOp op) {
+    if (!op.getGrid() || !op.getThreads() || !op.getSharedBytes())
+      return;
+    const CallExtents extents(op);
+    Launch launch = {op.getKernel().str(),
+                     op.getLabel().value_or("").str(),
+                     SmallVector<int64_t>(ArrayRef<int64_t>(op.getTileAttr())),
+                     op.getGridAttr().countBlocks(extents.max),
+                     int64_t(*op.getThreads()),
+                     int64_t(*op.getSharedBytes()),
+                     std::nullopt};
+    if (extents.isConditional)
+      launch.extents = {extents.min, extents.max};
+    launches->push_back(launch);
+  });
+}
+
+llvm::json::Object Report::Launch::toObject() const {
+  llvm::json::Object object{{"kernel", kernel},
+                            {"label", llvm::json::fixUTF8(label)},
+                            {"tile", llvm::json::Array(tile)},
+                            {"grid", blocks},
+                            {"threads", threads},
+                            {"shared_bytes", sharedBytes}};
+  if (extents)
+    object["extents"] = llvm::json::Array{extents->first, extents->second};
+  return object;
+}
+
+std::string Report::explainLaunches() const {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  for (const Launch &launch : launches.value_or(std::vector<Launch>())) {
+    os << "launch " << launch.kernel;
+    if (!launch.label.empty())
+      os << " for " << launch.label;
+    if (launch.extents)
+      os << ", when ? is from " << launch.extents->first << " to "
+         << launch.extents->second;
+    os << "\n  tile " << llvm::interleaved_array(launch.tile) << ", grid of "
+       << launch.blocks << ", " << launch.threads << " threads, "
+       << launch.sharedBytes << " bytes of shared memory\n";
+  }
+  return text;
+}

@@ -1,0 +1,294 @@
+//===- Actions.cpp - Each step as an action of Plan.fbs -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "PlanWriter.h"
+#include "scaleloom/Backend/Cudnn/Rules.h"
+#include "scaleloom/Dialect/Kernel/Utils/Checks.h"
+#include "scaleloom/Dialect/NN/IR/NNOps.h"
+#include "scaleloom/Dialect/SL/Utils/Entry.h"
+#include "scaleloom/Target/Kernels.h"
+
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+using kernel::Config;
+using kernel::ElementFunction;
+using kernel::StepOpInterface;
+using schema::ActionUnion;
+
+static LogicalResult refuseUntiled(Operation *op) {
+  return op->emitOpError(
+      "has no tile or no grid; run kernel-choose-tiles first");
+}
+
+/// For the actions that have an `input` and an `output` operand.
+template <typename Action>
+static Action describeTransfer(PlanWriter &writer, StepOpInterface step) {
+  Action action;
+  action.input = writer.describe(step.getInputs().front());
+  if constexpr (std::is_same_v<decltype(action.output),
+                               std::unique_ptr<schema::Buffer>>)
+    action.output = writer.locateOne(step.getOutputs().front());
+  else
+    action.output = writer.describe(step.getOutputs().front());
+  return action;
+}
+
+static bool isInPanels(Value view) {
+  auto type = dyn_cast<ScaledType>(kernel::getValueType(view.getType()));
+  return type && type.getPacked();
+}
+
+//===----------------------------------------------------------------------===//
+// The CPU
+//===----------------------------------------------------------------------===//
+
+/// Its buffers are the last inputs of `step`, and then the output. Null after
+/// an error.
+static std::unique_ptr<schema::FunctionT>
+describeFunction(PlanWriter &writer, StepOpInterface step,
+                 const ElementFunction &source, bool hasWholeRows = false) {
+  FailureOr<std::string> symbol = writer.functions.add(source, hasWholeRows);
+  if (failed(symbol))
+    return nullptr;
+  auto function = std::make_unique<schema::FunctionT>();
+  function->symbol = *symbol;
+  for (Value view : step->getOperands().take_back(source.inputs.size() + 1))
+    function->buffers.push_back(writer.locate(view).front());
+  return function;
+}
+
+static LogicalResult writeLoop(PlanWriter &writer, kernel::CpuLoopOp op,
+                               ActionUnion &action) {
+  if (!op.getTile())
+    return refuseUntiled(op);
+  const auto source = ElementFunction::forLoop(op, op.getBodyAttr());
+  ArrayRef<int64_t> shape = source.result.getShape(), tile = op.getTileAttr();
+  schema::LoopT loop;
+  loop.shape = toRuntimeShape(shape);
+  loop.tile_rows = tile[0];
+  loop.tile_columns = tile[1];
+  loop.function = describeFunction(writer, op, source,
+                                   !shape.empty() && tile[1] == shape.back());
+  if (!loop.function)
+    return failure();
+  action.Set(std::move(loop));
+  return success();
+}
+
+static LogicalResult writeDots(PlanWriter &writer,
+                               ArrayRef<kernel::CpuDotOp> group,
+                               ActionUnion &action) {
+  kernel::CpuDotOp first = group.front();
+  schema::DotT dot;
+  dot.kernel = uint8_t(*lookupKernel(first.getKernel(), writer.host)->id);
+  dot.accumulator = uint8_t(getElementType(first.getAcc()));
+  dot.lhs = writer.describe(first.getInputs()[0]);
+  Value previous;
+  for (kernel::CpuDotOp op : group) {
+    schema::ProductT &product =
+        *dot.products.emplace_back(std::make_unique<schema::ProductT>());
+    product.rhs = writer.describe(op.getInputs()[1]);
+    product.reads_previous = llvm::is_contained(op.getInputs(), previous);
+    product.epilogue = describeFunction(
+        writer, op,
+        ElementFunction::forEpilogue(op, op.getEpilogueAttr(), op.getAcc(),
+                                     /*firstInput=*/2));
+    if (!product.epilogue)
+      return failure();
+    previous = op.getOutputs().front();
+  }
+  action.Set(std::move(dot));
+  return success();
+}
+
+static schema::QuantizeT describeQuantize(PlanWriter &writer,
+                                          kernel::CpuCallOp op) {
+  auto quantize = describeTransfer<schema::QuantizeT>(writer, op);
+  quantize.rule = uint8_t(kernel::getQuantizeRule(op));
+  if (op.getInputs().size() > 1)
+    quantize.global = writer.locateOne(op.getInputs()[1]);
+  return quantize;
+}
+
+static schema::GatherT describeGather(PlanWriter &writer,
+                                      kernel::CpuCallOp op) {
+  schema::GatherT gather;
+  gather.rows = writer.describe(op.getInputs()[0]);
+  gather.in_panels = isInPanels(op.getInputs()[0]);
+  gather.indices = writer.describe(op.getInputs()[1]);
+  gather.output = writer.describe(op.getOutputs()[0]);
+  gather.index_name = Config(op).getString("index_name");
+  return gather;
+}
+
+static schema::LoadParameterT describeLoad(PlanWriter &writer,
+                                           kernel::CpuCallOp op) {
+  schema::LoadParameterT load;
+  load.name = Config(op).getString("name");
+  load.output = writer.describe(op.getOutputs()[0]);
+  load.in_panels = isInPanels(op.getOutputs()[0]);
+  return load;
+}
+
+static schema::PositionsT describePositions(PlanWriter &writer,
+                                            kernel::CpuCallOp op) {
+  schema::PositionsT positions;
+  positions.output = writer.locateOne(op.getOutputs()[0]);
+  return positions;
+}
+
+static schema::AttentionT describeAttention(PlanWriter &writer,
+                                            kernel::CpuCallOp op) {
+  const SmallVector<Type> types = op.getInputTypes();
+  schema::AttentionT attention;
+  attention.queries = writer.locateOne(op.getInputs()[0]);
+  attention.keys = writer.locateOne(op.getInputs()[1]);
+  attention.values = writer.locateOne(op.getInputs()[2]);
+  attention.cache = writer.locateOne(op.getOutputs()[0]);
+  attention.output = writer.locateOne(op.getOutputs()[1]);
+  attention.heads = getShape(types[0])[1];
+  attention.key_heads = getShape(types[1])[1];
+  attention.head_size = getShape(types[0])[2];
+  attention.context = nn::getContextSize(op);
+  attention.window = Config(op).getCount("window");
+  attention.scale = Config(op).getFloat("scale");
+  return attention;
+}
+
+template <auto Describe>
+static void setAction(PlanWriter &writer, kernel::CpuCallOp op,
+                      ActionUnion &action) {
+  action.Set(Describe(writer, op));
+}
+
+static void writeCall(PlanWriter &writer, kernel::CpuCallOp op,
+                      ActionUnion &action) {
+  using Writer = void (*)(PlanWriter &, kernel::CpuCallOp, ActionUnion &);
+  const Writer write =
+      llvm::StringSwitch<Writer>(op.getKernel())
+          .Case("attention", setAction<describeAttention>)
+          .Case("dequantize", setAction<describeTransfer<schema::DequantizeT>>)
+          .Case("gather", setAction<describeGather>)
+          .Case("load_parameter", setAction<describeLoad>)
+          .Case("pack_panels", setAction<describeTransfer<schema::PackPanelsT>>)
+          .Case("positions", setAction<describePositions>)
+          .Case("quantize", setAction<describeQuantize>)
+          .Case("relayout", setAction<describeTransfer<schema::RelayoutT>>);
+  write(writer, op, action);
+}
+
+//===----------------------------------------------------------------------===//
+// A GPU
+//===----------------------------------------------------------------------===//
+
+static schema::CudnnMatmulT describeMatmul(PlanWriter &writer,
+                                           kernel::CudnnMatmulOp op) {
+  schema::CudnnMatmulT matmul;
+  matmul.lhs = writer.describe(op.getInputs()[0]);
+  matmul.rhs = writer.describe(op.getInputs()[1]);
+  matmul.dequantized = uint8_t(getElementType(op.getDequantized()));
+  for (auto [node, operand] :
+       llvm::zip_equal(op.getNodes(), op.getInputs().drop_front(2))) {
+    schema::PointwiseT &step =
+        *matmul.epilogue.emplace_back(std::make_unique<schema::PointwiseT>());
+    step.is_factor = cast<StringAttr>(node) == "mul";
+    step.operand = writer.describe(operand);
+  }
+  matmul.output = writer.describe(op.getOutputs().front());
+
+  if (const cudnn::Requirement needed = cudnn::getRequirement(op);
+      needed.version > writer.result.cudnn_version) {
+    writer.result.cudnn_version = needed.version;
+    writer.result.cudnn_version_reason = needed.reason;
+  }
+  return matmul;
+}
+
+static LogicalResult writeLaunch(PlanWriter &writer, kernel::LaunchOp op,
+                                 ActionUnion &action) {
+  if (!op.getGrid() || !op.getThreads() || !op.getSharedBytes())
+    return refuseUntiled(op);
+  const Specialization code =
+      lookupDeviceKernel(op, writer.target)->specialize(op, writer.target);
+  const kernel::GridAttr grid = op.getGridAttr();
+  schema::LaunchT launch;
+  launch.threads = int32_t(*op.getThreads());
+  launch.symbol = writer.kernels.add(code, launch.threads);
+  launch.shared_bytes = int32_t(*op.getSharedBytes());
+  launch.shape = toRuntimeShape(grid.getShape());
+  launch.tile = grid.getTile().vec();
+  launch.max_blocks = int32_t(grid.getMaxBlocks());
+  launch.fault = code.fault;
+  for (Value view : op->getOperands())
+    llvm::append_range(launch.buffers, writer.locate(view));
+  for (const Specialization::TensorMap &source : code.tensorMaps) {
+    schema::TensorMapT &map = *launch.tensor_maps.emplace_back(
+        std::make_unique<schema::TensorMapT>());
+    map.buffer = source.buffer;
+    map.shape = toRuntimeShape(source.shape);
+  }
+  action.Set(std::move(launch));
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Any step
+//===----------------------------------------------------------------------===//
+
+/// A profile groups commands by the first word.
+static std::string getProfileLabel(StepOpInterface step) {
+  return (step.getLabelAttr() ? step.getLabelAttr().getValue()
+                              : step->getName().stripDialect())
+      .str();
+}
+
+LogicalResult sl::writeAction(PlanWriter &writer, Operation *op,
+                              schema::CommandT &command) {
+  ActionUnion &action = command.action;
+  auto set = [&](auto value) {
+    action.Set(std::move(value));
+    return success();
+  };
+  if (auto step = dyn_cast<StepOpInterface>(op))
+    command.label = getProfileLabel(step);
+  return TypeSwitch<Operation *, LogicalResult>(op)
+      .Case([&](plan::CopyOp copy) {
+        return set(describeTransfer<schema::CopyT>(writer, copy));
+      })
+      .Case([&](plan::UploadOp step) {
+        auto upload = describeTransfer<schema::UploadT>(writer, step);
+        upload.refuses_negatives = step.getRefusesNegatives();
+        return set(std::move(upload));
+      })
+      .Case([&](kernel::CpuCallOp call) {
+        writeCall(writer, call, action);
+        return success();
+      })
+      .Case([&](kernel::CpuLoopOp loop) {
+        return writeLoop(writer, loop, action);
+      })
+      .Case(
+          [&](kernel::CpuDotOp dot) { return writeDots(writer, dot, action); })
+      .Case([&](kernel::SiblingsOp siblings) {
+        const auto dots =
+            llvm::to_vector(siblings.getBody().getOps<kernel::CpuDotOp>());
+        command.label = getProfileLabel(dots.front()) + " and " +
+                        std::to_string(dots.size() - 1) + " more";
+        return writeDots(writer, dots, action);
+      })
+      .Case([&](kernel::CudnnMatmulOp matmul) {
+        return set(describeMatmul(writer, matmul));
+      })
+      .Case([&](kernel::LaunchOp launch) {
+        return writeLaunch(writer, launch, action);
+      })
+      .Default([](Operation *other) {
+        return refuseInFormat(other, "no such command");
+      });
+}

@@ -1,0 +1,200 @@
+//===- PlanPrinter.cpp - What a plan file holds, as text ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "abi/PlanFile.h"
+#include "scaleloom/Layout/ElementType.h"
+#include "scaleloom/Layout/Signature.h"
+#include "scaleloom/Serializer/Serializer.h"
+#include "support/Error.h"
+#include "support/Version.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+namespace schema = scaleloom::plan;
+using scaleloom::formatShape;
+
+namespace {
+/// Prints the fields of one action, each on a line of its own.
+class ActionPrinter {
+public:
+  explicit ActionPrinter(raw_ostream &os) : os(os) {}
+
+  /// The actions that have only an input and an output.
+  void print(const auto &action) {
+    field("input", action.input);
+    field("output", action.output);
+  }
+  void print(const schema::LoopT &loop) {
+    start("tile") << formatShape(std::array{loop.tile_rows, loop.tile_columns})
+                  << " of " << formatShape(loop.shape) << "\n";
+    field("function", loop.function);
+  }
+  void print(const schema::DotT &dot) {
+    field("lhs", dot.lhs);
+    for (const auto &product : dot.products) {
+      field("rhs", product->rhs);
+      field("epilogue", product->epilogue);
+    }
+  }
+  void print(const schema::CudnnMatmulT &matmul) {
+    field("lhs", matmul.lhs);
+    field("rhs", matmul.rhs);
+    for (const auto &node : matmul.epilogue)
+      field(node->is_factor ? "mul" : "add", node->operand);
+    field("output", matmul.output);
+  }
+  void print(const schema::LoadParameterT &load) {
+    start("name") << load.name << "\n";
+    field("output", load.output);
+  }
+  void print(const schema::GatherT &gather) {
+    field("rows", gather.rows);
+    field("indices", gather.indices);
+    field("output", gather.output);
+  }
+  void print(const schema::PositionsT &positions) {
+    field("output", positions.output);
+  }
+  void print(const schema::AttentionT &attention) {
+    start("heads") << attention.heads << " of " << attention.head_size
+                   << ", key heads " << attention.key_heads << ", window "
+                   << attention.window << "\n";
+    field("queries", attention.queries);
+    field("keys", attention.keys);
+    field("values", attention.values);
+    field("cache", attention.cache);
+    field("output", attention.output);
+  }
+  void print(const schema::LaunchT &launch) {
+    start("kernel") << launch.symbol << ", grid " << formatShape(launch.shape)
+                    << " by " << formatShape(launch.tile);
+    if (launch.max_blocks)
+      os << " up to " << launch.max_blocks << " blocks";
+    os << ", " << launch.threads << " threads, " << launch.shared_bytes
+       << " bytes of shared memory\n";
+    start("buffers");
+    printBuffers(launch.buffers);
+  }
+
+  static std::string formatTensor(uint8_t element,
+                                  std::span<const int64_t> shape) {
+    return std::string(element < scaleloom::kNumElementTypes
+                           ? getName(scaleloom::ElementType(element))
+                           : "?") +
+           formatShape(shape);
+  }
+
+private:
+  raw_ostream &start(StringRef name) { return os << "      " << name << ": "; }
+
+  void printBuffers(ArrayRef<schema::Buffer> buffers) {
+    llvm::interleaveComma(buffers, os, [&](const schema::Buffer &buffer) {
+      os << StringRef(EnumNameSpace(buffer.space())).lower();
+      if (buffer.space() <= schema::Space::Result)
+        os << " " << buffer.index();
+      os << " + " << buffer.offset();
+    });
+    os << "\n";
+  }
+
+  void field(StringRef name, const std::unique_ptr<schema::Buffer> &buffer) {
+    start(name);
+    printBuffers(*buffer);
+  }
+  void field(StringRef name, const std::unique_ptr<schema::OperandT> &operand) {
+    start(name) << formatTensor(operand->element, operand->shape);
+    if (!operand->levels.empty())
+      os << (operand->buffers.size() == 1
+                 ? " in panels"
+                 : " with scales \"" + operand->scale_layout + "\"");
+    os << " at ";
+    printBuffers(operand->buffers);
+  }
+  void field(StringRef name,
+             const std::unique_ptr<schema::FunctionT> &function) {
+    start(name) << function->symbol << " on ";
+    printBuffers(function->buffers);
+  }
+
+  raw_ostream &os;
+};
+} // namespace
+
+template <typename... Actions>
+static void printAction(raw_ostream &os, const schema::ActionUnion &action) {
+  auto printIf = [&]<typename Action> {
+    if (action.type == schema::ActionUnionTraits<Action>::enum_value)
+      ActionPrinter(os).print(*static_cast<const Action *>(action.value));
+  };
+  (printIf.template operator()<Actions>(), ...);
+}
+
+static void printList(raw_ostream &os, StringRef name,
+                      const schema::CommandListT &list) {
+  using namespace schema;
+  os << name << ": " << list.commands.size() << " commands, "
+     << list.arena_bytes << " bytes of arena\n";
+  for (auto [index, command] : llvm::enumerate(list.commands)) {
+    os << "  " << index << ". " << EnumNameAction(command->action.type) << " \""
+       << command->label << "\"";
+    if (command->min_extent)
+      os << ", for ? from " << command->min_extent;
+    if (command->max_extent)
+      os << ", for ? up to " << *command->max_extent;
+    os << "\n";
+    printAction<CopyT, LoopT, QuantizeT, DequantizeT, RelayoutT, PackPanelsT,
+                DotT, UploadT, CudnnMatmulT, LoadParameterT, GatherT,
+                PositionsT, AttentionT, LaunchT>(os, command->action);
+  }
+}
+
+static void printPlan(raw_ostream &os, const schema::PlanT &plan) {
+  os << "target: " << plan.target << ", with host code for "
+     << plan.architecture;
+  for (const std::string &feature : plan.cpu_features)
+    os << " +" << feature;
+  os << "\n";
+  if (plan.cudnn_version)
+    os << "cuDNN: " << scaleloom::formatCudnnVersion(plan.cudnn_version)
+       << " or later, for " << plan.cudnn_version_reason << "\n";
+  if (plan.weight_source)
+    os << "checkpoint: " << plan.weight_source->path << "\n";
+  for (auto [name, parameters] : {std::pair("argument", &plan.arguments),
+                                  std::pair("result", &plan.results)})
+    for (auto [index, parameter] : llvm::enumerate(*parameters))
+      os << name << " " << index << ": "
+         << ActionPrinter::formatTensor(parameter->type, parameter->shape)
+         << (parameter->is_weight ? ", a weight\n" : "\n");
+  if (plan.max_extent)
+    os << "?: up to " << plan.max_extent << "\n";
+  if (plan.max_context)
+    os << "context: " << plan.max_context << " tokens, kept by the first "
+       << plan.state_commands << " commands of a call\n";
+
+  size_t deviceBinary = plan.device_binary.size();
+  for (const auto &object : plan.code_objects)
+    deviceBinary += object->bytes.size();
+  os << "bytes: " << plan.weights_bytes << " of weights, " << plan.state_bytes
+     << " of state, " << plan.constants.size() << " of constants, "
+     << plan.code.size() << " of host code, " << plan.device_source.size()
+     << " of device source, " << deviceBinary << " of device code\n";
+  printList(os, "load", *plan.load);
+  printList(os, "call", *plan.call);
+  for (const auto &alternative : plan.alternatives)
+    printPlan(os << "\n", *alternative);
+}
+
+llvm::Expected<std::string> sl::describePlanFile(ArrayRef<uint8_t> bytes) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  try {
+    printPlan(os, *schema::deserialize(bytes));
+  } catch (const scaleloom::Error &error) {
+    return llvm::createStringError(error.what());
+  }
+  return text;
+}

@@ -1,0 +1,184 @@
+//===- PlanWriter.cpp - Plan IR as the tables of Plan.fbs -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "PlanWriter.h"
+#include "scaleloom/Dialect/NN/IR/NNOps.h"
+#include "scaleloom/Dialect/SL/Utils/Entry.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+static_assert(plan::AllocOp::kAlignment == schema::kBufferAlignment);
+static_assert(int(DeviceKind::Hip) == int(schema::Device::Hip));
+
+/// FlatBuffers are addressed with 31 bits.
+static constexpr int64_t kMaxConstantBytes = int64_t(3) << 29;
+
+LogicalResult sl::refuseInFormat(Operation *op, StringRef what) {
+  return op->emitOpError("cannot be written: version ")
+         << schema::kFormatVersion << " of the plan file has " << what;
+}
+
+PlanWriter::PlanWriter(plan::ProgramOp program, const Target &target)
+    : target(target), host(target.getHost()), functions(program.getContext()),
+      program(program) {}
+
+std::vector<schema::Buffer> PlanWriter::locate(Value view) const {
+  auto op = view.getDefiningOp<plan::ViewOp>();
+  std::vector<schema::Buffer> buffers;
+  for (auto [part, memory] : llvm::enumerate(op.getMemories())) {
+    const schema::Buffer &start = starts.at(memory);
+    buffers.emplace_back(start.offset() + op.getOffset(part), start.index(),
+                         start.space());
+  }
+  return buffers;
+}
+
+std::unique_ptr<schema::OperandT> PlanWriter::describe(Value view) const {
+  const Type type = kernel::getValueType(view.getType());
+  const Format format = getFormat(type);
+  auto operand = std::make_unique<schema::OperandT>();
+  operand->shape = toRuntimeShape(getShape(type));
+  operand->element = uint8_t(format.element);
+  operand->zero = format.zero;
+  if (format.rounding)
+    operand->rounding = uint8_t(*format.rounding);
+  for (const ScaleLevel &level : format.levels)
+    operand->levels.emplace_back(level.rows, level.columns, uint8_t(level.type),
+                                 level.isOffset);
+  auto scaled = dyn_cast<ScaledType>(type);
+  operand->scale_layout = (scaled ? scaled.getLayout() : Layout()).toString();
+  operand->buffers = locate(view);
+  return operand;
+}
+
+template <typename Op>
+static std::unique_ptr<schema::ParameterT> describeParameter(Op op) {
+  const ElementType element = getElementType(op.getTensorType());
+  auto parameter = std::make_unique<schema::ParameterT>();
+  parameter->type =
+      uint8_t(op.getIsUnsigned() ? makeUnsigned(element) : element);
+  parameter->shape = toRuntimeShape(getShape(op.getTensorType()));
+  return parameter;
+}
+
+LogicalResult PlanWriter::writeSignature() {
+  if (program.getOnDevice() != (target.device != DeviceKind::Cpu))
+    return program.emitOpError(program.getOnDevice() ? "cannot" : "must")
+           << " be 'on_device' for " << target.name;
+  result.target = target.name;
+  result.device = schema::Device(target.device);
+  result.compute_capability = target.computeCapability;
+  result.ptx_version = target.ptxVersion;
+  result.architecture = host.triple.split('-').first;
+  for (StringRef feature : host.features)
+    result.cpu_features.push_back(feature.str());
+
+  ArrayRef<NamedAttribute> extents = program.getAllExtents();
+  if (extents.size() > 1)
+    return refuseInFormat(program, "one dynamic extent");
+  result.max_extent =
+      extents.empty() ? 0 : program.getBound(extents.front().getName());
+  result.max_context = nn::getContextSize(program);
+
+  for (auto op : program.getOps<plan::ArgumentOp>()) {
+    starts[op] = {0, int32_t(op.getIndex()), schema::Space::Argument};
+    result.arguments.push_back(describeParameter(op));
+    result.arguments.back()->is_weight = op.getIsWeight();
+  }
+  for (auto op : program.getOps<plan::ResultOp>()) {
+    starts[op] = {0, int32_t(op.getIndex()), schema::Space::Result};
+    result.results.push_back(describeParameter(op));
+  }
+  return success();
+}
+
+LogicalResult PlanWriter::writeConstant(plan::ConstantOp op) {
+  auto dense = cast<DenseElementsAttr>(op.getValue());
+  const ElementType type = getElementType(dense.getType());
+  const int64_t begin = scaleloom::roundUp(std::ssize(result.constants),
+                                           schema::kBufferAlignment),
+                end = begin + dense.size() * getStorageBytes(type);
+  if (end > kMaxConstantBytes)
+    return op.emitOpError("is supported for dense values of up to 1.5 GB in "
+                          "all; pass large weights as arguments");
+  starts[op] = {begin, 0, schema::Space::Constant};
+  result.constants.resize(end);
+  dense = dense.bitcast(IntegerType::get(op.getContext(), getBitWidth(type)));
+  for (auto [index, bits] : llvm::enumerate(dense.getValues<APInt>()))
+    scaleloom::storeCode(result.constants.data() + begin, int64_t(index),
+                         getStorageBytes(type), bits.getZExtValue());
+  return success();
+}
+
+LogicalResult PlanWriter::place(plan::AllocOp op, int64_t &spaceBytes) {
+  if (!op.getOffset())
+    return op.emitOpError("has no offset; run plan-assign-offsets first");
+  const auto offset = int64_t(*op.getOffset());
+  starts[op] = {offset, 0,
+                op.getSpace() == plan::Space::Arena   ? schema::Space::Arena
+                : op.getSpace() == plan::Space::State ? schema::Space::State
+                                                      : schema::Space::Weights};
+  spaceBytes = std::max(spaceBytes, offset + int64_t(op.getBytes()));
+  return success();
+}
+
+LogicalResult PlanWriter::writeBranches(plan::IfExtentOp op,
+                                        schema::CommandListT &list,
+                                        Extents extents) {
+  if (!program.getOnDevice())
+    return refuseInFormat(op, "no choice of commands on a CPU");
+  const auto limit = int64_t(op.getAtMost());
+  if (failed(writeCommands(
+          op.getFew().front(), list,
+          {extents.min, std::min(limit, extents.max.value_or(limit))})))
+    return failure();
+  extents.min = std::max(extents.min, std::min(limit, kMaxDynamicExtent) + 1);
+  return writeCommands(op.getMany().front(), list, extents);
+}
+
+LogicalResult PlanWriter::writeCommands(Block &block,
+                                        schema::CommandListT &list,
+                                        Extents extents) {
+  for (Operation &op : block) {
+    LogicalResult written = success();
+    if (auto alloc = dyn_cast<plan::AllocOp>(op)) {
+      written = place(alloc, list.arena_bytes);
+    } else if (auto branch = dyn_cast<plan::IfExtentOp>(op)) {
+      written = writeBranches(branch, list, extents);
+    } else if (isa<plan::EndOfStateOp>(op)) {
+      result.state_commands = std::ssize(list.commands);
+    } else if (!isa<plan::ViewOp>(op)) {
+      schema::CommandT &command =
+          *list.commands.emplace_back(std::make_unique<schema::CommandT>());
+      command.min_extent = extents.min;
+      command.max_extent = extents.max;
+      written = writeAction(*this, &op, command);
+    }
+    if (failed(written))
+      return failure();
+  }
+  return success();
+}
+
+LogicalResult PlanWriter::write() {
+  if (failed(writeSignature()))
+    return failure();
+  for (auto op : program.getOps<plan::ConstantOp>())
+    if (failed(writeConstant(op)))
+      return failure();
+  for (auto op : program.getOps<plan::AllocOp>())
+    if (failed(place(op, op.getSpace() == plan::Space::State
+                             ? result.state_bytes
+                             : result.weights_bytes)))
+      return failure();
+  result.load = std::make_unique<schema::CommandListT>();
+  result.call = std::make_unique<schema::CommandListT>();
+  return success(
+      succeeded(
+          writeCommands(*program.getLoad().getBody(), *result.load, {})) &&
+      succeeded(writeCommands(*program.getCall().getBody(), *result.call, {})));
+}

@@ -1,0 +1,70 @@
+//===- PlanWriter.h - Plan IR as the tables of Plan.fbs ---------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LIB_SERIALIZER_PLANWRITER_H
+#define SCALELOOM_LIB_SERIALIZER_PLANWRITER_H
+
+#include "../CodeGen/KernelLibrary.h"
+#include "../CodeGen/TileLibrary.h"
+#include "abi/PlanFile.h"
+#include "scaleloom/Dialect/Plan/IR/PlanOps.h"
+
+namespace mlir::sl {
+
+namespace schema = scaleloom::plan;
+
+/// Fills in everything of a plan but its machine code, and collects the
+/// functions and kernels that the commands name.
+class PlanWriter {
+public:
+  PlanWriter(plan::ProgramOp program, const Target &target);
+
+  LogicalResult write();
+
+  /// One for each part of a `plan.view`.
+  std::vector<schema::Buffer> locate(Value view) const;
+  std::unique_ptr<schema::Buffer> locateOne(Value view) const {
+    return std::make_unique<schema::Buffer>(locate(view).front());
+  }
+  std::unique_ptr<schema::OperandT> describe(Value view) const;
+
+  const Target &target;
+  const Target host;
+  schema::PlanT result;
+  TileLibrary functions;
+  KernelLibrary kernels;
+
+private:
+  /// The dynamic extents for which a command runs.
+  struct Extents {
+    int64_t min = 0;
+    std::optional<int64_t> max = std::nullopt;
+  };
+
+  LogicalResult writeSignature();
+  LogicalResult writeConstant(plan::ConstantOp op);
+  LogicalResult place(plan::AllocOp op, int64_t &spaceBytes);
+  LogicalResult writeCommands(Block &block, schema::CommandListT &list,
+                              Extents extents);
+  LogicalResult writeBranches(plan::IfExtentOp op, schema::CommandListT &list,
+                              Extents extents);
+
+  plan::ProgramOp program;
+  /// Where each memory starts.
+  DenseMap<Value, schema::Buffer> starts;
+};
+
+/// Gives `command` the action and the label of a step, or of
+/// `kernel.siblings`.
+LogicalResult writeAction(PlanWriter &writer, Operation *op,
+                          schema::CommandT &command);
+
+/// For an op that the dialect has, and the file format has not.
+LogicalResult refuseInFormat(Operation *op, StringRef what);
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_LIB_SERIALIZER_PLANWRITER_H

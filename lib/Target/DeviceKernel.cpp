@@ -1,0 +1,130 @@
+//===- DeviceKernel.cpp - A kernel that `kernel.launch` names -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Target/DeviceKernel.h"
+#include "abi/Launch.h"
+#include "scaleloom/Target/Backend.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/InterleavedRange.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+using kernel::LaunchOp;
+
+/// On every GPU that we know.
+static constexpr int64_t kMaxThreads = 1024;
+
+DeviceKernel::~DeviceKernel() = default;
+
+std::optional<std::string>
+DeviceKernel::findTileFault(LaunchOp launch, ArrayRef<int64_t> tile) const {
+  const Tile own = chooseTile(launch, kMaxDynamicExtent);
+  if (tile == ArrayRef(own))
+    return std::nullopt;
+  return "it has only the tile " + llvm::interleaved_array(own).str();
+}
+
+static SmallVector<const DeviceKernel *>
+getDeviceKernels(const Target &target, MLIRContext *context) {
+  SmallVector<const DeviceKernel *> kernels;
+  for (StringRef name : target.getBackends())
+    llvm::append_range(kernels, getBackend(name, context).getDeviceKernels());
+  return kernels;
+}
+
+const DeviceKernel *sl::lookupDeviceKernel(LaunchOp launch,
+                                           const Target &target) {
+  for (const DeviceKernel *kernel :
+       getDeviceKernels(target, launch.getContext()))
+    if (kernel->getName() == launch.getKernel())
+      return kernel;
+  return nullptr;
+}
+
+static LogicalResult verifyBufferCount(LaunchOp launch) {
+  constexpr size_t limit = scaleloom::plan::LaunchArguments::kMaxBuffers;
+  size_t count = 0;
+  for (Type type :
+       llvm::concat<Type>(launch.getInputTypes(), launch.getOutputTypes()))
+    count += 1 + getFormat(type).levels.size();
+  if (count > limit)
+    return launch.emitOpError("uses more than the ")
+           << limit << " tensors that a GPU kernel takes";
+  return success();
+}
+
+static LogicalResult verifyGeometry(LaunchOp launch, const DeviceKernel &kernel,
+                                    const Target &target) {
+  const ArrayRef<int64_t> tile = *launch.getTile();
+  auto error = [&] {
+    return launch.emitOpError("@") << kernel.getName() << " with the tile "
+                                   << llvm::interleaved_array(tile).str();
+  };
+  if (std::optional<std::string> fault = kernel.findTileFault(launch, tile))
+    return error() << " does not exist: " << *fault;
+  const Geometry own = kernel.getGeometry(launch, tile);
+  if (target.sharedBytes && own.sharedBytes > target.sharedBytes)
+    return error() << " needs " << own.sharedBytes
+                   << " bytes of shared memory, and " << target.name << " has "
+                   << target.sharedBytes << "; use a smaller tile";
+  if (own.threads > kMaxThreads)
+    return error() << " needs " << own.threads << " threads, and a block has "
+                   << kMaxThreads << " at most; use a smaller tile";
+  if (launch.getGrid().value_or(own.grid) != own.grid ||
+      int64_t(launch.getThreads().value_or(own.threads)) != own.threads ||
+      int64_t(launch.getSharedBytes().value_or(own.sharedBytes)) !=
+          own.sharedBytes)
+    return error() << " needs grid " << own.grid << " threads " << own.threads
+                   << " shared_bytes " << own.sharedBytes
+                   << "; write those, or leave them to kernel-choose-tiles";
+  return success();
+}
+
+LogicalResult sl::verifyLaunch(LaunchOp launch, const Target &target) {
+  const DeviceKernel *kernel = lookupDeviceKernel(launch, target);
+  if (!kernel) {
+    auto names = llvm::map_to_vector(
+        getDeviceKernels(target, launch.getContext()),
+        [](const DeviceKernel *other) { return other->getName(); });
+    return launch.emitOpError("names @")
+           << launch.getKernel() << ", but " << target.name << " has "
+           << (names.empty() ? "no kernels to launch"
+                             : "only " + llvm::join(names, ", "));
+  }
+  if (failed(verifyBufferCount(launch)) ||
+      failed(kernel->verify(launch, target)))
+    return failure();
+  if (launch.getTile())
+    return verifyGeometry(launch, *kernel, target);
+  if (launch.getGrid() || launch.getThreads() || launch.getSharedBytes())
+    return launch.emitOpError(
+        "has a grid, threads or shared memory, which "
+        "follow from a tile; give it one, or remove them");
+  return success();
+}
+
+int64_t sl::getMaxExtent(Operation *op) {
+  int64_t bound = kMaxDynamicExtent;
+  for (; op->getParentOp(); op = op->getParentOp()) {
+    if (auto dispatch = dyn_cast<kernel::DispatchOp>(op->getParentOp());
+        dispatch && op->getParentRegion() == &dispatch.getFew())
+      bound = std::min(bound, int64_t(dispatch.getAtMost()));
+    if (auto stated = op->getAttrOfType<IntegerAttr>(SLDialect::kMaxMAttr))
+      bound = std::min(bound, stated.getValue().getSExtValue());
+  }
+  return bound;
+}
+
+void sl::completeGeometry(LaunchOp launch, const Target &target) {
+  const DeviceKernel &kernel = *lookupDeviceKernel(launch, target);
+  if (!launch.getTile())
+    launch.setTile(ArrayRef(kernel.chooseTile(launch, getMaxExtent(launch))));
+  const Geometry geometry = kernel.getGeometry(launch, *launch.getTile());
+  launch.setGridAttr(geometry.grid);
+  launch.setThreads(geometry.threads);
+  launch.setSharedBytes(geometry.sharedBytes);
+}
