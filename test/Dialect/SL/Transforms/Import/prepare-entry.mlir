@@ -65,3 +65,21 @@ func.func @f() {
   %0 = arith.truncf %one toward_zero : f32 to bf16
   return
 }
+
+// -----
+
+// So is whatever it reaches through another function.
+// CHECK-LABEL: func @entry
+// CHECK: func private @near
+// CHECK: func private @far
+func.func @entry() {
+  call @near() : () -> ()
+  return
+}
+func.func private @near() {
+  call @far() : () -> ()
+  return
+}
+func.func private @far() {
+  return
+}

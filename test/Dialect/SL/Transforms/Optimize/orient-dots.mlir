@@ -1,4 +1,9 @@
 // RUN: sl-opt %s --sl-orient-dots | FileCheck %s
+// RUN: sl-opt %s --sl-orient-dots=target=aarch64 | FileCheck %s
+
+// A GPU's kernels read either side alike.
+// RUN: sl-opt %s --sl-orient-dots=target=gfx906 | FileCheck %s --check-prefix=GPU
+// GPU-NOT: linalg.transpose
 
 // CHECK-LABEL: @weight_on_the_left
 // CHECK: %[[Y:.+]] = sl.dot %arg1, %arg0 {{.*}} -> tensor<4x8xf32>

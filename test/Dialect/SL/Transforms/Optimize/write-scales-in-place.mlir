@@ -1,4 +1,11 @@
 // RUN: sl-opt %s --sl-write-scales-in-place --canonicalize | FileCheck %s
+// RUN: sl-opt %s --sl-write-scales-in-place=target=sm_100a --canonicalize | FileCheck %s
+
+// The CPU's kernels read activations in any layout.
+// RUN: sl-opt %s --sl-write-scales-in-place=target=aarch64 | FileCheck %s --check-prefix=CPU
+// CPU-LABEL: func @computed
+// CPU: sl.relayout
+// CPU-NEXT: return
 
 !rows = !sl.scaled<5x96, #sl.format<mxfp8>, scales = #sl.layout<row_major>>
 !tiles = !sl.scaled<5x96, #sl.format<mxfp8>, scales = #sl.layout<swizzled_128x4>, padding = zero>
