@@ -9,12 +9,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "ToyDialect.h"
+#include "ToyBackend.h"
 
-#include "scaleloom/Dialect/SL/Utils/Epilogue.h"
-#include "scaleloom/Dialect/SL/Utils/HostIR.h"
+#include "scaleloom/Conversion/Passes.h"
 #include "scaleloom/Pipelines/Pipelines.h"
-#include "scaleloom/Target/Catalogue.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -29,54 +27,6 @@
 #include "llvm/IR/Module.h"
 
 using namespace mlir;
-
-static std::optional<std::string> checkTileDot(sl::DotOp dot,
-                                               const sl::Target &) {
-  const sl::Format weights = {sl::ElementType::I8,
-                              {{sl::ElementType::F32, 1, 16}}};
-  if (sl::getFormat(dot.getRhs().getType()) != weights ||
-      sl::getFormat(dot.getLhs().getType()) != sl::Format{sl::ElementType::F32})
-    return "it multiplies f32 by int8 in blocks of 16";
-  if (dot.getType().getRank() != 2 || !dot.getType().hasStaticShape())
-    return "it takes static matrices";
-  return std::nullopt;
-}
-
-/// The toy chip is a CPU with one more instruction.
-static LogicalResult addToyChip(MLIRContext &context) {
-  static constexpr std::string_view chipFeatures[] = {"tiles"};
-  static constexpr StringRef kernelFeatures[] = {"tiles"};
-  sl::Catalogue &catalogue = sl::Catalogue::get(&context);
-  return success(
-      succeeded(
-          catalogue.addChip({"toy1", sl::DeviceKind::Cpu, "", chipFeatures})) &&
-      succeeded(catalogue.addLayout("toy_tiles", "r/8, c, r%8")) &&
-      succeeded(catalogue.addKernel({.name = "tile_dot",
-                                     .backend = "toy",
-                                     .features = kernelFeatures,
-                                     .storage = sl::OperandStorage::Stated,
-                                     .check = checkTileDot,
-                                     .layout = "toy_tiles"})));
-}
-
-/// Routing has given these dots the layout that the kernel asked for.
-static void lowerToyDots(ModuleOp module) {
-  for (sl::DotOp dot : sl::collectOps<sl::DotOp>(module)) {
-    if (dot.getBackend() != "toy")
-      continue;
-    IRRewriter rewriter(dot);
-    ValueRange weight =
-        sl::DisassembleOp::create(rewriter, dot.getLoc(), dot.getRhs())
-            .getParts();
-    Operation *sums = rewriter.create(
-        dot.getLoc(),
-        rewriter.getStringAttr(toy::TileDotOp::getOperationName()),
-        {dot.getLhs(), weight[0], weight[1]},
-        dot.getType().clone(dot.getAcc()));
-    rewriter.replaceOp(
-        dot, sl::createEpilogueLoop(rewriter, dot, sums->getResult(0)));
-  }
-}
 
 /// `toy.f` becomes a call of `toy_f`, on buffers of any size.
 static void callToyRuntime(Operation *op, SymbolTable &symbols) {
@@ -115,17 +65,18 @@ static void callToyRuntime(Operation *op, SymbolTable &symbols) {
       op, type, result, /*restrict=*/true, /*writable=*/true);
 }
 
-static LogicalResult compile(ModuleOp module, bool stopsWhenRouted) {
+static LogicalResult compile(ModuleOp module, StringRef stop) {
   PassManager routing(module.getContext());
   sl::buildHostPipeline(routing, {.target = "toy1"});
+  if (stop != "--routed")
+    routing.addPass(sl::createConvertSLToBackend({.target = "toy1"}));
   if (failed(routing.run(module)))
     return failure();
-  if (stopsWhenRouted) {
+  if (!stop.empty()) {
     module.print(llvm::outs());
     return success();
   }
 
-  lowerToyDots(module);
   SymbolTable symbols(module);
   module.walk([&](Operation *op) {
     if (isa<toy::ToyDialect>(op->getDialect()))
@@ -156,8 +107,9 @@ static LogicalResult compile(ModuleOp module, bool stopsWhenRouted) {
 }
 
 int main(int argc, char **argv) {
-  if (argc < 2) {
-    llvm::errs() << "Usage: toyc FILE [--routed]\n";
+  const StringRef stop = argc > 2 ? argv[2] : "";
+  if (argc < 2 || !llvm::is_contained({"", "--routed", "--lowered"}, stop)) {
+    llvm::errs() << "Usage: toyc FILE [--routed | --lowered]\n";
     return 1;
   }
   DialectRegistry registry;
@@ -172,7 +124,7 @@ int main(int argc, char **argv) {
                       memref::MemRefDialect, toy::ToyDialect>();
 
   OwningOpRef<ModuleOp> module;
-  return failed(addToyChip(context)) ||
+  return failed(toy::addToyChip(context)) ||
          !(module = parseSourceFile<ModuleOp>(argv[1], &context)) ||
-         failed(compile(*module, argc > 2));
+         failed(compile(*module, stop));
 }

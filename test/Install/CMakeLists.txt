@@ -4,7 +4,7 @@ project(UseScaleloom LANGUAGES C CXX)
 find_package(Scaleloom 0.1 REQUIRED)
 enable_testing()
 
-foreach(source UseCAPI.c UseLayout.cpp UseSupport.cpp UseTransforms.cpp)
+foreach(source UseCAPI.c UseCompiler.cpp UseLayout.cpp UseSupport.cpp UseTransforms.cpp)
   string(REGEX REPLACE "Use(.*)\\..*" "\\1" target ${source})
   add_executable(${target} ${source})
   target_link_libraries(${target} PRIVATE Scaleloom::${target})
