@@ -8,6 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 from harness import BIN, DOUBLES, LLVM, ROOT, assert_within
+from test_docs import BLOCK
 from test_models import TINY
 from test_released import LINEAR_RESULT, RELEASES
 
@@ -67,6 +68,30 @@ def test_another_compiler(prefix, tmp_path):
     assert prepare.count("sl.relayout") == routed.count("sl.relayout") == 2
     assert "#sl.layout<toy_tiles>" in prepare and '"toy.softsign"' in rest
     assert re.findall(r'backend = "(\w+)"', routed) == ["toy", "cpu"]
+    lowered = run(toy / "toyc", toy / "source" / "model.mlir", "--lowered")
+    assert '"toy.tile_dot"' in lowered and re.findall(r'backend = "(\w+)"', lowered) == ["cpu"]
+
+
+def test_pass_plugin(prefix, tmp_path):
+    """The tutorial's, linked in the other ways that a user might try."""
+    page = (ROOT / "docs" / "tutorials" / "test-a-rewrite.md").read_text()
+    files = {name: text for name, _, text in BLOCK.findall(page) if name}
+    files["CMakeLists.txt"] += """
+        add_library(Static MODULE SquareTiles.cpp)
+        target_link_libraries(Static PRIVATE Scaleloom::Dialect)
+        add_library(Shared MODULE SquareTiles.cpp)
+        target_link_libraries(Shared PRIVATE Scaleloom::PassPlugin ${Scaleloom_PLUGIN})"""
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    built = build_project(tmp_path, tmp_path / "built", prefix)
+    ours = prefix / "lib" / "ScaleloomPlugin.so"
+    sl_opt, stock = (
+        [prefix / "bin" / "sl-opt"],
+        [LLVM / "mlir-opt", f"--load-dialect-plugin={ours}"],
+    )
+    for tool, plugin in ((sl_opt, "Static"), (sl_opt, "Shared"), (stock, "Shared")):
+        flags = [f"--load-pass-plugin={built}/lib{plugin}.so", "-p", "builtin.module(square-tiles)"]
+        assert run(*tool, tmp_path / "tiles.mlir", *flags).count("sl.tile = [64, 64]") == 1
 
 
 def test_each_cmake_target(prefix, tmp_path):
