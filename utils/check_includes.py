@@ -44,7 +44,7 @@ COMPILER = {
     "Backend/CPU": "Backend",
     "Backend/Cudnn": "Backend",
     # Our kernels for block-scaled MMAs take what cuDNN's do.
-    "Backend/GPU": "Backend/Cudnn",
+    "Backend/GPU": "Backend/Cudnn Dialect/Plan/IR",
     "Backend/NVVM": "Backend/GPU",
     "Backend/ROCDL": "Backend/GPU",
     "Dialect/SL/Transforms": "Target",

@@ -129,6 +129,7 @@ sl::outlineLoop(Operation *op, PatternRewriter &rewriter,
   FailureOr<kernel::Outliner::Loop> loop = context.outliner.outlineLoop(op);
   if (failed(loop))
     return rewriter.notifyMatchFailure(
-        op, "uses a scalar argument; pass it as a tensor of rank 0");
+        op, "uses a scalar that is an argument or was kept at load; pass it as "
+            "a tensor of rank 0");
   return loop;
 }

@@ -4,7 +4,7 @@ scaleloom_add_mlir_library(ScaleloomPlanEmitter
 
 scaleloom_add_mlir_library(ScaleloomPipelines
   Driver.cpp
-  LaunchReport.cpp
+  LoweredReport.cpp
   Pipelines.cpp
   Registration.cpp
   Report.cpp

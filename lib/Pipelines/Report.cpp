@@ -38,15 +38,9 @@ Report::Report(ModuleOp module, const Target &target)
     if (hasQuantizedOperand(dot) || dot.getFallback())
       dots.push_back(dot);
   });
-  if (hasModuleTarget(module))
+  if (hasModuleTarget(module)) {
     readLoweredDots(module);
-  if (auto counts = module->getAttrOfType<DictionaryAttr>(
-          kernel::KernelDialect::kRelayoutsAttr)) {
-    auto read = [&](StringRef name) {
-      return counts.getAs<IntegerAttr>(name).getValue().getSExtValue();
-    };
-    perCallRelayouts = read("per_call");
-    loadTimeRelayouts = read("load_time");
+    readLoweredRelayouts(module);
     return;
   }
   for (Operation *op : findScaleRelayouts(module)) {

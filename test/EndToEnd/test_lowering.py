@@ -71,7 +71,41 @@ def test_lowered_ir_knows_its_target(tmp_path):
     expect_error("is lowered for cuDNN 9.13, not 9.19", *again, "--cudnn-version=9.19")
     expect_error("scales are laid out again on every call", *again, "--require-no-relayout")
     assert not (tmp_path / "c.slp").exists()
-    assert "--max-m has no effect" in succeed(*again, "--max-m=4").stderr
+    assert "--backend has no effect" in succeed(*again, "--backend=cudnn").stderr
+
+    emit(kernels, "plan-ir", kernels.with_suffix(".plan"))
+    back = [kernels.with_suffix(".plan"), "--emit=kernel-ir", "-o", "-"]
+    expect_error("comes after kernel IR", "sl-compile", *back)
+
+
+def test_relayouts_of_edited_ir(tmp_path):
+    kernels = tmp_path / "kernel.mlir"
+    flags = ["--target=sm_100a", "--backend=nvvm"]
+    text = emit(
+        FOLDER / "scaled_matmul_nvfp4" / "pretty.mlir", "kernel-ir", kernels, *flags
+    ).decode()
+    kernels.write_text(re.sub(r"kernel.scale_relayouts = \{.*?\}, ", "", text))
+    expect_error("on every call", "sl-compile", kernels, "--require-no-relayout", "-o", os.devnull)
+
+
+def test_scalar_read_from_a_weight(tmp_path):
+    """The loop at load and the loop of each call both need it."""
+    text = """
+    !v = tensor<4xf32>
+    func.func @main(%x: !v, %w: !v {sl.weight}) -> (!v, !v) {
+      %one = arith.constant 1 : index
+      %0 = tensor.extract %w[%one] : !v
+      %scale = arith.addf %0, %0 : f32
+      %filled = linalg.fill ins(%scale : f32) outs(%w : !v) -> !v
+      %y = linalg.map ins(%x : !v) outs(%x : !v) (%a: f32, %unused: f32) {
+        %1 = arith.mulf %a, %scale : f32
+        linalg.yield %1 : f32
+      }
+      return %y, %filled : !v, !v
+    }"""
+    x, w = np.arange(4, dtype=F32), np.array([2, 3, 5, 7], F32)
+    for y, filled in Program(tmp_path, text, [x, w], [F32, F32]).everywhere():
+        assert y.tolist() == [0, 6, 12, 18] and filled.tolist() == [6] * 4
 
 
 def test_mlir_flags(tmp_path):

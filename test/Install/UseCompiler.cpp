@@ -94,10 +94,10 @@ int main() {
     expect(succeeded(catalogue.addChip(
                {chip, sl::DeviceKind::Cpu, triple, {&chip, 1}})),
            "a new chip is taken");
-  expect(succeeded(catalogue.addBackend(
-             std::make_unique<Forwarder>(StringLiteral("first"), features[0], true))) &&
-             succeeded(catalogue.addBackend(
-                 std::make_unique<Forwarder>(StringLiteral("second"), features[1], false))) &&
+  expect(succeeded(catalogue.addBackend(std::make_unique<Forwarder>(
+             StringLiteral("first"), features[0], true))) &&
+             succeeded(catalogue.addBackend(std::make_unique<Forwarder>(
+                 StringLiteral("second"), features[1], false))) &&
              succeeded(catalogue.addKernel(
                  Forwarder("third", features[2], false).kernel)),
          "new back ends are taken");

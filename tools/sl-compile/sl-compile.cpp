@@ -6,6 +6,7 @@
 
 #include "../MLIRTool.h"
 #include "abi/PlanFile.h"
+#include "scaleloom/Dialect/Plan/IR/PlanOps.h"
 #include "scaleloom/Pipelines/Driver.h"
 #include "scaleloom/Pipelines/Report.h"
 #include "scaleloom/Pipelines/WeightFlags.h"
@@ -102,10 +103,12 @@ static SmallVector<unsigned> parseIndices(StringRef text) {
 }
 
 static std::vector<sl::Target> lookUpTargets(const Flags &flags) {
+  // With no --target, the source may have its own. Routing checks otherwise.
+  const std::string backend =
+      flags.target.getNumOccurrences() ? flags.backend.getValue() : "";
   std::vector<sl::Target> targets;
   for (StringRef name : llvm::split(flags.target, ',')) {
-    auto target =
-        sl::lookupTarget(name.trim(), flags.backend, flags.cudnnVersion);
+    auto target = sl::lookupTarget(name.trim(), backend, flags.cudnnVersion);
     if (!target)
       scaleloom::fail(toString(target.takeError()));
     target->ptxas = flags.ptxas;
@@ -153,6 +156,9 @@ static void explain(const Flags &flags, const std::string &text) {
 static FailureOr<Bytes> lower(const Flags &flags, sl::Driver &driver,
                               const sl::Target &target,
                               llvm::json::Array &reports, TimingScope &timing) {
+  if (flags.emit == Product::KernelIR &&
+      !driver.getModule().getOps<sl::plan::ProgramOp>().empty())
+    scaleloom::fail("this is plan IR, which comes after kernel IR");
   sl::Report report(driver.getModule(), target);
   explain(flags, flags.explain ? report.explain() : "");
   if ((flags.requireNoRelayout && failed(report.requireNoRelayout())) ||

@@ -61,6 +61,7 @@ private:
   };
 
   void readLoweredDots(ModuleOp module);
+  void readLoweredRelayouts(ModuleOp module);
 
   Target target;
   Location location;

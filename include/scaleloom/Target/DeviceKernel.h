@@ -72,7 +72,7 @@ public:
                                ArrayRef<int64_t> tile) const = 0;
 
   /// For a launch with a tile. A kernel that can split K reads the count as
-  /// `splits` in its config, and then has no epilogue and gives
+  /// `splits` in its config, and if that is above 1 has no epilogue and gives
   /// `[splits, ...]` partial sums.
   virtual std::optional<SplitK> chooseSplit(kernel::LaunchOp launch,
                                             int64_t maxExtent) const {

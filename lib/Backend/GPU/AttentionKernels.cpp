@@ -8,6 +8,7 @@
 #include "Specializer.h"
 #include "scaleloom/Dialect/Kernel/Utils/Checks.h"
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
+#include "scaleloom/Dialect/Plan/IR/PlanOps.h"
 
 using namespace mlir;
 using namespace mlir::sl;
@@ -40,13 +41,34 @@ static AttentionConfig describeCache(LaunchOp launch, Type cache) {
   return config;
 }
 
+static bool isAdvance(Operation &op) {
+  auto launch = dyn_cast<LaunchOp>(op);
+  return launch && launch.getEndsState();
+}
+
+static bool isBeforeAdvance(Operation *op) {
+  return std::any_of(std::next(op->getIterator()), op->getBlock()->end(),
+                     isAdvance);
+}
+
+/// For a launch that reads the sequence's position.
+static LogicalResult verifyBeforeAdvance(LaunchOp launch) {
+  for (Operation *op = launch; !isa<SymbolOpInterface>(op);
+       op = op->getParentOp())
+    if (isBeforeAdvance(op))
+      return success();
+  return launch.emitOpError("reads the sequence's position, so a launch of "
+                            "@advance must follow it");
+}
+
 namespace {
 struct PositionsKernel final : ItemKernel {
   PositionsKernel() : ItemKernel("positions") {}
 
   LogicalResult verify(LaunchOp launch, const Target &) const override {
     return success(succeeded(verifyExtras(launch)) &&
-                   succeeded(kernel::verifyPositions(launch)));
+                   succeeded(kernel::verifyPositions(launch)) &&
+                   succeeded(verifyBeforeAdvance(launch)));
   }
 
   Specialization specialize(LaunchOp launch,
@@ -67,8 +89,10 @@ struct AppendToCacheKernel final : ItemKernel {
     if (inputs[0] != keys || inputs[1] != keys)
       return launch.emitOpError(
           "needs keys and values of one type, tensor<?xHEADSxSIZExf32>");
-    return kernel::verifyCache(launch, launch.getOutputs(),
-                               getGpuCacheType(launch, keys));
+    return success(
+        succeeded(kernel::verifyCache(launch, launch.getOutputs(),
+                                      getGpuCacheType(launch, keys))) &&
+        succeeded(verifyBeforeAdvance(launch)));
   }
 
   Geometry getGeometry(LaunchOp launch, ArrayRef<int64_t>) const override {
@@ -102,8 +126,10 @@ struct AttentionKernel final : DeviceKernel {
       return launch.emitOpError("has heads of ")
              << keys.getDimSize(2) << ", and a GPU takes up to "
              << AttentionConfig::kMaxHeadSize;
-    return kernel::verifyCache(launch, launch.getInputs().drop_front(),
-                               getGpuCacheType(launch, keys));
+    return success(
+        succeeded(kernel::verifyCache(launch, launch.getInputs().drop_front(),
+                                      getGpuCacheType(launch, keys))) &&
+        succeeded(verifyBeforeAdvance(launch)));
   }
 
   Tile chooseTile(LaunchOp, int64_t) const override { return {1, 1}; }
@@ -136,6 +162,11 @@ struct AdvanceKernel final : DeviceKernel {
     if (nn::getContextSize(launch) == 0)
       return launch.emitOpError("needs its function to have the attribute '")
              << nn::NNDialect::kContextAttr << "'";
+    if (isBeforeAdvance(launch) ||
+        isa<kernel::DispatchOp, plan::IfExtentOp, plan::IfOp, plan::WhileOp>(
+            launch->getParentOp()))
+      return launch.emitOpError("must run once in each call; keep one, outside "
+                                "any branch or loop");
     return success(succeeded(verifyExtras(launch, LaunchExtra::EndsState)) &&
                    succeeded(Config(launch).verify({})) &&
                    succeeded(verifyArity(launch, 0, 0, 0, "() -> ()")));

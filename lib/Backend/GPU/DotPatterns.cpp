@@ -6,6 +6,7 @@
 
 #include "../Patterns.h"
 #include "GpuBackend.h"
+#include "scaleloom/Backend/GPU/Rules.h"
 #include "scaleloom/Dialect/SL/Utils/Moves.h"
 
 using namespace mlir;
@@ -31,24 +32,27 @@ static bool isWholeTranspose(const Move &move, ScaledType type) {
 }
 
 /// dl_dot4 reads its right codes either way round, and so does the small_m_dot
-/// that stands in for it. If only they use a transpose, this gives the tensor
-/// in front of that. Otherwise null.
+/// that stands in for it when a call has few rows.
+static bool readsEitherWayRound(OpOperand &use, const Target &target) {
+  auto dot = dyn_cast<DotOp>(use.getOwner());
+  const Kernel *kernel =
+      dot && &use == &dot.getRhsMutable() ? lookupKernel(dot, target) : nullptr;
+  if (kernel && kernel->gpuId == GpuKernel::SmallM)
+    return ShapedType::isDynamic(dot.getType().getShape().end()[-2]) &&
+           target.has(feature::kDot4) && !rules::checkDot4(dot, target);
+  return kernel && kernel->gpuId == GpuKernel::Dot4;
+}
+
+/// If only such dots use a transpose of codes, the tensor in front of it.
+/// Otherwise null.
 static Value findTransposedCodes(AssembleOp assemble, const Target &target) {
   Value codes = assemble.getParts().front();
-  bool hasDot4 = false;
-  for (OpOperand &use : assemble->getUses()) {
-    auto dot = dyn_cast<DotOp>(use.getOwner());
-    const Kernel *kernel = dot && &use == &dot.getRhsMutable()
-                               ? lookupKernel(dot, target)
-                               : nullptr;
-    if (!kernel || (kernel->gpuId != GpuKernel::Dot4 &&
-                    !(kernel->gpuId == GpuKernel::SmallM &&
-                      isa<kernel::DispatchOp>(dot->getParentOp()))))
-      return nullptr;
-    hasDot4 |= kernel->gpuId == GpuKernel::Dot4;
-  }
-  std::optional<Move> move =
-      hasDot4 && codes.hasOneUse() ? Move::match(codes) : std::nullopt;
+  if (!codes.hasOneUse() ||
+      !llvm::all_of(assemble->getUses(), [&](OpOperand &use) {
+        return readsEitherWayRound(use, target);
+      }))
+    return nullptr;
+  std::optional<Move> move = Move::match(codes);
   return move && isWholeTranspose(*move, assemble.getType()) ? move->source
                                                              : nullptr;
 }

@@ -23,6 +23,12 @@ static constexpr StringLiteral kFinisher = "finish_split_dot";
 static constexpr ConfigField kSplits = {"splits", ConfigField::Count,
                                         /*isOptional=*/true};
 
+/// 0 if K is whole. `splits = 1` asks for it to stay so.
+static int64_t getSplits(LaunchOp launch) {
+  const int64_t count = Config(launch).getCount(kSplits.name);
+  return count > 1 ? count : 0;
+}
+
 static int64_t getK(LaunchOp launch) {
   return getShape(launch.getInputTypes()[1]).back();
 }
@@ -55,7 +61,7 @@ public:
       fields.push_back(kRhsTransposed);
     if (failed(verifyForm(launch, fields)))
       return failure();
-    const int64_t splits = Config(launch).getCount(kSplits.name);
+    const int64_t splits = getSplits(launch);
     const Type output = launch.getOutputTypes().front();
     if (!splits)
       return verifyDot(launch, target, launch.getInputTypes(), output);
@@ -128,7 +134,7 @@ public:
 
   Specialization specialize(LaunchOp launch,
                             const Target &target) const override {
-    const int64_t splits = Config(launch).getCount(kSplits.name);
+    const int64_t splits = getSplits(launch);
     Specializer dot = specializeDot(launch, target, "slDlDot");
     dot.define("DlDotConfig",
                device::DlDotConfig{word, sumsWholeK(launch, word),

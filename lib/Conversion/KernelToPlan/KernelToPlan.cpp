@@ -43,7 +43,8 @@ private:
   }
   void forward(ValueRange to, ValueRange from) {
     for (auto [result, source] : llvm::zip_equal(to, from))
-      values.try_emplace(result, lookup(source));
+      if (!result.getType().isIntOrIndexOrFloat())
+        values.try_emplace(result, lookup(source));
   }
 
   LogicalResult convertBlock(Block &block);

@@ -87,7 +87,7 @@ func.func @no_checkpoint() -> tensor<4xf32> {
 // -----
 
 func.func @scalar_argument(%value: f32, %like: tensor<4xf32>) -> tensor<4xf32> {
-  // expected-error @+1 {{uses a scalar argument; pass it as a tensor of rank 0}}
+  // expected-error @+1 {{uses a scalar that is an argument or was kept at load; pass it as a tensor of rank 0}}
   %0 = linalg.fill ins(%value : f32) outs(%like : tensor<4xf32>) -> tensor<4xf32>
   return %0 : tensor<4xf32>
 }

@@ -5,6 +5,7 @@
 
 !x = !sl.scaled<16x64, #sl.format<si8>>
 !w = !sl.scaled<32x64, #sl.format<si8>>
+!few = !sl.scaled<?x64, #sl.format<si8>>
 
 // dl_dot4 reads codes that are stored as [K, N].
 // CHECK-LABEL: @transposed
@@ -17,6 +18,18 @@ func.func @transposed(%x: !x, %stored: tensor<64x32xi8>) -> tensor<16x32xi32> {
   %w = sl.assemble %codes : tensor<32x64xi8> -> !w
   %y = sl.dot %x, %w acc i32 {backend = "rocdl", kernel = "dot4"} : !x, !w -> tensor<16x32xi32>
   return %y : tensor<16x32xi32>
+}
+
+// So does the kernel that stands in for it when a call has few rows.
+// CHECK-LABEL: @few_rows
+// CHECK-NOT: @loop
+// CHECK: kernel.launch @small_m_dot({{.*}}) config {acc = f32, rhs_transposed}
+func.func @few_rows(%x: !few, %stored: tensor<64x32xi8>) -> tensor<?x32xf32> {
+  %e = tensor.empty() : tensor<32x64xi8>
+  %codes = linalg.transpose ins(%stored : tensor<64x32xi8>) outs(%e : tensor<32x64xi8>) permutation = [1, 0]
+  %w = sl.assemble %codes : tensor<32x64xi8> -> !w
+  %y = sl.dot %x, %w acc f32 {backend = "rocdl", kernel = "small_m"} : !few, !w -> tensor<?x32xf32>
+  return %y : tensor<?x32xf32>
 }
 
 // No other kernel does.

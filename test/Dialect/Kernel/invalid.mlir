@@ -397,3 +397,42 @@ module {
 
 // expected-error @+1 {{unknown target 'sm_1'}}
 module attributes {kernel.target = #kernel.target<"sm_1">} {}
+
+// -----
+
+// The position moves on once in each call, after everything that reads it.
+module attributes {kernel.target = #kernel.target<"sm_121a">} {
+  func.func @main() attributes {nn.context = 16} {
+    kernel.launch @advance() {ends_state} : () -> ()
+    // expected-error @+1 {{reads the sequence's position, so a launch of @advance must follow it}}
+    %0 = kernel.launch @positions() : () -> tensor<?xi32>
+    return
+  }
+}
+
+// -----
+
+module attributes {kernel.target = #kernel.target<"sm_121a">} {
+  func.func @main() attributes {nn.context = 16} {
+    // expected-error @+1 {{must run once in each call}}
+    kernel.launch @advance() {ends_state} : () -> ()
+    kernel.launch @advance() {ends_state} : () -> ()
+    return
+  }
+}
+
+// -----
+
+// Generated code would round to nearest.
+!f = tensor<128x128xf32>
+module attributes {kernel.target = #kernel.target<"gfx906">} {
+  func.func @main(%x: !f) {
+    %0 = kernel.launch @dl_fma(%x, %x) epilogue @f config {acc = f32} : (!f, !f) -> tensor<128x128xbf16>
+    return
+  }
+  func.func private @f(%sum: f32) -> bf16 attributes {kernel.outlined} {
+    // expected-error @+1 {{is supported only with its default rounding}}
+    %0 = arith.truncf %sum downward : f32 to bf16
+    return %0 : bf16
+  }
+}

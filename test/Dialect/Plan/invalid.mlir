@@ -273,3 +273,22 @@ plan.program @main {
     plan.while %x : !b {}
   }
 }
+
+// -----
+
+plan.program @main extents {m = 4} {
+  plan.load {
+    %0 = plan.alloc arena bytes 16
+    // expected-error @+1 {{has a '?' at load, where no extent has a value}}
+    %1 = plan.view %0 : !plan.buffer<tensor<?xf32>>
+  }
+  plan.call {}
+}
+
+// -----
+
+func.func @main(%x: f32) {
+  // expected-error @+1 {{belongs in a plan.program}}
+  plan.library_call "f"(%x) : (f32) -> ()
+  return
+}

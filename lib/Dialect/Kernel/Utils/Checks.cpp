@@ -6,6 +6,7 @@
 
 #include "scaleloom/Dialect/Kernel/Utils/Checks.h"
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
+#include "scaleloom/Dialect/SL/Utils/Entry.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringExtras.h"
@@ -56,19 +57,24 @@ static std::string describeField(const ConfigField &field) {
 }
 
 LogicalResult Config::verify(ArrayRef<ConfigField> fields) const {
-  size_t known = 0;
-  bool isValid = true;
-  for (const ConfigField &field : fields) {
+  const bool hasFields = llvm::all_of(fields, [&](const ConfigField &field) {
     const Attribute value = entries.get(field.name);
-    known += bool(value);
-    isValid &= value ? hasKind(value, field.kind) : field.isOptional;
-  }
-  if (isValid && known == entries.size())
+    return value ? hasKind(value, field.kind) : field.isOptional;
+  });
+  const auto *unknown = llvm::find_if(entries, [&](NamedAttribute entry) {
+    return llvm::none_of(fields, [&](const ConfigField &field) {
+      return field.name == entry.getName();
+    });
+  });
+  if (hasFields && unknown == entries.end())
     return success();
-  if (fields.empty())
-    return step->emitOpError("takes no config; remove it");
-  return step->emitOpError("needs the config {")
-         << llvm::join(llvm::map_range(fields, describeField), ", ") << "}";
+  InFlightDiagnostic error =
+      step->emitOpError("needs the config {")
+      << llvm::join(llvm::map_range(fields, describeField), ", ") << "}";
+  if (unknown != entries.end())
+    error << "; this kernel cannot do what " << unknown->getName()
+          << " asks, so use one that can, or another step";
+  return error;
 }
 
 int64_t Config::getCount(StringRef name) const {
@@ -123,12 +129,15 @@ static LogicalResult verifyEpilogue(Operation *step, func::FuncOp epilogue,
                         llvm::to_vector(expected.getArgumentTypes()), element);
   if (epilogue.getFunctionType() != type)
     return step->emitOpError("needs an epilogue of type ") << type;
-  for (Operation &op : epilogue.front().without_terminator())
+  for (Operation &op : epilogue.front().without_terminator()) {
     if (op.getNumRegions() > 0 || !isMemoryEffectFree(&op) ||
         !llvm::all_of(op.getResultTypes(),
                       [](Type type) { return type.isIntOrFloat(); }))
       return op.emitOpError("cannot be part of an epilogue; use scalar arith "
                             "and math ops");
+    if (failed(checkSupportedOp(&op)))
+      return failure();
+  }
   return success();
 }
 

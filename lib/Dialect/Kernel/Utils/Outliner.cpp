@@ -108,7 +108,7 @@ struct DeepCloner {
       return success();
     }
     Operation *source = value.getDefiningOp();
-    return source ? clone(source) : failure();
+    return source && !isa<AtLoadOp>(source) ? clone(source) : failure();
   }
 
   OpBuilder builder;

@@ -13,7 +13,7 @@
 using namespace mlir;
 using namespace mlir::sl;
 using namespace mlir::sl::plan;
-using kernel::getValueTypes;
+using kernel::getValueTypes; // For the generated interface methods.
 
 #include "scaleloom/Dialect/Plan/IR/PlanDialect.cpp.inc"
 #include "scaleloom/Dialect/Plan/IR/PlanEnums.cpp.inc"
@@ -135,12 +135,19 @@ LogicalResult AllocOp::verify() {
 // Commands
 //===----------------------------------------------------------------------===//
 
+/// The program's verifier checks the operands of its commands.
+static LogicalResult verifyInProgram(Operation *op) {
+  if (!op->getParentOfType<ProgramOp>())
+    return op->emitOpError("belongs in a plan.program");
+  return success();
+}
+
 static LogicalResult verifyTransfer(kernel::StepOpInterface step) {
   if (step.getInputs().size() != 1 ||
       step.getInputTypes() != step.getOutputTypes() ||
       !isa<RankedTensorType>(step.getInputTypes().front()))
     return step->emitOpError("needs one tensor, and 'into' one of its type");
-  return success();
+  return verifyInProgram(step);
 }
 
 LogicalResult CopyOp::verify() { return verifyTransfer(*this); }
@@ -150,7 +157,7 @@ LogicalResult LibraryCallOp::verify() {
   if (getScalars() &&
       !llvm::all_of(*getScalars(), llvm::IsaPred<IntegerAttr, FloatAttr>))
     return emitOpError("takes integers and floats as its scalars");
-  return success();
+  return verifyInProgram(*this);
 }
 
 LogicalResult IfExtentOp::verify() {

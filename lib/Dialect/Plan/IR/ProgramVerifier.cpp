@@ -141,6 +141,9 @@ LogicalResult ProgramVerifier::verifyView(ViewOp view) {
       getBounds(view, type, view.getExtentsAttr());
   if (failed(bounds))
     return failure();
+  if (!bounds->empty() && view->getParentOfType<LoadOp>())
+    return view.emitOpError("has a '?' at load, where no extent has a value; "
+                            "give it a static shape");
   const SmallVector<RankedTensorType> largest = getStoredTypes(type, *bounds),
                                       smallest =
                                           bounds->empty()

@@ -62,10 +62,11 @@ static LogicalResult verifyPin(Operation *op, NamedAttribute pin) {
     return integer && integer.getValue().sgt(0) &&
            integer.getValue().sle(kMaxExtent);
   };
+  auto name = dyn_cast<StringAttr>(pin.getValue());
   auto tile = dyn_cast<ArrayAttr>(pin.getValue());
   const bool isValid =
       pin.getName() == SLDialect::kKernelAttr
-          ? isa<StringAttr>(pin.getValue())
+          ? name && !name.empty()
           : tile && tile.size() == 2 && llvm::all_of(tile, isSize);
   if (!isValid || op->getNumResults() == 0)
     return op->emitError("a dot is pinned by sl.kernel = \"NAME\", and by "

@@ -39,6 +39,14 @@ module attributes {kernel.target = #kernel.target<"gfx906">} {
     return %0, %1, %2 : tensor<1024x1024xf32>, !y, !y
   }
 
+  // CHECK-LABEL: @kept_whole
+  // CHECK-NEXT: @dl_dot4{{.*}} splits = 1 {{.*}} -> tensor<128x128xf32>
+  // CHECK-NEXT: return
+  func.func @kept_whole(%x: !bytes) -> !y {
+    %y = kernel.launch @dl_dot4(%x, %x) config {acc = f32, splits = 1} : (!bytes, !bytes) -> !y
+    return %y : !y
+  }
+
   func.func private @add(%sum: f32, %bias: f32) -> f32 attributes {kernel.outlined} {
     %0 = arith.addf %sum, %bias : f32
     return %0 : f32

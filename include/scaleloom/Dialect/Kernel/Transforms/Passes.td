@@ -38,7 +38,8 @@ def SplitKPass : Pass<"kernel-split-k", "ModuleOp"> {
   let description = [{
     The launch then gives partial sums, and a second one adds them in order and runs the
     epilogue. So the result does not vary from run to run, and integer sums stay exact.
-    It takes launches that have a grid. Only the DL GEMMs can split.
+    It takes launches that have a grid, and no `splits` in their config: `splits = 1` keeps
+    K whole. Only the DL GEMMs can split.
   }];
 }
 

@@ -29,7 +29,8 @@ public:
     SmallVector<Value> inputs;
   };
   /// A function that holds `op`, which `isLoop`, and the scalar ops that it
-  /// uses. Fails if one of those scalars is an argument.
+  /// uses. Fails if one of those scalars is an argument, or a result of
+  /// `sl.at_load`.
   FailureOr<Loop> outlineLoop(Operation *op);
 
 private:

@@ -14,7 +14,7 @@ def AssignOffsets : Pass<"plan-assign-offsets", "ModuleOp"> {
   let description = [{
     Allocations of an arena share bytes unless they are in use at the same time: each
     takes the first gap that is large enough. A space whose allocations all have offsets
-    is left as it is.
+    is left as it is, and any other is placed afresh.
   }];
 }
 

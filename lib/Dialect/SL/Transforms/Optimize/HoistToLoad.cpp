@@ -15,6 +15,21 @@ namespace mlir::sl {
 using namespace mlir;
 using namespace mlir::sl;
 
+/// Only tensors are kept with the model. So a scalar that a call needs is
+/// computed again there, from the tensors that it was read from.
+static void recomputeScalars(const SetVector<Operation *> &hoisted) {
+  for (Operation *op : llvm::reverse(hoisted)) {
+    auto isPerCall = [&](OpOperand &use) {
+      return !hoisted.contains(
+          op->getBlock()->findAncestorOpInBlock(*use.getOwner()));
+    };
+    if (op->getNumResults() == 1 &&
+        op->getResult(0).getType().isIntOrIndexOrFloat() &&
+        llvm::any_of(op->getUses(), isPerCall))
+      op->replaceUsesWithIf(OpBuilder(op).clone(*op)->getResults(), isPerCall);
+  }
+}
+
 namespace {
 struct HoistToLoadPass : sl::impl::HoistToLoadBase<HoistToLoadPass> {
   void runOnOperation() override {
@@ -35,6 +50,7 @@ struct HoistToLoadPass : sl::impl::HoistToLoadBase<HoistToLoadPass> {
     }
     if (hoisted.empty())
       return;
+    recomputeScalars(hoisted);
 
     auto body = std::make_unique<Block>();
     for (Operation *op : hoisted)

@@ -1,10 +1,11 @@
-//===- LaunchReport.cpp - What a report reads off lowered IR --------------===//
+//===- LoweredReport.cpp - What a report reads off lowered IR -------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Dialect/Plan/IR/PlanOps.h"
+#include "scaleloom/Dialect/SL/Utils/ScaleRelayouts.h"
 #include "scaleloom/Pipelines/Report.h"
 #include "scaleloom/Target/DeviceKernel.h"
 #include "scaleloom/Target/Kernels.h"
@@ -55,6 +56,27 @@ void Report::readLoweredDots(ModuleOp module) {
         getFormat(inputs[1]).isQuantized())
       loweredDots.push_back({kernel, isFallback});
   });
+}
+
+/// A loop that moves scales looks like any other, so lowering has recorded the
+/// counts. IR that was edited since has at least those that can be seen.
+void Report::readLoweredRelayouts(ModuleOp module) {
+  module.walk([&](Operation *op) {
+    auto step = dyn_cast<kernel::StepOpInterface>(op);
+    auto relayout = dyn_cast<RelayoutOp>(op);
+    if ((step && step.writesOnlyScales()) ||
+        (relayout && relayout.getType().getLayoutAttr()))
+      ++(isPerCall(op) && !op->getParentOfType<plan::LoadOp>()
+             ? perCallRelayouts
+             : loadTimeRelayouts);
+  });
+  auto recorded = module->getAttrOfType<DictionaryAttr>(
+      kernel::KernelDialect::kRelayoutsAttr);
+  for (auto [name, count] : {std::pair("per_call", &perCallRelayouts),
+                             std::pair("load_time", &loadTimeRelayouts)})
+    if (recorded)
+      *count = std::max(
+          *count, recorded.getAs<IntegerAttr>(name).getValue().getSExtValue());
 }
 
 void Report::addLaunches(ModuleOp lowered) {
