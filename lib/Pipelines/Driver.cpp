@@ -75,18 +75,24 @@ LogicalResult Driver::parse(std::unique_ptr<llvm::MemoryBuffer> buffer) {
   return success(module && succeeded(checkOpCount(*module)));
 }
 
-LogicalResult Driver::run(PassManager &passes, ModuleOp root) {
+LogicalResult Driver::run(StringRef stage, ModuleOp root,
+                          function_ref<void(OpPassManager &)> build) {
+  TimingScope scope = timing ? timing->nest(stage) : TimingScope();
+  PassManager passes(&context);
+  build(passes);
   if (instrument && failed(instrument(passes)))
     return failure();
+  // Timing goes last, so that it leaves out any printing.
+  passes.enableTiming(scope);
   return passes.run(root);
 }
 
 LogicalResult Driver::import(const WeightSource &weights) {
-  PassManager passes(&context);
-  buildImportPipeline(passes);
-  passes.addPass(createBindWeights(
-      {weights.path, weights.scaleLayout, weights.nibbleOrder, weights.rank}));
-  return run(passes, *module);
+  return run("Import", *module, [&](OpPassManager &passes) {
+    buildImportPipeline(passes);
+    passes.addPass(createBindWeights({weights.path, weights.scaleLayout,
+                                      weights.nibbleOrder, weights.rank}));
+  });
 }
 
 LogicalResult Driver::resume(const PipelineOptions &options) {
@@ -124,22 +130,19 @@ LogicalResult Driver::runPipeline(const PipelineOptions &options) {
     (*entry)->setAttr(nn::NNDialect::kContextAttr,
                       Builder(&context).getI64IntegerAttr(options.maxContext));
   }
-  PassManager passes(&context);
-  buildPipeline(passes, options);
-  return run(passes, *module);
+  return run("To routed IR", *module,
+             [&](OpPassManager &passes) { buildPipeline(passes, options); });
 }
 
 LogicalResult Driver::lowerToKernels(const Target &target) {
   lowered = module->clone();
-  PassManager passes(&context);
-  buildKernelPipeline(passes, *lowered, target);
-  return run(passes, *lowered);
+  return run("To kernel IR", *lowered, [&](OpPassManager &passes) {
+    buildKernelPipeline(passes, *lowered, target);
+  });
 }
 
 LogicalResult Driver::lowerToPlan() {
-  PassManager passes(&context);
-  buildPlanPipeline(passes);
-  return run(passes, *lowered);
+  return run("To plan IR", *lowered, buildPlanPipeline);
 }
 
 std::vector<std::string> Driver::getWeightFiles() {

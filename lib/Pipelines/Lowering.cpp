@@ -44,7 +44,7 @@ void sl::buildKernelPipeline(OpPassManager &passes, StringRef target,
   passes.addPass(createConvertSLToROCDL());
   passes.addPass(createConvertSLToCPU());
   passes.addPass(kernel::createChooseTiles());
-  passes.addPass(kernel::createSplitKPass());
+  passes.addPass(kernel::createSplitK());
 }
 
 void sl::buildKernelPipeline(OpPassManager &passes, ModuleOp module,

@@ -115,7 +115,10 @@ def test_mlir_flags(tmp_path):
     assert "sl.dot" in routed and "plan.program" in placed
     timed = succeed(*compile_layer, "--mlir-timing").stderr
     assert timed.count("Execution time report") == 1
-    assert all(part in timed for part in ("RouteDots", "ConvertSLToCPU", "Code generation"))
+    assert all(
+        part in timed
+        for part in ("RouteDots", "ConvertSLToCPU", "AssignOffsets", "Code generation")
+    )
 
 
 def test_emitted_ir_keeps_its_constants(tmp_path):

@@ -193,12 +193,8 @@ static FailureOr<Bytes> compile(const Flags &flags, sl::Target target,
       flags.cudnnVersion, flags.keepRelayouts, flags.weights.get(),
       flags.maxContext};
   sl::Driver driver;
-  driver.instrument = [&](PassManager &passes) {
-    // Timing goes last, so that it leaves out the printing.
-    const LogicalResult result = applyPassManagerCLOptions(passes);
-    passes.enableTiming(timing);
-    return result;
-  };
+  driver.instrument = applyPassManagerCLOptions;
+  driver.timing = &timing;
   if (const TimingScope reading = timing.nest("Reading");
       failed(driver.open(flags.source, options)))
     return failure();
@@ -248,8 +244,9 @@ static LogicalResult run(Flags &flags) {
   llvm::json::Array reports;
   DefaultTimingManager timer;
   applyDefaultTimingManagerCLOptions(timer);
-  TimingScope timing = timer.getRootScope();
+  TimingScope whole = timer.getRootScope();
   for (const sl::Target &target : targets) {
+    TimingScope timing = whole.nest(target.name);
     FailureOr<std::vector<uint8_t>> product =
         compile(flags, target, outputs, reports, timing);
     if (failed(product))

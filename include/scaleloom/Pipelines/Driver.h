@@ -14,6 +14,7 @@
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/OwningOpRef.h"
 #include "mlir/Pass/PassManager.h"
+#include "mlir/Support/Timing.h"
 #include "llvm/Support/SourceMgr.h"
 
 namespace mlir::sl {
@@ -48,15 +49,17 @@ public:
   LogicalResult lowerToPlan();
   ModuleOp getLoweredModule() const { return *lowered; }
 
-  /// Is called on each pass manager before it runs, as to print or time its
-  /// passes.
+  /// Is called on each pass manager before it runs, as to print its IR.
   std::function<LogicalResult(PassManager &)> instrument;
+  /// If it is set, each stage and its passes are timed under it.
+  TimingScope *timing = nullptr;
 
   /// Those of the module's checkpoint, which no output may overwrite.
   std::vector<std::string> getWeightFiles();
 
 private:
-  LogicalResult run(PassManager &passes, ModuleOp root);
+  LogicalResult run(StringRef stage, ModuleOp root,
+                    function_ref<void(OpPassManager &)> build);
   LogicalResult resume(const PipelineOptions &options);
 
   MLIRContext context;

@@ -19,7 +19,7 @@ struct Geometry {
 };
 
 /// A dot whose K is split, so that more blocks have work.
-struct SplitK {
+struct KSplit {
   int64_t count;
   /// What each part's sums are.
   Type partialSum;
@@ -74,7 +74,7 @@ public:
   /// For a launch with a tile. A kernel that can split K reads the count as
   /// `splits` in its config, and if that is above 1 has no epilogue and gives
   /// `[splits, ...]` partial sums.
-  virtual std::optional<SplitK> chooseSplit(kernel::LaunchOp launch,
+  virtual std::optional<KSplit> chooseSplit(kernel::LaunchOp launch,
                                             int64_t maxExtent) const {
     return std::nullopt;
   }

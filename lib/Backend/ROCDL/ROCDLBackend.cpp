@@ -121,7 +121,7 @@ public:
   }
 
   /// Aims at two workgroups for each of gfx906's 60 compute units.
-  std::optional<SplitK> chooseSplit(LaunchOp launch,
+  std::optional<KSplit> chooseSplit(LaunchOp launch,
                                     int64_t maxExtent) const override {
     constexpr int64_t wantedBlocks = 120, minSplitK = 512, maxSplits = 16;
     const int64_t count =
@@ -129,7 +129,7 @@ public:
                   getK(launch) / minSplitK, maxSplits});
     if (count < 2 || Config(launch).has(kSplits.name))
       return std::nullopt;
-    return SplitK{count, getPartialSumType(launch, word), kFinisher};
+    return KSplit{count, getPartialSumType(launch, word), kFinisher};
   }
 
   Specialization specialize(LaunchOp launch,

@@ -11,7 +11,7 @@
 #include "scaleloom/Target/ModuleTarget.h"
 
 namespace mlir::sl::kernel {
-#define GEN_PASS_DEF_SPLITKPASS
+#define GEN_PASS_DEF_SPLITK
 #include "scaleloom/Dialect/Kernel/Transforms/Passes.h.inc"
 } // namespace mlir::sl::kernel
 
@@ -20,7 +20,7 @@ using namespace mlir::sl;
 using kernel::LaunchOp;
 
 /// `launch` itself becomes the one that finishes, as it has the epilogue.
-static void splitLaunch(LaunchOp launch, const SplitK &split,
+static void splitLaunch(LaunchOp launch, const KSplit &split,
                         const Target &target) {
   OpBuilder builder(launch);
   SmallVector<int64_t> shape = {split.count};
@@ -45,7 +45,7 @@ static void splitLaunch(LaunchOp launch, const SplitK &split,
 }
 
 namespace {
-struct SplitKPass : kernel::impl::SplitKPassBase<SplitKPass> {
+struct SplitKPass : kernel::impl::SplitKBase<SplitKPass> {
   void runOnOperation() override {
     FailureOr<Target> target = getModuleTarget(getOperation());
     if (failed(target))
@@ -56,7 +56,7 @@ struct SplitKPass : kernel::impl::SplitKPassBase<SplitKPass> {
       if (launch.getNumResults() != 1 || !launch.getGrid() ||
           std::ssize(getShape(launch.getResult(0).getType())) == kMaxRank)
         continue;
-      if (std::optional<SplitK> split =
+      if (std::optional<KSplit> split =
               lookupDeviceKernel(launch, *target)
                   ->chooseSplit(launch, getMaxExtent(launch))) {
         splitLaunch(launch, *split, *target);

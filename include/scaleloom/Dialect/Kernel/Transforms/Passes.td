@@ -33,7 +33,7 @@ def ChooseTiles : Pass<"kernel-choose-tiles", "ModuleOp"> {
   }];
 }
 
-def SplitKPass : Pass<"kernel-split-k", "ModuleOp"> {
+def SplitK : Pass<"kernel-split-k", "ModuleOp"> {
   let summary = "Split the K of a dot that has too few blocks to fill its chip";
   let description = [{
     The launch then gives partial sums, and a second one adds them in order and runs the
