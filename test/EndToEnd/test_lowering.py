@@ -22,7 +22,7 @@ def emit(source, level, output, *flags):
 
 
 def check_going_on(folder, source, target, flags, compares_plans):
-    """Both levels, as printed and after sl-opt, give the plan and the report that the source does."""
+    """Both levels, as printed and after sl-opt, give the source's plan and report."""
     kernels, commands, again = (folder / f"{name}.mlir" for name in ("kernel", "plan", "again"))
     report, chip = folder / "report.json", f"--target={target}"
     assert b"sl.dot" not in emit(source, "kernel-ir", kernels, chip, *flags)
