@@ -56,6 +56,21 @@ void sl::populateFreePatterns(RewritePatternSet &patterns) {
   patterns.add<DropRelayoutOfNoScales, FreeMoveToView>(patterns.getContext());
 }
 
+int64_t sl::getScatterBand(ScatterOp op) {
+  auto bound = op->getParentOfType<func::FuncOp>()->getAttrOfType<IntegerAttr>(
+      SLDialect::kMaxMAttr);
+  auto count = [&](ArrayRef<int64_t> shape) {
+    int64_t product = 1;
+    for (int64_t size : shape)
+      product *= !ShapedType::isDynamic(size) ? size
+                 : bound                      ? bound.getInt()
+                                              : kMaxExtent;
+    return product;
+  };
+  return std::min({count(op.getRows().getType().getShape()),
+                   count(op.getType().getShape().drop_back()), kMaxExtent});
+}
+
 StringAttr sl::getLabel(Operation *source) {
   std::string label = source->getName().stripDialect().str();
   if (auto loops = dyn_cast<linalg::LinalgOp>(source))

@@ -84,6 +84,10 @@ FailureOr<kernel::Outliner::Loop> outlineLoop(Operation *op,
                                               PatternRewriter &rewriter,
                                               const LoweringContext &context);
 
+/// A thread of a scatter reads every row number, however few rows it writes.
+/// Returns how many rows make that worth while.
+int64_t getScatterBand(ScatterOp op);
+
 } // namespace mlir::sl
 
 #endif // SCALELOOM_LIB_BACKEND_PATTERNS_H

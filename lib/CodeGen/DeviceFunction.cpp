@@ -40,9 +40,9 @@ public:
 
 private:
   /// The lanes take the steps in turn, and then exchange their parts.
-  Value buildReduction(Value size, Value start, Step step) override {
+  Value buildReduction(unsigned loop, Value start, Step step) override {
     if (function.lanes == 1)
-      return ElementBuilder::buildReduction(size, start, step);
+      return ElementBuilder::buildReduction(loop, start, step);
     Operation *combiner = kernel::findSharedCombiner(op, function.lanes);
     Value lane = call("slGetLane", builder.getI64Type(), {});
     if (isa<arith::AddFOp>(combiner)) {
@@ -52,7 +52,7 @@ private:
           isFirst, start,
           make<arith::ConstantOp>(builder.getF32FloatAttr(-0.0F)));
     }
-    Value part = buildLoop(lane, size, function.lanes, start, step);
+    Value part = buildSteps(loop, lane, function.lanes, start, step);
     for (int mask = 1; mask < function.lanes; mask *= 2) {
       Value other = call("slShuffleXor", part.getType(), {part, getSize(mask)});
       Operation *combined = builder.clone(*combiner);
@@ -81,10 +81,49 @@ enum class Argument : uint8_t { Buffers, Extent, Row, Column, Sum };
 
 } // namespace
 
+/// `table` points to `count` pointers.
+static SmallVector<Value> loadBuffers(OpBuilder &builder, Value table,
+                                      size_t count) {
+  const Location location = table.getLoc();
+  const Type pointer = table.getType();
+  SmallVector<Value> buffers;
+  for (int32_t index : llvm::seq(int32_t(count)))
+    buffers.push_back(LLVM::LoadOp::create(
+        builder, location, pointer,
+        LLVM::GEPOp::create(builder, location, pointer, pointer, table,
+                            ArrayRef<LLVM::GEPArg>{index})));
+  return buffers;
+}
+
+/// `sl_scatter(buffers, extent, rowBegin, rowEnd, column)`.
+static LogicalResult buildScatter(const kernel::ElementFunction &source,
+                                  ModuleOp module) {
+  OpBuilder builder = OpBuilder::atBlockEnd(module.getBody());
+  Type pointer = LLVM::LLVMPointerType::get(builder.getContext()),
+       i64 = builder.getI64Type();
+  auto function = func::FuncOp::create(
+      builder, module.getLoc(), "sl_scatter",
+      builder.getFunctionType({pointer, i64, i64, i64, i64}, {}));
+  builder.setInsertionPointToEnd(function.addEntryBlock());
+  builder.setInsertionPoint(func::ReturnOp::create(builder, module.getLoc()));
+  const ValueRange arguments = function.getArguments();
+  const SmallVector<Value> buffers =
+      loadBuffers(builder, arguments[0], source.inputs.size() + 1);
+  DeviceElementBuilder element(source, builder, buffers, arguments[1], module);
+  Value column = arguments.back();
+  return element.buildScatter(
+      buffers.back(), {arguments[2], arguments[3]},
+      {column, element.make<arith::AddIOp>(column, element.getSize(1))});
+}
+
 OwningOpRef<ModuleOp>
 sl::buildDeviceFunction(const kernel::ElementFunction &source) {
   Location location = getLocation(source);
   OwningOpRef<ModuleOp> module = ModuleOp::create(location);
+  if (source.isLoop() &&
+      isa<ScatterOp>(kernel::getLoopRoot(cast<func::FuncOp>(source.function))))
+    return succeeded(buildScatter(source, *module)) ? std::move(module)
+                                                    : nullptr;
   OpBuilder builder = OpBuilder::atBlockEnd(module->getBody());
   Type pointer = LLVM::LLVMPointerType::get(builder.getContext()),
        i64 = builder.getI64Type();
@@ -97,13 +136,8 @@ sl::buildDeviceFunction(const kernel::ElementFunction &source) {
     return function.getArgument(unsigned(argument));
   };
 
-  SmallVector<Value> buffers;
-  for (int32_t index : llvm::seq(int32_t(source.inputs.size())))
-    buffers.push_back(LLVM::LoadOp::create(
-        builder, location, pointer,
-        LLVM::GEPOp::create(builder, location, pointer, pointer,
-                            get(Argument::Buffers),
-                            ArrayRef<LLVM::GEPArg>{index})));
+  const SmallVector<Value> buffers =
+      loadBuffers(builder, get(Argument::Buffers), source.inputs.size());
   DeviceElementBuilder element(source, builder, buffers, get(Argument::Extent),
                                *module);
   SmallVector<Value> index = element.splitRow(get(Argument::Row));

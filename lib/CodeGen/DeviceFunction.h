@@ -11,7 +11,8 @@
 
 namespace mlir::sl {
 
-/// A module that defines the kernels' `sl_element`. Null after an error.
+/// A module that defines the kernels' `sl_element`, or for a scatter their
+/// `sl_scatter`. Null after an error.
 OwningOpRef<ModuleOp>
 buildDeviceFunction(const kernel::ElementFunction &source);
 

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "ElementBuilder.h"
+#include "scaleloom/Dialect/SL/Utils/Reductions.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -158,16 +159,63 @@ Value ElementBuilder::buildLoop(Value begin, Value end, int64_t stride,
   return bitcast(loop.getResult(0), type);
 }
 
+Value ElementBuilder::buildBlockedSum(Value begin, Value end,
+                                      ArrayRef<int64_t> strides, Value start,
+                                      Step step) {
+  auto addBlock = [&](Value partial, Value at) {
+    Value stop = make<arith::MinSIOp>(
+        make<arith::AddIOp>(at, getSize(strides.front())), end);
+    return buildBlockedSum(at, stop, strides.drop_front(), partial, step);
+  };
+  // Adding -0 changes nothing, not even the sign of a zero.
+  Value zero =
+      make<arith::ConstantOp>(builder.getFloatAttr(start.getType(), -0.0));
+  return make<arith::AddFOp>(
+      start, buildLoop(begin, end, strides.front(), zero,
+                       strides.size() == 1 ? step : Step(addBlock)));
+}
+
+/// A running sum that has grown far beyond its terms rounds them away. So a
+/// long sum is a tree, in which no running sum takes more than a block of
+/// terms.
+Value ElementBuilder::buildSteps(unsigned loop, Value first, int64_t stride,
+                                 Value start, Step step) {
+  constexpr int64_t block = 256, vectorLanes = 8;
+  auto root = cast<linalg::LinalgOp>(op);
+  SmallVector<unsigned> reduced;
+  root.getReductionDims(reduced);
+  const SmallVector<int64_t> sizes = root.getStaticLoopRanges();
+  auto getBound = [&](unsigned dim) {
+    return ShapedType::isDynamic(sizes[dim]) ? kMaxExtent : sizes[dim];
+  };
+  double terms = 1;
+  for (unsigned dim : reduced)
+    terms *= double(getBound(dim));
+  if (!isFloatSum(root) || terms <= block)
+    return buildLoop(first, getSize(sizes[loop]), stride, start, step);
+
+  // LLVM shares out the innermost loop among a vector's lanes, if it walks
+  // along rows.
+  const bool isVectorised = stride == 1 && loop == reduced.back() &&
+                            loop + 1 == sizes.size() &&
+                            root.getIndexingMapsArray().front().isIdentity() &&
+                            !root.hasIndexSemantics();
+  SmallVector<int64_t> strides = {stride};
+  for (int64_t span = stride * block * (isVectorised ? vectorLanes : 1);
+       span < getBound(loop); span *= block)
+    strides.insert(strides.begin(), span);
+  return buildBlockedSum(first, getSize(sizes[loop]), strides, start, step);
+}
+
 /// Opens a loop for each null in `loops`, and evaluates the body inside them.
 Value ElementBuilder::reduce(linalg::LinalgOp linalgOp, Index loops,
                              Value partial) {
   if (auto *open = llvm::find(loops, Value()); open != loops.end())
-    return buildReduction(
-        getSize(linalgOp.getStaticLoopRanges()[open - loops.begin()]), partial,
-        [&](Value sofar, Value at) {
-          *open = at;
-          return reduce(linalgOp, loops, sofar);
-        });
+    return buildReduction(open - loops.begin(), partial,
+                          [&](Value sofar, Value at) {
+                            *open = at;
+                            return reduce(linalgOp, loops, sofar);
+                          });
 
   IRMapping mapping;
   mapping.map(linalgOp.getRegionOutputArgs()[0], partial);
@@ -255,8 +303,60 @@ Value ElementBuilder::compute(ValueRange index, Value sum) {
                 .Case<linalg::LinalgOp, tensor::ExtractSliceOp, tensor::PadOp,
                       tensor::ConcatOp>(
                     [&](auto typed) { return compute(typed, index); });
-  if (!unsupported)
-    return value;
-  unsupported->emitOpError("is not supported in generated code");
-  return nullptr;
+  return succeeded(checkSupported()) ? value : nullptr;
+}
+
+/// The rectangle is copied from the input, and then takes the updates that fall
+/// in it, in order. So threads need no atomics, and every run gives equal bits.
+LogicalResult ElementBuilder::buildScatter(Value output, Range rows,
+                                           Range columns) {
+  auto scatter = cast<ScatterOp>(op);
+  auto forEach = [&](Range range, function_ref<void(Value)> visit) {
+    auto loop = scf::ForOp::create(builder, location, range.begin, range.end,
+                                   getSize(1));
+    const OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(loop.getBody());
+    visit(loop.getInductionVar());
+  };
+  auto read = [&](Value tensor, Value position) {
+    return load(buffers[cast<BlockArgument>(tensor).getArgNumber()],
+                getElementTypeOrSelf(tensor), position);
+  };
+  Value width = getSize(function.result.getShape().back()), count = getSize(1);
+  for (int64_t size : scatter.getRows().getType().getShape())
+    count = make<arith::MulIOp>(count, getSize(size));
+
+  forEach(rows, [&](Value row) {
+    forEach(columns, [&](Value column) {
+      Value position = multiplyAdd(row, width, column);
+      store(read(scatter.getInput(), position), output, position);
+    });
+  });
+  forEach({getSize(0), count}, [&](Value update) {
+    Value row = read(scatter.getRows(), update);
+    auto inside = scf::IfOp::create(
+        builder, location,
+        make<arith::CmpIOp>(arith::CmpIPredicate::ult,
+                            make<arith::SubIOp>(row, rows.begin),
+                            make<arith::SubIOp>(rows.end, rows.begin)));
+    builder.setInsertionPointToStart(inside.thenBlock());
+    forEach(columns, [&](Value column) {
+      Block &body = scatter.getCombiner().front();
+      Value position = multiplyAdd(row, width, column);
+      IRMapping mapping;
+      mapping.map(body.getArgument(0),
+                  load(output, function.result.getElementType(), position));
+      mapping.map(
+          body.getArgument(1),
+          read(scatter.getUpdates(), multiplyAdd(update, width, column)));
+      store(cloneBody(body, mapping), output, position);
+    });
+  });
+  return checkSupported();
+}
+
+LogicalResult ElementBuilder::checkSupported() {
+  if (unsupported)
+    return unsupported->emitOpError("is not supported in generated code");
+  return success();
 }

@@ -36,6 +36,13 @@ public:
   /// `sum` is a dot's. Null after an error.
   Value compute(ValueRange index, Value sum);
 
+  /// A scatter has no code for one element, only for a rectangle of them.
+  bool isScatter() const { return isa_and_nonnull<ScatterOp>(op); }
+  struct Range {
+    Value begin, end;
+  };
+  LogicalResult buildScatter(Value output, Range rows, Range columns);
+
   template <typename Op, typename... Args> Value make(Args... args) {
     return Op::create(builder, location, args...);
   }
@@ -61,13 +68,15 @@ public:
   void store(Value value, Value pointer, Value position);
 
 protected:
-  /// Combines `start` with `step(partial, i)` for each `i` below `size`.
+  /// Combines `start` with `step(partial, i)` for each index `i` of a loop of
+  /// the root.
   using Step = function_ref<Value(Value, Value)>;
-  virtual Value buildReduction(Value size, Value start, Step step) {
-    return buildLoop(getSize(0), size, 1, start, step);
+  virtual Value buildReduction(unsigned loop, Value start, Step step) {
+    return buildSteps(loop, getSize(0), 1, start, step);
   }
-  Value buildLoop(Value begin, Value end, int64_t stride, Value start,
-                  Step step);
+  /// The same for every `stride`th index from `first` on.
+  Value buildSteps(unsigned loop, Value first, int64_t stride, Value start,
+                   Step step);
 
   const kernel::ElementFunction &function;
   /// The root of a loop. Null for an epilogue.
@@ -80,6 +89,12 @@ private:
     return make<arith::CmpIOp>(arith::CmpIPredicate::ult, index,
                                getSize(limit));
   }
+
+  Value buildLoop(Value begin, Value end, int64_t stride, Value start,
+                  Step step);
+  /// `strides` are those of the nested loops, from the outside in.
+  Value buildBlockedSum(Value begin, Value end, ArrayRef<int64_t> strides,
+                        Value start, Step step);
 
   Type getMemoryType(Type element);
   Value getAddress(Value pointer, Type element, Value position);
@@ -99,6 +114,8 @@ private:
   Value compute(tensor::ExtractSliceOp slice, ValueRange index);
   Value compute(tensor::PadOp pad, ValueRange index);
   Value compute(tensor::ConcatOp concat, ValueRange index);
+
+  LogicalResult checkSupported();
 
   Value extent;
   SmallVector<Value> buffers;

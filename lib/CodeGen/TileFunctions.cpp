@@ -45,15 +45,19 @@ static LogicalResult buildLoops(const kernel::ElementFunction &source,
   };
   builder.setInsertionPoint(func::ReturnOp::create(builder, function.getLoc()));
 
-  Value row = openLoop(parameters[RowBegin], parameters[RowEnd]);
-  SmallVector<Value> index = element.splitRow(row);
   // With constant bounds, LLVM can resolve index arithmetic along a short row.
   ArrayRef<int64_t> shape = source.result.getShape();
-  Value firstColumn =
-      hasWholeRows ? element.getSize(0) : parameters[ColumnBegin];
-  Value column =
-      openLoop(firstColumn, hasWholeRows ? element.getSize(shape.back())
-                                         : parameters[ColumnEnd]);
+  ElementBuilder::Range columns = {parameters[ColumnBegin],
+                                   parameters[ColumnEnd]};
+  if (hasWholeRows)
+    columns = {element.getSize(0), element.getSize(shape.back())};
+  if (element.isScatter())
+    return element.buildScatter(
+        buffers.back(), {parameters[RowBegin], parameters[RowEnd]}, columns);
+
+  Value row = openLoop(parameters[RowBegin], parameters[RowEnd]);
+  SmallVector<Value> index = element.splitRow(row);
+  Value column = openLoop(columns.begin, columns.end);
   if (!index.empty())
     index.back() = column;
 

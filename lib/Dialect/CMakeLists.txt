@@ -19,11 +19,13 @@ scaleloom_add_mlir_library(ScaleloomDialect
   Kernel/Utils/Outliner.cpp
   SL/Utils/Activations.cpp
   SL/Utils/Builders.cpp
+  SL/Utils/Codes.cpp
   SL/Utils/Entry.cpp
   SL/Utils/EntryChecks.cpp
   SL/Utils/Epilogue.cpp
   SL/Utils/HostIR.cpp
   SL/Utils/Moves.cpp
+  SL/Utils/Reductions.cpp
   SL/Utils/ScaleRelayouts.cpp
   SL/Utils/TensorView.cpp
   SL/Utils/WeightSource.cpp
@@ -39,12 +41,14 @@ scaleloom_add_mlir_library(ScaleloomTransforms
   SL/Transforms/Export/SplitPrepare.cpp
   SL/Transforms/Import/BindWeights.cpp
   SL/Transforms/Import/DequantizeMatcher.cpp
+  SL/Transforms/Import/InlineResources.cpp
   SL/Transforms/Import/LowerConvolutions.cpp
   SL/Transforms/Import/LowerStructure.cpp
   SL/Transforms/Import/MarkWeights.cpp
   SL/Transforms/Import/NormalizeMovement.cpp
   SL/Transforms/Import/PrepareEntry.cpp
   SL/Transforms/Import/RaiseDequantize.cpp
+  SL/Transforms/Import/WidenReductions.cpp
   SL/Transforms/Optimize/AbsorbChains.cpp
   SL/Transforms/Optimize/Boundaries.cpp
   SL/Transforms/Optimize/CarryLayouts.cpp

@@ -31,6 +31,8 @@ static LogicalResult evaluateAnyOp(Operation *op, State &state) {
   }
   if (isa_and_nonnull<nn::NNDialect>(op->getDialect()))
     return evaluateModelOp(op, state);
+  if (isa<ScatterOp>(op))
+    return evaluateTensorOp(op, state);
   if (isa_and_nonnull<SLDialect>(op->getDialect()))
     return evaluateScaledOp(op, state);
   if (isa_and_nonnull<linalg::LinalgDialect, tensor::TensorDialect>(

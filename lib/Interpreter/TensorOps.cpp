@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Values.h"
+#include "scaleloom/Dialect/SL/Utils/Reductions.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -24,58 +25,135 @@ static Codes generate(ArrayRef<int64_t> shape,
   return codes;
 }
 
+/// Gives the inputs' block arguments, and each `linalg.index`, a value for
+/// every element of the result at each of `steps`. A step is an index of all
+/// the loops, with 0 for the parallel ones.
+static void bindInputs(linalg::LinalgOp op, ArrayRef<Shape> steps,
+                       State &state) {
+  AffineMap resultMap = op.getMatchingIndexingMap(op.getDpsInitOperand(0));
+  const Shape shape = state.getShape(op->getResult(0));
+  auto bind = [&](Value value, function_ref<uint64_t(ArrayRef<int64_t>)> read) {
+    Codes codes;
+    codes.reserve(steps.size() * llvm::product_of(shape));
+    for (Shape loops : steps)
+      forEachIndex(shape, [&](ArrayRef<int64_t> index) {
+        for (auto [dim, position] : llvm::enumerate(index))
+          loops[resultMap.getDimPosition(dim)] = position;
+        codes.push_back(read(loops));
+      });
+    state.set(value, std::move(codes));
+  };
+  for (OpOperand *input : op.getDpsInputOperands()) {
+    const Codes &source = state.get(input->get());
+    Shape sizes = op.isScalar(input) ? Shape() : state.getShape(input->get());
+    AffineMap map = op.getMatchingIndexingMap(input);
+    Shape index(sizes.size());
+    bind(op.getMatchingBlockArgument(input), [&](ArrayRef<int64_t> loops) {
+      for (auto [position, expr] : llvm::zip_equal(index, map.getResults())) {
+        auto dim = dyn_cast<AffineDimExpr>(expr);
+        position = dim ? loops[dim.getPosition()] : 0;
+      }
+      return source[flatten(index, sizes)];
+    });
+  }
+  for (auto index : op.getBlock()->getOps<linalg::IndexOp>())
+    bind(index, [&](ArrayRef<int64_t> loops) { return loops[index.getDim()]; });
+}
+
+/// Calls `visit` with the steps of `op`'s reduction in order, `count` at a
+/// time.
+static LogicalResult
+forEachStep(linalg::LinalgOp op, const State &state, size_t count,
+            function_ref<LogicalResult(ArrayRef<Shape>)> visit) {
+  Shape sizes = op.getStaticLoopRanges();
+  llvm::replace(sizes, ShapedType::kDynamic, state.getExtent());
+  AffineMap resultMap = op.getMatchingIndexingMap(op.getDpsInitOperand(0));
+  for (unsigned dim = 0; dim < resultMap.getNumResults(); ++dim)
+    sizes[resultMap.getDimPosition(dim)] = 1;
+
+  std::vector<Shape> steps;
+  int64_t left = llvm::product_of(sizes);
+  bool isOk = true;
+  forEachIndex(sizes, [&](ArrayRef<int64_t> step) {
+    steps.emplace_back(step);
+    if (--left > 0 && steps.size() < count)
+      return;
+    isOk = isOk && succeeded(visit(steps));
+    steps.clear();
+  });
+  return success(isOk);
+}
+
+/// A sum is formed in f64 and rounded once, so that it can judge any order.
+static LogicalResult evaluateSum(linalg::LinalgOp op, State &state) {
+  constexpr size_t pointsAtOnce = 4096;
+  Value result = op->getResult(0);
+  const ElementType type = getElementType(result.getType());
+  std::vector<double> sums;
+  for (uint64_t code : state.get(op.getDpsInits()[0]))
+    sums.push_back(decode(type, code));
+  auto addTerms = [&](ArrayRef<Shape> steps) -> LogicalResult {
+    bindInputs(op, steps, state);
+    // From a sum of -0, the body yields each term itself.
+    state.set(op.getRegionOutputArgs()[0], {encode(type, -0.0)});
+    FailureOr<Codes> terms = evaluateBody(
+        *op.getBlock(), int64_t(steps.size() * sums.size()), state);
+    if (failed(terms))
+      return failure();
+    for (auto [point, term] : llvm::enumerate(*terms))
+      sums[point % sums.size()] += decode(type, term);
+    return success();
+  };
+  if (failed(
+          forEachStep(op, state, pointsAtOnce / (sums.size() + 1), addTerms)))
+    return failure();
+  Codes codes;
+  for (double sum : sums)
+    codes.push_back(encode(type, sum));
+  state.set(result, std::move(codes));
+  return success();
+}
+
 /// Evaluates the body over the whole result, once for each step of a reduction.
 static LogicalResult evaluate(linalg::LinalgOp op, State &state) {
-  Value result = op->getResult(0);
-  OpOperand *init = op.getDpsInitOperand(0);
-  AffineMap resultMap = op.getMatchingIndexingMap(init);
-  Shape shape = state.getShape(result);
-  Shape steps = op.getStaticLoopRanges();
-  llvm::replace(steps, ShapedType::kDynamic, state.getExtent());
-  for (size_t dim = 0; dim < shape.size(); ++dim)
-    steps[resultMap.getDimPosition(dim)] = 1;
-
-  Codes codes = state.get(init->get());
-  bool isOk = true;
-  forEachIndex(steps, [&](ArrayRef<int64_t> step) {
-    if (!isOk)
-      return;
-    // Gives a block argument or an index its value at every point.
-    auto bind = [&](Value value,
-                    function_ref<uint64_t(ArrayRef<int64_t>)> read) {
-      Shape loops(step);
-      state.set(value, generate(shape, [&](ArrayRef<int64_t> index) {
-                  for (auto [dim, position] : llvm::enumerate(index))
-                    loops[resultMap.getDimPosition(dim)] = position;
-                  return read(loops);
-                }));
-    };
-    for (OpOperand *input : op.getDpsInputOperands()) {
-      Codes source = state.get(input->get());
-      Shape sizes = op.isScalar(input) ? Shape() : state.getShape(input->get());
-      AffineMap map = op.getMatchingIndexingMap(input);
-      Shape index(sizes.size());
-      bind(op.getMatchingBlockArgument(input), [&](ArrayRef<int64_t> loops) {
-        for (auto [position, expr] : llvm::zip_equal(index, map.getResults())) {
-          auto dim = dyn_cast<AffineDimExpr>(expr);
-          position = dim ? loops[dim.getPosition()] : 0;
-        }
-        return source[flatten(index, sizes)];
-      });
-    }
-    for (auto index : op.getBlock()->getOps<linalg::IndexOp>())
-      bind(index,
-           [&](ArrayRef<int64_t> loops) { return loops[index.getDim()]; });
-    state.set(op.getMatchingBlockArgument(init), codes);
-
+  if (isFloatSum(op))
+    return evaluateSum(op, state);
+  Codes codes = state.get(op.getDpsInits()[0]);
+  auto takeStep = [&](ArrayRef<Shape> step) -> LogicalResult {
+    bindInputs(op, step, state);
+    state.set(op.getRegionOutputArgs()[0], codes);
     FailureOr<Codes> next =
         evaluateBody(*op.getBlock(), std::ssize(codes), state);
-    isOk = succeeded(next);
-    if (isOk)
+    if (succeeded(next))
       codes = std::move(*next);
-  });
-  state.set(result, std::move(codes));
-  return success(isOk);
+    return next;
+  };
+  LogicalResult status = forEachStep(op, state, 1, takeStep);
+  state.set(op->getResult(0), std::move(codes));
+  return status;
+}
+
+static LogicalResult evaluate(ScatterOp op, State &state) {
+  Codes codes = state.get(op.getInput());
+  const Codes rows = state.get(op.getRows()),
+              updates = state.get(op.getUpdates());
+  const Shape shape = state.getShape(op);
+  const int64_t width = shape.back();
+  Block &body = op.getCombiner().front();
+  for (auto [number, row] : llvm::enumerate(rows)) {
+    if (row >= uint64_t(llvm::product_of(ArrayRef(shape).drop_back())))
+      continue;
+    const auto old = codes.begin() + int64_t(row) * width;
+    const auto update = updates.begin() + int64_t(number) * width;
+    state.set(body.getArgument(0), Codes(old, old + width));
+    state.set(body.getArgument(1), Codes(update, update + width));
+    FailureOr<Codes> next = evaluateBody(body, width, state);
+    if (failed(next))
+      return failure();
+    llvm::copy(*next, old);
+  }
+  state.set(op, std::move(codes));
+  return success();
 }
 
 static Codes evaluate(tensor::ExtractSliceOp op, const State &state) {
@@ -126,7 +204,7 @@ LogicalResult interpreter::evaluateTensorOp(Operation *op, State &state) {
     return success();
   };
   return TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<linalg::LinalgOp, tensor::PadOp>(
+      .Case<linalg::LinalgOp, ScatterOp, tensor::PadOp>(
           [&](auto typed) { return evaluate(typed, state); })
       .Case<tensor::ExtractSliceOp, tensor::ConcatOp>(
           [&](auto typed) { return set(evaluate(typed, state)); })

@@ -64,6 +64,15 @@ static SmallVector<int64_t> chooseLoopTile(Operation *op) {
   return {elements / columns, columns};
 }
 
+/// Tasks are kept tall, and split long rows between them instead.
+static SmallVector<int64_t> chooseScatterTile(ScatterOp op) {
+  constexpr int64_t columnsPerTask = 256;
+  const int64_t columns = op.getType().getShape().back();
+  return {std::max(getScatterBand(op), chooseLoopTile(op).front()),
+          ShapedType::isDynamic(columns) ? columnsPerTask
+                                         : std::min(columns, columnsPerTask)};
+}
+
 namespace {
 struct CpuBackend final : Backend {
   CpuBackend() : Backend("cpu") {}
@@ -90,9 +99,14 @@ struct CpuBackend final : Backend {
     return verifyCpuStep(step);
   }
   void chooseTile(kernel::StepOpInterface step) const override {
-    if (auto loop = dyn_cast<kernel::CpuLoopOp>(*step); loop && !loop.getTile())
-      loop.setTile(ArrayRef(chooseLoopTile(kernel::getLoopRoot(
-          kernel::lookupFunction(loop, loop.getBodyAttr())))));
+    auto loop = dyn_cast<kernel::CpuLoopOp>(*step);
+    if (!loop || loop.getTile())
+      return;
+    Operation *root =
+        kernel::getLoopRoot(kernel::lookupFunction(loop, loop.getBodyAttr()));
+    auto scatter = dyn_cast<ScatterOp>(root);
+    loop.setTile(
+        ArrayRef(scatter ? chooseScatterTile(scatter) : chooseLoopTile(root)));
   }
 };
 } // namespace

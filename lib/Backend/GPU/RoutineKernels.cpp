@@ -56,6 +56,8 @@ struct LoopKernel final : ItemKernel {
     func::FuncOp body = kernel::lookupFunction(launch, launch.getBodyAttr());
     if (failed(kernel::verifyLoop(launch, body)))
       return failure();
+    if (isa<ScatterOp>(kernel::getLoopRoot(body)))
+      return launch.emitOpError("has a scatter as its body; launch 'scatter'");
     const int64_t lanes = Config(launch).getCount("lanes");
     if (lanes != 1 &&
         (lanes != device::kWarpSize ||
@@ -81,6 +83,38 @@ struct LoopKernel final : ItemKernel {
     element.lanes = lanes;
     loop.result.element = element;
     return loop.result;
+  }
+};
+
+struct ScatterKernel final : ItemKernel {
+  ScatterKernel() : ItemKernel("scatter") {}
+
+  LogicalResult verify(LaunchOp launch, const Target &) const override {
+    if (failed(verifyExtras(launch, LaunchExtra::Body)) ||
+        failed(Config(launch).verify({{"rows", ConfigField::Count}})))
+      return failure();
+    func::FuncOp body = kernel::lookupFunction(launch, launch.getBodyAttr());
+    if (failed(kernel::verifyLoop(launch, body)))
+      return failure();
+    if (!isa<ScatterOp>(kernel::getLoopRoot(body)))
+      return launch.emitOpError("needs a scatter as its body; launch 'loop'");
+    return success();
+  }
+
+  Geometry getGeometry(LaunchOp launch, ArrayRef<int64_t>) const override {
+    return coverItems(launch.getOutputTypes().front(),
+                      1 / double(Config(launch).getCount("rows")));
+  }
+
+  Specialization specialize(LaunchOp launch,
+                            const Target &target) const override {
+    Specializer scatter(launch, target, "slScatter");
+    scatter.define("ScatterConfig",
+                   device::ScatterConfig{scatter.getOutput(),
+                                         Config(launch).getCount("rows")});
+    scatter.result.element =
+        kernel::ElementFunction::forLoop(launch, launch.getBodyAttr());
+    return scatter.result;
   }
 };
 
@@ -223,12 +257,13 @@ struct GatherKernel final : ItemKernel {
 
 ArrayRef<const DeviceKernel *> sl::getRoutineKernels() {
   static const LoopKernel loop;
+  static const ScatterKernel scatter;
   static const FindMaximaKernel findMaxima;
   static const QuantizeKernel quantize;
   static const DequantizeKernel dequantize;
   static const RelayoutKernel relayout;
   static const GatherKernel gather;
   static const DeviceKernel *const kernels[] = {
-      &loop, &findMaxima, &quantize, &dequantize, &relayout, &gather};
+      &loop, &scatter, &findMaxima, &quantize, &dequantize, &relayout, &gather};
   return kernels;
 }

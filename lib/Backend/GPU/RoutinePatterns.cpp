@@ -78,6 +78,15 @@ static LogicalResult launchLoop(Operation *op, PatternRewriter &rewriter,
   FailureOr<kernel::Outliner::Loop> loop = outlineLoop(op, rewriter, context);
   if (failed(loop))
     return failure();
+  if (auto scatter = dyn_cast<ScatterOp>(op)) {
+    // Each band reads every row number, a warp's worth for each row it writes.
+    const int64_t rows =
+        scaleloom::divideCeil(getScatterBand(scatter), kWarpSize);
+    replaceWithLaunch(rewriter, op, "scatter", loop->inputs,
+                      {{"rows", rewriter.getI64IntegerAttr(rows)}})
+        .setBodyAttr(loop->body);
+    return success();
+  }
   const int64_t lanes =
       kernel::findSharedCombiner(op, kWarpSize) ? kWarpSize : 1;
   replaceWithLaunch(rewriter, op, "loop", loop->inputs,

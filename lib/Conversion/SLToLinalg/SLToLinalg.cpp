@@ -11,6 +11,7 @@
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Func/Transforms/FuncConversions.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -127,11 +128,42 @@ static LogicalResult lowerDot(DotOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+static LogicalResult lowerScatter(ScatterOp op, PatternRewriter &rewriter) {
+  op.emitRemark("in linalg, each element of a scatter looks at every update");
+  const bool isDynamic = !op.getType().hasStaticShape();
+  ExtentBuilder builder(rewriter, isDynamic ? op.getInput() : op.getUpdates());
+  const SmallVector<OpFoldResult> sizes =
+      tensor::getMixedSizes(builder, op.getLoc(), op.getInput());
+  auto update = [&](IndexBuilder &at, ValueRange position, ValueRange step,
+                    Value old) {
+    Value row = at.get(0);
+    for (auto [index, size] : llvm::zip(position.drop_back(), sizes))
+      row = at.add(
+          at.make<arith::MulIOp>(row, getValueOrCreateConstantIndexOp(
+                                          at.builder, at.location, size)),
+          index);
+    Value isHit = at.make<arith::CmpIOp>(
+        arith::CmpIPredicate::eq, at.extract(op.getRows(), step),
+        at.make<arith::IndexCastOp>(at.builder.getI64Type(), row));
+    SmallVector<Value> from(step);
+    from.push_back(position.back());
+    return at.make<arith::SelectOp>(
+        isHit,
+        cloneBody(at.builder, op.getCombiner().front(),
+                  {old, at.extract(op.getUpdates(), from)}),
+        old);
+  };
+  rewriter.replaceOp(op, createFold(builder, op.getLoc(), op.getInput(),
+                                    op.getRows().getType().getShape(), update));
+  return success();
+}
+
 void sl::populateSLToLinalgPatterns(RewritePatternSet &patterns) {
   patterns.add(lowerDequantize);
   patterns.add(lowerDot);
   patterns.add(lowerQuantize);
   patterns.add(lowerRelayout);
+  patterns.add(lowerScatter);
 }
 
 namespace {
@@ -186,7 +218,7 @@ static WalkResult checkLowerable(Operation *op) {
         "is lowered with a dynamic shape only if its scales are row_major");
   if (isa_and_nonnull<SLDialect>(op->getDialect()) &&
       !isa<AssembleOp, DequantizeOp, DisassembleOp, DotOp, QuantizeOp,
-           RelayoutOp, YieldOp>(op))
+           RelayoutOp, ScatterOp, YieldOp>(op))
     return op->emitOpError(
         isa<GatherOp, ParameterOp>(op)
             ? "runs only in a plan"

@@ -89,6 +89,12 @@ inline constexpr int kWarps = 4, kColumnsPerWarp = 4, kMaxRows = 4;
 } // namespace small_m
 
 /// Its inputs are the first buffers.
+struct ScatterConfig {
+  MatrixConfig result;
+  /// How many rows each thread writes.
+  int64_t rows;
+};
+
 struct LoopConfig {
   MatrixConfig result;
   /// The threads that compute each element together.

@@ -29,6 +29,10 @@
 // NOLINTNEXTLINE(readability-identifier-naming): the compiler defines it.
 extern "C" uint64_t sl_element(uint8_t *const *buffers, int64_t extent,
                                int64_t row, int64_t column, uint32_t sum);
+/// A generated scatter: writes one column of some rows of the result.
+// NOLINTNEXTLINE(readability-identifier-naming): the compiler defines it.
+extern "C" void sl_scatter(uint8_t *const *buffers, int64_t extent,
+                           int64_t rowBegin, int64_t rowEnd, int64_t column);
 
 namespace scaleloom::gpu {
 

@@ -9,6 +9,7 @@
 using namespace scaleloom::gpu;
 
 SL_CONFIG(LoopConfig, loop);
+SL_CONFIG(ScatterConfig, scatter);
 SL_CONFIG(TransferConfig, transfer);
 SL_CONFIG(GatherConfig, gather);
 
@@ -33,6 +34,18 @@ extern "C" void slLoop(const Arguments &arguments) {
               return sl_element(arguments.buffers, arguments.extent,
                                 int64_t(row), int64_t(column), 0);
             });
+}
+
+/// A thread owns one column of a band of rows, and looks at every update.
+extern "C" void slScatter(const Arguments &arguments) {
+  const Matrix result(scatter.result, arguments);
+  const uint64_t rows = result.batch * result.rows, band = scatter.rows;
+  forEachItem(divideCeil(rows, band) * result.columns, [&](uint64_t item) {
+    const uint64_t first = item / result.columns * band;
+    sl_scatter(arguments.buffers, arguments.extent, int64_t(first),
+               int64_t(min(first + band, rows)),
+               int64_t(item % result.columns));
+  });
 }
 
 // For generated reductions that a warp shares.

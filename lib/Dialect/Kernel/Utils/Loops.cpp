@@ -6,6 +6,7 @@
 
 #include "scaleloom/Dialect/Kernel/Utils/Loops.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
+#include "scaleloom/Dialect/SL/Utils/Reductions.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -18,7 +19,7 @@ using kernel::ElementFunction;
 bool kernel::isLoop(Operation *op) {
   return op->getNumResults() == 1 &&
          isa<linalg::LinalgOp, tensor::ExtractSliceOp, tensor::PadOp,
-             tensor::ConcatOp>(op);
+             tensor::ConcatOp, ScatterOp>(op);
 }
 
 /// The tensors that `op`'s scalars are read from, inside its region or above
@@ -68,8 +69,8 @@ LogicalResult kernel::verifyLoop(StepOpInterface step, func::FuncOp body) {
         return llvm::is_contained(body.getArguments(), input);
       }))
     return body.emitError("an outlined loop must return one linalg op, slice, "
-                          "pad or concatenation of its arguments; give any "
-                          "other a step of its own");
+                          "pad, concatenation or scatter of its arguments; "
+                          "give any other a step of its own");
   return failure(body.getBody()
                      .walk([](Operation *op) -> WalkResult {
                        auto empty = dyn_cast<tensor::EmptyOp>(op);
@@ -93,12 +94,9 @@ Operation *kernel::findSharedCombiner(Operation *op, int64_t lanes) {
         return map.getNumResults() > 0 &&
                map.getResults().back().isFunctionOfDim(reduced[0]);
       });
-  BlockArgument partial = loops.getRegionOutputArgs()[0];
-  Operation *last =
-      loops.getBlock()->getTerminator()->getOperand(0).getDefiningOp();
+  Operation *last = findCombiner(loops);
   return isAlongRows && (ShapedType::isDynamic(size) || size >= lanes) &&
-                 partial.getType().isF32() && partial.hasOneUse() &&
-                 *partial.user_begin() == last && last->hasOneUse() &&
+                 last && last->getResult(0).getType().isF32() &&
                  isa<arith::AddFOp, arith::MaximumFOp, arith::MinimumFOp,
                      arith::MaxNumFOp, arith::MinNumFOp>(last)
              ? last

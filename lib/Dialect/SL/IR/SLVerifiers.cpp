@@ -232,3 +232,27 @@ LogicalResult AtLoadOp::verifyRegions() {
   return verifyYield(*this, getBody().front(), getResultTypes(),
                      "list the yielded types after '->'");
 }
+
+LogicalResult ScatterOp::verifyRegions() {
+  const RankedTensorType input = getInput().getType(),
+                         updates = getUpdates().getType();
+  SmallVector<int64_t> shape(getRows().getType().getShape());
+  if (input.getRank() > 0)
+    shape.push_back(input.getShape().back());
+  if (input.getRank() == 0 || updates.getShape() != ArrayRef(shape))
+    return emitOpError("needs one row of updates for each element of 'rows', "
+                       "as long as the last dimension of the input");
+  const Type element = input.getElementType();
+  // Two threads cannot each write half of a byte.
+  if (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() == 4)
+    return emitOpError("is not supported on ") << element << "; widen it first";
+  Block &body = getCombiner().front();
+  auto yield = dyn_cast<YieldOp>(body.back());
+  if (!llvm::equal(body.getArgumentTypes(),
+                   std::array{element, updates.getElementType()}) ||
+      !yield || !llvm::equal(yield.getOperandTypes(), std::array{element}))
+    return emitOpError("needs a region that takes an element of the input and "
+                       "one of the updates, and yields ")
+           << element;
+  return success();
+}

@@ -16,8 +16,9 @@
 using namespace mlir;
 using namespace mlir::sl;
 
-static LogicalResult checkType(Location location, Type type,
-                               bool allowDynamic) {
+/// A tensor of size 0 may pass through a function, but no op computes one.
+static LogicalResult checkType(Location location, Type type, bool allowDynamic,
+                               bool allowEmpty) {
   auto error = [&] { return emitError(location) << type << ": "; };
   if (isa<ScaledType, RankedTensorType>(type) && !allowDynamic &&
       ShapedType::isDynamicShape(getShape(type)))
@@ -31,7 +32,12 @@ static LogicalResult checkType(Location location, Type type,
   if (element.isInteger() && !element.isSignlessInteger())
     return error() << "use signless integers, and {sl.unsigned} on arguments "
                       "and results";
-  return tensor ? checkShape(error, tensor.getShape()) : success();
+  if (!tensor)
+    return success();
+  SmallVector<int64_t> shape(tensor.getShape());
+  if (allowEmpty)
+    llvm::replace(shape, int64_t(0), int64_t(1));
+  return checkShape(error, shape);
 }
 
 /// The size that `dim` reads, if it names a dimension by a valid constant.
@@ -162,7 +168,8 @@ LogicalResult sl::checkEntry(func::FuncOp function,
                                 "tensors, not ")
              << type
              << "; use sl.assemble and sl.disassemble for scaled values";
-    if (failed(checkType(function.getLoc(), type, isDynamic)))
+    if (failed(
+            checkType(function.getLoc(), type, isDynamic, /*allowEmpty=*/true)))
       return failure();
   }
 
@@ -170,7 +177,8 @@ LogicalResult sl::checkEntry(func::FuncOp function,
     if (isExempt(op))
       return success();
     for (Type type : op->getResultTypes())
-      if (failed(checkType(op->getLoc(), type, isDynamic)))
+      if (failed(checkType(op->getLoc(), type, isDynamic,
+                           isa<tensor::EmptyOp>(op))))
         return failure();
     return checkSupportedOp(op);
   });

@@ -12,7 +12,7 @@
 namespace mlir::sl::kernel {
 
 /// Whether `op` is computed by a generated loop over its one result: a `linalg`
-/// op, a slice, a pad or a concatenation.
+/// op, a slice, a pad, a concatenation or a scatter.
 bool isLoop(Operation *op);
 
 /// The tensors whose elements a loop reads, each once.

@@ -237,9 +237,36 @@ def SL_AtLoadOp : SL_Op<"at_load", [RecursiveMemoryEffects, NoRegionArguments]> 
   let hasRegionVerifier = 1;
 }
 
+def SL_ScatterOp : SL_Op<"scatter", [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "Combines rows of updates into a copy of a tensor";
+  let description = [{
+    A row is a tensor's last dimension, and rows are numbered through all of the others.
+    For each row of `updates`, in order, `rows` holds the number of the row that it goes to.
+    One that is outside the input is dropped. The region takes the element so far and its
+    update. `linalg` could only say this by having every element look at every update.
+
+    ```mlir
+    %sums = sl.scatter %zeros[%ids], %x : tensor<10x64xf32>, tensor<?xi64>, tensor<?x64xf32> {
+    ^bb0(%old: f32, %update: f32):
+      %new = arith.addf %old, %update : f32
+      sl.yield %new : f32
+    }
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$input, RankedTensorOf<[I64]>:$rows,
+                       AnyRankedTensor:$updates);
+  let results = (outs AnyRankedTensor:$result);
+  let regions = (region SizedRegion<1>:$combiner);
+  let assemblyFormat = [{
+    $input `[` $rows `]` `,` $updates attr-dict `:` type($input) `,` type($rows) `,`
+    type($updates) $combiner
+  }];
+  let hasRegionVerifier = 1;
+}
+
 def SL_YieldOp : SL_Op<"yield", [Pure, Terminator, ReturnLike,
-                                 ParentOneOf<["DotOp", "AtLoadOp"]>]> {
-  let summary = "Ends an epilogue or an `sl.at_load`";
+                                 ParentOneOf<["DotOp", "AtLoadOp", "ScatterOp"]>]> {
+  let summary = "Ends an epilogue, an `sl.at_load` or an `sl.scatter`";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }

@@ -26,6 +26,18 @@ def NormalizeMovement : SL_FunctionPass<"sl-normalize-movement"> {
   ];
 }
 
+def InlineResources : SL_FunctionPass<"sl-inline-resources"> {
+  let summary = "Give each constant that names a `dense_resource` its elements";
+}
+
+def WidenReductions : SL_FunctionPass<"sl-widen-reductions"> {
+  let summary = "Keep the running sum or product of narrow floats in f32";
+  let description = [{
+    In bf16, 256 + 1 is 256. So a `linalg` op that adds or multiplies into a float
+    narrower than f32 gets a result of f32, which is rounded once at the end.
+  }];
+}
+
 def PrepareEntry : Pass<"sl-prepare-entry", "ModuleOp"> {
   let summary = "Keep the entry function, mark its weights and check its types";
   let description = [{
@@ -66,6 +78,11 @@ def BindWeights : Pass<"sl-bind-weights", "ModuleOp"> {
 
 def LowerConvolutions : SL_FunctionPass<"sl-lower-convolutions"> {
   let summary = "Gather each window into a row, and multiply by the kernel";
+  let description = [{
+    Those rows repeat the input once for each element of the window. That does not pay
+    where a group has very few outputs, as in a depthwise convolution, so a large one
+    becomes a loop that reads the input in place.
+  }];
 }
 
 def LowerStructure : SL_FunctionPass<"sl-lower-structure"> {

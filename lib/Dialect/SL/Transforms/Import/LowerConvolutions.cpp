@@ -6,6 +6,10 @@
 
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
+#include "scaleloom/Dialect/SL/Utils/Codes.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 namespace mlir::sl {
 #define GEN_PASS_DEF_LOWERCONVOLUTIONS
@@ -15,6 +19,18 @@ namespace mlir::sl {
 using namespace mlir;
 using namespace mlir::sl;
 
+static Value padInput(OpBuilder &builder, ConvOp op) {
+  RankedTensorType type = op.getInput().getType();
+  SmallVector<int64_t> padded(type.getShape()), low(padded.size());
+  for (size_t index = 0; index < op.getWindow().size(); ++index) {
+    size_t dim = op.getSpatialDim(index);
+    low[dim] = op.getLow()[index];
+    padded[dim] += low[dim] + op.getHigh()[index];
+  }
+  return createPad(builder, op.getLoc(), op.getInput(), low, padded,
+                   builder.getZeroAttr(type.getElementType()));
+}
+
 /// `[groups, batch, positions.., K..]`, with K split as the kernel orders it.
 static Value createPatches(OpBuilder &builder, ConvOp op) {
   const size_t rank = op.getWindow().size();
@@ -22,16 +38,10 @@ static Value createPatches(OpBuilder &builder, ConvOp op) {
   RankedTensorType type = op.getInput().getType();
   const int64_t channels = type.getDimSize(op.getChannelDim()) / groups;
 
-  SmallVector<int64_t> padded(type.getShape()), low(padded.size()),
-      shape = {groups, padded[0]};
-  for (size_t index = 0; index < rank; ++index) {
-    size_t dim = op.getSpatialDim(index);
-    low[dim] = op.getLow()[index];
-    padded[dim] += low[dim] + op.getHigh()[index];
-    shape.push_back(op.getType().getDimSize(dim));
-  }
-  Value input = createPad(builder, op.getLoc(), op.getInput(), low, padded,
-                          builder.getZeroAttr(type.getElementType()));
+  SmallVector<int64_t> shape = {groups, type.getDimSize(0)};
+  for (size_t index = 0; index < rank; ++index)
+    shape.push_back(op.getType().getDimSize(op.getSpatialDim(index)));
+  Value input = padInput(builder, op);
   const size_t channelAt = op.getChannelsFirst() ? rank + 2 : 2 * rank + 2;
   const size_t windowAt = rank + 2 + op.getChannelsFirst();
   llvm::append_range(shape, op.getWindow());
@@ -40,7 +50,7 @@ static Value createPatches(OpBuilder &builder, ConvOp op) {
   return createGenerated(
       builder, op.getLoc(), type.clone(shape),
       [&](IndexBuilder &at, ValueRange position) {
-        SmallVector<Value> source(padded.size(), position[1]);
+        SmallVector<Value> source(rank + 2, position[1]);
         source[op.getChannelDim()] =
             at.add(at.multiply(position[0], channels), position[channelAt]);
         for (size_t index = 0; index < rank; ++index)
@@ -52,7 +62,7 @@ static Value createPatches(OpBuilder &builder, ConvOp op) {
       });
 }
 
-static Value lower(ConvOp op) {
+static Value lowerToDot(ConvOp op) {
   OpBuilder builder(op);
   Location location = op.getLoc();
   const auto groups = int64_t(op.getGroups());
@@ -92,14 +102,87 @@ static Value lower(ConvOp op) {
       op.getType().getShape());
 }
 
+/// Whether the patches would be large, and read by too few outputs to pay.
+static bool shouldReadInPlace(ConvOp op) {
+  constexpr int64_t fewOutputs = 4, manyElements = 1 << 18;
+  ArrayRef<int64_t> kernel = getShape(op.getKernel().getType());
+  const int64_t outputs = kernel[0] / int64_t(op.getGroups());
+  return outputs <= fewOutputs && llvm::product_of(op.getWindow()) > 1 &&
+         op.getType().getNumElements() / outputs > manyElements / kernel[1] &&
+         !op->hasAttr(SLDialect::kKernelAttr) &&
+         !op->hasAttr(SLDialect::kTileAttr);
+}
+
+static Value lowerToLoop(ConvOp op) {
+  OpBuilder builder(op);
+  const Location location = op.getLoc();
+  const Type f32 = builder.getF32Type();
+  const auto groups = int64_t(op.getGroups());
+  const size_t channelDim = op.getChannelDim();
+  const int64_t channels =
+                    op.getInput().getType().getDimSize(channelDim) / groups,
+                outputs = op.getType().getDimSize(channelDim);
+
+  Value kernel = op.getKernel();
+  if (auto scaled = dyn_cast<ScaledType>(kernel.getType()))
+    kernel = DequantizeOp::create(builder, location,
+                                  RankedTensorType::get(scaled.getShape(), f32),
+                                  kernel);
+  // With the outputs last, neighbouring channels read neighbouring weights.
+  SmallVector<int64_t> steps(op.getWindow());
+  steps.insert(steps.begin() + channelDim - 1, channels);
+  SmallVector<int64_t> split = steps;
+  split.push_back(outputs);
+  kernel =
+      createReshape(builder, location,
+                    createTranspose(builder, location, kernel, {1, 0}), split);
+
+  Value input = padInput(builder, op);
+  auto addProduct = [&](IndexBuilder &at, ValueRange position, ValueRange step,
+                        Value sum) {
+    SmallVector<Value> source(position), weight(step);
+    weight.push_back(position[channelDim]);
+    source[channelDim] =
+        at.add(at.multiply(at.divide(position[channelDim], outputs / groups),
+                           channels),
+               step[channelDim - 1]);
+    for (size_t index = 0; index < op.getWindow().size(); ++index) {
+      const size_t dim = op.getSpatialDim(index);
+      source[dim] =
+          at.add(at.multiply(position[dim], op.getStrides()[index]),
+                 at.multiply(step[dim - 1], op.getDilations()[index]));
+    }
+    Value a = createFloatCast(at.builder, location, at.extract(input, source),
+                              f32),
+          b = createFloatCast(at.builder, location, at.extract(kernel, weight),
+                              f32);
+    return at.make<arith::AddFOp>(sum, at.make<arith::MulFOp>(a, b));
+  };
+  return createFold(builder, location,
+                    createSplat(builder, location, op.getType().getShape(),
+                                builder.getZeroAttr(f32)),
+                    steps, addProduct);
+}
+
 namespace {
 struct LowerConvolutionsPass
     : sl::impl::LowerConvolutionsBase<LowerConvolutionsPass> {
   void runOnOperation() override {
-    getOperation().walk([](ConvOp op) {
-      op.replaceAllUsesWith(lower(op));
+    const SmallVector<ConvOp> ops = collectOps<ConvOp>(getOperation());
+    if (ops.empty())
+      return;
+    CodeTracer tracer(getOperation());
+    for (ConvOp op : ops)
+      if (shouldReadInPlace(op) &&
+          (isa<ScaledType>(op.getKernel().getType()) ||
+           tracer.isExpandedFromCodes(op.getKernel(), /*isWeight=*/true)))
+        op.emitRemark("dequantizing the kernel: each group has too few outputs "
+                      "for a dot");
+    for (ConvOp op : ops) {
+      op.replaceAllUsesWith(shouldReadInPlace(op) ? lowerToLoop(op)
+                                                  : lowerToDot(op));
       op.erase();
-    });
+    }
   }
 };
 } // namespace

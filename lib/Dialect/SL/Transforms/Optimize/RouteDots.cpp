@@ -6,9 +6,9 @@
 
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
+#include "scaleloom/Dialect/SL/Utils/Codes.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
-#include "scaleloom/Dialect/SL/Utils/TensorView.h"
 #include "scaleloom/Target/Backend.h"
 
 namespace mlir::sl {
@@ -18,34 +18,6 @@ namespace mlir::sl {
 
 using namespace mlir;
 using namespace mlir::sl;
-
-/// Whether a plain operand is computed, element for element, from codes and
-/// from nothing wider of its own size.
-static bool isExpandedFromCodes(Value operand) {
-  SetVector<Value> reached;
-  reached.insert(operand);
-  bool hasCodes = false;
-  for (size_t index = 0; index < reached.size(); ++index) {
-    TensorView view = TensorView::trace(reached[index]);
-    int bits = getBitWidth(getElementType(view.source.getType()));
-    if (view.hasBroadcast() || bits == 1)
-      continue;
-    // Rows that were looked up, as embeddings are, are activations.
-    auto dequantize = view.source.getDefiningOp<DequantizeOp>();
-    if (bits <= 8 ||
-        (dequantize && !dequantize.getInput().getDefiningOp<GatherOp>())) {
-      hasCodes = true;
-      continue;
-    }
-    linalg::LinalgOp op = asPointwise(view.source.getDefiningOp());
-    if (!op)
-      return false;
-    for (OpOperand *input : op.getDpsInputOperands())
-      if (op.getMatchingIndexingMap(input).isPermutation())
-        reached.insert(input->get());
-  }
-  return hasCodes;
-}
 
 /// Drops what an earlier routing did to an operand, which may have been for
 /// another kernel.
@@ -132,7 +104,7 @@ public:
   LogicalResult checkForcedKernel(Location location) const {
     return checkName(location, forced, candidates);
   }
-  LogicalResult route(DotOp dot) const;
+  LogicalResult route(DotOp dot, bool hasLostCodes) const;
 
 private:
   /// Null if no kernel takes the dot; `reason` is then the last one's. `asked`
@@ -209,10 +181,7 @@ bool Router::shouldAdapt(DotOp dot, const Kernel &kernel) const {
                  llvm::is_contained(candidates, few));
 }
 
-LogicalResult Router::route(DotOp dot) const {
-  for (OpOperand *operand : dot.getFactors())
-    operand->set(skipPreparation(operand->get()));
-
+LogicalResult Router::route(DotOp dot, bool hasLostCodes) const {
   const bool isQuantized = hasQuantizedOperand(dot);
   StringRef asked = isQuantized ? forced : "";
   if (auto pin = dot->getAttrOfType<StringAttr>(SLDialect::kKernelAttr)) {
@@ -230,10 +199,7 @@ LogicalResult Router::route(DotOp dot) const {
     if (failed(dequantizeOperands(dot)))
       return failure();
     kernel = chooseKernel(kernels, dot, target);
-  } else if (llvm::any_of(dot.getFactors(), [](OpOperand *operand) {
-               return !isa<ScaledType>(operand->get().getType()) &&
-                      isExpandedFromCodes(operand->get());
-             })) {
+  } else if (hasLostCodes) {
     reason = "an operand is not (codes - constant) * block scales in a form "
              "that a kernel takes";
     if (!only.hasFallback())
@@ -293,8 +259,18 @@ struct RouteDotsPass : sl::impl::RouteDotsBase<RouteDotsPass> {
     if (failed(router.checkForcedKernel(nowhere)))
       return signalPassFailure();
     prepareTables(getOperation(), *chip);
-    for (DotOp dot : collectOps<DotOp>(getOperation()))
-      if (failed(router.route(dot)))
+    const SmallVector<DotOp> dots = collectOps<DotOp>(getOperation());
+    CodeTracer tracer(getOperation());
+    SmallVector<bool> hasLostCodes;
+    for (DotOp dot : dots) {
+      for (OpOperand *operand : dot.getFactors())
+        operand->set(skipPreparation(operand->get()));
+      hasLostCodes.push_back(
+          tracer.isExpandedFromCodes(dot.getLhs(), /*isWeight=*/false) ||
+          tracer.isExpandedFromCodes(dot.getRhs(), /*isWeight=*/true));
+    }
+    for (auto [dot, hasLost] : llvm::zip_equal(dots, hasLostCodes))
+      if (failed(router.route(dot, hasLost)))
         return signalPassFailure();
   }
 };

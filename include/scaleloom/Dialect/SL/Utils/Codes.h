@@ -1,0 +1,48 @@
+//===- Codes.h - Floats that were narrow codes ------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_DIALECT_SL_UTILS_CODES_H
+#define SCALELOOM_DIALECT_SL_UTILS_CODES_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::sl {
+
+/// Finds the plain tensors of a function that are expanded from narrow codes,
+/// however that is spelled. A dot on one has lost its quantization, and must
+/// say so.
+class CodeTracer {
+public:
+  explicit CodeTracer(func::FuncOp function);
+
+  /// Whether `operand` owes more of its elements to codes than to any wider
+  /// tensor. Rows that a call looks up, as it does embeddings, are activations;
+  /// they count only if `isWeight`.
+  bool isExpandedFromCodes(Value operand, bool isWeight);
+
+private:
+  /// The sizes of the largest tensors that a value is made from, each cut down
+  /// to the value's own.
+  struct Sources {
+    int64_t codes = 0, wide = 0;
+    /// Whether the codes came through a lookup of rows.
+    bool isLookedUp = false;
+
+    bool isMostlyCodes() const { return codes > wide; }
+  };
+
+  Sources trace(Value value);
+  Sources getNewData(Value value) const;
+  /// `inputs` have been traced.
+  Sources combine(Value value, ArrayRef<Value> inputs) const;
+
+  DenseSet<Value> loadTime;
+  DenseMap<Value, Sources> known;
+};
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_DIALECT_SL_UTILS_CODES_H

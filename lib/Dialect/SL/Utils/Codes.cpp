@@ -1,0 +1,162 @@
+//===- Codes.cpp - Floats that were narrow codes --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "scaleloom/Dialect/SL/Utils/Codes.h"
+#include "scaleloom/Dialect/SL/IR/SLOps.h"
+#include "scaleloom/Dialect/SL/Utils/Builders.h"
+#include "scaleloom/Dialect/SL/Utils/Entry.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+/// Sizes are only compared, so any large number will do for a `?`.
+static int64_t countElements(Value value) {
+  constexpr int64_t extent = 1024;
+  int64_t count = 1;
+  for (int64_t size : getShape(value.getType()))
+    count *= ShapedType::isDynamic(size) ? extent : size;
+  return count;
+}
+
+/// Whether `value` holds integers of 2 to 8 bits that were masked out of wider
+/// ones.
+static bool isUnpacked(Value value) {
+  auto op = value.getDefiningOp<linalg::GenericOp>();
+  Value yielded = op ? op.getBody()->getTerminator()->getOperand(0) : Value();
+  APInt mask;
+  return yielded && yielded.getDefiningOp<arith::AndIOp>() &&
+         llvm::any_of(yielded.getDefiningOp()->getOperands(),
+                      [&](Value operand) {
+                        return matchPattern(operand, m_ConstantInt(&mask)) &&
+                               mask.isMask() && mask.ugt(1) && mask.ule(255);
+                      });
+}
+
+static bool isCodes(Value value) {
+  const int bits = getBitWidth(getElementType(value.getType()));
+  return !getSplat(value) && ((bits > 1 && bits <= 8) || isUnpacked(value) ||
+                              value.getDefiningOp<DequantizeOp>());
+}
+
+/// The tensors that each element of `value` is moved or computed from. Nothing
+/// if it is new data: an argument, a constant, or the result of a reduction.
+static std::optional<SmallVector<Value>> getInputs(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (getSplat(value))
+    return SmallVector<Value>();
+  SmallVector<Value> inputs;
+  if (auto loops = dyn_cast_or_null<linalg::LinalgOp>(op)) {
+    if (loops.getNumReductionLoops() > 0)
+      return std::nullopt;
+    for (OpOperand &operand : op->getOpOperands())
+      if (loops.payloadUsesValueFromOperand(&operand))
+        inputs.push_back(operand.get());
+    op->walk(
+        [&](tensor::ExtractOp read) { inputs.push_back(read.getTensor()); });
+  } else if (auto dot = dyn_cast_or_null<DotOp>(op)) {
+    inputs = dot.getExtras();
+  } else if (auto scatter = dyn_cast_or_null<ScatterOp>(op)) {
+    inputs = {scatter.getInput(), scatter.getUpdates()};
+  } else if (isa_and_nonnull<tensor::CollapseShapeOp, tensor::ConcatOp,
+                             tensor::ExpandShapeOp, tensor::ExtractSliceOp,
+                             tensor::PadOp>(op)) {
+    inputs = op->getOperands();
+  } else {
+    return std::nullopt;
+  }
+  llvm::erase_if(
+      inputs, [](Value input) { return !isSupportedTensor(input.getType()); });
+  return inputs;
+}
+
+CodeTracer::CodeTracer(func::FuncOp function)
+    : loadTime(findLoadTimeValues(function)) {}
+
+/// A mask is no data. A fixed tensor that is added to a weight, as a merged
+/// adapter is, does not outweigh codes that are packed two to a byte.
+CodeTracer::Sources CodeTracer::getNewData(Value value) const {
+  if (getElementTypeOrSelf(value).isInteger(1))
+    return {};
+  return {0, countElements(value) / (loadTime.contains(value) ? 4 : 1)};
+}
+
+CodeTracer::Sources CodeTracer::combine(Value value,
+                                        ArrayRef<Value> inputs) const {
+  const int64_t size = countElements(value);
+  Operation *op = value.getDefiningOp();
+  // A dot's sums are new data, which its epilogue joins to the inputs.
+  Sources all = isa<DotOp>(op) ? getNewData(value) : Sources();
+  for (Value input : inputs) {
+    const Sources sources = known.at(input);
+    // A join keeps each part whole, so no part outweighs another.
+    if (isa<ScatterOp, tensor::ConcatOp>(op) && sources.isMostlyCodes())
+      return {size, 0, sources.isLookedUp};
+    if (sources.codes > all.codes)
+      std::tie(all.codes, all.isLookedUp) =
+          std::tie(sources.codes, sources.isLookedUp);
+    all.wide = std::max(all.wide, sources.wide);
+  }
+
+  // A call gives one index for each row.
+  ArrayRef<int64_t> shape = getShape(value.getType());
+  op->walk([&](tensor::ExtractOp read) {
+    Value indices = read.getTensor();
+    all.isLookedUp |= !shape.empty() && read.getType().isInteger() &&
+                      !loadTime.contains(indices) &&
+                      countElements(indices) * shape.back() == size;
+  });
+
+  // A slice keeps its share of each source.
+  if (const int64_t largest = std::max(all.codes, all.wide); largest > size)
+    for (int64_t *count : {&all.codes, &all.wide})
+      *count = int64_t(double(*count) / double(largest) * double(size));
+  return all;
+}
+
+CodeTracer::Sources CodeTracer::trace(Value root) {
+  // A chain of ops may be far deeper than the stack.
+  for (SmallVector<Value> pending = {root}; !pending.empty();) {
+    Value value = pending.back();
+    if (known.contains(value)) {
+      pending.pop_back();
+      continue;
+    }
+    const int64_t size = countElements(value);
+    if (isCodes(value)) {
+      auto dequantize = value.getDefiningOp<DequantizeOp>();
+      known[value] = {size, 0,
+                      dequantize &&
+                          dequantize.getInput().getDefiningOp<GatherOp>()};
+      continue;
+    }
+    const std::optional<SmallVector<Value>> inputs = getInputs(value);
+    if (!inputs) {
+      known[value] = getNewData(value);
+      continue;
+    }
+    const size_t depth = pending.size();
+    llvm::copy_if(*inputs, std::back_inserter(pending),
+                  [&](Value input) { return !known.contains(input); });
+    if (pending.size() == depth) {
+      const Sources sources = combine(value, *inputs);
+      known[value] = sources;
+    }
+  }
+  return known.at(root);
+}
+
+bool CodeTracer::isExpandedFromCodes(Value operand, bool isWeight) {
+  if (!isSupportedTensor(operand.getType()))
+    return false;
+  const Sources sources = trace(operand);
+  return sources.isMostlyCodes() && (isWeight || !sources.isLookedUp);
+}
