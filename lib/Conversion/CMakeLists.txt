@@ -1,15 +1,21 @@
 scaleloom_add_mlir_library(ScaleloomStableHLOToSL
+  StableHLOToSL/Combiner.cpp
   StableHLOToSL/Convolution.cpp
   StableHLOToSL/CustomCalls.cpp
   StableHLOToSL/DotGeneral.cpp
   StableHLOToSL/Elementwise.cpp
+  StableHLOToSL/EmptyTensors.cpp
   StableHLOToSL/Indexing.cpp
   StableHLOToSL/Inline.cpp
   StableHLOToSL/Movement.cpp
   StableHLOToSL/OnlyDots.cpp
-  StableHLOToSL/Reductions.cpp
+  StableHLOToSL/Reduce.cpp
+  StableHLOToSL/ReduceWindow.cpp
+  StableHLOToSL/Scatter.cpp
+  StableHLOToSL/ShapeTensors.cpp
   StableHLOToSL/SourceOp.cpp
   StableHLOToSL/StableHLOToSL.cpp
+  StableHLOToSL/Windows.cpp
   LINK ScaleloomTransforms)
 
 scaleloom_add_mlir_library(ScaleloomConversion

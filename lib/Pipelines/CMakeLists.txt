@@ -5,6 +5,7 @@ scaleloom_add_mlir_library(ScaleloomPlanEmitter
 scaleloom_add_mlir_library(ScaleloomPipelines
   Driver.cpp
   LoweredReport.cpp
+  NormalizeText.cpp
   Pipelines.cpp
   Registration.cpp
   Report.cpp

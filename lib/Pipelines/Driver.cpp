@@ -62,15 +62,12 @@ LogicalResult Driver::parse(std::unique_ptr<llvm::MemoryBuffer> buffer) {
     return emitError(UnknownLoc::get(&context), "'")
            << buffer->getBufferIdentifier() << "' ";
   };
-  if (text.contains('\0'))
-    return error() << "is not UTF-8 text; export StableHLO with as_text()";
   if (std::optional<std::string> fault = findTextFault(text))
     return error() << *fault;
-  if (text.consume_front("\xEF\xBB\xBF"))
-    buffer = llvm::MemoryBuffer::getMemBufferCopy(
-        text, buffer->getBufferIdentifier());
+  if (text.contains('\0'))
+    return error() << "is not UTF-8 text; export StableHLO with as_text()";
 
-  sources.AddNewSourceBuffer(std::move(buffer), SMLoc());
+  sources.AddNewSourceBuffer(normalizeText(std::move(buffer)), SMLoc());
   module = parseSourceFile<ModuleOp>(sources, &context);
   return success(module && succeeded(checkOpCount(*module)));
 }

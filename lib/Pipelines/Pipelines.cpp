@@ -18,7 +18,9 @@ using namespace mlir::sl;
 void sl::buildImportPipeline(OpPassManager &passes) {
   passes.addPass(createConvertStableHLOToSL());
   passes.addPass(createConvertTosaToSL());
+  passes.addNestedPass<func::FuncOp>(createInlineResources());
   passes.addNestedPass<func::FuncOp>(createNormalizeMovement());
+  passes.addNestedPass<func::FuncOp>(createWidenReductions());
 }
 
 void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
@@ -29,7 +31,7 @@ void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   passes.addPass(createBindWeights(
       {weights.path, weights.scaleLayout, weights.nibbleOrder, weights.rank}));
 
-  passes.addPass(createConvertLinalgToSL());
+  passes.addPass(createConvertLinalgToSL({/*withFallbacks=*/true}));
 
   OpPassManager &function = passes.nest<func::FuncOp>();
   auto cleanUp = [&] {
@@ -87,6 +89,8 @@ void sl::buildHostPipeline(OpPassManager &passes,
   passes.addPass(createMarkWeights({options.weightArgs}));
   if (exit == Exit::StableHLO)
     passes.addPass(createConvertStableHLODotsToSL());
+  else
+    passes.addPass(createConvertStableHLOToSL({/*unlessMixed=*/true}));
   passes.addPass(createConvertTosaToSL());
   passes.addPass(createConvertLinalgToSL());
   addToFunctions(createLowerConvolutions());

@@ -25,7 +25,7 @@ void sl::registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect,
                   math::MathDialect, nn::NNDialect, SLDialect,
                   tensor::TensorDialect, tosa::TosaDialect>();
-  registerStableHLOStandIns(registry);
+  registerStableHLOStandIns(registry, isSupportedStableHLOOp);
   func::registerInlinerExtension(registry);
   registerCodeGeneration(registry);
 }

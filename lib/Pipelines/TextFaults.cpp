@@ -34,7 +34,41 @@ static bool startsWithBadList(StringRef text) {
   return false;
 }
 
+/// Names what else JAX and XLA write, with the Python that converts it.
+static std::optional<std::string> findOtherFormat(StringRef text) {
+  auto advise = [](StringRef what, StringRef imports, StringRef module) {
+    return ("is " + what + ", not StableHLO text. Convert it in Python:\n  " +
+            imports + "print(" + module + ")")
+        .str();
+  };
+  const std::string
+      imports = "import jax.extend.mlir as m, jax.interpreters.mlir as i; ",
+      read = "m.deserialize_portable_artifact(",
+      context = ", i.make_ir_context())";
+  const bool hasStableHLO = text.contains("StableHLO_v") ||
+                            text.contains(StringRef("stablehlo\0", 10));
+  if (isBytecode(llvm::MemoryBufferRef(text, "")) && hasStableHLO)
+    return advise("StableHLO bytecode", imports,
+                  read + "open(path, 'rb').read()" + context);
+  if (text.contains("ML\xefR") && text.contains('\0') && hasStableHLO)
+    return advise("a serialized jax.export", "import jax; ",
+                  "jax.export.deserialize(bytearray(open(path, 'rb').read()))"
+                  ".mlir_module()");
+  text.consume_front("\xEF\xBB\xBF");
+  while ((text = text.ltrim()).starts_with("//"))
+    text = text.split('\n').second;
+  if (text.starts_with("HloModule"))
+    return advise("HLO text", imports + "from jaxlib.xla_client import hlo; ",
+                  read +
+                      "m.hlo_to_stablehlo(hlo.hlo_module_from_text("
+                      "open(path).read()).as_serialized_hlo_module_proto())" +
+                      context);
+  return std::nullopt;
+}
+
 std::optional<std::string> sl::findTextFault(StringRef text) {
+  if (std::optional<std::string> advice = findOtherFormat(text))
+    return advice;
   if (isBytecode(llvm::MemoryBufferRef(text, "")))
     return std::nullopt;
   int depth = 0;

@@ -39,7 +39,7 @@ static LogicalResult run(int argc, char **argv) {
   llvm::raw_string_ostream buffer(text);
   if (failed(MlirOptMain(
           output == "-" ? static_cast<raw_ostream &>(llvm::outs()) : buffer,
-          std::move(*source), registry, config)))
+          sl::normalizeText(std::move(*source)), registry, config)))
     return failure();
   if (output != "-") {
     scaleloom::OutputFiles files;

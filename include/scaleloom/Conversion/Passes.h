@@ -20,6 +20,9 @@ namespace mlir::sl {
 #define GEN_PASS_REGISTRATION
 #include "scaleloom/Conversion/Passes.h.inc"
 
+/// Whether `convert-stablehlo-to-sl` knows an op, named without its dialect.
+bool isSupportedStableHLOOp(StringRef name);
+
 void populateTosaToSLPatterns(RewritePatternSet &patterns);
 
 /// For `sl.dot`, `sl.quantize`, `sl.dequantize` and `sl.relayout` on values

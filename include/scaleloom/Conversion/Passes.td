@@ -14,8 +14,14 @@ def ConvertStableHLOToSL : Pass<"convert-stablehlo-to-sl", "ModuleOp"> {
   let description = [{
     Inlines calls and composites, then translates op by op, with no change of
     meaning. It goes by op and attribute names and checks every operand itself,
-    so it needs no particular definition of the StableHLO dialect.
+    so it needs no particular definition of the StableHLO dialect. Narrow floats
+    accumulate in f32, and a cumulative reduction becomes a scan in blocks.
   }];
+  let options = [
+    Option<"unlessMixed", "unless-mixed", "bool", "false",
+           "Translate only a module that is StableHLO throughout. In any other, "
+           "warn of a StableHLO dot that stays">
+  ];
   let dependentDialects = ["arith::ArithDialect", "linalg::LinalgDialect",
                            "math::MathDialect", "sl::SLDialect",
                            "tensor::TensorDialect"];
@@ -43,6 +49,11 @@ def ConvertLinalgToSL : SL_ConversionPass<"convert-linalg-to-sl"> {
     has a dequantized operand. The sum is then in f32, and is added to the `outs` operand.
     Any other contraction stays as it is.
   }];
+  let options = [
+    Option<"withFallbacks", "with-fallbacks", "bool", "false",
+           "Also take an operand that comes from codes in some other way, so "
+           "that routing reports it">
+  ];
 }
 
 def ConvertTosaToSL : SL_ConversionPass<"convert-tosa-to-sl"> {

@@ -19,8 +19,15 @@
 
 namespace mlir::sl {
 
-/// Why MLIR's parser would crash on this source, where that is known.
+/// Why MLIR's parser would crash on this source or be baffled by it, where that
+/// is known.
 std::optional<std::string> findTextFault(StringRef text);
+
+/// Respells what people's files have and this MLIR's parser lacks: a byte order
+/// mark, and a later MLIR's constants of i1. Lines and columns stay as they
+/// are.
+std::unique_ptr<llvm::MemoryBuffer>
+normalizeText(std::unique_ptr<llvm::MemoryBuffer> source);
 
 /// One module, with its context.
 class Driver {

@@ -7,6 +7,7 @@
 #include "scaleloom/Conversion/Passes.h"
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
+#include "scaleloom/Dialect/SL/Utils/Codes.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -135,7 +136,8 @@ struct Contraction {
 
 /// Whether a dequantization shows only once the dot is built, so what is built
 /// may be left dead.
-static void raiseContraction(linalg::LinalgOp op, bool knowsExtent) {
+static void raiseContraction(linalg::LinalgOp op, bool knowsExtent,
+                             bool isForced) {
   Contraction parts(op);
   if (!parts.isPlain)
     return;
@@ -151,7 +153,8 @@ static void raiseContraction(linalg::LinalgOp op, bool knowsExtent) {
                            lhs, rhs, f32);
   dot.inheritPins(op);
   raiseDequantizedOperands(dot, knowsExtent);
-  if (llvm::none_of(dot->getOperandTypes(), llvm::IsaPred<ScaledType>))
+  if (!isForced &&
+      llvm::none_of(dot->getOperandTypes(), llvm::IsaPred<ScaledType>))
     return;
 
   OpOperand *init = op.getDpsInitOperand(0);
@@ -182,6 +185,8 @@ static void raiseContraction(linalg::LinalgOp op, bool knowsExtent) {
 namespace {
 struct ConvertLinalgToSLPass
     : sl::impl::ConvertLinalgToSLBase<ConvertLinalgToSLPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     for (auto function : collectOps<func::FuncOp>(getOperation())) {
       auto ops = llvm::filter_to_vector(collectOps<linalg::LinalgOp>(function),
@@ -189,8 +194,15 @@ struct ConvertLinalgToSLPass
       if (ops.empty())
         continue;
       const bool knowsExtent = hasOneExtent(function);
-      for (linalg::LinalgOp op : ops)
-        raiseContraction(op, knowsExtent);
+      CodeTracer tracer(function);
+      const auto isForced = llvm::map_to_vector(ops, [&](linalg::LinalgOp op) {
+        return withFallbacks && (tracer.isExpandedFromCodes(
+                                     op->getOperand(0), /*isWeight=*/false) ||
+                                 tracer.isExpandedFromCodes(op->getOperand(1),
+                                                            /*isWeight=*/true));
+      });
+      for (auto [op, forced] : llvm::zip_equal(ops, isForced))
+        raiseContraction(op, knowsExtent, forced);
       eraseDeadKnownOps(function);
     }
   }

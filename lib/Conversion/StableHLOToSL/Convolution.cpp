@@ -52,8 +52,12 @@ Dims Window::getCounts(ArrayRef<int64_t> padded) const {
   Dims counts;
   for (auto [length, size, stride, dilation] :
        llvm::zip_equal(padded, sizes, strides, dilations))
-    counts.push_back(scaleloom::divideCeil(
-        std::max<int64_t>(length - (size - 1) * dilation, 0), stride));
+    counts.push_back(
+        ShapedType::isDynamic(length)
+            ? length
+            : scaleloom::divideCeil(
+                  std::max<int64_t>(length - (size - 1) * dilation, 0),
+                  stride));
   return counts;
 }
 
@@ -127,7 +131,9 @@ LogicalResult sl::translateConvolution(SourceOp &source) {
   }
   FailureOr<Value> padded =
       padTensor(source, source.operands[0], low, high, interior,
-                builder.getZeroAttr(getElementTypeOrSelf(source.operands[0])));
+                createSplat(builder, location, {},
+                            builder.getZeroAttr(
+                                getElementTypeOrSelf(source.operands[0]))));
   if (failed(padded))
     return failure();
   Dims shape = window->getCounts(
@@ -145,13 +151,12 @@ LogicalResult sl::translateConvolution(SourceOp &source) {
   for (Dims *dims : {&inputOrder, &kernelOrder, &resultOrder, &shape})
     if (isChannelsFirst)
       std::rotate(dims->begin() + 1, dims->end() - 1, dims->end());
-  Value matrix =
-      createReshape(builder, location,
-                    createTranspose(builder, location,
-                                    createReverse(builder, location,
-                                                  source.operands[1], reversed),
-                                    kernelOrder),
-                    {kernel[0], llvm::product_of(kernel) / kernel[0]});
+  Value matrix = createReshape(
+      builder, location,
+      createTranspose(builder, location,
+                      createReverse(source, source.operands[1], reversed),
+                      kernelOrder),
+      {kernel[0], llvm::product_of(kernel) / kernel[0]});
   const Dims none(rank - 2);
   Value sums = ConvOp::create(
       builder, location, RankedTensorType::get(shape, builder.getF32Type()),

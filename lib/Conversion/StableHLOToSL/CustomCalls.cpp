@@ -235,14 +235,20 @@ static bool hasDefaultLayouts(Attribute layouts) {
 
 LogicalResult sl::translateCustomCall(SourceOp &source) {
   std::string target = source.getText("call_target_name");
-  Translation translate = llvm::StringSwitch<Translation>(target)
-                              .Case("__op$block_scaled_dot", translateScaledDot)
-                              .Case("__op$quantize", translateQuantize)
-                              .Case("__op$dequantize", translateDequantize)
-                              .Case("shape_assertion", dropShapeAssertion)
-                              .Default(nullptr);
+  Translation translate =
+      llvm::StringSwitch<Translation>(target)
+          .Case("__op$block_scaled_dot", translateScaledDot)
+          .Case("__op$quantize", translateQuantize)
+          .Case("__op$dequantize", translateDequantize)
+          .Case("shape_assertion", dropShapeAssertion)
+          // A plan has one device, and one kind of memory.
+          .Cases({"Sharding", "annotate_device_placement", "LayoutConstraint"},
+                 translateIdentity)
+          .Default(nullptr);
   if (!translate)
     return source.error() << "is not supported with the target @" << target;
+  if (translate == translateIdentity)
+    return translate(source);
   for (StringRef name : {"operand_layouts", "result_layouts"})
     if (!hasDefaultLayouts(getSourceAttr(source.op, name)))
       return source.error() << "is supported only with row-major " << name;

@@ -111,22 +111,26 @@ static Operation *getUnaryStep(Value tensor) {
     return nullptr;
   Operation *step =
       op.getBlock()->getTerminator()->getOperand(0).getDefiningOp();
-  return step && step->getNumOperands() > 0 &&
-                 isa<BlockArgument>(step->getOperand(0))
+  return step && llvm::any_of(step->getOperands(), llvm::IsaPred<BlockArgument>)
              ? step
              : nullptr;
 }
 
 /// An int8 dot is often spelled by widening to int32 first, and perhaps
-/// subtracting a zero point there.
+/// adding or subtracting a zero point there.
 static void narrowIntegers(SourceOp &source, Side &side) {
   if (isFloat(side.format.element) || getBitWidth(side.format.element) <= 8)
     return;
   Operation *step = getUnaryStep(side.tensor);
   APInt zero(getBitWidth(side.format.element), 0);
-  if (isa_and_nonnull<arith::SubIOp>(step) &&
-      matchPattern(step->getOperand(1), m_ConstantInt(&zero)))
+  const bool isSum = isa_and_nonnull<arith::AddIOp>(step);
+  if ((isSum || isa_and_nonnull<arith::SubIOp>(step)) &&
+      (matchPattern(step->getOperand(1), m_ConstantInt(&zero)) ||
+       (isSum && matchPattern(step->getOperand(0), m_ConstantInt(&zero))))) {
+    if (isSum)
+      zero.negate();
     step = getUnaryStep(step->getParentOp()->getOperand(0));
+  }
   if (!isa_and_nonnull<arith::ExtSIOp, arith::ExtUIOp>(step) ||
       !zero.isSignedIntN(16))
     return;

@@ -398,12 +398,16 @@ static LogicalResult translateBitcast(SourceOp &source) {
 }
 
 static LogicalResult translateIota(SourceOp &source) {
-  if (failed(source.expectCounts(0)) ||
-      failed(source.getIntegers("iota_dimension", 1)))
+  const bool isDynamic = source.name == "dynamic_iota";
+  if (failed(source.expectCounts(isDynamic)) ||
+      failed(source.getIntegers("iota_dimension", 1)) ||
+      (isDynamic && failed(source.expectExtents(source.op->getOperand(0),
+                                                source.getShape()))))
     return failure();
   auto dims = source.getDimensions("iota_dimension", source.getShape().size());
   if (failed(dims))
     return failure();
+  source.operands.clear();
   return replaceWithBody(
       source, source.getType(), [&](const Scalars &s, ValueRange) {
         Value index = s.make<arith::IndexCastOp>(
@@ -431,7 +435,7 @@ Translation sl::lookupElementwise(StringRef name) {
       .Case("bitcast_convert", translateBitcast)
       .Case("compare", translateCompare)
       .Case("convert", translateConvert)
-      .Case("iota", translateIota)
+      .Cases({"iota", "dynamic_iota"}, translateIota)
       .Case("is_finite", translateIsFinite)
       .Case("select", translateSelect)
       .Default(getElementwiseOps().contains(name) ? translateByTable : nullptr);

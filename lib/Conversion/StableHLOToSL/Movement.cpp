@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
@@ -17,8 +18,16 @@ using namespace mlir::sl;
 static LogicalResult translateConstant(SourceOp &source) {
   if (failed(source.expectCounts(0)))
     return failure();
-  auto value =
-      dyn_cast_or_null<DenseElementsAttr>(getSourceAttr(source.op, "value"));
+  const Attribute stated = getSourceAttr(source.op, "value");
+  // sl-inline-resources reads it.
+  if (auto resource = dyn_cast_or_null<DenseResourceElementsAttr>(stated);
+      resource && resource.getType() == source.resultTypes[0] &&
+      !source.isScalar)
+    return source.replaceWith(arith::ConstantOp::create(
+        source.builder, source.getLoc(),
+        DenseResourceElementsAttr::get(source.getResultType(),
+                                       resource.getRawHandle())));
+  auto value = dyn_cast_or_null<DenseElementsAttr>(stated);
   if (!value || value.getType() != source.resultTypes[0])
     return source.error() << "needs a dense value of its result's type; "
                              "an elided constant cannot be compiled";
@@ -29,37 +38,11 @@ static LogicalResult translateConstant(SourceOp &source) {
                       : TypedAttr(value)));
 }
 
-static LogicalResult translateBarrier(SourceOp &source) {
+LogicalResult sl::translateIdentity(SourceOp &source) {
   if (!llvm::equal(source.op->getOperandTypes(), source.op->getResultTypes()))
     return source.error() << "needs results of its operands' types";
   source.results = source.operands;
   return success();
-}
-
-static bool isNamed(Operation *op, StringRef name) {
-  return op && op->getName().stripDialect() == name;
-}
-
-/// Whether element `index` of the shape tensor `sizes`, as JAX builds it, is
-/// the extent of a dynamic dimension and not something computed from one.
-static bool isDynamicExtent(Value sizes, size_t index) {
-  Operation *op = sizes.getDefiningOp();
-  if (isNamed(op, "concatenate")) {
-    if (op->getNumOperands() !=
-        cast<ShapedType>(sizes.getType()).getNumElements())
-      return false;
-    op = op->getOperand(index).getDefiningOp();
-  }
-  while (isNamed(op, "reshape") ||
-         (isNamed(op, "convert") &&
-          getElementTypeOrSelf(op->getResult(0)).getIntOrFloatBitWidth() >= 32))
-    op = op->getOperand(0).getDefiningOp();
-  if (!isNamed(op, "get_dimension_size"))
-    return false;
-  auto dim = dyn_cast<IntegerAttr>(getSourceAttr(op, "dimension"));
-  return dim &&
-         ShapedType::isDynamic(getShape(
-             op->getOperand(0).getType())[dim.getValue().getSExtValue()]);
 }
 
 /// Checks the shape operand of a `dynamic_` op, or else that there is none.
@@ -68,16 +51,9 @@ static LogicalResult expectOneInput(SourceOp &source) {
   if (failed(source.expectCounts(hasSizes ? 2 : 1)) ||
       failed(source.expectResult(source.getShape(), source.getOperandType(0))))
     return failure();
-  if (!hasSizes)
-    return success();
-  if (source.getOperandShape(1) != ArrayRef(std::ssize(source.getShape())))
-    return source.error() << "needs one size for each dimension of its result";
-  for (auto [dim, size] : llvm::enumerate(source.getShape()))
-    if (ShapedType::isDynamic(size) &&
-        !isDynamicExtent(source.op->getOperand(1), dim))
-      return source.error() << "computes a new dynamic size; every dynamic "
-                               "dimension must be the extent of the arguments";
-  return success();
+  return hasSizes
+             ? source.expectExtents(source.op->getOperand(1), source.getShape())
+             : success();
 }
 
 static LogicalResult translateDimensionSize(SourceOp &source) {
@@ -143,7 +119,7 @@ static LogicalResult translateBroadcast(SourceOp &source) {
 }
 
 static LogicalResult translateSlice(SourceOp &source) {
-  if (failed(source.expectCounts(1)) || failed(source.expectStatic()))
+  if (failed(source.expectCounts(1)))
     return failure();
   ArrayRef<int64_t> from = source.getOperandShape(0);
   FailureOr<SmallVector<int64_t>> starts, limits, strides;
@@ -154,6 +130,8 @@ static LogicalResult translateSlice(SourceOp &source) {
   SmallVector<int64_t> shape;
   for (auto [size, start, limit, stride] :
        llvm::zip_equal(from, *starts, *limits, *strides)) {
+    if (ShapedType::isDynamic(size))
+      return source.refuseAlongDynamic();
     if (start < 0 || limit < start || limit > size || stride < 1)
       return source.error() << "cannot take " << start << ":" << limit << ":"
                             << stride << " from a dimension of " << size;
@@ -179,9 +157,36 @@ static Value spreadOut(SourceOp &source, Value tensor, size_t dim,
   return createReshape(source.builder, source.getLoc(), tensor, shape);
 }
 
+/// A loop, for what `tensor.pad` cannot say with constants alone.
+static Value padByLoop(SourceOp &source, Value tensor, ArrayRef<int64_t> shape,
+                       ArrayRef<int64_t> low, ArrayRef<int64_t> interior,
+                       Value fill) {
+  auto type = cast<RankedTensorType>(tensor.getType());
+  return createGenerated(
+      source.builder, source.getLoc(), type.clone(shape),
+      [&](IndexBuilder &at, ValueRange position) {
+        SmallVector<Value> from(position);
+        Value isInside = at.make<arith::ConstantIntOp>(1, 1);
+        for (auto [index, size, first, between] :
+             llvm::zip_equal(from, type.getShape(), low, interior)) {
+          if (ShapedType::isDynamic(size))
+            continue;
+          const int64_t stride = between + 1, last = (size - 1) * stride;
+          Value offset = at.add(index, -first);
+          Value isElement = at.make<arith::AndIOp>(
+              at.isBelow(offset, last + 1),
+              at.isBelow(at.remainder(offset, stride), 1));
+          isInside = at.make<arith::AndIOp>(isInside, isElement);
+          index = at.divide(clampIndex(at, offset, at.get(last)), stride);
+        }
+        return at.make<arith::SelectOp>(isInside, at.extract(tensor, from),
+                                        at.extract(fill, {}));
+      });
+}
+
 FailureOr<Value> sl::padTensor(SourceOp &source, Value tensor,
                                ArrayRef<int64_t> low, ArrayRef<int64_t> high,
-                               ArrayRef<int64_t> interior, TypedAttr fill) {
+                               ArrayRef<int64_t> interior, Value fill) {
   // Negative padding is a slice.
   SmallVector<int64_t> shape(getShape(tensor.getType())), padded, before,
       starts;
@@ -189,6 +194,11 @@ FailureOr<Value> sl::padTensor(SourceOp &source, Value tensor,
        llvm::zip_equal(shape, low, high, interior)) {
     if (between < 0)
       return source.error() << "cannot have negative interior padding";
+    if (ShapedType::isDynamic(size)) {
+      if (first != 0 || last != 0 || between != 0)
+        return source.refuseAlongDynamic();
+      continue;
+    }
     before.push_back(std::max<int64_t>(first, 0));
     starts.push_back(before.back() - first);
     size += (size - 1) * between + first + last;
@@ -199,28 +209,50 @@ FailureOr<Value> sl::padTensor(SourceOp &source, Value tensor,
   if (failed(checkShape(error, shape)) || failed(checkShape(error, padded)))
     return failure();
 
+  auto isZero = [](int64_t count) { return count == 0; };
+  if (llvm::all_of(llvm::concat<const int64_t>(low, high, interior), isZero))
+    return tensor;
+  TypedAttr constant = getSplat(fill);
+  if (!constant || ShapedType::isDynamicShape(shape))
+    return padByLoop(source, tensor, shape, low, interior, fill);
   for (auto [dim, between] : llvm::enumerate(interior))
     if (between > 0)
-      tensor = spreadOut(source, tensor, dim, between, fill);
-  tensor =
-      createPad(source.builder, source.getLoc(), tensor, before, padded, fill);
+      tensor = spreadOut(source, tensor, dim, between, constant);
+  tensor = createPad(source.builder, source.getLoc(), tensor, before, padded,
+                     constant);
   return createSlice(source.builder, source.getLoc(), tensor, starts, shape);
 }
 
-static LogicalResult translatePad(SourceOp &source) {
-  if (failed(source.expectCounts(2)) || failed(source.expectStatic()))
-    return failure();
+/// The amounts that `pad` has in `attribute`, and `dynamic_pad` in `operand`.
+static FailureOr<SmallVector<int64_t>>
+readPadding(SourceOp &source, StringRef attribute, size_t operand) {
   const size_t rank = source.getOperandShape(0).size();
-  FailureOr<SmallVector<int64_t>> low, high, interior;
-  if (failed(low = source.getIntegers("edge_padding_low", rank)) ||
-      failed(high = source.getIntegers("edge_padding_high", rank)) ||
-      failed(interior = source.getIntegers("interior_padding", rank)))
+  if (source.name == "pad")
+    return source.getIntegers(attribute, rank);
+  SmallVector<int64_t> amounts;
+  for (size_t dim = 0; dim < rank; ++dim) {
+    std::optional<int64_t> amount =
+        readSize(source.op->getOperand(operand), dim);
+    if (!amount || ShapedType::isDynamic(*amount))
+      return source.error() << "is supported with constant amounts of padding";
+    amounts.push_back(*amount);
+  }
+  return amounts;
+}
+
+static LogicalResult translatePad(SourceOp &source) {
+  if (failed(source.expectCounts(source.name == "pad" ? 2 : 5)))
     return failure();
-  TypedAttr fill = getSplat(source.operands[1]);
-  if (!fill || source.getOperandType(1) != source.getType())
-    return source.error() << "is supported with a constant of the input's type";
-  FailureOr<Value> padded =
-      padTensor(source, source.operands[0], *low, *high, *interior, fill);
+  FailureOr<SmallVector<int64_t>> low, high, interior;
+  if (failed(low = readPadding(source, "edge_padding_low", 2)) ||
+      failed(high = readPadding(source, "edge_padding_high", 3)) ||
+      failed(interior = readPadding(source, "interior_padding", 4)))
+    return failure();
+  if (!source.getOperandShape(1).empty() ||
+      source.getOperandType(1) != source.getType())
+    return source.error() << "needs a scalar of the input's type to pad with";
+  FailureOr<Value> padded = padTensor(source, source.operands[0], *low, *high,
+                                      *interior, source.operands[1]);
   if (failed(padded))
     return failure();
   return source.replaceWith(*padded,
@@ -228,10 +260,33 @@ static LogicalResult translatePad(SourceOp &source) {
                                                 source.getOperandType(0)));
 }
 
+/// Beside a `?`, which the later passes take only in loops.
+static Value concatenateByLoop(SourceOp &source, ValueRange parts,
+                               int64_t dim) {
+  return createGenerated(
+      source.builder, source.getLoc(), source.getResultType(),
+      [&](IndexBuilder &at, ValueRange position) {
+        Value element;
+        SmallVector<Value> from(position);
+        int64_t start = 0;
+        for (Value part : parts) {
+          const int64_t size = getShape(part.getType())[dim];
+          from[dim] =
+              clampIndex(at, at.add(position[dim], -start), at.get(size - 1));
+          Value next = at.extract(part, from);
+          element = element
+                        ? at.make<arith::SelectOp>(
+                              at.isBelow(position[dim], start), element, next)
+                        : next;
+          start += size;
+        }
+        return element;
+      });
+}
+
 static LogicalResult translateConcatenate(SourceOp &source) {
   if (failed(
           source.expectCounts(std::max<size_t>(source.operands.size(), 1))) ||
-      failed(source.expectStatic()) ||
       failed(source.getIntegers("dimension", 1)))
     return failure();
   SmallVector<int64_t> shape(source.getShape());
@@ -239,6 +294,7 @@ static LogicalResult translateConcatenate(SourceOp &source) {
   if (failed(dims))
     return failure();
   int64_t dim = dims->front(), total = 0;
+  SmallVector<Value> parts;
   for (size_t index = 0; index < source.operands.size(); ++index) {
     ArrayRef<int64_t> part = source.getOperandShape(index);
     shape[dim] = part.size() == shape.size() ? part[dim] : 0;
@@ -247,13 +303,19 @@ static LogicalResult translateConcatenate(SourceOp &source) {
       return source.error()
              << "needs operands that differ from its result only "
              << "in dimension " << dim;
+    if (ShapedType::isDynamic(shape[dim]))
+      return source.refuseAlongDynamic();
     total += shape[dim];
+    if (shape[dim] > 0)
+      parts.push_back(source.operands[index]);
   }
   shape[dim] = total;
   if (failed(source.expectResult(shape, source.getType())))
     return failure();
-  return source.replaceWith(tensor::ConcatOp::create(
-      source.builder, source.getLoc(), dim, source.operands));
+  if (ShapedType::isDynamicShape(shape))
+    return source.replaceWith(concatenateByLoop(source, parts, dim));
+  return source.replaceWith(
+      tensor::ConcatOp::create(source.builder, source.getLoc(), dim, parts));
 }
 
 Translation sl::lookupMovement(StringRef name) {
@@ -263,8 +325,9 @@ Translation sl::lookupMovement(StringRef name) {
       .Case("concatenate", translateConcatenate)
       .Case("constant", translateConstant)
       .Case("get_dimension_size", translateDimensionSize)
-      .Case("optimization_barrier", translateBarrier)
-      .Case("pad", translatePad)
+      .Cases({"optimization_barrier", "reshard", "sharding_constraint"},
+             translateIdentity)
+      .Cases({"pad", "dynamic_pad"}, translatePad)
       .Cases({"reshape", "dynamic_reshape"}, translateReshape)
       .Case("slice", translateSlice)
       .Case("transpose", translateTranspose)

@@ -6,6 +6,8 @@
 
 #include "SourceOp.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ScopedPrinter.h"
 
@@ -33,6 +35,19 @@ std::optional<StringRef> sl::findField(StringRef text, StringRef key) {
     return rest.take_front(rest.find_first_of(separators)).trim("\"' \t\r\n");
   }
   return std::nullopt;
+}
+
+Value sl::clampIndex(IndexBuilder &at, Value index, Value most) {
+  return at.make<arith::MinSIOp>(at.make<arith::MaxSIOp>(index, at.get(0)),
+                                 most);
+}
+
+Value SourceOp::getSize(IndexBuilder &at, int64_t size) const {
+  if (!ShapedType::isDynamic(size))
+    return at.get(size);
+  OpBuilder top =
+      OpBuilder::atBlockBegin(&op->getParentOfType<func::FuncOp>().front());
+  return createDynamicSizes(top, getLoc(), size)[0];
 }
 
 LogicalResult SourceOp::expectCounts(size_t numOperands,

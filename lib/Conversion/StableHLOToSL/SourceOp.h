@@ -22,6 +22,13 @@ Attribute getSourceAttr(Operation *op, StringRef name);
 /// both read this way.
 std::optional<StringRef> findField(StringRef text, StringRef key);
 
+/// `least` if `type` is a narrower float, or else `type`.
+inline ElementType widen(ElementType type, std::optional<ElementType> least) {
+  return least && isFloat(type) && getBitWidth(type) < getBitWidth(*least)
+             ? *least
+             : type;
+}
+
 /// Nothing about the op is trusted, except that its operands and results are
 /// ranked tensors of types that we support.
 struct SourceOp {
@@ -37,6 +44,8 @@ struct SourceOp {
   /// Within a region, operands and results are scalars and not tensors of rank
   /// 0.
   bool isScalar = false;
+  /// Within a region that accumulates, narrower floats than this stand in it.
+  std::optional<ElementType> leastFloat = std::nullopt;
 
   Location getLoc() const { return op->getLoc(); }
   InFlightDiagnostic error() const { return op->emitOpError(); }
@@ -45,16 +54,32 @@ struct SourceOp {
     return sl::getShape(op->getOperand(index).getType());
   }
   ElementType getOperandType(size_t index) const {
-    return getElementType(op->getOperand(index).getType());
+    return widen(getElementType(op->getOperand(index).getType()), leastFloat);
   }
   ArrayRef<int64_t> getShape() const { return resultTypes[0].getShape(); }
-  ElementType getType() const { return getElementType(resultTypes[0]); }
+  ElementType getType() const {
+    return widen(getElementType(resultTypes[0]), leastFloat);
+  }
   Type getScalarType() const {
     return sl::getScalarType(op->getContext(), getType());
   }
 
+  RankedTensorType getResultType() const {
+    return RankedTensorType::get(getShape(), getScalarType());
+  }
+  /// A size as an index, which for a `?` is the function's extent.
+  Value getSize(IndexBuilder &at, int64_t size) const;
+
   LogicalResult expectCounts(size_t numOperands, size_t numResults = 1) const;
   LogicalResult expectStatic() const;
+  /// Fails unless each `?` of `shape` is the function's extent in `sizes`, a
+  /// shape tensor of the original function.
+  LogicalResult expectExtents(Value sizes, ArrayRef<int64_t> shape) const;
+  /// Reports that the op would cut or lengthen a `?`.
+  LogicalResult refuseAlongDynamic() const {
+    return error()
+           << "is supported beside a dynamic dimension, but not along it";
+  }
   /// Fails unless the result has this shape and element type.
   LogicalResult expectResult(ArrayRef<int64_t> shape, ElementType type) const;
 
@@ -76,24 +101,6 @@ struct SourceOp {
   }
 };
 
-/// Builds the region of a reduce or a scatter in scalar ops.
-class Combiner {
-public:
-  explicit Combiner(const SourceOp &source) : source(source) {}
-
-  /// After an error, which it reports, it returns `partials`.
-  SmallVector<Value> operator()(OpBuilder &builder, ValueRange partials,
-                                ValueRange elements);
-  LogicalResult getStatus() const { return status; }
-
-private:
-  FailureOr<SmallVector<Value>>
-  translate(OpBuilder &builder, ValueRange partials, ValueRange elements) const;
-
-  const SourceOp &source;
-  LogicalResult status = success();
-};
-
 /// Of a convolution or a reduce_window.
 struct Window {
   static FailureOr<Window> read(SourceOp &source, ArrayRef<int64_t> sizes,
@@ -106,6 +113,10 @@ struct Window {
   /// The input's padding.
   SmallVector<int64_t> low, high, interior;
 };
+
+/// Element `index` of a shape tensor, as JAX builds it: a constant, or kDynamic
+/// for the extent of a `?`. Nothing if it is computed in any other way.
+std::optional<int64_t> readSize(Value sizes, size_t index);
 
 using Translation = LogicalResult (*)(SourceOp &);
 
@@ -122,8 +133,13 @@ Translation lookupMovement(StringRef name);
 LogicalResult translateConvolution(SourceOp &source);
 LogicalResult translateReduce(SourceOp &source);
 LogicalResult translateReduceWindow(SourceOp &source);
+LogicalResult translateScatter(SourceOp &source);
 LogicalResult translateDotGeneral(SourceOp &source);
 LogicalResult translateCustomCall(SourceOp &source);
+/// For an op that changes no value, such as a note about sharding.
+LogicalResult translateIdentity(SourceOp &source);
+/// For any op with an operand or a result of size 0. `translate` is its own.
+LogicalResult translateWithEmpty(SourceOp &source, Translation translate);
 
 /// StableHLO's `convert`, on a scalar and on a tensor.
 Value convertScalar(OpBuilder &builder, Location location, Value scalar,
@@ -131,12 +147,13 @@ Value convertScalar(OpBuilder &builder, Location location, Value scalar,
 Value convertTensor(OpBuilder &builder, Location location, Value tensor,
                     ElementType from, ElementType to);
 
-/// StableHLO's `pad` and `reverse`, on a static tensor.
+/// StableHLO's `pad`, which leaves a `?` as it is. `fill` has rank 0.
 FailureOr<Value> padTensor(SourceOp &source, Value tensor,
                            ArrayRef<int64_t> low, ArrayRef<int64_t> high,
-                           ArrayRef<int64_t> interior, TypedAttr fill);
-Value createReverse(OpBuilder &builder, Location location, Value tensor,
-                    ArrayRef<int64_t> dims);
+                           ArrayRef<int64_t> interior, Value fill);
+Value createReverse(SourceOp &source, Value tensor, ArrayRef<int64_t> dims);
+/// `index`, but at least 0 and at most `most`.
+Value clampIndex(IndexBuilder &at, Value index, Value most);
 
 /// `tensor` as an operand of `sl.dot`, or an error if it cannot be one.
 FailureOr<Value> createDotOperand(SourceOp &source, Value tensor,

@@ -25,7 +25,7 @@ using namespace mlir::sl;
 
 static bool isSourceOp(Operation *op) {
   StringRef dialect = op->getName().getDialectNamespace();
-  return dialect == "stablehlo" || dialect == "chlo";
+  return dialect == "stablehlo" || dialect == "chlo" || dialect == "sdy";
 }
 
 static bool isUnsigned(Type type) {
@@ -71,6 +71,13 @@ Translation sl::lookupTranslation(StringRef name) {
       .Case("reduce", translateReduce)
       .Case("reduce_window", translateReduceWindow)
       .Default(nullptr);
+}
+
+bool sl::isSupportedStableHLOOp(StringRef name) {
+  return lookupTranslation(name) ||
+         llvm::is_contained(
+             {"composite", "get_tuple_element", "mesh", "return", "tuple"},
+             name);
 }
 
 namespace {
@@ -143,8 +150,10 @@ LogicalResult FunctionImporter::checkType(Operation *op, Type type) const {
     return op->emitOpError("is not supported on ") << type;
   if (!tensor.hasStaticShape() && !isDynamic)
     return op->emitOpError("has a dynamic dimension that no argument has");
+  SmallVector<int64_t> shape(tensor.getShape());
+  llvm::replace(shape, int64_t(0), int64_t(1));
   return checkShape([&] { return op->emitOpError() << "on " << type << ": "; },
-                    tensor.getShape());
+                    shape);
 }
 
 LogicalResult FunctionImporter::importTupleOp(Operation *op) {
@@ -196,7 +205,13 @@ LogicalResult FunctionImporter::importOp(Operation *op) {
       return failure();
     source.resultTypes.push_back(llvm::cast<RankedTensorType>(type));
   }
-  if (failed(translate(source)))
+  auto isEmpty = [](Type type) {
+    return llvm::is_contained(getShape(type), 0);
+  };
+  const bool hasEmpty = llvm::any_of(op->getOperandTypes(), isEmpty) ||
+                        llvm::any_of(source.resultTypes, isEmpty);
+  if (failed(hasEmpty ? translateWithEmpty(source, translate)
+                      : translate(source)))
     return failure();
 
   if (tuple)
@@ -264,20 +279,67 @@ LogicalResult FunctionImporter::run() {
   for (Operation &op :
        llvm::make_early_inc_range(llvm::reverse(function.front())))
     if (isSourceOp(&op) ||
-        (isa<UnrealizedConversionCastOp>(op) && op.use_empty()))
+        (isa<tensor::EmptyOp, UnrealizedConversionCastOp>(op) &&
+         op.use_empty()))
       op.erase();
   return success();
+}
+
+/// A plan runs on one device, where no sharding changes a value.
+static void dropShardings(ModuleOp module) {
+  for (Operation &op : llvm::make_early_inc_range(module))
+    if (op.getName().getStringRef() == "sdy.mesh")
+      op.erase();
+  const auto name = StringAttr::get(module.getContext(), "sdy.sharding");
+  for (auto function : module.getOps<func::FuncOp>()) {
+    for (unsigned index = 0; index < function.getNumArguments(); ++index)
+      function.removeArgAttr(index, name);
+    for (unsigned index = 0; index < function.getNumResults(); ++index)
+      function.removeResultAttr(index, name);
+  }
+}
+
+/// Whether `module` has StableHLO ops, and nothing else that computes.
+static bool isStableHLOThroughout(ModuleOp module) {
+  bool hasSource = false, hasOther = false;
+  module.walk([&](Operation *op) {
+    hasSource |= isSourceOp(op);
+    hasOther |= !isSourceOp(op) && !isa<ModuleOp>(op) &&
+                !isa_and_nonnull<func::FuncDialect>(op->getDialect());
+  });
+  return hasSource && !hasOther;
+}
+
+static void warnOfDots(ModuleOp module) {
+  module.walk([](Operation *op) {
+    StringRef name = op->getName().stripDialect();
+    auto target =
+        dyn_cast_or_null<StringAttr>(getSourceAttr(op, "call_target_name"));
+    if (!isSourceOp(op) ||
+        !(name == "dot" || name == "dot_general" || name == "composite" ||
+          (target && target == "__op$block_scaled_dot")))
+      return WalkResult::advance();
+    op->emitWarning("StableHLO among other dialects stays as it is, and so do "
+                    "its dots; run convert-stablehlo-to-sl first, or use "
+                    "exit=stablehlo");
+    return WalkResult::interrupt();
+  });
 }
 
 namespace {
 struct ConvertStableHLOToSLPass
     : sl::impl::ConvertStableHLOToSLBase<ConvertStableHLOToSLPass> {
+  using Base::Base;
+
   void runOnOperation() override {
+    if (unlessMixed && !isStableHLOThroughout(getOperation()))
+      return warnOfDots(getOperation());
     if (failed(inlineCalls(getOperation())))
       return signalPassFailure();
     for (auto function : getOperation().getOps<func::FuncOp>())
       if (!function.isExternal() && failed(FunctionImporter(function).run()))
         return signalPassFailure();
+    dropShardings(getOperation());
   }
 };
 } // namespace

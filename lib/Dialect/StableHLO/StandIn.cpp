@@ -35,6 +35,7 @@ private:
   ParseResult parseConvolution();
   ParseResult parseWindowField();
   ParseResult parseTypes();
+  ParseResult skipSharding();
   void buildReducer();
 
   ParseResult parseList(function_ref<ParseResult()> parseElement) {
@@ -129,7 +130,8 @@ ParseResult OpReader::parsePrecision() {
 
 ParseResult OpReader::parseClause(StringRef key) {
   if (key == "dim")
-    return parseIntegerAs(name == "iota" ? "iota_dimension" : "dimension");
+    return parseIntegerAs(name.ends_with("iota") ? "iota_dimension"
+                                                 : "dimension");
   if (key == "batching_dims" || key == "contracting_dims")
     return parseDotDimensions(key);
   if (key == "algorithm")
@@ -292,6 +294,36 @@ void OpReader::buildReducer() {
                  combined->getResults());
 }
 
+/// Shardy's meshes and shardings, such as `<@mesh, [{"x", ?}, {}]>`.
+ParseResult OpReader::skipSharding() {
+  using Skip = ParseResult (AsmParser::*)();
+  static constexpr Skip punctuation[] = {
+      &AsmParser::parseOptionalColon,    &AsmParser::parseOptionalComma,
+      &AsmParser::parseOptionalEqual,    &AsmParser::parseOptionalLBrace,
+      &AsmParser::parseOptionalLParen,   &AsmParser::parseOptionalLSquare,
+      &AsmParser::parseOptionalQuestion, &AsmParser::parseOptionalRBrace,
+      &AsmParser::parseOptionalRParen,   &AsmParser::parseOptionalRSquare};
+  if (parser.parseLess())
+    return failure();
+  for (int depth = 1; depth > 0;) {
+    std::string word;
+    StringAttr symbol;
+    int64_t number = 0;
+    if (succeeded(parser.parseOptionalLess()))
+      ++depth;
+    else if (succeeded(parser.parseOptionalGreater()))
+      --depth;
+    else if (llvm::none_of(
+                 punctuation,
+                 [&](Skip skip) { return succeeded((parser.*skip)()); }) &&
+             failed(parser.parseOptionalKeywordOrString(&word)) &&
+             failed(parser.parseOptionalSymbolName(symbol)) &&
+             parser.parseInteger(number))
+      return failure();
+  }
+  return success();
+}
+
 ParseResult OpReader::parseHead() {
   StringAttr text;
   if (name == "custom_call")
@@ -306,6 +338,9 @@ ParseResult OpReader::parseHead() {
                                        /*allowResultNumber=*/true) ||
                    parser.parseLSquare() || parseIntegerAs("index") ||
                    parser.parseRSquare());
+  if (name == "sharding_constraint" || name == "reshard")
+    return failure(parser.parseOperand(operands.emplace_back()) ||
+                   skipSharding());
   if (name == "convolution")
     return parseConvolution();
   if (name == "slice")
@@ -347,6 +382,11 @@ ParseResult OpReader::parseTypes() {
 }
 
 ParseResult OpReader::read() {
+  if (StringAttr symbol; name == "mesh")
+    return failure(
+        parser.parseSymbolName(symbol, "sym_name", state.attributes) ||
+        parser.parseEqual() || skipSharding() ||
+        parser.parseOptionalAttrDict(state.attributes));
   if (name == "constant") {
     ElementsAttr value;
     if (parser.parseOptionalAttrDict(state.attributes) ||
@@ -366,7 +406,8 @@ ParseResult OpReader::read() {
 
 /// An op with a syntax of its own fails somewhere in the middle. That is
 /// reported as one error, which names the op first.
-static ParseResult parseOp(OpAsmParser &parser, OperationState &state) {
+static ParseResult parseOp(OpAsmParser &parser, OperationState &state,
+                           sl::OpNameTest isSupported) {
   std::string detail;
   {
     ScopedDiagnosticHandler capture(
@@ -376,49 +417,86 @@ static ParseResult parseOp(OpAsmParser &parser, OperationState &state) {
     if (succeeded(OpReader(parser, state).read()))
       return success();
   }
+  if (isSupported && !isSupported(state.name.stripDialect()))
+    return emitError(state.location)
+           << "'" << state.name << "' op is not supported";
   StringRef reason = detail;
   reason.consume_front(
       ("custom op '" + state.name.getStringRef() + "' ").str());
   return emitError(state.location)
-         << "'" << state.name << "' is not supported in this form, or is "
-         << "malformed: " << reason;
+         << "'" << state.name << "' is not supported in this form: " << reason;
 }
 
 namespace {
 struct StandInDialect : Dialect {
-  StandInDialect(StringRef name, MLIRContext *context, TypeID id)
-      : Dialect(name, context, id) {
+  StandInDialect(StringRef name, MLIRContext *context, TypeID id,
+                 sl::OpNameTest isSupported)
+      : Dialect(name, context, id), isSupported(isSupported) {
     allowUnknownOperations();
+    allowUnknownTypes();
   }
 
   std::optional<ParseOpHook> getParseOperationHook(StringRef) const override {
-    return ParseOpHook(parseOp);
+    return ParseOpHook(*this);
+  }
+  /// The hook is only a reference, so the dialect is its own callable.
+  ParseResult operator()(OpAsmParser &parser, OperationState &state) const {
+    return parseOp(parser, state, isSupported);
   }
   Attribute parseAttribute(DialectAsmParser &parser, Type) const override {
     return OpaqueAttr::get(StringAttr::get(getContext(), getNamespace()),
                            parser.getFullSymbolSpec(),
                            NoneType::get(getContext()));
   }
+
+  sl::OpNameTest isSupported;
 };
 
 struct StableHLODialect : StandInDialect {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(StableHLODialect)
-  explicit StableHLODialect(MLIRContext *context)
-      : StandInDialect(getDialectNamespace(), context, resolveTypeID()) {}
+  StableHLODialect(MLIRContext *context, sl::OpNameTest isSupported)
+      : StandInDialect(getDialectNamespace(), context, resolveTypeID(),
+                       isSupported) {}
   static StringLiteral getDialectNamespace() { return "stablehlo"; }
 };
 
 struct CHLODialect : StandInDialect {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(CHLODialect)
-  explicit CHLODialect(MLIRContext *context)
-      : StandInDialect(getDialectNamespace(), context, resolveTypeID()) {}
+  CHLODialect(MLIRContext *context, sl::OpNameTest isSupported)
+      : StandInDialect(getDialectNamespace(), context, resolveTypeID(),
+                       isSupported) {}
   static StringLiteral getDialectNamespace() { return "chlo"; }
+};
+
+struct ShardyDialect : StandInDialect {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ShardyDialect)
+  ShardyDialect(MLIRContext *context, sl::OpNameTest isSupported)
+      : StandInDialect(getDialectNamespace(), context, resolveTypeID(),
+                       isSupported) {}
+  static StringLiteral getDialectNamespace() { return "sdy"; }
 };
 } // namespace
 
+template <typename StandIn>
+static void registerStandIn(DialectRegistry &registry,
+                            sl::OpNameTest isSupported) {
+  const StringRef name = StandIn::getDialectNamespace();
+  if (registry.getDialectAllocator(name))
+    return;
+  registry.insert(TypeID::get<StandIn>(), name, [=](MLIRContext *context) {
+    return context->getOrLoadDialect(name, TypeID::get<StandIn>(), [&] {
+      return std::make_unique<StandIn>(context, isSupported);
+    });
+  });
+}
+
+void sl::registerStableHLOStandIns(DialectRegistry &registry,
+                                   OpNameTest isSupported) {
+  registerStandIn<StableHLODialect>(registry, isSupported);
+  registerStandIn<CHLODialect>(registry, isSupported);
+  registerStandIn<ShardyDialect>(registry, isSupported);
+}
+
 void sl::registerStableHLOStandIns(DialectRegistry &registry) {
-  if (!registry.getDialectAllocator("stablehlo"))
-    registry.insert<StableHLODialect>();
-  if (!registry.getDialectAllocator("chlo"))
-    registry.insert<CHLODialect>();
+  registerStableHLOStandIns(registry, nullptr);
 }

@@ -1,0 +1,190 @@
+//===- ReduceWindow.cpp - Pooling, and scans such as cumsum ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Combiner.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+using Index = SmallVector<Value>;
+
+namespace {
+/// A cumulative reduction along one dimension. JAX spells it as a window as
+/// long as the input, which would take quadratic time. Here each block is
+/// reduced, the blocks' totals are scanned in turn, and each element then adds
+/// the part of its own block to the total of those before.
+class Scan {
+public:
+  static constexpr int64_t kBlock = 16;
+
+  Scan(SourceOp &source, Combiner &combine, size_t dim, TypedAttr identity)
+      : source(source), combine(combine), dim(dim), identity(identity) {}
+
+  Value build(Value input) {
+    SmallVector<int64_t> shape(getShape(input.getType())), blocks = shape;
+    const int64_t length = shape[dim];
+    if (length <= kBlock)
+      return addOwnBlock(input, createIdentities(shape));
+
+    blocks[dim] = scaleloom::divideCeil(length, kBlock);
+    Value totals = build(createFold(
+        source.builder, source.getLoc(), createIdentities(blocks), kBlock,
+        [&](IndexBuilder &at, ValueRange position, ValueRange step, Value sum) {
+          Value index = at.add(at.multiply(position[dim], kBlock), step[0]);
+          return take(
+              at, sum,
+              read(at, input, position, index, at.isBelow(index, length)));
+        }));
+    return addOwnBlock(
+        input, createGenerated(source.builder, source.getLoc(),
+                               RankedTensorType::get(shape, identity.getType()),
+                               [&](IndexBuilder &at, ValueRange position) {
+                                 Value previous = at.add(
+                                     at.divide(position[dim], kBlock), -1);
+                                 return read(at, totals, position, previous,
+                                             at.isBelow(previous, blocks[dim]));
+                               }));
+  }
+
+private:
+  Value createIdentities(ArrayRef<int64_t> shape) {
+    return createSplat(source.builder, source.getLoc(), shape, identity);
+  }
+  Value take(IndexBuilder &at, Value partial, Value element) {
+    return combine(at.builder, partial, element)[0];
+  }
+
+  /// The element at `position` but `index` along the scan, or else the
+  /// identity.
+  Value read(IndexBuilder &at, Value tensor, Index position, Value index,
+             Value isWanted) {
+    position[dim] = at.make<arith::SelectOp>(isWanted, index, at.get(0));
+    return at.make<arith::SelectOp>(
+        isWanted,
+        createFloatCast(at.builder, at.location, at.extract(tensor, position),
+                        identity.getType()),
+        at.make<arith::ConstantOp>(identity));
+  }
+
+  Value addOwnBlock(Value input, Value before) {
+    return createFold(
+        source.builder, source.getLoc(), before,
+        std::min(kBlock, getShape(input.getType())[dim]),
+        [&](IndexBuilder &at, ValueRange position, ValueRange step, Value sum) {
+          Value index = at.add(
+              at.multiply(at.divide(position[dim], kBlock), kBlock), step[0]);
+          return take(at, sum,
+                      read(at, input, position, index,
+                           at.make<arith::CmpIOp>(arith::CmpIPredicate::ule,
+                                                  index, position[dim])));
+        });
+  }
+
+  SourceOp &source;
+  Combiner &combine;
+  size_t dim;
+  TypedAttr identity;
+};
+} // namespace
+
+static bool isTrivial(const Window &window, size_t dim) {
+  return window.sizes[dim] == 1 && window.strides[dim] == 1 &&
+         window.low[dim] == 0 && window.high[dim] == 0 &&
+         window.interior[dim] == 0;
+}
+
+/// The dimension along which each window runs from one end to its own element.
+static std::optional<size_t> findScanDimension(const Window &window,
+                                               ArrayRef<int64_t> shape) {
+  const auto dims =
+      llvm::filter_to_vector(llvm::seq(shape.size()), [&](size_t dim) {
+        return !isTrivial(window, dim);
+      });
+  if (dims.size() != 1)
+    return std::nullopt;
+  const size_t dim = dims.front();
+  const auto [less, more] = std::minmax(window.low[dim], window.high[dim]);
+  if (window.sizes[dim] != shape[dim] || less != 0 || more != shape[dim] - 1 ||
+      window.strides[dim] != 1 || window.dilations[dim] != 1 ||
+      window.interior[dim] != 0)
+    return std::nullopt;
+  return dim;
+}
+
+/// StableHLO leaves the result open unless the initial value changes nothing.
+/// Where it plainly does, we still count each padded element.
+static bool mayBeIdentity(const Combiner &combine, TypedAttr start) {
+  auto real = dyn_cast<FloatAttr>(start);
+  const double value =
+      real ? real.getValueAsDouble()
+           : double(cast<IntegerAttr>(start).getValue().getZExtValue());
+  return combine.is("add") ? value == 0 : !combine.is("multiply") || value == 1;
+}
+
+static FailureOr<Value> reduceEachWindow(SourceOp &source, Combiner &combine,
+                                         const Window &window, Value start) {
+  FailureOr<Value> input =
+      padTensor(source, source.operands[0], window.low, window.high,
+                window.interior, source.operands[1]);
+  if (failed(input) ||
+      failed(source.expectResult(window.getCounts(getShape(input->getType())),
+                                 source.getType())))
+    return failure();
+  return createFold(
+      source.builder, source.getLoc(),
+      createBroadcast(source.builder, source.getLoc(), start, source.getShape(),
+                      {}),
+      window.sizes,
+      [&](IndexBuilder &at, ValueRange position, ValueRange step,
+          Value partial) {
+        Index from;
+        for (size_t dim = 0; dim < position.size(); ++dim)
+          from.push_back(at.add(at.multiply(position[dim], window.strides[dim]),
+                                at.multiply(step[dim], window.dilations[dim])));
+        return combine(at.builder, partial, at.extract(*input, from))[0];
+      });
+}
+
+LogicalResult sl::translateReduceWindow(SourceOp &source) {
+  if (source.resultTypes.size() > 1)
+    return source.error() << "is not supported with more than one input";
+  FailureOr<Window> window;
+  FailureOr<SmallVector<int64_t>> sizes;
+  if (failed(checkReductionInputs(source, 1)) ||
+      failed(sizes = source.getIntegers("window_dimensions",
+                                        source.getOperandShape(0).size())) ||
+      failed(window = Window::read(source, *sizes, "base_dilations",
+                                   "window_dilations")))
+    return failure();
+  ArrayRef<int64_t> shape = source.getOperandShape(0);
+  for (auto [dim, size] : llvm::enumerate(shape))
+    if (ShapedType::isDynamic(size) && !isTrivial(*window, dim))
+      return source.refuseAlongDynamic();
+
+  Combiner combine(source);
+  Value start = combine.toPartial(source.operands[1]);
+  const TypedAttr identity = getSplat(start);
+  const std::optional<size_t> dim = findScanDimension(*window, shape);
+  FailureOr<Value> result;
+  if (dim && identity && mayBeIdentity(combine, identity)) {
+    SmallVector<int64_t> reversed;
+    if (window->low[*dim] == 0)
+      reversed.push_back(int64_t(*dim));
+    if (succeeded(source.expectResult(shape, source.getType())))
+      result = createReverse(
+          source,
+          Scan(source, combine, *dim, identity)
+              .build(createReverse(source, source.operands[0], reversed)),
+          reversed);
+  } else {
+    result = reduceEachWindow(source, combine, *window, start);
+  }
+  return failed(result) ? failure()
+                        : source.replaceWith(combine.toResult(*result),
+                                             combine.getStatus());
+}

@@ -1,0 +1,62 @@
+//===- Windows.h - Windows at computed positions ----------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LIB_CONVERSION_STABLEHLOTOSL_WINDOWS_H
+#define SCALELOOM_LIB_CONVERSION_STABLEHLOTOSL_WINDOWS_H
+
+#include "SourceOp.h"
+
+namespace mlir::sl {
+
+/// An element of operand `operand`, of any integer type, as an index that is
+/// kept far from overflow.
+Value readIndex(IndexBuilder &at, const SourceOp &source, size_t operand,
+                ValueRange position);
+
+/// Checks that `window` fits in the first operand, and takes any `?` whole.
+LogicalResult checkWindow(SourceOp &source, ArrayRef<int64_t> window);
+
+/// The last place at which a checked window of `part` can start in `whole`.
+inline int64_t getLastStart(int64_t whole, int64_t part) {
+  return ShapedType::isDynamic(whole) ? 0 : whole - part;
+}
+
+/// The dimension numbers of a gather or a scatter. Both pair the operand with a
+/// tensor of windows: the gather's result, or the scatter's updates.
+class WindowMap {
+public:
+  using Index = SmallVector<Value>;
+  using Dims = SmallVector<int64_t>;
+
+  /// `names` are the attribute and its fields, in the order of the members.
+  static FailureOr<WindowMap> read(SourceOp &source, ArrayRef<int64_t> windows,
+                                   ArrayRef<StringRef> names);
+
+  /// Where the window at `step`, an index into `stepSizes`, starts in the
+  /// operand.
+  Index getStarts(IndexBuilder &at, const SourceOp &source,
+                  ValueRange step) const;
+
+  /// Of the tensor of windows: the dimensions within a window.
+  Dims windowDims;
+  /// Of the operand: those that a window lacks, and those of a batch.
+  Dims collapsedDims, batchDims;
+  /// Of the indices.
+  Dims indexBatchDims;
+  /// The operand's dimension for each element of an index vector.
+  Dims indexedDims;
+  int64_t vectorDim = 0;
+
+  /// A window's size in each dimension of the operand, and the dimensions that
+  /// it has.
+  Dims sizes, keptDims;
+  /// The other dimensions of the tensor of windows.
+  Dims stepDims, stepSizes;
+};
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_LIB_CONVERSION_STABLEHLOTOSL_WINDOWS_H
