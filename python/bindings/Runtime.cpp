@@ -10,12 +10,14 @@
 //===----------------------------------------------------------------------===//
 
 #include "Bindings.h"
+#include "abi/PlanFile.h"
 #include "capi/Handles.h"
 #include "support/File.h"
 #include "weights/Checkpoint.h"
 
 #include <nanobind/ndarray.h>
 
+#include <filesystem>
 #include <mutex>
 
 using namespace scaleloom;
@@ -52,24 +54,44 @@ static std::tuple<std::string, Shape> describe(const SlTensor &tensor) {
 namespace {
 struct Plan {
   Handle<SlPlan> handle;
+  /// The checkpoint that the plan records; empty if there is none.
+  std::string weightsPath;
 };
 
-class Session {
-public:
-  Session(const Plan &plan, const Tensors &weights, int threads,
-          const std::string &kernels, const std::string &weightsPath) {
+struct Pool {
+  explicit Pool(int threads)
+      : handle(create<SlThreadPool>(slThreadPoolCreate, threads)) {}
+
+  Handle<SlThreadPool> handle;
+};
+
+/// Packed weights, which any number of sessions may share.
+struct LoadedModel {
+  LoadedModel(const Plan &plan, const Tensors &weights, const Pool &pool,
+              const std::string &kernels, const std::string &weightsPath) {
     std::vector<SlTensor> views = getViews(weights);
     nb::gil_scoped_release release;
     if (std::string kind = slPlanGetDeviceKind(plan.handle.get());
         kind != "cpu")
       device = create<SlDevice>(slDeviceOpen, kind.c_str(), 0);
-    auto pool = create<SlThreadPool>(slThreadPoolCreate, threads);
-    SlLoadOptions options = {sizeof options, pool.get(), kernels.c_str(),
+    SlLoadOptions options = {sizeof options, pool.handle.get(), kernels.c_str(),
                              device.get(), weightsPath.c_str()};
-    model = create<SlModel>(slModelLoadWithOptions, plan.handle.get(),
-                            views.data(), views.size(), &options);
-    context = create<SlContext>(slContextCreate, model.get(), pool.get());
+    handle = create<SlModel>(slModelLoadWithOptions, plan.handle.get(),
+                             views.data(), views.size(), &options);
   }
+
+  const char *getKernels() const { return slModelGetKernels(handle.get()); }
+
+  std::shared_ptr<SlDevice> device;
+  Handle<SlModel> handle;
+};
+
+class Session {
+public:
+  Session(const LoadedModel &model, const Pool &pool)
+      : device(model.device),
+        context(create<SlContext>(slContextCreate, model.handle.get(),
+                                  pool.handle.get())) {}
 
   /// With no outputs, it feeds.
   void run(const Tensors &inputs, const std::optional<Tensors> &outputs) {
@@ -90,18 +112,18 @@ public:
   }
 
   void rewind(int64_t position) {
+    nb::gil_scoped_release release;
     std::scoped_lock lock(turn);
     throwIfError(slContextRewind(context.get(), position));
   }
   int64_t getPosition() {
+    nb::gil_scoped_release release;
     std::scoped_lock lock(turn);
     return slContextGetPosition(context.get());
   }
-  const char *getKernels() const { return slModelGetKernels(model.get()); }
 
 private:
-  Handle<SlDevice> device;
-  Handle<SlModel> model;
+  std::shared_ptr<SlDevice> device;
   Handle<SlContext> context;
   std::mutex turn;
 };
@@ -121,6 +143,29 @@ viewDLPack(const nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu> &array) {
           static_cast<const uint8_t *>(array.data()), {array.nbytes()}, owner));
 }
 
+/// `folder` is where the plan's own path starts from.
+static std::string readWeightsPath(const std::vector<uint8_t> &bytes,
+                                   const std::filesystem::path &folder) {
+  std::unique_ptr<plan::PlanT> stored = plan::deserialize(bytes);
+  if (!stored->weight_source)
+    return "";
+  return (folder / stored->weight_source->path).lexically_normal();
+}
+
+static Plan openPlan(const std::string &path) {
+  Handle<SlPlan> handle = create<SlPlan>(slPlanOpenFile, path.c_str());
+  // A pipe cannot be read again.
+  if (!std::filesystem::is_regular_file(path))
+    return {std::move(handle), ""};
+  return {std::move(handle), readWeightsPath(readFile(path), getFolder(path))};
+}
+
+static Plan parsePlan(const nb::bytes &bytes) {
+  const auto *data = static_cast<const uint8_t *>(bytes.data());
+  return {create<SlPlan>(slPlanOpenMemory, data, bytes.size()),
+          readWeightsPath({data, data + bytes.size()}, ".")};
+}
+
 static void bindPlan(nb::module_ &module) {
   auto list = [](auto count, auto get) {
     return [=](const Plan &plan) {
@@ -132,15 +177,9 @@ static void bindPlan(nb::module_ &module) {
     };
   };
   nb::class_<Plan>(module, "Plan")
-      .def_static("open",
-                  [](const std::string &path) {
-                    return Plan{create<SlPlan>(slPlanOpenFile, path.c_str())};
-                  })
-      .def_static("parse",
-                  [](const nb::bytes &bytes) {
-                    return Plan{create<SlPlan>(slPlanOpenMemory, bytes.data(),
-                                               bytes.size())};
-                  })
+      .def_static("open", openPlan)
+      .def_static("parse", parsePlan)
+      .def("weights_path", [](const Plan &plan) { return plan.weightsPath; })
       .def("arguments", list(slPlanGetNumArguments,
                              [](const SlPlan *plan, size_t index) {
                                return describe(slPlanGetArgument(plan, index));
@@ -162,13 +201,16 @@ static void bindPlan(nb::module_ &module) {
 
 void python::bindRuntime(nb::module_ &module) {
   bindPlan(module);
+  nb::class_<Pool>(module, "Pool").def(nb::init<int>());
+  nb::class_<LoadedModel>(module, "Model", nb::is_weak_referenceable())
+      .def(nb::init<const Plan &, const Tensors &, const Pool &,
+                    const std::string &, const std::string &>())
+      .def("kernels", &LoadedModel::getKernels);
   nb::class_<Session>(module, "Session")
-      .def(nb::init<const Plan &, const Tensors &, int, const std::string &,
-                    const std::string &>())
+      .def(nb::init<const LoadedModel &, const Pool &>())
       .def("run", &Session::run, nb::arg("inputs"), nb::arg("outputs").none())
       .def("rewind", &Session::rewind)
-      .def("position", &Session::getPosition)
-      .def("kernels", &Session::getKernels);
+      .def("position", &Session::getPosition);
 
   module.def("view_dlpack", viewDLPack);
   module.def("write_file", [](const std::string &path, const nb::bytes &bytes,
@@ -177,6 +219,9 @@ void python::bindRuntime(nb::module_ &module) {
     OutputFiles files;
     files.add(path, std::string_view(bytes.c_str(), bytes.size()));
     files.commit();
+  });
+  module.def("list_checkpoint_files", [](const std::string &path) {
+    return Checkpoint(path).getAllFiles();
   });
   module.def("read_metadata", [](const std::string &path) {
     return dump({{"gguf", Checkpoint(path).gguf}});

@@ -20,6 +20,7 @@ class CompiledPlan(Plan):
     def __init__(
         self, compilation: _core.Compilation, inputs: list[str], convention: Convention | None
     ) -> None:
+        super().__init__()
         self._compilation, self._inputs = compilation, inputs + compilation.weight_files()
         self._warn()
         if convention is not None:

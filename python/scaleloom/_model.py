@@ -114,19 +114,19 @@ class LanguageModel:
         sampler: Sampler | None = None,
         stop_tokens: Collection[int] = (),
     ) -> Iterator[int]:
-        """Starts a new sequence. Ends at a stop token, or when the context is full."""
+        """Starts a sequence of its own. Ends at a stop token, or when the context is full."""
         if len(prompt) > self.plan.max_context:
             raise Error(
                 f"the prompt's {len(prompt)} tokens do not fit the context of "
                 f"{self.plan.max_context}; pass a larger --max-context"
             )
         sampler = sampler or Sampler()
-        self.session.rewind()
+        session = self.session.spawn()
         if len(prompt) > 1:
-            self.session.feed(prompt[:-1])
+            session.feed(prompt[:-1])
         last = prompt[-1:]
-        for _ in range(min(max_tokens, self.plan.max_context - self.session.position)):
-            last = [sampler(self.session(last)[0])]
+        for _ in range(min(max_tokens, self.plan.max_context - session.position)):
+            last = [sampler(session(last)[0])]
             if last[0] in stop_tokens:
                 return
             yield last[0]
@@ -161,13 +161,13 @@ class LanguageModel:
         """Windows do not overlap, and each one's first token is not scored."""
         if min(len(tokens), window) < 2:
             raise Error("perplexity needs a text and a window of at least two tokens")
-        losses = []
+        losses, session = [], self.session.spawn()
         for begin in range(0, len(tokens), window):
             sequence = tokens[begin : begin + window]
-            self.session.rewind()
+            session.rewind()
             for at in range(0, len(sequence) - 1, _SCORED_ROWS):
                 targets = sequence[at + 1 : at + 1 + _SCORED_ROWS]
-                logits = self.session(sequence[at : at + len(targets)])
+                logits = session(sequence[at : at + len(targets)])
                 if not 0 <= min(targets) <= max(targets) < logits.shape[1]:
                     raise Error("the text has a token that is outside the vocabulary")
                 logits -= logits.max(1, keepdims=True)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import collections
+import copy
 import dataclasses
 import functools
 import os
+import threading
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -51,8 +55,26 @@ class Convention:
         return results[0] if len(results) == 1 else tuple(results)
 
 
+def _stamp(checkpoint: str) -> tuple[object, ...] | None:
+    """What changes with a checkpoint's files; None if they cannot be read."""
+    try:
+        files = _core.list_checkpoint_files(checkpoint) if checkpoint else []
+        stats = [os.stat(file) for file in files if os.path.exists(file)]
+    except (_core.Error, OSError):
+        return None
+    return tuple((stat.st_ino, stat.st_size, stat.st_ctime_ns) for stat in stats)
+
+
 class Plan:
     """A compiled function. Call it with all of its arguments, or `load` its weights once."""
+
+    def __init__(self) -> None:
+        self._loading = threading.Lock()
+        # Weights stay packed while a session has them.
+        self._models = weakref.WeakValueDictionary[tuple[object, ...], _core.Model]()
+        self._stamps: dict[str, tuple[object, ...] | None] = {}
+        # The sessions of earlier calls of the plan itself.
+        self._idle = collections.deque[Session]()
 
     @property
     def _handle(self) -> _core.Plan:
@@ -68,6 +90,22 @@ class Plan:
     @functools.cached_property
     def _session(self) -> Session:
         return self.load()
+
+    def _pack(
+        self, weights: Sequence[Any], pool: _core.Pool, kernels: str, checkpoint: str
+    ) -> _core.Model:
+        if weights:
+            return _core.Model(self._handle, weights, pool, kernels, checkpoint)
+        with self._loading:
+            path = checkpoint or self._handle.weights_path()
+            path = path and os.path.realpath(path)
+            # Loaded weights outlive files that are deleted, but not ones that change.
+            if path not in self._stamps or os.path.exists(path):
+                self._stamps[path] = _stamp(path)
+            key = (kernels, path, self._stamps[path])
+            if (model := self._models.get(key)) is None:
+                model = self._models[key] = _core.Model(self._handle, [], pool, kernels, checkpoint)
+            return model
 
     @property
     def arguments(self) -> list[TensorSpec]:
@@ -93,7 +131,10 @@ class Plan:
         kernels: str = "",
         checkpoint: str | os.PathLike[str] = "",
     ) -> Session:
-        """Packs the weight arguments and the checkpoint. 0 threads is one for each core."""
+        """Packs the weight arguments and the checkpoint. 0 threads is one for each core.
+
+        With no weight arguments, sessions on the same checkpoint and kernels share its weights.
+        """
         return Session(self, weights, threads, kernels, os.fspath(checkpoint))
 
     def __call__(self, *arguments: Any) -> Any:
@@ -103,13 +144,23 @@ class Plan:
             raise _core.Error(
                 f"the plan takes {len(self._convention.trees)} arguments, but got {len(arguments)}"
             )
-        session = self.load(*(arguments[i] for i in sorted(fixed))) if fixed else self._session
-        session.rewind()
-        return session(*(value for i, value in enumerate(arguments) if i not in fixed))
+        inputs = [value for i, value in enumerate(arguments) if i not in fixed]
+        if fixed:
+            return self.load(*(arguments[i] for i in sorted(fixed)))(*inputs)
+        try:
+            session = self._idle.pop()
+        except IndexError:
+            session = self._session.spawn()
+        try:
+            session.rewind()
+            return session(*inputs)
+        finally:
+            self._idle.append(session)
 
 
 class _OpenedPlan(Plan):
     def __init__(self, handle: _core.Plan) -> None:
+        super().__init__()
         self._opened = handle
 
     @property
@@ -134,9 +185,26 @@ class Session:
             role: [(f"argument {i}", spec) for i, (spec, mark) in marked if mark == role]
             for role in (False, True)
         }
-        self._handle = _core.Session(
-            plan._handle, self._describe(weights, weights=True), threads, kernels, checkpoint
+        self._pool = _core.Pool(threads)
+        self._model = plan._pack(
+            self._describe(weights, weights=True), self._pool, kernels, checkpoint
         )
+        self._context: _core.Session | None = None
+        self._creating = threading.Lock()
+
+    @property
+    def _handle(self) -> _core.Session:
+        """A session that only spawns others needs no arena or cache."""
+        with self._creating:
+            if self._context is None:
+                self._context = _core.Session(self._model, self._pool)
+            return self._context
+
+    def spawn(self) -> Session:
+        """Another session on the same weights and threads, whose sequence is empty."""
+        other = copy.copy(self)
+        other._context, other._creating = None, threading.Lock()
+        return other
 
     def _describe(self, values: Sequence[Any], *, weights: bool) -> list[Any]:
         pairs = zip(
@@ -172,4 +240,4 @@ class Session:
 
     @property
     def kernels(self) -> str:
-        return self._handle.kernels()
+        return self._model.kernels()
