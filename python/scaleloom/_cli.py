@@ -11,6 +11,10 @@ from typing import NoReturn
 
 from scaleloom._core import Error
 from scaleloom._model import LanguageModel, Sampler
+from scaleloom._text import check_text
+
+# `"$(cat file)"` brings a file's byte order mark along.
+_BOM = "\ufeff"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -46,6 +50,11 @@ def _build_parser() -> argparse.ArgumentParser:
     add("--prompt", required=True, help="the text; - reads the standard input")
     add("--system", help="a system message")
     add("--raw", action="store_true", help="continue the text, with no chat template")
+    add(
+        "--parse-special",
+        action="store_true",
+        help="read the names of special tokens in a message as those tokens, and not as text",
+    )
     add("--max-tokens", type=_count, default=256, help="default: 256")
     add("--max-context", type=_count, default=0, help="default: the model's own, up to 4096")
     add("--temperature", type=float, default=0.0, help="default: 0, the most likely token")
@@ -73,15 +82,28 @@ def _load(flags: argparse.Namespace, max_context: int) -> LanguageModel:
     )
 
 
+def _read_prompt(argument: str) -> str:
+    if argument != "-":
+        return argument.removeprefix(_BOM)
+    if sys.stdin is None:
+        raise Error("the standard input is closed")
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Error("the prompt on the standard input is not UTF-8 text") from None
+
+
 def _generate(flags: argparse.Namespace) -> None:
     if flags.raw and flags.system is not None:
         raise Error("--system needs the chat template, which --raw leaves out")
     sampler = Sampler(flags.temperature, flags.top_k, flags.top_p, flags.seed)
+    text = _read_prompt(flags.prompt)
     model = _load(flags, flags.max_context)
     prompt = model.encode_prompt(
-        sys.stdin.read() if flags.prompt == "-" else flags.prompt,
+        text,
         chat=not flags.raw,
-        system=flags.system,
+        system=flags.system and flags.system.removeprefix(_BOM),
+        parse_special=flags.parse_special,
     )
     times = [time.perf_counter()]
 
@@ -127,6 +149,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     warnings.formatwarning = lambda message, *_, **__: f"scaleloom: warning: {message}\n"
     try:
         flags = _build_parser().parse_args(arguments)
+        for name, value in vars(flags).items():
+            check_text(value, f"the argument '{name.replace('_', '-')}'")
         {"generate": _generate, "perplexity": _perplexity}[flags.command](flags)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

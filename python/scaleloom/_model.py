@@ -16,15 +16,25 @@ from numpy.typing import NDArray
 
 from scaleloom._compile import compile
 from scaleloom._core import Error
-from scaleloom._text import TextCodec
+from scaleloom._text import TextCodec, check_text, read_stop_tokens
 
-_TEXT_FILES = ["*.json", "*.jinja"]
+_TEXT_FILES = ["*.json", "*.jinja", "merges.txt", "tokenizer.model"]
+_WEIGHT_FILES = ["model*.safetensors", "adapter_model.safetensors"]
 # Rows of logits in memory at one time.
 _SCORED_ROWS = 128
 
 
+def _list_parts(file: str) -> list[str]:
+    """`file`, or each file of the set `name-00001-of-00003.gguf` that it is in."""
+    match = re.fullmatch(r"(.*-)\d{5}(-of-(\d{5})\.gguf)", file)
+    if not match or int(match[3]) == 0:
+        return [file]
+    return [f"{match[1]}{part + 1:05}{match[2]}" for part in range(int(match[3]))]
+
+
 def _locate(name: str | os.PathLike[str], patterns: list[str]) -> pathlib.Path:
     """A path, `owner/model` on Hugging Face, or `owner/model/file.gguf` there."""
+    check_text(os.fspath(name), f"the path {os.fspath(name)!a}")
     path = pathlib.Path(name)
     match = re.fullmatch(r"(\w[\w.-]*/[\w.-]+)(?:[/:](.+\.gguf))?", os.fspath(name))
     if path.exists():
@@ -39,7 +49,8 @@ def _locate(name: str | os.PathLike[str], patterns: list[str]) -> pathlib.Path:
 
     try:
         if match[2]:
-            return pathlib.Path(huggingface_hub.hf_hub_download(match[1], match[2]))
+            files = [huggingface_hub.hf_hub_download(match[1], f) for f in _list_parts(match[2])]
+            return pathlib.Path(files[0])
         return pathlib.Path(huggingface_hub.snapshot_download(match[1], allow_patterns=patterns))
     except Exception as error:  # The network's errors share no base class.
         reason = str(error).partition("\n")[0]
@@ -96,7 +107,7 @@ class LanguageModel:
         threads: int = 0,
         **options: Any,
     ) -> None:
-        self.path = _locate(model, [*_TEXT_FILES, "model*.safetensors"])
+        self.path = _locate(model, [*_TEXT_FILES, *_WEIGHT_FILES])
         self._text_path = self.path if tokenizer is None else _locate(tokenizer, _TEXT_FILES)
         self.plan = compile(self.path, **options)
         if not self.plan.max_context:
@@ -105,7 +116,10 @@ class LanguageModel:
 
     @functools.cached_property
     def text(self) -> TextCodec:
-        return TextCodec.read(self._text_path)
+        codec = TextCodec.read(self._text_path)
+        if self._text_path != self.path:
+            codec.stop_tokens |= read_stop_tokens(self.path)
+        return codec
 
     def generate_tokens(
         self,
@@ -132,15 +146,26 @@ class LanguageModel:
             yield last[0]
 
     def encode_prompt(
-        self, prompt: str, *, chat: bool = True, system: str | None = None
+        self,
+        prompt: str,
+        *,
+        chat: bool = True,
+        system: str | None = None,
+        parse_special: bool = False,
     ) -> list[int]:
-        """With `chat`, as a user's message, if the model has a chat template."""
+        """With `chat`, as a user's message, if the model has a chat template.
+
+        The name of a special token in a message stays text, unless `parse_special` is given.
+        """
+        check_text(prompt, "the prompt")
         if not prompt:
             raise Error("the prompt is empty")
         if system is None and not (chat and self.text.chat_template):
             return self.text.encode(prompt)
         messages = [] if system is None else [{"role": "system", "content": system}]
-        return self.text.encode_chat([*messages, {"role": "user", "content": prompt}])
+        return self.text.encode_chat(
+            [*messages, {"role": "user", "content": prompt}], parse_special=parse_special
+        )
 
     def generate(
         self,
@@ -150,9 +175,10 @@ class LanguageModel:
         *,
         chat: bool = True,
         system: str | None = None,
+        parse_special: bool = False,
     ) -> Iterator[str]:
         """Yields the text piece by piece."""
-        tokens = self.encode_prompt(prompt, chat=chat, system=system)
+        tokens = self.encode_prompt(prompt, chat=chat, system=system, parse_special=parse_special)
         return self.text.decode(
             self.generate_tokens(tokens, max_tokens, sampler, self.text.stop_tokens), tokens
         )

@@ -3,47 +3,63 @@
 from __future__ import annotations
 
 import dataclasses
-import datetime
 import functools
 import json
 import pathlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
-import jinja2
-import jinja2.sandbox
 import tokenizers
 
 from scaleloom import _core
-from scaleloom._gguf_tokenizer import describe_tokenizer
+from scaleloom._gguf_tokenizer import GgufVocabulary
+from scaleloom._transformers import (
+    VOCABULARIES,
+    explain,
+    import_transformers,
+    load_tokenizers,
+    read_json,
+)
 
-_END_OF_TURN = ("<|im_end|>", "<|eot_id|>", "<|end_of_text|>", "<|endoftext|>")
 
-
-def _read_json(path: pathlib.Path) -> dict[str, Any]:
+def check_text(text: object, what: str) -> None:
+    """Python keeps the bytes of an argument that is not UTF-8 as lone surrogates."""
     try:
-        return dict(json.loads(path.read_text("utf-8-sig"))) if path.exists() else {}
-    except (TypeError, ValueError) as error:
-        raise _core.Error(f"'{path}' is not a JSON object: {error}") from None
+        if isinstance(text, str):
+            text.encode()
+    except UnicodeEncodeError as error:
+        raise _core.Error(f"{what} is not UTF-8 text, at character {error.start + 1}") from None
 
 
-def _build_tokenizer(description: dict[str, Any], path: pathlib.Path) -> Any:
-    try:
-        tokenizer = tokenizers.Tokenizer.from_str(
-            json.dumps(description | {"padding": None, "truncation": None})
-        )
-        # Before version 1, which transformers still needs, there is no such step.
-        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
-    except Exception as error:  # The package raises nothing narrower.
-        raise _core.Error(f"'{path}' has no valid tokenizer: {error}") from None
+def _read_gguf_metadata(path: pathlib.Path) -> dict[str, Any] | None:
+    if path.is_dir() and not any([*path.glob("*.gguf"), *path.glob("*.safetensors")]):
+        return None
+    metadata: dict[str, Any] | None = json.loads(_core.read_metadata(str(path)))["gguf"]
+    return metadata
 
 
-def _refuse(message: str) -> NoReturn:
-    raise jinja2.TemplateError(message)
+def _read_configured_stops(folder: pathlib.Path) -> set[int]:
+    stops: set[int] = set()
+    for path in (folder / "config.json", folder / "generation_config.json"):
+        given = read_json(path).get("eos_token_id")
+        for stop in given if isinstance(given, list) else [given]:
+            if isinstance(stop, int):
+                stops.add(stop)
+            elif stop is not None:
+                raise _core.Error(f"the 'eos_token_id' in '{path}' is not a token's number")
+    return stops
+
+
+def read_stop_tokens(checkpoint: pathlib.Path) -> set[int]:
+    """Those that a checkpoint has, whichever tokenizer it is used with."""
+    if (metadata := _read_gguf_metadata(checkpoint)) is not None:
+        return GgufVocabulary(metadata).get_stop_tokens()
+    return _read_configured_stops(checkpoint if checkpoint.is_dir() else checkpoint.parent)
 
 
 @dataclasses.dataclass
 class TextCodec:
+    # A `tokenizers.Tokenizer`.
     tokenizer: Any
     chat_template: str | None
     # By the names that templates use, such as `bos_token`.
@@ -54,102 +70,97 @@ class TextCodec:
 
     @staticmethod
     def read(path: pathlib.Path) -> TextCodec:
-        """From a checkpoint, a folder with a `tokenizer.json`, or that file."""
-        if path.suffix == ".json":
+        """From a checkpoint, a tokenizer's folder, or its `tokenizer.json` or `tokenizer.model`."""
+        if path.suffix in (".json", ".model") and not path.is_dir():
             return TextCodec._read_files(path)
-        if (path / "tokenizer.json").exists():
-            return TextCodec._read_files(path / "tokenizer.json")
-        metadata = json.loads(_core.read_metadata(str(path)))
-        if metadata["gguf"] is not None:
-            return TextCodec._read_gguf(metadata["gguf"], path)
-        return TextCodec._read_files((path if path.is_dir() else path.parent) / "tokenizer.json")
+        if not (path / "tokenizer.json").exists() and (metadata := _read_gguf_metadata(path)):
+            return TextCodec._read_gguf(metadata, path)
+        folder = path if path.is_dir() else path.parent
+        for name in VOCABULARIES:
+            if (folder / name).exists():
+                return TextCodec._read_files(folder / name)
+        raise _core.Error(f"'{folder}' has none of {', '.join(VOCABULARIES)}; pass --tokenizer")
 
     @staticmethod
     def _read_files(path: pathlib.Path) -> TextCodec:
         if not path.exists():
             raise _core.Error(f"there is no '{path}'; pass --tokenizer")
-        description = _read_json(path)
-        tokenizer = _build_tokenizer(description, path)
-        settings = _read_json(path.parent / "tokenizer_config.json")
-        special = {
-            name: value["content"] if isinstance(value, dict) else value
-            for name, value in settings.items()
-            if name.endswith("_token") and isinstance(value, (dict, str))
-        }
-        template = settings.get("chat_template")
-        if isinstance(template, list):
-            template = {entry["name"]: entry["template"] for entry in template}.get("default")
-        if (separate := path.parent / "chat_template.jinja").exists():
-            template = separate.read_text("utf-8-sig")
-
-        stops = [
-            token["id"]
-            for token in description.get("added_tokens", [])
-            if token["content"] == special.get("eos_token")
-        ]
-        for name in ("config.json", "generation_config.json"):
-            stop = _read_json(path.parent / name).get("eos_token_id")
-            stops += stop if isinstance(stop, list) else [stop]
-        return TextCodec(
-            tokenizer, template, special, {stop for stop in stops if stop is not None}, []
+        text, chat = load_tokenizers(path)
+        for loaded in (text, chat):
+            loaded.backend_tokenizer.no_padding()
+            loaded.backend_tokenizer.no_truncation()
+        template = chat.chat_template
+        codec = TextCodec(
+            text.backend_tokenizer,
+            template.get("default") if isinstance(template, dict) else template,
+            dict(chat.special_tokens_map),
+            _read_configured_stops(path.parent) | ({chat.eos_token_id} - {None}),
+            [],
         )
+        codec._chat_tokenizer = chat
+        return codec
 
     @staticmethod
     def _read_gguf(metadata: dict[str, Any], path: pathlib.Path) -> TextCodec:
-        keys = {key.removeprefix("tokenizer.ggml."): value for key, value in metadata.items()}
-        tokenizer = _build_tokenizer(describe_tokenizer(keys), path)
-        tokens = keys["tokens"]
-        ids = {
-            name: keys[f"{name}_id"]
-            for name in ("bos_token", "eos_token", "eot_token", "eom_token")
-            if keys.get(f"{name}_id", len(tokens)) < len(tokens)
-        }
-        stops = {index for name, index in ids.items() if name != "bos_token"}
-        stops |= {index for index, token in enumerate(tokens) if token in _END_OF_TURN}
-        adds_bos = keys.get(
-            "add_bos_token",
-            keys["model"] == "llama" or keys.get("pre", "").startswith(("llama", "tekken")),
-        )
+        vocabulary = GgufVocabulary(metadata)
+        description = json.dumps(vocabulary.describe())
+        try:
+            tokenizer = tokenizers.Tokenizer.from_str(description)
+        except Exception as error:  # The package raises nothing narrower.
+            raise _core.Error(f"'{path}' has no valid tokenizer: {error}") from None
         return TextCodec(
             tokenizer,
             metadata.get("tokenizer.chat_template"),
-            {name: tokens[index] for name, index in ids.items()},
-            stops,
-            [ids["bos_token"]] if adds_bos and "bos_token" in ids else [],
+            vocabulary.get_special_tokens(),
+            vocabulary.get_stop_tokens(),
+            vocabulary.get_prefix(),
+        )
+
+    @functools.cached_property
+    def _chat_tokenizer(self) -> Any:
+        return import_transformers().PreTrainedTokenizerFast(
+            tokenizer_object=self.tokenizer, **self.special_tokens
         )
 
     def encode(self, text: str) -> list[int]:
-        return self.prefix + list(self.tokenizer.encode(text).ids)
+        """The name of a special token in the text becomes that token."""
+        check_text(text, "the text")
+        try:
+            return self.prefix + list(self.tokenizer.encode(text).ids)
+        except TypeError:
+            raise
+        except Exception as error:  # The package raises nothing narrower.
+            raise _core.Error(f"the tokenizer failed: {explain(error)}") from None
 
-    def encode_chat(self, messages: Sequence[Mapping[str, str]]) -> list[int]:
-        """Messages have a `role` and a `content`. The tokens end where the reply starts."""
+    def encode_chat(
+        self, messages: Sequence[Mapping[str, str]], *, parse_special: bool = False
+    ) -> list[int]:
+        """Messages have a `role` and a `content`. The tokens end where the reply starts.
+
+        The name of a special token in a message stays text, unless `parse_special` is given.
+        """
         if self.chat_template is None:
             raise _core.Error("the model has no chat template")
-        # A template comes with a download, and so runs in a sandbox.
-        environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-        )
-        environment.filters["tojson"] = lambda value, **options: json.dumps(
-            value, **{"ensure_ascii": False, **options}
-        )
+        for message in messages:
+            for value in message.values():
+                check_text(value, "a message")
         try:
-            text = environment.from_string(self.chat_template).render(
-                messages=messages,
-                tools=None,
+            tokens = self._chat_tokenizer.apply_chat_template(
+                list(messages),
+                chat_template=self.chat_template,
                 add_generation_prompt=True,
-                raise_exception=_refuse,
-                strftime_now=datetime.datetime.now().strftime,
-                **self.special_tokens,
+                sanitize_control_tokens=not parse_special,
+                return_dict=False,
+                tokenizer_kwargs={"verbose": False},
             )
-        except jinja2.TemplateError as error:
-            raise _core.Error(f"the chat template failed: {error}") from None
-        return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
+        except Exception as error:  # A template is a program, and can raise anything.
+            raise _core.Error(f"the chat template failed: {explain(error)}") from None
+        if not tokens:
+            raise _core.Error("the chat template gave no text")
+        return list(tokens)
 
     def decode(self, tokens: Iterable[int], after: Sequence[int] = ()) -> Iterator[str]:
         """Yields text as soon as it is whole characters. `after` settles the first space."""
-        if hasattr(self.tokenizer, "decode_stream"):
-            step = self.tokenizer.decode_stream(list(after), skip_special_tokens=True).step
-        else:
-            decoders: Any = tokenizers.decoders
-            step = functools.partial(decoders.DecodeStream(list(after), True).step, self.tokenizer)
+        decoders: Any = tokenizers.decoders
+        step = functools.partial(decoders.DecodeStream(list(after), True).step, self.tokenizer)
         return filter(None, map(step, tokens))
