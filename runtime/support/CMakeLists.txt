@@ -1,4 +1,5 @@
 scaleloom_add_library(ScaleloomSupport
+  CpuQuota.cpp
   File.cpp
   Memory.cpp
   SharedLibrary.cpp

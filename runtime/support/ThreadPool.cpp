@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "support/ThreadPool.h"
+#include "support/CpuQuota.h"
 #include "support/Error.h"
 #include "support/FloatEnvironment.h"
 
@@ -16,9 +17,10 @@ using namespace scaleloom;
 
 static int countAvailableCores() {
   cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0)
-    return CPU_COUNT(&cores);
-  return std::max(int(std::thread::hardware_concurrency()), 1);
+  const int count = sched_getaffinity(0, sizeof cores, &cores) == 0
+                        ? CPU_COUNT(&cores)
+                        : std::max(int(std::thread::hardware_concurrency()), 1);
+  return std::min(count, readCpuQuota().value_or(count));
 }
 
 /// Polls `isReady` for about a millisecond. After a short spin it yields, as

@@ -23,7 +23,8 @@ class ThreadPool {
 public:
   static constexpr int kMaxThreads = 1024;
 
-  /// `threads` counts the caller; 0 means one for each available core.
+  /// `threads` counts the caller; 0 means one for each available core, within
+  /// any CPU quota.
   explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool &) = delete;
   ThreadPool &operator=(const ThreadPool &) = delete;
