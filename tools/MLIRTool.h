@@ -7,9 +7,11 @@
 #ifndef SCALELOOM_TOOLS_MLIRTOOL_H
 #define SCALELOOM_TOOLS_MLIRTOOL_H
 
+#include "support/Error.h"
 #include "support/Tool.h"
 
 #include "llvm/Support/ErrorHandling.h"
+#include "llvm/Support/raw_ostream.h"
 
 #include <unistd.h>
 
@@ -25,7 +27,15 @@ template <typename Body> int runMLIRTool(const char *name, Body body) noexcept {
   };
   llvm::install_bad_alloc_error_handler(leave, const_cast<char *>(name));
   std::set_new_handler([] { llvm::report_bad_alloc_error(""); });
-  return runTool(name, body);
+  return runTool(name, [&] {
+    const int status = body();
+    llvm::outs().flush();
+    if (const std::error_code error = llvm::outs().error()) {
+      llvm::outs().clear_error();
+      fail("cannot write the standard output: ", error.message());
+    }
+    return status;
+  });
 }
 
 } // namespace scaleloom

@@ -189,7 +189,13 @@ static LogicalResult evaluate(ParameterOp op, State &state) {
     return failure();
   const Format &format = tensor->getFormat();
   const int64_t columns = tensor->getMatrixShape().columns;
-  scaleloom::RowReader reader(*tensor);
+  std::optional<scaleloom::Tensor> copy;
+  try {
+    copy = tensor->clone();
+  } catch (const std::exception &error) {
+    return op.emitError(error.what());
+  }
+  scaleloom::RowReader reader(*copy);
   const scaleloom::cpu::ScaledMatrix *row = nullptr;
   int64_t at = 0;
   generate(op, state, [&](const Shape &) {

@@ -1,4 +1,3 @@
 scaleloom_add_mlir_library(ScaleloomImport
   LanguageModel.cpp
-  ModelConfig.cpp
   LINK ScaleloomDialect)

@@ -5,12 +5,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Models/LanguageModel.h"
-#include "ModelConfig.h"
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
 #include "scaleloom/Dialect/SL/Utils/Activations.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
 #include "support/Error.h"
-#include "weights/Config.h"
+#include "weights/ConfigRecord.h"
+#include "weights/ModelConfig.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -43,21 +43,6 @@ bool sl::isCheckpoint(StringRef path) {
   return StringRef(magic.data(), magic.size()) == "GGUF";
 }
 
-/// GGUF's formats are made for int8 activations; for the others the config
-/// says.
-static StringRef getImpliedActivations(const Checkpoint &checkpoint,
-                                       const Weight &weight) {
-  const Format &format = weight.get().getFormat();
-  if (!checkpoint.gguf.is_null() || format == scaleloom::lookupFormat("q4_0") ||
-      format == scaleloom::lookupFormat("q8_0"))
-    return "int8";
-  if (!quantizesActivations(checkpoint.config, weight))
-    return "exact";
-  if (!isFloat(format.element))
-    return "int8";
-  return format.levels[0].type == ElementType::E4M3 ? "nvfp4" : "mxfp8";
-}
-
 namespace {
 /// Throws for a weight that is missing or has the wrong shape, but never from
 /// within one of MLIR's callbacks.
@@ -71,6 +56,8 @@ public:
         location(module.getLoc()) {}
 
   void build();
+  /// The settings that `build` goes by.
+  scaleloom::ConfigRecord record() const;
 
 private:
   struct Projection {
@@ -179,7 +166,7 @@ Value ModelBuilder::narrow(Value input, const Weight &weight,
   if (!weight.get().getFormat().isQuantized())
     return input;
   StringRef mode = options.activations.empty()
-                       ? getImpliedActivations(checkpoint, weight)
+                       ? StringRef(getImpliedActivations(checkpoint, weight))
                        : StringRef(options.activations);
   // With the largest of their calibrated scales, no sibling's input saturates.
   Value global;
@@ -298,21 +285,14 @@ func::FuncOp ModelBuilder::createFunction(int64_t vocabulary) {
 /// A weight that we would leave out means that the model computes something
 /// else.
 void ModelBuilder::refuseUnusedWeights() const {
-  auto isHarmless = [](StringRef name) {
-    return llvm::any_of(
-        ArrayRef<StringRef>{".inv_freq", ".k_scale", ".v_scale", ".q_scale",
-                            ".input_scale", ".input_global_scale",
-                            ".input_zero_point", ".output_scale", "._amax"},
-        [&](StringRef suffix) { return name.ends_with(suffix); });
-  };
   for (const auto &[name, weight] : checkpoint.weights)
-    if (!used.contains(name) && !isHarmless(name))
+    if (!used.contains(name) && !scaleloom::isAuxiliary(name))
       fail("'", weight.file, "': '", name,
            "' has no place in the model that the config describes");
 }
 
 void ModelBuilder::build() {
-  const std::string embedding = names.embedding;
+  const auto [embedding, output] = config.findEnds(checkpoint);
   std::span<const int64_t> stored =
       checkpoint.get(embedding + ".weight").get().getShape();
   const int64_t vocabulary = config.vocabulary.value_or(
@@ -340,16 +320,22 @@ void ModelBuilder::build() {
         hidden, buildAttention(hidden, layer, config.windows[index]));
     hidden = combine<arith::AddFOp>(hidden, buildMlp(hidden, layer));
   }
-  bool isTied = config.mayTieEmbeddings &&
-                !checkpoint.find(std::string(names.output) + ".weight");
   SmallVector<Value> logits =
-      project(normalize(hidden, names.norm),
-              {{isTied ? embedding : names.output, vocabulary, false}});
+      project(normalize(hidden, names.norm), {{output, vocabulary, false}});
   func::ReturnOp::create(builder, location, logits);
 
   refuseUnusedWeights();
   for (const std::string &warning : config.warnings)
     emitWarning(UnknownLoc::get(builder.getContext()), warning);
+}
+
+scaleloom::ConfigRecord ModelBuilder::record() const {
+  scaleloom::ConfigRecord settings = scaleloom::recordConfig(checkpoint);
+  if (!options.activations.empty())
+    settings.erase(scaleloom::kActivationsSetting);
+  if (options.maxContext || config.context > ModelOptions::kDefaultContext)
+    settings.erase(scaleloom::kContextSetting);
+  return settings;
 }
 
 OwningOpRef<ModuleOp> sl::importLanguageModel(MLIRContext *context,
@@ -362,12 +348,15 @@ OwningOpRef<ModuleOp> sl::importLanguageModel(MLIRContext *context,
                        linalg::LinalgDialect, math::MathDialect, nn::NNDialect,
                        SLDialect, tensor::TensorDialect>();
   OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(context));
-  source.write(*module);
+  WeightSource recorded = source;
   try {
-    ModelBuilder(*module, *checkpoint, options).build();
+    ModelBuilder builder(*module, *checkpoint, options);
+    builder.build();
+    recorded.config = builder.record();
   } catch (const scaleloom::Error &error) {
     emitError(module->getLoc(), error.what());
     return nullptr;
   }
+  recorded.write(*module);
   return module;
 }

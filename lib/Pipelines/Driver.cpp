@@ -15,6 +15,7 @@
 
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
+#include "llvm/Support/FileSystem.h"
 
 using namespace mlir;
 using namespace mlir::sl;
@@ -110,6 +111,12 @@ LogicalResult Driver::resume(const PipelineOptions &options) {
   source.override(options.weights);
   if (!source.path.empty())
     source.write(*module);
+  // The checkpoint need not be on this machine; loading checks it again.
+  if (!source.config.empty() && llvm::sys::fs::exists(source.path)) {
+    auto checkpoint = source.open(&context);
+    if (!checkpoint || failed(source.checkConfig(&context, *checkpoint)))
+      return failure();
+  }
   return settleModuleTarget(*module, options.target, options.cudnnVersion);
 }
 
@@ -143,7 +150,7 @@ LogicalResult Driver::lowerToPlan() {
 }
 
 std::vector<std::string> Driver::getWeightFiles() {
-  WeightSource source = WeightSource::read(*module);
-  auto checkpoint = source.path.empty() ? nullptr : source.open(&context);
-  return checkpoint ? checkpoint->getAllFiles() : std::vector<std::string>();
+  const std::string path = WeightSource::read(*module).path;
+  return path.empty() ? std::vector<std::string>()
+                      : scaleloom::listCheckpointFiles(path);
 }

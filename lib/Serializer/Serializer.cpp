@@ -66,6 +66,11 @@ describeWeights(const WeightSource &source, StringRef folder) {
   stored->nibble_order = source.nibbleOrder;
   if (int64_t rank = 0; !StringRef(source.rank).getAsInteger(10, rank))
     stored->rank = rank;
+  for (const auto &[name, value] : source.config) {
+    stored->config.push_back(std::make_unique<schema::SettingT>());
+    stored->config.back()->name = name;
+    stored->config.back()->value = value;
+  }
   return stored;
 }
 

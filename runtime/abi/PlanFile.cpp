@@ -11,6 +11,7 @@
 #include <xxhash.h>
 
 #include <array>
+#include <filesystem>
 
 using namespace scaleloom;
 
@@ -77,4 +78,11 @@ std::unique_ptr<plan::PlanT> plan::deserialize(std::span<const uint8_t> bytes) {
   if (!VerifyPlanBuffer(verifier))
     fail("the plan is damaged: its structure is invalid");
   return UnPackPlan(body.data());
+}
+
+std::string plan::getWeightsPath(const PlanT &plan, const std::string &folder) {
+  if (!plan.weight_source)
+    return "";
+  return (std::filesystem::path(folder) / plan.weight_source->path)
+      .lexically_normal();
 }

@@ -43,6 +43,9 @@ std::vector<uint8_t> combine(std::span<const std::vector<uint8_t>> plans);
 /// a known version. `bytes` must be aligned to 8.
 std::unique_ptr<PlanT> deserialize(std::span<const uint8_t> bytes);
 
+/// Where a plan whose file is in `folder` has its checkpoint; empty for none.
+std::string getWeightsPath(const PlanT &plan, const std::string &folder);
+
 } // namespace scaleloom::plan
 
 #endif // SCALELOOM_RUNTIME_ABI_PLANFILE_H

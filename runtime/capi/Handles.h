@@ -40,6 +40,9 @@ template <typename T> Handle<T> create(auto function, auto... arguments) {
   return Handle<T>(object);
 }
 
+/// Where the plan says that its checkpoint is; empty if it has none.
+std::string getWeightsPath(const SlPlan *plan);
+
 inline SlTensor getView(HostTensor &tensor) {
   return {SlElementType(tensor.type), tensor.shape.size(), tensor.shape.data(),
           tensor.data.data()};

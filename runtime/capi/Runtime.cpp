@@ -4,8 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "abi/PlanFile.h"
 #include "capi/CAPISupport.h"
 #include "capi/Devices.h"
+#include "capi/Handles.h"
 #include "core/Context.h"
 #include "support/File.h"
 
@@ -86,6 +88,10 @@ SlError *slPlanOpenMemory(const void *bytes, size_t size, SlPlan **plan) {
 }
 
 void slPlanDestroy(SlPlan *plan) { delete plan; }
+
+std::string scaleloom::getWeightsPath(const SlPlan *plan) {
+  return plan::getWeightsPath(*plan->program->stored, plan->program->folder);
+}
 
 size_t slPlanGetNumArguments(const SlPlan *plan) {
   return plan->program->arguments.size();

@@ -5,9 +5,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "core/ParameterCommand.h"
+#include "abi/PlanFile.h"
 #include "core/Operand.h"
 #include "support/Error.h"
 #include "weights/Checkpoint.h"
+#include "weights/ConfigRecord.h"
 #include "weights/Load.h"
 
 #include <filesystem>
@@ -43,8 +45,7 @@ scaleloom::openWeights(const Program &program, std::string_view path) {
   }
   std::string where(path);
   if (path.empty()) {
-    where = (std::filesystem::path(program.folder) / source->path)
-                .lexically_normal();
+    where = plan::getWeightsPath(*program.stored, program.folder);
     if (std::error_code error; !std::filesystem::exists(where, error))
       fail("the plan's weights are not at '", where,
            "'; move them with it, or give their path with --weights");
@@ -56,12 +57,16 @@ scaleloom::openWeights(const Program &program, std::string_view path) {
     options.setNibbleOrder(source->nibble_order);
   options.rank = source->rank;
   auto checkpoint = std::make_shared<Checkpoint>(where, options);
-  // The vocabulary alone can take tens of megabytes.
-  checkpoint->gguf = nullptr;
   for (const auto &command : program.stored->load->commands)
     if (const plan::LoadParameterT *parameter =
             command->action.AsLoadParameter())
       checkParameter(*checkpoint, *parameter);
+  ConfigRecord record;
+  for (const auto &setting : source->config)
+    record[setting->name] = setting->value;
+  checkConfig(*checkpoint, record);
+  // The vocabulary alone can take tens of megabytes.
+  checkpoint->gguf = nullptr;
   return checkpoint;
 }
 

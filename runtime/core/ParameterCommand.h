@@ -12,7 +12,8 @@
 namespace scaleloom {
 
 /// Opens `path`, or if that is empty the one that the plan records, and checks
-/// every parameter against it. Null if the plan has none.
+/// every parameter, and the recorded config, against it. Null if the plan has
+/// none.
 std::shared_ptr<const Checkpoint> openWeights(const Program &program,
                                               std::string_view path);
 

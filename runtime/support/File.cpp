@@ -12,6 +12,9 @@
 #include <fcntl.h>
 #include <filesystem>
 #include <memory>
+#include <optional>
+#include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 #include <utility>
 
@@ -51,7 +54,25 @@ bool scaleloom::writeAll(int descriptor, std::span<const uint8_t> bytes) {
   return true;
 }
 
-static bool isStream(const std::string &path) {
+/// The open descriptor that `given` names. Opening such a name afresh would
+/// lose the descriptor's position, and that it appends.
+static std::optional<int> findDescriptor(const std::string &given) {
+  constexpr int maxLinks = 40;
+  if (given == "-")
+    return STDOUT_FILENO;
+  std::error_code error;
+  const fs::path descriptors = fs::canonical("/proc/self/fd", error);
+  fs::path path = fs::absolute(given, error);
+  for (int link = 0; link < maxLinks && fs::is_symlink(path, error); ++link) {
+    const fs::path folder = fs::canonical(path.parent_path(), error);
+    if (!error && folder == descriptors)
+      return std::stoi(path.filename());
+    path = folder / fs::read_symlink(path, error);
+  }
+  return std::nullopt;
+}
+
+static bool isSpecial(const std::string &path) {
   std::error_code missing;
   fs::file_status status = fs::status(path, missing);
   return path == "-" || (fs::exists(status) && !fs::is_regular_file(status));
@@ -65,22 +86,74 @@ static std::string resolve(const std::string &path) {
 }
 
 std::string scaleloom::getFolder(const std::string &path) {
-  return fs::path(resolve(isStream(path) ? "-" : path)).parent_path();
+  return fs::path(resolve(isSpecial(path) ? "-" : path)).parent_path();
 }
 
 void scaleloom::checkDistinctFiles(std::span<const std::string> inputs,
                                    std::span<const std::string> outputs) {
   for (size_t index = 0; index < outputs.size(); ++index) {
     const std::string &output = outputs[index];
-    if (isStream(output))
+    if (isSpecial(output))
       continue;
     for (const std::string &input : inputs)
       if (resolve(input) == resolve(output))
         fail("the output '", output, "' would overwrite an input");
     for (const std::string &earlier : outputs.first(index))
-      if (resolve(earlier) == resolve(output))
+      if (resolve(earlier) == resolve(output) &&
+          !(findDescriptor(earlier) && findDescriptor(output)))
         fail("'", output, "' is given as two outputs");
   }
+}
+
+bool scaleloom::isSameOutput(const std::string &first,
+                             const std::string &second) {
+  auto identify = [](const std::string &path, struct stat &status) {
+    return (path == "-" ? fstat(STDOUT_FILENO, &status)
+                        : stat(path.c_str(), &status)) == 0 &&
+           !S_ISCHR(status.st_mode);
+  };
+  struct stat a = {}, b = {};
+  return identify(first, a) && identify(second, b) && a.st_dev == b.st_dev &&
+         a.st_ino == b.st_ino;
+}
+
+FILE *scaleloom::getPrintStream(std::span<const std::string> outputs) {
+  for (const std::string &output : outputs)
+    if (isSameOutput(output, "-")) {
+      if (isSameOutput(output, "/dev/stderr"))
+        fail("the output '", output,
+             "' would be mixed with what is printed; write it to a file");
+      return stderr;
+    }
+  return stdout;
+}
+
+void scaleloom::flushStandardOutput() {
+  if (std::fflush(stdout) != 0)
+    fail("cannot write the standard output: ", std::strerror(errno));
+  if (std::ferror(stdout))
+    fail("cannot write the standard output");
+}
+
+void scaleloom::copyPermissions(const std::string &from,
+                                const std::string &to) {
+  struct stat status = {};
+  if (stat(from.c_str(), &status) != 0)
+    return;
+  // Only root can give a file away, and some file systems have no modes.
+  if (chown(to.c_str(), status.st_uid, status.st_gid) != 0 &&
+      chown(to.c_str(), uid_t(-1), status.st_gid) != 0)
+    status.st_mode &= ~mode_t(S_ISUID | S_ISGID);
+  chmod(to.c_str(), status.st_mode & ALLPERMS);
+  constexpr const char *key = "system.posix_acl_access";
+  std::vector<char> list(1 << 16);
+  if (ssize_t size = getxattr(from.c_str(), key, list.data(), list.size());
+      size > 0)
+    setxattr(to.c_str(), key, list.data(), size, 0);
+}
+
+static std::string getDescriptorPath(int descriptor) {
+  return "/proc/self/fd/" + std::to_string(descriptor);
 }
 
 Uninterrupted::Uninterrupted() : previous() {
@@ -98,9 +171,10 @@ static std::string getTemporaryName(const std::string &path) {
 }
 
 OutputFile::OutputFile(const std::string &given) : path(given) {
-  if (isStream(path)) {
-    descriptor = path == "-" ? dup(STDOUT_FILENO)
-                             : open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  if (std::optional<int> inherited = findDescriptor(path)) {
+    descriptor = fcntl(*inherited, F_DUPFD_CLOEXEC, 0);
+  } else if (isSpecial(path)) {
+    descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
     path = resolve(path);
     // Naming it takes /proc.
@@ -113,6 +187,9 @@ OutputFile::OutputFile(const std::string &given) : path(given) {
       descriptor = open(temporary.c_str(),
                         O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     }
+    if (descriptor >= 0)
+      copyPermissions(path,
+                      isUnnamed ? getDescriptorPath(descriptor) : temporary);
   }
   if (descriptor < 0)
     failOn("write", given);
@@ -131,6 +208,8 @@ void OutputFile::append(std::span<const uint8_t> bytes) {
 }
 
 void OutputFile::writeAt(int64_t offset, std::span<const uint8_t> bytes) {
+  if (fcntl(descriptor, F_GETFL) & O_APPEND)
+    fail("cannot write '", path, "': it is open only for appending");
   if (lseek(descriptor, offset, SEEK_SET) < 0)
     failOn("write", path);
   append(bytes);
@@ -149,9 +228,8 @@ void OutputFile::commitAs(const std::string &name) {
     // A link cannot replace a file, and a rename can.
     temporary = getTemporaryName(name);
     unlink(temporary.c_str());
-    if (linkat(AT_FDCWD,
-               ("/proc/self/fd/" + std::to_string(descriptor)).c_str(),
-               AT_FDCWD, temporary.c_str(), AT_SYMLINK_FOLLOW) != 0)
+    if (linkat(AT_FDCWD, getDescriptorPath(descriptor).c_str(), AT_FDCWD,
+               temporary.c_str(), AT_SYMLINK_FOLLOW) != 0)
       failOn("write", name);
   }
   if (!temporary.empty() && rename(temporary.c_str(), name.c_str()) != 0)

@@ -9,6 +9,7 @@
 
 #include <csignal>
 #include <cstdint>
+#include <cstdio>
 #include <list>
 #include <span>
 #include <string>
@@ -28,6 +29,20 @@ bool writeAll(int descriptor, std::span<const uint8_t> bytes);
 void checkDistinctFiles(std::span<const std::string> inputs,
                         std::span<const std::string> outputs);
 
+/// Whether both outputs lead to one file or pipe that is there already.
+bool isSameOutput(const std::string &first, const std::string &second);
+
+/// Where a tool prints: the standard output, or the standard error if one of
+/// `outputs` goes there.
+FILE *getPrintStream(std::span<const std::string> outputs);
+
+/// Throws if anything that was printed there could not be written.
+void flushStandardOutput();
+
+/// Gives `to` the mode of `from`, if that is there, and as far as it is allowed
+/// its owner, group and access list.
+void copyPermissions(const std::string &from, const std::string &to);
+
 /// Holds back signals while it lives, so that a few renames happen together.
 class Uninterrupted {
 public:
@@ -41,8 +56,9 @@ private:
 };
 
 /// Has no name until `commit`, so that even a killed process leaves nothing.
-/// Where a file system cannot do that, it has a temporary one. A device, a pipe
-/// and `-`, the standard output, are written in place.
+/// Where a file system cannot do that, it has a temporary one. It keeps the
+/// permissions of a file that it replaces. A device, a pipe, an open descriptor
+/// such as /dev/stdout, and `-`, the standard output, are written in place.
 class OutputFile {
 public:
   explicit OutputFile(const std::string &path);

@@ -7,9 +7,12 @@
 #ifndef SCALELOOM_RUNTIME_SUPPORT_TOOL_H
 #define SCALELOOM_RUNTIME_SUPPORT_TOOL_H
 
+#include "support/File.h"
+
 #include <csignal>
 #include <cstdio>
 #include <exception>
+#include <fcntl.h>
 #include <new>
 
 namespace scaleloom {
@@ -19,8 +22,14 @@ template <typename Body> int runTool(const char *name, Body body) noexcept {
   // A closed pipe and a file size limit become errors from `write`.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  // A file would take a closed stream's number, and what is printed with it.
+  for (int stream = 0; stream <= 2; ++stream)
+    if (fcntl(stream, F_GETFD) < 0)
+      open("/dev/null", stream == 0 ? O_WRONLY : O_RDONLY);
   try {
-    return body();
+    const int status = body();
+    flushStandardOutput();
+    return status;
   } catch (const std::bad_alloc &) {
     std::fprintf(stderr, "%s: error: out of memory\n", name);
   } catch (const std::exception &error) {

@@ -27,10 +27,12 @@ public:
   Bytes(std::shared_ptr<const void> owner, std::span<const uint8_t> bytes)
       : owner(std::move(owner)), bytes(bytes) {}
 
-  /// Throws if the file cannot be mapped.
+  /// Throws if the file cannot be mapped. It stays open.
   static Bytes mapFile(const std::string &path);
 
-  /// On a device, an address that the host cannot read.
+  /// On a device, an address that the host cannot read. Reading a file through
+  /// it raises SIGBUS if the file has been cut short; `read` and the copies
+  /// throw.
   const uint8_t *data() const { return bytes.data(); }
   int64_t size() const { return std::ssize(bytes); }
   /// Null for the host.
@@ -38,6 +40,17 @@ public:
 
   Bytes slice(int64_t offset, int64_t size) const;
 
+  /// The same bytes, for one thread to `read`.
+  Bytes withBuffer() const;
+  bool needsBuffer() const { return file && !buffer; }
+  /// The address of a range, which is valid until the next read. With a buffer,
+  /// a file's bytes are copied, and it throws if the file has changed.
+  const uint8_t *read(int64_t offset, int64_t size) const {
+    return buffer ? readBuffered(offset, size) : data() + offset;
+  }
+
+  /// Fills `size()` bytes of the host's memory.
+  void copyInto(uint8_t *target) const;
   /// New memory on `target`, or on the host if that is null.
   Bytes copyTo(const std::shared_ptr<DeviceMemory> &target) const;
 
@@ -45,10 +58,17 @@ public:
   void evict() const;
 
 private:
+  struct File;
+  struct Buffer;
+
+  const uint8_t *readBuffered(int64_t offset, int64_t size) const;
+
   std::shared_ptr<const void> owner;
   std::span<const uint8_t> bytes;
   std::shared_ptr<DeviceMemory> device;
-  bool isMapped = false;
+  /// Null unless `owner` is a mapped file.
+  const File *file = nullptr;
+  std::shared_ptr<Buffer> buffer;
 };
 
 } // namespace scaleloom

@@ -1,18 +1,25 @@
+# Boost.Regex needs no library of its own since 1.76, whose folder this is.
+find_path(BOOST_REGEX_INCLUDE_DIR boost/regex/v5/regex.hpp REQUIRED)
+
 scaleloom_add_library(ScaleloomWeights
   Bytes.cpp
   Checkpoint.cpp
   Config.cpp
+  ConfigRecord.cpp
   Container.cpp
   Conventions.cpp
   GgmlStorage.cpp
   Gguf.cpp
   Json.cpp
   Load.cpp
+  ModelConfig.cpp
   PackedFile.cpp
   PackedStorage.cpp
   PlanarStorage.cpp
+  Regex.cpp
   Safetensors.cpp
   Tensor.cpp
   WeightBuilder.cpp
   LINK ScaleloomRuntimeCPU $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+target_include_directories(ScaleloomWeights SYSTEM PRIVATE ${BOOST_REGEX_INCLUDE_DIR})
 scaleloom_optimize(ScaleloomWeights -O3)

@@ -6,6 +6,7 @@
 
 #include "weights/Checkpoint.h"
 #include "support/Error.h"
+#include "support/File.h"
 #include "weights/Config.h"
 #include "weights/Conventions.h"
 #include "weights/PackedFile.h"
@@ -80,6 +81,16 @@ Checkpoint::Checkpoint(const std::string &path, const ReadOptions &options)
   Container container = Container::open(path);
   files = container.files;
   folder = container.folder;
+  entry = container.entry;
+  if (!container.adapter.empty()) {
+    warnings.push_back(
+        "'" + container.adapter +
+        "' belongs to a LoRA or other adapter, which is not applied; merge it "
+        "into a new folder with PEFT's merge_and_unload(), or name '" +
+        entry + "' to use the weights without it");
+    if (!options.allowsAdapter)
+      fail(warnings.back());
+  }
   config = readConfig(folder);
   if (Json embedded = readEmbedded(container, kConfigKey);
       config.empty() && !embedded.is_null())
@@ -127,12 +138,44 @@ const Weight &Checkpoint::get(const std::string &name) const {
        next == weights.end() ? "" : "; did you mean '" + next->first + "'?");
 }
 
-std::vector<std::string> Checkpoint::getAllFiles() const {
-  std::vector<std::string> all = files;
-  all.push_back(path);
+static std::vector<std::string> addCompanions(std::vector<std::string> files,
+                                              const std::string &path,
+                                              const std::string &entry,
+                                              const fs::path &folder) {
+  files.insert(files.end(), {path, entry});
+  if (folder.empty())
+    return files;
   for (const char *name :
        {"config.json", "hf_quant_config.json", "model.safetensors.index.json"})
-    if (!folder.empty())
-      all.push_back(fs::path(folder) / name);
-  return all;
+    files.push_back(folder / name);
+  for (const char *name : kCompanionFiles)
+    if (std::error_code error; fs::exists(folder / name, error))
+      files.push_back(folder / name);
+  return files;
+}
+
+std::vector<std::string> Checkpoint::getAllFiles() const {
+  return addCompanions(files, path, entry, folder);
+}
+
+std::vector<std::string>
+scaleloom::listCheckpointFiles(const std::string &path) {
+  try {
+    const Container container = Container::open(path);
+    return addCompanions(container.files, path, container.entry,
+                         container.folder);
+  } catch (const Error &) {
+    return {path};
+  }
+}
+
+void scaleloom::protectCheckpoint(const std::string &path,
+                                  std::span<const std::string> outputs) {
+  // Listing the files reads their headers again.
+  if (!path.empty() &&
+      std::ranges::any_of(outputs, [](const std::string &output) {
+        std::error_code error;
+        return fs::is_regular_file(output, error);
+      }))
+    checkDistinctFiles(listCheckpointFiles(path), outputs);
 }

@@ -24,7 +24,22 @@ struct ReadOptions {
   /// Of a checkpoint that was packed for tensor parallelism, only this rank's
   /// shards. By default, the whole of each weight.
   std::optional<int64_t> rank;
+  /// An adapter beside the weights is then a warning, and not an error.
+  bool allowsAdapter = false;
 };
+
+/// The files of a folder that belong with its weights, but for the configs.
+inline constexpr const char *kCompanionFiles[] = {"added_tokens.json",
+                                                  "chat_template.jinja",
+                                                  "chat_template.json",
+                                                  "generation_config.json",
+                                                  "LICENSE",
+                                                  "merges.txt",
+                                                  "special_tokens_map.json",
+                                                  "tokenizer.json",
+                                                  "tokenizer.model",
+                                                  "tokenizer_config.json",
+                                                  "vocab.json"};
 
 struct Weight {
   /// Throws the fault, if there is one.
@@ -62,7 +77,7 @@ public:
   /// Throws, with a suggestion, if there is none.
   const Weight &get(const std::string &name) const;
 
-  /// `files`, and the index and configs beside them.
+  /// `files`, and the index, configs and tokenizer beside them.
   std::vector<std::string> getAllFiles() const;
 
   std::string path;
@@ -77,10 +92,19 @@ public:
   Json gguf;
   /// Null unless sl-weights packed it.
   Json packing;
+  std::vector<std::string> warnings;
 
 private:
+  std::string entry;
   std::map<std::string, Weight> inputScales;
 };
+
+/// `getAllFiles` of the checkpoint at `path`, or only `path` if there is none.
+std::vector<std::string> listCheckpointFiles(const std::string &path);
+
+/// Throws if an output would overwrite one of those. `path` may be empty.
+void protectCheckpoint(const std::string &path,
+                       std::span<const std::string> outputs);
 
 } // namespace scaleloom
 

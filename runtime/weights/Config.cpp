@@ -6,9 +6,9 @@
 
 #include "weights/Config.h"
 #include "support/Error.h"
+#include "weights/Regex.h"
 
 #include <fnmatch.h>
-#include <regex.h>
 
 using namespace scaleloom;
 using enum ElementType;
@@ -35,64 +35,58 @@ static const Json &getQuantization(const Json &config) {
                        : own;
 }
 
-/// Python's `re.match`, for the syntax that POSIX shares with it. The standard
-/// library's engine would recurse on a hostile pattern.
-static bool matchesRegex(std::string pattern, const std::string &text) {
-  for (auto [from, to] :
-       {std::pair("\\d", "[0-9]"), std::pair("(?:", "("), std::pair("*?", "*")})
-    for (size_t at; (at = pattern.find(from)) != std::string::npos;)
-      pattern.replace(at, strlen(from), to);
-  regex_t compiled;
-  if (pattern.size() > 1024 || contains(pattern, "{") ||
-      regcomp(&compiled, ("^(" + pattern + ")").c_str(),
-              REG_EXTENDED | REG_NOSUB) != 0)
-    return false;
-  bool matches = regexec(&compiled, text.c_str(), 0, nullptr, 0) == 0;
-  regfree(&compiled);
-  return matches;
-}
-
 static bool matchesPattern(const std::string &pattern,
                            const std::string &layer) {
-  if (pattern.starts_with("re:"))
-    return matchesRegex(pattern.substr(3), layer);
   // A pattern may lack the model's prefix, or name a parent of the layer.
   return !pattern.empty() && (fnmatch(("*." + pattern + ".*").c_str(),
                                       ("." + layer + ".").c_str(), 0) == 0 ||
                               pattern.ends_with("." + layer));
 }
 
-/// Engines list q, k and v, and gate and up, under their fused names.
-static bool isListed(const Json &patterns, const std::string &layer) {
-  std::vector<std::string> names = {layer};
+/// Engines list q, k and v, and gate and up, under their fused names. A regular
+/// expression sees only the layer's own, as it may rule names out.
+static bool namesLayer(const std::string &pattern, const std::string &layer) {
+  if (pattern.starts_with("re:"))
+    return matchesRegex(pattern.substr(3), layer);
   for (auto [own, fused] : {std::pair("q_proj", "qkv_proj"),
                             {"k_proj", "qkv_proj"},
                             {"v_proj", "qkv_proj"},
                             {"gate_proj", "gate_up_proj"},
                             {".up_proj", ".gate_up_proj"}})
-    if (layer.ends_with(own))
-      names.push_back(layer.substr(0, layer.size() - strlen(own)) + fused);
+    if (layer.ends_with(own) &&
+        matchesPattern(pattern,
+                       layer.substr(0, layer.size() - strlen(own)) + fused))
+      return true;
+  return matchesPattern(pattern, layer);
+}
+
+static bool isListed(const Json &patterns, const std::string &layer) {
   return patterns.is_array() &&
          std::ranges::any_of(patterns, [&](const Json &pattern) {
-           return std::ranges::any_of(names, [&](const std::string &name) {
-             return matchesPattern(toText(pattern), name);
-           });
+           return namesLayer(toText(pattern), layer);
          });
 }
 
 /// compressed-tensors' schemes that name the layer, or else those for any
-/// `Linear`.
+/// `Linear`. It prefers names to regular expressions, and then sorts them.
 static std::vector<const Json *> findSchemes(const Json &config,
                                              const std::string &name) {
-  std::vector<const Json *> named, general;
+  std::multimap<std::pair<bool, std::string>, const Json *> named;
+  std::vector<const Json *> schemes;
+  const std::string layer = getLayer(name);
   for (const Json &scheme : lookup(getQuantization(config), "config_groups")) {
     const Json &targets = lookup(scheme, "targets");
-    if (isListed(targets, getLayer(name)))
-      named.push_back(&scheme);
-    else if (!targets.is_array() || std::ranges::count(targets, Json("Linear")))
-      general.push_back(&scheme);
+    if (!targets.is_array() || std::ranges::count(targets, Json("Linear")))
+      schemes.push_back(&scheme);
+    for (const Json &target : targets)
+      if (const std::string text = toText(target); namesLayer(text, layer))
+        named.insert({{text.starts_with("re:"), text}, &scheme});
   }
-  return named.empty() ? general : named;
+  if (!named.empty())
+    schemes.clear();
+  for (const auto &[target, scheme] : named)
+    schemes.push_back(scheme);
+  return schemes;
 }
 
 /// Model Optimizer's algorithm for the layer, from each of the two configs.
@@ -183,8 +177,10 @@ static std::optional<std::string> checkScheme(const Json &weights,
                                               const Tensor &tensor) {
   const Format &format = tensor.getFormat();
   std::string type = toText(lookup(weights, "type"));
+  // Unless they are packed, narrower integers take a byte each.
   if (auto bits = toInteger(lookup(weights, "num_bits"));
-      bits && *bits != getBitWidth(format.element))
+      bits && *bits != getBitWidth(format.element) &&
+      !(format.element == I8 && *bits > 0 && *bits < 8))
     return "num_bits " + std::to_string(*bits);
   if (!type.empty() && (type == "float") != isFloat(format.element))
     return "the type '" + type + "'";
@@ -241,10 +237,14 @@ std::optional<std::string> scaleloom::findConflict(const Json &config,
   if (!lookup(getQuantization(config), "transform_config").empty())
     return "the config's 'transform_config' is not supported: it rotates "
            "activations";
-  if (std::optional<std::string> statement = findStatement(config, weight))
-    return "config mismatch: the tensors are " + weight.convention + " " +
-           weight.tensor->getFormat().toString() + ", but the config says " +
-           *statement;
+  try {
+    if (std::optional<std::string> statement = findStatement(config, weight))
+      return "config mismatch: the tensors are " + weight.convention + " " +
+             weight.tensor->getFormat().toString() + ", but the config says " +
+             *statement;
+  } catch (const Error &error) {
+    return error.what();
+  }
   return std::nullopt;
 }
 
@@ -276,7 +276,8 @@ scaleloom::findExclusionMismatch(const Json &config, const Weight &weight) {
 
 bool scaleloom::quantizesActivations(const Json &config, const Weight &weight) {
   for (const std::string &algorithm : findAlgorithms(config, weight.name))
-    return !contains(algorithm, "A16") && !contains(algorithm, "_WO");
+    return !contains(toLower(algorithm), "a16") &&
+           !contains(toLower(algorithm), "_wo");
   for (const Json *scheme : findSchemes(config, weight.name))
     return lookup(*scheme, "input_activations").is_object();
   return weight.inputScale.has_value();

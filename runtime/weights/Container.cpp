@@ -44,8 +44,10 @@ void Container::add(RawTensor tensor) {
 
 static void addFile(Container &container, const fs::path &path) {
   Bytes bytes = Bytes::mapFile(path);
-  std::string_view text(reinterpret_cast<const char *>(bytes.data()),
-                        bytes.size());
+  const Bytes start =
+      bytes.slice(0, std::min<int64_t>(bytes.size(), 32)).copyTo(nullptr);
+  std::string_view text(reinterpret_cast<const char *>(start.data()),
+                        start.size());
   try {
     if (text.empty())
       fail("is empty");
@@ -143,12 +145,49 @@ static fs::path findSnapshot(const fs::path &folder) {
   return snapshots[0];
 }
 
-/// The file or the index that a folder's checkpoint starts from.
-static fs::path findEntry(const fs::path &folder) {
-  for (const char *name : {"model.safetensors.index.json", "model.safetensors"})
-    if (std::error_code error;
-        fs::exists(fs::symlink_status(folder / name, error)))
+static bool isPresent(const fs::path &path) {
+  std::error_code error;
+  return fs::exists(fs::symlink_status(path, error));
+}
+
+/// Whether `index` makes `file` one of several shards, which are all there.
+static bool isShardOf(const fs::path &file, const fs::path &index) {
+  try {
+    const Json document = readJsonFile(index);
+    std::set<fs::path> shards;
+    for (const Json &entry : lookup(document, "weight_map"))
+      shards.insert(index.parent_path() / toText(entry));
+    return shards.size() > 1 && shards.contains(file) &&
+           std::ranges::all_of(shards, isPresent);
+  } catch (const Error &) {
+    return false;
+  }
+}
+
+static std::string findAdapter(const fs::path &folder) {
+  for (const char *name : {"adapter_config.json", "adapter_model.safetensors",
+                           "adapter_model.bin"})
+    if (isPresent(folder / name))
       return folder / name;
+  return "";
+}
+
+/// The file or the index that a folder's checkpoint starts from. The order is
+/// transformers', which leaves the old index when it saves a model whole.
+static fs::path findEntry(const fs::path &folder) {
+  if (const fs::path config = folder / "config.json";
+      isPresent(config) && !listFiles(folder, ".safetensors").empty())
+    if (const fs::path named = toText(lookup(readJsonFile(config), kEntryKey));
+        !named.empty()) {
+      if (named.is_absolute() || std::ranges::count(named, fs::path("..")))
+        fail("'", config.string(), "': its '", kEntryKey,
+             "' is not a file within its folder");
+      return folder / named;
+    }
+  if (const fs::path whole = folder / "model.safetensors",
+      index = folder / "model.safetensors.index.json";
+      isPresent(whole) || isPresent(index))
+    return isPresent(whole) && !isShardOf(whole, index) ? whole : index;
   for (std::string_view suffix : {kIndexSuffix, {".safetensors"}, {".gguf"}}) {
     std::vector<fs::path> paths = listFiles(folder, suffix);
     if (paths.empty())
@@ -168,8 +207,9 @@ Container Container::open(const std::string &given) {
   std::error_code error;
   fs::path path = given;
   bool isFolder = fs::is_directory(path, error);
+  const fs::path root = isFolder ? findSnapshot(path) : path.parent_path();
   if (isFolder)
-    path = findEntry(findSnapshot(path));
+    path = findEntry(root);
   else if (!fs::exists(path, error))
     fail("cannot read '", given,
          "': ", error ? error.message() : std::strerror(ENOENT));
@@ -188,6 +228,9 @@ Container Container::open(const std::string &given) {
   if (!container.isGguf &&
       (isFolder || shards.size() > 1 || name.starts_with("model.") ||
        name.ends_with(kIndexSuffix)))
-    container.folder = path.has_parent_path() ? path.parent_path() : ".";
+    container.folder = root.empty() ? "." : root;
+  if (isFolder && !container.isGguf)
+    container.adapter = findAdapter(root);
+  container.entry = path;
   return container;
 }

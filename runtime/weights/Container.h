@@ -16,6 +16,8 @@
 namespace scaleloom {
 
 inline constexpr int64_t kMaxTensors = 1 << 20;
+/// The member by which a config may name the file or the index to start from.
+inline constexpr const char *kEntryKey = "transformers_weights";
 
 /// One array, before any convention gives it a meaning.
 struct RawTensor {
@@ -50,8 +52,12 @@ struct Container {
   Json metadata = Json::object();
   bool isGguf = false;
   std::vector<std::string> files;
+  /// The file or the index that it starts from.
+  std::string entry;
   /// Where its config and tokenizer are. Empty for a file that stands alone.
   std::string folder;
+  /// The file that shows an adapter in a folder that was opened, if any.
+  std::string adapter;
 };
 
 /// Each adds one file, or throws an Error that goes on from the file's name.

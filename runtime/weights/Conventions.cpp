@@ -51,12 +51,43 @@ static void refuseUnsupportedParts(WeightBuilder &builder,
       fail("its part '", layer + part, "' is not supported: ", reason);
 }
 
+/// Symmetric float codes may be saved with zero points that are all zero.
+static const RawTensor *findZeroPoints(WeightBuilder &builder,
+                                       const std::string &name) {
+  const RawTensor *points = builder.find(name + "_zero_point");
+  if (!points || !points->type || !isFloat(*points->type))
+    return points;
+  const Bytes copy = points->bytes.copyTo(nullptr);
+  return std::count(copy.data(), copy.data() + copy.size(), 0) == copy.size()
+             ? nullptr
+             : points;
+}
+
 static void addIntegerScales(WeightBuilder &builder, const std::string &name,
-                             const RawTensor &scales) {
+                             RawTensor scales) {
+  // Model Optimizer keeps the axes within a tile: [N / 128, 1, K / 128, 1].
+  std::vector<int64_t> &grid = scales.shape;
+  const bool hasTileAxes = grid.size() == builder.shape.size() + 2 &&
+                           grid.back() == 1 && grid.end()[-3] == 1 &&
+                           scales.getNumElements() > 0;
+  if (hasTileAxes) {
+    grid.pop_back();
+    grid.erase(grid.end() - 2);
+  }
   auto [rows, columns] =
-      getConfiguredBlock(builder.config, name, scales.shape, builder.shape);
+      getConfiguredBlock(builder.config, name, grid, builder.shape);
+  if (hasTileAxes && !rows) {
+    const int64_t n = builder.getRows(), k = builder.getColumns();
+    rows = columns = 128;
+    if ((divideCeil(n, 128) != grid.end()[-2] ||
+         divideCeil(k, 128) != grid.back()) &&
+        n % grid.end()[-2] == 0 && k % grid.back() == 0) {
+      rows = n / grid.end()[-2];
+      columns = k / grid.back();
+    }
+  }
   builder.addFloatScales(scales, columns, rows);
-  if (const RawTensor *points = builder.find(name + "_zero_point"))
+  if (const RawTensor *points = findZeroPoints(builder, name))
     builder.addZeroPoints(*points);
 }
 
@@ -68,11 +99,10 @@ static void readPackedIntegers(WeightBuilder &builder, const std::string &name,
     fail("'", sizes.name, "' is ", sizes.describe(),
          ", and not one integer for each dimension");
   auto columns = int64_t(std::clamp<double>(
-      decode(*sizes.type,
-             loadCode(sizes.bytes.data(), sizes.getNumElements() - 1,
-                      getStorageBytes(*sizes.type))),
+      decode(*sizes.type, loadCode(sizes.bytes.copyTo(nullptr).data(),
+                                   sizes.getNumElements() - 1,
+                                   getStorageBytes(*sizes.type))),
       0, kMaxExtent));
-  sizes.bytes.evict();
   bool hasNibbles = divideCeil(columns, 8) == codes.shape.back();
   if (!hasNibbles && divideCeil(columns, 4) != codes.shape.back())
     fail("'", sizes.name, "' says K = ", columns, ", but '", codes.name,
@@ -92,6 +122,9 @@ static void readCompressedTensors(WeightBuilder &builder,
   } else if (isFp4(codes) && (scales.type == E4M3 || isE8M0(scales))) {
     builder.setCodes(codes, E2M1);
     builder.find(name + "_shape");
+    if (const RawTensor *points = findZeroPoints(builder, name))
+      fail("its part '", points->name,
+           "' is not supported: FP4 codes have no zero points");
     bool isNvfp4 = scales.type == E4M3 || builder.find(name + "_global_scale");
     builder.addBlockScales(scales, isNvfp4 ? E4M3 : E8M0, isNvfp4 ? 16 : 32);
     if (isNvfp4)
@@ -168,7 +201,8 @@ static void readScaledWeight(WeightBuilder &builder, const std::string &layer) {
   if ((!isFp8(codes) && codes.type != I8) || global)
     refusePair(codes, scales);
   builder.setCodes(codes, *codes.type);
-  if (isE8M0(scales) && isFp8(codes) && (!inverse || scales.type == U8))
+  if (isE8M0(scales) && isFp8(codes) && (!inverse || scales.type == U8) &&
+      scales.shape.size() != codes.shape.size() + 2)
     builder.addBlockScales(scales, E8M0, 32);
   else
     addIntegerScales(builder, name, scales);

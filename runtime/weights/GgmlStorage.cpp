@@ -154,11 +154,11 @@ std::vector<int64_t> GgmlStorage::getPartSizes(MatrixShape shape) const {
 void GgmlStorage::readRow(MatrixShape shape, int64_t row,
                           const RowBytes &out) const {
   const int64_t count = shape.columns / type.blockColumns;
+  const int64_t size = count * type.blockBytes;
+  const uint8_t *source = blocks.read(row * size, size);
   for (int64_t index = 0; index < count; ++index)
-    type.unpack(blocks.data() + (row * count + index) * type.blockBytes, index,
-                out);
+    type.unpack(source + index * type.blockBytes, index, out);
   if (globals.size() > 0)
-    std::copy_n(globals.data() +
-                    (globals.size() > 4 ? row / shape.rows * 4 : 0),
+    std::copy_n(globals.read(globals.size() > 4 ? row / shape.rows * 4 : 0, 4),
                 4, out.scales[format.levels.size() - 1]);
 }

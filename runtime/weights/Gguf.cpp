@@ -19,7 +19,7 @@ static constexpr uint32_t kMaxGgufRank = 4;
 namespace {
 class HeaderReader {
 public:
-  explicit HeaderReader(const Bytes &bytes) : bytes(bytes) {}
+  explicit HeaderReader(const Bytes &bytes) : bytes(bytes.withBuffer()) {}
 
   int64_t getPosition() const { return position; }
 
@@ -76,10 +76,10 @@ private:
       fail("is truncated: it ends within its header");
     if ((position += size) > kMaxHeaderBytes)
       fail("has a header larger than the limit of ", kMaxHeaderBytes, " bytes");
-    return bytes.data() + position - size;
+    return bytes.read(position - size, size);
   }
 
-  const Bytes &bytes;
+  const Bytes bytes;
   int64_t position = 0;
   uint64_t valuesLeft = kMaxValues;
 };

@@ -104,10 +104,11 @@ Json scaleloom::parseJsonObject(std::string_view text, const Take &take) {
 }
 
 Json scaleloom::readJsonFile(const std::string &path) {
-  Bytes bytes = Bytes::mapFile(path);
+  const Bytes bytes = Bytes::mapFile(path).withBuffer();
+  const int64_t size = std::min(bytes.size(), kMaxHeaderBytes + 1);
+  const auto *text = reinterpret_cast<const char *>(bytes.read(0, size));
   try {
-    return parseJsonObject(
-        {reinterpret_cast<const char *>(bytes.data()), size_t(bytes.size())});
+    return parseJsonObject({text, size_t(size)});
   } catch (const Error &error) {
     fail("'", path, "' ", error.what());
   }

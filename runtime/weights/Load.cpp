@@ -18,8 +18,19 @@ using cpu::kPanelRows;
 /// About this much of a file is resident at a time.
 static constexpr int64_t kBytesPerBatch = 8 << 20;
 
+static std::shared_ptr<const Storage> addBuffers(const Storage &storage) {
+  std::vector<Bytes> parts = storage.getParts();
+  if (std::ranges::none_of(parts, &Bytes::needsBuffer))
+    return nullptr;
+  for (Bytes &part : parts)
+    part = part.withBuffer();
+  return storage.withParts(parts);
+}
+
 RowReader::RowReader(const Tensor &tensor)
-    : storage(tensor.getStorage()), shape(tensor.getMatrixShape()),
+    : buffered(addBuffers(tensor.getStorage())),
+      storage(buffered ? *buffered : tensor.getStorage()),
+      shape(tensor.getMatrixShape()),
       matrix{&tensor.getFormat(), &rowMajor, 1, 1, shape.columns, nullptr} {
   if (tensor.getDevice())
     fail("a tensor on a device cannot be read; copy it to the host");
@@ -58,14 +69,22 @@ void scaleloom::forEachRow(
                 runs = shape.batch * perMatrix;
   const int64_t step =
       divideCeil(runs, tensor.getStoredBytes() / kBytesPerBatch + 1);
+  std::vector<std::exception_ptr> errors(pool.getNumThreads());
   for (int64_t first = 0; first < runs; first += step) {
     pool.forEach(std::min(step, runs - first), [&](int64_t task, int thread) {
       int64_t matrix = (first + task) / perMatrix,
               begin = (first + task) % perMatrix * kPanelRows;
-      for (int64_t row = begin; row < std::min(begin + kPanelRows, shape.rows);
-           ++row)
-        body(readers[thread], matrix * shape.rows + row, thread);
+      try {
+        for (int64_t row = begin;
+             row < std::min(begin + kPanelRows, shape.rows); ++row)
+          body(readers[thread], matrix * shape.rows + row, thread);
+      } catch (...) {
+        errors[thread] = std::current_exception();
+      }
     });
+    for (const std::exception_ptr &error : errors)
+      if (error)
+        std::rethrow_exception(error);
     tensor.evict();
   }
 }
@@ -134,13 +153,7 @@ void scaleloom::loadUnpacked(const Tensor &tensor,
 void scaleloom::loadPanels(const Tensor &tensor, uint8_t *panels,
                            ThreadPool &pool) {
   if (const auto *packed = tensor.getStorageAs<PanelStorage>()) {
-    const Bytes &bytes = packed->getBytes();
-    for (int64_t at = 0; at < bytes.size(); at += kBytesPerBatch) {
-      Bytes batch =
-          bytes.slice(at, std::min(kBytesPerBatch, bytes.size() - at));
-      std::copy_n(batch.data(), batch.size(), panels + at);
-      batch.evict();
-    }
+    packed->getBytes().copyInto(panels);
     return;
   }
   const MatrixShape shape = tensor.getMatrixShape();

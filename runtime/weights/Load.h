@@ -24,10 +24,13 @@ public:
   RowReader &operator=(const RowReader &) = delete;
 
   /// A matrix whose only row is `row`. It is valid until the next read.
+  /// Throws if the tensor's file has changed.
   const cpu::ScaledMatrix &read(int64_t row);
   std::span<const double> readValues(int64_t row);
 
 private:
+  /// Null unless the tensor is in a file.
+  std::shared_ptr<const Storage> buffered;
   const Storage &storage;
   MatrixShape shape;
   Layout rowMajor;
@@ -37,8 +40,8 @@ private:
 };
 
 /// Calls `body(reader, row, thread)` for every row. One thread gets each run of
-/// 16 rows of a matrix, in order. Pages of the file are given back as it goes,
-/// and `body` must not throw.
+/// 16 rows of a matrix, in order. Pages of the file are given back as it goes.
+/// What `body` throws ends the loop, and is thrown again.
 void forEachRow(const Tensor &tensor, ThreadPool &pool,
                 const std::function<void(RowReader &, int64_t, int)> &body);
 

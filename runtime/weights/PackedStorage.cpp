@@ -24,9 +24,12 @@ void PanelStorage::readRow(MatrixShape shape, int64_t row,
                            const RowBytes &out) const {
   static const Layout rowMajor;
   PanelLayout layout(format, shape.rows, shape.columns);
+  const uint8_t *panel = bytes.read(row / shape.rows * layout.getBytes() +
+                                        row % shape.rows / cpu::kPanelRows *
+                                            layout.getPanelBytes(),
+                                    layout.getPanelBytes());
   cpu::unpackRow(
-      format, layout, bytes.data() + row / shape.rows * layout.getBytes(),
-      row % shape.rows,
+      format, layout, panel, row % shape.rows % cpu::kPanelRows,
       {&format, &rowMajor, 1, 1, shape.columns, out.codes, out.scales}, 0);
 }
 

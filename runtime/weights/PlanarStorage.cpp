@@ -105,12 +105,16 @@ void PlanarStorage::readScales(MatrixShape shape, size_t index, int64_t row,
   const Addressing addressing(stored.layout, grid.rows, grid.columns);
   const int64_t scaleRow =
       level.rows == ScaleLevel::kAll ? 0 : row % shape.rows / level.rows;
-  const uint8_t *data =
-      stored.bytes.data() +
-      (level.isGlobal() ? 0 : row / shape.rows * grid.bytes) +
-      addressing.getOffset(Axis::Row, scaleRow / grid.rowsPerWord) *
-          grid.itemBytes;
   const int64_t count = level.getScaleColumns(shape.columns);
+  int64_t last = stored.layout.isRowMajor() ? grid.columns - 1 : 0;
+  if (!stored.layout.isRowMajor())
+    for (int64_t column = 0; column < grid.columns; ++column)
+      last = std::max(last, addressing.getOffset(Axis::Column, column));
+  const uint8_t *data = stored.bytes.read(
+      (level.isGlobal() ? 0 : row / shape.rows * grid.bytes) +
+          addressing.getOffset(Axis::Row, scaleRow / grid.rowsPerWord) *
+              grid.itemBytes,
+      (last + 1) * grid.itemBytes);
   if (stored.layout.isRowMajor() && stored.encoding == Encoding::Itself &&
       stored.repeat == 1) {
     std::copy_n(data, count * grid.itemBytes, out);
@@ -127,7 +131,8 @@ void PlanarStorage::readScales(MatrixShape shape, size_t index, int64_t row,
 
 void PlanarStorage::readRow(MatrixShape shape, int64_t row,
                             const RowBytes &out) const {
-  const uint8_t *source = codes.bytes.data() + row * getRowBytes(shape.columns);
+  const int64_t size = getRowBytes(shape.columns);
+  const uint8_t *source = codes.bytes.read(row * size, size);
   if (getBitWidth(format.element) == 4) {
     const int first = codes.order == NibbleOrder::LowFirst ? 0 : 4;
     uint8_t *target = out.codes;

@@ -77,10 +77,11 @@ void scaleloom::readSafetensors(const Bytes &bytes, const std::string &path,
                                 Container &container) {
   if (bytes.size() < 10)
     fail("is truncated: it ends within its header");
-  uint64_t length = loadCode(bytes.data(), 0, 8);
+  const Bytes header = bytes.withBuffer();
+  uint64_t length = loadCode(header.read(0, 8), 0, 8);
   if (length > kMaxHeaderBytes)
-    fail(bytes.data()[8] == '{' ? "is damaged"
-                                : "is neither safetensors nor GGUF",
+    fail(*header.read(8, 1) == '{' ? "is damaged"
+                                   : "is neither safetensors nor GGUF",
          ": its header would take ", length, " bytes, and the limit is ",
          kMaxHeaderBytes);
   auto start = int64_t(8 + length);
@@ -106,7 +107,8 @@ void scaleloom::readSafetensors(const Bytes &bytes, const std::string &path,
     added.push_back(container.find(name));
   };
   Json rest = parseJsonObject(
-      {reinterpret_cast<const char *>(bytes.data()) + 8, length}, take);
+      {reinterpret_cast<const char *>(header.read(8, int64_t(length))), length},
+      take);
   for (const auto &[name, entry] : rest.items())
     if (name != "__metadata__" || !entry.is_null())
       fail("has a bad tensor '", name, "': its entry is not a JSON object");

@@ -28,7 +28,7 @@ std::vector<int64_t> DenseStorage::getPartSizes(MatrixShape shape) const {
 void DenseStorage::readRow(MatrixShape shape, int64_t row,
                            const RowBytes &out) const {
   int64_t size = shape.columns * getStorageBytes(format.element);
-  std::copy_n(bytes.data() + row * size, size, out.codes);
+  std::copy_n(bytes.read(row * size, size), size, out.codes);
 }
 
 Tensor::Tensor(std::vector<int64_t> sizes, std::shared_ptr<const Storage> given)
@@ -86,9 +86,11 @@ static std::string describe(const Tensor &tensor) {
 }
 
 static std::vector<Bytes> getHostParts(const Tensor &tensor) {
-  return (tensor.getDevice() ? tensor.copyTo(nullptr) : tensor)
-      .getStorage()
-      .getParts();
+  std::vector<Bytes> parts = tensor.getStorage().getParts();
+  for (Bytes &part : parts)
+    if (part.getDevice() || part.needsBuffer())
+      part = part.copyTo(nullptr);
+  return parts;
 }
 
 bool Tensor::operator==(const Tensor &other) const {

@@ -41,7 +41,8 @@ public:
   /// The size that each part has at this shape.
   virtual std::vector<int64_t> getPartSizes(MatrixShape shape) const = 0;
 
-  /// Rows are numbered across the batch. Threads may call it at once.
+  /// Rows are numbered across the batch. Threads may call it at once. With
+  /// `Bytes::read`, a file that is cut short gives a RowReader an error.
   virtual void readRow(MatrixShape shape, int64_t row,
                        const RowBytes &out) const = 0;
 };

@@ -172,13 +172,13 @@ void WeightBuilder::addGlobal(const RawTensor &raw, Encoding encoding) {
     fail(quote(raw),
          ", but a global scale is one float, or one for each matrix");
   // The few values are widened, so that a reciprocal keeps its precision.
+  const Bytes stored = raw.bytes.copyTo(nullptr);
   std::vector<uint8_t> widened(count * 4);
   for (int64_t at = 0; at < count; ++at)
     storeCode(
         widened.data(), at, 4,
-        encode(F32, decode(*raw.type, loadCode(raw.bytes.data(), at,
+        encode(F32, decode(*raw.type, loadCode(stored.data(), at,
                                                getStorageBytes(*raw.type)))));
-  raw.bytes.evict();
   addLevel(raw, {F32, count == 1 ? kAll : matrix.rows, kAll},
            {Bytes(std::move(widened)), {}, encoding});
   weight.global = encoding == Encoding::Reciprocal ? "divisor"
@@ -190,9 +190,8 @@ void WeightBuilder::addGlobal(const RawTensor &raw, Encoding encoding) {
 void WeightBuilder::setInputScale(const RawTensor *raw, Encoding encoding) {
   if (!raw || !isWideFloat(*raw) || raw->getNumElements() != 1)
     return;
-  double value = decode(
-      *raw->type, loadCode(raw->bytes.data(), 0, getStorageBytes(*raw->type)));
-  raw->bytes.evict();
+  double value = decode(*raw->type, loadCode(raw->bytes.copyTo(nullptr).data(),
+                                             0, getStorageBytes(*raw->type)));
   weight.inputScale =
       float(encoding == Encoding::Reciprocal ? 1 / value : value);
 }

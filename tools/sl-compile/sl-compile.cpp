@@ -14,6 +14,7 @@
 #include "scaleloom/Target/ModuleTarget.h"
 #include "support/Error.h"
 #include "support/File.h"
+#include "weights/Checkpoint.h"
 
 #include "mlir/IR/AsmState.h"
 #include "mlir/Support/Timing.h"
@@ -147,9 +148,15 @@ static Bytes printModule(ModuleOp module) {
 }
 
 static void explain(const Flags &flags, const std::string &text) {
-  if (flags.explain)
-    std::fputs(text.c_str(), stdout);
-  std::fflush(stdout);
+  if (!flags.explain)
+    return;
+  // Text can bear it if the user has joined the two streams.
+  FILE *stream = flags.emit == Product::Plan
+                     ? scaleloom::getPrintStream({&flags.output.getValue(), 1})
+                 : scaleloom::isSameOutput(flags.output, "-") ? stderr
+                                                              : stdout;
+  std::fputs(text.c_str(), stream);
+  scaleloom::flushStandardOutput();
 }
 
 /// From routed IR on. Gives the bytes of the output, and appends to `reports`.
@@ -198,12 +205,13 @@ static FailureOr<Bytes> compile(const Flags &flags, sl::Target target,
   if (const TimingScope reading = timing.nest("Reading");
       failed(driver.open(flags.source, options)))
     return failure();
+  scaleloom::checkDistinctFiles(driver.getWeightFiles(), outputs);
+  scaleloom::protectCheckpoint(options.weights.path, outputs);
   const bool isLowered = sl::hasModuleTarget(driver.getModule());
   if (isLowered && flags.target.getNumOccurrences() == 0)
     options.target.clear();
   if (flags.emit != Product::Source && failed(driver.runPipeline(options)))
     return failure();
-  scaleloom::checkDistinctFiles(driver.getWeightFiles(), outputs);
   if (flags.emit == Product::Source)
     return printModule(driver.getModule());
 
@@ -215,14 +223,19 @@ static FailureOr<Bytes> compile(const Flags &flags, sl::Target target,
 }
 
 static LogicalResult printPlan(const Flags &flags) {
-  llvm::Expected<std::string> text =
-      sl::describePlanFile(scaleloom::readFile(flags.source));
+  const Bytes bytes = scaleloom::readFile(flags.source);
+  llvm::Expected<std::string> text = sl::describePlanFile(bytes);
   if (!text)
     scaleloom::fail("'", flags.source.getValue(),
                     "': ", toString(text.takeError()));
-  scaleloom::checkDistinctFiles(
-      {&flags.source.getValue(), 1},
-      {&flags.output.getValue(), !flags.output.empty()});
+  if (!flags.output.empty()) {
+    const std::span outputs(&flags.output.getValue(), 1);
+    scaleloom::checkDistinctFiles({&flags.source.getValue(), 1}, outputs);
+    scaleloom::protectCheckpoint(
+        scaleloom::plan::getWeightsPath(*scaleloom::plan::deserialize(bytes),
+                                        scaleloom::getFolder(flags.source)),
+        outputs);
+  }
   scaleloom::OutputFiles files;
   files.add(flags.output.empty() ? "-" : flags.output.getValue(), *text);
   files.commit();
@@ -239,6 +252,9 @@ static LogicalResult run(Flags &flags) {
   if (!flags.report.empty())
     outputs.push_back(flags.report);
   scaleloom::checkDistinctFiles({&flags.source.getValue(), 1}, outputs);
+  if (scaleloom::isSameOutput(flags.output, flags.report))
+    scaleloom::fail("'", flags.report.getValue(),
+                    "' is given as two outputs; -o and --report need one each");
 
   std::vector<std::vector<uint8_t>> products;
   llvm::json::Array reports;

@@ -12,6 +12,7 @@
 #include "scaleloom/Pipelines/WeightFlags.h"
 #include "support/Error.h"
 #include "support/File.h"
+#include "weights/Checkpoint.h"
 
 #include "llvm/Support/CommandLine.h"
 
@@ -36,16 +37,18 @@ struct Flags {
 static LogicalResult run(Flags &flags) {
   sl::Driver driver;
   FailureOr<func::FuncOp> entry;
-  if (failed(driver.open(flags.source, {.weights = flags.weights.get()})) ||
-      failed(driver.import(flags.weights.get())) ||
+  scaleloom::CallFiles files = {flags.inputs, flags.outputs};
+  if (failed(driver.open(flags.source, {.weights = flags.weights.get()})))
+    return failure();
+  scaleloom::checkDistinctFiles(driver.getWeightFiles(), files.outputs);
+  scaleloom::protectCheckpoint(flags.weights.get().path, files.outputs);
+  if (failed(driver.import(flags.weights.get())) ||
       failed(entry = sl::findEntry(driver.getModule())) ||
       failed(sl::checkEntry(*entry)))
     return failure();
 
-  scaleloom::CallFiles files = {flags.inputs, flags.outputs};
   scaleloom::checkDistinctFiles(files.inputs, files.outputs);
   scaleloom::checkDistinctFiles({&flags.source.getValue(), 1}, files.outputs);
-  scaleloom::checkDistinctFiles(driver.getWeightFiles(), files.outputs);
   sl::Signature signature(*entry);
   int64_t bound =
       signature.maxContext ? signature.maxContext : signature.maxExtent;

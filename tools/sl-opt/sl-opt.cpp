@@ -13,8 +13,19 @@
 #include "mlir/InitAllExtensions.h"
 #include "mlir/InitAllPasses.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "llvm/Support/FileSystem.h"
 
 using namespace mlir;
+
+/// Throws if `output` is part of the checkpoint that the IR names.
+static void protectWeights(StringRef text, const std::string &output) {
+  if (output == "-" || !llvm::sys::fs::exists(output) ||
+      !text.contains(sl::SLDialect::kWeightsAttr))
+    return;
+  sl::Driver driver(llvm::nulls());
+  if (succeeded(driver.parse(llvm::MemoryBuffer::getMemBufferCopy(text))))
+    scaleloom::checkDistinctFiles(driver.getWeightFiles(), {&output, 1});
+}
 
 static LogicalResult run(int argc, char **argv) {
   DialectRegistry registry;
@@ -35,6 +46,7 @@ static LogicalResult run(int argc, char **argv) {
   if (std::optional<std::string> fault =
           sl::findTextFault((*source)->getBuffer()))
     scaleloom::fail("'", input, "' ", *fault);
+  protectWeights((*source)->getBuffer(), output);
   std::string text;
   llvm::raw_string_ostream buffer(text);
   if (failed(MlirOptMain(
@@ -42,6 +54,7 @@ static LogicalResult run(int argc, char **argv) {
           sl::normalizeText(std::move(*source)), registry, config)))
     return failure();
   if (output != "-") {
+    protectWeights(text, output);
     scaleloom::OutputFiles files;
     files.add(output, text);
     files.commit();

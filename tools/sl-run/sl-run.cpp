@@ -9,6 +9,7 @@
 #include "support/File.h"
 #include "support/Timing.h"
 #include "support/Tool.h"
+#include "weights/Checkpoint.h"
 
 #include <algorithm>
 #include <charconv>
@@ -22,7 +23,7 @@ static constexpr const char *kUsage =
   --input=FILE     One for each argument, weights included, in order
   --output=FILE    One for each result, in order
   --weights=PATH   The checkpoint, if it is not where the plan says
-  --threads=N      Threads to use (default: one for each core)
+  --threads=N      Threads to use (default: one for each available core)
   --repeat=N       Load once, call N times, and print the median time
   --chunk=N        Give a language model N tokens per call (default: all)
   --profile[=FILE] Print each command's time, and write a Chrome trace
@@ -171,6 +172,14 @@ static void run(const Options &options) {
     written.push_back(*options.profile);
   checkDistinctFiles(options.files.inputs, written);
   checkDistinctFiles({&options.plan, 1}, written);
+  protectCheckpoint(getWeightsPath(plan.get()), written);
+  protectCheckpoint(options.weights ? options.weights : "", written);
+  for (const std::string &output : options.files.outputs)
+    if (options.profile && isSameOutput(output, *options.profile))
+      fail("'", output, "' is given as two outputs");
+  FILE *printed = options.profile || options.repeat || options.wantsCounters
+                      ? getPrintStream(written)
+                      : stdout;
   const int64_t maxContext = slPlanGetMaxContext(plan.get());
   if (options.chunk && !maxContext)
     fail("--chunk is for language models, and this plan keeps no state");
@@ -236,19 +245,19 @@ static void run(const Options &options) {
   options.files.write(results);
   trace.commit();
   if (options.profile)
-    std::fputs(profile.toTable().c_str(), stdout);
+    std::fputs(profile.toTable().c_str(), printed);
   if (const char *json = nullptr; options.wantsCounters) {
     throwIfError(slSimulatorGetCounters(device.get(), &json));
-    std::puts(json);
+    std::fprintf(printed, "%s\n", json);
   }
   if (options.repeat && device)
-    std::printf("median %.4f ms (%d calls on %s)\n", getMedian(times),
-                options.repeat, slDeviceGetName(device.get()));
+    std::fprintf(printed, "median %.4f ms (%d calls on %s)\n", getMedian(times),
+                 options.repeat, slDeviceGetName(device.get()));
   else if (options.repeat)
-    std::printf("median %.4f ms (%d calls, %d threads, %s kernels)\n",
-                getMedian(times), options.repeat,
-                slThreadPoolGetNumThreads(pool.get()),
-                slModelGetKernels(model.get()));
+    std::fprintf(printed, "median %.4f ms (%d calls, %d threads, %s kernels)\n",
+                 getMedian(times), options.repeat,
+                 slThreadPoolGetNumThreads(pool.get()),
+                 slModelGetKernels(model.get()));
 }
 
 int main(int argc, char **argv) {

@@ -105,7 +105,8 @@ static int64_t countDirtyPadding(const Tensor &tensor) {
   const int64_t columns =
       tensor.getFormat().levels[0].getScaleColumns(shape.columns);
   const Addressing addressing(scales.layout, shape.rows, columns);
-  const uint8_t *data = scales.bytes.data();
+  const Bytes copy = scales.bytes.copyTo(nullptr);
+  const uint8_t *data = copy.data();
   int64_t dirty =
       scales.bytes.size() - std::count(data, data + scales.bytes.size(), 0);
   for (int64_t row = 0; row < shape.getTotalRows(); ++row)

@@ -35,8 +35,7 @@ public:
   Quantization(const Checkpoint &checkpoint, const QuantizeOptions &options,
                ThreadPool &pool);
 
-  /// Nothing if the weight is quantized; else why not, which is empty for one
-  /// that is no layer's matrix.
+  /// Nothing if the weight is quantized; else why not.
   std::optional<std::string> findReasonToKeep(const Weight &weight) const;
   Json getConfig() const;
   void declare(SafetensorsWriter &writer, const Weight &weight) const;
@@ -90,6 +89,11 @@ Quantization::Quantization(const Checkpoint &checkpoint,
       scheme(findScheme(options)),
       format(lookupFormat(scheme.format).value_or(Format())) {}
 
+/// Or a stack of them.
+static bool isMatrix(const Tensor &tensor) {
+  return tensor.getShape().size() >= 2 && tensor.getStoredBytes() > 0;
+}
+
 static bool matchesAny(std::span<const std::string> patterns,
                        const std::string &name) {
   return std::ranges::any_of(patterns, [&](const std::string &pattern) {
@@ -105,10 +109,13 @@ Quantization::findReasonToKeep(const Weight &weight) const {
       "wpe.",  ".gate.weight", "router",  "ffn_gate_inp"};
   const Tensor &tensor = weight.get();
   ElementType type = tensor.getFormat().element;
-  if (tensor.getShape().size() != 2 ||
-      !(type == F32 || type == F16 || type == BF16) ||
-      tensor.getStoredBytes() == 0)
-    return "";
+  if (!isMatrix(tensor))
+    return "norms, biases and other vectors are not quantized";
+  if (type != F32 && type != F16 && type != BF16)
+    return "only f32, f16 and bf16 are quantized";
+  if (tensor.getShape().size() > 2)
+    return "stacked experts, and other tensors of more than two dimensions, "
+           "are not quantized";
   if (!("." + weight.name).ends_with(".weight"))
     return "its name does not end with .weight";
   if (matchesAny(options.exclude, weight.name))
@@ -126,8 +133,8 @@ Quantization::findReasonToKeep(const Weight &weight) const {
 Json Quantization::getConfig() const {
   Json config = checkpoint.config, ignored = Json::array();
   for (const auto &[name, weight] : checkpoint.weights)
-    if (name.ends_with(".weight") &&
-        !findReasonToKeep(weight).value_or("").empty())
+    if (name.ends_with(".weight") && isMatrix(weight.get()) &&
+        findReasonToKeep(weight))
       ignored.push_back(name.substr(0, name.rfind('.')));
   // A tied output layer has no tensor of its own.
   if (!checkpoint.find("lm_head.weight"))
@@ -261,24 +268,64 @@ double Quantization::write(SafetensorsWriter &writer, const Weight &weight) {
   return norm > 0 ? std::sqrt(errors / norm) : 0;
 }
 
+namespace {
+struct Tally {
+  int64_t tensors = 0, bytes = 0;
+};
+} // namespace
+
+static std::string formatSize(int64_t bytes) {
+  static constexpr const char *units[] = {"bytes", "kB", "MB", "GB", "TB"};
+  auto size = double(bytes);
+  size_t unit = 0;
+  for (; size >= 1000 && unit + 1 < std::size(units); ++unit)
+    size /= 1000;
+  std::ostringstream text;
+  text << std::fixed << std::setprecision(unit ? 1 : 0) << size << ' '
+       << units[unit];
+  return text.str();
+}
+
+/// A line for each reason, the one that keeps the most bytes first.
+static std::string describeKept(const std::map<std::string, Tally> &kept,
+                                int64_t total) {
+  std::vector<std::pair<std::string, Tally>> sorted(kept.begin(), kept.end());
+  std::ranges::sort(sorted, std::greater(),
+                    [](const auto &entry) { return entry.second.bytes; });
+  std::ostringstream text;
+  for (const auto &[reason, tally] : sorted)
+    text << "\n  left out " << tally.tensors
+         << (tally.tensors == 1 ? " tensor, " : " tensors, ")
+         << formatSize(tally.bytes) << " (" << std::fixed
+         << std::setprecision(1)
+         << 100.0 * double(tally.bytes) / double(std::max<int64_t>(total, 1))
+         << "% of the input): " << reason;
+  return text.str();
+}
+
 void weights::quantize(const Checkpoint &checkpoint,
                        const QuantizeOptions &options, const std::string &path,
                        ThreadPool &pool, std::ostream &out) {
   FloatEnvironment environment;
   Quantization quantization(checkpoint, options, pool);
   int64_t total = 0, count = 0;
+  std::map<std::string, Tally> kept;
   for (const auto &[name, weight] : checkpoint.weights) {
     if (const Format &format = weight.get().getFormat(); !format.levels.empty())
       fail("'", weight.file, "': '", name, "' is already quantized, as ",
            format.toString(), "; start from float weights");
     total += weight.get().getStoredBytes();
-    count += !quantization.findReasonToKeep(weight);
+    if (auto reason = quantization.findReasonToKeep(weight)) {
+      ++kept[*reason].tensors;
+      kept[*reason].bytes += weight.get().getStoredBytes();
+    } else {
+      ++count;
+    }
   }
   if (count == 0)
     fail("'", checkpoint.path,
          "' has no float matrix called *.weight that can be quantized to ",
-         options.format,
-         ": each is excluded, or has a K that is not whole blocks");
+         options.format, describeKept(kept, total));
 
   SafetensorsWriter writer(path, checkpoint, quantization.getConfig());
   for (const auto &[name, weight] : checkpoint.weights) {
@@ -299,10 +346,15 @@ void weights::quantize(const Checkpoint &checkpoint,
     if (!reason)
       out << name << ": relative RMS error " << std::setprecision(4) << error
           << '\n';
-    else if (!reason->empty())
+    else if (isMatrix(weight.get()))
       out << name << ": kept, as " << *reason << '\n';
     out.flush();
     progress.advance(weight.get().getStoredBytes());
   }
   writer.commit();
+  progress.clear();
+  out << "total: quantized " << count << " of " << checkpoint.weights.size()
+      << " tensors to " << options.format << "; " << formatSize(total)
+      << " became " << formatSize(writer.getDataBytes())
+      << describeKept(kept, total) << '\n';
 }

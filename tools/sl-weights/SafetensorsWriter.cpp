@@ -20,6 +20,7 @@ namespace fs = std::filesystem;
 SafetensorsWriter::SafetensorsWriter(const std::string &path,
                                      const Checkpoint &source, Json config)
     : source(source), config(std::move(config)) {
+  this->config.erase(kEntryKey);
   checkDistinctFiles(source.getAllFiles(), {&path, 1});
   if (path.ends_with(".gguf"))
     fail("the output is written as safetensors; name a folder, or a file that "
@@ -102,8 +103,12 @@ void SafetensorsWriter::declareDense(const Weight &weight) {
 void SafetensorsWriter::writeDense(const Weight &weight) {
   const Tensor &tensor = weight.get();
   if (tensor.getStorage().getLayoutName() == "row_major") {
-    Bytes bytes = tensor.getStorage().getParts().front();
-    write(weight.name, {bytes.data(), size_t(bytes.size())});
+    constexpr int64_t step = 8 << 20;
+    const Bytes bytes = tensor.getStorage().getParts().front().withBuffer();
+    for (int64_t at = 0; at < bytes.size(); at += step) {
+      const int64_t size = std::min(step, bytes.size() - at);
+      write(weight.name, {bytes.read(at, size), size_t(size)}, at);
+    }
   } else {
     RowReader reader(tensor);
     MatrixShape shape = tensor.getMatrixShape();
@@ -112,6 +117,13 @@ void SafetensorsWriter::writeDense(const Weight &weight) {
       write(weight.name, {reader.read(row).codes, size_t(size)}, row * size);
   }
   tensor.evict();
+}
+
+int64_t SafetensorsWriter::getDataBytes() const {
+  int64_t total = 0;
+  for (const auto &[name, entry] : entries)
+    total += entry.size;
+  return total;
 }
 
 void SafetensorsWriter::writeSideFiles() const {
@@ -123,10 +135,7 @@ void SafetensorsWriter::writeSideFiles() const {
   main.erase("hf_quant_config");
   if (!main.empty())
     files.add(temporaryFolder + "/config.json", dump(main, 2) + "\n");
-  for (const char *name :
-       {"added_tokens.json", "chat_template.jinja", "generation_config.json",
-        "LICENSE", "merges.txt", "special_tokens_map.json", "tokenizer.json",
-        "tokenizer.model", "tokenizer_config.json", "vocab.json"})
+  for (const char *name : kCompanionFiles)
     if (std::error_code error;
         !source.folder.empty() &&
         fs::is_regular_file(fs::path(source.folder) / name, error))
@@ -147,6 +156,7 @@ void SafetensorsWriter::commit() {
   temporaryFolder = temporary;
   file->commitAs(temporaryFolder + "/model.safetensors");
   writeSideFiles();
+  copyPermissions(folder, temporaryFolder);
   if (rename(temporaryFolder.c_str(), folder.c_str()) != 0)
     fail("cannot write '", folder, "': ", std::strerror(errno));
   temporaryFolder.clear();

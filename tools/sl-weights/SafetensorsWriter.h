@@ -39,6 +39,9 @@ public:
 
   void commit();
 
+  /// Of the tensors that have been declared.
+  int64_t getDataBytes() const;
+
 private:
   struct Entry {
     ElementType type;

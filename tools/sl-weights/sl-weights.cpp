@@ -43,8 +43,15 @@ OUT is a new folder, or a file that ends with .safetensors. With any PATH:
   --scale-layout=L     row_major or swizzled_128x4, where shapes cannot tell
   --nibble-order=O     low_first (default) or high_first
   --rank=R             One rank of a checkpoint that was packed with --tp
-  --threads=N          By default, one for each core
+  --threads=N          By default, one for each available core
 )";
+
+static int report(const std::vector<std::string> &messages,
+                  const char *severity) {
+  for (const std::string &message : messages)
+    std::cerr << "sl-weights: " << severity << ": " << message << "\n";
+  return messages.empty() ? 0 : 1;
+}
 
 namespace {
 /// `--name=value`, `--name value`, `--json` and `-o FILE`.
@@ -113,8 +120,9 @@ public:
   }
 
   /// Call it last: any flag that is left is unknown to the command.
-  Checkpoint open() {
+  Checkpoint open(bool allowsAdapter = false) {
     ReadOptions options;
+    options.allowsAdapter = allowsAdapter;
     if (auto layout = take("--scale-layout"))
       options.setScaleLayout(*layout);
     if (auto order = take("--nibble-order"))
@@ -122,7 +130,9 @@ public:
     options.rank = takeNumber("--rank", 0);
     std::string path = require("PATH");
     finish();
-    return Checkpoint(path, options);
+    Checkpoint checkpoint(path, options);
+    report(checkpoint.warnings, "warning");
+    return checkpoint;
   }
 
   void finish() const {
@@ -135,19 +145,12 @@ private:
 };
 } // namespace
 
-static int report(const std::vector<std::string> &messages,
-                  const char *severity) {
-  for (const std::string &message : messages)
-    std::cerr << "sl-weights: " << severity << ": " << message << "\n";
-  return messages.empty() ? 0 : 1;
-}
-
 static void runLayout(Arguments &arguments) {
   bool asJson = arguments.take("--json").has_value();
   std::vector<int64_t> element = arguments.takeNumbers("--element", 0);
   std::optional<std::string> layout = arguments.take("--layout");
   if (std::optional<std::string> name = arguments.take("--tensor")) {
-    Tensor tensor = arguments.open().get(*name).get();
+    Tensor tensor = arguments.open(/*allowsAdapter=*/true).get(*name).get();
     std::string own = tensor.getStorage().getLayoutName();
     if (!layout && own != "panels" && own != "row_major" &&
         own != "swizzled_128x4")
@@ -178,12 +181,14 @@ static int run(std::string_view command, Arguments arguments) {
                       : int(arguments.takeNumber("--threads", 1).value_or(0)));
   if (command == "inspect") {
     bool asJson = arguments.take("--json").has_value();
-    return report(weights::inspect(arguments.open(), asJson, std::cout),
+    return report(weights::inspect(arguments.open(/*allowsAdapter=*/true),
+                                   asJson, std::cout),
                   "error");
   }
   if (command == "lint") {
     int64_t ranks = arguments.takeNumber("--tp", 1).value_or(1);
-    weights::Findings findings = weights::lint(arguments.open(), ranks, pool);
+    weights::Findings findings =
+        weights::lint(arguments.open(/*allowsAdapter=*/true), ranks, pool);
     report(findings.warnings, "warning");
     std::cout << (findings.faults.empty() ? "ok" : "not ok") << "\n";
     return report(findings.faults, "error");
@@ -237,9 +242,6 @@ int main(int argc, char **argv) {
     }
     if (words.empty())
       fail("expected a command; see --help");
-    int status = run(words[0], Arguments(words.subspan(1)));
-    if (!std::cout.flush())
-      fail("cannot write the standard output");
-    return status;
+    return run(words[0], Arguments(words.subspan(1)));
   });
 }

@@ -80,16 +80,23 @@ LogicalResult SLDialect::verifyOperationAttribute(Operation *op,
     return verifyPin(op, attribute);
   if (attribute.getName() == kWeightsAttr) {
     auto fields = dyn_cast<DictionaryAttr>(attribute.getValue());
+    auto isText = [](NamedAttribute field) {
+      return isa<StringAttr>(field.getValue());
+    };
     if (!fields || !fields.get("path") ||
-        !llvm::all_of(fields, [](NamedAttribute field) {
-          return isa<StringAttr>(field.getValue()) &&
+        !llvm::all_of(fields, [&](NamedAttribute field) {
+          if (auto settings = dyn_cast<DictionaryAttr>(field.getValue()))
+            return field.getName() == "config" &&
+                   llvm::all_of(settings, isText);
+          return isText(field) &&
                  llvm::is_contained(
                      {"path", "scale_layout", "nibble_order", "rank"},
                      field.getName().getValue());
         }))
       return op->emitError(
           "write sl.weights = {path = \"...\"}, perhaps with the strings "
-          "'scale_layout', 'nibble_order' and 'rank'");
+          "'scale_layout', 'nibble_order' and 'rank', and a dictionary of "
+          "strings, 'config'");
     return success();
   }
   if (attribute.getName() != kMaxMAttr || !isa<FunctionOpInterface>(op))

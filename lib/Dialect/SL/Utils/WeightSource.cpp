@@ -8,6 +8,7 @@
 
 #include "support/Error.h"
 #include "weights/Checkpoint.h"
+#include "weights/ConfigRecord.h"
 
 using namespace mlir;
 using namespace mlir::sl;
@@ -22,11 +23,16 @@ static constexpr std::pair<StringLiteral, std::string WeightSource::*>
 
 WeightSource WeightSource::read(ModuleOp module) {
   WeightSource source;
-  if (auto fields =
-          module->getAttrOfType<DictionaryAttr>(SLDialect::kWeightsAttr))
-    for (auto [name, field] : kFields)
-      if (auto text = fields.getAs<StringAttr>(name))
-        source.*field = text.str();
+  auto fields = module->getAttrOfType<DictionaryAttr>(SLDialect::kWeightsAttr);
+  if (!fields)
+    return source;
+  for (auto [name, field] : kFields)
+    if (auto text = fields.getAs<StringAttr>(name))
+      source.*field = text.str();
+  if (auto settings = fields.getAs<DictionaryAttr>("config"))
+    for (NamedAttribute setting : settings)
+      if (auto text = dyn_cast<StringAttr>(setting.getValue()))
+        source.config[setting.getName().str()] = text.str();
   return source;
 }
 
@@ -36,6 +42,11 @@ void WeightSource::write(ModuleOp module) const {
   for (auto [name, field] : kFields)
     if (!(this->*field).empty())
       fields.set(name, StringAttr::get(module.getContext(), this->*field));
+  NamedAttrList settings;
+  for (const auto &[key, value] : config)
+    settings.set(key, StringAttr::get(module.getContext(), value));
+  if (!settings.empty())
+    fields.set("config", settings.getDictionary(module.getContext()));
   module->setAttr(SLDialect::kWeightsAttr,
                   fields.getDictionary(module.getContext()));
 }
@@ -61,6 +72,16 @@ WeightSource::open(MLIRContext *context) const {
   } catch (const std::exception &error) {
     emitError(UnknownLoc::get(context), error.what());
     return nullptr;
+  }
+}
+
+LogicalResult WeightSource::checkConfig(MLIRContext *context,
+                                        const Checkpoint &checkpoint) const {
+  try {
+    scaleloom::checkConfig(checkpoint, config);
+    return success();
+  } catch (const std::exception &error) {
+    return emitError(UnknownLoc::get(context), error.what());
   }
 }
 

@@ -30,7 +30,8 @@ def SL_Dialect : Dialect {
     that one block of a GPU computes.
 
     On a module, `sl.weights = {path = "..."}` names the checkpoint that its
-    `sl.parameter` ops read.
+    `sl.parameter` ops read. Its `config` holds what an imported model took from
+    that checkpoint's config, and weights with other settings are refused.
   }];
 
   let useDefaultAttributePrinterParser = 1;

@@ -11,6 +11,8 @@
 
 #include "mlir/IR/BuiltinOps.h"
 
+#include <map>
+
 namespace scaleloom {
 class Checkpoint;
 class Tensor;
@@ -18,19 +20,25 @@ class Tensor;
 
 namespace mlir::sl {
 
-/// The module's attribute `sl.weights`. Each field is a command line's text for
-/// it, and may be empty.
+/// The module's attribute `sl.weights`. Each string is a command line's text
+/// for it, and may be empty.
 struct WeightSource {
   static WeightSource read(ModuleOp module);
   void write(ModuleOp module) const;
 
-  /// Takes each field that `other` has. Another path starts afresh.
+  /// Takes each string that `other` has. Another path starts them afresh.
   void override(const WeightSource &other);
 
   /// Reports an error, and returns null, if it cannot be opened.
   std::shared_ptr<const scaleloom::Checkpoint> open(MLIRContext *context) const;
 
+  /// Reports an error unless the checkpoint agrees with `config`.
+  LogicalResult checkConfig(MLIRContext *context,
+                            const scaleloom::Checkpoint &checkpoint) const;
+
   std::string path = {}, scaleLayout = {}, nibbleOrder = {}, rank = {};
+  /// What the graph took from the checkpoint's config, if it was imported.
+  std::map<std::string, std::string> config = {};
 };
 
 /// Reports an error, and returns null, unless the checkpoint has that tensor,

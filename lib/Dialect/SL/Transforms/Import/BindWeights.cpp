@@ -45,6 +45,8 @@ struct BindWeightsPass : sl::impl::BindWeightsBase<BindWeightsPass> {
         return signalPassFailure();
       op.setStored(tensor->getStorage().getLayoutName());
     }
+    if (failed(source.checkConfig(&getContext(), *checkpoint)))
+      signalPassFailure();
   }
 };
 } // namespace

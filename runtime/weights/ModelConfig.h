@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SCALELOOM_LIB_MODELS_MODELCONFIG_H
-#define SCALELOOM_LIB_MODELS_MODELCONFIG_H
+#ifndef SCALELOOM_RUNTIME_WEIGHTS_MODELCONFIG_H
+#define SCALELOOM_RUNTIME_WEIGHTS_MODELCONFIG_H
 
 #include "weights/Checkpoint.h"
 
@@ -25,6 +25,15 @@ struct ModelConfig {
   /// another architecture or for a setting that we would not follow.
   static ModelConfig read(const Checkpoint &checkpoint);
 
+  /// Whether it has a config at all, beyond a quantizer's.
+  static bool isIn(const Checkpoint &checkpoint);
+
+  /// The layers that hold the embedding and the output matrix. Of two that are
+  /// tied, a checkpoint may keep either.
+  std::pair<std::string, std::string>
+  findEnds(const Checkpoint &checkpoint) const;
+
+  std::string family;
   const WeightNames *names = nullptr;
   int64_t layers = 0, hiddenSize = 0, mlpSize = 0, heads = 0, keyHeads = 0,
           headSize = 0;
@@ -39,11 +48,23 @@ struct ModelConfig {
   /// The sliding window of each layer; 0 for none.
   std::vector<int64_t> windows;
   std::vector<float> ropeFrequencies;
+  /// What those were computed from. The second is empty, or the kind of scaling
+  /// and its numbers.
+  double ropeBase = 0;
+  Json ropeScaling = Json::object();
   bool isRopeInterleaved = false;
 
   std::vector<std::string> warnings;
 };
 
+/// What the activations of a quantized layer become unless the user says.
+std::string_view getImpliedActivations(const Checkpoint &checkpoint,
+                                       const Weight &weight);
+
+/// Whether a tensor only serves to quantize activations or the cache, or holds
+/// what the config gives. Leaving it out does not change the model.
+bool isAuxiliary(std::string_view name);
+
 } // namespace scaleloom
 
-#endif // SCALELOOM_LIB_MODELS_MODELCONFIG_H
+#endif // SCALELOOM_RUNTIME_WEIGHTS_MODELCONFIG_H

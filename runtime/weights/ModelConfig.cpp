@@ -4,8 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "ModelConfig.h"
+#include "weights/ModelConfig.h"
 #include "support/Error.h"
+#include "weights/Config.h"
 
 #include <cmath>
 #include <numbers>
@@ -102,6 +103,9 @@ static void setFrequencies(ModelConfig &model, double base, double slowdown) {
     fail("its ", model.heads, " heads of size ", model.headSize,
          " must have an even size, and divide among its ", model.keyHeads,
          " key heads");
+  model.ropeBase = base;
+  if (slowdown != 1)
+    model.ropeScaling = {{"rope_type", "linear"}, {"factor", slowdown}};
   for (int64_t at = 0; at < model.headSize; at += 2)
     model.ropeFrequencies.push_back(
         float(std::pow(base, -double(at) / double(model.headSize)) / slowdown));
@@ -115,6 +119,11 @@ static void scaleAsLlama3(ModelConfig &model, Settings &rope) {
   const double trained = rope.getNumber("original_max_position_embeddings");
   if (high < low)
     rope.refuse("high_freq_factor", "it must not be below 'low_freq_factor'");
+  model.ropeScaling = {{"rope_type", "llama3"},
+                       {"factor", factor},
+                       {"low_freq_factor", low},
+                       {"high_freq_factor", high},
+                       {"original_max_position_embeddings", trained}};
   for (float &frequency : model.ropeFrequencies) {
     double turns = trained * frequency / (2 * std::numbers::pi);
     double kept = turns >= high  ? 1
@@ -214,6 +223,7 @@ static ModelConfig readConfigJson(const Json &object) {
   refuseForeignSettings(config);
 
   ModelConfig model;
+  model.family = family;
   model.names = &kTransformersNames;
   model.layers = config.getCount("num_hidden_layers", {}, kMaxLayers);
   model.hiddenSize = config.getCount("hidden_size");
@@ -254,6 +264,7 @@ static ModelConfig readMetadata(const Json &metadata) {
   Settings keys(metadata, family + ".", family + ".");
 
   ModelConfig model;
+  model.family = family;
   model.names = &kGgufNames;
   model.layers = keys.getCount("block_count", {}, kMaxLayers);
   model.hiddenSize = keys.getCount("embedding_length");
@@ -292,6 +303,13 @@ static ModelConfig readMetadata(const Json &metadata) {
   return model;
 }
 
+bool ModelConfig::isIn(const Checkpoint &checkpoint) {
+  return !checkpoint.gguf.is_null() ||
+         checkpoint.config.size() >
+             checkpoint.config.count("hf_quant_config") +
+                 checkpoint.config.count("quantization_config");
+}
+
 ModelConfig ModelConfig::read(const Checkpoint &checkpoint) {
   try {
     if (checkpoint.gguf.is_null() && !checkpoint.config.contains("model_type"))
@@ -302,4 +320,50 @@ ModelConfig ModelConfig::read(const Checkpoint &checkpoint) {
   } catch (const Error &error) {
     fail("'", checkpoint.path, "': ", error.what());
   }
+}
+
+std::pair<std::string, std::string>
+ModelConfig::findEnds(const Checkpoint &checkpoint) const {
+  const std::string embedding = names->embedding, output = names->output;
+  if (mayTieEmbeddings && !checkpoint.find(output + ".weight"))
+    return {embedding, embedding};
+  // GGUF does not say whether they are tied, and keeps the embedding.
+  if (mayTieEmbeddings && checkpoint.gguf.is_null() &&
+      !checkpoint.find(embedding + ".weight"))
+    return {output, output};
+  return {embedding, output};
+}
+
+/// GGUF's formats are made for int8 activations; for the others the config
+/// says.
+std::string_view scaleloom::getImpliedActivations(const Checkpoint &checkpoint,
+                                                  const Weight &weight) {
+  const Format &format = weight.get().getFormat();
+  if (!checkpoint.gguf.is_null() || format == lookupFormat("q4_0") ||
+      format == lookupFormat("q8_0"))
+    return "int8";
+  if (!quantizesActivations(checkpoint.config, weight))
+    return "exact";
+  if (!isFloat(format.element))
+    return "int8";
+  return !format.levels.empty() && format.levels[0].type == ElementType::E4M3
+             ? "nvfp4"
+             : "mxfp8";
+}
+
+bool scaleloom::isAuxiliary(std::string_view name) {
+  for (const std::string subject :
+       {".act", ".activation", ".input", ".k", ".kv", ".output", ".prob",
+        ".prob_output", ".q", ".v"})
+    for (const char *part : {"_scale", "_global_scale", "_zero_point"})
+      if (name.ends_with(subject + part))
+        return true;
+  for (const char *suffix :
+       {"._amax", "._global_amax", ".input_scale_ub",
+        ".kv_cache_scaling_factor", ".k_proj.k_bias", ".v_proj.v_bias",
+        "_bmm_quantizer._bias_value", ".inv_freq", ".original_inv_freq",
+        ".cos_cached", ".sin_cached"})
+    if (name.ends_with(suffix))
+      return true;
+  return false;
 }
