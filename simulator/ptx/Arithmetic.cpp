@@ -12,6 +12,7 @@
 #include "scaleloom/Layout/ElementType.h"
 
 #include <cmath>
+#include <limits>
 
 using namespace scaleloom;
 using namespace scaleloom::sim;
@@ -53,12 +54,35 @@ template <typename T> static uint64_t toSlot(T value) {
     return uint64_t(value);
 }
 
+/// The same for each half of the operands. Two results take a half each.
+template <typename... In, size_t... Index>
+static Handler mapHalves(const Decoder &decoder, auto function,
+                         std::index_sequence<Index...>) {
+  return [function, half = Type{'b', decoder.halfBits},
+          results = decoder.list(0, decoder.name == "setp" ? 2 : 1),
+          inputs = std::array{&decoder.value(Index + 1)...}](Warp &warp) {
+    forEachLane(warp.active, [&](int lane) {
+      auto compute = [&](int shift) {
+        return half.truncate(toSlot(function(fromSlot<In>(
+            half.truncate(warp[*inputs[Index]][lane] >> shift))...)));
+      };
+      const uint64_t low = compute(0), high = compute(half.bits);
+      warp[results.back()][lane] = high;
+      warp[results.front()][lane] =
+          results.size() == 2 ? low : low | high << half.bits;
+    });
+  };
+}
+
 /// `result = function(operands...)` in each lane, with operands of the types
 /// `In`.
 template <typename... In>
 static Handler map(const Decoder &decoder, auto function) {
   if (decoder.size() != sizeof...(In) + 1)
     decoder.refuse();
+  if (decoder.halfBits)
+    return mapHalves<In...>(decoder, function,
+                            std::index_sequence_for<In...>());
   return [&]<size_t... Index>(std::index_sequence<Index...>) -> Handler {
     return [function,
             slots = std::array{decoder.value(0).slot,
@@ -119,6 +143,8 @@ template <typename T> static Handler decodeFloat(Decoder &d) {
     return decodeComparison<T>(d);
   if (name == "min" || name == "max")
     return decodeExtreme<T>(d);
+  if (name == "testp" && d.take("infinite"))
+    return map<T>(d, [](T a) { return std::isinf(double(a)); });
 
   static constexpr uint64_t sign = uint64_t(1)
                                    << (IsNarrow<T> ? 15 : 8 * sizeof(T) - 1);
@@ -140,7 +166,11 @@ template <typename T> static Handler decodeFloat(Decoder &d) {
     return map<T, T>(d, [](Wide a, Wide b) -> T { return a * b; });
   if (name == "fma")
     return map<T, T, T>(
-        d, [](Wide a, Wide b, Wide c) -> T { return std::fma(a, b, c); });
+        d,
+        [isRelu = IsNarrow<T> && d.take("relu")](Wide a, Wide b, Wide c) -> T {
+          const Wide sum = std::fma(a, b, c);
+          return isRelu && sum <= 0 ? 0 : sum;
+        });
   if constexpr (!IsNarrow<T>) {
     if (name == "div")
       return map<T, T>(d, std::divides());
@@ -211,6 +241,25 @@ template <typename T> static Handler decodeBitField(Decoder &d) {
   });
 }
 
+/// LLVM builds integers of more than 64 bits from these. For a subtraction, the
+/// carry is a borrow.
+template <typename U> static Handler decodeCarry(Decoder &d, bool setsCarry) {
+  return [setsCarry, adds = d.name.starts_with("add"),
+          takesCarry = d.name.ends_with('c'), &result = d.value(0),
+          &left = d.value(1), &right = d.value(2)](Warp &warp) {
+    forEachLane(warp.active, [&](int lane) {
+      using Wide = unsigned __int128;
+      const Wide a = U(warp[left][lane]),
+                 b = Wide(U(warp[right][lane])) +
+                     (takesCarry && warp.carries[lane]),
+                 whole = adds ? a + b : a - b;
+      warp[result][lane] = U(whole);
+      if (setsCarry)
+        warp.carries[lane] = whole != U(whole);
+    });
+  };
+}
+
 template <typename T> static Handler decodeInteger(Decoder &d) {
   using U = std::make_unsigned_t<T>;
   static constexpr uint32_t bits = 8 * sizeof(T);
@@ -221,6 +270,10 @@ template <typename T> static Handler decodeInteger(Decoder &d) {
     return decodeProduct<T>(d);
   if (name == "bfe" || name == "bfi")
     return decodeBitField<T>(d);
+  if (const bool setsCarry =
+          (name.starts_with("add") || name.starts_with("sub")) && d.take("cc");
+      setsCarry || name == "addc" || name == "subc")
+    return decodeCarry<U>(d, setsCarry);
   if (name == "add")
     return map<uint64_t, uint64_t>(d, std::plus());
   if (name == "sub")
@@ -229,10 +282,13 @@ template <typename T> static Handler decodeInteger(Decoder &d) {
     return map<uint64_t>(d, std::negate());
   if (name == "abs")
     return map<T>(d, [](T a) { return a < 0 ? -uint64_t(a) : uint64_t(a); });
-  if (name == "min")
-    return map<T, T>(d, [](T a, T b) { return std::min(a, b); });
-  if (name == "max")
-    return map<T, T>(d, [](T a, T b) { return std::max(a, b); });
+  if (name == "min" || name == "max")
+    return map<T, T>(
+        d, [isMax = name == "max",
+            floor = d.take("relu") ? T(0)
+                                   : std::numeric_limits<T>::min()](T a, T b) {
+          return std::max(isMax ? std::max(a, b) : std::min(a, b), floor);
+        });
   if (name == "div" || name == "rem")
     return map<T, T>(d, [isQuotient = name == "div"](T a, T b) -> uint64_t {
       if (b == 0 || (std::is_signed_v<T> && b == T(-1)))
@@ -292,6 +348,11 @@ static Handler decodeBitwise(Decoder &d) {
     return map<Bits, Bits, Bits>(d, [](Bits a, Bits b, Bits condition) {
       return condition & 1 ? a : b;
     });
+  if (d.name == "prmt" && d.take("f4e"))
+    return map<uint32_t, uint32_t, uint32_t>(
+        d, [](uint32_t low, uint32_t high, uint32_t first) {
+          return (uint64_t(high) << 32 | low) >> first % 4 * 8;
+        });
   if (d.name == "prmt")
     return map<uint32_t, uint32_t, uint32_t>(d, permuteBytes);
   if (d.name != "shf")
@@ -305,14 +366,41 @@ static Handler decodeBitwise(Decoder &d) {
       });
 }
 
+/// For the types that hold two values. Null for any other.
+static Handler decodePair(Decoder &d) {
+  const std::string_view type =
+      d.takeAny({"f32x2", "f16x2", "bf16x2", "s16x2", "u16x2"});
+  if (type.empty())
+    return nullptr;
+  auto isOneOf = [&](Decoder::Names names) {
+    return std::ranges::count(names, d.name) > 0;
+  };
+  d.halfBits = type == "f32x2" ? 32 : 16;
+  if (type == "f16x2")
+    return decodeFloat<Narrow<ElementType::F16>>(d);
+  if (type == "bf16x2")
+    return decodeFloat<Narrow<ElementType::BF16>>(d);
+  if (type == "f32x2" && isOneOf({"add", "sub", "mul", "fma"})) {
+    requireBlackwell(d);
+    return decodeFloat<float>(d);
+  }
+  if (type == "f32x2" || !isOneOf({"add", "min", "max"}))
+    d.refuse();
+  return type == "s16x2" ? decodeInteger<int16_t>(d)
+                         : decodeInteger<uint16_t>(d);
+}
+
 Handler sim::decodeArithmetic(Decoder &d) {
   static constexpr std::string_view names[] = {
-      "abs", "add", "and",  "bfe",  "bfi", "brev",  "clz",  "copysign",
-      "div", "ex2", "fma",  "mad",  "max", "min",   "mul",  "neg",
-      "not", "or",  "popc", "prmt", "rcp", "rem",   "selp", "setp",
-      "shf", "shl", "shr",  "sqrt", "sub", "szext", "xor"};
+      "abs",  "add",      "addc", "and",   "bfe",   "bfi",  "brev",
+      "clz",  "copysign", "div",  "ex2",   "fma",   "mad",  "max",
+      "min",  "mul",      "neg",  "not",   "or",    "popc", "prmt",
+      "rcp",  "rem",      "selp", "setp",  "shf",   "shl",  "shr",
+      "sqrt", "sub",      "subc", "szext", "testp", "xor"};
   if (std::ranges::find(names, d.name) == std::end(names))
     return nullptr;
+  if (Handler handler = decodePair(d))
+    return handler;
   if (d.statement.opcode.ends_with(".bf16") &&
       d.statement.opcode.find(".f32") == std::string::npos && d.take("bf16"))
     return decodeFloat<Narrow<ElementType::BF16>>(d);

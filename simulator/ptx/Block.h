@@ -106,6 +106,9 @@ struct Warp {
   Mask active = 0, stalled = 0, yielded = 0;
   std::optional<uint32_t> jump = {};
 
+  /// Each thread's carry flag.
+  std::array<bool, kLanes> carries = {};
+
   /// The round of a named barrier at which it has arrived.
   std::optional<int64_t> barrierRound = {};
   std::array<CopyGroups, kLanes> copies = {}, bulkStores = {};

@@ -67,6 +67,8 @@ public:
   std::string_view name;
   const Statement &statement;
   const Chip &chip;
+  /// The width of each half, once a type such as f16x2 is taken; otherwise 0.
+  int halfBits = 0;
 
 private:
   std::vector<std::string_view> modifiers;

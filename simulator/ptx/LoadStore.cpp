@@ -78,7 +78,7 @@ static Handler decodeTransfer(Decoder &decoder) {
   const bool isLoad = decoder.name == "ld";
   const Space space = decoder.takeSpace();
   decoder.takeAny({"nc", "volatile"});
-  const std::string_view vector = decoder.takeAny({"v2", "v4"});
+  const std::string_view vector = decoder.takeAny({"v2", "v4", "v8"});
   Type type = decoder.takeType();
   std::span<const Operand> given =
       decoder.list(isLoad ? 0 : 1, vector.empty() ? 1 : vector[1] - '0');

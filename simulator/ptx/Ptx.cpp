@@ -114,6 +114,8 @@ private:
     std::map<std::string, Operand, std::less<>> names;
     /// Uses of labels that are not yet known: the name, statement and operand.
     std::vector<std::tuple<Text, size_t, size_t>> jumps;
+    /// The labels of each `.branchtargets`.
+    std::map<Text, std::vector<Text>> tables;
   };
 
   Variable parseVariable();
@@ -121,6 +123,8 @@ private:
   void parseScope();
   void parseRegisters();
   void parseStatement(Text first);
+  void parseLabel(Text name);
+  void parseIndexedBranch();
   Operand parseOperand();
   Operand parseValue();
   std::optional<Operand> lookUp(Text name);
@@ -272,6 +276,40 @@ void Parser::parseStatement(Text first) {
   kernel->statements.push_back(std::move(statement));
 }
 
+void Parser::parseLabel(Text name) {
+  if (!lexer.accept(".branchtargets")) {
+    scopes.back().names[std::string(name)] = {
+        Operand::Kind::Label, uint32_t(kernel->statements.size())};
+    return;
+  }
+  do
+    scopes.back().tables[name].push_back(lexer.take());
+  while (lexer.accept(","));
+}
+
+/// A switch becomes a comparison and a branch for each case, and then a trap.
+void Parser::parseIndexedBranch() {
+  const int line = lexer.getLine();
+  const Operand index = parseValue(),
+                matches = {.slot = kernel->numSlots++, .bits = 1};
+  lexer.expect(",");
+  const Text name = lexer.take();
+  auto table = scopes.back().tables.find(name);
+  if (table == scopes.back().tables.end())
+    fail("'", name, "' is not declared");
+  auto append = [&](const char *opcode) -> Statement & {
+    return kernel->statements.emplace_back(Statement{line, opcode, {}, {}});
+  };
+  for (uint64_t number = 0; Text label : table->second) {
+    append("setp.eq.u32").operands = {matches, index, getConstant(number++)};
+    scopes.back().jumps.emplace_back(label, kernel->statements.size(), 0);
+    Statement &branch = append("bra");
+    branch.guard = matches;
+    branch.operands.emplace_back();
+  }
+  append("trap");
+}
+
 void Parser::parseRegisters() {
   const int bits = getTypeBits(lexer.take());
   auto declare = [&](const std::string &name) {
@@ -311,8 +349,9 @@ void Parser::parseScope() {
       while (lexer.take() != ";") {
       }
     } else if (lexer.accept(":")) {
-      scopes.back().names[std::string(word)] = {
-          Operand::Kind::Label, uint32_t(kernel->statements.size())};
+      parseLabel(word);
+    } else if (word == "brx.idx") {
+      parseIndexedBranch();
     } else if (word != ";") {
       parseStatement(word);
     }

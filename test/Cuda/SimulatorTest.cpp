@@ -84,6 +84,39 @@ TEST(Simulator, EachBrokenRuleNamesItsLine) {
               "sm_120a has 101376");
 }
 
+TEST(Simulator, RarerFormsThatLLVMSelects) {
+  // Each leaves a value in %r0.
+  const std::pair<const char *, uint32_t> cases[] = {
+      // (1, 2) and (3, 0.5)
+      {"add.rn.f32x2 %d, 0x400000003F800000, 0x3F00000040400000; mov.b64 {%r0, "
+       "_}, %d;",
+       0x40800000},
+      {"mul.rn.f32x2 %d, 0x400000003F800000, 0x3F00000040400000; mov.b64 {_, "
+       "%r0}, %d;",
+       0x3F800000},
+      {"fma.rn.relu.f16x2 %r0, 0xBC003C00, 0x40004000, 0x3C003C00;",
+       0x00004200},
+      {"add.s16x2 %r0, 0x0001FFFF, 0x00010001;", 0x00020000},
+      {"max.relu.s16x2 %r0, 0xFFFE0003, 0xFFFF0002;", 3},
+      {"setp.lt.bf16x2 _|%p, 0x3F804000, 0x40003F80; selp.b32 %r0, 7, 9, %p;",
+       7},
+      {"testp.infinite.f32 %p, 0fFF800000; selp.b32 %r0, 7, 9, %p;", 7},
+      {"add.cc.s64 %d, -1, 1; addc.cc.s64 %d, 4, 5; cvt.u32.u64 %r0, %d;", 10},
+      {"sub.cc.s32 %r1, 0, 1; subc.cc.s32 %r0, 9, 5;", 3},
+      {"prmt.b32.f4e %r0, 0x33221100, 0x77665544, 5;", 0x44332211},
+      {"T: .branchtargets A, B; brx.idx 1, T; A: trap; B: mov.b32 %r0, 5;", 5},
+  };
+  for (auto [body, expected] : cases) {
+    const Trial trial(std::string(".reg .b64 %d;") + body +
+                          "st.global.u32 [%out], %r0;",
+                      "sm_120a");
+    EXPECT_EQ(trial.error, "");
+    EXPECT_EQ(trial.words[0], expected) << body;
+  }
+  expectHolds(Trial("add.rn.f32x2 %out, %out, %out;").error,
+              "sm_90a lacks this instruction");
+}
+
 TEST(Simulator, TheSeedOrdersTheWarps) {
   auto findLastWriter = [](uint64_t seed) {
     return Trial("st.global.u32 [%out], %tid0;", "sm_90a", seed).words[0];

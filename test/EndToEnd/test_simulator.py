@@ -8,7 +8,8 @@ import subprocess
 import numpy as np
 import pytest
 from gpu import CUTLASS, compile_for, find_program, multiply, needs_device
-from harness import DOUBLES, ROOT, assert_within, bits, succeed, tool
+from harness import DOUBLES, LLVM, ROOT, Program, assert_within, bits, succeed, tool
+from llvm_ops import DTYPES, draw_operands, list_operations, widen
 from operands import FORMATS, Format, Operand, swizzle
 from test_kernels import dot_program
 from test_quantize import pack_nibbles
@@ -64,6 +65,71 @@ def test_planted_fault(tmp_path, name):
         assert WRONG in symptom and not (abs(np.load(output) - exact) <= bound).all()
     else:
         assert re.search(symptom, result.stderr) and "PTX line" in result.stderr, result.stderr
+
+
+def run_llvm(name, text, *flags):
+    command = [LLVM / name, *flags]
+    return subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("lanes", [1, 2, 4])
+@pytest.mark.parametrize(("chip", "ptx"), [("sm_90a", 80), ("sm_120a", 87), ("sm_103a", 88)])
+def test_whatever_llvm_selects(tmp_path, chip, ptx, lanes):
+    """One thread does each operation in turn. LLVM's constant folder knows the answers."""
+    rng, operations = np.random.default_rng(lanes), list(list_operations(lanes))
+    # Each operation has a row of the input, and of the output, with 32 bytes for each value.
+    inputs, blocks, constants = np.zeros((len(operations), 3, 32), np.int8), [], []
+    for index, (source, result, body) in enumerate(operations):
+        t, r = widen(source, lanes), widen(result, lanes)
+        word = f"i{8 * DTYPES[result].itemsize * lanes}"
+        loads, values = [], []
+        for place, value in enumerate(draw_operands(rng, source, lanes)):
+            inputs[index, place, : value.nbytes] = value.view(np.int8)
+            name, number = "abc"[place], int.from_bytes(value.tobytes(), "little")
+            values.append(f"%{name} = bitcast i{8 * value.nbytes} u0x{number:X} to {t}")
+            pointer, offset = "def"[place], 96 * index + 32 * place
+            loads.append(f"%{pointer} = getelementptr i8, ptr %in, i64 {offset}")
+            loads.append(f"%{name} = load {t}, ptr %{pointer}, align 32")
+        store = f"%o = getelementptr i8, ptr %out, i64 {96 * index}\nstore {r} %r, ptr %o, align 32"
+        block = re.sub(r"%(\w)\b", rf"%\g<1>{index}", "\n".join([*loads, body, store]))
+        blocks.append(f"br i1 %first, label %op{index}, label %end\nop{index}:\n{block}")
+        constants += [f"define {word} @f{index}() {{", *values, body]
+        constants.append(f"%w = bitcast {r} %r to {word}\nret {word} %w }}")
+
+    bytes_type = f"tensor<{inputs.size}xi8>"
+    text = f"""func.func @main(%x: {bytes_type}) -> {bytes_type} {{
+      %y = stablehlo.not %x : {bytes_type}
+      return %y : {bytes_type}
+    }}"""
+    program = Program(tmp_path, text, [inputs.ravel()], [np.uint8])
+    compile_for(program, chip)
+    symbol = re.search(r"kernel: (\w+)", succeed("sl-compile", "--print-plan", program.plan).stdout)
+    # The launch's buffers follow its two tensor maps and three other words.
+    kernel = f"""define ptx_kernel void @{symbol[1]}(ptr byval([96 x ptr]) align 64 %launch) {{
+      %buffers = getelementptr ptr, ptr %launch, i64 35
+      %in = load ptr, ptr %buffers
+      %second = getelementptr ptr, ptr %buffers, i64 1
+      %out = load ptr, ptr %second
+      %thread = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
+      %block = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
+      %either = or i32 %thread, %block
+      %first = icmp eq i32 %either, 0
+      {chr(10).join(blocks)}
+      br label %end
+    end:
+      ret void
+    }}"""
+    flags = ("-mtriple=nvptx64-nvidia-cuda", f"-mcpu={chip}", f"-mattr=+ptx{ptx}")
+    (tmp_path / "code.ptx").write_text(run_llvm("llc", kernel, *flags))
+    succeed("sl-replace-source", program.plan, tmp_path / "code.ptx")
+    rows = program.run("--device=sim")[0].reshape(-1, 96)
+
+    folded = run_llvm("opt", "\n".join(constants), "-S", "-passes=instcombine")
+    answers = re.findall(r"@f(\d+)\(\) \{\n  ret i(\d+) (-?\d+)", folded)
+    assert len(answers) > 0.9 * len(operations)
+    for index, width, answer in (map(int, found) for found in answers):
+        got = int.from_bytes(rows[index, : width // 8].tobytes(), "little", signed=True)
+        assert got == answer, operations[index]
 
 
 @pytest.mark.parametrize(("chip", "tile_k"), [(100, 256), (120, 128)])
