@@ -30,6 +30,15 @@ static CUmodule loadModule(const Driver &driver, const plan::PlanT &plan) {
   return module;
 }
 
+/// Drivers up to CUDA 13.1 can set bit 85 for a tensor of under 128 KiB, and
+/// Blackwell then forms wrong addresses for a box that reaches out of bounds,
+/// as ours do. CUTLASS and Triton clear it under the same conditions.
+static void repairSmallMap(const Driver &driver, uint64_t bytes,
+                           CUtensorMap *map) {
+  if (driver.version <= 13010 && bytes < 128 << 10)
+    map->opaque[1] &= ~(uint64_t(1) << 21);
+}
+
 static void encodeTensorMap(const Driver &driver, const MatrixShape &shape,
                             uint8_t *data, CUtensorMap *map) {
   const cuuint64_t columns = shape.columns, rows = shape.rows,
@@ -44,6 +53,7 @@ static void encodeTensorMap(const Driver &driver, const MatrixShape &shape,
                    CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                    CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
                "describe a tensor for TMA");
+  repairSmallMap(driver, batch * rows * columns, map);
 }
 
 namespace {

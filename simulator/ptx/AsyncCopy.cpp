@@ -103,10 +103,14 @@ struct Tile {
                 sizeof map);
     if (map.magic != TensorMap::kMagic || map.rank != tensor.items.size())
       fail("its operand is not a tensor map of rank ", tensor.items.size());
+    uint64_t span = uint64_t(map.sizes[0]) * map.elementBits / 8;
     for (int dim = 0; dim < map.rank; ++dim) {
       start[dim] = int32_t(warp[tensor.items[dim]][lane]);
       rows *= dim > 0 ? map.box[dim] : 1;
+      span += dim > 0 ? (map.sizes[dim] - 1) * map.strides[dim] : 0;
     }
+    if (map.flags & TensorMap::kIsLarge && span < TensorMap::kLargeBytes)
+      fail("its map has bit 85 set, for a tensor of only ", span, " bytes");
     checkAlignment(shared, 128);
     checkAlignment(start[0] * map.elementBits / 8, 16);
   }

@@ -16,10 +16,12 @@ namespace scaleloom::sim {
 struct TensorMap {
   static constexpr uint32_t kMagic = 0x50414D54;
   static constexpr int kMaxRank = 5;
+  /// A flag that only a tensor of at least `kLargeBytes` may have.
+  static constexpr uint64_t kIsLarge = 1 << 21, kLargeBytes = 128 << 10;
 
   uint64_t address;
-  /// CUTLASS patches this word of a real map.
-  uint64_t unused;
+  /// CUTLASS and the runtime patch this word of a real map.
+  uint64_t flags;
   /// In bytes; the first is not used.
   std::array<uint64_t, kMaxRank> strides;
   std::array<uint32_t, kMaxRank> sizes, box;

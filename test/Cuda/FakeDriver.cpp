@@ -6,14 +6,19 @@
 //
 // It also counts calls, and captures streams. FAKE_SM, FAKE_DRIVER_VERSION and
 // FAKE_INIT_ERROR set what it reports, and FAKE_SEED the order of its warps.
+// Given a version up to 13.1, it marks every tensor map as large, as those
+// drivers can.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Fake.h"
 #include "abi/Launch.h"
 #include "ptx/Tables.h"
+#include "ptx/TensorMap.h"
 
+#include <atomic>
 #include <cstdio>
+#include <cstring>
 
 using namespace fake;
 using namespace scaleloom;
@@ -98,12 +103,12 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) {
 CUresult cuDevicePrimaryCtxRelease(CUdevice) { return CUDA_SUCCESS; }
 
 CUresult cuCtxPushCurrent(CUcontext context) {
-  ++getCounters().depth;
+  ++std::atomic_ref(getCounters().depth);
   return driver().cuCtxPushCurrent(context);
 }
 
 CUresult cuCtxPopCurrent(CUcontext *context) {
-  --getCounters().depth;
+  --std::atomic_ref(getCounters().depth);
   return driver().cuCtxPopCurrent(context);
 }
 
@@ -153,7 +158,11 @@ CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count,
 }
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
-  if (getSetting("FAKE_DRIVER_VERSION", 13000) < 12090)
+  const char *known = getSetting("FAKE_DRIVER_VERSION", 13000) < 12080
+                          ? ".version 8.0"
+                          : ".version 8.7";
+  if (getSetting("FAKE_DRIVER_VERSION", 13000) < 12090 &&
+      !std::strstr(static_cast<const char *>(image), known))
     return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
   return driver().cuModuleLoadData(module, image);
 }
@@ -178,9 +187,12 @@ CUresult cuTensorMapEncodeTiled(
     const cuuint32_t *steps, CUtensorMapInterleave interleave,
     CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
     CUtensorMapFloatOOBfill fill) {
-  return driver().cuTensorMapEncodeTiled(map, type, rank, address, sizes,
-                                         strides, box, steps, interleave,
-                                         swizzle, promotion, fill);
+  const CUresult status = driver().cuTensorMapEncodeTiled(
+      map, type, rank, address, sizes, strides, box, steps, interleave, swizzle,
+      promotion, fill);
+  if (getSetting("FAKE_DRIVER_VERSION", 13020) <= 13010)
+    map->opaque[1] |= sim::TensorMap::kIsLarge;
+  return status;
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY,

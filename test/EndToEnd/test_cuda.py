@@ -203,12 +203,20 @@ def test_missing_driver_or_gpu(tmp_path, fake_gpu, monkeypatch):
     expect_error("needs an NVIDIA driver, and none was found", *run)
 
 
-def test_driver_too_old_for_the_kernels(tmp_path, fake_gpu):
-    program = Linear(tmp_path, 0, PAIRS[0]).program
-    program.compile("--target=sm_100a", "--backend=nvvm")
-    fake_gpu("DRIVER_VERSION", 12080)
-    message = "in PTX 8.8, which this NVIDIA driver, for CUDA 12.8, cannot load"
+@pytest.mark.parametrize(
+    ("chip", "ptx", "driver"), [(100, "8.7", 12070), (120, "8.7", 12070), (103, "8.8", 12080)]
+)
+def test_oldest_driver_for_the_kernels(tmp_path, fake_gpu, chip, ptx, driver):
+    """These drivers also mark a small tensor's map as large."""
+    linear = Linear(tmp_path, 0, PAIRS[0])
+    program = linear.program
+    program.compile(f"--target=sm_{chip}", "--backend=nvvm", "--kernel=tensor_core", "--ptxas=none")
+    fake_gpu("SM", chip)
+    fake_gpu("DRIVER_VERSION", driver)
+    message = f"in PTX {ptx}, which this NVIDIA driver, for CUDA 12.{driver // 10 % 10}, cannot"
     expect_error(message, "sl-run", program.plan, *program.inputs, "--repeat=1")
+    fake_gpu("DRIVER_VERSION", driver + 10)
+    linear.check()
 
 
 def test_negative_nvfp4_scale_is_refused(tmp_path, fake_gpu):

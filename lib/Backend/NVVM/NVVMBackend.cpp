@@ -40,6 +40,7 @@ struct Tcgen05Kernel final : MmaKernel {
   Specialization specialize(LaunchOp launch,
                             const Target &target) const override {
     Specializer dot = specializeDot(launch, target, "slTcgen05Dot");
+    dot.define("Tcgen05Config", device::Tcgen05Config{target.ptxVersion >= 88});
     for (size_t side : {0, 1}) {
       const Type type = launch.getInputTypes()[side];
       SmallVector<int64_t> bytes(getShape(type));

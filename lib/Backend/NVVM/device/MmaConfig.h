@@ -21,6 +21,12 @@ struct DecodedMmaConfig {
   int32_t usesWarpGroups;
 };
 
+struct Tcgen05Config {
+  /// Write `.block16` and `.block32`, which came with PTX 8.8. The older
+  /// `.scale_vec` means the same, but is documented only for sm_100a.
+  int32_t namesBlocks;
+};
+
 namespace decoded_mma {
 inline constexpr int kThreads = 256, kSharedBytes = kStagedSumsBytes;
 } // namespace decoded_mma

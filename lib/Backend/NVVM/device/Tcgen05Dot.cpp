@@ -21,6 +21,8 @@ using namespace scaleloom;
 using namespace scaleloom::gpu;
 using namespace scaleloom::gpu::tcgen05;
 
+SL_CONFIG(Tcgen05Config, tcgen05Config);
+
 /// A stage holds the left codes, the right codes, and up to four tiles of
 /// scales for each.
 static constexpr uint32_t kCodesBytes = kMmaTile * kRowBytes,
@@ -205,12 +207,20 @@ static void issueStep(uint32_t sums, uint32_t index, uint32_t step) {
       "r"(locateTensorScales(sums, 1, firstScale / 4)), "r"(index + step)      \
       : "memory")
   // NOLINTBEGIN(bugprone-branch-clone): it does not compare asm strings.
-  if (getScalesPerStep() == 4)
-    SL_MMA("mxf4nvf4.block_scale.block16");
-  else if (getScalesPerStep() == 2)
-    SL_MMA("mxf4.block_scale.block32");
-  else
-    SL_MMA("mxf8f6f4.block_scale.block32");
+  if (tcgen05Config.namesBlocks) {
+    if (getScalesPerStep() == 4)
+      SL_MMA("mxf4nvf4.block_scale.block16");
+    else if (getScalesPerStep() == 2)
+      SL_MMA("mxf4.block_scale.block32");
+    else
+      SL_MMA("mxf8f6f4.block_scale.block32");
+  } else if (getScalesPerStep() == 4) {
+    SL_MMA("mxf4nvf4.block_scale.scale_vec::4X");
+  } else if (getScalesPerStep() == 2) {
+    SL_MMA("mxf4.block_scale.scale_vec::2X");
+  } else {
+    SL_MMA("mxf8f6f4.block_scale.scale_vec::1X");
+  }
 // NOLINTEND(bugprone-branch-clone)
 #undef SL_MMA
 }
