@@ -32,6 +32,8 @@ scaleloom_add_mlir_library(ScaleloomDialect
   LINK ScaleloomIR ScaleloomWeights)
 
 scaleloom_add_mlir_library(ScaleloomTransforms
+  Kernel/Transforms/AddBackups.cpp
+  Kernel/Transforms/Branches.cpp
   Kernel/Transforms/ChooseTiles.cpp
   Kernel/Transforms/DispatchOnM.cpp
   Kernel/Transforms/SplitK.cpp

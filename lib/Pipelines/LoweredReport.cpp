@@ -42,12 +42,21 @@ struct CallExtents {
 };
 } // namespace
 
+static bool isInBackup(Operation *op) {
+  for (; op->getParentOp(); op = op->getParentOp())
+    if (isa<kernel::TryOp, plan::TryOp>(op->getParentOp()) &&
+        op->getParentRegion()->getRegionNumber() == 1)
+      return true;
+  return false;
+}
+
 void Report::readLoweredDots(ModuleOp module) {
   module.walk([&](kernel::StepOpInterface step) {
     auto name = step->getAttrOfType<StringAttr>("kernel");
-    const Kernel *kernel = name && !CallExtents(step).isForFew
-                               ? lookupKernel(name, target)
-                               : nullptr;
+    const Kernel *kernel =
+        name && !CallExtents(step).isForFew && !isInBackup(step)
+            ? lookupKernel(name, target)
+            : nullptr;
     if (!kernel)
       return;
     const bool isFallback = step->hasAttr("fallback");
@@ -62,6 +71,8 @@ void Report::readLoweredDots(ModuleOp module) {
 /// counts. IR that was edited since has at least those that can be seen.
 void Report::readLoweredRelayouts(ModuleOp module) {
   module.walk([&](Operation *op) {
+    if (isInBackup(op))
+      return;
     auto step = dyn_cast<kernel::StepOpInterface>(op);
     auto relayout = dyn_cast<RelayoutOp>(op);
     if ((step && step.writesOnlyScales()) ||
@@ -91,7 +102,8 @@ void Report::addLaunches(ModuleOp lowered) {
                      op.getGridAttr().countBlocks(extents.max),
                      int64_t(*op.getThreads()),
                      int64_t(*op.getSharedBytes()),
-                     std::nullopt};
+                     std::nullopt,
+                     isInBackup(op)};
     if (extents.isConditional)
       launch.extents = {extents.min, extents.max};
     launches->push_back(launch);
@@ -107,6 +119,8 @@ llvm::json::Object Report::Launch::toObject() const {
                             {"shared_bytes", sharedBytes}};
   if (extents)
     object["extents"] = llvm::json::Array{extents->first, extents->second};
+  if (isBackup)
+    object["backup"] = true;
   return object;
 }
 
@@ -120,6 +134,8 @@ std::string Report::explainLaunches() const {
     if (launch.extents)
       os << ", when ? is from " << launch.extents->first << " to "
          << launch.extents->second;
+    if (launch.isBackup)
+      os << ", as a backup";
     os << "\n  tile " << llvm::interleaved_array(launch.tile) << ", grid of "
        << launch.blocks << ", " << launch.threads << " threads, "
        << launch.sharedBytes << " bytes of shared memory\n";

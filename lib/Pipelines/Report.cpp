@@ -140,6 +140,11 @@ static void explainDot(raw_ostream &os, DotOp dot, const Target &target) {
     os << "  not " << other->name << ": " << reason.value_or(byRank.str())
        << "\n";
   }
+  if (const Kernel *backup =
+          dot.getReplaceable() ? findBackupKernel(dot, target) : nullptr)
+    os << "  backup: " << backup->name << ", where "
+       << getBackend(chosen->backend, dot.getContext()).getTitle()
+       << " is missing or has no engine\n";
 }
 
 static std::string describeMove(Operation *op) {

@@ -187,8 +187,8 @@ static void writeCall(PlanWriter &writer, kernel::CpuCallOp op,
 // A GPU
 //===----------------------------------------------------------------------===//
 
-static schema::CudnnMatmulT describeMatmul(PlanWriter &writer,
-                                           kernel::CudnnMatmulOp op) {
+static schema::CudnnMatmulT
+describeMatmul(PlanWriter &writer, kernel::CudnnMatmulOp op, bool hasBackup) {
   schema::CudnnMatmulT matmul;
   matmul.lhs = writer.describe(op.getInputs()[0]);
   matmul.rhs = writer.describe(op.getInputs()[1]);
@@ -202,8 +202,12 @@ static schema::CudnnMatmulT describeMatmul(PlanWriter &writer,
   }
   matmul.output = writer.describe(op.getOutputs().front());
 
-  if (const cudnn::Requirement needed = cudnn::getRequirement(op);
-      needed.version > writer.result.cudnn_version) {
+  const cudnn::Requirement needed =
+      cudnn::getStatedRequirement(op, writer.target);
+  if (hasBackup) {
+    matmul.min_version = needed.version;
+    matmul.min_version_reason = needed.reason;
+  } else if (needed.version > writer.result.cudnn_version) {
     writer.result.cudnn_version = needed.version;
     writer.result.cudnn_version_reason = needed.reason;
   }
@@ -283,7 +287,7 @@ LogicalResult sl::writeAction(PlanWriter &writer, Operation *op,
         return writeDots(writer, dots, action);
       })
       .Case([&](kernel::CudnnMatmulOp matmul) {
-        return set(describeMatmul(writer, matmul));
+        return set(describeMatmul(writer, matmul, schema::hasBackup(command)));
       })
       .Case([&](kernel::LaunchOp launch) {
         return writeLaunch(writer, launch, action);

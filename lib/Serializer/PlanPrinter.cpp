@@ -46,6 +46,9 @@ public:
     for (const auto &node : matmul.epilogue)
       field(node->is_factor ? "mul" : "add", node->operand);
     field("output", matmul.output);
+    if (matmul.min_version)
+      start("cuDNN") << scaleloom::formatCudnnVersion(matmul.min_version)
+                     << " or later, for " << matmul.min_version_reason << "\n";
   }
   void print(const schema::LoadParameterT &load) {
     start("name") << load.name << "\n";
@@ -145,6 +148,9 @@ static void printList(raw_ostream &os, StringRef name,
       os << ", for ? from " << command->min_extent;
     if (command->max_extent)
       os << ", for ? up to " << *command->max_extent;
+    if (command->attempt)
+      os << (command->is_backup ? ", backup of attempt " : ", attempt ")
+         << command->attempt;
     os << "\n";
     printAction<CopyT, LoopT, QuantizeT, DequantizeT, RelayoutT, PackPanelsT,
                 DotT, UploadT, CudnnMatmulT, LoadParameterT, GatherT,

@@ -128,34 +128,52 @@ LogicalResult PlanWriter::place(plan::AllocOp op, int64_t &spaceBytes) {
 
 LogicalResult PlanWriter::writeBranches(plan::IfExtentOp op,
                                         schema::CommandListT &list,
-                                        Extents extents) {
+                                        Conditions when) {
   if (!program.getOnDevice())
     return refuseInFormat(op, "no choice of commands on a CPU");
   const auto limit = int64_t(op.getAtMost());
-  if (failed(writeCommands(
-          op.getFew().front(), list,
-          {extents.min, std::min(limit, extents.max.value_or(limit))})))
+  Conditions few = when;
+  few.max = std::min(limit, when.max.value_or(limit));
+  if (failed(writeCommands(op.getFew().front(), list, few)))
     return failure();
-  extents.min = std::max(extents.min, std::min(limit, kMaxDynamicExtent) + 1);
-  return writeCommands(op.getMany().front(), list, extents);
+  when.min = std::max(when.min, std::min(limit, kMaxDynamicExtent) + 1);
+  return writeCommands(op.getMany().front(), list, when);
+}
+
+LogicalResult PlanWriter::writeAttempt(plan::TryOp op,
+                                       schema::CommandListT &list,
+                                       Conditions when) {
+  if (!program.getOnDevice())
+    return refuseInFormat(op, "no choice of commands on a CPU");
+  if (when.attempt)
+    return refuseInFormat(op, "no plan.try inside another");
+  when.attempt = ++numAttempts;
+  if (failed(writeCommands(op.getPreferred().front(), list, when)))
+    return failure();
+  when.isBackup = true;
+  return writeCommands(op.getBackup().front(), list, when);
 }
 
 LogicalResult PlanWriter::writeCommands(Block &block,
                                         schema::CommandListT &list,
-                                        Extents extents) {
+                                        Conditions when) {
   for (Operation &op : block) {
     LogicalResult written = success();
     if (auto alloc = dyn_cast<plan::AllocOp>(op)) {
       written = place(alloc, list.arena_bytes);
     } else if (auto branch = dyn_cast<plan::IfExtentOp>(op)) {
-      written = writeBranches(branch, list, extents);
+      written = writeBranches(branch, list, when);
+    } else if (auto attempt = dyn_cast<plan::TryOp>(op)) {
+      written = writeAttempt(attempt, list, when);
     } else if (isa<plan::EndOfStateOp>(op)) {
       result.state_commands = std::ssize(list.commands);
     } else if (!isa<plan::ViewOp>(op)) {
       schema::CommandT &command =
           *list.commands.emplace_back(std::make_unique<schema::CommandT>());
-      command.min_extent = extents.min;
-      command.max_extent = extents.max;
+      command.min_extent = when.min;
+      command.max_extent = when.max;
+      command.attempt = when.attempt;
+      command.is_backup = when.isBackup;
       written = writeAction(*this, &op, command);
     }
     if (failed(written))

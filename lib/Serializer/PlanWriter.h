@@ -38,23 +38,29 @@ public:
   KernelLibrary kernels;
 
 private:
-  /// The dynamic extents for which a command runs.
-  struct Extents {
+  /// When a command runs.
+  struct Conditions {
+    /// Of the dynamic extent.
     int64_t min = 0;
     std::optional<int64_t> max = std::nullopt;
+    int32_t attempt = 0;
+    bool isBackup = false;
   };
 
   LogicalResult writeSignature();
   LogicalResult writeConstant(plan::ConstantOp op);
   LogicalResult place(plan::AllocOp op, int64_t &spaceBytes);
   LogicalResult writeCommands(Block &block, schema::CommandListT &list,
-                              Extents extents);
+                              Conditions when);
   LogicalResult writeBranches(plan::IfExtentOp op, schema::CommandListT &list,
-                              Extents extents);
+                              Conditions when);
+  LogicalResult writeAttempt(plan::TryOp op, schema::CommandListT &list,
+                             Conditions when);
 
   plan::ProgramOp program;
   /// Where each memory starts.
   DenseMap<Value, schema::Buffer> starts;
+  int32_t numAttempts = 0;
 };
 
 /// Gives `command` the action and the label of a step, or of

@@ -104,6 +104,16 @@ const Kernel *sl::findFewRowsKernel(DotOp dot, const Target &target) {
   return nullptr;
 }
 
+const Kernel *sl::findBackupKernel(DotOp dot, const Target &target) {
+  SmallVector<const Kernel *> kernels = getKernels(target);
+  llvm::erase_if(kernels, [&](const Kernel *kernel) {
+    return !isOwnBackend(kernel->backend) ||
+           getBackend(kernel->backend, dot.getContext()).mayBeUnavailable() ||
+           kernel->findLayoutFault(dot);
+  });
+  return chooseKernel(kernels, dot, target);
+}
+
 bool sl::packsPanels(StringRef chip, MLIRContext *context) {
   std::optional<Target> target =
       llvm::expectedToOptional(lookupTarget(chip, "", "", context));

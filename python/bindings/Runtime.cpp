@@ -81,6 +81,10 @@ struct LoadedModel {
   }
 
   const char *getKernels() const { return slModelGetKernels(handle.get()); }
+  std::string takeWarning() {
+    const char *warning = slModelTakeWarning(handle.get());
+    return warning ? warning : "";
+  }
 
   std::shared_ptr<SlDevice> device;
   Handle<SlModel> handle;
@@ -205,6 +209,7 @@ void python::bindRuntime(nb::module_ &module) {
   nb::class_<LoadedModel>(module, "Model", nb::is_weak_referenceable())
       .def(nb::init<const Plan &, const Tensors &, const Pool &,
                     const std::string &, const std::string &>())
+      .def("take_warning", &LoadedModel::takeWarning)
       .def("kernels", &LoadedModel::getKernels);
   nb::class_<Session>(module, "Session")
       .def(nb::init<const LoadedModel &, const Pool &>())
@@ -212,6 +217,9 @@ void python::bindRuntime(nb::module_ &module) {
       .def("rewind", &Session::rewind)
       .def("position", &Session::getPosition);
 
+  module.def("add_cudnn_folder", [](const nb::bytes &folder) {
+    throwIfError(slAddCudnnFolder(folder.c_str()));
+  });
   module.def("view_dlpack", viewDLPack);
   module.def("write_file", [](const std::string &path, const nb::bytes &bytes,
                               const std::vector<std::string> &inputs) {

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from scaleloom import _core
 from scaleloom._arrays import TensorSpec
+from scaleloom._cudnn import offer_installed_cudnn, warn_of_backup
 
 
 class MemoryUse(NamedTuple):
@@ -185,12 +186,14 @@ class Session:
             role: [(f"argument {i}", spec) for i, (spec, mark) in marked if mark == role]
             for role in (False, True)
         }
+        offer_installed_cudnn()
         self._pool = _core.Pool(threads)
         self._model = plan._pack(
             self._describe(weights, weights=True), self._pool, kernels, checkpoint
         )
         self._context: _core.Session | None = None
         self._creating = threading.Lock()
+        warn_of_backup(self._model)
 
     @property
     def _handle(self) -> _core.Session:
@@ -224,11 +227,13 @@ class Session:
             tensors,
             [spec.describe(array) for spec, array in zip(self._results, results, strict=True)],
         )
+        warn_of_backup(self._model)
         return self._convention.unflatten(results)
 
     def feed(self, *inputs: Any) -> None:
         """Adds tokens to a language model's sequence, and computes no logits for them."""
         self._handle.run(self._describe(inputs, weights=False), None)
+        warn_of_backup(self._model)
 
     def rewind(self, position: int = 0) -> None:
         """Forgets the tokens from `position` on."""

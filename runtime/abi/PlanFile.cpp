@@ -10,6 +10,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 
@@ -26,10 +27,24 @@ struct Header {
 static_assert(sizeof(Header) == 32);
 } // namespace
 
+/// The oldest that no runtime would misread.
+static uint32_t chooseVersion(const plan::PlanT &plan) {
+  uint32_t version = 1;
+  if (plan.call &&
+      std::ranges::any_of(plan.call->commands, [](const auto &command) {
+        return command->attempt != 0;
+      }))
+    version = 2;
+  for (const auto &other : plan.alternatives)
+    version = std::max(version, chooseVersion(*other));
+  return version;
+}
+
 std::vector<uint8_t> plan::serialize(const PlanT &plan) {
   flatbuffers::FlatBufferBuilder builder;
   FinishPlanBuffer(builder, Plan::Pack(builder, &plan));
   Header header;
+  header.version = chooseVersion(plan);
   header.size = builder.GetSize();
   header.hash = XXH3_64bits(builder.GetBufferPointer(), header.size);
 

@@ -27,12 +27,17 @@ namespace scaleloom::plan {
 /// Of one Dot command.
 inline constexpr size_t kMaxProducts = 4;
 
-inline constexpr uint32_t kFormatVersion = 1;
+/// The newest. A file has the oldest that can hold it.
+inline constexpr uint32_t kFormatVersion = 2;
 inline constexpr int64_t kDynamic = -1;
 /// Buffers start on a multiple of this within their space.
 inline constexpr int64_t kBufferAlignment = 64;
 /// The most buffers that a generated function may take.
 inline constexpr size_t kMaxTileBuffers = 1024;
+
+inline bool hasBackup(const CommandT &command) {
+  return command.attempt != 0 && !command.is_backup;
+}
 
 std::vector<uint8_t> serialize(const PlanT &plan);
 

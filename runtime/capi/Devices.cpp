@@ -6,6 +6,7 @@
 
 #include "capi/Devices.h"
 #include "cuda/CudaDevice.h"
+#include "cuda/CudnnSearch.h"
 #include "cuda/SimulatedDevice.h"
 #include "hip/HipDevice.h"
 #include "support/Error.h"
@@ -31,6 +32,12 @@ std::shared_ptr<Device> capi::openDevice(std::string_view kind, int index) {
     return hip::openDevice(index);
 #endif
   refuseKind(kind);
+}
+
+void capi::addCudnnFolder([[maybe_unused]] const char *folder) {
+#ifdef SCALELOOM_HAS_CUDA
+  cuda::addCudnnFolder(folder);
+#endif
 }
 
 std::shared_ptr<Device> capi::openSimulator(std::string_view name,

@@ -17,6 +17,9 @@ std::shared_ptr<Device> openDevice(std::string_view kind, int index);
 /// A device whose driver simulates the chip `name`.
 std::shared_ptr<Device> openSimulator(std::string_view name, uint64_t seed);
 
+/// Does nothing in a runtime without the CUDA device.
+void addCudnnFolder(const char *folder);
+
 } // namespace scaleloom::capi
 
 #endif // SCALELOOM_RUNTIME_CAPI_DEVICES_H

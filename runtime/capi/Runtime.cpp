@@ -185,6 +185,11 @@ size_t slModelGetWeightBytes(const SlModel *model) {
   return model->model->program->stored->weights_bytes;
 }
 
+const char *slModelTakeWarning(SlModel *model) {
+  const Executable *executable = model->model->executable.get();
+  return executable ? executable->takeWarning() : nullptr;
+}
+
 void slModelDestroy(SlModel *model) { delete model; }
 
 SlError *slContextCreate(const SlModel *model, SlThreadPool *pool,
@@ -236,6 +241,10 @@ SlError *slDeviceOpen(const char *kind, int index, SlDevice **device) {
     SlDevice *&result = reset(device, "device");
     result = new SlDevice{openDevice(&require(kind, "kind"), index)};
   });
+}
+
+SlError *slAddCudnnFolder(const char *folder) {
+  return guard([&] { addCudnnFolder(&require(folder, "folder")); });
 }
 
 SlError *slSimulatorOpen(const char *target, uint64_t seed, SlDevice **device) {

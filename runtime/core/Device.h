@@ -46,6 +46,8 @@ public:
   virtual int64_t getArenaBytes() const = 0;
   /// The executable must outlive it.
   virtual std::unique_ptr<Queue> createQueue() const = 0;
+  /// Why a backup ran in a library's place: once, and otherwise null.
+  virtual const char *takeWarning() const { return nullptr; }
 };
 
 class Device : public DeviceMemory {

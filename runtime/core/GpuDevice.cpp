@@ -9,6 +9,9 @@
 #include "core/Operand.h"
 
 #include <algorithm>
+#include <mutex>
+#include <set>
+#include <utility>
 
 using namespace scaleloom;
 using plan::DeviceStatus;
@@ -51,6 +54,7 @@ class GpuExecutable final : public Executable {
 public:
   GpuExecutable(GpuDevice &device, const plan::PlanT &plan)
       : device(device), plan(plan) {
+    bool usesLibrary = false;
     for (const auto &command : plan.call->commands) {
       if (const plan::LaunchT *launch = command->action.AsLaunch()) {
         checkLaunch(*launch);
@@ -58,12 +62,14 @@ public:
         if (!kernels)
           kernels = device.loadKernels(plan);
       } else if (command->action.AsCudnnMatmul()) {
-        if (!library)
-          library = device.loadCudnn(plan);
+        usesLibrary = true;
+        needsLibrary |= !hasBackup(*command);
       } else if (!command->action.AsCopy()) {
         requireValid("it holds a command that a GPU cannot run");
       }
     }
+    if (usesLibrary)
+      tryLibrary(!needsLibrary, [&] { library = device.loadCudnn(plan); });
   }
 
   int64_t getArenaBytes() const override {
@@ -71,23 +77,57 @@ public:
   }
   std::unique_ptr<Queue> createQueue() const override;
 
+  const char *takeWarning() const override {
+    std::scoped_lock lock(mutex);
+    return std::exchange(untaken, nullptr);
+  }
+
+  /// Runs `action`. If that throws a `Failure` for which there is a backup, it
+  /// returns false, and the first such becomes the warning.
+  template <typename Failure = Error>
+  bool tryLibrary(bool hasBackup, auto action) const {
+    try {
+      action();
+      return true;
+    } catch (const Failure &failure) {
+      if (!hasBackup)
+        throw;
+      std::scoped_lock lock(mutex);
+      if (warning.empty()) {
+        warning = std::string("falling back from cuDNN to our own kernels: ") +
+                  failure.what();
+        untaken = warning.c_str();
+      }
+      return false;
+    }
+  }
+
   GpuDevice &device;
   const plan::PlanT &plan;
   std::unique_ptr<KernelModule> kernels;
   std::unique_ptr<Library> library;
   bool needsStatus = plan.max_context > 0;
+  bool needsLibrary = false;
+
+private:
+  mutable std::mutex mutex;
+  mutable std::string warning;
+  mutable const char *untaken = nullptr;
 };
 
 class GpuQueue final : public Queue {
 public:
   explicit GpuQueue(const GpuExecutable &executable)
-      : device(executable.device), kernels(executable.kernels.get()),
+      : executable(executable), device(executable.device),
+        kernels(executable.kernels.get()),
         commands(executable.plan.call->commands),
-        library(executable.library ? executable.library->createCalls()
-                                   : nullptr),
         status(executable.needsStatus ? device.allocate(sizeof(DeviceStatus))
                                       : nullptr,
                {&device}) {
+    if (executable.library)
+      executable.tryLibrary(!executable.needsLibrary, [&] {
+        library = executable.library->createCalls();
+      });
     prepare(executable.plan.max_extent);
     if (status) {
       device.fill(status.get(), 0, sizeof(DeviceStatus) / 4, stream);
@@ -104,8 +144,9 @@ public:
   void prepare(int64_t extent) override {
     for (size_t index = 0; index < commands.size(); ++index)
       if (commands[index]->action.AsCudnnMatmul() &&
-          runsAt(*commands[index], extent))
-        library->prepare(index, extent);
+          isChosen(*commands[index], extent))
+        callLibrary<Error>(*commands[index], extent,
+                           [&] { library->prepare(index, extent); });
   }
 
   void run(const Frame &frame, size_t numCommands) override {
@@ -113,14 +154,15 @@ public:
     prepare(frame.extent);
     for (size_t index = 0; index < numCommands; ++index) {
       const plan::CommandT &command = *commands[index];
-      if (!runsAt(command, frame.extent))
+      if (!isChosen(command, frame.extent))
         continue;
       if (const plan::CopyT *copy = command.action.AsCopy())
         runCopy(*copy, frame);
       else if (const plan::LaunchT *launch = command.action.AsLaunch())
         runLaunch(*launch, index, frame);
       else
-        library->run(index, frame);
+        callLibrary<LibraryRefusal>(command, frame.extent,
+                                    [&] { library->run(index, frame); });
     }
   }
 
@@ -154,6 +196,20 @@ private:
     Device *device;
   };
 
+  bool isChosen(const plan::CommandT &command, int64_t extent) const {
+    if (!runsAt(command, extent))
+      return false;
+    return command.attempt == 0 ||
+           command.is_backup ==
+               (!library || refusals.contains({command.attempt, extent}));
+  }
+
+  template <typename Failure>
+  void callLibrary(const plan::CommandT &command, int64_t extent, auto action) {
+    if (!executable.tryLibrary<Failure>(hasBackup(command), action))
+      refusals.emplace(command.attempt, extent);
+  }
+
   void runCopy(const plan::CopyT &copy, const Frame &frame) const {
     MatrixShape shape(copy.input->shape, frame.extent);
     if (int64_t count = shape.batch * shape.rows * shape.columns)
@@ -179,10 +235,14 @@ private:
       kernels->launch(arguments, unsigned(blocks), stream);
   }
 
+  const GpuExecutable &executable;
   GpuDevice &device;
   const KernelModule *kernels;
   const std::vector<std::unique_ptr<plan::CommandT>> &commands;
+  /// Null if no command needs it, and it did not start.
   std::unique_ptr<LibraryCalls> library;
+  /// Each attempt that failed, with the extent at which it did.
+  std::set<std::pair<int32_t, int64_t>> refusals;
   /// A DeviceStatus, if any kernel needs one.
   std::unique_ptr<uint8_t, Release> status;
   void *stream = nullptr;

@@ -22,6 +22,11 @@ public:
                       void *stream) const = 0;
 };
 
+/// A library has no way to run a command, and has written nothing.
+struct LibraryRefusal : Error {
+  using Error::Error;
+};
+
 /// One context's calls of a vendor's library. A command is named by its
 /// position.
 class LibraryCalls {
@@ -30,6 +35,7 @@ public:
 
   virtual void setStream(void *stream) = 0;
   virtual void prepare(size_t command, int64_t extent) = 0;
+  /// May throw a LibraryRefusal, though `prepare` succeeded.
   virtual void run(size_t command, const Frame &frame) = 0;
 };
 

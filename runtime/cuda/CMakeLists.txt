@@ -27,6 +27,7 @@ target_include_directories(ScaleloomCudaHeaders SYSTEM INTERFACE
 scaleloom_add_library(ScaleloomRuntimeCuda
   CudaDevice.cpp
   Cudnn.cpp
+  CudnnSearch.cpp
   Driver.cpp
   Engines.cpp
   Launches.cpp

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "cuda/Cudnn.h"
+#include "cuda/CudnnSearch.h"
 #include "support/SharedLibrary.h"
 #include "support/Version.h"
 
@@ -25,7 +26,7 @@ const Cudnn &Cudnn::get(int version, std::string_view reason) {
     fail("the plan needs cuDNN ", formatCudnnVersion(version), " for ", reason,
          ", and found ", found);
   };
-  SharedLibrary library("libcudnn.so.9");
+  const SharedLibrary library = findCudnn();
   if (!library) {
     SharedLibrary older("libcudnn.so.8");
     refuse(older ? formatCudnnVersion(readVersion(older))

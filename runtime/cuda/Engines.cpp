@@ -7,13 +7,19 @@
 #include "cuda/Engines.h"
 #include "support/Error.h"
 
+#include <algorithm>
+
 using namespace scaleloom;
 using namespace scaleloom::cuda;
 
 Engines::Engines(const Cudnn &cudnn, PlanningTarget planningTarget,
-                 const MatmulGraph &graph)
-    : cudnn(cudnn), target(std::move(planningTarget)), name(graph.toString()) {
-  Descriptor operations = graph.build(cudnn, target.handle);
+                 const MatmulGraph &graph, Descriptor cache)
+    : cudnn(cudnn), target(std::move(planningTarget)), graph(graph),
+      kernelCache(std::move(cache)) {
+  listConfigurations(graph.build(cudnn, target.handle, bool(kernelCache)));
+}
+
+void Engines::listConfigurations(const Descriptor &operations) {
   for (cudnnBackendHeurMode_t mode :
        {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     Descriptor heuristics(cudnn, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
@@ -33,7 +39,12 @@ Engines::Engines(const Cudnn &cudnn, PlanningTarget planningTarget,
   }
 }
 
-bool Engines::compileNext() {
+bool Engines::compileNext(bool onlyShared) {
+  if (numTried == configurations.size() && kernelCache && !onlyShared) {
+    kernelCache = {};
+    firstRefusal.clear();
+    listConfigurations(graph.build(cudnn, target.handle));
+  }
   if (numTried == configurations.size())
     return false;
   Descriptor plan(cudnn, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
@@ -44,6 +55,8 @@ bool Engines::compileNext() {
              target.handle);
   else
     plan.link(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, target.properties);
+  if (kernelCache)
+    plan.link(CUDNN_ATTR_EXECUTION_PLAN_KERNEL_CACHE, kernelCache);
   cudnnStatus_t status = plan.tryFinalize();
   if (status == CUDNN_STATUS_SUCCESS)
     compiled.push_back(
@@ -53,13 +66,39 @@ bool Engines::compileNext() {
   return true;
 }
 
-Engine Engines::get(size_t rank, int64_t maxWorkspace) {
-  for (size_t index = 0; index < compiled.size() || compileNext();)
+Engine Engines::get(size_t rank, int64_t maxWorkspace, bool onlyShared) {
+  for (size_t index = 0; index < compiled.size() || compileNext(onlyShared);)
     if (index < compiled.size() &&
         compiled[index++].workspaceBytes <= maxWorkspace && rank-- == 0)
       return compiled[index - 1];
   if (compiled.empty())
-    fail("cuDNN has no engine for ", name, " on this GPU: ", firstRefusal);
-  fail("none of cuDNN's ", compiled.size(), " engines for ", name,
+    fail("cuDNN has no engine for ", graph.toString(),
+         kernelCache ? " with dynamic shapes" : "",
+         " on this GPU: ", firstRefusal);
+  fail("none of cuDNN's ", compiled.size(), " engines for ", graph.toString(),
        " runs within ", maxWorkspace, " bytes of workspace");
+}
+
+Descriptor EngineCache::getKernelCache(const plan::CudnnMatmulT &stored) {
+  if (std::ranges::count(stored.output->shape, plan::kDynamic) == 0)
+    return {};
+  const MatmulGraph largest(stored, maxExtent);
+  Descriptor &cache = kernelCaches[largest];
+  if (!cache)
+    cache = Descriptor(cudnn, CUDNN_BACKEND_KERNEL_CACHE_DESCRIPTOR)
+                .link(CUDNN_ATTR_KERNEL_CACHE_OPERATION_GRAPH,
+                      largest.build(cudnn, target.handle, /*isDynamic=*/true))
+                .finalize("start a cache of kernels");
+  return cache;
+}
+
+Engine EngineCache::get(const plan::CommandT &command, int64_t extent,
+                        size_t rank, int64_t maxWorkspace) {
+  const plan::CudnnMatmulT &stored = *command.action.AsCudnnMatmul();
+  const MatmulGraph graph(stored, extent);
+  std::scoped_lock lock(mutex);
+  return engines
+      .try_emplace(graph, cudnn, target, graph, getKernelCache(stored))
+      .first->second.get(rank, maxWorkspace,
+                         hasBackup(command) && extent != maxExtent);
 }

@@ -9,6 +9,9 @@
 
 #include "cuda/MatmulGraph.h"
 
+#include <map>
+#include <mutex>
+
 namespace scaleloom::cuda {
 
 /// What cuDNN plans for: a GPU's handle, or else the properties of one.
@@ -20,30 +23,67 @@ struct PlanningTarget {
 struct Engine {
   Descriptor plan;
   int64_t workspaceBytes = 0;
+  /// cuDNN does not promise that two threads can run one plan at once.
+  std::shared_ptr<std::mutex> turn = std::make_shared<std::mutex>();
 };
 
 /// An engine can pass the heuristics and then fail to compile, or compile and
 /// then refuse to run, so they are tried in order.
 class Engines {
 public:
-  /// Throws if cuDNN refuses the graph.
-  Engines(const Cudnn &cudnn, PlanningTarget target, const MatmulGraph &graph);
+  /// Throws if cuDNN refuses the graph. With a `kernelCache`, the engines for
+  /// dynamic shapes come first, and share their kernels through it.
+  Engines(const Cudnn &cudnn, PlanningTarget target, const MatmulGraph &graph,
+          Descriptor kernelCache = {});
 
   /// The engine of that rank among those that compile and need no more than
-  /// `maxWorkspace`. Throws, with cuDNN's reasons, if there is none.
-  Engine get(size_t rank, int64_t maxWorkspace = INT64_MAX);
+  /// `maxWorkspace`. Throws, with cuDNN's reasons, if there is none. With
+  /// `onlyShared`, no kernel is compiled for this shape alone in place of one
+  /// for the kernel cache.
+  Engine get(size_t rank, int64_t maxWorkspace = INT64_MAX,
+             bool onlyShared = false);
 
 private:
+  void listConfigurations(const Descriptor &operations);
   /// Returns false if no configuration is left to try.
-  bool compileNext();
+  bool compileNext(bool onlyShared);
 
   const Cudnn &cudnn;
   PlanningTarget target;
-  std::string name;
+  MatmulGraph graph;
+  /// Null once the engines for dynamic shapes have all been tried.
+  Descriptor kernelCache;
   std::vector<Descriptor> configurations;
   size_t numTried = 0;
   std::vector<Engine> compiled;
   std::string firstRefusal;
+};
+
+/// Dots of one shape share their engines, and the extents of one dot share
+/// their kernels. Any thread may ask.
+class EngineCache {
+public:
+  EngineCache(const Cudnn &cudnn, PlanningTarget target, int64_t maxExtent)
+      : cudnn(cudnn), target(std::move(target)), maxExtent(maxExtent) {}
+
+  /// As `Engines::get`, for a CudnnMatmul. Which chips have engines for dynamic
+  /// shapes varies with cuDNN's version. Without one, a dot that has a backup
+  /// is refused at all but the largest extent, as compiling would stall the
+  /// call.
+  Engine get(const plan::CommandT &command, int64_t extent, size_t rank = 0,
+             int64_t maxWorkspace = INT64_MAX);
+
+private:
+  /// Null for a dot of static shapes.
+  Descriptor getKernelCache(const plan::CudnnMatmulT &stored);
+
+  const Cudnn &cudnn;
+  PlanningTarget target;
+  int64_t maxExtent;
+  std::mutex mutex;
+  /// By the graph at the largest extent.
+  std::map<MatmulGraph, Descriptor> kernelCaches;
+  std::map<MatmulGraph, Engines> engines;
 };
 
 } // namespace scaleloom::cuda

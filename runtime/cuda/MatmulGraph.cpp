@@ -197,10 +197,13 @@ public:
         .finalize("apply this epilogue");
   }
 
-  Descriptor finish(cudnnHandle_t handle) {
+  Descriptor finish(cudnnHandle_t handle, bool isDynamic) {
     Descriptor graph(cudnn, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
     if (handle)
       graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle);
+    if (isDynamic)
+      graph.set(CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED,
+                CUDNN_TYPE_BOOLEAN, true);
     return graph.link(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations)
         .finalize("build this graph");
   }
@@ -237,7 +240,8 @@ private:
 };
 } // namespace
 
-Descriptor MatmulGraph::build(const Cudnn &cudnn, cudnnHandle_t handle) const {
+Descriptor MatmulGraph::build(const Cudnn &cudnn, cudnnHandle_t handle,
+                              bool isDynamic) const {
   GraphBuilder builder(cudnn);
   Descriptor left = builder.addFactor(lhs, dequantized, 1);
   Descriptor right = builder.addFactor(rhs, dequantized, 0);
@@ -256,5 +260,5 @@ Descriptor MatmulGraph::build(const Cudnn &cudnn, cudnnHandle_t handle) const {
     builder.addPointwise(epilogue[index].isFactor, value, operand, output);
     value = output;
   }
-  return builder.finish(handle);
+  return builder.finish(handle, isDynamic);
 }

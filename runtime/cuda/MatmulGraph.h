@@ -48,8 +48,10 @@ struct MatmulGraph {
   /// The buffer of the tensor whose unique id is `i + 1`.
   static std::vector<plan::Buffer> getBuffers(const plan::CudnnMatmulT &stored);
 
-  /// A finalized operation graph. `handle` may be null.
-  Descriptor build(const Cudnn &cudnn, cudnnHandle_t handle) const;
+  /// A finalized operation graph. `handle` may be null. The kernels of a
+  /// dynamic one can serve other shapes.
+  Descriptor build(const Cudnn &cudnn, cudnnHandle_t handle,
+                   bool isDynamic = false) const;
 
   bool isEmpty() const { return result.sizes[0] * result.sizes[1] == 0; }
   std::string toString() const;

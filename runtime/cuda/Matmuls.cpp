@@ -41,7 +41,6 @@ private:
   cudnnHandle_t handle = nullptr;
 };
 
-/// Dots of one shape share their engines, whichever context asks.
 class CudnnPlanner final : public Library {
 public:
   CudnnPlanner(const Gpu &gpu, const plan::PlanT &plan);
@@ -51,7 +50,7 @@ public:
   }
   std::unique_ptr<LibraryCalls> createCalls() const override;
 
-  Engine getEngine(const MatmulGraph &graph, size_t rank,
+  Engine getEngine(const plan::CommandT &command, int64_t extent, size_t rank,
                    int64_t maxWorkspace) const;
 
   const Gpu &gpu;
@@ -63,15 +62,15 @@ public:
 
 private:
   CudnnHandle handle;
-  mutable std::mutex mutex;
-  mutable std::map<MatmulGraph, Engines> engines;
+  mutable EngineCache engines;
 };
 
 /// One dot, with what a context remembers of it between calls.
 class MatmulStep {
 public:
-  MatmulStep(const CudnnPlanner &planner, const plan::CudnnMatmulT &stored)
-      : planner(planner), stored(stored),
+  MatmulStep(const CudnnPlanner &planner, const plan::CommandT &command)
+      : planner(planner), command(command),
+        stored(*command.action.AsCudnnMatmul()),
         buffers(MatmulGraph::getBuffers(stored)), ids(buffers.size()),
         pointers(buffers.size() + 1) {
     std::iota(ids.begin(), ids.end(), 1);
@@ -92,17 +91,17 @@ private:
   };
 
   void choose(int64_t extent, size_t rank) {
-    MatmulGraph graph(stored, extent);
     choices[extent] = {
-        graph.isEmpty()
+        MatmulGraph(stored, extent).isEmpty()
             ? Engine()
-            : planner.getEngine(graph, rank, planner.workspaceBytes),
+            : planner.getEngine(command, extent, rank, planner.workspaceBytes),
         rank};
   }
 
   void bind(const Frame &frame);
 
   const CudnnPlanner &planner;
+  const plan::CommandT &command;
   const plan::CudnnMatmulT &stored;
   std::vector<plan::Buffer> buffers;
   std::vector<int64_t> ids;
@@ -117,9 +116,9 @@ public:
   explicit CudnnCalls(const CudnnPlanner &planner)
       : planner(planner), handle(planner.gpu, planner.cudnn) {
     for (size_t index = 0; index < planner.plan.call->commands.size(); ++index)
-      if (const plan::CudnnMatmulT *matmul =
-              planner.plan.call->commands[index]->action.AsCudnnMatmul())
-        steps.try_emplace(index, planner, *matmul);
+      if (const plan::CommandT &command = *planner.plan.call->commands[index];
+          command.action.AsCudnnMatmul())
+        steps.try_emplace(index, planner, command);
   }
 
   void setStream(void *stream) override {
@@ -178,24 +177,39 @@ void MatmulStep::run(const Frame &frame, cudnnHandle_t handle) {
   if (!choice.engine.plan)
     return;
   bind(frame);
-  while (cudnnStatus_t status = cudnn.cudnnBackendExecute(
-             handle, choice.engine.plan.get(), pack.get())) {
+  auto execute = [&] {
+    std::scoped_lock lock(*choice.engine.turn);
+    return cudnn.cudnnBackendExecute(handle, choice.engine.plan.get(),
+                                     pack.get());
+  };
+  while (cudnnStatus_t status = execute()) {
     if (CUDNN_STATUS_CATEGORY(status) != CUDNN_STATUS_NOT_SUPPORTED)
       cudnn.check(status, "run a dot");
     std::string refusal = cudnn.describe(status);
     try {
       choose(frame.extent, choice.rank + 1);
     } catch (const Error &error) {
-      fail(error.what(), "; the last one gave ", refusal);
+      throw LibraryRefusal(error.what() + ("; the last one gave " + refusal));
     }
   }
 }
 
+/// The system's cuDNN, if it serves the dots that have no backup, or else any
+/// one of the others.
+static const Cudnn &openSystemCudnn(const plan::PlanT &plan) {
+  const plan::CudnnMatmulT *oldest = nullptr;
+  for (const auto &command : plan.call->commands)
+    if (const plan::CudnnMatmulT *matmul = command->action.AsCudnnMatmul();
+        matmul && (!oldest || matmul->min_version < oldest->min_version))
+      oldest = matmul;
+  return plan.cudnn_version || !oldest
+             ? Cudnn::get(plan.cudnn_version, plan.cudnn_version_reason)
+             : Cudnn::get(oldest->min_version, oldest->min_version_reason);
+}
+
 static const Cudnn &openCudnn(const Gpu &gpu, const plan::PlanT &plan) {
   const Driver &driver = gpu.driver;
-  const Cudnn &cudnn =
-      gpu.cudnn ? *gpu.cudnn
-                : Cudnn::get(plan.cudnn_version, plan.cudnn_version_reason);
+  const Cudnn &cudnn = gpu.cudnn ? *gpu.cudnn : openSystemCudnn(plan);
   int needed = int(cudnn.cudnnGetCudartVersion()) / 1000;
   if (driver.version / 1000 < needed)
     fail("this cuDNN needs an NVIDIA driver for CUDA ", needed,
@@ -207,20 +221,29 @@ static const Cudnn &openCudnn(const Gpu &gpu, const plan::PlanT &plan) {
 CudnnPlanner::CudnnPlanner(const Gpu &gpu, const plan::PlanT &plan)
     : gpu(gpu), plan(plan), cudnn(openCudnn(gpu, plan)),
       workspaceOffset(roundUp(plan.call->arena_bytes, kWorkspaceAlignment)),
-      handle(gpu, cudnn) {
-  for (const auto &command : plan.call->commands)
-    if (const plan::CudnnMatmulT *matmul = command->action.AsCudnnMatmul())
+      handle(gpu, cudnn), engines(cudnn, {handle.get()}, plan.max_extent) {
+  for (const auto &command : plan.call->commands) {
+    if (!command->action.AsCudnnMatmul())
+      continue;
+    try {
       workspaceBytes = std::max(
           workspaceBytes,
-          getEngine(MatmulGraph(*matmul, plan.max_extent), 0, INT64_MAX)
-              .workspaceBytes);
+          getEngine(*command, plan.max_extent, 0, INT64_MAX).workspaceBytes);
+    } catch (const Error &) {
+      // Each context meets this again, and takes the backup.
+      if (!hasBackup(*command))
+        throw;
+    }
+  }
 }
 
-Engine CudnnPlanner::getEngine(const MatmulGraph &graph, size_t rank,
-                               int64_t maxWorkspace) const {
-  std::scoped_lock lock(mutex);
-  return engines.try_emplace(graph, cudnn, PlanningTarget{handle.get()}, graph)
-      .first->second.get(rank, maxWorkspace);
+Engine CudnnPlanner::getEngine(const plan::CommandT &command, int64_t extent,
+                               size_t rank, int64_t maxWorkspace) const {
+  const plan::CudnnMatmulT &stored = *command.action.AsCudnnMatmul();
+  // The simulator's serves as any version.
+  if (!gpu.cudnn)
+    Cudnn::get(stored.min_version, stored.min_version_reason);
+  return engines.get(command, extent, rank, maxWorkspace);
 }
 
 std::unique_ptr<LibraryCalls> CudnnPlanner::createCalls() const {

@@ -11,6 +11,8 @@
 
 #include <gtest/gtest.h>
 
+#include <thread>
+
 using namespace scaleloom;
 
 namespace {
@@ -116,6 +118,31 @@ TEST_F(CudaAPI, EachShapeIsPlannedOnceForAllContexts) {
   }
   EXPECT_EQ(fake::getCounters().plans, plans + 2);
   EXPECT_THROW(throwIfError(slContextPrepare(context.get(), 201)), Error);
+}
+
+TEST_F(CudaAPI, ContextsTakeTurnsOnAPlan) {
+  upload(3);
+  EXPECT_EQ(run(), "");
+  auto other = create<SlContext>(slContextCreate, model.get(), nullptr);
+  auto runOther = [&] {
+    throwIfError(slContextRun(other.get(), tensors.data(), 2, &tensors[2], 1));
+  };
+  runOther();
+  setenv("FAKE_RUN_MILLISECONDS", "50", /*replace=*/1);
+  std::thread thread(runOther);
+  EXPECT_EQ(run(), "");
+  thread.join();
+  unsetenv("FAKE_RUN_MILLISECONDS");
+  EXPECT_EQ(fake::getCounters().overlaps, 0);
+  expectResult();
+}
+
+TEST_F(CudaAPI, APlanThatAskedForCudnnHasNoBackup) {
+  upload(3);
+  setenv("FAKE_GOOD_PLANS", "0", /*replace=*/1);
+  EXPECT_TRUE(run().starts_with("cuDNN has no engine for"));
+  unsetenv("FAKE_GOOD_PLANS");
+  EXPECT_EQ(slModelTakeWarning(model.get()), nullptr);
 }
 
 TEST_F(CudaAPI, BadPointersAreRefusedBeforeAnyWork) {

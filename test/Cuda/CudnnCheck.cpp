@@ -4,17 +4,20 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// sl-cudnn-check PLAN [wrong-k | wrong-block]
+// sl-cudnn-check PLAN [wrong-k | wrong-block | extents EXTENT...]
 //
 // Builds each dot with the runtime's own graph builder, finalizes an execution
-// plan for the chip that the plan names, and prints its workspace in bytes. The
-// second argument spoils a descriptor first.
+// plan for the chip that the plan names, and prints its workspace in bytes.
+// `wrong-k` and `wrong-block` spoil a descriptor first. `extents` plans the
+// largest extent and then each of these, and prints who would run each and the
+// seconds that this took.
 //
 //===----------------------------------------------------------------------===//
 
 #include "cuda/Engines.h"
 #include "support/Error.h"
 #include "support/File.h"
+#include "support/Timing.h"
 #include "support/Tool.h"
 
 using namespace scaleloom;
@@ -38,6 +41,7 @@ static std::string describeDevice(int capability) {
       {"totalGlobalMem", int64_t(32) << 30},
       {"smClockRateKHz", 2'000'000},
       {"memClockRateKHz", 4'000'000},
+      {"memoryBusWidth", isConsumer ? 512 : 5120},
       {"l2CacheSize", 50 << 20},
       {"supportCoopLaunch", 1},
       {"pciDeviceId", 0},
@@ -51,7 +55,23 @@ static std::string describeDevice(int capability) {
   return json + "}";
 }
 
-static void check(const char *path, std::string_view fault) {
+static void timeEngine(EngineCache &cache, const plan::CommandT &command,
+                       int64_t extent) {
+  const char *chosen = "cudnn";
+  const double seconds = measureSeconds([&] {
+    try {
+      cache.get(command, extent);
+    } catch (const Error &) {
+      if (!hasBackup(command))
+        throw;
+      chosen = "backup";
+    }
+  });
+  std::printf("%s %.4f\n", chosen, seconds);
+}
+
+static void check(const char *path, std::string_view fault,
+                  std::span<char *> extents) {
   std::unique_ptr<plan::PlanT> plan = plan::deserialize(readFile(path));
   const Cudnn &cudnn =
       Cudnn::get(plan->cudnn_version, plan->cudnn_version_reason);
@@ -66,11 +86,18 @@ static void check(const char *path, std::string_view fault) {
     const plan::CudnnMatmulT *matmul = command->action.AsCudnnMatmul();
     if (!matmul)
       continue;
+    if (fault == "extents") {
+      EngineCache cache(cudnn, {nullptr, properties}, plan->max_extent);
+      timeEngine(cache, *command, plan->max_extent);
+      for (const char *extent : extents)
+        timeEngine(cache, *command, std::stoll(extent));
+      continue;
+    }
     MatmulGraph graph(*matmul, plan->max_extent);
     if (fault == "wrong-k")
       graph.lhs.codes.sizes[2] /= 2;
     if (fault == "wrong-block")
-      graph.lhs.block = graph.rhs.block = 24;
+      graph.lhs.block = graph.rhs.block = 12;
     Engine engine = Engines(cudnn, {nullptr, properties}, graph).get(0);
     std::puts(std::to_string(engine.workspaceBytes).c_str());
   }
@@ -80,7 +107,8 @@ int main(int argc, char **argv) {
   return runTool("sl-cudnn-check", [&] {
     if (argc < 2)
       fail("expected a plan");
-    check(argv[1], argc > 2 ? argv[2] : "");
+    check(argv[1], argc > 2 ? argv[2] : "",
+          {argv + std::min(argc, 3), argv + argc});
     return 0;
   });
 }

@@ -22,6 +22,8 @@ namespace fake {
 struct Counters {
   int liveAllocations, allocations, waits;
   int descriptors, plans, executions;
+  /// Executions that began while another thread ran the same plan.
+  int overlaps;
   /// Contexts pushed and not yet popped.
   int depth;
   void *lastStream;

@@ -144,6 +144,21 @@ def test_real_cudnn_refuses_a_wrong_descriptor(tmp_path, plan_with_cudnn, fault,
     expect_error(message, "sl-cudnn-check", linear.program.plan, fault)
 
 
+@needs_cudnn
+@pytest.mark.parametrize("chip", [100, 120])
+def test_real_cudnn_compiles_once_for_every_m(tmp_path, plan_with_cudnn, chip):
+    linear = Linear(tmp_path, 0, PAIRS[0], (False, True), (131, 256, 256))
+    source = linear.program.source
+    source.write_text(source.read_text().replace("<131x", "<?x"))
+    linear.program.compile(f"--target=sm_{chip}", "--max-m=131", weights=linear.weights)
+    words = succeed(
+        "sl-cudnn-check", linear.program.plan, "extents", 9, 50, 77, 128, 130
+    ).stdout.split()
+    # Either it reuses a kernel, or the backup runs.
+    first, *others = map(float, words[1::2])
+    assert words[0] == "cudnn" and np.median(others) < first / 5
+
+
 def test_weights_alone_and_results_that_are_copies(tmp_path, fake_gpu):
     rng = np.random.default_rng(0)
     w = Operand.random(rng, Format("f4E2M1FN", (("f8E4M3FN", 1, 16),)), (6, 32))

@@ -142,7 +142,7 @@ def test_one_plan_serves_every_m(tmp_path, chip, backend):
     program, weights = dot_program(tmp_path, x, w)
     program.source.write_text(program.source.read_text().replace("<131x", "<?x"))
     report = compile_for(program, chip, "--max-m=131", f"--backend={backend}", weights=weights)
-    assert report["dots"][0]["backend"] == (backend or "cudnn")
+    assert report["dots"][0]["backend"] == ("nvvm" if chip == "sm_90a" else backend or "cudnn")
     exact, bound = multiply(x, w)
     for m in (0, 1, 8, 9, 131):
         program.set_inputs([part[:m] for part in x.parts] + w.parts)

@@ -17,15 +17,16 @@
 // EXPLAIN-NEXT: not dequantize_matmul: on this chip it is for dots with one plain operand
 // EXPLAIN-NEXT: not tensor_core: cuDNN ranks first
 // EXPLAIN-NEXT: not naive: it is slower
-// EXPLAIN: scale relayout at load at {{.*}}: zeroing the padding of swizzled_128x4, 1024 bytes
+// EXPLAIN-NEXT: backup: tensor_core, where cuDNN is missing or has no engine
+// EXPLAIN: scale relayout at load at {{.*}}: zeroing the padding of swizzled_128x4, 2048 bytes
 
-!xc = tensor<9x96xf8E4M3FN>
-!xs = tensor<9x3xf8E8M0FNU>
-!wc = tensor<130x96xf8E5M2>
-!ws = tensor<256x4xf8E8M0FNU>
+!xc = tensor<9x160xf8E4M3FN>
+!xs = tensor<9x5xf8E8M0FNU>
+!wc = tensor<130x160xf8E5M2>
+!ws = tensor<256x8xf8E8M0FNU>
 
-func.func @main(%h: tensor<9x96xf32>, %wc: !wc, %ws: !ws) -> (tensor<9x130xf32>, tensor<9x130xbf16>) {
-  %x:2 = stablehlo.custom_call @__op$quantize(%h) : (tensor<9x96xf32>) -> (!xc, !xs)
+func.func @main(%h: tensor<9x160xf32>, %wc: !wc, %ws: !ws) -> (tensor<9x130xf32>, tensor<9x130xbf16>) {
+  %x:2 = stablehlo.custom_call @__op$quantize(%h) : (tensor<9x160xf32>) -> (!xc, !xs)
   // REQUIRE: elide-swizzles.mlir:[[@LINE+1]]:{{.*}} error: scales are laid out again on every call
   %0 = stablehlo.custom_call @__op$block_scaled_dot(%x#0, %wc, %x#1, %ws)
       {backend_config = "{\"block_scaled_dot_backend_config\":{block_size:32, rhs_scale_pre_swizzled:true}}"}

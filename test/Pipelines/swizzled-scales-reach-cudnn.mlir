@@ -1,6 +1,7 @@
 // A checkpoint holds its scales in the 128x4 layout that Blackwell reads. XLA's custom call takes
 // only row-major scales, so the graph unswizzles them, and XLA would swizzle them again. Here the
-// stored bytes reach cuDNN, and no command on the way reads them.
+// stored bytes reach cuDNN, and no command on the way reads them. Where cuDNN is missing, our own
+// kernel reads the same bytes.
 
 // RUN: sl-compile %s --target=sm_100a --weight-args=1,3 --emit=kernel-ir -o - \
 // RUN:   | FileCheck %s --check-prefix=KERNEL --implicit-check-not=kernel.launch \
@@ -25,6 +26,8 @@
 // KERNEL-NEXT:   sl.assemble %[[W]], %[[WS]] {{.*}} #sl.layout<swizzled_128x4>>
 // KERNEL:      %[[LHS:.*]] = sl.assemble %[[X]], %[[XS]] {{.*}} #sl.layout<swizzled_128x4>>
 // KERNEL:      kernel.cudnn_matmul @block_scaled_matmul(%[[LHS]], %[[RHS]])
+// KERNEL:      } else {
+// KERNEL-NEXT:   kernel.launch @tcgen05_dot(%[[LHS]], %[[RHS]])
 
 // The weight's scales are uploaded as they are. The activations' are read in the caller's memory.
 // PLAN:      %[[X:.*]] = plan.argument 0
@@ -39,6 +42,8 @@
 // PLAN-NEXT:   %[[LHS:.*]] = plan.view %[[X]], %[[XS]]
 // PLAN-NEXT:   %[[RHS:.*]] = plan.view %[[CODES]], %[[SCALES]]
 // PLAN:        kernel.cudnn_matmul @block_scaled_matmul(%[[LHS]], %[[RHS]])
+// PLAN-NEXT:   } else {
+// PLAN-NEXT:     kernel.launch @tcgen05_dot(%[[LHS]], %[[RHS]])
 
 // KEPT: kernel.cpu_loop
 // KEPT: kernel.cpu_call @relayout

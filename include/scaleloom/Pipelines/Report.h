@@ -58,6 +58,8 @@ private:
     int64_t blocks, threads, sharedBytes;
     /// The least and the largest of those, unless it runs for all.
     std::optional<std::pair<int64_t, int64_t>> extents;
+    /// Whether it runs only in a library's place.
+    bool isBackup = false;
   };
 
   void readLoweredDots(ModuleOp module);

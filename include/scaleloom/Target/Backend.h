@@ -50,6 +50,9 @@ public:
   virtual StringRef explainRank() const { return "it is slower"; }
   /// Whether a call with few rows may use a kernel with `maxRows` instead.
   virtual bool allowsDispatch() const { return false; }
+  /// Whether it is a library that the runtime may lack, or that may refuse a
+  /// dot then. A dot that goes to it by default gets a backup.
+  virtual bool mayBeUnavailable() const { return false; }
   /// Whether it runs dots that share their left operand as one command.
   virtual bool mergesSiblings() const { return false; }
   /// Rewrites a dot that has just been routed to it, if the kernel takes only

@@ -100,6 +100,10 @@ const Kernel *lookupKernel(StringRef stepName, const Target &target);
 /// The first kernel with `maxRows` that can take `dot`, or null.
 const Kernel *findFewRowsKernel(DotOp dot, const Target &target);
 
+/// The best of our kernels that needs no library, and that reads the operands
+/// of `dot` as they are stored. Null if there is none.
+const Kernel *findBackupKernel(DotOp dot, const Target &target);
+
 /// Whether a kernel of the chip wants its weights in panels. False if the
 /// context knows no such chip, which routing reports.
 bool packsPanels(StringRef chip, MLIRContext *context);

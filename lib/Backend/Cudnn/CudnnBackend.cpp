@@ -16,14 +16,6 @@ using namespace mlir;
 using namespace mlir::sl;
 using kernel::CudnnMatmulOp;
 
-/// cuDNN ranks above our kernels only where it needs no help.
-static std::optional<std::string> checkWholeEpilogue(DotOp dot,
-                                                     const Target &target) {
-  if (cudnn::Epilogue(dot, target).isWhole)
-    return std::nullopt;
-  return "it would leave part of the epilogue to a loop";
-}
-
 static constexpr StringRef kAnyBlockScaledMma[] = {
     feature::kTcgen05, feature::kBlockScaledWarpMma};
 static constexpr StringRef kHalfMma[] = {feature::kMma16};
@@ -34,14 +26,14 @@ static constexpr Kernel kCudnnGraphs[] = {
      .features = kAnyBlockScaledMma,
      .storage = OperandStorage::Swizzled,
      .check = cudnn::checkBlockScaledMatmul,
-     .findDrawback = checkWholeEpilogue,
+     .findDrawback = cudnn::findDrawback,
      .rank = LibraryRank},
     {.name = CudnnMatmulOp::kDequantize,
      .backend = "cudnn",
      .features = kHalfMma,
      .storage = OperandStorage::RowMajor,
      .check = cudnn::checkDequantizeMatmul,
-     .findDrawback = checkWholeEpilogue,
+     .findDrawback = cudnn::findDrawback,
      .rank = LibraryRank}};
 
 /// cuDNN can swizzle row-major scales itself, in its workspace. That is the
@@ -96,8 +88,8 @@ static LogicalResult lowerToGraph(DotOp dot, PatternRewriter &rewriter,
   matmul.setDequantized(getScalarType(
       dot.getContext(),
       cudnn::getDequantizedType(dot, matmul.usesBlockScaledMma())));
-  matmul.setMinVersion(
-      scaleloom::formatCudnnVersion(cudnn::getRequirement(matmul).version));
+  matmul.setMinVersion(scaleloom::formatCudnnVersion(
+      cudnn::chooseRequirement(matmul, context.target).version));
   rewriter.replaceOp(dot, matmul);
   return success();
 }
@@ -114,6 +106,7 @@ struct CudnnBackend final : Backend {
   bool hasFallback() const override { return false; }
   StringRef explainRank() const override { return "cuDNN ranks first"; }
   bool allowsDispatch() const override { return true; }
+  bool mayBeUnavailable() const override { return true; }
 
   void legalize(DotOp dot, const Target &target) const override {
     if (cudnn::Epilogue epilogue(dot, target); !epilogue.isWhole)

@@ -23,6 +23,25 @@ cudnn::Requirement cudnn::getRequirement(CudnnMatmulOp op) {
   return {kBlockScaledMatmulVersion, "block-scaled dots"};
 }
 
+cudnn::Requirement cudnn::chooseRequirement(CudnnMatmulOp op,
+                                            const Target &target) {
+  const SmallVector<Type> inputs = op.getInputTypes();
+  const Requirement needed = getRequirement(op),
+                    trusted = getTrustedVersion(inputs[0], inputs[1], target);
+  return needed.version < trusted.version &&
+                 trusted.version <= target.cudnnVersion
+             ? trusted
+             : needed;
+}
+
+cudnn::Requirement cudnn::getStatedRequirement(CudnnMatmulOp op,
+                                               const Target &target) {
+  const Requirement chosen = chooseRequirement(op, target);
+  return op.getMinVersion() == scaleloom::formatCudnnVersion(chosen.version)
+             ? chosen
+             : getRequirement(op);
+}
+
 static bool isWideFloats(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
   return tensor &&
@@ -78,7 +97,7 @@ static LogicalResult verifyFactors(CudnnMatmulOp op) {
 }
 
 static LogicalResult verifyVersion(CudnnMatmulOp op, const Target &target) {
-  const cudnn::Requirement needed = cudnn::getRequirement(op);
+  const cudnn::Requirement needed = cudnn::getStatedRequirement(op, target);
   const std::string version = scaleloom::formatCudnnVersion(needed.version);
   if (op.getMinVersion() != version)
     return op.emitOpError("needs min_version \"")

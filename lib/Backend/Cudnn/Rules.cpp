@@ -117,6 +117,44 @@ Obstacle cudnn::checkDequantizeMatmul(DotOp dot, const Target &target) {
   return requireVersion(target, kRowMajorScalesVersion, "it");
 }
 
+// Nothing of ours has run on a chip, so the default follows FlashInfer, which
+// has: see `gemm_base.py` and `gemm_bf16_fp4.py` there.
+
+static bool isHalfTimesFp4(const Format &lhs, const Format &rhs) {
+  return lhs.isQuantized() != rhs.isQuantized() &&
+         (lhs.element == E2M1 || rhs.element == E2M1);
+}
+
+cudnn::Requirement cudnn::getTrustedVersion(Type lhs, Type rhs,
+                                            const Target &target) {
+  const Format left = getFormat(lhs), right = getFormat(rhs);
+  if (isHalfTimesFp4(left, right))
+    return {92301, "a 16-bit float times FP4"};
+  if (left.element == E2M1 && left.levels[0].type == E8M0 &&
+      target.has(feature::kBlockScaledWarpMma))
+    return {91400, "MXFP4 on this chip"};
+  return {0, ""};
+}
+
+Obstacle cudnn::findDrawback(DotOp dot, const Target &target) {
+  constexpr int64_t minMxfp8Size = 128;
+  const Type lhs = dot.getLhs().getType(), rhs = dot.getRhs().getType();
+  const Format left = getFormat(lhs), right = getFormat(rhs);
+  if (!Epilogue(dot, target).isWhole)
+    return "it would leave part of the epilogue to a loop";
+  if ((getBitWidth(left.element) == 8 || getBitWidth(right.element) == 8) &&
+      llvm::min_element(getShape(rhs).take_back(2))[0] < minMxfp8Size)
+    return "cuDNN has given wrong results for MXFP8 with N or K below " +
+           std::to_string(minMxfp8Size);
+  if (!target.hasBlockScaledMma() && isHalfTimesFp4(left, right))
+    return "a 16-bit float times FP4 is known to work only on Blackwell";
+  if (!target.hasBlockScaledMma() && ShapedType::isDynamicShape(getShape(lhs)))
+    return "it would compile a kernel at each new value of the dynamic "
+           "extent";
+  const Requirement trusted = getTrustedVersion(lhs, rhs, target);
+  return requireVersion(target, trusted.version, trusted.reason);
+}
+
 bool cudnn::fitsOneBatch(ArrayRef<int64_t> operand, ArrayRef<int64_t> result) {
   ArrayRef<int64_t> batch = operand.drop_back(2);
   return batch == result.drop_back(2) ||

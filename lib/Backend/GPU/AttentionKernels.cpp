@@ -163,8 +163,8 @@ struct AdvanceKernel final : DeviceKernel {
       return launch.emitOpError("needs its function to have the attribute '")
              << nn::NNDialect::kContextAttr << "'";
     if (isBeforeAdvance(launch) ||
-        isa<kernel::DispatchOp, plan::IfExtentOp, plan::IfOp, plan::WhileOp>(
-            launch->getParentOp()))
+        isa<kernel::DispatchOp, kernel::TryOp, plan::TryOp, plan::IfExtentOp,
+            plan::IfOp, plan::WhileOp>(launch->getParentOp()))
       return launch.emitOpError("must run once in each call; keep one, outside "
                                 "any branch or loop");
     return success(succeeded(verifyExtras(launch, LaunchExtra::EndsState)) &&

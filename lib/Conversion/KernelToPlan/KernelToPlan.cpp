@@ -53,7 +53,9 @@ private:
   void convertStep(StepOpInterface step);
   LogicalResult convertAtLoad(AtLoadOp op);
   LogicalResult convertSiblings(kernel::SiblingsOp op);
-  LogicalResult convertDispatch(kernel::DispatchOp op);
+  /// For an op whose regions are ways to its one result.
+  template <typename PlanOp>
+  LogicalResult convertChoice(Operation *op, auto... attributes);
   LogicalResult convertBranch(Region &from, Region &to, const Parts &result);
   void spreadParts(Value input, ValueRange results);
 
@@ -143,15 +145,18 @@ LogicalResult Bufferizer::convertBranch(Region &from, Region &to,
   return success();
 }
 
-LogicalResult Bufferizer::convertDispatch(kernel::DispatchOp op) {
-  const Parts result = program.allocate(op.getType(), op.getLoc());
-  auto branch =
-      plan::IfExtentOp::create(program.getBuilder(), op.getLoc(),
-                               ProgramBuilder::kExtent, op.getAtMost());
-  values[op] = result;
-  return success(
-      succeeded(convertBranch(op.getFew(), branch.getFew(), result)) &&
-      succeeded(convertBranch(op.getMany(), branch.getMany(), result)));
+template <typename PlanOp>
+LogicalResult Bufferizer::convertChoice(Operation *op, auto... attributes) {
+  const Parts result =
+      program.allocate(op->getResult(0).getType(), op->getLoc());
+  auto choice =
+      PlanOp::create(program.getBuilder(), op->getLoc(), attributes...);
+  values[op->getResult(0)] = result;
+  for (auto [from, to] :
+       llvm::zip_equal(op->getRegions(), choice->getRegions()))
+    if (failed(convertBranch(from, to, result)))
+      return failure();
+  return success();
 }
 
 /// Each result takes as many of the input's parts as it needs.
@@ -216,7 +221,11 @@ LogicalResult Bufferizer::convertOp(Operation *op) {
       })
       .Case([&](AtLoadOp atLoad) { return convertAtLoad(atLoad); })
       .Case([&](kernel::SiblingsOp group) { return convertSiblings(group); })
-      .Case([&](kernel::DispatchOp choice) { return convertDispatch(choice); })
+      .Case([&](kernel::DispatchOp choice) {
+        return convertChoice<plan::IfExtentOp>(choice, ProgramBuilder::kExtent,
+                                               choice.getAtMost());
+      })
+      .Case([&](kernel::TryOp) { return convertChoice<plan::TryOp>(op); })
       .Case([&](StepOpInterface step) {
         convertStep(step);
         return success();

@@ -138,6 +138,10 @@ SlError *slModelLoadWithOptions(const SlPlan *plan, const SlTensor *weights,
 const char *slModelGetKernels(const SlModel *model);
 /* The memory that the packed weights take. */
 size_t slModelGetWeightBytes(const SlModel *model);
+/* Where cuDNN is missing or has no engine, a dot that went to it by default
+ * runs on our own kernel. The first time, at load or in any context, this gives
+ * the reason, once; otherwise null. The text lives as long as the model. */
+const char *slModelTakeWarning(SlModel *model);
 void slModelDestroy(SlModel *model);
 
 SlError *slContextCreate(const SlModel *model, SlThreadPool *pool,
@@ -184,6 +188,11 @@ SlError *slDeviceOpen(const char *kind, int index, SlDevice **device);
 const char *slDeviceGetName(const SlDevice *device);
 void slDeviceDestroy(SlDevice *device);
 
+/* Has later loads look for libcudnn.so.9 in this folder: after LD_LIBRARY_PATH,
+ * and before pip's folders and the system's. A process keeps its first cuDNN.
+ */
+SlError *slAddCudnnFolder(const char *folder);
+
 /* A simulated GPU, such as "sm_100a". `seed` sets the order of its warps. */
 SlError *slSimulatorOpen(const char *target, uint64_t seed, SlDevice **device);
 /* What each of NVIDIA's kernels has done so far. The text lives until this is
@@ -195,7 +204,7 @@ SlError *slSimulatorGetCounters(SlDevice *device, const char **json);
  * value, is the default stream. Order calls on two streams yourself: they share
  * memory. */
 SlError *slContextSetStream(SlContext *context, void *stream);
-/* cuDNN compiles a kernel for each shape. Those of the largest dynamic extent
+/* cuDNN builds a plan for each shape. Those of the largest dynamic extent
  * are built at load, and the others by their first call, or earlier by this. */
 SlError *slContextPrepare(SlContext *context, int64_t extent);
 /* Waits for the stream. Both do nothing on a CPU. Only a kernel can see an

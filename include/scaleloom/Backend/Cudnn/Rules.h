@@ -29,6 +29,9 @@ std::optional<std::string> checkBlockScaledMatmul(DotOp dot,
 std::optional<std::string> checkDequantizeMatmul(DotOp dot,
                                                  const Target &target);
 
+/// Why a graph that can compute `dot` is not to be the default for it.
+std::optional<std::string> findDrawback(DotOp dot, const Target &target);
+
 /// Why XLA's `__cudnn$blockScaledDot` cannot compute `dot`, or nothing if it
 /// can.
 std::optional<std::string> findXlaObstacle(DotOp dot);
@@ -46,6 +49,16 @@ struct Requirement {
   StringRef reason;
 };
 Requirement getRequirement(kernel::CudnnMatmulOp op);
+
+/// Some factors are trusted only to a later cuDNN than the first that takes
+/// them. The version is 0 for any others.
+Requirement getTrustedVersion(Type lhs, Type rhs, const Target &target);
+
+/// The later of those two, if the plan is for a cuDNN that is as late.
+Requirement chooseRequirement(kernel::CudnnMatmulOp op, const Target &target);
+/// The one that `op` states, which may be either.
+Requirement getStatedRequirement(kernel::CudnnMatmulOp op,
+                                 const Target &target);
 
 LogicalResult verifyGraph(kernel::CudnnMatmulOp op, const Target &target);
 

@@ -167,6 +167,11 @@ LogicalResult DispatchOp::verifyRegions() {
                  succeeded(verifyYielded(*this, getMany())));
 }
 
+LogicalResult TryOp::verifyRegions() {
+  return success(succeeded(verifyYielded(*this, getPreferred())) &&
+                 succeeded(verifyYielded(*this, getBackup())));
+}
+
 //===----------------------------------------------------------------------===//
 // Ops that take no work
 //===----------------------------------------------------------------------===//

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Branches.h"
 #include "scaleloom/Dialect/Kernel/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
 #include "scaleloom/Target/DeviceKernel.h"
@@ -18,49 +19,19 @@ namespace mlir::sl::kernel {
 using namespace mlir;
 using namespace mlir::sl;
 
-/// Has `copy` read what is in front of each relayout that only `dot` needs, and
-/// returns those.
-static SmallVector<RelayoutOp> bypassRelayouts(DotOp dot, DotOp copy,
-                                               const Kernel &kernel) {
-  SmallVector<RelayoutOp> bypassed;
-  for (OpOperand *operand : copy.getFactors()) {
-    auto relayout = operand->get().getDefiningOp<RelayoutOp>();
-    if (!relayout || relayout->getBlock() != dot->getBlock() ||
-        !relayout->getResult(0).hasNUses(2))
-      continue;
-    operand->set(relayout.getInput());
-    if (kernel.findLayoutFault(copy))
-      operand->set(relayout);
-    else
-      bypassed.push_back(relayout);
-  }
-  return bypassed;
-}
-
 static void dispatchDot(DotOp dot, const Kernel &few) {
   IRRewriter rewriter(dot);
-  auto copy = cast<DotOp>(rewriter.clone(*dot));
-  copy.setBackend(few.backend);
-  copy.setKernel(few.name);
-  const SmallVector<RelayoutOp> bypassed = bypassRelayouts(dot, copy, few);
   if (getMaxExtent(dot) <= few.maxRows) {
-    rewriter.replaceOp(dot, copy);
-    for (RelayoutOp relayout : bypassed)
+    const SmallVector<RelayoutOp> relayouts = kernel::findOwnRelayouts(dot);
+    rewriter.replaceOp(dot, kernel::copyForKernel(rewriter, dot, few));
+    for (RelayoutOp relayout : relayouts)
       rewriter.eraseOp(relayout);
     return;
   }
-
   auto dispatch = kernel::DispatchOp::create(rewriter, dot.getLoc(),
                                              dot.getType(), few.maxRows);
-  rewriter.replaceAllUsesWith(dot, dispatch);
-  for (auto [region, branch] : {std::pair(&dispatch.getFew(), copy),
-                                std::pair(&dispatch.getMany(), dot)}) {
-    rewriter.createBlock(region);
-    branch->moveBefore(
-        kernel::YieldOp::create(rewriter, dot.getLoc(), branch.getResult()));
-  }
-  for (RelayoutOp relayout : bypassed)
-    relayout->moveBefore(dot);
+  kernel::fillBranches(dispatch, dispatch.getMany(), dot, dispatch.getFew(),
+                       few);
 }
 
 namespace {
@@ -77,9 +48,7 @@ struct DispatchOnMPass : kernel::impl::DispatchOnMBase<DispatchOnMPass> {
         continue;
       dot.setAdaptive(false);
       const Kernel *few = findFewRowsKernel(dot, *chip);
-      if (few && !few->findLayoutFault(dot) &&
-          !dot->hasAttr(SLDialect::kKernelAttr) &&
-          !dot->hasAttr(SLDialect::kTileAttr) &&
+      if (few && !few->findLayoutFault(dot) && !kernel::isPinned(dot) &&
           ShapedType::isDynamic(dot.getType().getShape().end()[-2]))
         dispatchDot(dot, *few);
     }

@@ -170,6 +170,12 @@ LogicalResult IfExtentOp::verify() {
   return success();
 }
 
+LogicalResult plan::TryOp::verify() {
+  if (!(*this)->getParentOfType<CallOp>())
+    return emitOpError("needs to be in a plan.call");
+  return success();
+}
+
 static LogicalResult verifyFlag(Operation *op, BufferType flag) {
   auto type = RankedTensorType::get({}, IntegerType::get(op->getContext(), 1));
   if (flag.getValueType() != type)

@@ -307,7 +307,7 @@ LogicalResult ProgramVerifier::verifyList(Block &block, bool isCall) {
     if (!llvm::all_of(op.getOperands(),
                       [&](Value buffer) { return ranges.contains(buffer); }) ||
         !isa<StepOpInterface, AllocOp, EndOfStateOp, IfExtentOp, IfOp, WhileOp,
-             kernel::SiblingsOp, kernel::YieldOp>(op))
+             plan::TryOp, kernel::SiblingsOp, kernel::YieldOp>(op))
       return op.emitOpError("is no command on views of memory; lower it with "
                             "convert-kernel-to-plan");
     if (isa<EndOfStateOp>(op) && !std::exchange(isBeforeEndOfState, false))

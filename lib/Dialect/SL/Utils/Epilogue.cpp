@@ -102,6 +102,7 @@ DotOp sl::splitEpilogue(DotOp dot, Value last) {
       dot.getLhs(), dot.getRhs(), head.extras, dot.getAcc(),
       dot.getBackendAttr(), dot.getKernelAttr(), dot.getFallbackAttr());
   shorter.setAdaptive(dot.getAdaptive());
+  shorter.setReplaceable(dot.getReplaceable());
   shorter.inheritPins(dot);
   if (!head.ops.empty()) {
     Block *block = shorter.addEpilogueBlock();

@@ -201,9 +201,32 @@ def Kernel_DispatchOp : Kernel_Op<"dispatch", [NoRegionArguments,
   let hasRegionVerifier = 1;
 }
 
+def Kernel_TryOp : Kernel_Op<"try", [NoRegionArguments,
+    SingleBlockImplicitTerminator<"YieldOp">]> {
+  let summary = "Gets a result from a library if it can, and otherwise from a backup";
+  let description = [{
+    The runtime runs the second region where the library that the first calls is missing
+    or too old, or has no engine for the call's shapes.
+
+    ```mlir
+    %y = kernel.try -> tensor<?x4096xf32> {
+      %0 = kernel.cudnn_matmul @block_scaled_matmul(%x, %w) ...
+      kernel.yield %0 : tensor<?x4096xf32>
+    } else {
+      %0 = kernel.launch @tcgen05_dot(%x, %w) ...
+      kernel.yield %0 : tensor<?x4096xf32>
+    }
+    ```
+  }];
+  let results = (outs AnyRankedTensor:$result);
+  let regions = (region SizedRegion<1>:$preferred, SizedRegion<1>:$backup);
+  let assemblyFormat = "`->` type($result) attr-dict-with-keyword $preferred `else` $backup";
+  let hasRegionVerifier = 1;
+}
+
 def Kernel_YieldOp : Kernel_Op<"yield", [Pure, Terminator, ReturnLike,
-                                         ParentOneOf<["SiblingsOp", "DispatchOp"]>]> {
-  let summary = "Ends a region of `kernel.siblings` or `kernel.dispatch`";
+    ParentOneOf<["SiblingsOp", "DispatchOp", "TryOp"]>]> {
+  let summary = "Ends a region of `kernel.siblings`, `kernel.dispatch` or `kernel.try`";
   let arguments = (ins Variadic<AnyType>:$values);
   let builders = [OpBuilder<(ins), [{ /* No values. */ }]>];
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";

@@ -25,6 +25,21 @@ def DispatchOnM : Pass<"kernel-dispatch-on-m", "ModuleOp"> {
   let dependentDialects = ["::mlir::sl::kernel::KernelDialect"];
 }
 
+def AddBackups : Pass<"kernel-add-backups", "ModuleOp"> {
+  let summary = "Give a `replaceable` dot one of our kernels, for where its library fails";
+  let description = [{
+    The dot goes into a `kernel.try`, beside a copy that is routed to the best of our
+    kernels that reads the same operands, so no weight is stored twice. A relayout that
+    only this dot needs moves into each branch that needs it. A pinned dot is left alone.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", "", "The chip, unless the module has one">,
+    Option<"cudnnVersion", "cudnn-version", "std::string", "",
+           "The oldest cuDNN that the plan must run with">
+  ];
+  let dependentDialects = ["::mlir::sl::kernel::KernelDialect"];
+}
+
 def ChooseTiles : Pass<"kernel-choose-tiles", "ModuleOp"> {
   let summary = "Give each launch and CPU loop its tile, and each launch its grid";
   let description = [{

@@ -22,9 +22,9 @@ def Plan_Dialect : Dialect {
     bytes. A `plan.view` reads memory as a typed *buffer*, and the steps of the kernel
     dialect read and write buffers.
 
-    The dialect says more than version 1 of the file can hold. The serializer refuses a
-    second extent, `plan.if`, `plan.while` and `plan.library_call`, and on a CPU
-    `plan.if_extent`.
+    The dialect says more than the file can hold. The serializer refuses a
+    second extent, `plan.if`, `plan.while` and `plan.library_call`, one `plan.try` inside
+    another, and on a CPU `plan.if_extent` and `plan.try`.
   }];
   let dependentDialects = ["::mlir::sl::kernel::KernelDialect"];
   let useDefaultTypePrinterParser = 1;
@@ -261,6 +261,22 @@ def Plan_IfExtentOp : Plan_RegionOp<"if_extent"> {
   let arguments = (ins StrAttr:$extent, ConfinedAttr<I64Attr, [IntPositive]>:$at_most);
   let regions = (region SizedRegion<1>:$few, SizedRegion<1>:$many);
   let assemblyFormat = "$extent `at_most` $at_most attr-dict-with-keyword $few `else` $many";
+  let hasVerifier = 1;
+}
+
+def Plan_TryOp : Plan_RegionOp<"try"> {
+  let summary = "Runs commands that call a library if it can, and otherwise a backup";
+  let description = [{
+    The second list runs where the library is missing or too old, or has no engine for the
+    call's shapes. An engine may refuse only when it is run, so the second list may follow
+    a part of the first.
+
+    ```mlir
+    plan.try { ... } else { ... }
+    ```
+  }];
+  let regions = (region SizedRegion<1>:$preferred, SizedRegion<1>:$backup);
+  let assemblyFormat = "attr-dict-with-keyword $preferred `else` $backup";
   let hasVerifier = 1;
 }
 

@@ -177,14 +177,15 @@ def SL_DotOp : SL_Op<"dot", [Pure, IsolatedFromAbove]> {
     operand is expanded to floats in memory first. `merged` asks for the dot to run
     together with the one in front of it, if they are siblings. `adaptive` lets a call
     whose dynamic extent gives few rows use the kernel `small_m` instead: see
-    `kernel-dispatch-on-m`.
+    `kernel-dispatch-on-m`. `replaceable` says that nobody asked for the library that it
+    is routed to, so one of our kernels may stand in: see `kernel-add-backups`.
   }];
   let arguments = (ins SL_DotOperand:$lhs, SL_DotOperand:$rhs,
                        Variadic<AnyRankedTensor>:$extras, TypeAttr:$acc,
                        OptionalAttr<StrAttr>:$backend,
                        OptionalAttr<StrAttr>:$kernel,
                        OptionalAttr<StrAttr>:$fallback, UnitAttr:$merged,
-                       UnitAttr:$adaptive);
+                       UnitAttr:$adaptive, UnitAttr:$replaceable);
   let results = (outs AnyRankedTensor:$result);
   let regions = (region MaxSizedRegion<1>:$epilogue);
   let builders = [OpBuilder<(ins "Type":$result, "Value":$lhs, "Value":$rhs,

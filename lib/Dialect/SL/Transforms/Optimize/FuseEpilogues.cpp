@@ -108,6 +108,7 @@ static void fuse(DotOp dot, ArrayRef<Operation *> ops) {
       dot.getLhs(), dot.getRhs(), extras, dot.getAcc(), dot.getBackendAttr(),
       dot.getKernelAttr(), dot.getFallbackAttr());
   fused.setAdaptive(dot.getAdaptive());
+  fused.setReplaceable(dot.getReplaceable());
   fused.inheritPins(dot);
   Block *body = fused.addEpilogueBlock();
   OpBuilder inner = OpBuilder::atBlockEnd(body);

@@ -218,6 +218,9 @@ LogicalResult Router::route(DotOp dot, bool hasLostCodes) const {
   if (asked != kernel->name && kernel->isCalled(asked))
     dot->setAttr(SLDialect::kKernelAttr, builder.getStringAttr(asked));
   dot.setAdaptive(shouldAdapt(dot, *kernel));
+  dot.setReplaceable(
+      backend.empty() && asked.empty() &&
+      getBackend(kernel->backend, dot.getContext()).mayBeUnavailable());
   for (OpOperand *operand : dot.getFactors())
     operand->set(prepare(builder, *operand, *kernel));
   getBackend(kernel->backend, dot.getContext()).legalize(dot, target);

@@ -3,6 +3,7 @@
 // RUN: sl-opt %s --sl-route-dots="target=sm_90a" | FileCheck %s --check-prefixes=CHECK,CUDA,HOPPER
 // RUN: sl-opt %s --sl-route-dots="target=gfx906" | FileCheck %s --check-prefixes=CHECK,AMD
 // RUN: sl-opt %s --sl-route-dots="target=sm_100a cudnn-version=9.12" | FileCheck %s --check-prefixes=CHECK,OLD
+// RUN: sl-opt %s --sl-route-dots="target=sm_100a cudnn-version=9.23.1" | FileCheck %s --check-prefixes=CHECK,NEW
 
 #fp4 = #sl.format<nvfp4_no_global>
 !plain = !sl.scaled<16x64, #fp4, scales = #sl.layout<row_major>>
@@ -10,12 +11,13 @@
 !clean = !sl.scaled<16x64, #fp4, scales = #sl.layout<swizzled_128x4>, padding = zero>
 !global = !sl.scaled<16x64, #sl.format<nvfp4>, scales = #sl.layout<row_major>>
 !k48 = !sl.scaled<16x48, #fp4, scales = #sl.layout<row_major>>
+!dynamic = !sl.scaled<?x64, #fp4, scales = #sl.layout<row_major>>
 !y = tensor<16x16xf32>
 
 // CHECK-LABEL: @both_swizzled
-// BLACKWELL-NEXT: sl.dot %arg0, %arg0 acc f32 {backend = "cudnn", kernel = "block_scaled_matmul"}
+// BLACKWELL-NEXT: sl.dot %arg0, %arg0 acc f32 {backend = "cudnn", kernel = "block_scaled_matmul", replaceable}
 // HOPPER-NEXT: sl.relayout %arg0 {{.*}} #sl.layout<row_major>>
-// HOPPER: {backend = "cudnn", kernel = "dequantize_matmul"}
+// HOPPER: {backend = "cudnn", kernel = "dequantize_matmul", replaceable}
 // AMD-NEXT: sl.relayout %arg0 {{.*}} #sl.layout<row_major>>
 // AMD: {backend = "rocdl", kernel = "dot4"}
 func.func @both_swizzled(%x: !clean) -> !y {
@@ -35,8 +37,9 @@ func.func @each_side_on_its_own(%x: !plain, %w: !unclean) -> !y {
 }
 
 // CHECK-LABEL: @weight_only
-// CUDA-NEXT: %[[W:.+]] = sl.relayout %arg1 {{.*}} #sl.layout<row_major>>
-// CUDA-NEXT: sl.dot %arg0, %[[W]] acc f32 {backend = "cudnn", kernel = "dequantize_matmul"}
+// CUDA-NEXT: sl.dot %arg0, %arg1 acc f32 {backend = "nvvm", kernel = "tensor_core"}
+// NEW-NEXT: %[[W:.+]] = sl.relayout %arg1 {{.*}} #sl.layout<row_major>>
+// NEW-NEXT: sl.dot %arg0, %[[W]] acc f32 {backend = "cudnn", kernel = "dequantize_matmul", replaceable}
 // AMD: {backend = "rocdl", kernel = "fma"}
 func.func @weight_only(%x: tensor<16x64xbf16>, %w: !clean) -> !y {
   %0 = sl.dot %x, %w acc f32 : tensor<16x64xbf16>, !clean -> !y
@@ -67,9 +70,10 @@ func.func @few_rows_take_any_layout(%x: tensor<8x64xbf16>, %w: !unclean) -> tens
 }
 
 // CHECK-LABEL: @dynamic_rows
-// CUDA: {adaptive, backend = "cudnn", kernel = "dequantize_matmul"}
-func.func @dynamic_rows(%x: tensor<?x64xbf16>, %w: !plain) -> tensor<?x16xf32> {
-  %0 = sl.dot %x, %w acc f32 : tensor<?x64xbf16>, !plain -> tensor<?x16xf32>
+// BLACKWELL: {adaptive, backend = "cudnn", kernel = "block_scaled_matmul", replaceable}
+// HOPPER: {adaptive, backend = "nvvm", kernel = "tensor_core"}
+func.func @dynamic_rows(%x: !dynamic, %w: !plain) -> tensor<?x16xf32> {
+  %0 = sl.dot %x, %w acc f32 : !dynamic, !plain -> tensor<?x16xf32>
   return %0 : tensor<?x16xf32>
 }
 

@@ -1,0 +1,60 @@
+//===- Branches.cpp - Two kernels for one dot -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Branches.h"
+#include "scaleloom/Dialect/Kernel/IR/KernelOps.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+bool kernel::isPinned(DotOp dot) {
+  return dot->hasAttr(SLDialect::kKernelAttr) ||
+         dot->hasAttr(SLDialect::kTileAttr);
+}
+
+SmallVector<RelayoutOp> kernel::findOwnRelayouts(DotOp dot) {
+  SmallVector<RelayoutOp> relayouts;
+  for (OpOperand *operand : dot.getFactors())
+    if (auto relayout = operand->get().getDefiningOp<RelayoutOp>();
+        relayout && relayout->getBlock() == dot->getBlock() &&
+        relayout->hasOneUse())
+      relayouts.push_back(relayout);
+  return relayouts;
+}
+
+DotOp kernel::copyForKernel(OpBuilder &builder, DotOp dot,
+                            const Kernel &kernel) {
+  const SmallVector<RelayoutOp> relayouts = findOwnRelayouts(dot);
+  auto copy = cast<DotOp>(builder.clone(*dot));
+  copy.setBackend(kernel.backend);
+  copy.setKernel(kernel.name);
+  copy.setReplaceable(false);
+  for (OpOperand *operand : copy.getFactors()) {
+    auto relayout = operand->get().getDefiningOp<RelayoutOp>();
+    if (!llvm::is_contained(relayouts, relayout))
+      continue;
+    operand->set(relayout.getInput());
+    if (kernel.findLayoutFault(copy))
+      operand->set(OpBuilder(copy).clone(*relayout)->getResult(0));
+  }
+  return copy;
+}
+
+void kernel::fillBranches(Operation *choice, Region &own, DotOp dot,
+                          Region &other, const Kernel &kernel) {
+  OpBuilder builder(choice);
+  dot->replaceAllUsesWith(choice);
+  builder.createBlock(&other);
+  kernel::YieldOp::create(builder, dot.getLoc(),
+                          copyForKernel(builder, dot, kernel).getResult());
+
+  const SmallVector<RelayoutOp> relayouts = findOwnRelayouts(dot);
+  builder.createBlock(&own);
+  dot->moveBefore(
+      kernel::YieldOp::create(builder, dot.getLoc(), dot.getResult()));
+  for (RelayoutOp relayout : relayouts)
+    relayout->moveBefore(dot);
+}
