@@ -1,14 +1,16 @@
-"""Seeded random graphs on every back end, against the interpreter.
+"""Seeded random graphs on every back end, against the interpreter and against JAX.
 
 SCALELOOM_RANDOM_GRAPHS=2000 makes a long run.
 """
 
 import os
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from gpu import ALL_CHIPS, DOUBLES, HIP_SIMULATOR
-from harness import F32, NATIVE, Program, assert_within, parameters, tensor_type
+from harness import BF16, F32, NATIVE, Program, assert_within, parameters, tensor_type
+from jax import lax
 from operands import FORMATS, Operand
 from test_embedding import leave
 
@@ -20,11 +22,15 @@ ROUNDING = 2.0**-17
 
 
 class Graph:
-    """Each node is a matrix, known by its name, its values and a bound on their error."""
+    """Each node is a matrix, known by its name, its values and a bound on their error.
+
+    `by_jax` has what JAX computes for each name, op by op.
+    """
 
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
         self.inputs, self.weights, self.lines, self.nodes = [], [], [], []
+        self.by_jax = {}
         self.add_input((self.pick([1, 3, 17, 130]), self.pick([32, 96, 256])))
         steps = [self.dot] * 4 + [
             self.unary,
@@ -33,6 +39,8 @@ class Graph:
             self.move,
             self.reduce,
             self.join,
+            self.scan,
+            self.narrow_mean,
         ]
         self.dot(self.nodes[0])
         for _ in range(self.rng.integers(2, 10)):
@@ -51,17 +59,22 @@ class Graph:
         self.nodes.append(
             (f"%a{len(self.inputs) - 1}", self.inputs[-1].astype(float), np.zeros(shape))
         )
+        self.by_jax[self.nodes[-1][0]] = jnp.asarray(self.inputs[-1])
         return self.nodes[-1]
 
-    def add(self, text, values, error):
+    def add(self, text, values, error, twin):
         node = f"%v{len(self.lines)}", values, error + abs(values) * 2.0**-22
         self.lines.append(f"{node[0]} = {text} -> {self.type(node)}")
         self.nodes.append(node)
+        self.by_jax[node[0]] = twin
         return node
 
-    def add_op(self, name, operands, attributes, values, error):
+    def add_op(self, name, operands, attributes, values, error, twin):
         names, types = ", ".join(each[0] for each in operands), ", ".join(map(self.type, operands))
-        return self.add(f'"stablehlo.{name}"({names}) {attributes} : ({types})', values, error)
+        twin = twin(*(self.by_jax[each[0]] for each in operands))
+        return self.add(
+            f'"stablehlo.{name}"({names}) {attributes} : ({types})', values, error, twin
+        )
 
     def add_scaled(self, rows, k, names):
         format = FORMATS[self.pick([name for name in names if k % FORMATS[name].k_multiple == 0])]
@@ -71,6 +84,7 @@ class Graph:
             self.weights += range(len(self.inputs), len(self.inputs) + len(operand.parts))
         self.lines.append(text)
         self.inputs += operand.parts
+        self.by_jax[name] = jnp.asarray(operand.values, F32)
         return name, operand
 
     def dot(self, node):
@@ -82,15 +96,23 @@ class Graph:
             x, size, error, left = lhs.values, lhs.magnitudes, 0, lhs.type
         right, w = self.add_scaled(self.pick([5, 32, 64, 96, 131, 256]), x.shape[1], names)
         error = (error + size * ROUNDING) @ w.magnitudes.T
-        y = self.add(f"sl.dot {name}, {right} acc f32 : {left}, {w.type}", x @ w.values.T, error)
+        y = self.add(
+            f"sl.dot {name}, {right} acc f32 : {left}, {w.type}",
+            x @ w.values.T,
+            error,
+            self.by_jax[name] @ self.by_jax[right].T,
+        )
         # Keeps a long chain of dots within f32.
         self.inputs.append(np.full(error.shape, 1 / max(abs(y[1]).max(), 1), F32))
         factor = f"%a{len(self.inputs) - 1}", self.inputs[-1]
-        self.add_op("multiply", [y, factor], "", y[1] * factor[1], y[2] * factor[1])
+        self.by_jax[factor[0]] = factor[1]
+        self.add_op("multiply", [y, factor], "", y[1] * factor[1], y[2] * factor[1], lax.mul)
 
     def unary(self, node):
         name, function = self.pick([("tanh", np.tanh), ("negate", np.negative), ("abs", abs)])
-        self.add_op(name, [node], "", function(node[1]), node[2] + 2.0**-21)
+        self.add_op(
+            name, [node], "", function(node[1]), node[2] + 2.0**-21, getattr(jnp, function.__name__)
+        )
 
     def binary(self, a):
         shape = a[1].shape
@@ -106,10 +128,11 @@ class Graph:
                 f"{{broadcast_dimensions = array<i64: {axis}>}}",
                 values,
                 0,
+                lambda x: lax.broadcast_in_dim(x, shape, (axis,)),
             )
         name = self.pick(["add", "subtract", "maximum", "multiply"])
         error = a[2] * (abs(b[1]) + b[2]) + b[2] * abs(a[1]) if name == "multiply" else a[2] + b[2]
-        self.add_op(name, [a, b], "", getattr(np, name)(a[1], b[1]), error)
+        self.add_op(name, [a, b], "", getattr(np, name)(a[1], b[1]), error, getattr(jnp, name))
 
     def move(self, node):
         rows, columns = node[1].shape
@@ -119,7 +142,7 @@ class Graph:
         )
         name, attributes, function = self.pick(
             [
-                ("transpose", "{permutation = array<i64: 1, 0>}", np.transpose),
+                ("transpose", "{permutation = array<i64: 1, 0>}", lambda x: x.T),
                 ("reshape", "", lambda x: x.reshape(columns, rows)),
                 (
                     "slice",
@@ -128,7 +151,7 @@ class Graph:
                 ),
             ]
         )
-        self.add_op(name, [node], attributes, function(node[1]), function(node[2]))
+        self.add_op(name, [node], attributes, function(node[1]), function(node[2]), function)
 
     def join(self, a):
         b = self.pick([node for node in self.nodes if len(node[1]) == len(a[1])])
@@ -138,6 +161,7 @@ class Graph:
             "{dimension = 1 : i64}",
             np.hstack([a[1], b[1]]),
             np.hstack([a[2], b[2]]),
+            lambda *parts: jnp.hstack(parts),
         )
 
     def reduce(self, node):
@@ -151,10 +175,53 @@ class Graph:
             f"{text} : ({self.type(node)}, tensor<f32>)",
             x.sum(1),
             (error + abs(x) * ROUNDING).sum(1),
+            self.by_jax[name].sum(1),
         )
         self.nodes.pop()
         spread = [np.broadcast_to(each[:, None], x.shape) for each in total[1:]]
-        self.add_op("broadcast_in_dim", [total], "{broadcast_dimensions = array<i64: 0>}", *spread)
+        self.add_op(
+            "broadcast_in_dim",
+            [total],
+            "{broadcast_dimensions = array<i64: 0>}",
+            *spread,
+            lambda sums: lax.broadcast_in_dim(sums, x.shape, (0,)),
+        )
+
+    def scan(self, node):
+        name, x, error = node
+        axis, zero = self.pick([0, 1]), f"%zero{len(self.lines)}"
+        self.lines.append(f"{zero} = stablehlo.constant dense<0.0> : tensor<f32>")
+        rows, columns = (size if dim == axis else 1 for dim, size in enumerate(x.shape))
+        text = f""""stablehlo.reduce_window"({name}, {zero}) <{{
+            window_dimensions = array<i64: {rows}, {columns}>,
+            padding = dense<[[{rows - 1}, 0], [{columns - 1}, 0]]> : tensor<2x2xi64>}}> ({{
+          ^bb0(%partial: tensor<f32>, %term: tensor<f32>):
+            %sum = stablehlo.add %partial, %term : tensor<f32>
+            stablehlo.return %sum : tensor<f32>
+          }}) : ({self.type(node)}, tensor<f32>)"""
+        bound = (error + abs(x) * ROUNDING).cumsum(axis)
+        self.add(text, x.cumsum(axis), bound, self.by_jax[name].cumsum(axis))
+
+    def narrow_mean(self, node):
+        """Of magnitudes, in bf16: a running sum of that type would stall."""
+        name, x, error = node
+        step, narrow = f"%s{len(self.lines)}", tensor_type(x.shape, "bf16")
+        self.lines.append(f"""
+          {step}_abs = stablehlo.abs {name} : {self.type(node)}
+          {step}_terms = stablehlo.convert {step}_abs : ({self.type(node)}) -> {narrow}
+          {step}_zero = stablehlo.constant dense<0.0> : tensor<bf16>
+          {step}_sum = stablehlo.reduce({step}_terms init: {step}_zero) applies stablehlo.add
+              across dimensions = [0, 1] : ({narrow}, tensor<bf16>) -> tensor<bf16>
+          {step}_wide = stablehlo.convert {step}_sum : (tensor<bf16>) -> tensor<f32>
+          {step}_size = stablehlo.constant dense<{x.size}.0> : tensor<f32>
+          {step} = stablehlo.divide {step}_wide, {step}_size : tensor<f32>""")
+        total = abs(self.by_jax[name]).astype(BF16).sum()
+        self.add(
+            f"stablehlo.broadcast_in_dim {step}, dims = [] : (tensor<f32>)",
+            np.full(x.shape, abs(x).mean()),
+            error.mean() + (abs(x) + error).mean() * 2.0**-7,
+            jnp.full(x.shape, total.astype(F32) / x.size),
+        )
 
     def __str__(self):
         names, types = (
@@ -172,8 +239,9 @@ def test_random_graph(tmp_path, seed):
     meaning = program.interpret()
 
     def check(results):
-        for got, expected, (_, _, bound) in zip(results, meaning, graph.results, strict=True):
+        for got, expected, (name, _, bound) in zip(results, meaning, graph.results, strict=True):
             assert_within(got, expected, 2 * bound)
+            assert_within(got, np.asarray(graph.by_jax[name]), 2 * bound)
 
     check([node[1] for node in graph.results])
     for run in program.compile_for(NATIVE, weights=graph.weights):

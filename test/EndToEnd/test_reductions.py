@@ -221,7 +221,7 @@ def test_depthwise_convolution(tmp_path, layout, multiplier, stride):
     bound = np.asarray(function(abs(x), abs(w))) * 2.0**-20
     assert_within(program.run()[0], np.asarray(function(x, w)), bound)
     # The patches of a dot would be 35 times the input.
-    arena = re.search(
-        r"arena = (\d+)", succeed("sl-compile", program.source, "--emit=plan-ir", "-o", "-").stdout
+    plan = succeed("sl-compile", program.source, "--emit=plan-ir", "-o", "-").stdout
+    assert (
+        x.nbytes < sum(map(int, re.findall(r"plan.alloc arena bytes (\d+)", plan))) < 4 * x.nbytes
     )
-    assert int(arena[1]) < 4 * x.nbytes

@@ -69,9 +69,11 @@ Part ProgramBuilder::getConstant(ElementsAttr value, Location location) {
 
 Part ProgramBuilder::allocatePart(Type type, size_t part, Location location) {
   OpBuilder list = getListBuilder();
+  // Even a result of size 0 has an address.
   return {AllocOp::create(
       list, location, Space::Arena,
-      plan::getStoredBytes(getPartTypes(type)[part], isOnDevice()),
+      std::max<int64_t>(
+          plan::getStoredBytes(getPartTypes(type)[part], isOnDevice()), 1),
       /*offset=*/nullptr)};
 }
 

@@ -257,7 +257,7 @@ module attributes {kernel.target = #kernel.target<"x86-64">} {
     %0 = kernel.cpu_loop @f(%x) : (!f) -> !f
     return
   }
-  // expected-error @+1 {{an outlined loop must return one linalg op, slice, pad or concatenation of its arguments}}
+  // expected-error @+1 {{an outlined loop must return one linalg op, slice, pad, concatenation or scatter of its arguments}}
   func.func private @f(%x: !f) -> !f attributes {kernel.outlined} {
     %0 = linalg.abs ins(%x : !f) outs(%x : !f) -> !f
     %1 = linalg.exp ins(%0 : !f) outs(%x : !f) -> !f

@@ -82,10 +82,9 @@ ProgramVerifier::getBounds(Operation *op, Type type, ArrayAttr extents) {
   int64_t elements = 1;
   for (int64_t size : getShape(type)) {
     size = ShapedType::isDynamic(size) ? rest.consume_front() : size;
-    if (size < 1 || llvm::MulOverflow(elements, size, elements) ||
+    if (llvm::MulOverflow(elements, size, elements) ||
         elements > kMaxExtent * kMaxDynamicExtent)
-      return op->emitOpError("is empty, or too large at the bounds of its "
-                             "extents");
+      return op->emitOpError("is too large at the bounds of its extents");
   }
   return bounds;
 }

@@ -52,3 +52,14 @@ func.func @upstream_convolution_stays(%x: tensor<5xf32>, %w: tensor<2xf32>, %y: 
   %0 = linalg.conv_1d ins(%x, %w : tensor<5xf32>, tensor<2xf32>) outs(%y : tensor<4xf32>) -> tensor<4xf32>
   return %0 : tensor<4xf32>
 }
+
+// Patches would be nine times this input, and each would meet one output.
+// CHECK-LABEL: @depthwise
+// CHECK-NOT: sl.dot
+// CHECK: linalg.generic {{.*}}"reduction"{{.*}} outs({{.*}} : tensor<1x64x64x32xf32>)
+// CHECK-NOT: sl.dot
+func.func @depthwise(%x: tensor<1x64x64x32xf32>, %w: tensor<32x9xf32>) -> tensor<1x64x64x32xf32> {
+  %y = sl.conv %x, %w window [3, 3] strides [1, 1] dilations [1, 1] padding [1, 1] [1, 1] {groups = 32}
+      : tensor<1x64x64x32xf32>, tensor<32x9xf32> -> tensor<1x64x64x32xf32>
+  return %y : tensor<1x64x64x32xf32>
+}
