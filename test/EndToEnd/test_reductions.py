@@ -24,9 +24,9 @@ def add_up(x, axes):
     return lax.reduce(x, np.zeros((), x.dtype), lax.add, axes)
 
 
-def two_sums(x):
-    zero = np.zeros((), x.dtype)
-    return lax.reduce((x, -x), (zero, zero), lambda a, b: (a[0] + b[0], a[1] + b[1]), (0,))[0]
+def three_sums(x):
+    zeros = [np.zeros((), x.dtype)] * 3
+    return lax.reduce([-x, x, x * x], zeros, lambda a, b: list(map(lax.add, a, b)), (0,))[1]
 
 
 def pool(x):
@@ -40,7 +40,7 @@ NARROW_SUMS = {
     "cumsum": lambda x: lax.cumsum(x, 0)[-1],
     "reverse_cumsum": lambda x: lax.cumsum(x, 0, reverse=True)[0],
     "segment_sum": lambda x: jax.ops.segment_sum(x, jnp.ones(len(x), int), 2)[1],
-    "two_at_once": two_sums,
+    "three_at_once": three_sums,
     "pool": pool,
 }
 
@@ -101,6 +101,19 @@ def test_long_sum_on_a_gpu_and_along_a_dynamic_dimension(tmp_path, axis):
     text = jax.export.export(jax.jit(lambda x: x.sum(axis)))(spec).mlir_module()
     for (got,) in Program(tmp_path, text, [x]).everywhere("--max-m=80000"):
         assert_within(got, x.astype(float).sum(axis), 7000 * 1e-5)
+
+
+def test_long_sums_in_one_reduce_and_in_a_dot(tmp_path):
+    def function(x):
+        zeros = [np.zeros((), F32)] * 2
+        sums = lax.reduce([x, x * x], zeros, lambda a, b: list(map(lax.add, a, b)), (0,))
+        return *sums, x @ x
+
+    x = np.full(70001, 0.1, F32)
+    exact = [x.astype(float).sum(), *[(x.astype(float) ** 2).sum()] * 2]
+    for results in lower(tmp_path, function, x).everywhere():
+        for got, wanted in zip(results, exact, strict=True):
+            assert_within(got, wanted, wanted * 2e-5)
 
 
 def test_long_scatter_sum(tmp_path):

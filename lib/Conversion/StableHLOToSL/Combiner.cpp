@@ -40,6 +40,23 @@ bool Combiner::is(StringRef name) const {
              llvm::to_vector_of<Value>(body->getArguments()));
 }
 
+bool Combiner::isSeparable() const {
+  const size_t count = source.resultTypes.size();
+  if (!body || body->empty() || body->back().getNumOperands() != count)
+    return false;
+  for (auto [index, result] : llvm::enumerate(body->back().getOperands())) {
+    SetVector<Value> used;
+    used.insert(result);
+    for (size_t next = 0; next < used.size(); ++next) {
+      if (Operation *op = used[next].getDefiningOp())
+        used.insert_range(op->getOperands());
+      else if (cast<BlockArgument>(used[next]).getArgNumber() % count != index)
+        return false;
+    }
+  }
+  return true;
+}
+
 Type Combiner::getPartialType(size_t index) const {
   return getScalarType(
       source.op->getContext(),
@@ -110,7 +127,8 @@ FailureOr<Values> Combiner::translate(OpBuilder &builder, ValueRange partials,
 
   Scalars scalars;
   for (size_t index = 0; index < types.size(); ++index) {
-    scalars[body->getArgument(index)] = partials[index];
+    scalars[body->getArgument(index)] = createFloatCast(
+        builder, source.getLoc(), partials[index], getPartialType(index));
     scalars[body->getArgument(types.size() + index)] = createFloatCast(
         builder, source.getLoc(), elements[index], getPartialType(index));
   }

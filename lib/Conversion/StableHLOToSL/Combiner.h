@@ -20,6 +20,8 @@ public:
 
   /// Whether the region is this op on its two arguments, and nothing else.
   bool is(StringRef name) const;
+  /// Whether no result depends on another's input or partial result.
+  bool isSeparable() const;
   /// Carries floats in at least `type`.
   void carryIn(ElementType type) { leastFloat = type; }
 
@@ -29,7 +31,7 @@ public:
   Value toPartial(Value tensor, size_t index = 0) const;
   Value toResult(Value tensor, size_t index = 0) const;
 
-  /// `elements` may be of either type. After an error, which it reports, it
+  /// Its arguments may be of either type. After an error, which it reports, it
   /// returns `partials`.
   SmallVector<Value> operator()(OpBuilder &builder, ValueRange partials,
                                 ValueRange elements);

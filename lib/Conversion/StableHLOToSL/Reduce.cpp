@@ -61,6 +61,73 @@ struct Packing {
 };
 } // namespace
 
+/// One loop for the results that `group` numbers.
+static LogicalResult reduceTogether(SourceOp &source, Combiner &combine,
+                                    ArrayRef<int64_t> kept,
+                                    ArrayRef<size_t> group) {
+  Values inputs(
+      ArrayRef(source.operands).take_front(source.resultTypes.size())),
+      inits;
+  Packing packing;
+  for (size_t index : group) {
+    inits.push_back(
+        combine.toPartial(source.operands[inputs.size() + index], index));
+    packing.types.push_back(combine.getPartialType(index));
+  }
+  if (packing.getBits() > 64)
+    return source.error() << "is supported for results that depend on each "
+                             "other if they have up to 64 bits in all, such as "
+                             "an f32 and an i32 index";
+
+  OpBuilder &builder = source.builder;
+  Location location = source.getLoc();
+  Value init =
+      group.size() == 1
+          ? inits[0]
+          : createElementwise(builder, location, inits, {}, packing.getType(),
+                              [&](OpBuilder &inner, Location, ValueRange x) {
+                                return packing.pack({inner, location}, x);
+                              });
+  init = createBroadcast(builder, location, init, source.getShape(), {});
+  SmallVector<utils::IteratorType> iterators(source.getOperandShape(0).size(),
+                                             utils::IteratorType::reduction);
+  for (int64_t dim : kept)
+    iterators[dim] = utils::IteratorType::parallel;
+  SmallVector<AffineMap> maps(inputs.size(),
+                              builder.getMultiDimIdentityMap(iterators.size()));
+  maps.push_back(AffineMap::getMultiDimMapWithTargets(
+      iterators.size(), llvm::to_vector_of<unsigned>(kept),
+      builder.getContext()));
+  auto buildBody = [&](OpBuilder &inner, Location, ValueRange x) {
+    // What the region computes for the other results is dead.
+    Values partials(x.drop_back()), next;
+    for (auto [index, partial] :
+         llvm::zip_equal(group, packing.unpack({inner, location}, x.back())))
+      partials[index] = partial;
+    partials = combine(inner, partials, x.drop_back());
+    for (size_t index : group)
+      next.push_back(partials[index]);
+    linalg::YieldOp::create(inner, location,
+                            packing.pack({inner, location}, next));
+  };
+  Value packed =
+      linalg::GenericOp::create(builder, location, init.getType(), inputs, init,
+                                maps, iterators, buildBody)
+          .getResult(0);
+  for (size_t at = 0; at < group.size(); ++at)
+    source.results.push_back(combine.toResult(
+        group.size() == 1
+            ? packed
+            : createElementwise(builder, location, packed, source.getShape(),
+                                packing.types[at],
+                                [&](OpBuilder &inner, Location, ValueRange x) {
+                                  return packing.unpack({inner, location},
+                                                        x[0])[at];
+                                }),
+        group[at]));
+  return combine.getStatus();
+}
+
 LogicalResult sl::translateReduce(SourceOp &source) {
   const size_t count = std::max<size_t>(source.resultTypes.size(), 1);
   FailureOr<SmallVector<int64_t>> dims;
@@ -69,65 +136,21 @@ LogicalResult sl::translateReduce(SourceOp &source) {
                                          source.getOperandShape(0).size())))
     return failure();
   SmallVector<int64_t> shape, kept;
-  SmallVector<utils::IteratorType> iterators;
   for (auto [dim, size] : llvm::enumerate(source.getOperandShape(0))) {
-    bool isReduced = llvm::is_contained(*dims, int64_t(dim));
-    iterators.push_back(isReduced ? utils::IteratorType::reduction
-                                  : utils::IteratorType::parallel);
-    if (isReduced)
+    if (llvm::is_contained(*dims, int64_t(dim)))
       continue;
     shape.push_back(size);
     kept.push_back(int64_t(dim));
   }
-  Combiner combine(source);
-  ValueRange inputs = ArrayRef(source.operands).take_front(count);
-  Values inits;
-  Packing packing;
-  for (size_t index = 0; index < count; ++index) {
-    inits.push_back(combine.toPartial(source.operands[count + index], index));
-    packing.types.push_back(combine.getPartialType(index));
-  }
   if (failed(source.expectResult(shape, source.getType())))
     return failure();
-  if (packing.getBits() > 64)
-    return source.error() << "is supported for results of up to 64 bits in "
-                             "all, such as an f32 and an i32 index; a sum of "
-                             "narrower floats counts as an f32";
 
-  OpBuilder &builder = source.builder;
-  Location location = source.getLoc();
-  Value init =
-      count == 1
-          ? inits[0]
-          : createElementwise(builder, location, inits, {}, packing.getType(),
-                              [&](OpBuilder &inner, Location, ValueRange x) {
-                                return packing.pack({inner, location}, x);
-                              });
-  init = createBroadcast(builder, location, init, shape, {});
-  SmallVector<AffineMap> maps(count,
-                              builder.getMultiDimIdentityMap(iterators.size()));
-  maps.push_back(AffineMap::getMultiDimMapWithTargets(
-      iterators.size(), llvm::to_vector_of<unsigned>(kept),
-      builder.getContext()));
-  auto buildBody = [&](OpBuilder &inner, Location, ValueRange x) {
-    Values next = combine(inner, packing.unpack({inner, location}, x.back()),
-                          x.drop_back());
-    linalg::YieldOp::create(inner, location,
-                            packing.pack({inner, location}, next));
-  };
-  Value packed =
-      linalg::GenericOp::create(builder, location, init.getType(), inputs, init,
-                                maps, iterators, buildBody)
-          .getResult(0);
-  for (size_t index = 0; index < count; ++index)
-    source.results.push_back(combine.toResult(
-        count == 1 ? packed
-                   : createElementwise(
-                         builder, location, packed, shape, packing.types[index],
-                         [&](OpBuilder &inner, Location, ValueRange x) {
-                           return packing.unpack({inner, location},
-                                                 x[0])[index];
-                         }),
-        index));
-  return combine.getStatus();
+  // Only a sum in a loop of its own is formed in blocks.
+  Combiner combine(source);
+  if (!combine.isSeparable())
+    return reduceTogether(source, combine, kept,
+                          llvm::to_vector(llvm::seq(count)));
+  return success(llvm::all_of(llvm::seq(count), [&](size_t index) {
+    return succeeded(reduceTogether(source, combine, kept, index));
+  }));
 }

@@ -63,7 +63,10 @@ private:
   uint32_t sumNaively(uint32_t row, uint32_t column) const {
     if (dot.sumsIntegers)
       return uint32_t(sum<int32_t>(row, column));
-    return toBits(lhs.format.numLevels + rhs.format.numLevels > 0
+    // One running sum in f32 would round away the terms of a long K.
+    constexpr uint64_t longK = 4096;
+    return toBits(lhs.format.numLevels + rhs.format.numLevels > 0 ||
+                          lhs.columns > longK
                       ? float(sum<double>(row, column))
                       : sum<float>(row, column));
   }
