@@ -79,7 +79,8 @@ static LogicalResult launchLoop(Operation *op, PatternRewriter &rewriter,
   if (failed(loop))
     return failure();
   if (auto scatter = dyn_cast<ScatterOp>(op)) {
-    // Each band reads every row number, a warp's worth for each row it writes.
+    // Every thread reads all the row numbers. Shorter bands than the CPU's
+    // repeat more of that reading, but keep more threads busy.
     const int64_t rows =
         scaleloom::divideCeil(getScatterBand(scatter), kWarpSize);
     replaceWithLaunch(rewriter, op, "scatter", loop->inputs,

@@ -19,7 +19,7 @@ using namespace mlir::sl;
 
 static bool isEmpty(Type type) { return llvm::is_contained(getShape(type), 0); }
 
-/// Fills each result with the scalar operand that stands `first` places on.
+/// Fills result `i` with the scalar in operand `first + i`.
 static LogicalResult fillWith(SourceOp &source, size_t first) {
   for (auto [index, type] : llvm::enumerate(source.resultTypes)) {
     const size_t operand = first + index;
@@ -51,11 +51,11 @@ static LogicalResult translateEmptyDot(SourceOp &source) {
 }
 
 static LogicalResult translateEmptyUpdate(SourceOp &source) {
-  return source.replaceWith(
-      source.operands[0],
-      success(succeeded(source.expectCounts(source.operands.size())) &&
-              succeeded(source.expectResult(source.getOperandShape(0),
-                                            source.getOperandType(0)))));
+  if (failed(source.expectCounts(source.operands.size())) ||
+      failed(source.expectResult(source.getOperandShape(0),
+                                 source.getOperandType(0))))
+    return failure();
+  return source.replaceWith(source.operands[0]);
 }
 
 LogicalResult sl::translateWithEmpty(SourceOp &source, Translation translate) {
