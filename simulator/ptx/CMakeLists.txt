@@ -15,6 +15,7 @@ scaleloom_add_library(ScaleloomSimulator
   Tcgen05.cpp
   TensorCore.cpp
   WarpMma.cpp
+  Wgmma.cpp
   LINK ScaleloomSimulatorCommon)
 target_link_libraries(ScaleloomSimulator PRIVATE
   "$<BUILD_INTERFACE:ScaleloomCudaHeaders;nlohmann_json::nlohmann_json>")

@@ -98,9 +98,9 @@ std::span<const Operand> Decoder::list(size_t index, size_t count) const {
 }
 
 static Handler decodeStatement(Decoder &decoder) {
-  for (auto family :
-       {decodeArithmetic, decodeConversion, decodeLoadStore,
-        decodeSynchronization, decodeAsyncCopy, decodeWarpMma, decodeTcgen05})
+  for (auto family : {decodeArithmetic, decodeConversion, decodeLoadStore,
+                      decodeSynchronization, decodeAsyncCopy, decodeWarpMma,
+                      decodeWgmma, decodeTcgen05})
     if (Handler handler = family(decoder))
       return decoder.isDone() ? handler : nullptr;
   return nullptr;

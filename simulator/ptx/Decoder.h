@@ -82,6 +82,7 @@ Handler decodeLoadStore(Decoder &decoder);
 Handler decodeSynchronization(Decoder &decoder);
 Handler decodeTcgen05(Decoder &decoder);
 Handler decodeWarpMma(Decoder &decoder);
+Handler decodeWgmma(Decoder &decoder);
 
 /// Throws, naming the line, for an instruction that is unknown or that the chip
 /// lacks.
