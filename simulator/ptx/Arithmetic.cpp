@@ -29,7 +29,9 @@ template <ElementType Element> struct Narrow {
 } // namespace
 
 template <typename T>
-concept IsNarrow = requires { T::kElement; };
+concept IsNarrow = requires {
+  T::kElement;
+};
 
 template <typename T> static T fromSlot(uint64_t slot) {
   if constexpr (IsNarrow<T>)
@@ -83,7 +85,7 @@ static Handler map(const Decoder &decoder, auto function) {
   if (decoder.halfBits)
     return mapHalves<In...>(decoder, function,
                             std::index_sequence_for<In...>());
-  return [&]<size_t... Index>(std::index_sequence<Index...>) -> Handler {
+  return [&]<size_t... Index>(std::index_sequence<Index...>)->Handler {
     return [function,
             slots = std::array{decoder.value(0).slot,
                                decoder.value(Index + 1).slot...}](Warp &warp) {
@@ -99,7 +101,8 @@ static Handler map(const Decoder &decoder, auto function) {
         forEachLane(warp.active,
                     [&](int lane) { result[lane] = results[lane]; });
     };
-  }(std::index_sequence_for<In...>());
+  }
+  (std::index_sequence_for<In...>());
 }
 
 template <typename T> static Handler decodeComparison(Decoder &decoder) {
@@ -390,7 +393,20 @@ static Handler decodePair(Decoder &d) {
                          : decodeInteger<uint16_t>(d);
 }
 
+/// Adds the products of four pairs of bytes.
+static Handler decodeDotOfBytes(Decoder &d) {
+  const Type left = {d.takeType().kind, 8}, right = {d.takeType().kind, 8};
+  return map<uint32_t, uint32_t, uint32_t>(
+      d, [=](uint32_t a, uint32_t b, uint32_t sum) {
+        for (int shift = 0; shift < 32; shift += 8)
+          sum += uint32_t(left.extend(a >> shift) * right.extend(b >> shift));
+        return sum;
+      });
+}
+
 Handler sim::decodeArithmetic(Decoder &d) {
+  if (d.name == "dp4a")
+    return decodeDotOfBytes(d);
   static constexpr std::string_view names[] = {
       "abs",  "add",      "addc", "and",   "bfe",   "bfi",  "brev",
       "clz",  "copysign", "div",  "ex2",   "fma",   "mad",  "max",

@@ -43,21 +43,24 @@ static Handler decodeThreadCopy(Decoder &decoder) {
   if (cache.empty() || decoder.takeSpace() != Space::Shared ||
       decoder.takeSpace() != Space::Global)
     decoder.refuse();
+  const bool hasPolicy = decoder.take("L2::cache_hint");
+  decoder.takeCacheHints();
   return [cache, &target = decoder.address(0), &source = decoder.address(1),
           &size = decoder.value(2),
-          &valid = decoder.value(decoder.size() - 1)](Warp &warp) {
+          &valid = decoder.value(decoder.size() - 1 - hasPolicy)](Warp &warp) {
     const int bytes = int(warp[size][0]);
     if (bytes != 16 && (cache == "cg" || (bytes != 4 && bytes != 8)))
       fail("it cannot copy ", bytes, " bytes");
     std::array<uint32_t, kLanes> targets;
     forEachLane(warp.active, [&](int lane) {
-      const uint64_t to = targets[lane] =
-                         uint32_t(warp.getAddress(target, lane)),
+      const uint64_t to = targets[lane] = uint32_t(
+                         warp.block.getOffset(warp.getAddress(target, lane))),
                      from = warp.getAddress(source, lane);
       const int64_t count = uint32_t(warp[valid][lane]);
       checkAlignment(to | from, bytes);
       if (count > bytes)
         fail("its source is larger than its target");
+      warp.block.log.read(warp.accessor, from, count);
       warp.block.shared.reserve(to, bytes);
       warp.copies[lane].open.push_back(
           {warp.statement, [=, &warp] {
@@ -71,22 +74,88 @@ static Handler decodeThreadCopy(Decoder &decoder) {
   };
 }
 
+namespace {
+/// Where a bulk load lands, and which mbarriers it signals.
+struct Delivery {
+  Delivery(Decoder &decoder, size_t barrierIndex)
+      : target(decoder.address(0)), barrier(decoder.address(barrierIndex)),
+        ranks(decoder.take("multicast::cluster")
+                  ? &decoder.value(barrierIndex + 1)
+                  : nullptr) {
+    const std::string_view group =
+        decoder.takeAny({"cta_group::1", "cta_group::2"});
+    if (!group.empty())
+      decoder.requireFeature(feature::kTcgen05);
+    isPaired = group == "cta_group::2";
+  }
+
+  /// Has `copy(block, offset, isFirst)` run for each block that gets the
+  /// `bytes`. The mbarrier is in that block; or with `.cta_group::2`, in the
+  /// one of its pair that is odd or even as the given mbarrier's block is.
+  void issue(Warp &warp, int lane, int64_t bytes, auto copy) const {
+    const SharedPlace to = warp.block.locate(warp.getAddress(target, lane)),
+                      at = warp.block.locate(warp.getAddress(barrier, lane));
+    if (!ranks && (to.block.rank ^ at.block.rank) > uint32_t(isPaired))
+      fail("its mbarrier is not in the block that it copies to");
+    const uint16_t mask = ranks ? warp[*ranks][lane] : 1 << to.block.rank;
+    Cluster &cluster = warp.block.cluster;
+    cluster.forEachBlock(mask, [&](Block &block) {
+      Block &signalled =
+          isPaired ? cluster.getBlock((block.rank & ~1U) | (at.block.rank & 1))
+                   : block;
+      const bool isFirst = int(block.rank) == std::countr_zero(mask);
+      block.shared.reserve(to.offset, bytes);
+      signalled.defer(at.offset, {warp.statement, [=, &block, &signalled] {
+                                    copy(block, to.offset, isFirst);
+                                    signalled.arrive(at.offset, 0, -bytes);
+                                  }});
+    });
+  }
+
+  const Operand &target, &barrier, *ranks;
+  bool isPaired;
+};
+} // namespace
+
+/// A multicast reads its source once.
+static const uint8_t *readSource(Block &block, uint64_t address, int64_t bytes,
+                                 bool isFirst) {
+  return isFirst ? block.global.read(address, bytes)
+                 : block.global.peek(address, bytes);
+}
+
 static Handler decodeBulkLoad(Decoder &decoder) {
+  return [delivery = Delivery(decoder, 3), &source = decoder.address(1),
+          &size = decoder.value(2)](Warp &warp) {
+    forEachLane(warp.active, [&](int lane) {
+      const uint64_t from = warp.getAddress(source, lane);
+      const int64_t bytes = uint32_t(warp[size][lane]);
+      checkAlignment(warp.getAddress(delivery.target, lane) | from | bytes, 16);
+      warp.block.log.read(warp.accessor, from, bytes);
+      delivery.issue(warp, lane, bytes,
+                     [=](Block &block, uint64_t to, bool isFirst) {
+                       std::copy_n(readSource(block, from, bytes, isFirst),
+                                   bytes, block.shared.write(to, bytes, {}));
+                     });
+    });
+  };
+}
+
+static Handler decodeBulkStore(Decoder &decoder) {
   return [&target = decoder.address(0), &source = decoder.address(1),
-          &size = decoder.value(2), &barrier = decoder.address(3)](Warp &warp) {
+          &size = decoder.value(2)](Warp &warp) {
     forEachLane(warp.active, [&](int lane) {
       Block &block = warp.block;
       const uint64_t to = warp.getAddress(target, lane),
-                     from = warp.getAddress(source, lane),
-                     at = warp.getAddress(barrier, lane);
+                     from = block.getOffset(warp.getAddress(source, lane));
       const int64_t bytes = uint32_t(warp[size][lane]);
       checkAlignment(to | from | bytes, 16);
-      block.shared.reserve(to, bytes);
-      block.defer(at, {warp.statement, [=, &block] {
-                         std::copy_n(block.global.read(from, bytes), bytes,
-                                     block.shared.write(to, bytes, {}));
-                         block.arrive(at, 0, -bytes);
-                       }});
+      block.log.write(warp.accessor, to, bytes);
+      warp.bulkStores[lane].open.push_back(
+          {warp.statement, [=, &block] {
+             std::copy_n(block.shared.read(from, bytes, Proxy::Async), bytes,
+                         block.global.write(to, bytes));
+           }});
     });
   };
 }
@@ -95,7 +164,7 @@ namespace {
 /// A box of a tensor, and its place in shared memory.
 struct Tile {
   Tile(Warp &warp, int lane, const Operand &tensor, const Operand &place)
-      : shared(warp.getAddress(place, lane)) {
+      : shared(warp.block.locate(warp.getAddress(place, lane)).offset) {
     checkAlignment(warp.getAddress(tensor, lane), 64);
     std::memcpy(&map,
                 readMemory(warp, lane, Space::Generic,
@@ -150,24 +219,22 @@ struct Tile {
 } // namespace
 
 static Handler decodeTensorLoad(Decoder &decoder) {
-  return [&target = decoder.address(0), &tensor = decoder.address(1),
-          &barrier = decoder.address(2)](Warp &warp) {
+  return [delivery = Delivery(decoder, 2),
+          &tensor = decoder.address(1)](Warp &warp) {
     forEachLane(warp.active, [&](int lane) {
-      Block &block = warp.block;
-      const Tile tile(warp, lane, tensor, target);
-      const uint64_t at = warp.getAddress(barrier, lane);
-      block.shared.reserve(tile.shared, tile.getBytes());
-      block.defer(at, {warp.statement, [=, &block] {
-                         tile.forEachChunk(
-                             [&](uint64_t to, uint64_t from, int64_t bytes) {
-                               uint8_t *data = block.shared.write(to, 16, {});
-                               std::fill_n(data, 16, 0);
-                               if (bytes > 0)
-                                 std::copy_n(block.global.read(from, bytes),
-                                             bytes, data);
-                             });
-                         block.arrive(at, 0, -tile.getBytes());
-                       }});
+      const Tile tile(warp, lane, tensor, delivery.target);
+      tile.forEachChunk([&](uint64_t, uint64_t from, int64_t bytes) {
+        warp.block.log.read(warp.accessor, from, bytes);
+      });
+      auto copy = [tile](Block &block, uint64_t, bool isFirst) {
+        tile.forEachChunk([&](uint64_t to, uint64_t from, int64_t bytes) {
+          uint8_t *data = block.shared.write(to, 16, {});
+          std::fill_n(data, 16, 0);
+          if (bytes > 0)
+            std::copy_n(readSource(block, from, bytes, isFirst), bytes, data);
+        });
+      };
+      delivery.issue(warp, lane, tile.getBytes(), copy);
     });
   };
 }
@@ -176,9 +243,12 @@ static Handler decodeTensorStore(Decoder &decoder) {
   return [&tensor = decoder.address(0),
           &source = decoder.address(1)](Warp &warp) {
     forEachLane(warp.active, [&](int lane) {
+      const Tile tile(warp, lane, tensor, source);
+      tile.forEachChunk([&](uint64_t, uint64_t to, int64_t bytes) {
+        warp.block.log.write(warp.accessor, to, bytes);
+      });
       warp.bulkStores[lane].open.push_back(
-          {warp.statement,
-           [tile = Tile(warp, lane, tensor, source), &block = warp.block] {
+          {warp.statement, [tile, &block = warp.block] {
              tile.forEachChunk([&](uint64_t from, uint64_t to, int64_t bytes) {
                if (bytes > 0)
                  std::copy_n(block.shared.read(from, bytes, Proxy::Async),
@@ -201,16 +271,23 @@ Handler sim::decodeAsyncCopy(Decoder &decoder) {
     return decodeThreadCopy(decoder);
 
   decoder.take("L2::cache_hint");
+  if (decoder.take("prefetch")) {
+    decoder.require({"L2", "global"});
+    if (decoder.take("tensor")) {
+      decoder.take("tile");
+      decoder.require({std::to_string(decoder.address(0).items.size()) + "d"});
+    }
+    return [](Warp &) {};
+  }
   if (decoder.takeSpace() != Space::Shared ||
       decoder.takeSpace() != Space::Global)
     decoder.refuse();
   const bool isLoad = decoder.take("mbarrier::complete_tx::bytes");
-  if (isLoad && !decoder.take("tensor"))
-    return decodeBulkLoad(decoder);
+  if (!isLoad)
+    decoder.require({"bulk_group"});
+  if (!decoder.take("tensor"))
+    return isLoad ? decodeBulkLoad(decoder) : decodeBulkStore(decoder);
   decoder.take("tile");
   decoder.require({std::to_string(decoder.address(isLoad).items.size()) + "d"});
-  if (isLoad)
-    return decodeTensorLoad(decoder);
-  decoder.require({"tensor", "bulk_group"});
-  return decodeTensorStore(decoder);
+  return isLoad ? decodeTensorLoad(decoder) : decodeTensorStore(decoder);
 }

@@ -4,29 +4,25 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "ptx/Block.h"
+#include "ptx/Cluster.h"
 #include "support/Error.h"
 
 #include <algorithm>
-#include <numeric>
+#include <charconv>
 
 using namespace scaleloom;
 using namespace scaleloom::sim;
 
-/// A thread may poll a few barriers in vain before it settles on one.
-static constexpr int kIdleRoundsBeforeWork = 2, kIdleRoundsBeforeDeadlock = 32;
-
 void CopyGroups::wait(Block &block, size_t allowed) {
   for (; committed.size() > allowed; committed.pop_front())
     for (const Pending &copy : committed.front())
-      block.complete(copy);
+      block.cluster.complete(copy);
 }
 
-static uint32_t getVolume(Dim3 size) { return size[0] * size[1] * size[2]; }
-
-Block::Block(const Launch &launch, GlobalMemory &global,
-             std::mt19937_64 &random)
-    : launch(launch), global(global), random(random) {
+Block::Block(Cluster &cluster, uint32_t rank)
+    : cluster(cluster), rank(rank), launch(cluster.launch),
+      global(cluster.global), log(cluster.log), counters(cluster.counters),
+      events(cluster.events) {
   const KernelText &text = launch.kernel.text;
   for (int index = 0; index * kLanes < int(getVolume(launch.threads));
        ++index) {
@@ -38,25 +34,36 @@ Block::Block(const Launch &launch, GlobalMemory &global,
   }
 }
 
-/// A block is a cluster of its own.
-static uint64_t readSpecial(std::string_view name, const Launch &launch,
-                            Dim3 position, uint32_t thread) {
-  if (name == "%dynamic_smem_base")
-    return launch.kernel.text.dynamicShared;
-  if (name == "%laneid")
-    return thread % kLanes;
-  if (name == "_" || name == "%cluster_ctarank")
-    return 0;
-  const Dim3 size = launch.threads;
+uint64_t Block::readSpecial(std::string_view name, Dim3 position,
+                            uint32_t thread) const {
+  const uint64_t window = uint64_t(rank) << kRankShift;
+  if (name.starts_with(kStaticShared)) {
+    uint64_t offset = 0;
+    std::from_chars(name.begin() + kStaticShared.size(), name.end(), offset);
+    return window + offset;
+  }
+  const std::pair<std::string_view, uint64_t> scalars[] = {
+      {"%dynamic_smem_base", window + launch.kernel.text.dynamicShared},
+      {"%laneid", thread % kLanes},
+      {"_", 0},
+      {"%cluster_ctarank", rank},
+      {"%cluster_nctarank", getVolume(cluster.size)}};
+  for (auto [scalar, value] : scalars)
+    if (name == scalar)
+      return value;
+  auto countClusters = [&](Dim3 blocks) {
+    return Dim3{blocks[0] / cluster.size[0], blocks[1] / cluster.size[1],
+                blocks[2] / cluster.size[2]};
+  };
   const std::pair<std::string_view, Dim3> vectors[] = {
-      {"%tid.",
-       {thread % size[0], thread / size[0] % size[1],
-        thread / size[0] / size[1]}},
+      {"%tid.", unflatten(thread, launch.threads)},
       {"%ctaid.", position},
-      {"%ntid.", size},
+      {"%ntid.", launch.threads},
       {"%nctaid.", launch.grid},
-      {"%cluster_ctaid.", {}},
-      {"%cluster_nctaid.", {1, 1, 1}}};
+      {"%clusterid.", countClusters(position)},
+      {"%nclusterid.", countClusters(launch.grid)},
+      {"%cluster_ctaid.", unflatten(rank, cluster.size)},
+      {"%cluster_nctaid.", cluster.size}};
   for (auto [prefix, vector] : vectors)
     if (name.starts_with(prefix) && name.size() == prefix.size() + 1 &&
         name.back() >= 'x' && name.back() <= 'z')
@@ -66,16 +73,39 @@ static uint64_t readSpecial(std::string_view name, const Launch &launch,
       "' is not declared, and is no special register that the simulator knows");
 }
 
-void Block::start(Warp &warp, Dim3 position) const {
-  const int count = std::min<int>(kLanes, int(getVolume(launch.threads)) -
-                                              warp.index * kLanes);
-  warp.live = ~Mask(0) >> (kLanes - count);
-  warp.pcs.fill(0);
-  warp.isWgmmaFenced = false;
-  for (const auto &[name, slot] : launch.kernel.text.specials)
-    for (int lane = 0; lane < count; ++lane)
-      warp[{.slot = slot}][lane] =
-          readSpecial(name, launch, position, warp.index * kLanes + lane);
+/// The most that the launch bounds allow, which is what ptxas gives a kernel
+/// that has setmaxnreg.
+static int64_t countRegisters(const KernelText &text) {
+  constexpr int64_t perMultiprocessor = 65536, unit = 8;
+  return std::min(text.maxRegisters,
+                  perMultiprocessor / text.maxThreads / text.minBlocks) /
+         unit * unit;
+}
+
+void Block::start(Dim3 position) {
+  const KernelText &text = launch.kernel.text;
+  number = position[0] +
+           launch.grid[0] * (position[1] + launch.grid[1] * position[2]);
+  shared.reset(text.dynamicShared + launch.dynamicSharedBytes);
+  tensor = {};
+  namedBarriers = {};
+  barriers.clear();
+  freeRegisters = 0;
+  for (Warp &warp : warps) {
+    const int count = std::min<int>(kLanes, int(getVolume(launch.threads)) -
+                                                warp.index * kLanes);
+    warp.live = ~Mask(0) >> (kLanes - count);
+    warp.pcs.fill(0);
+    warp.isWgmmaFenced = false;
+    warp.wgmmaGroup = 0;
+    warp.clusterRound.reset();
+    warp.accessor = {{number, uint32_t(warp.index)}};
+    warp.registers = countRegisters(text);
+    for (const auto &[name, slot] : text.specials)
+      for (int lane = 0; lane < count; ++lane)
+        warp[{.slot = slot}][lane] =
+            readSpecial(name, position, warp.index * kLanes + lane);
+  }
 }
 
 /// Runs until the group splits, waits, or might meet another.
@@ -90,7 +120,7 @@ void Block::runTogether(Warp &warp, uint32_t pc, Mask group) {
     if (pc >= kernel.handlers.size())
       fail("it runs past the end of the kernel");
     const Statement &statement =
-        *(culprit = warp.statement = &kernel.text.statements[pc]);
+        *(cluster.culprit = warp.statement = &kernel.text.statements[pc]);
     warp.active = group;
     if (statement.guard)
       forEachLane(group, [&](int lane) {
@@ -136,49 +166,45 @@ void Block::runTurn(Warp &warp) {
   }
 }
 
-void Block::complete(const Pending &work) {
-  const Statement *outer = std::exchange(culprit, work.origin);
-  work.complete();
-  culprit = outer;
+uint64_t Block::getOffset(uint64_t address) const {
+  if (uint32_t(address) >> kRankShift != rank)
+    fail("the shared address 0x", std::hex, address,
+         " is out of bounds of this block");
+  return address & ((1 << kRankShift) - 1);
+}
+
+SharedPlace Block::locate(uint64_t address) const {
+  const uint32_t owner = uint32_t(address) >> kRankShift;
+  if (owner >= cluster.blocks.size())
+    fail("the shared address 0x", std::hex, address,
+         " is out of bounds of the cluster");
+  Block &block = owner == rank ? cluster.blocks[rank] : cluster.getBlock(owner);
+  return {block, block.getOffset(address)};
+}
+
+void Block::defer(uint64_t offset, Pending work) {
+  getBarrier(offset);
+  cluster.deferred.push_back({this, offset, std::move(work)});
   ++events;
 }
 
-void Block::defer(uint64_t address, Pending work) {
-  getBarrier(address);
-  deferred.emplace_back(address, std::move(work));
-  ++events;
-}
-
-bool Block::completeAwaitedWork() {
-  std::vector<size_t> awaited;
-  for (size_t index = 0; index < deferred.size(); ++index)
-    if (getBarrier(deferred[index].first).isPolled)
-      awaited.push_back(index);
-  if (awaited.empty())
-    return false;
-  auto chosen = deferred.begin() + int64_t(awaited[random() % awaited.size()]);
-  Pending work = std::move(chosen->second);
-  deferred.erase(chosen);
-  complete(work);
-  return true;
-}
-
-MemoryBarrier &Block::getBarrier(uint64_t address) {
-  auto found = barriers.find(address);
+MemoryBarrier &Block::getBarrier(uint64_t offset) {
+  auto found = barriers.find(offset);
   if (found == barriers.end())
     fail("there is no initialised mbarrier at shared offset ",
-         int64_t(address) - SharedMemory::kStart);
+         int64_t(offset) - SharedMemory::kStart);
   return found->second;
 }
 
-void Block::arrive(uint64_t address, int64_t count, int64_t bytes) {
-  MemoryBarrier &barrier = getBarrier(address);
+void Block::arrive(uint64_t offset, int64_t count, int64_t bytes) {
+  MemoryBarrier &barrier = getBarrier(offset);
   barrier.bytes += bytes;
   if ((barrier.pending -= count) < 0)
     fail("an mbarrier gets more arrivals than it expects");
   if (barrier.pending == 0 && barrier.bytes == 0) {
     barrier.phase = !barrier.phase;
     barrier.pending = barrier.expected;
+    barrier.views.complete();
   }
   ++events;
 }
@@ -186,15 +212,6 @@ void Block::arrive(uint64_t address, int64_t count, int64_t bytes) {
 int Block::countLiveWarps() const {
   return int(std::ranges::count_if(
       warps, [](const Warp &warp) { return warp.live != 0; }));
-}
-
-void Block::reportDeadlock() const {
-  std::ostringstream places;
-  for (const Warp &warp : warps)
-    if (warp.live)
-      places << "\n  warp " << warp.index << " waits at PTX line "
-             << warp.statement->line << ", " << warp.statement->opcode;
-  fail("deadlock:", places.str());
 }
 
 void Block::finish() {
@@ -208,39 +225,9 @@ void Block::finish() {
           !copies.open.empty() || !copies.committed.empty())
         copies = {};
     }
+  for (const Warp &warp : warps)
+    if (!warp.awaitedSums.empty())
+      fail("the block ends while a wgmma may still run; a wait is missing");
   if (std::ranges::count(tensor.isAllocated, true))
     fail("the block ends with tensor memory still allocated");
-}
-
-void Block::run(Dim3 position) {
-  shared.reset(launch.kernel.text.dynamicShared + launch.dynamicSharedBytes);
-  tensor = {};
-  namedBarriers = {};
-  barriers.clear();
-  deferred.clear();
-  std::vector<Warp *> order;
-  for (Warp &warp : warps)
-    start(*order.emplace_back(&warp), position);
-
-  int idle = 0;
-  try {
-    while (countLiveWarps() > 0 && idle < kIdleRoundsBeforeDeadlock) {
-      const int64_t before = events;
-      for (auto &[address, barrier] : barriers)
-        barrier.isPolled = false;
-      std::ranges::shuffle(order, random);
-      for (Warp *warp : order)
-        runTurn(*warp);
-      if (events != before ||
-          (++idle >= kIdleRoundsBeforeWork && completeAwaitedWork()))
-        idle = 0;
-    }
-    if (countLiveWarps() == 0)
-      return finish();
-  } catch (const Error &error) {
-    if (!culprit)
-      throw;
-    fail("PTX line ", culprit->line, ", ", culprit->opcode, ": ", error.what());
-  }
-  reportDeadlock();
 }

@@ -5,14 +5,14 @@
 //===----------------------------------------------------------------------===//
 //
 // Each lane has its own program counter. A warp runs until all of its lanes
-// wait, and the seed picks the next. Asynchronous work completes only when
-// nothing else can run, and only if something waits for it.
+// wait.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef SCALELOOM_SIMULATOR_PTX_BLOCK_H
 #define SCALELOOM_SIMULATOR_PTX_BLOCK_H
 
+#include "ptx/Ordering.h"
 #include "ptx/Ptx.h"
 #include "scaleloom/Layout/Chip.h"
 
@@ -20,14 +20,14 @@
 #include <deque>
 #include <functional>
 #include <list>
-#include <random>
 #include <utility>
 
 namespace scaleloom::sim {
 
 inline constexpr int kLanes = 32;
 using Mask = uint32_t;
-using Dim3 = std::array<uint32_t, 3>;
+
+inline uint32_t getVolume(Dim3 size) { return size[0] * size[1] * size[2]; }
 
 inline void forEachLane(Mask lanes, auto visit) {
   for (; lanes; lanes &= lanes - 1)
@@ -35,6 +35,7 @@ inline void forEachLane(Mask lanes, auto visit) {
 }
 
 class Block;
+class Cluster;
 struct Warp;
 using Handler = std::function<void(Warp &)>;
 
@@ -67,7 +68,15 @@ struct CopyGroups {
 };
 
 struct AwaitedSum {
-  float value;
+  uint32_t bits;
+  int64_t group;
+};
+
+/// A register of A that a wgmma may read until its group is awaited.
+struct PinnedRegister {
+  const Statement *origin;
+  uint32_t slot;
+  std::array<uint32_t, kLanes> values;
   int64_t group;
 };
 
@@ -111,21 +120,46 @@ struct Warp {
 
   /// The round of a named barrier at which it has arrived.
   std::optional<int64_t> barrierRound = {};
+  /// The round of the cluster's barrier at which it has arrived.
+  std::optional<int64_t> clusterRound = {};
+  Accessor accessor = {};
+  /// For each thread, as setmaxnreg counts them.
+  int64_t registers = 0;
   std::array<CopyGroups, kLanes> copies = {}, bulkStores = {};
   std::vector<AwaitedSum> awaitedSums = {};
+  std::vector<PinnedRegister> pinnedRegisters = {};
   int64_t wgmmaGroup = 0;
   bool isWgmmaFenced = false;
 };
 
+/// Gathers what the warps that arrive at a barrier know, for those that pass
+/// it.
+struct BarrierViews {
+  void arrive(Warp &warp) { arrived.join(warp.accessor.share()); }
+  void complete() { completed = arrived; }
+  void pass(Warp &warp) const { warp.accessor.view.join(completed); }
+
+  View arrived, completed;
+};
+
 struct NamedBarrier {
+  void complete() {
+    ++round;
+    arrived = 0;
+    result = std::exchange(anyVote, false);
+    views.complete();
+  }
+
   int64_t round = 0;
   int arrived = 0;
   bool anyVote = false, result = false;
+  BarrierViews views = {};
 };
 
 struct MemoryBarrier {
   int64_t expected, pending, bytes = 0;
   bool phase = false, isPolled = false;
+  BarrierViews views = {};
 };
 
 struct TensorMemory {
@@ -137,6 +171,8 @@ struct TensorMemory {
   /// The issued operations that have yet to write each column.
   std::array<int, kColumns> writers = {};
   bool mayAllocate = true;
+  /// The `.cta_group` that it was allocated with.
+  int group = 0;
   /// In the order of issue.
   std::deque<Pending> queue = {};
   int64_t numIssued = 0;
@@ -147,47 +183,65 @@ struct Launch {
   Dim3 grid, threads;
   int64_t dynamicSharedBytes;
   std::vector<uint8_t> parameters;
+  /// Zeros leave it to the kernel.
+  Dim3 cluster = {};
+  /// It has programmatic stream serialization, so earlier launches may run
+  /// until its griddepcontrol.wait.
+  bool isDependent = false;
+};
+
+/// An offset in some block's shared memory.
+struct SharedPlace {
+  Block &block;
+  uint64_t offset;
 };
 
 class Block {
 public:
-  Block(const Launch &launch, GlobalMemory &global, std::mt19937_64 &random);
+  /// A shared address has its block's rank from this bit up, as on the chips.
+  static constexpr int kRankShift = 24;
 
-  /// Throws an Error that names the PTX line.
-  void run(Dim3 position);
+  Block(Cluster &cluster, uint32_t rank);
 
-  /// Its errors name the line that issued it.
-  void complete(const Pending &work);
-  /// Has `work` complete once a thread waits at the mbarrier at `address`.
-  void defer(uint64_t address, Pending work);
+  void start(Dim3 position);
+  void runTurn(Warp &warp);
+  /// Checks what it leaves behind, once its warps have exited.
+  void finish();
 
-  MemoryBarrier &getBarrier(uint64_t address);
-  void arrive(uint64_t address, int64_t count, int64_t bytes);
+  /// An address of `.shared::cta` must be in this block.
+  uint64_t getOffset(uint64_t address) const;
+  /// One of `.shared::cluster` may be in any.
+  SharedPlace locate(uint64_t address) const;
+
+  /// Has `work` complete once a thread waits at the mbarrier at `offset`.
+  void defer(uint64_t offset, Pending work);
+  MemoryBarrier &getBarrier(uint64_t offset);
+  void arrive(uint64_t offset, int64_t count, int64_t bytes);
   int countLiveWarps() const;
 
+  Cluster &cluster;
+  const uint32_t rank;
+  /// These are the cluster's.
   const Launch &launch;
   GlobalMemory &global;
+  WriteLog &log;
+  Counters &counters;
+  int64_t &events;
+
+  std::deque<Warp> warps;
   SharedMemory shared;
   TensorMemory tensor;
   std::array<NamedBarrier, 16> namedBarriers;
   std::map<uint64_t, MemoryBarrier> barriers;
-  Counters counters;
-  /// Counts whatever might let a waiting thread go on.
-  int64_t events = 0;
+  /// Its place in the grid, with x fastest.
+  uint32_t number = 0;
+  /// What its warps have given up by setmaxnreg, for one thread of each.
+  int64_t freeRegisters = 0;
 
 private:
-  void start(Warp &warp, Dim3 position) const;
-  void runTurn(Warp &warp);
+  uint64_t readSpecial(std::string_view name, Dim3 position,
+                       uint32_t thread) const;
   void runTogether(Warp &warp, uint32_t pc, Mask group);
-  bool completeAwaitedWork();
-  void finish();
-  [[noreturn]] void reportDeadlock() const;
-
-  std::mt19937_64 &random;
-  std::deque<Warp> warps;
-  std::vector<std::pair<uint64_t, Pending>> deferred;
-  /// The statement whose work is being done.
-  const Statement *culprit = nullptr;
 };
 
 } // namespace scaleloom::sim

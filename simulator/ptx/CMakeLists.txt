@@ -2,16 +2,20 @@
 scaleloom_add_library(ScaleloomSimulator
   Arithmetic.cpp
   AsyncCopy.cpp
+  Barriers.cpp
   Block.cpp
+  Cluster.cpp
+  Control.cpp
   Conversions.cpp
   Cudnn.cpp
   CudnnGraph.cpp
   Decoder.cpp
   Driver.cpp
   Gpu.cpp
+  Lanes.cpp
   LoadStore.cpp
+  Ordering.cpp
   Ptx.cpp
-  Synchronization.cpp
   Tcgen05.cpp
   TensorCore.cpp
   WarpMma.cpp

@@ -136,15 +136,5 @@ Handler sim::decodeConversion(Decoder &decoder) {
     return decodeMove(decoder);
   if (decoder.name == "cvt")
     return decodeConvert(decoder);
-  if (decoder.name == "cvta")
-    return decodeConvertAddress(decoder);
-  if (decoder.name != "mapa")
-    return nullptr;
-  decoder.require({"shared::cluster", "u32"});
-  return [&rank = decoder.value(2),
-          copy = mapBits(decoder, std::identity())](Warp &warp) {
-    if (uint32_t(warp[rank][warp.getFirstLane()]) != 0)
-      fail("it names another block, and a cluster has only one");
-    copy(warp);
-  };
+  return decoder.name == "cvta" ? decodeConvertAddress(decoder) : nullptr;
 }

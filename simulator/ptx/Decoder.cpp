@@ -67,13 +67,37 @@ Type Decoder::takeType() {
 }
 
 Space Decoder::takeSpace() {
-  if (!takeAny({"shared", "shared::cta", "shared::cluster"}).empty())
+  if (take("shared::cluster")) {
+    isClusterWide = true;
+    return Space::Shared;
+  }
+  if (!takeAny({"shared", "shared::cta"}).empty())
     return Space::Shared;
   if (!takeAny({"global", "const"}).empty())
     return Space::Global;
   if (!takeAny({"param", "param::entry"}).empty())
     return Space::Parameter;
   return take("local") ? Space::Local : Space::Generic;
+}
+
+Semantics Decoder::takeSemantics() {
+  const std::string_view order =
+      takeAny({"weak", "volatile", "relaxed", "acquire", "release", "acq_rel"});
+  // A block's scope orders nothing between blocks.
+  const bool isWide = takeAny({"cta", "cluster", "gpu", "sys"}) != "cta";
+  return {isWide && (name == "atom" || name == "red" ||
+                     (!order.empty() && order != "weak")),
+          isWide && (order == "acquire" || order == "acq_rel"),
+          isWide && (order == "release" || order == "acq_rel"), take("nc")};
+}
+
+void Decoder::takeCacheHints() {
+  takeAny({"ca", "cg", "cs", "lu", "cv", "wb", "wt"});
+  takeAny({"L1::evict_normal", "L1::evict_unchanged", "L1::evict_first",
+           "L1::evict_last", "L1::no_allocate"});
+  takeAny({"L2::evict_normal", "L2::evict_first", "L2::evict_last"});
+  takeAny({"L2::64B", "L2::128B", "L2::256B"});
+  take("L2::cache_hint");
 }
 
 void Decoder::requireFeature(std::string_view feature) const {
@@ -98,9 +122,10 @@ std::span<const Operand> Decoder::list(size_t index, size_t count) const {
 }
 
 static Handler decodeStatement(Decoder &decoder) {
-  for (auto family : {decodeArithmetic, decodeConversion, decodeLoadStore,
-                      decodeSynchronization, decodeAsyncCopy, decodeWarpMma,
-                      decodeWgmma, decodeTcgen05})
+  for (auto family :
+       {decodeArithmetic, decodeConversion, decodeLoadStore, decodeControl,
+        decodeBarrier, decodeLaneExchange, decodeAsyncCopy, decodeWarpMma,
+        decodeWgmma, decodeTcgen05})
     if (Handler handler = family(decoder))
       return decoder.isDone() ? handler : nullptr;
   return nullptr;

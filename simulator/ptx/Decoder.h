@@ -12,7 +12,7 @@
 #ifndef SCALELOOM_SIMULATOR_PTX_DECODER_H
 #define SCALELOOM_SIMULATOR_PTX_DECODER_H
 
-#include "ptx/Block.h"
+#include "ptx/Cluster.h"
 #include "support/Error.h"
 
 #include <algorithm>
@@ -48,6 +48,10 @@ public:
   Type takeType();
   /// Generic if there is none.
   Space takeSpace();
+  /// `.relaxed`, `.acquire` and their like, and the scope.
+  Semantics takeSemantics();
+  /// Hints change no result.
+  void takeCacheHints();
   void requireFeature(std::string_view feature) const;
   [[noreturn]] void refuse() const { fail("unknown instruction"); }
   bool isDone() const { return modifiers.empty(); }
@@ -69,6 +73,8 @@ public:
   const Chip &chip;
   /// The width of each half, once a type such as f16x2 is taken; otherwise 0.
   int halfBits = 0;
+  /// Whether the space that was taken is `.shared::cluster`.
+  bool isClusterWide = false;
 
 private:
   std::vector<std::string_view> modifiers;
@@ -77,9 +83,11 @@ private:
 /// Each returns null for the instructions of the others.
 Handler decodeArithmetic(Decoder &decoder);
 Handler decodeAsyncCopy(Decoder &decoder);
+Handler decodeBarrier(Decoder &decoder);
 Handler decodeConversion(Decoder &decoder);
+Handler decodeLaneExchange(Decoder &decoder);
 Handler decodeLoadStore(Decoder &decoder);
-Handler decodeSynchronization(Decoder &decoder);
+Handler decodeControl(Decoder &decoder);
 Handler decodeTcgen05(Decoder &decoder);
 Handler decodeWarpMma(Decoder &decoder);
 Handler decodeWgmma(Decoder &decoder);
@@ -91,6 +99,11 @@ Kernel decodeKernel(KernelText text, const Chip &chip);
 /// Adds the bank conflicts of an access to shared memory by the active lanes.
 void countConflicts(Warp &warp, const std::array<uint32_t, kLanes> &addresses,
                     Mask lanes, int bytes);
+
+/// Of an operand that every active lane gives alike.
+inline uint32_t readUniform(Warp &warp, const Operand &operand) {
+  return uint32_t(warp[operand][warp.getFirstLane()]);
+}
 
 inline void checkAlignment(uint64_t address, int64_t alignment) {
   if (address % alignment != 0)

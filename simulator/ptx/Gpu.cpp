@@ -6,9 +6,12 @@
 
 #include "ptx/Gpu.h"
 
+#include "ptx/Cluster.h"
 #include "ptx/Decoder.h"
 
 #include <nlohmann/json.hpp>
+
+#include <numeric>
 
 using namespace scaleloom;
 using namespace scaleloom::sim;
@@ -38,6 +41,22 @@ void Gpu::checkSharedBytes(const Kernel &kernel, int64_t dynamicBytes) const {
          chip.sharedBytes);
 }
 
+static Dim3 getClusterSize(const Launch &launch) {
+  constexpr uint32_t maxPortable = 8;
+  const KernelText &text = launch.kernel.text;
+  const Dim3 size = launch.cluster[0] ? launch.cluster
+                    : text.cluster[0] ? text.cluster
+                                      : Dim3{1, 1, 1};
+  if (text.cluster[0] && size != text.cluster)
+    fail(text.name, " is launched with clusters of another size than its own");
+  for (size_t dim = 0; dim < size.size(); ++dim)
+    if (size[dim] - 1 >= maxPortable || getVolume(size) > maxPortable ||
+        launch.grid[dim] % size[dim] != 0)
+      fail(text.name, " needs a grid of whole clusters, each of 1 to ",
+           maxPortable, " blocks");
+  return size;
+}
+
 void Gpu::run(const Launch &launch) {
   const KernelText &text = launch.kernel.text;
   const int64_t threads =
@@ -51,24 +70,30 @@ void Gpu::run(const Launch &launch) {
     fail(text.name,
          " has more shared memory than cuFuncSetAttribute allowed it");
 
-  memory.takeTraffic();
-  Block block(launch, memory, random);
-  for (uint32_t z = 0; z < launch.grid[2]; ++z)
-    for (uint32_t y = 0; y < launch.grid[1]; ++y)
-      for (uint32_t x = 0; x < launch.grid[0]; ++x)
-        try {
-          block.run({x, y, z});
-        } catch (const Error &error) {
-          fail(text.name, ", block ", x, ": ", error.what());
-        }
+  if (!memory.takeTraffic().empty())
+    finishLaunches();
+  log.startLaunch(launch.isDependent);
+  Cluster cluster(launch, getClusterSize(launch), memory, log, random);
+  Dim3 grid = launch.grid;
+  for (size_t dim = 0; dim < grid.size(); ++dim)
+    grid[dim] /= cluster.size[dim];
+  std::vector<uint32_t> order(getVolume(grid));
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::shuffle(order, random);
+  try {
+    for (uint32_t index : order)
+      cluster.run(unflatten(index, grid));
+  } catch (const Error &error) {
+    fail(text.name, ", ", error.what());
+  }
 
   auto found = std::ranges::find(records, text.name, &Record::name);
   Record &record =
       found != records.end() ? *found : records.emplace_back(Record{text.name});
   ++record.launches;
-  record.counters.instructions += block.counters.instructions;
-  record.counters.mmas += block.counters.mmas;
-  record.counters.bankConflicts += block.counters.bankConflicts;
+  record.counters.instructions += cluster.counters.instructions;
+  record.counters.mmas += cluster.counters.mmas;
+  record.counters.bankConflicts += cluster.counters.bankConflicts;
   for (const GlobalMemory::Traffic &traffic : memory.takeTraffic()) {
     record.traffic[traffic.size].bytesRead += traffic.bytesRead;
     record.traffic[traffic.size].bytesWritten += traffic.bytesWritten;

@@ -10,6 +10,7 @@
 #include "ptx/Block.h"
 
 #include <mutex>
+#include <random>
 
 namespace scaleloom::sim {
 
@@ -18,7 +19,8 @@ struct Module {
   std::list<Kernel> kernels;
 };
 
-/// Runs each launch at once, a block at a time. Errors are thrown.
+/// Runs each launch at once, a cluster at a time in the order that the seed
+/// picks. Errors are thrown.
 class Gpu {
 public:
   Gpu(const Chip &chip, uint64_t seed) : chip(chip), random(seed) {}
@@ -27,6 +29,9 @@ public:
   void unload(const Module &module);
   void checkSharedBytes(const Kernel &kernel, int64_t dynamicBytes) const;
   void run(const Launch &launch);
+  /// No later launch overlaps those so far. Reading or writing `memory` between
+  /// launches implies it.
+  void finishLaunches() { log.finishLaunches(); }
 
   /// As JSON, for each kernel in the order of its first launch.
   std::string getCounters() const;
@@ -46,6 +51,7 @@ private:
   };
 
   std::mt19937_64 random;
+  WriteLog log;
   std::list<Module> modules;
   std::vector<Record> records;
 };

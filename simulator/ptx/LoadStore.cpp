@@ -5,7 +5,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "ptx/LoadStore.h"
-#include "ptx/Decoder.h"
 #include "scaleloom/Layout/ElementType.h"
 
 using namespace scaleloom;
@@ -29,14 +28,20 @@ static uint8_t *locateLocal(Warp &warp, int lane, uint64_t address,
 }
 
 const uint8_t *sim::readMemory(Warp &warp, int lane, Space space,
-                               uint64_t address, int64_t bytes) {
+                               uint64_t address, int64_t bytes,
+                               Semantics semantics) {
   resolve(space, address);
-  if (space == Space::Shared)
-    return warp.block.shared.read(address, bytes);
+  if (space == Space::Shared) {
+    auto [block, offset] = warp.block.locate(address);
+    return block.shared.read(offset, bytes);
+  }
   if (space == Space::Local)
     return locateLocal(warp, lane, address, bytes);
-  if (space != Space::Parameter)
-    return warp.block.global.read(address, bytes);
+  if (space != Space::Parameter) {
+    const uint8_t *data = warp.block.global.read(address, bytes);
+    warp.block.log.read(warp.accessor, address, bytes, semantics);
+    return data;
+  }
   const std::vector<uint8_t> &parameters = warp.block.launch.parameters;
   if (address > parameters.size() || address + bytes > parameters.size())
     fail("it is out of bounds of the kernel's parameters");
@@ -44,27 +49,34 @@ const uint8_t *sim::readMemory(Warp &warp, int lane, Space space,
 }
 
 static uint8_t *writeMemory(Warp &warp, int lane, Space space, uint64_t address,
-                            int64_t bytes) {
+                            int64_t bytes, Semantics semantics, bool isAtomic) {
   resolve(space, address);
   if (space == Space::Parameter)
     fail("it writes to the kernel's parameters");
-  if (space == Space::Shared)
-    return warp.block.shared.write(address, bytes, warp.index);
-  return space == Space::Local ? locateLocal(warp, lane, address, bytes)
-                               : warp.block.global.write(address, bytes);
+  if (space == Space::Shared) {
+    auto [block, offset] = warp.block.locate(address);
+    return block.shared.write(offset, bytes, warp.index);
+  }
+  if (space == Space::Local)
+    return locateLocal(warp, lane, address, bytes);
+  uint8_t *data = warp.block.global.write(address, bytes);
+  warp.block.log.write(warp.accessor, address, bytes, semantics, isAtomic);
+  return data;
 }
 
 /// Calls `access(lane, address)` for each active lane, and counts bank
 /// conflicts.
-static void forEachAccess(Warp &warp, Space space, const Operand &operand,
-                          int bytes, auto access) {
+static void forEachAccess(Warp &warp, Space space, bool isClusterWide,
+                          const Operand &operand, int bytes, auto access) {
   std::array<uint32_t, kLanes> offsets;
   Mask inShared = 0;
   forEachLane(warp.active, [&](int lane) {
     const uint64_t address = warp.getAddress(operand, lane);
     if (address & (bytes - 1))
       checkAlignment(address, bytes);
-    offsets[lane] = uint32_t(address);
+    offsets[lane] = uint32_t(space == Space::Shared && !isClusterWide
+                                 ? warp.block.getOffset(address)
+                                 : address);
     inShared |= Mask(space == Space::Shared ||
                      Space(address >> kSpaceShift) == Space::Shared)
                 << lane;
@@ -77,7 +89,9 @@ static void forEachAccess(Warp &warp, Space space, const Operand &operand,
 static Handler decodeTransfer(Decoder &decoder) {
   const bool isLoad = decoder.name == "ld";
   const Space space = decoder.takeSpace();
-  decoder.takeAny({"nc", "volatile"});
+  const bool isClusterWide = decoder.isClusterWide;
+  const Semantics semantics = decoder.takeSemantics();
+  decoder.takeCacheHints();
   const std::string_view vector = decoder.takeAny({"v2", "v4", "v8"});
   Type type = decoder.takeType();
   std::span<const Operand> given =
@@ -91,71 +105,175 @@ static Handler decodeTransfer(Decoder &decoder) {
   if (width < 1 || width > 8 || bytes > 32)
     decoder.refuse();
   return [=, &operand = decoder.address(isLoad ? 1 : 0)](Warp &warp) {
-    forEachAccess(warp, space, operand, bytes, [&](int lane, uint64_t address) {
-      const uint8_t *from =
-          isLoad ? readMemory(warp, lane, space, address, bytes) : nullptr;
-      uint8_t *to =
-          isLoad ? nullptr : writeMemory(warp, lane, space, address, bytes);
-      for (int64_t index = 0; index < std::ssize(values); ++index) {
-        if (isLoad)
-          warp[values[index]][lane] = type.extend(loadCode(from, index, width));
-        else
-          storeCode(to, index, width, warp[values[index]][lane]);
-      }
-    });
+    forEachAccess(
+        warp, space, isClusterWide, operand, bytes,
+        [&](int lane, uint64_t address) {
+          const uint8_t *from =
+              isLoad ? readMemory(warp, lane, space, address, bytes, semantics)
+                     : nullptr;
+          uint8_t *to = isLoad ? nullptr
+                               : writeMemory(warp, lane, space, address, bytes,
+                                             semantics, /*isAtomic=*/false);
+          for (int64_t index = 0; index < std::ssize(values); ++index) {
+            if (isLoad)
+              warp[values[index]][lane] =
+                  type.extend(loadCode(from, index, width));
+            else
+              storeCode(to, index, width, warp[values[index]][lane]);
+          }
+        });
   };
 }
 
-static Handler decodeCompareAndSwap(Decoder &decoder) {
-  const Space space = decoder.takeSpace();
-  decoder.require({"cas"});
-  decoder.take("relaxed");
-  decoder.takeAny({"gpu", "sys"});
+Combiner sim::takeCombiner(Decoder &decoder) {
+  using enum Combiner::Kind;
+  static constexpr std::pair<std::string_view, Combiner::Kind> kinds[] = {
+      {"add", Add},           {"min", Min},       {"max", Max},
+      {"and", And},           {"or", Or},         {"xor", Xor},
+      {"inc", Increment},     {"dec", Decrement}, {"exch", Exchange},
+      {"cas", CompareAndSwap}};
   const Type type = decoder.takeType();
-  return [=, &result = decoder.value(0), &operand = decoder.address(1),
-          &expected = decoder.value(2),
-          &desired = decoder.value(3)](Warp &warp) {
-    const int bytes = std::clamp(type.bits / 8, 4, 8);
-    forEachAccess(warp, space, operand, bytes, [&](int lane, uint64_t address) {
-      uint64_t old =
-          loadCode(readMemory(warp, lane, space, address, bytes), 0, bytes);
-      if (old == type.truncate(warp[expected][lane]))
-        storeCode(writeMemory(warp, lane, space, address, bytes), 0, bytes,
-                  warp[desired][lane]);
-      warp[result][lane] = old;
-    });
+  for (auto [name, kind] : kinds)
+    if ((type.kind == 'f' ? type.bits == 32 && kind == Add
+                          : type.bits == 32 || type.bits == 64) &&
+        decoder.take(name))
+      return {kind, type};
+  decoder.refuse();
+}
+
+uint64_t Combiner::operator()(uint64_t old, uint64_t given) const {
+  old = type.extend(old);
+  given = type.extend(given);
+  const bool isLess =
+      type.kind == 's' ? int64_t(old) < int64_t(given) : old < given;
+  switch (kind) {
+  case Kind::Add:
+    return type.kind == 'f'
+               ? std::bit_cast<uint32_t>(std::bit_cast<float>(uint32_t(old)) +
+                                         std::bit_cast<float>(uint32_t(given)))
+               : old + given;
+  case Kind::Min:
+    return isLess ? old : given;
+  case Kind::Max:
+    return isLess ? given : old;
+  case Kind::And:
+    return old & given;
+  case Kind::Or:
+    return old | given;
+  case Kind::Xor:
+    return old ^ given;
+  case Kind::Increment:
+    return isLess ? old + 1 : 0;
+  case Kind::Decrement:
+    return old == 0 || old > given ? given : old - 1;
+  default:
+    return given;
+  }
+}
+
+/// `red` is `atom` with no result.
+static Handler decodeAtomic(Decoder &decoder) {
+  const Space space = decoder.takeSpace();
+  const Semantics semantics = decoder.takeSemantics();
+  const Combiner combine = takeCombiner(decoder);
+  const Operand *result = decoder.name == "atom" ? &decoder.value(0) : nullptr,
+                *expected = combine.kind == Combiner::Kind::CompareAndSwap
+                                ? &decoder.value(2)
+                                : nullptr;
+  return [=, isClusterWide = decoder.isClusterWide,
+          &operand = decoder.address(result ? 1 : 0),
+          &given = decoder.value(decoder.size() - 1)](Warp &warp) {
+    const int bytes = combine.type.bits / 8;
+    auto update = [&](int lane, uint64_t address) {
+      const uint64_t old = loadCode(
+          readMemory(warp, lane, space, address, bytes, semantics), 0, bytes);
+      if (!expected || old == combine.type.truncate(warp[*expected][lane]))
+        storeCode(writeMemory(warp, lane, space, address, bytes, semantics,
+                              /*isAtomic=*/true),
+                  0, bytes, combine(old, warp[given][lane]));
+      if (result)
+        warp[*result][lane] = old;
+    };
+    forEachAccess(warp, space, isClusterWide, operand, bytes, update);
   };
 }
 
-/// Eight lanes give the rows of each 8x8 matrix, and four lanes share each row.
-static Handler decodeLoadMatrix(Decoder &decoder) {
+/// Eight lanes give the rows of each 8x8 matrix, and four lanes share each row,
+/// or with `.trans` each column.
+static Handler decodeMatrixTransfer(Decoder &decoder) {
+  const bool isLoad = decoder.name == "ldmatrix",
+             transposes = decoder.take("trans");
   decoder.require({"sync", "aligned", "m8n8", "b16"});
   const std::string_view count = decoder.takeAny({"x1", "x2", "x4"});
   if (count.empty() || decoder.takeSpace() != Space::Shared)
     decoder.refuse();
-  return [results = decoder.list(0, count[1] - '0'),
-          &operand = decoder.address(1)](Warp &warp) {
+  return [=, values = decoder.list(isLoad ? 0 : 1, count[1] - '0'),
+          &operand = decoder.address(isLoad ? 1 : 0)](Warp &warp) {
     if (!warp.converge())
       return;
     std::array<uint32_t, kLanes> rows;
     for (int lane = 0; lane < kLanes; ++lane)
       rows[lane] = uint32_t(warp.getAddress(operand, lane));
-    for (int row = 0; row < 8 * std::ssize(results); ++row) {
-      checkAlignment(rows[row], 16);
-      const uint8_t *bytes = warp.block.shared.read(rows[row], 16);
-      for (int word = 0; word < 4; ++word)
-        warp[results[row / 8]][row % 8 * 4 + word] = loadCode(bytes, word, 4);
+    SharedMemory &shared = warp.block.shared;
+    for (int row = 0; row < 8 * std::ssize(values); ++row) {
+      const uint64_t offset = warp.block.getOffset(rows[row]);
+      checkAlignment(offset, 16);
+      const uint8_t *from = isLoad ? shared.read(offset, 16) : nullptr;
+      uint8_t *to = isLoad ? nullptr : shared.write(offset, 16, warp.index);
+      for (int column = 0; column < 8; ++column) {
+        const int half =
+                      transposes ? column * 8 + row % 8 : row % 8 * 8 + column,
+                  shift = half % 2 * 16;
+        uint64_t &word = warp[values[row / 8]][half / 2];
+        if (isLoad)
+          word = (word & 0xFFFF0000 >> shift) | loadCode(from, column, 2)
+                                                    << shift;
+        else
+          storeCode(to, column, 2, word >> shift);
+      }
     }
-    countConflicts(warp, rows, ~Mask(0) >> (kLanes - 8 * results.size()), 16);
+    countConflicts(warp, rows, ~Mask(0) >> (kLanes - 8 * values.size()), 16);
   };
 }
 
+/// Gives the address of the same offset in another block of the cluster.
+static Handler decodeMapAddress(Decoder &decoder) {
+  decoder.take("shared::cluster");
+  decoder.takeType();
+  return [&result = decoder.value(0), &address = decoder.value(1),
+          &rank = decoder.value(2)](Warp &warp) {
+    constexpr uint64_t rankBits = uint64_t(0xFF) << Block::kRankShift;
+    forEachLane(warp.active, [&](int lane) {
+      warp[result][lane] = (warp[address][lane] & ~rankBits) |
+                           (warp[rank][lane] << Block::kRankShift & rankBits);
+    });
+  };
+}
+
+static Handler decodePrefetch(Decoder &decoder) {
+  decoder.takeSpace();
+  decoder.takeAny(
+      {"tensormap", "L1", "L2", "L2::evict_last", "L2::evict_normal"});
+  return [](Warp &) {};
+}
+
+static Handler decodeCreatePolicy(Decoder &decoder) {
+  decoder.require({"fractional", "b64"});
+  decoder.takeCacheHints();
+  return [](Warp &) {};
+}
+
 Handler sim::decodeLoadStore(Decoder &decoder) {
-  if (decoder.name == "ld" || decoder.name == "st")
-    return decodeTransfer(decoder);
-  if (decoder.name == "atom")
-    return decodeCompareAndSwap(decoder);
-  if (decoder.name == "prefetch" && decoder.take("tensormap"))
-    return [](Warp &) {};
-  return decoder.name == "ldmatrix" ? decodeLoadMatrix(decoder) : nullptr;
+  static const std::map<std::string_view, Handler (*)(Decoder &)> decoders = {
+      {"atom", decodeAtomic},
+      {"createpolicy", decodeCreatePolicy},
+      {"ld", decodeTransfer},
+      {"ldmatrix", decodeMatrixTransfer},
+      {"mapa", decodeMapAddress},
+      {"prefetch", decodePrefetch},
+      {"red", decodeAtomic},
+      {"st", decodeTransfer},
+      {"stmatrix", decodeMatrixTransfer}};
+  auto found = decoders.find(decoder.name);
+  return found == decoders.end() ? nullptr : found->second(decoder);
 }

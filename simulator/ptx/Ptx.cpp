@@ -120,6 +120,7 @@ private:
 
   Variable parseVariable();
   void parseKernel();
+  void parseTuning(Text directive);
   void parseScope();
   void parseRegisters();
   void parseStatement(Text first);
@@ -197,7 +198,8 @@ void Parser::placeShared(const Variable &variable) {
   }
   int64_t address = roundUp(kernel->dynamicShared, variable.alignment);
   kernel->dynamicShared = address + variable.bytes;
-  scopes[0].names[variable.name] = getConstant(address);
+  scopes[0].names[variable.name] =
+      *lookUp(std::string(kStaticShared) + std::to_string(address));
 }
 
 std::optional<Operand> Parser::lookUp(Text name) {
@@ -367,6 +369,28 @@ void Parser::parseScope() {
   }
 }
 
+void Parser::parseTuning(Text directive) {
+  if (directive == ".explicitcluster")
+    return;
+  Dim3 sizes = {1, 1, 1};
+  int64_t product = 1;
+  for (size_t dim = 0; dim < sizes.size() && (dim == 0 || lexer.accept(","));
+       ++dim) {
+    sizes[dim] = uint32_t(lexer.takeSize());
+    product = std::min(product * sizes[dim], int64_t(1) << 24);
+  }
+  if (directive == ".maxntid" || directive == ".reqntid")
+    kernel->maxThreads = product;
+  else if (directive == ".minnctapersm")
+    kernel->minBlocks = std::max<int64_t>(product, 1);
+  else if (directive == ".maxnreg")
+    kernel->maxRegisters = product;
+  else if (directive == ".reqnctapercluster")
+    kernel->cluster = sizes;
+  else
+    fail("unknown directive '", directive, "'");
+}
+
 void Parser::parseKernel() {
   kernel = &module.kernels.emplace_back();
   kernel->line = lexer.getLine();
@@ -383,15 +407,8 @@ void Parser::parseKernel() {
         getConstant(kernel->parameters.back().offset);
   }
   lexer.expect(")");
-  for (Text word = lexer.take(); word != "{"; word = lexer.take()) {
-    int64_t product = lexer.takeSize();
-    while (lexer.accept(","))
-      product = std::min(product * lexer.takeSize(), int64_t(1) << 24);
-    if (word == ".maxntid" || word == ".reqntid")
-      kernel->maxThreads = product;
-    else if (word != ".minnctapersm" && word != ".maxnreg")
-      fail("unknown directive '", word, "'");
-  }
+  for (Text word = lexer.take(); word != "{"; word = lexer.take())
+    parseTuning(word);
   parseScope();
   if (!scopes[0].jumps.empty())
     fail("the label '", std::get<0>(scopes[0].jumps[0]), "' is not declared");

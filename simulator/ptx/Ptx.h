@@ -14,9 +14,12 @@
 
 #include "common/Memory.h"
 
+#include <array>
 #include <map>
 
 namespace scaleloom::sim {
+
+using Dim3 = std::array<uint32_t, 3>;
 
 struct Operand {
   enum class Kind : uint8_t { Value, Address, List, Label };
@@ -47,7 +50,9 @@ struct KernelText {
   std::string name;
   int line = 0;
   std::vector<Parameter> parameters;
-  int64_t maxThreads = 1024, localBytes = 0;
+  int64_t maxThreads = 1024, minBlocks = 1, maxRegisters = 255, localBytes = 0;
+  /// From `.reqnctapercluster`, or zeros.
+  Dim3 cluster = {};
   /// Where dynamic shared memory starts, after the static variables.
   int64_t dynamicShared = SharedMemory::kStart;
 
@@ -56,6 +61,10 @@ struct KernelText {
   std::map<std::string, uint32_t, std::less<>> specials;
   std::vector<Statement> statements;
 };
+
+/// A shared variable's address depends on the block's rank in its cluster, so
+/// it is a special register: this, and then its offset.
+inline constexpr std::string_view kStaticShared = "%static_smem+";
 
 struct ModuleText {
   /// Throws an Error that names the line. Global variables go in `memory`.

@@ -8,6 +8,9 @@
 // runs, in order, when a thread waits on the mbarrier of a later
 // tcgen05.commit. A kernel that omits that wait therefore fails every time.
 //
+// With .cta_group::2, one thread's operation runs in both blocks of a pair, on
+// the same addresses in each.
+//
 // Titles in quotes are sections of NVIDIA's PTX ISA manual. What it calls a
 // lane of tensor memory is a row here, since a warp has lanes too.
 //
@@ -84,28 +87,44 @@ static void writeCell(TensorMemory &memory, uint32_t address, int row,
   memory.isWritten[cell] = true;
 }
 
-/// Queues work that writes `columns` columns from `address` on. Until it has
-/// run, reading or freeing them is an error.
-static void enqueue(Warp &warp, uint32_t address, int columns,
-                    const std::function<void()> &work) {
-  TensorMemory &memory = warp.block.tensor;
-  auto count = [=, &memory](int change) {
-    for (int column = 0; column < columns; ++column)
-      memory.writers[locate(memory, address, 0, column) % kColumns] += change;
+/// The blocks in which an operation of `.cta_group::group` runs ("CTA Pair").
+static std::vector<Block *> getGroup(Warp &warp, int group) {
+  std::vector<Block *> blocks;
+  for (int index = 0; index < group; ++index) {
+    blocks.push_back(
+        &warp.block.cluster.getBlock(warp.block.rank / group * group + index));
+    if (blocks.back()->tensor.group != group)
+      fail("tensor memory was not allocated with this .cta_group");
+  }
+  return blocks;
+}
+
+/// Queues work that writes `columns` columns from `address` on, in each of
+/// `blocks`. Until it has run, reading or freeing them is an error.
+static void enqueue(Warp &warp, const std::vector<Block *> &blocks,
+                    uint32_t address, int columns,
+                    const std::function<void(Block &)> &work) {
+  auto count = [=](int change) {
+    for (Block *block : blocks)
+      for (int column = 0; column < columns; ++column)
+        block->tensor
+            .writers[locate(block->tensor, address, 0, column) % kColumns] +=
+            change;
   };
   count(1);
-  memory.queue.push_back({warp.statement, [=] {
-                            work();
-                            count(-1);
-                          }});
-  ++memory.numIssued;
+  warp.block.tensor.queue.push_back({warp.statement, [=] {
+                                       for (Block *block : blocks)
+                                         work(*block);
+                                       count(-1);
+                                     }});
+  ++warp.block.tensor.numIssued;
 }
 
 /// "Tensor Memory Allocation".
-static Handler decodeAllocate(Decoder &decoder) {
+static Handler decodeAllocate(Decoder &decoder, int group) {
   decoder.require({"sync", "aligned", "b32"});
-  const Space space = decoder.takeSpace();
-  return [space, &result = decoder.address(0),
+  decoder.takeSpace();
+  return [group, &result = decoder.address(0),
           &size = decoder.value(1)](Warp &warp) {
     if (!warp.converge())
       return;
@@ -117,18 +136,20 @@ static Handler decodeAllocate(Decoder &decoder) {
                                 memory.isAllocated.end(), columns, false);
     if (first == memory.isAllocated.end())
       fail("deadlock: tensor memory has no ", columns, " free columns");
+    if (warp.block.cluster.blocks.size() % group != 0)
+      fail("a pair of blocks needs a cluster of an even size");
     std::fill_n(first, columns, true);
+    memory.group = group;
     memory.cells.resize(size_t(kRows) * kColumns);
     memory.isWritten.resize(memory.cells.size());
-    const uint64_t address = warp.getAddress(result, 0);
-    storeCode(warp.block.shared.write(
-                  space == Space::Shared ? address : uint32_t(address), 4,
-                  warp.index),
-              0, 4, first - memory.isAllocated.begin());
+    storeCode(
+        warp.block.shared.write(
+            warp.block.getOffset(warp.getAddress(result, 0)), 4, warp.index),
+        0, 4, first - memory.isAllocated.begin());
   };
 }
 
-static Handler decodeDeallocate(Decoder &decoder) {
+static Handler decodeDeallocate(Decoder &decoder, int) {
   decoder.require({"sync", "aligned", "b32"});
   return [&address = decoder.value(0), &size = decoder.value(1)](Warp &warp) {
     TensorMemory &memory = warp.block.tensor;
@@ -146,16 +167,16 @@ static Handler decodeDeallocate(Decoder &decoder) {
 
 /// tcgen05.cp.32x128b.warpx4 reads 32 rows of 16 bytes from shared memory, and
 /// writes a copy of them to each quarter of tensor memory.
-static Handler decodeCopy(Decoder &decoder) {
+static Handler decodeCopy(Decoder &decoder, int group) {
   decoder.require({"32x128b", "warpx4"});
-  return [&target = decoder.address(0),
+  return [group, &target = decoder.address(0),
           &source = decoder.value(1)](Warp &warp) {
     forEachLane(warp.active, [&](int lane) {
       const auto address = uint32_t(warp.getAddress(target, lane));
       enqueue(
-          warp, address, 4,
-          [address, matrix = MatrixDescriptor::forTcgen05(warp[source][lane]),
-           &block = warp.block] {
+          warp, getGroup(warp, group), address, 4,
+          [address, matrix = MatrixDescriptor::forTcgen05(warp[source][lane])](
+              Block &block) {
             for (int row = 0; row < kRows; ++row) {
               const uint8_t *bytes = block.shared.read(
                   matrix.getAddress(row % kQuarterRows, 0), 16, Proxy::Async);
@@ -184,10 +205,12 @@ struct ScaledMma {
     columns = int(kN.read(bits)) * kUnitN;
     scaleType =
         kScalesAreE8M0.read(bits) ? ElementType::E8M0 : ElementType::E4M3;
+    const int group = int(blocks.size());
     // Only the FP4 kinds have more than one scale in a row's 32 bytes.
     const bool isFp4 = scalesPerRow > 1;
     bool isValid = !(bits & ~kSimulatedBits) &&
-                   kM.read(bits) * kUnitM == kRows && columns >= kUnitN &&
+                   int(kM.read(bits)) * kUnitM == kRows * group &&
+                   columns >= kUnitN && columns % (kUnitN * group) == 0 &&
                    columns <= kMaxN &&
                    (scaleType == ElementType::E4M3) == (scalesPerRow == 4);
     for (auto [side, type, byte] :
@@ -204,11 +227,11 @@ struct ScaledMma {
            " is not valid for this kind, or is not simulated");
   }
 
-  /// One scaled row of an operand, as the sums in `quarter` see it. Each
-  /// quarter has its own copy of the scales, in which the operand's rows run
-  /// down the quarter and then on to the next column.
-  MmaRow read(Block &block, const Side &side, int row, int quarter) const {
-    MmaRow values = side.matrix.read(block.shared, side.type, row);
+  /// Scales a row of an operand, as the sums in `quarter` see it. Each quarter
+  /// has its own copy of the scales, in which the operand's rows run down the
+  /// quarter and then on to the next column.
+  MmaRow scale(MmaRow values, Block &block, const Side &side, int row,
+               int quarter) const {
     values.scale(scaleType,
                  readCell(block.tensor, side.scales,
                           quarter * kQuarterRows + row % kQuarterRows,
@@ -217,14 +240,20 @@ struct ScaledMma {
     return values;
   }
 
+  /// Each block of a pair has its own 128 rows of A and of the sums, half of B,
+  /// and all of B's scales.
   void run(Block &block) const {
-    std::vector<MmaRow> b(columns);
+    std::vector<MmaRow> codes, b(columns);
+    for (Block *owner : blocks)
+      for (int row = 0; row < columns / std::ssize(blocks); ++row)
+        codes.push_back(right.matrix.read(owner->shared, right.type, row));
     for (int row = 0; row < kRows; ++row) {
       const int quarter = row / kQuarterRows;
       if (row % kQuarterRows == 0)
         for (int column = 0; column < columns; ++column)
-          b[column] = read(block, right, column, quarter);
-      const MmaRow a = read(block, left, row, quarter);
+          b[column] = scale(codes[column], block, right, column, quarter);
+      const MmaRow a = scale(left.matrix.read(block.shared, left.type, row),
+                             block, left, row, quarter);
       for (int column = 0; column < columns; ++column) {
         const float sum = accumulates ? std::bit_cast<float>(readCell(
                                             block.tensor, sums, row, column))
@@ -233,9 +262,10 @@ struct ScaledMma {
                   std::bit_cast<uint32_t>(a.multiplyAdd(b[column], sum)));
       }
     }
-    ++block.counters.mmas;
+    block.counters.mmas += &block == blocks[0];
   }
 
+  std::vector<Block *> blocks;
   /// An address in tensor memory.
   uint32_t sums;
   Side left, right;
@@ -246,7 +276,7 @@ struct ScaledMma {
 };
 } // namespace
 
-static Handler decodeTensorMemoryMma(Decoder &decoder) {
+static Handler decodeTensorMemoryMma(Decoder &decoder, int group) {
   decoder.require({"block_scale"});
   const std::string_view kind =
       decoder.takeAny({"kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"});
@@ -259,7 +289,7 @@ static Handler decodeTensorMemoryMma(Decoder &decoder) {
   decoder.takeAny({"block32", count == 1 ? "scale_vec::1X" : "scale_vec::2X"});
   if (kind.empty())
     decoder.refuse();
-  return [count, &sums = decoder.address(0), &left = decoder.value(1),
+  return [count, group, &sums = decoder.address(0), &left = decoder.value(1),
           &right = decoder.value(2), &descriptor = decoder.value(3),
           &leftScales = decoder.address(4), &rightScales = decoder.address(5),
           &accumulates = decoder.value(6)](Warp &warp) {
@@ -269,33 +299,37 @@ static Handler decodeTensorMemoryMma(Decoder &decoder) {
                                uint32_t(warp.getAddress(scales, lane) &
                                         ~tensor_address::kScaleByte.getMask())};
       };
-      ScaledMma mma = {uint32_t(warp.getAddress(sums, lane)),
-                       getSide(left, leftScales), getSide(right, rightScales),
-                       warp.test(accumulates, lane), count};
+      ScaledMma mma = {
+          getGroup(warp, group),        uint32_t(warp.getAddress(sums, lane)),
+          getSide(left, leftScales),    getSide(right, rightScales),
+          warp.test(accumulates, lane), count};
       mma.readDescriptor(uint32_t(warp[descriptor][lane]));
-      enqueue(warp, mma.sums, mma.columns,
-              [mma, &block = warp.block] { mma.run(block); });
+      enqueue(warp, mma.blocks, mma.sums, mma.columns,
+              [mma](Block &block) { mma.run(block); });
     });
   };
 }
 
 /// When the mbarrier is awaited, runs the work that was issued before the
 /// commit, and then arrives on it.
-static Handler decodeCommit(Decoder &decoder) {
+static Handler decodeCommit(Decoder &decoder, int) {
   decoder.require({"mbarrier::arrive::one", "shared::cluster", "b64"});
-  return [&barrier = decoder.address(0)](Warp &warp) {
+  const Operand *ranks =
+      decoder.take("multicast::cluster") ? &decoder.value(1) : nullptr;
+  return [ranks, &barrier = decoder.address(0)](Warp &warp) {
     forEachLane(warp.active, [&](int lane) {
-      Block &block = warp.block;
-      const uint64_t address = warp.getAddress(barrier, lane);
-      block.defer(
-          address,
-          {warp.statement, [address, issued = block.tensor.numIssued, &block] {
-             for (TensorMemory &memory = block.tensor;
-                  memory.numIssued - std::ssize(memory.queue) < issued;
-                  memory.queue.pop_front())
-               block.complete(memory.queue.front());
-             block.arrive(address, 1, 0);
-           }});
+      const SharedPlace at = warp.block.locate(warp.getAddress(barrier, lane));
+      TensorMemory &memory = warp.block.tensor;
+      warp.block.cluster.forEachBlock(
+          ranks ? warp[*ranks][lane] : 1 << at.block.rank, [&](Block &block) {
+            auto complete = [at, issued = memory.numIssued, &memory, &block] {
+              for (; memory.numIssued - std::ssize(memory.queue) < issued;
+                   memory.queue.pop_front())
+                block.cluster.complete(memory.queue.front());
+              block.arrive(at.offset, 1, 0);
+            };
+            block.defer(at.offset, {warp.statement, complete});
+          });
     });
   };
 }
@@ -336,15 +370,17 @@ Handler sim::decodeTcgen05(Decoder &decoder) {
     decoder.require({"sync", "aligned"});
     return [](Warp &warp) { warp.converge(); };
   }
-  decoder.require({"cta_group::1"});
-  static const std::map<std::string_view, Handler (*)(Decoder &)> decoders = {
-      {"alloc", decodeAllocate},
-      {"commit", decodeCommit},
-      {"cp", decodeCopy},
-      {"dealloc", decodeDeallocate},
-      {"mma", decodeTensorMemoryMma}};
+  const int group = decoder.take("cta_group::2") ? 2 : 1;
+  if (group == 1)
+    decoder.require({"cta_group::1"});
+  static const std::map<std::string_view, Handler (*)(Decoder &, int)>
+      decoders = {{"alloc", decodeAllocate},
+                  {"commit", decodeCommit},
+                  {"cp", decodeCopy},
+                  {"dealloc", decodeDeallocate},
+                  {"mma", decodeTensorMemoryMma}};
   if (auto found = decoders.find(action); found != decoders.end())
-    return found->second(decoder);
+    return found->second(decoder, group);
   if (action != "relinquish_alloc_permit")
     decoder.refuse();
   decoder.require({"sync", "aligned"});

@@ -21,18 +21,62 @@ static AwaitedSum *findAwaited(Warp &warp, uint64_t slot) {
              : nullptr;
 }
 
+/// Remembers A's registers, to check when the wgmma is awaited that they were
+/// left alone.
+static void pinRegisters(Warp &warp, Registers fragment) {
+  for (const Operand &operand : fragment) {
+    PinnedRegister &pin = warp.pinnedRegisters.emplace_back(
+        PinnedRegister{warp.statement, operand.slot, {}, warp.wgmmaGroup});
+    std::copy_n(warp[operand], kLanes, pin.values.begin());
+  }
+}
+
+static void checkRegisters(Warp &warp) {
+  for (const PinnedRegister &pin : warp.pinnedRegisters)
+    for (int lane = 0; lane < kLanes; ++lane)
+      if (uint32_t(warp[{.slot = pin.slot}][lane]) != pin.values[lane])
+        fail("a register was overwritten while the wgmma of line ",
+             pin.origin->line, " may still read it; a wait is missing");
+}
+
+/// Gives the sums of the groups before `end` their values, and numbers the
+/// others anew.
+static void releaseSums(Warp &warp, int64_t end) {
+  constexpr uint32_t unseen = UINT32_MAX;
+  std::vector<AwaitedSum> remaining;
+  std::vector<uint32_t> places(warp.awaitedSums.size(), unseen);
+  for (uint64_t &slot : warp.slots) {
+    const AwaitedSum *sum = findAwaited(warp, slot);
+    if (!sum)
+      continue;
+    uint32_t &place = places[slot & kPlaceMask];
+    if (place == unseen) {
+      place = uint32_t(remaining.size());
+      if (sum->group >= end)
+        remaining.push_back(*sum);
+    }
+    slot = sum->group < end ? sum->bits : kAwaitedNaN | place;
+  }
+  if (std::ranges::count(places, unseen))
+    fail("a sum was overwritten while a wgmma may still write it; a wait is "
+         "missing");
+  warp.awaitedSums = std::move(remaining);
+}
+
+/// A wgmma is the whole warpgroup's, so it is over only once all four warps
+/// have issued it. CUTLASS relies on that: one thread's wait frees a stage.
 static void waitForGroups(Warp &warp, int64_t end) {
-  bool isAnyLeft = false;
-  for (uint64_t &slot : warp.slots)
-    if (const AwaitedSum *sum = findAwaited(warp, slot);
-        sum && sum->group < end)
-      slot = std::bit_cast<uint32_t>(sum->value);
-    else
-      isAnyLeft |= sum != nullptr;
-  if (!isAnyLeft)
-    warp.awaitedSums.clear();
+  for (const Warp &other : warp.block.warps)
+    if (other.index / 4 == warp.index / 4 && other.live &&
+        other.wgmmaGroup < end)
+      return warp.stall();
+  ++warp.block.events;
+  checkRegisters(warp);
+  releaseSums(warp, end);
+  std::erase_if(warp.pinnedRegisters,
+                [&](const PinnedRegister &pin) { return pin.group < end; });
   std::erase_if(warp.block.shared.pins, [&](const SharedMemory::Pin &pin) {
-    return pin.warp == warp.index && pin.group < end;
+    return pin.warp / 4 == warp.index / 4 && pin.group < end;
   });
 }
 
@@ -52,12 +96,22 @@ static std::vector<MmaRow> readPinned(Warp &warp, ElementType type,
   return rows;
 }
 
+static ElementType takeIntegerType(Decoder &decoder) {
+  const std::string_view name = decoder.takeNext();
+  if (name != "s8" && name != "u8")
+    decoder.refuse();
+  return name == "s8" ? ElementType::I8 : ElementType::U8;
+}
+
 /// Each of the four warps computes its own 16 rows.
 static Handler decodeGroupMma(Decoder &decoder) {
-  decoder.require({"mma_async", "f32"});
+  const bool isInteger = decoder.take("s32");
+  decoder.require({"mma_async"});
+  if (!isInteger)
+    decoder.require({"f32"});
   const std::string_view shape = decoder.takeNext();
-  const ElementType leftType = takeOperandType(decoder),
-                    rightType = takeOperandType(decoder);
+  const auto takeType = isInteger ? takeIntegerType : takeOperandType;
+  const ElementType leftType = takeType(decoder), rightType = takeType(decoder);
   const Registers sums = decoder.list(0, 0), left = decoder.list(1, 0);
   const int columns = 2 * int(sums.size()), bits = getBitWidth(leftType);
   if (shape !=
@@ -81,18 +135,23 @@ static Handler decodeGroupMma(Decoder &decoder) {
         b = readPinned(warp, rightType, warp[right][0], 0, columns);
     if (left.size() == 1)
       a = readPinned(warp, leftType, warp[left[0]][0], warp.index % 4 * 16, 16);
+    else
+      pinRegisters(warp, left);
     for (int row = int(a.size()); row < 16; ++row)
       a.push_back(readRow(warp, leftType, left, row));
     for (int at = 0; at < 16 * columns; ++at) {
       uint64_t &slot = locateSum(warp, sums, at / columns, at % columns);
       if (!findAwaited(warp, slot)) {
-        warp.awaitedSums.push_back({toFloat(slot), 0});
+        warp.awaitedSums.push_back({uint32_t(slot), 0});
         slot = kAwaitedNaN | (warp.awaitedSums.size() - 1);
       }
       AwaitedSum &sum = *findAwaited(warp, slot);
-      sum = {a[at / columns].multiplyAdd(
-                 b[at % columns], warp.test(accumulates, 0) ? sum.value : 0,
-                 bits == 8 ? 13 : 25),
+      const MmaRow &row = a[at / columns], &column = b[at % columns];
+      const uint32_t earlier = warp.test(accumulates, 0) ? sum.bits : 0;
+      // One row's products of bytes sum to less than 2^24, which is exact.
+      sum = {isInteger ? earlier + uint32_t(int32_t(row.multiplyAdd(column, 0)))
+                       : std::bit_cast<uint32_t>(row.multiplyAdd(
+                             column, toFloat(earlier), bits == 8 ? 13 : 25)),
              warp.wgmmaGroup};
     }
     warp.block.counters.mmas += warp.index % 4 == 0;
@@ -114,6 +173,7 @@ Handler sim::decodeWgmma(Decoder &decoder) {
       return;
     warp.isWgmmaFenced |= action == "fence";
     warp.wgmmaGroup += action == "commit_group";
+    warp.block.events += action == "commit_group";
     if (allowed)
       waitForGroups(warp, warp.wgmmaGroup - int64_t(warp[*allowed][0]));
   };

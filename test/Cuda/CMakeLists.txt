@@ -30,7 +30,7 @@ target_link_libraries(FakeCudnn PRIVATE FakeDriver ScaleloomLayout)
 
 scaleloom_add_executable(sl-cudnn-check CudnnCheck.cpp
   LINK ScaleloomRuntime ScaleloomCudaHeaders)
-scaleloom_add_executable(sl-cuda-tests CudaAPITest.cpp SimulatorTest.cpp
+scaleloom_add_executable(sl-cuda-tests CudaAPITest.cpp OrderingTest.cpp SimulatorTest.cpp
   LINK ScaleloomRuntime ScaleloomSimulator ScaleloomCudaHeaders FakeDriver GTest::gtest_main)
 # With no path of its own to the double, this one also runs on a real driver.
 scaleloom_add_executable(sl-capture-tests GraphCaptureTest.cpp
