@@ -1,10 +1,14 @@
 """The simulator runs kernels that we did not write, and catches faults planted in ours."""
 
+import hashlib
 import os
 import pathlib
 import re
+import shutil
 import subprocess
+import tempfile
 
+import ml_dtypes
 import numpy as np
 import pytest
 from gpu import CUTLASS, compile_for, find_program, multiply, needs_device
@@ -132,20 +136,42 @@ def test_whatever_llvm_selects(tmp_path, chip, ptx, lanes):
         assert got == answer, operations[index]
 
 
-@pytest.mark.parametrize(("chip", "tile_k"), [(100, 256), (120, 128)])
-def test_cutlass(tmp_path, chip, tile_k):
-    program, driver = tmp_path / "gemm", DOUBLES / "driver"
-    build = f"""-std=c++17 -O1 -w -DNDEBUG --expt-relaxed-constexpr
-        -DCUTLASS_ENABLE_DIRECT_CUDA_DRIVER_CALL -DCHIP=Sm{chip} -DTILE_K={tile_k}
-        -gencode arch=compute_{chip}a,code=compute_{chip}a --keep -lcuda""".split()
-    source = ROOT / "test" / "Cuda" / "Inputs" / "CutlassGemm.cu"
+def build_cutlass(cache, source, chip, **macros):
+    """The folder of the program and its PTX, which are kept, as nvcc takes half a minute."""
+    inputs, nvcc = ROOT / "test" / "Cuda" / "Inputs", find_program("nvcc")
     include = pathlib.Path(os.environ.get("CUTLASS_INCLUDE", CUTLASS)).resolve()
-    subprocess.run(
-        [find_program("nvcc"), source, f"-I{include}", f"-L{driver}", "-o", program, *build],
-        cwd=tmp_path,
-        check=True,
-    )
+    flags = f"""-std=c++17 -O1 -w -DNDEBUG --expt-relaxed-constexpr
+        -DCUTLASS_ENABLE_DIRECT_CUDA_DRIVER_CALL -DCHIP=Sm{chip}
+        -gencode arch=compute_{chip}a,code=compute_{chip}a --keep -lcuda""".split()
+    flags += [f"-D{name}={value}" for name, value in macros.items()]
+    files = [inputs / source, inputs / "CutlassLaunch.h", include / "cutlass" / "version.h"]
+    key = [*flags, *(file.read_text() for file in files), os.stat(nvcc).st_mtime]
+    folder = cache.mkdir("cutlass-" + hashlib.sha256(repr(key).encode()).hexdigest()[:16])
+    if not (folder / "gemm").exists():
+        with tempfile.TemporaryDirectory() as scratch:
+            command = [nvcc, files[0], f"-I{include}", f"-L{DOUBLES / 'driver'}", *flags]
+            subprocess.run(command, cwd=scratch, check=True)
+            shutil.move(f"{scratch}/{files[0].stem}.ptx", folder / "gemm.ptx")
+            shutil.move(f"{scratch}/a.out", folder / "gemm")
+    return folder
 
+
+def run_cutlass(folder, tmp_path, chip, seed, shape, inputs, dtype=np.float32):
+    for index, part in enumerate(inputs):
+        part.tofile(tmp_path / str(index))
+    settings = {"LD_LIBRARY_PATH": DOUBLES / "driver", "FAKE_SM": str(chip), "FAKE_SEED": str(seed)}
+    arguments = map(str, (*shape, "result", *range(len(inputs))))
+    command = [folder / "gemm", folder / "gemm.ptx", *arguments]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | settings, check=True)
+    return np.fromfile(tmp_path / "result", dtype).reshape(shape[:2])
+
+
+@pytest.mark.parametrize(
+    ("chip", "tile_k", "cluster"), [(100, 256, 1), (100, 256, 2), (120, 128, 1)]
+)
+def test_cutlass(cache, tmp_path, chip, tile_k, cluster):
+    folder = build_cutlass(cache, "CutlassGemm.cu", chip, TILE_K=tile_k, CLUSTER=cluster)
+    assert ("mma.cta_group::2" in (folder / "gemm.ptx").read_text()) == (cluster == 2)
     format = Format("f4E2M1FN", FORMATS["nvfp4"].levels[:1])
     for seed, (m, n, k) in enumerate([(128, 128, 256), (256, 384, 2048), (130, 200, 544)]):
         rng = np.random.default_rng(seed)
@@ -155,11 +181,29 @@ def test_cutlass(tmp_path, chip, tile_k):
             for x in operands
             for part in (pack_nibbles(bits(x.codes)), swizzle(x.scales[0], 0))
         ]
-        for index, part in enumerate(parts):
-            part.tofile(tmp_path / str(index))
-        settings = {"LD_LIBRARY_PATH": str(driver), "FAKE_SM": str(chip), "FAKE_SEED": str(seed)}
-        command = [program, "CutlassGemm.ptx", *map(str, (m, n, k, 0, 1, 2, 3, "result"))]
-        subprocess.run(command, cwd=tmp_path, env=os.environ | settings, check=True)
-        assert_within(
-            np.fromfile(tmp_path / "result", np.float32).reshape(m, n), *multiply(*operands)
-        )
+        result = run_cutlass(folder, tmp_path, chip, seed, (m, n, k), parts)
+        assert_within(result, *multiply(*operands))
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "cluster", "evidence"),
+    [
+        ("bf16", "bf16", 2, r"multicast::cluster"),
+        ("int8_t", "bf16", 1, r"bf16\.bf16 \{[^}]*\},\s*\{"),
+        ("int8_t", "int8_t", 1, r"s32\.s8\.s8"),
+    ],
+    ids=["shared", "registers", "int8"],
+)
+def test_cutlass_on_hopper(cache, tmp_path, left, right, cluster, evidence):
+    """The operands are small integers, so every sum is exact."""
+    dtypes = {"bf16": ml_dtypes.bfloat16, "int8_t": np.int8}
+    total, tile_k, dtype = ("float", 64, "f4") if right == "bf16" else ("int32_t", 128, "i4")
+    macros = {"TILE_K": tile_k, "CLUSTER": cluster, "LEFT": left, "RIGHT": right, "SUM": total}
+    folder = build_cutlass(cache, "CutlassHopperGemm.cu", 90, **macros)
+    assert re.search(evidence, (folder / "gemm.ptx").read_text())
+    for seed, (m, n, k) in enumerate([(128, 128, 128), (300, 260, 1040)]):
+        rng = np.random.default_rng(seed)
+        a, b = (rng.integers(-128, 128, (rows, k)) for rows in (m, n))
+        inputs = [a.astype(dtypes[left]), b.astype(dtypes[right])]
+        result = run_cutlass(folder, tmp_path, 90, seed, (m, n, k), inputs, dtype)
+        np.testing.assert_array_equal(result, a @ b.T)

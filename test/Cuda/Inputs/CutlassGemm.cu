@@ -4,28 +4,21 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Checks the simulator against kernels that we did not write. CUTLASS builds
-// the kernel and its parameters; this launches the kernel's PTX on files of
-// bytes.
-//
-// Usage: PROGRAM PTX M N K A A_SCALES B B_SCALES RESULT
+// With a CLUSTER of 2 on Sm100, CUTLASS picks MMAs of two blocks. The inputs
+// are A, its scales, B and its scales.
 //
 //===----------------------------------------------------------------------===//
 
-#include <cuda.h>
 #include <cutlass/cutlass.h>
 #include <cutlass/epilogue/collective/collective_builder.hpp>
 #include <cutlass/gemm/collective/collective_builder.hpp>
 #include <cutlass/gemm/kernel/gemm_universal.hpp>
 
-#include <fstream>
-#include <iostream>
-#include <vector>
-
 using Chip = cutlass::arch::CHIP;
 using Operand = cutlass::nv_float4_t<cutlass::float_e2m1_t>;
-using Tile = cute::Shape<cute::_128, cute::_128, cute::Int<TILE_K>>;
-using Cluster = cute::Shape<cute::_1, cute::_1, cute::_1>;
+using Tile = cute::Shape<cute::Int<128 * CLUSTER>, cute::Int<128 * CLUSTER>,
+                         cute::Int<TILE_K>>;
+using Cluster = cute::Shape<cute::Int<CLUSTER>, cute::_1, cute::_1>;
 using Unit = cutlass::arch::OpClassBlockScaledTensorOp;
 using cutlass::layout::ColumnMajor;
 using cutlass::layout::RowMajor;
@@ -44,80 +37,20 @@ using Kernel =
     cutlass::gemm::kernel::GemmUniversal<cute::Shape<int, int, int, int>,
                                          Mainloop, Epilogue>;
 
-extern "C" __global__
-__launch_bounds__(Kernel::MaxThreadsPerBlock,
-                  1) void gemm(const __grid_constant__ Kernel::Params params) {
-  extern __shared__ __align__(1024) char shared[];
-  Kernel()(params, shared);
-}
+#include "CutlassLaunch.h"
 
-static void check(CUresult status) {
-  const char *text = nullptr;
-  if (status == CUDA_SUCCESS)
-    return;
-  cuGetErrorString(status, &text);
-  std::cerr << text << "\n";
-  std::exit(1);
-}
-
-static std::string read(const char *path) {
-  std::ifstream file(path, std::ios::binary);
-  return {std::istreambuf_iterator<char>(file), {}};
-}
-
-template <typename T> static T *upload(const std::string &bytes) {
-  CUdeviceptr address = 0;
-  check(cuMemAlloc(&address, bytes.size()));
-  check(cuMemcpyHtoD(address, bytes.data(), bytes.size()));
-  return reinterpret_cast<T *>(address);
-}
-
-int main(int, char **argv) {
-  CUdevice device;
-  CUcontext context;
-  CUmodule module;
-  CUfunction function;
-  check(cuInit(0));
-  check(cuDeviceGet(&device, 0));
-  check(cuDevicePrimaryCtxRetain(&context, device));
-  check(cuCtxPushCurrent(context));
-  check(cuModuleLoadData(&module, read(argv[1]).c_str()));
-  check(cuModuleGetFunction(&function, module, "gemm"));
-
-  const int m = std::atoi(argv[2]), n = std::atoi(argv[3]),
-            k = std::atoi(argv[4]);
+static void setOperands(Kernel::Arguments &arguments, char **inputs) {
   using Codes = Operand::DataType;
   using Scales = Operand::ScaleFactorType;
   using Layouts = Mainloop::Sm1xxBlkScaledConfig;
-  std::string result(size_t(m) * n * sizeof(float), '\xFF');
-  auto *output = upload<float>(result);
-  Kernel::Arguments arguments = {};
-  arguments.mode = cutlass::gemm::GemmUniversalMode::kGemm;
-  arguments.problem_shape = {m, n, k, 1};
+  const int k = cute::get<2>(arguments.problem_shape);
   arguments.mainloop = {
-      upload<Codes>(read(argv[5])),
+      upload<Codes>(read(inputs[0])),
       {k, cute::_1(), 0},
-      upload<Codes>(read(argv[7])),
+      upload<Codes>(read(inputs[2])),
       {k, cute::_1(), 0},
-      upload<Scales>(read(argv[6])),
+      upload<Scales>(read(inputs[1])),
       Layouts::tile_atom_to_shape_SFA(arguments.problem_shape),
-      upload<Scales>(read(argv[8])),
+      upload<Scales>(read(inputs[3])),
       Layouts::tile_atom_to_shape_SFB(arguments.problem_shape)};
-  arguments.epilogue = {
-      {1, 0}, nullptr, {n, cute::_1(), 0}, output, {n, cute::_1(), 0}};
-  arguments.hw_info.sm_count = arguments.hw_info.max_active_clusters = 4;
-
-  Kernel::Params params = Kernel::to_underlying_arguments(arguments, nullptr);
-  void *parameters[] = {&params};
-  const dim3 grid = Kernel::get_grid_shape(params),
-             block = Kernel::get_block_shape();
-  check(cuFuncSetAttribute(function,
-                           CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                           Kernel::SharedStorageSize));
-  check(cuLaunchKernel(function, grid.x, grid.y, grid.z, block.x, block.y,
-                       block.z, Kernel::SharedStorageSize, nullptr, parameters,
-                       nullptr));
-  check(cuMemcpyDtoH(result.data(), reinterpret_cast<CUdeviceptr>(output),
-                     result.size()));
-  std::ofstream(argv[9], std::ios::binary) << result;
 }
