@@ -29,9 +29,7 @@ template <ElementType Element> struct Narrow {
 } // namespace
 
 template <typename T>
-concept IsNarrow = requires {
-  T::kElement;
-};
+concept IsNarrow = requires { T::kElement; };
 
 template <typename T> static T fromSlot(uint64_t slot) {
   if constexpr (IsNarrow<T>)
@@ -85,7 +83,7 @@ static Handler map(const Decoder &decoder, auto function) {
   if (decoder.halfBits)
     return mapHalves<In...>(decoder, function,
                             std::index_sequence_for<In...>());
-  return [&]<size_t... Index>(std::index_sequence<Index...>)->Handler {
+  return [&]<size_t... Index>(std::index_sequence<Index...>) -> Handler {
     return [function,
             slots = std::array{decoder.value(0).slot,
                                decoder.value(Index + 1).slot...}](Warp &warp) {
@@ -101,8 +99,7 @@ static Handler map(const Decoder &decoder, auto function) {
         forEachLane(warp.active,
                     [&](int lane) { result[lane] = results[lane]; });
     };
-  }
-  (std::index_sequence_for<In...>());
+  }(std::index_sequence_for<In...>());
 }
 
 template <typename T> static Handler decodeComparison(Decoder &decoder) {
