@@ -27,7 +27,9 @@ Target::Target(const Chip &chip)
     : name(chip.name), triple(chip.triple), device(chip.device),
       features(chip.features.begin(), chip.features.end()),
       computeCapability(chip.computeCapability), ptxVersion(chip.ptxVersion),
-      sharedBytes(chip.sharedBytes) {
+      sharedBytes(chip.sharedBytes), multiprocessors(chip.multiprocessors),
+      cacheBytes(chip.cacheBytes),
+      bytesPerMicrosecond(chip.bytesPerMicrosecond) {
   for (const Backend *backend : getBuiltinBackends())
     if (backend->serves(*this))
       backends.push_back(backend->getName());

@@ -63,6 +63,8 @@ struct Target {
   SmallVector<const Kernel *> addedKernels;
   /// The most that one block of a GPU may have. 0 if the chip does not say.
   int sharedBytes;
+  /// As in Chip.
+  int multiprocessors, cacheBytes, bytesPerMicrosecond;
 };
 
 /// `host` is the best CPU target that this machine can run, and `sm_121` is

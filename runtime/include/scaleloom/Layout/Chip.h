@@ -46,6 +46,9 @@ struct Chip {
   int sharedBytes = 0;
   /// The PTX that its kernels need: 88 for 8.8.
   int ptxVersion = 0;
+  /// For cost models, those of its most common product: multiprocessors or
+  /// compute units, the L2 cache, and the bandwidth that its memory reaches.
+  int multiprocessors = 0, cacheBytes = 0, bytesPerMicrosecond = 0;
 };
 
 /// CPUs are best first, within an architecture.
