@@ -11,6 +11,7 @@ scaleloom_add_library(ScaleloomRuntimeCPU
   BlockKernel.cpp
   Conversions.cpp
   Dot.cpp
+  Fragments.cpp
   Kernels.cpp
   KernelSets.cpp
   Panel.cpp

@@ -5,6 +5,7 @@ scaleloom_add_library(ScaleloomLayout
   DotKernel.cpp
   ElementType.cpp
   Format.cpp
+  FragmentLayout.cpp
   Layout.cpp
   Movement.cpp
   Npy.cpp

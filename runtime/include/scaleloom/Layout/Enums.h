@@ -58,6 +58,22 @@ enum class QuantizeRule : uint8_t {
   Xla,
 };
 
+/// What a GPU's MMA multiplies. Plans store these numbers.
+enum class MmaType : uint8_t { BF16, I8 };
+
+/// When a kernel that reads a FragmentLayout applies the scales that vary along
+/// K.
+enum class FragmentScaling : uint8_t {
+  /// There are none.
+  None,
+  /// To the codes before the MMA, since bf16 holds each product exactly.
+  Folded,
+  /// The same, where the format says that each product is rounded to bf16.
+  Rounded,
+  /// To each block's sum, in f32.
+  PerBlock,
+};
+
 } // namespace scaleloom
 
 #endif // SCALELOOM_LAYOUT_ENUMS_H
