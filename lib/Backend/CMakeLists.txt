@@ -1,23 +1,4 @@
-set(sources
-  Builtin.cpp
-  Patterns.cpp
-  CPU/CpuBackend.cpp
-  CPU/CpuPatterns.cpp
-  CPU/CpuVerifier.cpp
-  Cudnn/CudnnBackend.cpp
-  Cudnn/GraphVerifier.cpp
-  Cudnn/Rules.cpp
-  GPU/AttentionKernels.cpp
-  GPU/Bitcode.cpp
-  GPU/DotKernels.cpp
-  GPU/DotPatterns.cpp
-  GPU/GpuBackend.cpp
-  GPU/RoutineKernels.cpp
-  GPU/RoutinePatterns.cpp
-  GPU/Rules.cpp
-  GPU/Specializer.cpp
-  NVVM/NVVMBackend.cpp
-  ROCDL/ROCDLBackend.cpp)
+file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp */*.cpp)
 
 # They implement ScaleloomTarget's interface, and it lists them, so they go in its archive.
 add_library(ScaleloomBackends OBJECT ${sources})
