@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Dialect/Plan/IR/PlanOps.h"
+#include "scaleloom/Layout/FragmentLayout.h"
 #include "scaleloom/Layout/PanelLayout.h"
 
 #include "mlir/IR/DialectImplementation.h"
@@ -62,9 +63,12 @@ SmallVector<RankedTensorType> plan::getStoredTypes(Type type,
                                    scaled.getLayout())
         .getPartTypes();
   const int64_t columns = shape.pop_back_val();
+  const Format &format = scaled.getFormat();
+  const std::optional<scaleloom::MmaType> mma = scaled.getFragments();
   shape.back() =
-      scaleloom::PanelLayout(scaled.getFormat(), shape.back(), columns)
-          .getBytes();
+      mma ? scaleloom::FragmentLayout(format, *mma)
+                .getBytes(shape.back(), columns)
+          : scaleloom::PanelLayout(format, shape.back(), columns).getBytes();
   return {RankedTensorType::get(shape, IntegerType::get(type.getContext(), 8))};
 }
 

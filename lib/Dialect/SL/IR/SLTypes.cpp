@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Dialect/SL/IR/SLTypes.h"
+#include "scaleloom/Layout/FragmentLayout.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -14,6 +15,7 @@
 using namespace mlir;
 using namespace mlir::sl;
 using scaleloom::Axis;
+using scaleloom::MmaType;
 
 #define GET_TYPEDEF_CLASSES
 #include "scaleloom/Dialect/SL/IR/SLTypes.cpp.inc"
@@ -149,7 +151,8 @@ static SmallVector<int64_t> getScalesShape(ArrayRef<int64_t> shape,
 LogicalResult ScaledType::verify(function_ref<InFlightDiagnostic()> emitError,
                                  ArrayRef<int64_t> shape, FormatAttr formatAttr,
                                  LayoutAttr layoutAttr, bool packed,
-                                 bool zeroPadded) {
+                                 bool zeroPadded,
+                                 std::optional<MmaType> fragments) {
   const Format &format = formatAttr.getValue();
   if (shape.size() < 2)
     return emitError() << "a scaled value has rank 2 or more; write a vector "
@@ -160,7 +163,15 @@ LogicalResult ScaledType::verify(function_ref<InFlightDiagnostic()> emitError,
   if (ShapedType::isDynamic(columns))
     return emitError() << "K, the last dimension, must be static";
   if (packed && ShapedType::isDynamicShape(shape))
-    return emitError() << "a value in panels must have a static shape";
+    return emitError() << "a value in " << (fragments ? "fragments" : "panels")
+                       << " must have a static shape";
+  if (fragments && !packed)
+    return emitError() << "a value in fragments is packed";
+  if (std::optional<std::string> fault =
+          fragments ? scaleloom::FragmentLayout::findFault(format, *fragments)
+                    : std::nullopt)
+    return emitError() << "this format has no fragments<" << getName(*fragments)
+                       << ">: " << *fault;
 
   for (const ScaleLevel &level : format.levels) {
     if (level.variesAlongK() && columns % level.columns != 0)
@@ -193,19 +204,36 @@ LogicalResult ScaledType::verify(function_ref<InFlightDiagnostic()> emitError,
                                               layoutAttr.getValue()));
 }
 
+/// Reads the `<bf16>` after `fragments`.
+static std::optional<MmaType> parseMmaType(AsmParser &parser) {
+  if (parser.parseLess())
+    return std::nullopt;
+  const bool isInteger = succeeded(parser.parseOptionalKeyword("i8"));
+  if ((!isInteger && parser.parseKeyword("bf16", " or 'i8'")) ||
+      parser.parseGreater())
+    return std::nullopt;
+  return isInteger ? MmaType::I8 : MmaType::BF16;
+}
+
 Type ScaledType::parse(AsmParser &parser) {
   SMLoc location = parser.getCurrentLocation();
   SmallVector<int64_t> shape;
   FormatAttr format;
   LayoutAttr layout;
   bool packed = false;
+  std::optional<MmaType> fragments;
   if (parser.parseLess() ||
       parser.parseDimensionList(shape, /*allowDynamic=*/true,
                                 /*withTrailingX=*/false) ||
       parser.parseComma() || parser.parseAttribute(format))
     return {};
   bool hasMore = succeeded(parser.parseOptionalComma());
-  if (hasMore) {
+  if (hasMore && succeeded(parser.parseOptionalKeyword("fragments"))) {
+    fragments = parseMmaType(parser);
+    if (!fragments)
+      return {};
+    packed = true;
+  } else if (hasMore) {
     packed = succeeded(parser.parseOptionalKeyword("panels"));
     if (!packed && (parser.parseKeyword("scales", " or 'panels'") ||
                     parser.parseEqual() || parser.parseAttribute(layout)))
@@ -218,8 +246,9 @@ Type ScaledType::parse(AsmParser &parser) {
     return {};
   if (parser.parseGreater())
     return {};
-  auto type = parser.getChecked<ScaledType>(
-      location, parser.getContext(), shape, format, layout, packed, zeroPadded);
+  auto type = parser.getChecked<ScaledType>(location, parser.getContext(),
+                                            shape, format, layout, packed,
+                                            zeroPadded, fragments);
   return type && zeroPadded ? type.withZeroPadding() : type;
 }
 
@@ -231,7 +260,9 @@ void ScaledType::print(AsmPrinter &printer) const {
     printer << ", scales = " << Attribute(getLayoutAttr());
   if (getZeroPadded())
     printer << ", padding = zero";
-  printer << (getPacked() ? ", panels>" : ">");
+  if (std::optional<MmaType> mma = getFragments())
+    printer << ", fragments<" << getName(*mma) << ">";
+  printer << (isInPanels() ? ", panels>" : ">");
 }
 
 ScaledType ScaledType::getUnpacked(MLIRContext *context,
@@ -252,9 +283,14 @@ ScaledType ScaledType::inPanels() const {
              /*zeroPadded=*/false);
 }
 
+ScaledType ScaledType::inFragments(MmaType mma) const {
+  return get(getContext(), getShape(), getFormatAttr(), {}, /*packed=*/true,
+             /*zeroPadded=*/false, mma);
+}
+
 ScaledType ScaledType::withZeroPadding() const {
   return get(getContext(), getShape(), getFormatAttr(), getLayoutAttr(),
-             getPacked(), /*zeroPadded=*/hasPadding());
+             getPacked(), /*zeroPadded=*/hasPadding(), getFragments());
 }
 
 bool ScaledType::hasPadding() const {

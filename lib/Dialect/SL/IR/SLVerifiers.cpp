@@ -19,10 +19,10 @@ using namespace mlir::sl;
 static LogicalResult verifyUnpacked(Operation *op, Type type) {
   auto scaled = dyn_cast<ScaledType>(type);
   if (scaled && scaled.getPacked())
-    return op->emitOpError(
-        "cannot use a value in panels: only sl.relayout "
-        "makes one, and only as the right operand of sl.dot; "
-        "use the unpacked value here");
+    return op->emitOpError("cannot use a value in ")
+           << (scaled.isInPanels() ? "panels" : "fragments")
+           << ": only sl.relayout makes one, and only as the right operand of "
+              "sl.dot; use the unpacked value here";
   return success();
 }
 

@@ -103,9 +103,24 @@ static bool canRunAtLoad(Operation *op) {
   // Loading runs on the host, whose kernels are those that read panels.
   if (auto dot = dyn_cast<DotOp>(op)) {
     auto weight = dyn_cast<ScaledType>(dot.getRhs().getType());
-    return !dot.getBackend() || (weight && weight.getPacked());
+    return !dot.getBackend() || (weight && weight.isInPanels());
   }
   return !isa<DequantizeOp>(op) && isMemoryEffectFree(op);
+}
+
+bool sl::isKnownAtLoad(Value value) {
+  SetVector<Value> needed;
+  needed.insert(value);
+  for (size_t next = 0; next < needed.size(); ++next) {
+    Operation *op = needed[next].getDefiningOp();
+    if (op ? isa<AtLoadOp>(op) : isWeightArgument(needed[next]))
+      continue;
+    if (!op || !canRunAtLoad(op))
+      return false;
+    needed.insert_range(op->getOperands());
+    getUsedValuesDefinedAbove(op->getRegions(), needed);
+  }
+  return true;
 }
 
 DenseSet<Value> sl::findLoadTimeValues(func::FuncOp function) {

@@ -55,7 +55,7 @@ bool sl::isPerCall(Operation *op) { return !op->getParentOfType<AtLoadOp>(); }
 
 std::string sl::describeStorage(ScaledType type) {
   if (type.getPacked())
-    return "panels";
+    return type.isInPanels() ? "panels" : "fragments";
   Layout layout = type.getLayout();
   return layout.getName() ? std::string(*layout.getName())
                           : '"' + layout.toString() + '"';

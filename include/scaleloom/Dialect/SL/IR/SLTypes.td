@@ -15,13 +15,15 @@ def SL_ScaledType : TypeDef<SL_Dialect, "Scaled"> {
   let description = [{
     Codes and all of their scales, as one value of shape `[batch.., rows, K]`.
     Blocks run along K. The type states how the first level's scales are laid
-    out, or that everything is packed into the panels that CPU kernels read.
+    out, or that everything is packed: into the panels that CPU kernels read, or
+    into the fragments of a GPU's bf16 or i8 MMAs.
 
     ```mlir
     !sl.scaled<?x896, #nvfp4, scales = #sl.layout<row_major>>
     !sl.scaled<4864x896, #nvfp4, scales = #sl.layout<swizzled_128x4>>
     !sl.scaled<130x96, #mxfp8, scales = #sl.layout<swizzled_128x4>, padding = zero>
     !sl.scaled<4864x896, #nvfp4, panels>
+    !sl.scaled<4864x896, #nvfp4, fragments<bf16>>
     !sl.scaled<2x16x200, #sl.format<si8>>
     ```
 
@@ -36,7 +38,15 @@ def SL_ScaledType : TypeDef<SL_Dialect, "Scaled"> {
     "FormatAttr":$formatAttr,
     OptionalParameter<"LayoutAttr">:$layoutAttr,
     "bool":$packed,
-                        "bool":$zeroPadded);
+    "bool":$zeroPadded,
+    "std::optional<::scaleloom::MmaType>":$fragments);
+  let builders = [
+    TypeBuilder<(ins "ArrayRef<int64_t>":$shape, "FormatAttr":$formatAttr,
+                     "LayoutAttr":$layoutAttr, "bool":$packed, "bool":$zeroPadded), [{
+      return $_get($_ctxt, shape, formatAttr, layoutAttr, packed, zeroPadded,
+                   std::optional<::scaleloom::MmaType>());
+    }]>
+  ];
   let hasCustomAssemblyFormat = 1;
   let genVerifyDecl = 1;
 
@@ -47,8 +57,10 @@ def SL_ScaledType : TypeDef<SL_Dialect, "Scaled"> {
                                   const Layout &layout = {});
     ScaledType withLayout(const Layout &layout) const;
     ScaledType inPanels() const;
+    ScaledType inFragments(::scaleloom::MmaType mma) const;
     ScaledType withZeroPadding() const;
 
+    bool isInPanels() const { return getPacked() && !getFragments(); }
     const Format &getFormat() const { return getFormatAttr().getValue(); }
     /// Row-major if the type states none.
     Layout getLayout() const;

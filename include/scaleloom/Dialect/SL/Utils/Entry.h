@@ -60,6 +60,8 @@ std::vector<int64_t> toRuntimeShape(ArrayRef<int64_t> shape);
 /// dequantized value is never one, so that weights do not grow in memory. Nor
 /// is a dot that is routed to a GPU, as loading runs on the host.
 DenseSet<Value> findLoadTimeValues(func::FuncOp function);
+/// The same for one value, which may also have been hoisted to load time.
+bool isKnownAtLoad(Value value);
 
 } // namespace mlir::sl
 

@@ -92,7 +92,8 @@ static LogicalResult foldIntoQuantize(RelayoutOp op,
   return success();
 }
 
-/// The loader reads a file straight into any layout, with no copy in between.
+/// The loader reads a file straight into any layout but fragments, with no copy
+/// in between.
 static LogicalResult foldIntoParameter(RelayoutOp op,
                                        PatternRewriter &rewriter) {
   Value source = op.getInput();
@@ -102,7 +103,7 @@ static LogicalResult foldIntoParameter(RelayoutOp op,
       isFloat(op.getType().getFormat().element))
     source = plain.getParts()[0];
   auto parameter = source.getDefiningOp<ParameterOp>();
-  if (!parameter)
+  if (!parameter || op.getType().getFragments())
     return failure();
   rewriter.replaceOp(op,
                      ParameterOp::create(rewriter, parameter.getLoc(),
