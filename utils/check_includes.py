@@ -39,7 +39,7 @@ COMPILER = {
     "Dialect/Kernel/Utils": "Dialect/Kernel/IR Dialect/SL/Utils",
     "Interpreter": "Dialect/SL/Utils",
     "Models": "Dialect/SL/Utils",
-    "Target": "Dialect/Kernel/Utils",
+    "Target": "Dialect/Kernel/Utils Dialect/Plan/IR",
     "Backend": "Target",
     "Backend/CPU": "Backend",
     "Backend/Cudnn": "Backend",

@@ -127,10 +127,13 @@ const Kernel *sl::matchRoutedDot(DotOp dot, PatternRewriter &rewriter,
 
 LogicalResult sl::matchNoPinnedTile(DotOp dot, PatternRewriter &rewriter,
                                     StringRef who) {
-  if (!dot->hasAttr(SLDialect::kTileAttr))
+  const StringRef pin = dot->hasAttr(SLDialect::kTileAttr)
+                            ? SLDialect::kTileAttr
+                            : SLDialect::kSplitsAttr;
+  if (!dot->hasAttr(pin))
     return success();
   return rewriter.notifyMatchFailure(
-      dot, "has an '" + SLDialect::kTileAttr + "', but " + who +
+      dot, "has an '" + pin + "', but " + who +
                " chooses its own tiles; remove it, or pin another kernel with "
                "'" +
                SLDialect::kKernelAttr + "'");

@@ -15,6 +15,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/AMDGPUAddrSpace.h"
@@ -29,6 +30,8 @@ std::string KernelLibrary::add(const Specialization &specialization,
     if (kernel.source.entry == specialization.entry &&
         kernel.source.bitcode.data() == specialization.bitcode.data() &&
         kernel.threads == threads &&
+        kernel.source.residentBlocks == specialization.residentBlocks &&
+        kernel.source.cluster == specialization.cluster &&
         kernel.source.element == specialization.element &&
         kernel.source.constants == specialization.constants)
       return kernel.symbol;
@@ -62,8 +65,6 @@ static void markNvptxEntry(llvm::Function &entry, llvm::Type *arguments,
                            const std::string &threads) {
   entry.setCallingConv(llvm::CallingConv::PTX_Kernel);
   entry.addFnAttr("nvvm.maxntid", threads);
-  // Without this, ptxas spills to reach an occupancy of its own choosing.
-  entry.addFnAttr("nvvm.minctasm", "1");
   entry.addParamAttrs(0, llvm::AttrBuilder(entry.getContext())
                              .addByValAttr(arguments)
                              .addAlignmentAttr(alignof(LaunchArguments))
@@ -100,6 +101,18 @@ static void defineEntry(llvm::Module &code, const KernelLibrary::Entry &kernel,
   entry->addFnAttr("no-jump-tables", "true");
   builder.SetInsertPoint(
       llvm::BasicBlock::Create(code.getContext(), "", entry));
+  if (kernel.source.cluster > 1)
+    entry->addFnAttr("nvvm.cluster_dim",
+                     std::to_string(kernel.source.cluster) + ",1,1");
+  if (!isAmd) {
+    // Without this, ptxas spills to reach an occupancy of its own choosing.
+    entry->addFnAttr("nvvm.minctasm",
+                     std::to_string(kernel.source.residentBlocks));
+    builder.CreateIntrinsic(
+        llvm::Intrinsic::nvvm_griddepcontrol_launch_dependents, {});
+    if (!kernel.source.waitsItself)
+      builder.CreateIntrinsic(llvm::Intrinsic::nvvm_griddepcontrol_wait, {});
+  }
   builder.CreateCall(
       code.getOrInsertFunction(kernel.source.entry, none, builder.getPtrTy()),
       builder.CreateAddrSpaceCast(entry->getArg(0), builder.getPtrTy()));
@@ -113,6 +126,8 @@ static void defineConstants(llvm::Module &code, const Specialization &source) {
           code.getContext(), bytes, /*AddNull=*/false));
       variable->setConstant(true);
     }
+  if (llvm::GlobalVariable *first = code.getGlobalVariable("sl_first_counter"))
+    first->setInitializer(llvm::Constant::getNullValue(first->getValueType()));
 }
 
 static void inlineEverything(llvm::Module &code, StringRef symbol,

@@ -33,6 +33,7 @@ scaleloom_add_mlir_library(ScaleloomDialect
 
 scaleloom_add_mlir_library(ScaleloomTransforms
   Kernel/Transforms/AddBackups.cpp
+  Kernel/Transforms/BranchOnRows.cpp
   Kernel/Transforms/Branches.cpp
   Kernel/Transforms/ChooseTiles.cpp
   Kernel/Transforms/DispatchOnM.cpp

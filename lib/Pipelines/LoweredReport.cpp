@@ -18,26 +18,16 @@ using namespace mlir::sl;
 namespace {
 /// The dynamic extents of the calls in which an op runs.
 struct CallExtents {
-  explicit CallExtents(Operation *op) : max(getMaxExtent(op)) {
-    for (; op->getParentOp(); op = op->getParentOp()) {
-      Operation *parent = op->getParentOp();
-      if (auto program = dyn_cast<plan::ProgramOp>(parent))
-        for (NamedAttribute extent : program.getAllExtents())
-          max = std::min(max, program.getBound(extent.getName()));
-      if (!isa<kernel::DispatchOp, plan::IfExtentOp>(parent))
-        continue;
-      const int64_t limit =
-          parent->getAttrOfType<IntegerAttr>("at_most").getInt();
-      isConditional = true;
-      isForFew = op->getParentRegion()->getRegionNumber() == 0;
-      if (isForFew)
-        max = std::min(max, limit);
-      else
-        min = std::max(min, std::min(limit, kMaxDynamicExtent) + 1);
-    }
+  explicit CallExtents(Operation *op)
+      : min(getMinExtent(op)), max(getMaxExtent(op)) {
+    for (; op->getParentOp(); op = op->getParentOp())
+      if (isa<kernel::DispatchOp, plan::IfExtentOp>(op->getParentOp())) {
+        isConditional = true;
+        isForFew |= op->getParentRegion()->getRegionNumber() == 0;
+      }
   }
 
-  int64_t min = 1, max;
+  int64_t min, max;
   bool isConditional = false, isForFew = false;
 };
 } // namespace

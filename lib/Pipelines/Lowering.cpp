@@ -44,6 +44,7 @@ void sl::buildKernelPipeline(OpPassManager &passes, StringRef target,
   passes.addPass(createConvertSLToNVVM());
   passes.addPass(createConvertSLToROCDL());
   passes.addPass(createConvertSLToCPU());
+  passes.addPass(kernel::createBranchOnRows());
   passes.addPass(kernel::createChooseTiles());
   passes.addPass(kernel::createSplitK());
 }

@@ -41,7 +41,7 @@ static Action describeTransfer(PlanWriter &writer, StepOpInterface step) {
 
 static bool isInPanels(Value view) {
   auto type = dyn_cast<ScaledType>(kernel::getValueType(view.getType()));
-  return type && type.getPacked();
+  return type && type.isInPanels();
 }
 
 //===----------------------------------------------------------------------===//
@@ -136,6 +136,13 @@ static schema::LoadParameterT describeLoad(PlanWriter &writer,
   return load;
 }
 
+static schema::PackFragmentsT describePack(PlanWriter &writer,
+                                           kernel::CpuCallOp op) {
+  auto pack = describeTransfer<schema::PackFragmentsT>(writer, op);
+  pack.mma = uint8_t(*cast<ScaledType>(op.getOutputTypes()[0]).getFragments());
+  return pack;
+}
+
 static schema::PositionsT describePositions(PlanWriter &writer,
                                             kernel::CpuCallOp op) {
   schema::PositionsT positions;
@@ -176,6 +183,7 @@ static void writeCall(PlanWriter &writer, kernel::CpuCallOp op,
           .Case("dequantize", setAction<describeTransfer<schema::DequantizeT>>)
           .Case("gather", setAction<describeGather>)
           .Case("load_parameter", setAction<describeLoad>)
+          .Case("pack_fragments", setAction<describePack>)
           .Case("pack_panels", setAction<describeTransfer<schema::PackPanelsT>>)
           .Case("positions", setAction<describePositions>)
           .Case("quantize", setAction<describeQuantize>)
@@ -229,12 +237,15 @@ static LogicalResult writeLaunch(PlanWriter &writer, kernel::LaunchOp op,
   launch.tile = grid.getTile().vec();
   launch.max_blocks = int32_t(grid.getMaxBlocks());
   launch.fault = code.fault;
+  launch.counts = code.counts;
+  launch.waits = writer.target.device == DeviceKind::Cuda;
   for (Value view : op->getOperands())
     llvm::append_range(launch.buffers, writer.locate(view));
   for (const Specialization::TensorMap &source : code.tensorMaps) {
     schema::TensorMapT &map = *launch.tensor_maps.emplace_back(
         std::make_unique<schema::TensorMapT>());
     map.buffer = source.buffer;
+    map.box_rows = source.boxRows;
     map.shape = toRuntimeShape(source.shape);
   }
   action.Set(std::move(launch));

@@ -153,8 +153,8 @@ static void printList(raw_ostream &os, StringRef name,
          << command->attempt;
     os << "\n";
     printAction<CopyT, LoopT, QuantizeT, DequantizeT, RelayoutT, PackPanelsT,
-                DotT, UploadT, CudnnMatmulT, LoadParameterT, GatherT,
-                PositionsT, AttentionT, LaunchT>(os, command->action);
+                PackFragmentsT, DotT, UploadT, CudnnMatmulT, LoadParameterT,
+                GatherT, PositionsT, AttentionT, LaunchT>(os, command->action);
   }
 }
 

@@ -6,6 +6,8 @@
 
 #include "scaleloom/Target/DeviceKernel.h"
 #include "abi/Launch.h"
+#include "scaleloom/Dialect/Kernel/Utils/Checks.h"
+#include "scaleloom/Dialect/Plan/IR/PlanOps.h"
 #include "scaleloom/Target/Backend.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -107,22 +109,67 @@ LogicalResult sl::verifyLaunch(LaunchOp launch, const Target &target) {
   return success();
 }
 
+/// The bound of the choice by extent that `op` is directly in `region` of.
+static std::optional<int64_t> getBranchLimit(Operation *op, unsigned region) {
+  if (!isa<kernel::DispatchOp, plan::IfExtentOp>(op->getParentOp()) ||
+      op->getParentRegion()->getRegionNumber() != region)
+    return std::nullopt;
+  return std::min(
+      kMaxDynamicExtent,
+      op->getParentOp()->getAttrOfType<IntegerAttr>("at_most").getInt());
+}
+
+int64_t sl::getMinExtent(Operation *op) {
+  int64_t bound = 1;
+  for (; op->getParentOp(); op = op->getParentOp())
+    bound = std::max(bound, getBranchLimit(op, 1).value_or(0) + 1);
+  return bound;
+}
+
 int64_t sl::getMaxExtent(Operation *op) {
   int64_t bound = kMaxDynamicExtent;
   for (; op->getParentOp(); op = op->getParentOp()) {
-    if (auto dispatch = dyn_cast<kernel::DispatchOp>(op->getParentOp());
-        dispatch && op->getParentRegion() == &dispatch.getFew())
-      bound = std::min(bound, int64_t(dispatch.getAtMost()));
+    bound = std::min(bound, getBranchLimit(op, 0).value_or(bound));
     if (auto stated = op->getAttrOfType<IntegerAttr>(SLDialect::kMaxMAttr))
       bound = std::min(bound, stated.getValue().getSExtValue());
+    if (auto program = dyn_cast<plan::ProgramOp>(op))
+      for (NamedAttribute extent : program.getAllExtents())
+        bound = std::min(bound, program.getBound(extent.getName()));
   }
   return bound;
 }
 
+std::optional<Variant> sl::chooseVariant(LaunchOp launch,
+                                         const Target &target) {
+  const int64_t splits = kernel::Config(launch).getCount("splits");
+  for (const Variant &variant :
+       lookupDeviceKernel(launch, target)
+           ->getVariants(launch, target, getMaxExtent(launch)))
+    if ((!splits || variant.splits == splits) &&
+        (!launch.getTile() || *launch.getTile() == ArrayRef(variant.tile)))
+      return variant;
+  return std::nullopt;
+}
+
+RankedTensorType sl::getPartialSumsType(LaunchOp launch, int64_t splits) {
+  SmallVector<int64_t> shape(getShape(launch.getOutputTypes().front()));
+  llvm::replace(shape, ShapedType::kDynamic, getMaxExtent(launch));
+  const ArrayRef<int64_t> tile = launch.getTileAttr();
+  for (auto [size, step] :
+       llvm::zip_equal(MutableArrayRef(shape).take_back(2), tile))
+    size = scaleloom::divideCeil(size, step);
+  return RankedTensorType::get(
+      {llvm::product_of(shape), splits, tile[0], tile[1]},
+      kernel::Config(launch).getType("acc"));
+}
+
 void sl::completeGeometry(LaunchOp launch, const Target &target) {
   const DeviceKernel &kernel = *lookupDeviceKernel(launch, target);
-  if (!launch.getTile())
-    launch.setTile(ArrayRef(kernel.chooseTile(launch, getMaxExtent(launch))));
+  if (!launch.getTile()) {
+    const std::optional<Variant> best = chooseVariant(launch, target);
+    launch.setTile(ArrayRef(
+        best ? best->tile : kernel.chooseTile(launch, getMaxExtent(launch))));
+  }
   const Geometry geometry = kernel.getGeometry(launch, *launch.getTile());
   launch.setGridAttr(geometry.grid);
   launch.setThreads(geometry.threads);

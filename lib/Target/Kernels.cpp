@@ -6,6 +6,7 @@
 
 #include "scaleloom/Target/Kernels.h"
 #include "scaleloom/Dialect/SL/Utils/ScaleRelayouts.h"
+#include "scaleloom/Layout/FragmentLayout.h"
 #include "scaleloom/Target/Backend.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -25,14 +26,21 @@ std::optional<std::string> Kernel::findObstacle(DotOp dot,
 std::optional<std::string> Kernel::findLayoutFault(DotOp dot) const {
   if (storage == OperandStorage::Panels) {
     auto weight = dyn_cast<ScaledType>(dot.getRhs().getType());
-    if (weight && weight.getPacked())
+    if (weight && weight.isInPanels())
       return std::nullopt;
     return "it reads its right operand in panels";
+  }
+  if (storage == OperandStorage::Fragments) {
+    auto weight = dyn_cast<ScaledType>(dot.getRhs().getType());
+    if (weight && weight.getFragments() == chooseFragments(dot))
+      return std::nullopt;
+    return "it reads its right operand in fragments<" +
+           std::string(getName(chooseFragments(dot))) + ">";
   }
   for (OpOperand *operand : dot.getFactors()) {
     auto type = dyn_cast<ScaledType>(operand->get().getType());
     if (type && type.getPacked())
-      return "it reads no panels";
+      return "it reads no " + describeStorage(type);
     if (!type || storage == OperandStorage::Either)
       continue;
     if (const ScaledType wanted = getWantedType(type); type != wanted)
@@ -133,6 +141,11 @@ const Kernel *sl::chooseKernel(ArrayRef<const Kernel *> kernels, DotOp dot,
     passedOver = passedOver ? passedOver : kernel;
   }
   return passedOver;
+}
+
+scaleloom::MmaType sl::chooseFragments(DotOp dot) {
+  return scaleloom::FragmentLayout::chooseMma(
+      getFormat(dot.getLhs().getType()), getFormat(dot.getRhs().getType()));
 }
 
 bool sl::hasQuantizedOperand(DotOp dot) {

@@ -19,11 +19,16 @@ namespace scaleloom::plan {
 /// A context's own, in device memory. A captured graph therefore continues the
 /// sequence each time that it is launched.
 struct DeviceStatus {
+  static constexpr int kCounters = 4096;
+
   int32_t position;
   /// One more than the first command that met a fault, or 0.
   int32_t fault;
   /// The index, or the number of tokens, that was at fault.
   int64_t culprit;
+  /// Where the blocks that share a sum count their arrivals. Each launch finds
+  /// them zero, and leaves them so.
+  int32_t counters[kCounters];
 };
 
 struct alignas(64) LaunchArguments {

@@ -28,13 +28,24 @@ static_assert(sizeof(Header) == 32);
 } // namespace
 
 /// The oldest that no runtime would misread.
+static uint32_t chooseVersion(const plan::CommandT &command) {
+  const plan::LaunchT *launch = command.action.AsLaunch();
+  auto hasOwnBox = [](const auto &map) {
+    return map->box_rows != plan::TensorMapT().box_rows;
+  };
+  if (command.action.AsPackFragments() ||
+      (launch &&
+       (launch->counts || std::ranges::any_of(launch->tensor_maps, hasOwnBox))))
+    return 3;
+  return command.attempt != 0 ? 2 : 1;
+}
+
 static uint32_t chooseVersion(const plan::PlanT &plan) {
   uint32_t version = 1;
-  if (plan.call &&
-      std::ranges::any_of(plan.call->commands, [](const auto &command) {
-        return command->attempt != 0;
-      }))
-    version = 2;
+  for (const plan::CommandListT *list : {plan.load.get(), plan.call.get()})
+    if (list)
+      for (const auto &command : list->commands)
+        version = std::max(version, chooseVersion(*command));
   for (const auto &other : plan.alternatives)
     version = std::max(version, chooseVersion(*other));
   return version;

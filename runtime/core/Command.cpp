@@ -11,7 +11,9 @@
 #include "core/GeneratedFunction.h"
 #include "core/ParameterCommand.h"
 #include "cpu/Conversions.h"
+#include "cpu/Fragments.h"
 #include "cpu/Panel.h"
+#include "scaleloom/Layout/FragmentLayout.h"
 #include "support/Error.h"
 
 using namespace scaleloom;
@@ -104,6 +106,25 @@ private:
   plan::Buffer output;
 };
 
+class PackFragmentsCommand final : public Command {
+public:
+  explicit PackFragmentsCommand(const plan::PackFragmentsT &stored)
+      : input(*stored.input), output(*stored.output),
+        mma(toEnum(stored.mma, MmaType::I8)) {
+    requireValid(FragmentLayout::findFault(input.getFormat(), mma));
+  }
+
+  void run(const Frame &frame, const cpu::Workspace &workspace) const override {
+    cpu::packFragments(input.bind(frame), mma, frame.resolve(output),
+                       workspace.pool);
+  }
+
+private:
+  Operand input;
+  plan::Buffer output;
+  MmaType mma;
+};
+
 class UploadCommand final : public Command {
 public:
   explicit UploadCommand(const plan::UploadT &stored)
@@ -166,6 +187,8 @@ std::unique_ptr<Command> Command::create(const plan::CommandT &command,
     return std::make_unique<QuantizeCommand>(*stored);
   if (const auto *stored = action.AsPackPanels())
     return std::make_unique<PackCommand>(*stored);
+  if (const auto *stored = action.AsPackFragments())
+    return std::make_unique<PackFragmentsCommand>(*stored);
   if (const auto *stored = action.AsDot())
     return createDotCommand(*stored, code);
   if (const auto *stored = action.AsAttention())

@@ -58,7 +58,7 @@ public:
     for (const auto &command : plan.call->commands) {
       if (const plan::LaunchT *launch = command->action.AsLaunch()) {
         checkLaunch(*launch);
-        needsStatus |= !launch->fault.empty();
+        needsStatus |= !launch->fault.empty() || launch->counts;
         if (!kernels)
           kernels = device.loadKernels(plan);
       } else if (command->action.AsCudnnMatmul()) {
@@ -171,8 +171,8 @@ public:
     if (!status)
       return;
     DeviceStatus found;
-    device.download(ElementType::U8, sizeof found, status.get(),
-                    reinterpret_cast<uint8_t *>(&found));
+    device.download(ElementType::U8, offsetof(DeviceStatus, counters),
+                    status.get(), reinterpret_cast<uint8_t *>(&found));
     position = found.position;
     if (found.fault == 0)
       return;

@@ -40,12 +40,12 @@ static void repairSmallMap(const Driver &driver, uint64_t bytes,
 }
 
 static void encodeTensorMap(const Driver &driver, const MatrixShape &shape,
-                            uint8_t *data, CUtensorMap *map) {
+                            int boxRows, uint8_t *data, CUtensorMap *map) {
   const cuuint64_t columns = shape.columns, rows = shape.rows,
                    batch = shape.batch;
   const cuuint64_t sizes[] = {columns, rows, batch},
                    strides[] = {columns, columns * rows};
-  const cuuint32_t box[] = {128, 128, 1}, steps[] = {1, 1, 1};
+  const cuuint32_t box[] = {128, cuuint32_t(boxRows), 1}, steps[] = {1, 1, 1};
   driver.check(driver.cuTensorMapEncodeTiled(
                    map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 3, data, sizes, strides,
                    box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
@@ -87,6 +87,7 @@ public:
     for (size_t index = 0; index < stored.tensor_maps.size(); ++index)
       encodeTensorMap(
           gpu.driver, {stored.tensor_maps[index]->shape, arguments.extent},
+          stored.tensor_maps[index]->box_rows,
           arguments.buffers[stored.tensor_maps[index]->buffer],
           reinterpret_cast<CUtensorMap *>(arguments.tensorMaps[index]));
     void *parameters[] = {&arguments};

@@ -178,6 +178,8 @@ template <typename T> static Handler decodeFloat(Decoder &d) {
       return map<T>(d, [](T a) { return 1 / a; });
     if (name == "sqrt")
       return map<T>(d, [](T a) { return std::sqrt(a); });
+    if (name == "ex2" && d.take("ftz"))
+      return map<T>(d, [](T a) { return a < -126 ? 0 : std::exp2(a); });
     if (name == "ex2")
       return map<T>(d, [](T a) { return std::exp2(a); });
   }

@@ -28,6 +28,17 @@ struct KSplit {
   StringRef finisher;
 };
 
+/// One way to run a launch.
+struct Variant {
+  SmallVector<int64_t, 2> tile;
+  /// The blocks that share each tile's K. If there are several, the launch has
+  /// that number as `splits` in its config, and their partial sums as a second
+  /// output. The last block to finish adds those in order.
+  int64_t splits;
+  /// What the kernel's cost model expects.
+  double microseconds;
+};
+
 /// What the code of one launch is made from. Its buffers are the parts of the
 /// launch's inputs, and then those of its outputs.
 struct Specialization {
@@ -35,6 +46,8 @@ struct Specialization {
   struct TensorMap {
     int buffer;
     SmallVector<int64_t> shape;
+    /// A box is 128 bytes of this many rows.
+    int boxRows = 128;
   };
 
   /// `void entry(const LaunchArguments &)` is a function of `bitcode`.
@@ -46,6 +59,18 @@ struct Specialization {
   SmallVector<TensorMap> tensorMaps = {};
   /// What a fault that it reports means. "{}" stands for the culprit.
   std::string fault = {};
+  /// Outlined functions of scalars, by the symbol that `bitcode` calls. Each
+  /// scalar is passed as 32 bits.
+  SmallVector<std::pair<StringRef, Operation *>> scalarFunctions = {};
+  /// Whether it calls `arriveLast`.
+  bool counts = false;
+  /// On NVIDIA, a kernel may start before the earlier ones end. It first waits
+  /// for them, unless it calls `waitForEarlierLaunches` itself.
+  bool waitsItself = false;
+  /// The blocks of a cluster. It divides the grid.
+  int cluster = 1;
+  /// On NVIDIA, the blocks whose registers must fit a multiprocessor together.
+  int residentBlocks = 1;
 };
 
 /// One GPU kernel: its rules, its tiles and its configuration.
@@ -62,8 +87,26 @@ public:
   virtual LogicalResult verify(kernel::LaunchOp launch,
                                const Target &target) const = 0;
 
-  /// The best tile, for calls whose dynamic extent is at most `maxExtent`.
-  virtual Tile chooseTile(kernel::LaunchOp launch, int64_t maxExtent) const = 0;
+  /// Whether its first input may be a `kernel.prologue`.
+  virtual bool readsPrologue() const { return false; }
+
+  /// For a kernel with a cost model: the variants that fit the chip, best
+  /// first, for calls whose dynamic extent is `maxExtent`. If the launch has
+  /// a tile or `splits`, variants with those are among them.
+  virtual SmallVector<Variant> getVariants(kernel::LaunchOp launch,
+                                           const Target &target,
+                                           int64_t maxExtent) const {
+    return {};
+  }
+  /// If a dot's rows are dynamic, the calls with up to each of these numbers of
+  /// rows get their own variant.
+  virtual ArrayRef<int64_t> getRowSteps() const { return {}; }
+
+  /// For a kernel with no variants: the best tile, for calls whose dynamic
+  /// extent is at most `maxExtent`.
+  virtual Tile chooseTile(kernel::LaunchOp launch, int64_t maxExtent) const {
+    return {};
+  }
   /// Which tiles it takes, if `tile` is not one of them. By default it takes
   /// only the one that it chooses.
   virtual std::optional<std::string>
@@ -98,7 +141,17 @@ LogicalResult verifyLaunch(kernel::LaunchOp launch, const Target &target);
 /// memory it lacks.
 void completeGeometry(kernel::LaunchOp launch, const Target &target);
 
-/// The largest dynamic extent of a call in which `op` runs, in kernel IR.
+/// The best variant of a verified launch that agrees with its tile and its
+/// `splits`, if it has those. Nothing if there is none.
+std::optional<Variant> chooseVariant(kernel::LaunchOp launch,
+                                     const Target &target);
+
+/// The second output of a dot with a tile whose K is split within the launch:
+/// `[tiles, splits, tile rows, tile columns]`, for the largest call.
+RankedTensorType getPartialSumsType(kernel::LaunchOp launch, int64_t splits);
+
+/// The range of the dynamic extent, in the calls in which `op` runs.
+int64_t getMinExtent(Operation *op);
 int64_t getMaxExtent(Operation *op);
 
 } // namespace mlir::sl

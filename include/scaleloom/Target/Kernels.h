@@ -24,6 +24,8 @@ enum class OperandStorage : uint8_t {
   Either,
   /// In the layout that the kernel names, with zero padding.
   Stated,
+  /// The right one in fragments, and the left one in any layout.
+  Fragments,
 };
 
 enum class GpuKernel : uint8_t {
@@ -34,7 +36,9 @@ enum class GpuKernel : uint8_t {
   Dot4,
   Dot2,
   Fma,
-  Naive
+  Naive,
+  SmallMMma,
+  FragmentMma,
 };
 
 struct Kernel {
@@ -97,7 +101,8 @@ const Kernel *lookupKernel(DotOp dot, const Target &target);
 /// By what a step calls it. Null if the target has none.
 const Kernel *lookupKernel(StringRef stepName, const Target &target);
 
-/// The first kernel with `maxRows` that can take `dot`, or null.
+/// The first kernel with `maxRows` that can take `dot` and reads its operands
+/// as they are stored, or null.
 const Kernel *findFewRowsKernel(DotOp dot, const Target &target);
 
 /// The best of our kernels that needs no library, and that reads the operands
@@ -110,6 +115,9 @@ bool packsPanels(StringRef chip, MLIRContext *context);
 
 /// The name under which the last resort is asked for and reported.
 inline constexpr StringLiteral kFallbackKernel = "dequantize_then_dot";
+
+/// The fragments that a kernel reads the right operand of `dot` in.
+scaleloom::MmaType chooseFragments(DotOp dot);
 
 /// Whether either operand has scales, or codes of at most 8 bits.
 bool hasQuantizedOperand(DotOp dot);

@@ -38,7 +38,10 @@ static LogicalResult lowerDequantize(DequantizeOp op, PatternRewriter &rewriter,
 static LogicalResult lowerRelayout(RelayoutOp op, PatternRewriter &rewriter,
                                    const LoweringContext &) {
   if (op.getType().getPacked())
-    replaceWithCall(rewriter, op, "pack_panels", op.getInput());
+    replaceWithCall(rewriter, op,
+                    op.getType().isInPanels() ? "pack_panels"
+                                              : "pack_fragments",
+                    op.getInput());
   else
     replaceWithCall(rewriter, op, "relayout", op.getInput())
         .setScalesOnly(true);

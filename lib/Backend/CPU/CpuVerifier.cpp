@@ -11,6 +11,7 @@
 #include "scaleloom/Dialect/Kernel/Utils/Checks.h"
 #include "scaleloom/Dialect/Kernel/Utils/Loops.h"
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
+#include "scaleloom/Dialect/SL/Utils/ScaleRelayouts.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -89,16 +90,19 @@ static LogicalResult verifyCpuQuantize(StepOpInterface step) {
   return kernel::verifyQuantize(step, step.getInputTypes());
 }
 
-static LogicalResult verifyPackPanels(StepOpInterface step) {
-  if (failed(verifyArity(step, 1, 1, 1, "(scaled) -> panels")) ||
+static LogicalResult verifyPack(StepOpInterface step) {
+  const StringRef storage =
+      cast<kernel::CpuCallOp>(*step).getKernel().split('_').second;
+  if (failed(verifyArity(step, 1, 1, 1, "(scaled) -> " + storage.str())) ||
       failed(Config(step).verify({})))
     return failure();
   const Type result = step.getOutputTypes().front();
   if (failed(kernel::StandIn(step, step.getInputTypes())
                  .verifyAs(RelayoutOp::getOperationName(), result)))
     return failure();
-  if (!cast<ScaledType>(result).getPacked())
-    return step->emitOpError("gives panels; use @relayout for a scale layout");
+  if (describeStorage(cast<ScaledType>(result)) != storage)
+    return step->emitOpError("gives ")
+           << storage << "; use @relayout for a scale layout";
   return success();
 }
 
@@ -130,7 +134,8 @@ static LogicalResult verifyCpuCall(kernel::CpuCallOp op) {
       {"dequantize", kernel::verifyDequantize},
       {"gather", kernel::verifyGather},
       {"load_parameter", verifyLoadParameter},
-      {"pack_panels", verifyPackPanels},
+      {"pack_fragments", verifyPack},
+      {"pack_panels", verifyPack},
       {"positions", kernel::verifyPositions},
       {"quantize", verifyCpuQuantize},
       {"relayout", kernel::verifyRelayout}};

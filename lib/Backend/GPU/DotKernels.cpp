@@ -6,6 +6,7 @@
 
 #include "DotKernels.h"
 #include "GpuBackend.h"
+#include "abi/Launch.h"
 #include "scaleloom/Backend/GPU/Rules.h"
 
 using namespace mlir;
@@ -13,12 +14,60 @@ using namespace mlir::sl;
 using kernel::Config;
 using kernel::LaunchOp;
 
+static LogicalResult verifyPartialSums(LaunchOp launch, int64_t splits) {
+  constexpr int64_t counters = scaleloom::plan::DeviceStatus::kCounters;
+  if (!launch.getTile() || launch.getTile()->size() != 2 ||
+      llvm::any_of(
+          *launch.getTile(),
+          [](int64_t size) { return size < 1 || size > kMaxExtent; }) ||
+      !isa<RankedTensorType>(launch.getOutputTypes().front()) ||
+      getShape(launch.getOutputTypes().front()).size() < 2)
+    return launch.emitOpError(
+        "has partial sums, so it needs a tile of its result");
+  const RankedTensorType wanted = getPartialSumsType(launch, splits);
+  if (launch.getOutputTypes().back() != wanted)
+    return launch.emitOpError("needs partial sums of type ") << wanted;
+  if (wanted.getDimSize(0) > counters)
+    return launch.emitOpError("can split the K of at most ")
+           << counters << " tiles, and has " << wanted.getDimSize(0);
+  return success();
+}
+
 LogicalResult GpuDotKernel::verifyForm(LaunchOp launch,
                                        ArrayRef<kernel::ConfigField> fields) {
-  return success(succeeded(verifyExtras(launch, LaunchExtra::Epilogue)) &&
-                 succeeded(Config(launch).verify(fields)) &&
-                 succeeded(kernel::verifyArity(
-                     launch, 2, SIZE_MAX, 1, "(lhs, rhs, extras...) -> sums")));
+  if (failed(verifyExtras(launch, LaunchExtra::Epilogue)) ||
+      failed(Config(launch).verify(fields)))
+    return failure();
+  const int64_t splits = countSplits(launch);
+  return success(
+      succeeded(kernel::verifyArity(launch, 2, SIZE_MAX, splits > 1 ? 2 : 1,
+                                    "(lhs, rhs, extras...) -> sums")) &&
+      (splits == 1 || succeeded(verifyPartialSums(launch, splits))));
+}
+
+int64_t GpuDotKernel::countSplits(LaunchOp launch) {
+  return launch.getOutputTypes().size() == 2
+             ? std::max<int64_t>(Config(launch).getCount(kSplits.name), 1)
+             : 1;
+}
+
+kernel::GridAttr GpuDotKernel::coverResult(LaunchOp launch,
+                                           ArrayRef<int64_t> tile) {
+  SmallVector<int64_t> shape(getShape(launch.getOutputTypes().front()));
+  if (const int64_t splits = countSplits(launch); splits > 1)
+    shape.insert(shape.begin(), splits);
+  return coverTiles(launch.getContext(), shape, tile);
+}
+
+/// As many as take a quarter of L2. The weights stream through the rest, and on
+/// the large chips each half of the cache keeps its own copy.
+static int32_t countTilesDown(Type lhs, int64_t tileRows,
+                              const Target &target) {
+  constexpr int64_t most = 64;
+  const Format format = getFormat(lhs);
+  const int64_t bytes =
+      getDeviceBytes(format.element, tileRows * getShape(lhs).back());
+  return int32_t(std::clamp<int64_t>(target.cacheBytes / 4 / bytes, 1, most));
 }
 
 LogicalResult GpuDotKernel::verifyDot(LaunchOp launch, const Target &target,
@@ -56,7 +105,10 @@ Specializer GpuDotKernel::specializeDot(LaunchOp launch, const Target &target,
       dot.getInput(0), dot.getInput(1), dot.getOutput(),
       // With no extras that is the output, which the epilogue never reads.
       dot.getInput(firstExtra).firstBuffer, int32_t(tile[0]), int32_t(tile[1]),
-      /*sumsIntegers=*/!acc.isF32()};
+      /*sumsIntegers=*/!acc.isF32(), int32_t(countSplits(launch)),
+      dot.getOutput().firstBuffer + 1,
+      countTilesDown(launch.getInputTypes()[0], tile[0], target), /*unused=*/0};
+  dot.result.counts = config.splits > 1;
   config.rhs.isTransposed = Config(launch).has(kRhsTransposed.name);
   dot.define("DotConfig", config);
   dot.result.element = kernel::ElementFunction::forEpilogue(
@@ -65,49 +117,6 @@ Specializer GpuDotKernel::specializeDot(LaunchOp launch, const Target &target,
 }
 
 namespace {
-struct SmallMKernel final : GpuDotKernel {
-  static constexpr int64_t kMaxRows = device::small_m::kMaxRows,
-                           kColumns = int64_t(device::small_m::kWarps) *
-                                      device::small_m::kColumnsPerWarp;
-
-  SmallMKernel() : GpuDotKernel("small_m_dot") {}
-
-  LogicalResult verify(LaunchOp launch, const Target &target) const override {
-    if (failed(verifyForm(launch, {kAcc, kRhsTransposed})))
-      return failure();
-    return verifyDot(launch, target, launch.getInputTypes(),
-                     launch.getOutputTypes().front());
-  }
-
-  Tile chooseTile(LaunchOp launch, int64_t maxExtent) const override {
-    const int64_t rows = getShape(launch.getOutputTypes().front()).end()[-2];
-    if (!ShapedType::isDynamic(rows))
-      return {std::min(rows, kMaxRows), kColumns};
-    // A call with few rows most often has one, when a model generates.
-    return {maxExtent <= rules::kSmallM ? 1 : kMaxRows, kColumns};
-  }
-
-  std::optional<std::string>
-  findTileFault(LaunchOp, ArrayRef<int64_t> tile) const override {
-    if (tile.size() == 2 && tile[0] >= 1 && tile[0] <= kMaxRows &&
-        tile[1] == kColumns)
-      return std::nullopt;
-    return "it takes from 1 to " + std::to_string(kMaxRows) + " rows, and " +
-           std::to_string(kColumns) + " columns";
-  }
-
-  Geometry getGeometry(LaunchOp launch, ArrayRef<int64_t> tile) const override {
-    return {coverResult(launch, tile),
-            int64_t(device::small_m::kWarps) * device::kWarpSize,
-            /*sharedBytes=*/0};
-  }
-
-  Specialization specialize(LaunchOp launch,
-                            const Target &target) const override {
-    return specializeDot(launch, target, "slSmallMDot").result;
-  }
-};
-
 /// A thread for each sum.
 struct NaiveKernel final : GpuDotKernel {
   NaiveKernel() : GpuDotKernel("naive_dot") {}
@@ -138,8 +147,7 @@ struct NaiveKernel final : GpuDotKernel {
 } // namespace
 
 ArrayRef<const DeviceKernel *> sl::getSharedDotKernels() {
-  static const SmallMKernel smallM;
   static const NaiveKernel naive;
-  static const DeviceKernel *const kernels[] = {&smallM, &naive};
+  static const DeviceKernel *const kernels[] = {&getSmallMKernel(), &naive};
   return kernels;
 }

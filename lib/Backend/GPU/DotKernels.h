@@ -29,7 +29,12 @@ protected:
   static constexpr kernel::ConfigField kRhsTransposed = {
       "rhs_transposed", kernel::ConfigField::Flag, /*isOptional=*/true};
 
-  /// Checks that `launch` has these fields, two factors and one output.
+  /// As in Variant, or for a DL GEMM as in KSplit.
+  static constexpr kernel::ConfigField kSplits = {
+      "splits", kernel::ConfigField::Count, /*isOptional=*/true};
+
+  /// Checks that `launch` has these fields, two factors and one output; or, if
+  /// K is split within it, the partial sums as a second.
   static LogicalResult verifyForm(kernel::LaunchOp launch,
                                   ArrayRef<kernel::ConfigField> fields);
   /// Checks that `inputs` and `result` are those of a dot with the launch's
@@ -37,11 +42,13 @@ protected:
   static LogicalResult verifyDot(kernel::LaunchOp launch, const Target &target,
                                  TypeRange inputs, Type result);
 
+  /// The blocks that share each tile within this launch. It is 1 until
+  /// kernel-split-k has run, whatever the config asks for.
+  static int64_t countSplits(kernel::LaunchOp launch);
+
+  /// A block for each tile, and each of those splits.
   static kernel::GridAttr coverResult(kernel::LaunchOp launch,
-                                      ArrayRef<int64_t> tile) {
-    return coverTiles(launch.getContext(),
-                      getShape(launch.getOutputTypes().front()), tile);
-  }
+                                      ArrayRef<int64_t> tile);
 
   /// Defines the DotConfig and the epilogue, whose operands are the inputs from
   /// `firstExtra` on.

@@ -67,6 +67,8 @@ static LogicalResult launchDot(DotOp dot, PatternRewriter &rewriter,
 
   SmallVector<Value> inputs = dot->getOperands();
   SmallVector<NamedAttribute> config = {{"acc", dot.getAccAttr()}};
+  if (Attribute splits = dot->getAttr(SLDialect::kSplitsAttr))
+    config.emplace_back("splits", splits);
   auto assemble = dot.getRhs().getDefiningOp<AssembleOp>();
   if (Value stored =
           assemble ? findTransposedCodes(assemble, context.target) : nullptr) {

@@ -51,6 +51,7 @@ void populateGpuRoutinePatterns(RewritePatternSet &patterns,
                                 const LoweringContext &context);
 
 // The device kernels that every GPU has.
+const DeviceKernel &getSmallMKernel();
 ArrayRef<const DeviceKernel *> getSharedDotKernels();
 ArrayRef<const DeviceKernel *> getRoutineKernels();
 ArrayRef<const DeviceKernel *> getAttentionKernels();

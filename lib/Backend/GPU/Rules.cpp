@@ -7,6 +7,8 @@
 #include "scaleloom/Backend/GPU/Rules.h"
 
 #include "scaleloom/Backend/Cudnn/Rules.h"
+#include "scaleloom/Layout/FragmentLayout.h"
+#include "scaleloom/Target/Kernels.h"
 
 using namespace mlir;
 using namespace mlir::sl;
@@ -41,6 +43,23 @@ Obstacle rules::checkRuns(DotOp dot, const Target &) {
          const ScaleLevel &level : format.levels)
       if (level.columns % 16 != 0)
         return "a block is no multiple of 16 elements";
+  return std::nullopt;
+}
+
+Obstacle rules::checkFragments(DotOp dot, const Target &target) {
+  const Format lhs = getFormat(dot.getLhs().getType()),
+               rhs = getFormat(dot.getRhs().getType());
+  const ArrayRef<int64_t> shape = getShape(dot.getRhs().getType());
+  const scaleloom::MmaType mma = chooseFragments(dot);
+  if (ShapedType::isDynamicShape(shape))
+    return "the right operand's shape is dynamic";
+  if (Obstacle fault = scaleloom::FragmentLayout::findFault(rhs, mma))
+    return fault;
+  if (mma == scaleloom::MmaType::BF16 || shape.back() % 16 != 0)
+    return checkRuns(dot, target);
+  if (lhs.getNumInnerLevels() + rhs.getNumInnerLevels() == 0 &&
+      !sumFitsInt32(lhs, rhs, shape.back()))
+    return "a sum might overflow an i32";
   return std::nullopt;
 }
 

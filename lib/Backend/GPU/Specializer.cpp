@@ -7,6 +7,7 @@
 #include "Specializer.h"
 #include "GpuBackend.h"
 #include "scaleloom/Backend/GPU/Rules.h"
+#include "scaleloom/Layout/FragmentLayout.h"
 
 using namespace mlir;
 using namespace mlir::sl;
@@ -33,7 +34,7 @@ static device::Size multiply(ArrayRef<int64_t> sizes) {
   return product;
 }
 
-static device::MatrixConfig describeMatrix(Type type, int32_t firstBuffer) {
+device::MatrixConfig sl::describeMatrix(Type type, int32_t firstBuffer) {
   const Format format = getFormat(type);
   ArrayRef<int64_t> shape = getShape(type),
                     outer = shape.drop_back(!shape.empty());
@@ -52,8 +53,23 @@ static device::MatrixConfig describeMatrix(Type type, int32_t firstBuffer) {
         describeElement(level.type), int32_t(level.rows),
         int32_t(level.columns), level.isOffset};
   auto scaled = dyn_cast<ScaledType>(type);
-  for (Layout layout = scaled ? scaled.getLayout() : Layout();
-       const scaleloom::Digit &digit : layout.getDigits())
+  Layout layout = scaled ? scaled.getLayout() : Layout();
+  if (std::optional<scaleloom::MmaType> mma =
+          scaled ? scaled.getFragments() : std::nullopt) {
+    const scaleloom::FragmentLayout fragments(format, *mma);
+    layout = fragments.getCodeOrder();
+    matrix.fragments = {int32_t(fragments.getRecordBytes()),
+                        int32_t(fragments.getStripBytes(0)),
+                        {},
+                        *mma,
+                        fragments.getScaling(),
+                        fragments.hasNormalizedScales(),
+                        fragments.getCodeBits()};
+    for (int level = 0; level < matrix.numLevels; ++level)
+      matrix.fragments.scalesStart[level] =
+          int32_t(fragments.getScalesStart(level));
+  }
+  for (const scaleloom::Digit &digit : layout.getDigits())
     matrix.digits[matrix.numDigits++] = {digit.axis == scaleloom::Axis::Row,
                                          digit.divisor, digit.modulus};
   matrix.firstBuffer = firstBuffer;
@@ -61,12 +77,15 @@ static device::MatrixConfig describeMatrix(Type type, int32_t firstBuffer) {
 }
 
 Specializer::Specializer(LaunchOp launch, const Target &target, StringRef entry)
-    : result{entry, getKernelBitcode(target.device)} {
+    : result{entry, getKernelBitcode(target.device)},
+      numInputs(launch.getInputs().size()) {
   int32_t buffer = 0;
   for (Type type :
        llvm::concat<Type>(launch.getInputTypes(), launch.getOutputTypes())) {
     matrices.push_back(describeMatrix(type, buffer));
-    buffer += 1 + matrices.back().numLevels;
+    buffer += matrices.back().fragments.recordBytes
+                  ? 1
+                  : 1 + matrices.back().numLevels;
   }
   define("LaunchConfig",
          device::LaunchConfig{int32_t(launch.getThreadsAttr().getInt()),

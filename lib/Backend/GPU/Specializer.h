@@ -14,6 +14,8 @@ namespace mlir::sl {
 
 namespace device = scaleloom::gpu;
 
+device::MatrixConfig describeMatrix(Type type, int32_t firstBuffer);
+
 /// Builds the Specialization of one of the kernels in the `device` folders.
 class Specializer {
 public:
@@ -23,8 +25,9 @@ public:
   const device::MatrixConfig &getInput(size_t index) const {
     return matrices[index];
   }
-  /// Of a launch that has one output.
-  const device::MatrixConfig &getOutput() const { return matrices.back(); }
+  const device::MatrixConfig &getOutput(size_t index = 0) const {
+    return matrices[numInputs + index];
+  }
 
   /// Defines what the kernel declares as `SL_CONFIG(type, ...)`.
   template <typename Config> void define(StringRef type, const Config &config) {
@@ -38,6 +41,7 @@ public:
 private:
   /// Of each input, and then of each output.
   SmallVector<device::MatrixConfig, 0> matrices;
+  size_t numInputs;
 };
 
 /// A block for each tile of a batch of matrices.

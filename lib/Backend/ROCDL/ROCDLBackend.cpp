@@ -20,12 +20,10 @@ using kernel::ConfigField;
 using kernel::LaunchOp;
 
 static constexpr StringLiteral kFinisher = "finish_split_dot";
-static constexpr ConfigField kSplits = {"splits", ConfigField::Count,
-                                        /*isOptional=*/true};
 
 /// 0 if K is whole. `splits = 1` asks for it to stay so.
 static int64_t getSplits(LaunchOp launch) {
-  const int64_t count = Config(launch).getCount(kSplits.name);
+  const int64_t count = Config(launch).getCount("splits");
   return count > 1 ? count : 0;
 }
 

@@ -133,8 +133,10 @@ LogicalResult Bufferizer::convertBranch(Region &from, Region &to,
   const OpBuilder::InsertionGuard guard(program.getBuilder());
   program.getBuilder().createBlock(&to);
   Value yielded = from.front().getTerminator()->getOperand(0);
-  const bool isWrittenHere = yielded.getDefiningOp<StepOpInterface>() &&
-                             yielded.getParentRegion() == &from;
+  const bool isWrittenHere =
+      isa_and_present<StepOpInterface, kernel::DispatchOp, kernel::TryOp>(
+          yielded.getDefiningOp()) &&
+      yielded.getParentRegion() == &from;
   if (isWrittenHere)
     values[yielded] = result;
   if (failed(convertBlock(from.front())))
@@ -147,8 +149,10 @@ LogicalResult Bufferizer::convertBranch(Region &from, Region &to,
 
 template <typename PlanOp>
 LogicalResult Bufferizer::convertChoice(Operation *op, auto... attributes) {
-  const Parts result =
-      program.allocate(op->getResult(0).getType(), op->getLoc());
+  // A choice that is another's result has its place already.
+  Parts result = values.lookup(op->getResult(0));
+  if (result.empty())
+    result = program.allocate(op->getResult(0).getType(), op->getLoc());
   auto choice =
       PlanOp::create(program.getBuilder(), op->getLoc(), attributes...);
   values[op->getResult(0)] = result;

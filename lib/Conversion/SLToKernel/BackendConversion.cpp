@@ -57,8 +57,7 @@ private:
   }
 
   LogicalResult rewrite(Operation *op) {
-    if (!isa<DotOp>(op) && (op->hasAttr(SLDialect::kKernelAttr) ||
-                            op->hasAttr(SLDialect::kTileAttr)))
+    if (!isa<DotOp>(op) && SLDialect::hasPin(op))
       op->emitWarning("this op is no sl.dot, so its pin has no effect");
     PatternRewriter rewriter(op->getContext());
     rewriter.setListener(this);

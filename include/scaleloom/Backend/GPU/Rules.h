@@ -24,6 +24,9 @@ std::optional<std::string> checkBlockScaledMma(DotOp dot, const Target &target);
 /// For the kernels that decode 16 neighbours at a time.
 std::optional<std::string> checkRuns(DotOp dot, const Target &target);
 
+/// For the kernels that read weights in fragments.
+std::optional<std::string> checkFragments(DotOp dot, const Target &target);
+
 std::optional<std::string> checkDot4(DotOp dot, const Target &target);
 std::optional<std::string> checkDot2(DotOp dot, const Target &target);
 

@@ -7,23 +7,21 @@ find_program(SCALELOOM_LLVM_LINK llvm-link PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEF
 file(GLOB headers CONFIGURE_DEPENDS ../../*/device/*.h)
 list(APPEND headers
   ${PROJECT_SOURCE_DIR}/runtime/include/scaleloom/Layout/Enums.h
+  ${PROJECT_SOURCE_DIR}/runtime/include/scaleloom/Layout/FragmentCodes.h
   ${PROJECT_SOURCE_DIR}/runtime/abi/Launch.h)
 
-set(shared_kernels Attention Math Movement NaiveDot Quantize SmallMDot)
-list(TRANSFORM shared_kernels PREPEND ../../GPU/device/)
-
-# scaleloom_add_bitcode(architecture backend kernels...)
 function(scaleloom_add_bitcode architecture backend)
   set(folder ${PROJECT_SOURCE_DIR}/lib/Backend/${backend}/device)
-  foreach(name ${shared_kernels} ${ARGN})
-    cmake_path(GET name FILENAME stem)
+  file(GLOB kernels CONFIGURE_DEPENDS *.cpp ${folder}/*.cpp)
+  foreach(source ${kernels})
+    cmake_path(GET source STEM stem)
     set(part ${CMAKE_CURRENT_BINARY_DIR}/${architecture}-${stem}.bc)
     # LLVM's passes wait until a kernel is specialised.
     add_custom_command(
       OUTPUT ${part}
       COMMAND ${SCALELOOM_KERNEL_CLANG} @compile_flags.txt -O2 -Xclang -disable-llvm-passes
-              -emit-llvm -c ${name}.cpp -o ${part}
-      DEPENDS ${folder}/${name}.cpp ${folder}/compile_flags.txt ${headers}
+              -emit-llvm -c ${source} -o ${part}
+      DEPENDS ${source} ${folder}/compile_flags.txt ${headers}
       WORKING_DIRECTORY ${folder})
     list(APPEND parts ${part})
   endforeach()
@@ -35,7 +33,7 @@ function(scaleloom_add_bitcode architecture backend)
   set(kernel_bitcode ${kernel_bitcode} ${module} PARENT_SCOPE)
 endfunction()
 
-scaleloom_add_bitcode(amdgcn ROCDL DlDot)
-scaleloom_add_bitcode(nvptx NVVM DecodedMmaDot Tcgen05Dot WarpMmaDot)
+scaleloom_add_bitcode(amdgcn ROCDL)
+scaleloom_add_bitcode(nvptx NVVM)
 add_custom_target(ScaleloomKernelBitcode DEPENDS ${kernel_bitcode})
 set(kernel_bitcode ${kernel_bitcode} PARENT_SCOPE)

@@ -20,6 +20,9 @@ namespace scaleloom::gpu {
 
 inline constexpr int kWarpSize = 32;
 
+/// As in FragmentLayout.
+inline constexpr int kStripRows = 32, kRecordColumns = 128;
+
 struct Size {
   int64_t factor = 1;
   /// It is `factor` times the dynamic extent.
@@ -65,6 +68,17 @@ struct MatrixConfig {
   int64_t isTransposed;
   Level levels[kMaxLevels];
   Digit digits[kMaxDigits];
+
+  /// As in FragmentLayout. `digits` are then those of a record's codes.
+  struct Fragments {
+    /// 0 if the matrix is not in fragments.
+    int32_t recordBytes, trailerBytes;
+    int32_t scalesStart[kMaxLevels];
+    MmaType mma;
+    FragmentScaling scaling;
+    uint16_t hasNormalizedScales;
+    int32_t codeBits;
+  } fragments;
 };
 
 /// What every kernel has.
@@ -82,6 +96,12 @@ struct DotConfig {
   /// The part of the result that a block computes.
   int32_t tileRows, tileColumns;
   int32_t sumsIntegers;
+  /// The blocks that share a tile's K within this launch, and the buffer of
+  /// their partial sums.
+  int32_t splits, partialsBuffer;
+  /// Blocks go down this many tiles before they go across, so that those rows
+  /// of the left operand stay in L2.
+  int32_t tilesDown, unused;
 };
 
 namespace small_m {

@@ -7,7 +7,7 @@
 #ifndef SCALELOOM_LIB_BACKEND_GPU_DEVICE_MATRIX_H
 #define SCALELOOM_LIB_BACKEND_GPU_DEVICE_MATRIX_H
 
-#include "Elements.h"
+#include "FragmentReader.h"
 
 namespace scaleloom::gpu {
 
@@ -33,8 +33,18 @@ public:
     return (batch == 1 ? 0 : row.matrix) * rows + row.index;
   }
 
+  bool isInFragments() const { return format.fragments.recordBytes != 0; }
+  FragmentReader getFragments(Row row) const {
+    return {format, getCodes(), columns,
+            (batch == 1 ? 0 : row.matrix) * divideCeil(rows, kStripRows) +
+                row.index / kStripRows,
+            uint32_t(row.index % kStripRows)};
+  }
+
   uint8_t *getCodes() const { return buffers[0]; }
   uint32_t getCode(Row row, uint64_t k) const {
+    if (isInFragments())
+      return getFragments(row).getCode(k);
     const uint64_t index =
         format.isTransposed
             ? getNumber({row.matrix, 0}) * columns + k * rows + row.index
@@ -93,6 +103,8 @@ public:
 
   /// Of the scale that the element at (`row`, `k`) has.
   uint32_t getScaleCode(int level, Row row, uint64_t k) const {
+    if (isInFragments())
+      return getFragments(row).getScaleCode(level, k);
     const Level &blocks = format.levels[level];
     return uint32_t(loadCode(
         getScales(level), blocks.element,

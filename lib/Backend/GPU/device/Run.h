@@ -45,6 +45,15 @@ public:
 
   uint32_t getWord(int index) const { return words[index]; }
 
+  uint32_t getCode(const Matrix &matrix, int at) const {
+    const int bits = getBits(matrix);
+    return words[at * bits / 32] >> at * bits % 32 & ~0U >> (32 - bits);
+  }
+  /// Of a run that has not been loaded.
+  void setCode(const Matrix &matrix, int at, uint32_t code) {
+    words[at * getBits(matrix) / 32] |= code << at * getBits(matrix) % 32;
+  }
+
   /// The codes of one part, less the zero point.
   void decodePart(const Matrix &matrix, int part, float (&steps)[kPart]) const {
     const Element &element = matrix.format.element;
@@ -92,6 +101,10 @@ public:
   }
 
   const Run &getCodes() const { return codes; }
+  Run &getCodes() { return codes; }
+  void setScale(int part, int level, float scale) {
+    scales[part][level] = scale;
+  }
 
   /// The product of the scales of the codes, or of those of the offset.
   float getProduct(const Matrix &matrix, int part, bool isOffset) const {

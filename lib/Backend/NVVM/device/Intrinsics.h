@@ -60,6 +60,22 @@ inline bool swapIfZero(int32_t *word, int32_t value) {
   return earlier == 0;
 }
 
+/// Adds, and returns what was there. It releases this thread's earlier stores
+/// to the whole chip, and acquires those that others have released.
+inline int32_t addAndSynchronize(int32_t *word, int32_t value) {
+  int32_t earlier;
+  asm volatile("atom.acq_rel.gpu.add.s32 %0, [%1], %2;"
+               : "=r"(earlier)
+               : "l"(word), "r"(value)
+               : "memory");
+  return earlier;
+}
+
+/// Until then a kernel may read only what was fixed at load, and write nothing.
+inline void waitForEarlierLaunches() {
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+}
+
 inline float approximateExp2(float x) {
   float result;
   asm("ex2.approx.f32 %0, %1;" : "=f"(result) : "f"(x));

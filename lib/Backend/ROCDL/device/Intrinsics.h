@@ -45,6 +45,16 @@ inline bool swapIfZero(int32_t *word, int32_t value) {
                                             __MEMORY_SCOPE_DEVICE);
 }
 
+/// Adds, and returns what was there. It releases this thread's earlier stores
+/// to the whole chip, and acquires those that others have released.
+inline int32_t addAndSynchronize(int32_t *word, int32_t value) {
+  return __scoped_atomic_fetch_add(word, value, __ATOMIC_ACQ_REL,
+                                   __MEMORY_SCOPE_DEVICE);
+}
+
+/// AMD's launches never overlap.
+inline void waitForEarlierLaunches() {}
+
 inline float approximateExp2(float x) { return __builtin_elementwise_exp2(x); }
 
 using HalfPair [[clang::ext_vector_type(2)]] = _Float16;

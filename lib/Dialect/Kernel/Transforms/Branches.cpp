@@ -10,10 +10,7 @@
 using namespace mlir;
 using namespace mlir::sl;
 
-bool kernel::isPinned(DotOp dot) {
-  return dot->hasAttr(SLDialect::kKernelAttr) ||
-         dot->hasAttr(SLDialect::kTileAttr);
-}
+bool kernel::isPinned(DotOp dot) { return SLDialect::hasPin(dot); }
 
 SmallVector<RelayoutOp> kernel::findOwnRelayouts(DotOp dot) {
   SmallVector<RelayoutOp> relayouts;

@@ -44,6 +44,21 @@ static void splitLaunch(LaunchOp launch, const KSplit &split,
   completeGeometry(launch, target);
 }
 
+static void splitWithinLaunch(LaunchOp launch, int64_t splits,
+                              const Target &target) {
+  OpBuilder builder(launch);
+  auto split = cast<LaunchOp>(kernel::createStep(
+      builder, launch.getLoc(), LaunchOp::getOperationName(),
+      launch.getInputs(), /*outputs=*/{},
+      {launch.getResult(0).getType(), getPartialSumsType(launch, splits)},
+      launch->getAttrDictionary().getValue()));
+  split.setConfigAttr(
+      kernel::Config(launch).with("splits", builder.getI64IntegerAttr(splits)));
+  completeGeometry(split, target);
+  launch.getResult(0).replaceAllUsesWith(split.getResult(0));
+  launch.erase();
+}
+
 namespace {
 struct SplitKPass : kernel::impl::SplitKBase<SplitKPass> {
   void runOnOperation() override {
@@ -52,9 +67,16 @@ struct SplitKPass : kernel::impl::SplitKBase<SplitKPass> {
       return signalPassFailure();
     bool hasChanged = false;
     for (LaunchOp launch : collectOps<LaunchOp>(getOperation())) {
+      if (launch.getNumResults() != 1 || !launch.getGrid())
+        continue;
+      if (std::optional<Variant> best = chooseVariant(launch, *target)) {
+        if (best->splits > 1)
+          splitWithinLaunch(launch, best->splits, *target);
+        hasChanged |= best->splits > 1;
+        continue;
+      }
       // The partial sums have one more axis.
-      if (launch.getNumResults() != 1 || !launch.getGrid() ||
-          std::ssize(getShape(launch.getResult(0).getType())) == kMaxRank)
+      if (std::ssize(getShape(launch.getResult(0).getType())) == kMaxRank)
         continue;
       if (std::optional<KSplit> split =
               lookupDeviceKernel(launch, *target)

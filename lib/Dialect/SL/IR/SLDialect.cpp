@@ -74,10 +74,27 @@ static LogicalResult verifyPin(Operation *op, NamedAttribute pin) {
   return success();
 }
 
+bool SLDialect::hasPin(Operation *op) {
+  return llvm::any_of(kPins, [&](StringRef pin) { return op->hasAttr(pin); });
+}
+
 LogicalResult SLDialect::verifyOperationAttribute(Operation *op,
                                                   NamedAttribute attribute) {
   if (attribute.getName() == kKernelAttr || attribute.getName() == kTileAttr)
     return verifyPin(op, attribute);
+  if (attribute.getName() == kSplitsAttr) {
+    auto count = dyn_cast<IntegerAttr>(attribute.getValue());
+    if (count && count.getType().isSignlessInteger(64) && count.getInt() > 0)
+      return success();
+    return op->emitError("'") << kSplitsAttr << "' must be a positive i64";
+  }
+  if (attribute.getName() == kTunedAttr) {
+    auto entries = dyn_cast<ArrayAttr>(attribute.getValue());
+    if (entries && llvm::all_of(entries, llvm::IsaPred<DictionaryAttr>))
+      return success();
+    return op->emitError("'")
+           << kTunedAttr << "' must be a list of dictionaries";
+  }
   if (attribute.getName() == kWeightsAttr) {
     auto fields = dyn_cast<DictionaryAttr>(attribute.getValue());
     auto isText = [](NamedAttribute field) {

@@ -42,7 +42,8 @@ bool DotOp::canMergeWith(DotOp other) {
 }
 
 void DotOp::inheritPins(Operation *source) {
-  for (StringRef name : {SLDialect::kKernelAttr, SLDialect::kTileAttr})
+  for (StringRef name : {SLDialect::kKernelAttr, SLDialect::kTileAttr,
+                         SLDialect::kSplitsAttr, SLDialect::kTunedAttr})
     if (Attribute pin = source->getDiscardableAttr(name))
       (*this)->setDiscardableAttr(name, pin);
 }

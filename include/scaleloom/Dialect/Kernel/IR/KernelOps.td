@@ -136,8 +136,8 @@ def Kernel_CpuCallOp : Kernel_StepOp<"cpu_call", (ins
     UnitAttr:$scales_only)> {
   let summary = "Runs one of the runtime's other routines";
   let description = [{
-    They are `quantize`, `dequantize`, `relayout`, `pack_panels`, `gather`,
-    `load_parameter`, `positions` and `attention`.
+    They are `quantize`, `dequantize`, `relayout`, `pack_panels`, `pack_fragments`,
+    `gather`, `load_parameter`, `positions` and `attention`.
 
     ```mlir
     %q = kernel.cpu_call @quantize(%x) config {rule = "ggml"}

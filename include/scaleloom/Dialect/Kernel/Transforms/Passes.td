@@ -40,21 +40,31 @@ def AddBackups : Pass<"kernel-add-backups", "ModuleOp"> {
   let dependentDialects = ["::mlir::sl::kernel::KernelDialect"];
 }
 
+def BranchOnRows : Pass<"kernel-branch-on-rows", "ModuleOp"> {
+  let summary = "Give a dot with dynamic rows a launch for each range of them";
+  let description = [{
+    A tile that suits 4,096 rows wastes most of its work on 20. Each kernel names the
+    numbers of rows at which it wants another tile, and the launch is copied into a
+    `kernel.dispatch` for each. A launch that has a tile, and a backup, are left alone.
+  }];
+}
+
 def ChooseTiles : Pass<"kernel-choose-tiles", "ModuleOp"> {
   let summary = "Give each launch and CPU loop its tile, and each launch its grid";
   let description = [{
-    Each kernel chooses its own tile, for the largest extent at which it runs. A tile
-    that is there already stays. The grid, threads and shared memory follow from it.
+    Each kernel's cost model chooses its tile, for the chip and for the largest extent at
+    which it runs. A tile that is there already stays.
+    The grid, threads and shared memory follow from it.
   }];
 }
 
 def SplitK : Pass<"kernel-split-k", "ModuleOp"> {
   let summary = "Split the K of a dot that has too few blocks to fill its chip";
   let description = [{
-    The launch then gives partial sums, and a second one adds them in order and runs the
-    epilogue. So the result does not vary from run to run, and integer sums stay exact.
-    It takes launches that have a grid, and no `splits` in their config: `splits = 1` keeps
-    K whole. Only the DL GEMMs can split.
+    The blocks of a tile then store partial sums, and the last to finish adds them in
+    order and runs the epilogue; for a DL GEMM, a second launch does. So the result does
+    not vary from run to run, and integer sums stay exact. It takes launches that have a
+    grid. `splits` in the config overrides the cost model, and `splits = 1` keeps K whole.
   }];
 }
 

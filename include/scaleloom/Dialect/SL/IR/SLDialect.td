@@ -27,7 +27,8 @@ def SL_Dialect : Dialect {
 
     A dot, or the op that is imported as one, can be pinned: `sl.kernel = "dl_dot2"`
     names its kernel or a family of them, and `sl.tile = [64, 128]` the rows and columns
-    that one block of a GPU computes.
+    that one block of a GPU computes. `sl.splits = 4` shares each tile's K among that
+    many blocks.
 
     On a module, `sl.weights = {path = "..."}` names the checkpoint that its
     `sl.parameter` ops read. Its `config` holds what an imported model took from
@@ -47,6 +48,11 @@ def SL_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral kWeightsAttr = "sl.weights";
     static constexpr ::llvm::StringLiteral kKernelAttr = "sl.kernel";
     static constexpr ::llvm::StringLiteral kTileAttr = "sl.tile";
+    static constexpr ::llvm::StringLiteral kSplitsAttr = "sl.splits";
+    static constexpr ::llvm::StringLiteral kTunedAttr = "sl.tuned";
+    /// The attributes that take a choice away from the compiler.
+    static constexpr ::llvm::StringLiteral kPins[] = {kKernelAttr, kTileAttr, kSplitsAttr};
+    static bool hasPin(Operation *op);
 
     /// Lets IR in this context write `#sl.layout<name>`. Fails if the name is taken.
     /// Call it before any pass runs.

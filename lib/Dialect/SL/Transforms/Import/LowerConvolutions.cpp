@@ -109,8 +109,7 @@ static bool shouldReadInPlace(ConvOp op) {
   const int64_t outputs = kernel[0] / int64_t(op.getGroups());
   return outputs <= fewOutputs && llvm::product_of(op.getWindow()) > 1 &&
          op.getType().getNumElements() / outputs > manyElements / kernel[1] &&
-         !op->hasAttr(SLDialect::kKernelAttr) &&
-         !op->hasAttr(SLDialect::kTileAttr);
+         !SLDialect::hasPin(op);
 }
 
 static Value lowerToLoop(ConvOp op) {

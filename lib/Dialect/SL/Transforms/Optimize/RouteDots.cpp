@@ -171,8 +171,7 @@ FailureOr<const Kernel *> Router::choose(DotOp dot, StringRef asked,
 }
 
 bool Router::shouldAdapt(DotOp dot, const Kernel &kernel) const {
-  if (!forced.empty() || dot->hasAttr(SLDialect::kKernelAttr) ||
-      dot->hasAttr(SLDialect::kTileAttr) || kernel.maxRows > 0 ||
+  if (!forced.empty() || SLDialect::hasPin(dot) || kernel.maxRows > 0 ||
       !ShapedType::isDynamic(dot.getType().getShape().end()[-2]) ||
       !getBackend(kernel.backend, dot.getContext()).allowsDispatch())
     return false;
