@@ -19,6 +19,7 @@ generate(Dialect/SL/IR/SLOps.td SLOps op)
 generate(Dialect/SL/Transforms/Passes.td Passes pass -name SL)
 
 generate(Dialect/NN/IR/NNOps.td NNDialect dialect)
+generate(Dialect/NN/IR/NNOps.td NNEnums enum)
 generate(Dialect/NN/IR/NNOps.td NNOps op)
 generate(Dialect/NN/Transforms/Passes.td Passes pass -name NN)
 

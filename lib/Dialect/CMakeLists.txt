@@ -39,6 +39,7 @@ scaleloom_add_mlir_library(ScaleloomTransforms
   Kernel/Transforms/DispatchOnM.cpp
   Kernel/Transforms/SplitK.cpp
   NN/Transforms/Decompose.cpp
+  NN/Transforms/SetCacheType.cpp
   Plan/Transforms/AssignOffsets.cpp
   SL/Transforms/Export/ExpandNarrowFloats.cpp
   SL/Transforms/Export/SplitPrepare.cpp

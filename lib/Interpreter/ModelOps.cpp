@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A call is the whole sequence, so there is no cache.
+// A call is the whole sequence, so all that is left of a cache is its rounding.
 //
 //===----------------------------------------------------------------------===//
 
@@ -61,9 +61,15 @@ static Reals evaluate(nn::RopeOp op, const State &state) {
 }
 
 static Reals evaluate(nn::AttentionOp op, const State &state) {
+  auto getCached = [&](Value tensor) {
+    Reals cached = getValues(tensor, state);
+    for (double &value : cached)
+      value = roundTo(getElementType(op.getCacheElementType()), value);
+    return cached;
+  };
   const Reals queries = getValues(op.getQueries(), state),
-              keys = getValues(op.getKeys(), state),
-              values = getValues(op.getValues(), state);
+              keys = getCached(op.getKeys()),
+              values = getCached(op.getValues());
   const Shape shape = state.getShape(op),
               keyShape = state.getShape(op.getKeys());
   Reals result(queries.size());

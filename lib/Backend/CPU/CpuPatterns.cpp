@@ -74,6 +74,10 @@ static LogicalResult lowerPositions(nn::PositionsOp op,
 static LogicalResult lowerAttention(nn::AttentionOp op,
                                     PatternRewriter &rewriter,
                                     const LoweringContext &) {
+  if (op.getCache() != nn::CacheType::F32)
+    return rewriter.notifyMatchFailure(
+        op, "has a 16-bit cache, and a CPU's holds f32; run nn-decompose with "
+            "this target first");
   Value cache = kernel::StateOp::create(
       rewriter, op.getLoc(),
       kernel::StateType::get(op.getContext(),

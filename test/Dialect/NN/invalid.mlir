@@ -73,3 +73,11 @@ func.func @main(%x: tensor<?xf32>, %zero: tensor<f32> {sl.weight}) attributes {n
   %0 = linalg.reduce { arith.addf } ins(%x : tensor<?xf32>) outs(%zero : tensor<f32>) dimensions = [0]
   return
 }
+
+// -----
+
+func.func @main(%x: tensor<?x2x8xf32>) attributes {nn.context = 8} {
+  // expected-error @+1 {{needs a cache of f32, f16 or bf16, not f64}}
+  %0 = nn.attention %x, %x, %x scale 1.0 cache f64 : tensor<?x2x8xf32>, tensor<?x2x8xf32>
+  return
+}

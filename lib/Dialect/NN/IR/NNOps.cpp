@@ -6,13 +6,34 @@
 
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
 
+#include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/SymbolTable.h"
+#include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
 using namespace mlir::nn;
 
 #include "scaleloom/Dialect/NN/IR/NNDialect.cpp.inc"
+#include "scaleloom/Dialect/NN/IR/NNEnums.cpp.inc"
+
+static ParseResult parseCacheType(OpAsmParser &parser, CacheTypeAttr &cache) {
+  StringRef name;
+  if (parser.parseKeyword(&name))
+    return failure();
+  const std::optional<CacheType> type = symbolizeCacheType(name);
+  if (!type)
+    return parser.emitError(parser.getNameLoc(),
+                            "needs a cache of f32, f16 or bf16, not ")
+           << name;
+  cache = CacheTypeAttr::get(parser.getContext(), *type);
+  return success();
+}
+
+static void printCacheType(OpAsmPrinter &printer, Operation *,
+                           CacheTypeAttr cache) {
+  printer << stringifyCacheType(cache.getValue());
+}
 
 #define GET_OP_CLASSES
 #include "scaleloom/Dialect/NN/IR/NNOps.cpp.inc"
@@ -91,4 +112,51 @@ LogicalResult AttentionOp::verify() {
   if (!getScale().isNormal() || getScale().isNegative())
     return emitOpError("needs a positive scale");
   return success();
+}
+
+FloatType AttentionOp::getCacheElementType() {
+  Builder builder(getContext());
+  switch (getCache()) {
+  case CacheType::F32:
+    return builder.getF32Type();
+  case CacheType::F16:
+    return builder.getF16Type();
+  case CacheType::BF16:
+    return builder.getBF16Type();
+  }
+  llvm_unreachable("unknown cache type");
+}
+
+static bool areAlike(RopeOp a, RopeOp b) {
+  return a.getPositions() == b.getPositions() &&
+         a.getFrequencies() == b.getFrequencies() &&
+         a.getInterleaved() == b.getInterleaved();
+}
+
+static bool areAlike(RMSNormOp a, RMSNormOp b) {
+  return a.getEpsilonAttr() == b.getEpsilonAttr();
+}
+
+HeadOps::HeadOps(AttentionOp op)
+    : queries(op.getQueries()), keys(op.getKeys()) {
+  auto match = [&]<typename Op>(Op &ofQueries, Op &ofKeys) {
+    auto first = queries.getDefiningOp<Op>(), second = keys.getDefiningOp<Op>();
+    if (!first || !second || !areAlike(first, second))
+      return;
+    ofQueries = first;
+    ofKeys = second;
+    queries = first.getInput();
+    keys = second.getInput();
+  };
+  match(queryRope, keyRope);
+  match(queryNorm, keyNorm);
+}
+
+SmallVector<Operation *, 4> HeadOps::getOps() const {
+  llvm::SmallSetVector<Operation *, 4> ops;
+  if (queryRope)
+    ops.insert_range(std::array{queryRope, keyRope});
+  if (queryNorm)
+    ops.insert_range(std::array{queryNorm, keyNorm});
+  return ops.takeVector();
 }

@@ -6,6 +6,7 @@
 
 #include "scaleloom/Dialect/NN/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
+#include "scaleloom/Target/Target.h"
 
 namespace mlir::nn {
 #define GEN_PASS_DEF_DECOMPOSE
@@ -103,11 +104,64 @@ static Value decompose(OpBuilder &builder, RopeOp op) {
       });
 }
 
+/// Leaves `op` with an f32 cache, of keys and values that are already rounded.
+static void roundForCache(OpBuilder &builder, AttentionOp op) {
+  auto round = [&](OpBuilder &inner, Location location, ValueRange x) {
+    return createFloatCast(
+        inner, location,
+        createFloatCast(inner, location, x[0], op.getCacheElementType()),
+        inner.getF32Type());
+  };
+  for (OpOperand *operand : {&op.getKeysMutable(), &op.getValuesMutable()})
+    operand->set(createElementwise(builder, op.getLoc(), operand->get(),
+                                   op.getKeys().getType().getShape(),
+                                   builder.getF32Type(), round));
+  op.removeCacheAttr();
+}
+
+static void roundForCaches(func::FuncOp function) {
+  bool hasRemarked = false;
+  function.walk([&](AttentionOp op) {
+    if (op.getCache() == CacheType::F32)
+      return;
+    if (!std::exchange(hasRemarked, true))
+      emitRemark(op.getLoc(), "a CPU rounds keys and values to ")
+          << op.getCacheElementType() << ", but its cache still holds them as "
+          << "f32, so it saves no memory or time";
+    OpBuilder builder(op);
+    roundForCache(builder, op);
+  });
+}
+
+/// The ops that a GPU's attention takes in, and that nothing else needs.
+static DenseSet<Operation *> findOwnHeadOps(func::FuncOp function) {
+  DenseSet<Operation *> own;
+  function.walk([&](AttentionOp op) {
+    const auto ops = HeadOps(op).getOps();
+    if (llvm::all_of(ops, [](Operation *head) { return head->hasOneUse(); }))
+      own.insert_range(ops);
+  });
+  return own;
+}
+
 namespace {
 struct DecomposePass : nn::impl::DecomposeBase<DecomposePass> {
+  using Base::Base;
+
   void runOnOperation() override {
+    // Routing reports a chip that is unknown.
+    const std::optional<Target> chip =
+        llvm::expectedToOptional(lookupTarget(target, "", "", &getContext()));
+    DenseSet<Operation *> kept;
+    if (chip && chip->device == DeviceKind::Cpu)
+      roundForCaches(getOperation());
+    else if (chip && llvm::all_of(chip->getBackends(), isOwnBackend))
+      kept = findOwnHeadOps(getOperation());
+
     IRRewriter rewriter(&getContext());
     getOperation().walk([&](Operation *op) {
+      if (kept.contains(op))
+        return;
       rewriter.setInsertionPoint(op);
       if (auto norm = dyn_cast<RMSNormOp>(op))
         rewriter.replaceOp(op, decompose(rewriter, norm));

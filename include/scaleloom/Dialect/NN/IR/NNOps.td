@@ -7,6 +7,7 @@
 #ifndef SCALELOOM_DIALECT_NN_IR_NNOPS_TD
 #define SCALELOOM_DIALECT_NN_IR_NNOPS_TD
 
+include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
@@ -82,26 +83,41 @@ def NN_RopeOp : NN_Op<"rope", [AllTypesMatch<["input", "result"]>]> {
   }];
 }
 
+def NN_CacheType : I32EnumAttr<"CacheType", "what a KV cache holds", [
+    I32EnumAttrCase<"F32", 0, "f32">,
+    I32EnumAttrCase<"F16", 1, "f16">,
+    I32EnumAttrCase<"BF16", 2, "bf16">]> {
+  let cppNamespace = "::mlir::nn";
+}
+
 def NN_AttentionOp : NN_Op<"attention", [AllTypesMatch<["queries", "result"]>,
                                          AllTypesMatch<["keys", "values"]>]> {
   let summary = "Grouped causal attention, with a KV cache of its own";
   let description = [{
     Each operand is `[tokens, heads, size]`, and neighbouring query heads share a
     key head. A token sees itself and the earlier ones; with a `window`, that many
-    in all. The keys and values of earlier calls are in the op's cache, in f32.
+    in all. The keys and values of earlier calls are in the op's cache.
+
+    With a 16-bit `cache`, every key and value is first rounded to that type, to the
+    nearest and ties to even. Tensor cores may then take the queries and the softmax's
+    weights rounded to it too. With `f32`, the default, nothing is narrowed.
 
     ```mlir
-    %y = nn.attention %q, %k, %v scale 0.125 window 4096
+    %y = nn.attention %q, %k, %v scale 0.125 window 4096 cache f16
         : tensor<?x32x64xf32>, tensor<?x8x64xf32>
     ```
   }];
   let arguments = (ins NN_Heads:$queries, NN_Heads:$keys, NN_Heads:$values,
                        F32Attr:$scale,
-                       OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$window);
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$window,
+                       DefaultValuedOptionalAttr<NN_CacheType, "CacheType::F32">:$cache);
   let results = (outs NN_Heads:$result);
   let assemblyFormat = [{
-    $queries `,` $keys `,` $values `scale` $scale (`window` $window^)? attr-dict
-    `:` type($queries) `,` type($keys)
+    $queries `,` $keys `,` $values `scale` $scale (`window` $window^)?
+    (`cache` custom<CacheType>($cache)^)? attr-dict `:` type($queries) `,` type($keys)
+  }];
+  let extraClassDeclaration = [{
+    FloatType getCacheElementType();
   }];
 }
 
