@@ -56,6 +56,10 @@ static LogicalResult launchDequantize(DequantizeOp op,
 
 static LogicalResult launchRelayout(RelayoutOp op, PatternRewriter &rewriter,
                                     const LoweringContext &) {
+  if (op.getType().getFragments())
+    return rewriter.notifyMatchFailure(
+        op, "packs fragments, which is done at load; list its operand in "
+            "--weight-args");
   if (op.getType().getPacked())
     return rewriter.notifyMatchFailure(
         op, "packs panels, which only a CPU reads; run sl-route-dots first");
@@ -66,7 +70,7 @@ static LogicalResult launchRelayout(RelayoutOp op, PatternRewriter &rewriter,
 
 static LogicalResult launchGather(GatherOp op, PatternRewriter &rewriter,
                                   const LoweringContext &) {
-  if (op.getTable().getType().getPacked())
+  if (op.getTable().getType().isInPanels())
     return rewriter.notifyMatchFailure(
         op, "reads panels, which only a CPU does; run sl-route-dots first");
   replaceWithLaunch(rewriter, op, "gather", op->getOperands(), getConfig(op));
