@@ -1,4 +1,5 @@
 scaleloom_add_simulator_module(ScaleloomHipSimulator
+  Handoffs.cpp
   HipDriver.cpp
   HostKernel.cpp
   Workgroup.cpp

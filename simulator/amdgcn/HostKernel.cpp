@@ -6,9 +6,11 @@
 
 #include "amdgcn/HostKernel.h"
 
+#include "amdgcn/Lanes.h"
 #include "support/Error.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/ADT/TypeSwitch.h"
 #include "llvm/AsmParser/Parser.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 #include "llvm/IR/IRBuilder.h"
@@ -23,8 +25,7 @@
 
 using namespace llvm;
 using scaleloom::fail;
-using scaleloom::sim::HostModule;
-using scaleloom::sim::Workgroup;
+using namespace scaleloom::sim;
 
 /// A member of Workgroup, as a function that the kernel's code can call.
 template <auto Member, typename Result, typename... Parameters>
@@ -73,7 +74,31 @@ private:
                               getPointer(getThunk<Member>(Member)), arguments);
   }
 
+  /// Tells the workgroup what an atomic operation or a fence does for others.
+  void synchronize(Instruction &instruction) {
+    const std::optional<SyncScope::ID> scope =
+        getAtomicSyncScopeID(&instruction);
+    const StringRef name =
+        scope ? *kernel.getContext().getSyncScopeName(*scope) : "";
+    // The system's scope has no name.
+    if (!scope ||
+        !(name.empty() || name == "one-as" || name.starts_with("agent")))
+      return;
+    const AtomicOrdering ordering =
+        TypeSwitch<Instruction *, AtomicOrdering>(&instruction)
+            .Case<LoadInst, StoreInst, AtomicRMWInst, FenceInst>(
+                [](auto *op) { return op->getOrdering(); })
+            .Case([](AtomicCmpXchgInst *swap) {
+              return swap->getSuccessOrdering();
+            });
+    if (isReleaseOrStronger(ordering))
+      call<&Workgroup::release>(builder.getVoidTy());
+    if (isAcquireOrStronger(ordering))
+      call<&Workgroup::acquire>(builder.getVoidTy());
+  }
+
   void rewrite(Instruction &instruction) {
+    synchronize(instruction);
     if (auto *load = dyn_cast<LoadInst>(&instruction))
       return check(load->getOperandUse(0), load->getType(), load->getAlign(),
                    false);
@@ -81,8 +106,11 @@ private:
       return check(store->getOperandUse(1), store->getValueOperand()->getType(),
                    store->getAlign(), true);
     if (auto *swap = dyn_cast<AtomicCmpXchgInst>(&instruction))
-      return check(swap->getOperandUse(0), swap->getNewValOperand()->getType(),
-                   swap->getAlign(), true);
+      return checkUpdate(swap->getOperandUse(0),
+                         swap->getNewValOperand()->getType(), swap->getAlign());
+    if (auto *update = dyn_cast<AtomicRMWInst>(&instruction))
+      return checkUpdate(update->getOperandUse(0), update->getType(),
+                         update->getAlign());
     if (isa<FenceInst>(instruction))
       return void(instruction.eraseFromParent());
 
@@ -112,7 +140,75 @@ private:
     pointer =
         space == AMDGPUAS::LOCAL_ADDRESS
             ? call<&Workgroup::accessShared>(builder.getPtrTy(), arguments)
+        : cast<Instruction>(pointer.getUser())->isAtomic()
+            ? call<&Workgroup::accessAtomically>(builder.getPtrTy(), arguments)
             : call<&Workgroup::accessGlobal>(builder.getPtrTy(), arguments);
+  }
+
+  /// An atomic operation reads what it then writes.
+  void checkUpdate(Use &pointer, Type *type, Align alignment) {
+    Value *address = pointer;
+    check(pointer, type, alignment, false);
+    pointer = address;
+    check(pointer, type, alignment, true);
+  }
+
+  Value *getLane() {
+    return builder.CreateAnd(call<&Workgroup::getThread>(builder.getInt32Ty()),
+                             Workgroup::kWaveSize - 1);
+  }
+
+  /// The `value` that the lane `source` has when it reaches `at`.
+  Value *exchange(IntrinsicInst &at, Value *value, Value *source) {
+    Type *word = builder.getInt32Ty();
+    if (value->getType()->getPrimitiveSizeInBits() != 32)
+      refuse(at);
+    call<&Workgroup::offer>(builder.getVoidTy(),
+                            {builder.getInt32(++sites), source,
+                             builder.CreateBitCast(value, word)});
+    suspend(at);
+    return builder.CreateBitCast(call<&Workgroup::receive>(word),
+                                 value->getType());
+  }
+
+  Value *findSource(int32_t (*rule)(uint32_t, uint32_t), Value *control) {
+    Type *word = builder.getInt32Ty();
+    return builder.CreateCall(FunctionType::get(word, {word, word}, false),
+                              getPointer(rule), {control, getLane()});
+  }
+
+  /// A lane keeps its old value if the masks leave it out, or if it has no
+  /// source and `bound_ctrl` does not ask for 0.
+  Value *moveByDpp(IntrinsicInst &move) {
+    auto field = [&](unsigned index) {
+      return uint32_t(
+          cast<ConstantInt>(move.getArgOperand(index))->getZExtValue());
+    };
+    if (!isSimulatedDpp(field(2)))
+      refuse(move);
+    uint64_t enabled = 0;
+    for (uint32_t lane = 0; lane < Workgroup::kWaveSize; ++lane)
+      enabled |= uint64_t(field(3) >> lane / 16 & field(4) >> lane / 4 % 4 & 1)
+                 << lane;
+    Value *lane = getLane(), *old = move.getArgOperand(0),
+          *source = findSource(getDppSource, move.getArgOperand(2));
+    Value *isEnabled = builder.CreateTrunc(
+        builder.CreateLShr(builder.getInt64(enabled),
+                           builder.CreateZExt(lane, builder.getInt64Ty())),
+        builder.getInt1Ty());
+    Value *reads = builder.CreateAnd(isEnabled, builder.CreateIsNotNeg(source));
+    Value *moved = exchange(move, move.getArgOperand(1),
+                            builder.CreateSelect(reads, source, lane));
+    if (field(5))
+      old = builder.CreateSelect(isEnabled,
+                                 Constant::getNullValue(old->getType()), old);
+    return builder.CreateSelect(reads, moved, old);
+  }
+
+  [[noreturn]] void refuse(IntrinsicInst &intrinsic) {
+    fail(kernel.getName().str(), " calls ",
+         intrinsic.getCalledFunction()->getName().str(),
+         ", which is not simulated");
   }
 
   Value *replace(IntrinsicInst &intrinsic) {
@@ -132,12 +228,27 @@ private:
       suspend(intrinsic);
       return nullptr;
     case Intrinsic::amdgcn_ds_bpermute:
-      call<&Workgroup::offer>(builder.getVoidTy(), {builder.getInt32(++sites),
-                                                    operand(0), operand(1)});
-      suspend(intrinsic);
-      return call<&Workgroup::receive>(type);
+      return exchange(intrinsic, operand(1), builder.CreateLShr(operand(0), 2));
+    case Intrinsic::amdgcn_ds_swizzle:
+      if (!isSimulatedSwizzle(cast<ConstantInt>(operand(1))->getZExtValue()))
+        refuse(intrinsic);
+      return exchange(intrinsic, operand(0),
+                      findSource(getSwizzleSource, operand(1)));
+    case Intrinsic::amdgcn_update_dpp:
+      return moveByDpp(intrinsic);
+    case Intrinsic::amdgcn_readlane:
+      return exchange(intrinsic, operand(0), operand(1));
+    case Intrinsic::amdgcn_readfirstlane:
+      return exchange(intrinsic, operand(0),
+                      builder.getInt32(Workgroup::kFirstActiveLane));
     case Intrinsic::amdgcn_sched_barrier:
+    case Intrinsic::amdgcn_s_waitcnt:
       return nullptr;
+    case Intrinsic::amdgcn_exp2: // It flushes subnormal results.
+      return builder.CreateSelect(
+          builder.CreateFCmpOLT(operand(0), ConstantFP::get(type, -126)),
+          ConstantFP::getZero(type),
+          builder.CreateUnaryIntrinsic(Intrinsic::exp2, operand(0)));
     case Intrinsic::amdgcn_perm:
       return builder.CreateCall(intrinsic.getFunctionType(),
                                 getPointer(permuteBytes),
@@ -148,9 +259,7 @@ private:
         return multiplyAdd(operand(0), operand(1), operand(2));
       [[fallthrough]];
     default:
-      fail(kernel.getName().str(), " calls ",
-           intrinsic.getCalledFunction()->getName().str(),
-           ", which is not simulated");
+      refuse(intrinsic);
     }
   }
 

@@ -36,6 +36,18 @@ const void *Workgroup::attempt(uint64_t address, uint32_t alignment,
 const void *Workgroup::accessGlobal(uint64_t address, uint32_t bytes,
                                     uint32_t alignment, uint32_t isWrite) {
   return attempt(address, alignment, [&]() -> const void * {
+    if (isWrite) {
+      handoffs.write(address, bytes);
+      return global.write(address, bytes);
+    }
+    handoffs.read(address, bytes);
+    return global.read(address, bytes);
+  });
+}
+
+const void *Workgroup::accessAtomically(uint64_t address, uint32_t bytes,
+                                        uint32_t alignment, uint32_t isWrite) {
+  return attempt(address, alignment, [&]() -> const void * {
     return isWrite ? global.write(address, bytes) : global.read(address, bytes);
   });
 }
@@ -72,11 +84,12 @@ void Workgroup::arrive(uint32_t site) {
   threads[current].site = site;
 }
 
-void Workgroup::offer(uint32_t site, uint32_t sourceAddress, uint32_t value) {
+void Workgroup::offer(uint32_t site, uint32_t sourceLane, uint32_t value) {
   Thread &thread = threads[current];
   thread.state = Thread::State::Exchanging;
   thread.site = site;
-  thread.source = sourceAddress / 4 % kWaveSize;
+  thread.source =
+      sourceLane == kFirstActiveLane ? sourceLane : sourceLane % kWaveSize;
   thread.offered = value;
 }
 
@@ -86,6 +99,10 @@ bool Workgroup::exchange(std::span<Thread> lanes) {
   for (Thread &lane : lanes) {
     if (lane.state != Exchanging)
       continue;
+    if (lane.source == kFirstActiveLane)
+      for (lane.source = 0; lanes[lane.source].state != Exchanging ||
+                            lanes[lane.source].site != lane.site;)
+        ++lane.source;
     if (lane.source >= lanes.size() || lanes[lane.source].state != Exchanging ||
         lanes[lane.source].site != lane.site)
       fail("lane ", &lane - lanes.data(), " reads lane ", lane.source,
@@ -121,6 +138,7 @@ void Workgroup::runWave(const HostKernel &kernel, const void *arguments,
 
 void Workgroup::runGroup(const HostKernel &kernel, const void *arguments) {
   using enum Thread::State;
+  handoffs.beginGroup();
   std::ranges::fill(uses, Use());
   for (Thread &thread : threads)
     thread.state = New;
@@ -154,7 +172,12 @@ void Workgroup::run(const HostKernel &kernel, const void *arguments,
   uses.resize(sharedBytes);
   // HSA's dispatch packet: the workgroup's size and the grid's, in threads.
   packet = {0, size | 1 << 16, 1, groups * size, 1, 1};
-  for (group = 0; group < groups; ++group) {
+  std::vector<uint32_t> order(groups);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::shuffle(order, random);
+  handoffs.beginLaunch();
+  for (uint32_t next : order) {
+    group = next;
     try {
       runGroup(kernel, arguments);
     } catch (const Error &error) {

@@ -13,6 +13,7 @@
 #ifndef SCALELOOM_SIMULATOR_AMDGCN_WORKGROUP_H
 #define SCALELOOM_SIMULATOR_AMDGCN_WORKGROUP_H
 
+#include "amdgcn/Handoffs.h"
 #include "common/Memory.h"
 
 #include <array>
@@ -30,14 +31,16 @@ struct HostKernel {
 class Workgroup {
 public:
   static constexpr int kWaveSize = 64, kMaxThreads = 1024;
+  /// As the source of an exchange: the lowest lane that takes part.
+  static constexpr uint32_t kFirstActiveLane = ~0U;
   /// Where kernels find LDS. It is not null, and its low 32 bits are zero.
   static constexpr uint64_t kSharedBase = uint64_t(1) << 40;
 
   Workgroup(GlobalMemory &global, uint64_t seed)
       : global(global), random(seed) {}
 
-  /// Runs each workgroup of a launch in turn. Throws an Error that names the
-  /// thread.
+  /// Runs the workgroups of a launch one after another, in an order that the
+  /// seed picks. Throws an Error that names the thread.
   void run(const HostKernel &kernel, const void *arguments, uint32_t groups,
            uint32_t size, uint32_t sharedBytes);
 
@@ -49,12 +52,17 @@ public:
   void *allocateFrame(uint64_t bytes);
   const void *accessGlobal(uint64_t address, uint32_t bytes, uint32_t alignment,
                            uint32_t isWrite);
+  /// For an atomic operation, which races with nothing.
+  const void *accessAtomically(uint64_t address, uint32_t bytes,
+                               uint32_t alignment, uint32_t isWrite);
+  void release() { handoffs.release(); }
+  void acquire() { handoffs.acquire(); }
   const void *accessShared(uint64_t address, uint32_t bytes, uint32_t alignment,
                            uint32_t isWrite);
   /// A thread suspends after each of these. `site` tells the calls in the code
   /// apart.
   void arrive(uint32_t site);
-  void offer(uint32_t site, uint32_t sourceAddress, uint32_t value);
+  void offer(uint32_t site, uint32_t sourceLane, uint32_t value);
   uint32_t receive() { return threads[current].received; }
 
 private:
@@ -84,6 +92,7 @@ private:
   const void *attempt(uint64_t address, uint32_t alignment, auto access);
 
   GlobalMemory &global;
+  Handoffs handoffs;
   std::mt19937_64 random;
   std::vector<Thread> threads;
   uint32_t current = 0, group = 0, epoch = 0;
