@@ -32,10 +32,45 @@ inline void syncThreads() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
+/// Values of DPP_CTRL ("Vega" 7nm ISA, "DPP"). A row is 16 lanes.
+namespace dpp {
+/// Lane i of each four reads the lane that is the ith argument.
+constexpr int permuteQuad(int a, int b, int c, int d) {
+  return a | b << 2 | c << 4 | d << 6;
+}
+inline constexpr int kRotateRowBy8 = 0x128, kMirrorRow = 0x140,
+                     kMirrorHalfRow = 0x141, kBroadcast15 = 0x142,
+                     kBroadcast31 = 0x143;
+
+/// The bits of the lane that `Control` names. The rows that are not in
+/// `RowMask` get 0.
+template <int Control, int RowMask = 0xF> uint32_t move(uint32_t bits) {
+  return __builtin_amdgcn_update_dpp(0U, bits, Control, RowMask,
+                                     /*bank_mask=*/0xF,
+                                     /*bound_ctrl=*/RowMask == 0xF);
+}
+} // namespace dpp
+
 /// Those of the lane whose number differs by `mask`.
 inline uint32_t exchangeBits(uint32_t bits, uint32_t mask) {
-  return __builtin_amdgcn_ds_bpermute(int((getThread() % 64 ^ mask) * 4),
-                                      int(bits));
+  // ds_swizzle_b32's offset: a mask to XOR, one to OR and one to AND.
+  constexpr int swapRows = 16 << 10 | 0 << 5 | 31;
+  switch (mask) {
+  case 1:
+    return dpp::move<dpp::permuteQuad(1, 0, 3, 2)>(bits);
+  case 2:
+    return dpp::move<dpp::permuteQuad(2, 3, 0, 1)>(bits);
+  case 4:
+    return dpp::move<dpp::permuteQuad(3, 2, 1, 0)>(
+        dpp::move<dpp::kMirrorHalfRow>(bits));
+  case 8:
+    return dpp::move<dpp::kRotateRowBy8>(bits);
+  case 16:
+    return __builtin_amdgcn_ds_swizzle(int(bits), swapRows);
+  default:
+    return __builtin_amdgcn_ds_bpermute(int((getThread() % 64 ^ mask) * 4),
+                                        int(bits));
+  }
 }
 
 inline bool swapIfZero(int32_t *word, int32_t value) {
