@@ -6,9 +6,11 @@ scaleloom_add_library(ScaleloomRuntimeCore
   Device.cpp
   DotCommand.cpp
   GpuDevice.cpp
+  GraphCache.cpp
   Model.cpp
   Operand.cpp
   ParameterCommand.cpp
   Program.cpp
+  ReplayQueue.cpp
   LINK ScaleloomWeights)
 scaleloom_optimize(ScaleloomRuntimeCore -O3)

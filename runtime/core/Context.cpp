@@ -151,7 +151,20 @@ static int64_t getNanoseconds() {
       .count();
 }
 
+void Context::report(size_t command, int64_t begin, int64_t end) const {
+  const SlCommandTime time = {
+      command, program.stored->call->commands[command]->label.c_str(), begin,
+      end};
+  profiler(profilerUser, &time);
+}
+
 void Context::runCommands(const Frame &frame, size_t numCommands) {
+  if (queue && profiler) {
+    const int64_t start = getNanoseconds();
+    for (const CommandSpan &span : queue->profile(frame, numCommands))
+      report(span.command, start + span.begin, start + span.end);
+    return;
+  }
   if (queue)
     return queue->run(frame, numCommands);
   cpu::Workspace workspace = {*pool, model.kernels, list.scratch,
@@ -159,12 +172,8 @@ void Context::runCommands(const Frame &frame, size_t numCommands) {
   for (size_t index = 0; index < numCommands; ++index) {
     int64_t begin = profiler ? getNanoseconds() : 0;
     list.commands[index]->run(frame, workspace);
-    if (!profiler)
-      continue;
-    SlCommandTime time = {index,
-                          program.stored->call->commands[index]->label.c_str(),
-                          begin, getNanoseconds()};
-    profiler(profilerUser, &time);
+    if (profiler)
+      report(index, begin, getNanoseconds());
   }
 }
 
@@ -236,8 +245,6 @@ void Context::wait() {
 }
 
 void Context::setProfiler(SlProfiler function, void *user) {
-  if (queue && function)
-    fail("only a CPU plan can be profiled; use the GPU vendor's profiler");
   profiler = function;
   profilerUser = user;
 }

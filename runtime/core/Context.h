@@ -49,6 +49,8 @@ private:
   void execute(int64_t extent, size_t numCommands,
                const Checkpoint *checkpoint);
   void runCommands(const Frame &frame, size_t numCommands);
+  /// To the profiler.
+  void report(size_t command, int64_t begin, int64_t end) const;
   void checkOverlap(int64_t extent) const;
   void checkDevicePointers(int64_t extent) const;
   int64_t getBytes(const TensorSpec &spec, int64_t extent) const;

@@ -21,6 +21,12 @@ struct ReportedFault : Error {
   using Error::Error;
 };
 
+/// When a command ran, in nanoseconds from the start of its call.
+struct CommandSpan {
+  size_t command;
+  int64_t begin, end;
+};
+
 /// Runs one context's calls, in order.
 class Queue {
 public:
@@ -29,6 +35,9 @@ public:
   virtual void prepare(int64_t extent) = 0;
   /// Returns once the first `numCommands` are queued.
   virtual void run(const Frame &frame, size_t numCommands) = 0;
+  /// Runs them between events, and waits.
+  virtual std::vector<CommandSpan> profile(const Frame &frame,
+                                           size_t numCommands) = 0;
   /// Throws a ReportedFault if there has been one since the last wait.
   virtual void wait() = 0;
 
@@ -46,7 +55,8 @@ public:
   virtual int64_t getArenaBytes() const = 0;
   /// The executable must outlive it.
   virtual std::unique_ptr<Queue> createQueue() const = 0;
-  /// Why a backup ran in a library's place: once, and otherwise null.
+  /// Why calls take a slower way, such as a backup in a library's place: each
+  /// reason once, and otherwise null.
   virtual const char *takeWarning() const { return nullptr; }
 };
 

@@ -7,8 +7,11 @@
 #include "core/GpuDevice.h"
 
 #include "core/Operand.h"
+#include "core/ReplayQueue.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <deque>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -79,7 +82,17 @@ public:
 
   const char *takeWarning() const override {
     std::scoped_lock lock(mutex);
-    return std::exchange(untaken, nullptr);
+    return numTaken < warnings.size() ? warnings[numTaken++].c_str() : nullptr;
+  }
+
+  /// Keeps only the first of those that are the same up to their colon.
+  void warn(const std::string &text) const {
+    std::scoped_lock lock(mutex);
+    const std::string kind = text.substr(0, text.find(':'));
+    if (std::ranges::none_of(warnings, [&](const std::string &earlier) {
+          return earlier.starts_with(kind);
+        }))
+      warnings.push_back(text);
   }
 
   /// Runs `action`. If that throws a `Failure` for which there is a backup, it
@@ -92,12 +105,8 @@ public:
     } catch (const Failure &failure) {
       if (!hasBackup)
         throw;
-      std::scoped_lock lock(mutex);
-      if (warning.empty()) {
-        warning = std::string("falling back from cuDNN to our own kernels: ") +
-                  failure.what();
-        untaken = warning.c_str();
-      }
+      warn(std::string("falling back from cuDNN to our own kernels: ") +
+           failure.what());
       return false;
     }
   }
@@ -111,11 +120,11 @@ public:
 
 private:
   mutable std::mutex mutex;
-  mutable std::string warning;
-  mutable const char *untaken = nullptr;
+  mutable std::deque<std::string> warnings;
+  mutable size_t numTaken = 0;
 };
 
-class GpuQueue final : public Queue {
+class GpuQueue final : public CommandQueue {
 public:
   explicit GpuQueue(const GpuExecutable &executable)
       : executable(executable), device(executable.device),
@@ -152,19 +161,47 @@ public:
   void run(const Frame &frame, size_t numCommands) override {
     // A shape that cuDNN refuses is then found before anything is written.
     prepare(frame.extent);
-    for (size_t index = 0; index < numCommands; ++index) {
-      const plan::CommandT &command = *commands[index];
-      if (!isChosen(command, frame.extent))
-        continue;
-      if (const plan::CopyT *copy = command.action.AsCopy())
-        runCopy(*copy, frame);
-      else if (const plan::LaunchT *launch = command.action.AsLaunch())
-        runLaunch(*launch, index, frame);
-      else
-        callLibrary<LibraryRefusal>(command, frame.extent,
-                                    [&] { library->run(index, frame); });
-    }
+    for (size_t index = 0; index < numCommands; ++index)
+      if (isChosen(*commands[index], frame.extent))
+        runCommand(index, frame);
   }
+
+  std::vector<CommandSpan> profile(const Frame &frame,
+                                   size_t numCommands) override {
+    if (device.isCapturing(stream))
+      fail("a call cannot be profiled while its stream is being captured");
+    prepare(frame.extent);
+    while (events.size() <= numCommands)
+      events.push_back(device.createEvent());
+    std::vector<CommandSpan> spans;
+    events[0]->record(stream);
+    for (size_t index = 0; index < numCommands; ++index) {
+      if (!isChosen(*commands[index], frame.extent))
+        continue;
+      runCommand(index, frame);
+      spans.push_back({index, 0, 0});
+      events[spans.size()]->record(stream);
+    }
+    events[spans.size()]->wait();
+    for (size_t at = 0; at < spans.size(); ++at) {
+      spans[at].begin = at > 0 ? spans[at - 1].end : 0;
+      spans[at].end =
+          spans[at].begin + events[at + 1]->getNanosecondsSince(*events[at]);
+    }
+    return spans;
+  }
+
+  Work describe(int64_t extent, size_t numCommands) const override {
+    Work work;
+    for (const auto &command : std::span(commands).first(numCommands))
+      if (isChosen(*command, extent)) {
+        ++work.commands;
+        work.usesLibrary |= command->action.AsCudnnMatmul() != nullptr;
+      }
+    return work;
+  }
+
+  void warn(const std::string &text) const override { executable.warn(text); }
 
   void wait() override {
     device.synchronize(stream);
@@ -191,11 +228,6 @@ public:
   }
 
 private:
-  struct Release {
-    void operator()(uint8_t *pointer) const { device->release(pointer); }
-    Device *device;
-  };
-
   bool isChosen(const plan::CommandT &command, int64_t extent) const {
     if (!runsAt(command, extent))
       return false;
@@ -208,6 +240,17 @@ private:
   void callLibrary(const plan::CommandT &command, int64_t extent, auto action) {
     if (!executable.tryLibrary<Failure>(hasBackup(command), action))
       refusals.emplace(command.attempt, extent);
+  }
+
+  void runCommand(size_t index, const Frame &frame) {
+    const plan::CommandT &command = *commands[index];
+    if (const plan::CopyT *copy = command.action.AsCopy())
+      runCopy(*copy, frame);
+    else if (const plan::LaunchT *launch = command.action.AsLaunch())
+      runLaunch(*launch, index, frame);
+    else
+      callLibrary<LibraryRefusal>(command, frame.extent,
+                                  [&] { library->run(index, frame); });
   }
 
   void runCopy(const plan::CopyT &copy, const Frame &frame) const {
@@ -244,7 +287,9 @@ private:
   /// Each attempt that failed, with the extent at which it did.
   std::set<std::pair<int32_t, int64_t>> refusals;
   /// A DeviceStatus, if any kernel needs one.
-  std::unique_ptr<uint8_t, Release> status;
+  DeviceBytes status;
+  /// For profiles.
+  std::vector<std::unique_ptr<Event>> events;
   void *stream = nullptr;
   int64_t position = 0;
 };
@@ -252,7 +297,12 @@ private:
 } // namespace
 
 std::unique_ptr<Queue> GpuExecutable::createQueue() const {
-  return std::make_unique<GpuQueue>(*this);
+  return addReplay(std::make_unique<GpuQueue>(*this), device, plan);
+}
+
+bool scaleloom::isSwitchedOff(const char *variable) {
+  const char *value = std::getenv(variable);
+  return value && std::string_view(value) == "0";
 }
 
 std::unique_ptr<Executable> GpuDevice::load(const plan::PlanT &plan) {

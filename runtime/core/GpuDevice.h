@@ -9,6 +9,7 @@
 
 #include "abi/Launch.h"
 #include "core/Device.h"
+#include "core/Streams.h"
 
 namespace scaleloom {
 
@@ -50,9 +51,12 @@ public:
 };
 
 /// Runs a plan's call list through these few operations of a driver.
-class GpuDevice : public Device {
+class GpuDevice : public Device, public Streams {
 public:
   std::unique_ptr<Executable> load(const plan::PlanT &plan) final;
+
+  /// If so, its times mean nothing.
+  virtual bool isSimulated() const { return false; }
 
   virtual std::unique_ptr<KernelModule>
   loadKernels(const plan::PlanT &plan) = 0;
@@ -63,8 +67,17 @@ public:
                     void *stream) = 0;
   virtual void fill(uint8_t *target, int32_t word, size_t count,
                     void *stream) = 0;
-  virtual void synchronize(void *stream) = 0;
 };
+
+struct DeviceRelease {
+  void operator()(uint8_t *pointer) const { device->release(pointer); }
+  Device *device;
+};
+/// For an owner that its device outlives.
+using DeviceBytes = std::unique_ptr<uint8_t, DeviceRelease>;
+
+/// Whether the environment has set `variable` to 0.
+bool isSwitchedOff(const char *variable);
 
 } // namespace scaleloom
 

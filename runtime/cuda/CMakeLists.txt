@@ -26,6 +26,7 @@ target_include_directories(ScaleloomCudaHeaders SYSTEM INTERFACE
 
 scaleloom_add_library(ScaleloomRuntimeCuda
   CudaDevice.cpp
+  CudaStreams.cpp
   Cudnn.cpp
   CudnnSearch.cpp
   Driver.cpp

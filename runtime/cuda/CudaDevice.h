@@ -23,6 +23,10 @@ public:
             void *stream) override;
   void fill(uint8_t *target, int32_t word, size_t count, void *stream) override;
   void synchronize(void *stream) override;
+  std::unique_ptr<Event> createEvent() override;
+  bool hasGraphs() const override { return true; }
+  bool isCapturing(void *stream) override;
+  std::unique_ptr<Graph> capture(const Recorder &record) override;
   uint8_t *allocate(int64_t bytes) override;
   void release(uint8_t *pointer) noexcept override;
   bool canReach(const uint8_t *pointer) override;

@@ -20,6 +20,7 @@ static Driver openDriver() {
   SL_CUDA_DISCOVERY_FUNCTIONS(SL_LOAD)
   SL_CUDA_FUNCTIONS(SL_LOAD)
 #undef SL_LOAD
+  library.load(driver.getElapsedTime, "cuEventElapsedTime");
   driver.check(driver.cuInit(0), "start the NVIDIA driver");
   driver.check(driver.cuDriverGetVersion(&driver.version),
                "read the NVIDIA driver's version");

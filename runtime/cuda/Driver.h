@@ -29,9 +29,18 @@ namespace scaleloom::cuda {
 #define SL_CUDA_FUNCTIONS(X) \
   X(cuCtxPopCurrent) \
   X(cuCtxPushCurrent) \
+  X(cuEventCreate) \
+  X(cuEventDestroy) \
+  X(cuEventRecord) \
+  X(cuEventSynchronize) \
   X(cuFuncSetAttribute) \
   X(cuGetErrorString) \
+  X(cuGraphDestroy) \
+  X(cuGraphExecDestroy) \
+  X(cuGraphInstantiate) \
+  X(cuGraphLaunch) \
   X(cuLaunchKernel) \
+  X(cuLaunchKernelEx) \
   X(cuMemAlloc) \
   X(cuMemFree) \
   X(cuMemcpyDtoDAsync) \
@@ -42,7 +51,13 @@ namespace scaleloom::cuda {
   X(cuModuleLoadData) \
   X(cuModuleUnload) \
   X(cuPointerGetAttribute) \
+  X(cuStreamBeginCapture) \
+  X(cuStreamCreate) \
+  X(cuStreamDestroy) \
+  X(cuStreamEndCapture) \
+  X(cuStreamIsCapturing) \
   X(cuStreamSynchronize) \
+  X(cuStreamWaitEvent) \
   X(cuTensorMapEncodeTiled)
 // clang-format on
 
@@ -58,6 +73,9 @@ struct Driver {
   SL_CUDA_DISCOVERY_FUNCTIONS(SL_DECLARE)
   SL_CUDA_FUNCTIONS(SL_DECLARE)
 #undef SL_DECLARE
+  /// cuEventElapsedTime in its first version. The header names the second,
+  /// which drivers have only from CUDA 12.8.
+  decltype(&::cuEventElapsedTime) getElapsedTime;
 
   /// The newest CUDA that it runs: 12080 for 12.8.
   int version;

@@ -56,6 +56,35 @@ static void encodeTensorMap(const Driver &driver, const MatrixShape &shape,
   repairSmallMap(driver, batch * rows * columns, map);
 }
 
+static CUresult launchInOrder(const Driver &driver, CUfunction function,
+                              const plan::LaunchT &launch, unsigned blocks,
+                              CUstream stream, void **parameters) {
+  return driver.cuLaunchKernel(function, blocks, 1, 1, launch.threads, 1, 1,
+                               launch.shared_bytes, stream, parameters,
+                               nullptr);
+}
+
+/// The kernel may start before the earlier ones end, and must wait for them.
+static CUresult launchDependent(const Driver &driver, CUfunction function,
+                                const plan::LaunchT &launch, unsigned blocks,
+                                CUstream stream, void **parameters) {
+  CUlaunchAttribute attribute = {};
+  attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  attribute.value.programmaticStreamSerializationAllowed = 1;
+  const CUlaunchConfig config = {.gridDimX = blocks,
+                                 .gridDimY = 1,
+                                 .gridDimZ = 1,
+                                 .blockDimX = unsigned(launch.threads),
+                                 .blockDimY = 1,
+                                 .blockDimZ = 1,
+                                 .sharedMemBytes =
+                                     unsigned(launch.shared_bytes),
+                                 .hStream = stream,
+                                 .attrs = &attribute,
+                                 .numAttrs = 1};
+  return driver.cuLaunchKernelEx(&config, function, parameters, nullptr);
+}
+
 namespace {
 
 class CudaModule final : public KernelModule {
@@ -91,10 +120,11 @@ public:
           arguments.buffers[stored.tensor_maps[index]->buffer],
           reinterpret_cast<CUtensorMap *>(arguments.tensorMaps[index]));
     void *parameters[] = {&arguments};
-    gpu.driver.check(gpu.driver.cuLaunchKernel(
-                         functions[arguments.command], blocks, 1, 1,
-                         stored.threads, 1, 1, stored.shared_bytes,
-                         static_cast<CUstream>(stream), parameters, nullptr),
+    const auto launchWith =
+        startsEarly && stored.waits ? launchDependent : launchInOrder;
+    gpu.driver.check(launchWith(gpu.driver, functions[arguments.command],
+                                stored, blocks, static_cast<CUstream>(stream),
+                                parameters),
                      "launch a kernel");
   }
 
@@ -111,6 +141,9 @@ private:
   std::unique_ptr<CUmod_st, Unload> module;
   /// For each command; null if it is no launch.
   std::vector<CUfunction> functions;
+  /// Programmatic dependent launch, which graphs can hold from CUDA 12.3.
+  bool startsEarly = gpu.driver.version >= 12030 &&
+                     !isSwitchedOff("SCALELOOM_DEPENDENT_LAUNCH");
 };
 
 } // namespace

@@ -27,6 +27,7 @@ public:
 
   const std::string &getName() const override { return name; }
   std::string getTarget() const override { return target; }
+  bool isSimulated() const override { return true; }
 
   std::optional<std::string> getCounters() const override {
     return simulator.getCounters(gpu.context);

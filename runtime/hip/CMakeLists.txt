@@ -16,6 +16,7 @@ target_compile_definitions(ScaleloomHipHeaders INTERFACE
 
 scaleloom_add_library(ScaleloomRuntimeHip
   HipDevice.cpp
+  HipStreams.cpp
   LINK ScaleloomRuntimeCore)
 target_link_libraries(ScaleloomRuntimeHip PRIVATE $<BUILD_INTERFACE:ScaleloomHipHeaders>)
 scaleloom_optimize(ScaleloomRuntimeHip -O3)

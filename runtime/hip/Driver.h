@@ -15,11 +15,20 @@ namespace scaleloom::hip {
 
 // clang-format off
 #define SL_HIP_FUNCTIONS(X) \
+  X(hipEventCreate) \
+  X(hipEventDestroy) \
+  X(hipEventElapsedTime) \
+  X(hipEventRecord) \
+  X(hipEventSynchronize) \
   X(hipFree) \
   X(hipGetDevice) \
   X(hipGetDeviceCount) \
   X(hipGetDeviceProperties) \
   X(hipGetErrorString) \
+  X(hipGraphDestroy) \
+  X(hipGraphExecDestroy) \
+  X(hipGraphInstantiate) \
+  X(hipGraphLaunch) \
   X(hipMalloc) \
   X(hipMemcpy) \
   X(hipMemcpyAsync) \
@@ -31,7 +40,13 @@ namespace scaleloom::hip {
   X(hipPointerGetAttribute) \
   X(hipRuntimeGetVersion) \
   X(hipSetDevice) \
-  X(hipStreamSynchronize)
+  X(hipStreamBeginCapture) \
+  X(hipStreamCreateWithFlags) \
+  X(hipStreamDestroy) \
+  X(hipStreamEndCapture) \
+  X(hipStreamIsCapturing) \
+  X(hipStreamSynchronize) \
+  X(hipStreamWaitEvent)
 // clang-format on
 
 /// Every call to HIP goes through this table.

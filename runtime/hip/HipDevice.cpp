@@ -7,7 +7,8 @@
 #include "hip/HipDevice.h"
 
 #include "core/GpuDevice.h"
-#include "hip/Driver.h"
+#include "hip/Gpu.h"
+#include "hip/HipStreams.h"
 #include "support/SharedLibrary.h"
 
 #include <algorithm>
@@ -16,34 +17,6 @@ using namespace scaleloom;
 using namespace scaleloom::hip;
 
 namespace {
-
-struct Gpu {
-  void check(hipError_t status, const std::string &action) const {
-    if (status != hipSuccess)
-      fail("cannot ", action, ": ", driver.hipGetErrorString(status),
-           " (HIP error ", int(status), ")");
-  }
-
-  /// Calls `function` with this GPU current, and then restores the caller's.
-  template <typename... Parameters>
-  hipError_t call(hipError_t (*function)(Parameters...),
-                  std::type_identity_t<Parameters>... arguments) const {
-    int outer = ordinal;
-    hipError_t status = driver.hipGetDevice(&outer);
-    if (status == hipSuccess && outer != ordinal)
-      status = driver.hipSetDevice(ordinal);
-    if (status == hipSuccess)
-      status = function(arguments...);
-    if (outer != ordinal)
-      std::ignore = driver.hipSetDevice(outer);
-    return status;
-  }
-
-  const Driver &driver;
-  int ordinal;
-  /// Null on hardware.
-  const Simulator *simulator = nullptr;
-};
 
 class HipModule final : public KernelModule {
 public:
@@ -87,9 +60,7 @@ private:
   /// Tries the newest version that this HIP is sure to read, and then the
   /// others.
   hipModule_t load() const {
-    int release = 0;
-    gpu.check(gpu.driver.hipRuntimeGetVersion(&release), "read HIP's version");
-    const int preferred = release >= 60'000'000 ? 5 : 4;
+    const int preferred = gpu.getMajorVersion() >= 6 ? 5 : 4;
     std::vector<const void *> images;
     for (const auto &object : plan.code_objects)
       images.insert(object->version == preferred ? images.begin()
@@ -135,6 +106,7 @@ public:
   std::string_view getKind() const override { return "hip"; }
   const std::string &getName() const override { return name; }
   std::string getTarget() const override { return target; }
+  bool isSimulated() const override { return gpu.simulator; }
 
   std::unique_ptr<KernelModule> loadKernels(const plan::PlanT &plan) override {
     return std::make_unique<HipModule>(gpu, plan);
@@ -183,6 +155,29 @@ public:
     gpu.check(
         gpu.call(driver.hipStreamSynchronize, static_cast<hipStream_t>(stream)),
         "finish the GPU's work");
+  }
+
+  std::unique_ptr<Event> createEvent() override {
+    return hip::createEvent(gpu);
+  }
+
+  /// Releases of HIP 5 are reported to refuse a module's kernels in a graph,
+  /// and to give every graph of a kernel the latest arguments.
+  bool hasGraphs() const override {
+    return gpu.simulator || gpu.getMajorVersion() >= 6;
+  }
+
+  bool isCapturing(void *stream) override {
+    hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
+    // The null stream is never captured.
+    return stream &&
+           (gpu.call(driver.hipStreamIsCapturing,
+                     static_cast<hipStream_t>(stream), &status) != hipSuccess ||
+            status != hipStreamCaptureStatusNone);
+  }
+
+  std::unique_ptr<Graph> capture(const Recorder &record) override {
+    return hip::capture(gpu, record);
   }
 
 private:

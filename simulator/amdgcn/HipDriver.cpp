@@ -4,7 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "abi/Launch.h"
 #include "amdgcn/HostKernel.h"
+#include "common/Streams.h"
 #include "hip/Driver.h"
 #include "scaleloom/Layout/Chip.h"
 #include "support/Error.h"
@@ -25,6 +27,7 @@ struct Gpu {
   const Chip &chip;
   GlobalMemory memory;
   Workgroup workgroup;
+  Streams streams;
 };
 
 /// HIP names its GPUs by number, for the whole process.
@@ -64,6 +67,21 @@ static hipError_t attempt(auto body) {
   return attempt(hipErrorInvalidValue, body);
 }
 
+/// Calls `work(gpu)` now, or whenever the graph that captures it is launched.
+static hipError_t enqueue(hipStream_t stream, auto work) {
+  return attempt([&](Gpu &gpu) {
+    gpu.streams.enqueue(stream, [&gpu, work] { work(gpu); });
+  });
+}
+
+/// For the calls that are not simulated on a stream that is being captured.
+static hipError_t attemptLive(hipStream_t stream, auto body) {
+  return attempt([&](Gpu &gpu) {
+    gpu.streams.requireLive(stream);
+    body();
+  });
+}
+
 static uint64_t toAddress(const void *pointer) {
   return reinterpret_cast<uint64_t>(pointer);
 }
@@ -80,7 +98,6 @@ static void addDevices(hip::Driver &driver) {
     return give(version, HIP_VERSION);
   };
   driver.hipGetErrorString = [](hipError_t) { return lastError.c_str(); };
-  driver.hipStreamSynchronize = [](hipStream_t) { return hipSuccess; };
   driver.hipGetDeviceProperties = [](hipDeviceProp_t *properties, int ordinal) {
     auto describe = [&](Gpu &gpu) {
       *properties = {};
@@ -91,9 +108,75 @@ static void addDevices(hip::Driver &driver) {
   };
 }
 
+static void addStreams(hip::Driver &driver) {
+  driver.hipStreamCreateWithFlags = [](hipStream_t *stream, unsigned) {
+    return attempt([&](Gpu &) { giveHandle(stream, char()); });
+  };
+  driver.hipStreamDestroy = [](hipStream_t stream) {
+    return attemptLive(stream, [&] { delete &fromHandle<char>(stream); });
+  };
+  driver.hipStreamSynchronize = [](hipStream_t stream) {
+    return attemptLive(stream, [] {});
+  };
+  driver.hipStreamWaitEvent = [](hipStream_t stream, hipEvent_t, unsigned) {
+    return attemptLive(stream, [] {});
+  };
+  driver.hipEventCreate = [](hipEvent_t *event) {
+    return attempt([&](Gpu &) { giveHandle(event, Event()); });
+  };
+  driver.hipEventDestroy = [](hipEvent_t event) {
+    return attempt([&](Gpu &) { delete &fromHandle<Event>(event); });
+  };
+  driver.hipEventRecord = [](hipEvent_t event, hipStream_t stream) {
+    return attemptLive(stream, [&] { fromHandle<Event>(event).record(); });
+  };
+  driver.hipEventSynchronize = [](hipEvent_t) { return hipSuccess; };
+  driver.hipEventElapsedTime = [](float *time, hipEvent_t start,
+                                  hipEvent_t end) {
+    return attempt([&](Gpu &) {
+      *time =
+          fromHandle<Event>(end).getMillisecondsSince(fromHandle<Event>(start));
+    });
+  };
+}
+
+static void addGraphs(hip::Driver &driver) {
+  driver.hipStreamBeginCapture = [](hipStream_t stream, hipStreamCaptureMode) {
+    return attempt([&](Gpu &gpu) { gpu.streams.beginCapture(stream); });
+  };
+  driver.hipStreamEndCapture = [](hipStream_t stream, hipGraph_t *graph) {
+    return attempt(
+        [&](Gpu &gpu) { giveHandle(graph, gpu.streams.endCapture(stream)); });
+  };
+  driver.hipStreamIsCapturing = [](hipStream_t stream,
+                                   hipStreamCaptureStatus *status) {
+    return attempt([&](Gpu &gpu) {
+      *status = gpu.streams.isCapturing(stream) ? hipStreamCaptureStatusActive
+                                                : hipStreamCaptureStatusNone;
+    });
+  };
+  driver.hipGraphInstantiate = [](hipGraphExec_t *executable, hipGraph_t graph,
+                                  hipGraphNode_t *, char *, size_t) {
+    return attempt(
+        [&](Gpu &) { giveHandle(executable, fromHandle<Graph>(graph)); });
+  };
+  driver.hipGraphDestroy = [](hipGraph_t graph) {
+    return attempt([&](Gpu &) { delete &fromHandle<Graph>(graph); });
+  };
+  driver.hipGraphExecDestroy = [](hipGraphExec_t executable) {
+    return attempt([&](Gpu &) { delete &fromHandle<Graph>(executable); });
+  };
+  driver.hipGraphLaunch = [](hipGraphExec_t executable, hipStream_t stream) {
+    return attemptLive(stream, [&] {
+      for (const auto &work : fromHandle<Graph>(executable))
+        work();
+    });
+  };
+}
+
 static hipError_t copy(void *to, const void *from, size_t size,
-                       hipMemcpyKind kind) {
-  return attempt([&](Gpu &gpu) {
+                       hipMemcpyKind kind, hipStream_t stream) {
+  return enqueue(stream, [=](Gpu &gpu) {
     const auto bytes = int64_t(size);
     const void *source = kind == hipMemcpyHostToDevice ? from
                          : kind == hipMemcpyDeviceToHost
@@ -128,14 +211,14 @@ static void addMemory(hip::Driver &driver) {
           *static_cast<void **>(value) = pointer;
         });
       };
-  driver.hipMemcpy = copy;
-  driver.hipMemcpyAsync = [](void *to, const void *from, size_t bytes,
-                             hipMemcpyKind kind, hipStream_t) {
-    return copy(to, from, bytes, kind);
+  driver.hipMemcpy = [](void *to, const void *from, size_t bytes,
+                        hipMemcpyKind kind) {
+    return copy(to, from, bytes, kind, nullptr);
   };
+  driver.hipMemcpyAsync = copy;
   driver.hipMemsetD32Async = [](hipDeviceptr_t to, int word, size_t count,
-                                hipStream_t) {
-    return attempt([&](Gpu &gpu) {
+                                hipStream_t stream) {
+    return enqueue(stream, [=](Gpu &gpu) {
       std::fill_n(reinterpret_cast<int *>(
                       gpu.memory.write(toAddress(to), int64_t(4 * count))),
                   count, word);
@@ -146,8 +229,8 @@ static void addMemory(hip::Driver &driver) {
 static hipError_t launchKernel(hipFunction_t function, unsigned groups,
                                unsigned gridY, unsigned gridZ, unsigned threads,
                                unsigned threadsY, unsigned threadsZ,
-                               unsigned sharedBytes, hipStream_t, void **,
-                               void **extra) {
+                               unsigned sharedBytes, hipStream_t stream,
+                               void **, void **extra) {
   return attempt(hipErrorLaunchFailure, [&](Gpu &gpu) {
     const auto &[name, kernel] = *reinterpret_cast<NamedKernel *>(function);
     // NOLINTNEXTLINE(performance-no-int-to-ptr): HIP's keys are small pointers.
@@ -158,11 +241,16 @@ static hipError_t launchKernel(hipFunction_t function, unsigned groups,
     if (sharedBytes > unsigned(gpu.chip.sharedBytes))
       fail(name, " needs ", sharedBytes, " bytes of LDS, and ", gpu.chip.name,
            " has ", gpu.chip.sharedBytes);
-    try {
-      gpu.workgroup.run(kernel, extra[1], groups, threads, sharedBytes);
-    } catch (const Error &error) {
-      fail(name, ", ", error.what());
-    }
+    gpu.streams.enqueue(
+        stream, [=, &gpu, &name, &kernel,
+                 arguments = *static_cast<plan::LaunchArguments *>(
+                     extra[1])]() mutable {
+          try {
+            gpu.workgroup.run(kernel, &arguments, groups, threads, sharedBytes);
+          } catch (const Error &error) {
+            fail(name, ", ", error.what());
+          }
+        });
   });
 }
 
@@ -194,6 +282,8 @@ const hip::Simulator *slGetHipSimulator() {
   static const hip::Simulator table = [] {
     hip::Simulator simulator = {};
     addDevices(simulator.driver);
+    addStreams(simulator.driver);
+    addGraphs(simulator.driver);
     addMemory(simulator.driver);
     addKernels(simulator.driver);
     simulator.addGpu = [](const char *chip, uint64_t seed) {

@@ -75,23 +75,33 @@ static cudnnStatus_t getAttribute(cudnnBackendDescriptor_t descriptor,
   return CUDNN_STATUS_SUCCESS;
 }
 
+namespace {
+struct CudnnHandle {
+  const Gpu *gpu;
+  cudaStream_t stream = nullptr;
+};
+} // namespace
+
 static cudnnStatus_t execute(cudnnHandle_t handle,
                              cudnnBackendDescriptor_t plan,
                              cudnnBackendDescriptor_t pack) {
   try {
-    Gpu &gpu = getCurrentGpu();
-    if (&gpu != reinterpret_cast<Gpu *>(handle))
+    Context &gpu = getCurrentGpu();
+    const auto &[owner, stream] = fromHandle<CudnnHandle>(handle);
+    if (&gpu != owner)
       return refuse(CUDNN_STATUS_BAD_PARAM,
                     "the handle is for another context");
     std::scoped_lock lock(gpu.mutex);
-    // Whatever overlaps the workspace is spoilt.
-    std::fill_n(
-        gpu.memory.write(toNode(pack).get(CUDNN_ATTR_VARIANT_PACK_WORKSPACE),
-                         kWorkspaceBytes),
-        kWorkspaceBytes, 0xFF);
-    evaluateGraph(
-        *toNode(plan).follow(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG).graph,
-        toNode(pack), gpu.memory);
+    const Node *graph =
+        toNode(plan).follow(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG).graph;
+    gpu.streams.enqueue(stream, [&gpu, graph, pointers = toNode(pack)] {
+      // Whatever overlaps the workspace is spoilt.
+      std::fill_n(
+          gpu.memory.write(pointers.get(CUDNN_ATTR_VARIANT_PACK_WORKSPACE),
+                           kWorkspaceBytes),
+          kWorkspaceBytes, 0xFF);
+      evaluateGraph(*graph, pointers, gpu.memory);
+    });
     return CUDNN_STATUS_SUCCESS;
   } catch (const std::exception &error) {
     return refuse(CUDNN_STATUS_EXECUTION_FAILED, error.what());
@@ -121,10 +131,14 @@ const cuda::Cudnn &sim::getCudnn() {
       .cudnnBackendSetAttribute = setAttribute,
       .cudnnCreate =
           [](cudnnHandle_t *handle) {
-            *handle = reinterpret_cast<cudnnHandle_t>(&getCurrentGpu());
+            giveHandle(handle, CudnnHandle{&getCurrentGpu()});
             return CUDNN_STATUS_SUCCESS;
           },
-      .cudnnDestroy = [](cudnnHandle_t) { return CUDNN_STATUS_SUCCESS; },
+      .cudnnDestroy =
+          [](cudnnHandle_t handle) {
+            delete &fromHandle<CudnnHandle>(handle);
+            return CUDNN_STATUS_SUCCESS;
+          },
       .cudnnGetCudartVersion = []() -> size_t { return CUDA_VERSION; },
       .cudnnGetErrorString =
           [](cudnnStatus_t) { return "an error in the simulator"; },
@@ -133,8 +147,11 @@ const cuda::Cudnn &sim::getCudnn() {
             std::snprintf(text, size, "%s",
                           std::exchange(lastCudnnError, "").c_str());
           },
-      .cudnnSetStream = [](cudnnHandle_t,
-                           cudaStream_t) { return CUDNN_STATUS_SUCCESS; },
+      .cudnnSetStream =
+          [](cudnnHandle_t handle, cudaStream_t stream) {
+            fromHandle<CudnnHandle>(handle).stream = stream;
+            return CUDNN_STATUS_SUCCESS;
+          },
   };
   return table;
 }

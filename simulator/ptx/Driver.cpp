@@ -8,6 +8,8 @@
 #include "ptx/TensorMap.h"
 #include "support/Error.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <cstring>
 
@@ -18,7 +20,7 @@ using namespace scaleloom::sim;
 static thread_local std::vector<CUcontext> contexts;
 static thread_local std::string lastError;
 
-Gpu &sim::getCurrentGpu() {
+Context &sim::getCurrentGpu() {
   if (contexts.empty())
     fail("no context is current");
   return toGpu(contexts.back());
@@ -27,7 +29,7 @@ Gpu &sim::getCurrentGpu() {
 /// Calls `body(gpu)`, and turns what it throws into `status`.
 static CUresult attempt(CUresult status, auto body) {
   try {
-    Gpu &gpu = getCurrentGpu();
+    Context &gpu = getCurrentGpu();
     std::scoped_lock lock(gpu.mutex);
     body(gpu);
     return CUDA_SUCCESS;
@@ -47,7 +49,7 @@ static void addContexts(cuda::Driver &driver) {
     return CUDA_SUCCESS;
   };
   driver.cuCtxPopCurrent = [](CUcontext *context) {
-    return attempt([&](Gpu &gpu) {
+    return attempt([&](Context &gpu) {
       *context = toContext(gpu);
       contexts.pop_back();
     });
@@ -56,7 +58,97 @@ static void addContexts(cuda::Driver &driver) {
     *text = lastError.c_str();
     return CUDA_SUCCESS;
   };
-  driver.cuStreamSynchronize = [](CUstream) { return attempt([](Gpu &) {}); };
+}
+
+/// Calls `work(gpu)` now, or whenever the graph that captures it is launched.
+static CUresult enqueue(CUstream stream, auto work) {
+  return attempt([&](Context &gpu) {
+    gpu.streams.enqueue(stream, [&gpu, work] { work(gpu); });
+  });
+}
+
+/// For the calls that are not simulated on a stream that is being captured.
+static CUresult attemptLive(CUstream stream, auto body) {
+  return attempt(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, [&](Context &gpu) {
+    gpu.streams.requireLive(stream);
+    body();
+  });
+}
+
+static void addStreams(cuda::Driver &driver) {
+  driver.cuStreamCreate = [](CUstream *stream, unsigned) {
+    return attempt([&](Gpu &) { giveHandle(stream, char()); });
+  };
+  driver.cuStreamDestroy = [](CUstream stream) {
+    return attemptLive(stream, [&] { delete &fromHandle<char>(stream); });
+  };
+  driver.cuStreamSynchronize = [](CUstream stream) {
+    return attemptLive(stream, [] { getCurrentGpu().finishLaunches(); });
+  };
+  driver.cuStreamWaitEvent = [](CUstream stream, CUevent, unsigned) {
+    return attemptLive(stream, [] {});
+  };
+  driver.cuEventCreate = [](CUevent *event, unsigned) {
+    return attempt([&](Gpu &) { giveHandle(event, sim::Event()); });
+  };
+  driver.cuEventDestroy = [](CUevent event) {
+    return attempt([&](Gpu &) { delete &fromHandle<sim::Event>(event); });
+  };
+  driver.cuEventRecord = [](CUevent event, CUstream stream) {
+    return attemptLive(stream, [&] { fromHandle<sim::Event>(event).record(); });
+  };
+  driver.cuEventSynchronize = [](CUevent) {
+    return attempt([](Gpu &gpu) { gpu.finishLaunches(); });
+  };
+  driver.getElapsedTime = [](float *time, CUevent start, CUevent end) {
+    return attempt(CUDA_ERROR_INVALID_HANDLE, [&](Gpu &) {
+      *time = fromHandle<sim::Event>(end).getMillisecondsSince(
+          fromHandle<sim::Event>(start));
+    });
+  };
+}
+
+static CUresult launchGraph(CUgraphExec executable, CUstream stream) {
+  return attempt(CUDA_ERROR_LAUNCH_FAILED, [&](Context &gpu) {
+    gpu.streams.requireLive(stream);
+    ++gpu.graphLaunches;
+    auto leave = [](Context *left) { left->isInGraph = false; };
+    const std::unique_ptr<Context, decltype(leave)> scope(&gpu);
+    gpu.isInGraph = true;
+    for (const auto &work : fromHandle<sim::Graph>(executable))
+      work();
+  });
+}
+
+static void addGraphs(cuda::Driver &driver) {
+  driver.cuStreamBeginCapture = [](CUstream stream, CUstreamCaptureMode) {
+    return attempt([&](Context &gpu) { gpu.streams.beginCapture(stream); });
+  };
+  driver.cuStreamEndCapture = [](CUstream stream, CUgraph *graph) {
+    return attempt([&](Context &gpu) {
+      giveHandle(graph, gpu.streams.endCapture(stream));
+    });
+  };
+  driver.cuStreamIsCapturing = [](CUstream stream,
+                                  CUstreamCaptureStatus *status) {
+    return attempt([&](Context &gpu) {
+      *status = gpu.streams.isCapturing(stream)
+                    ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                    : CU_STREAM_CAPTURE_STATUS_NONE;
+    });
+  };
+  driver.cuGraphInstantiate = [](CUgraphExec *executable, CUgraph graph,
+                                 unsigned long long) {
+    return attempt(
+        [&](Gpu &) { giveHandle(executable, fromHandle<sim::Graph>(graph)); });
+  };
+  driver.cuGraphDestroy = [](CUgraph graph) {
+    return attempt([&](Gpu &) { delete &fromHandle<sim::Graph>(graph); });
+  };
+  driver.cuGraphExecDestroy = [](CUgraphExec executable) {
+    return attempt([&](Gpu &) { delete &fromHandle<sim::Graph>(executable); });
+  };
+  driver.cuGraphLaunch = launchGraph;
 }
 
 static void addMemory(cuda::Driver &driver) {
@@ -90,19 +182,20 @@ static void addMemory(cuda::Driver &driver) {
   };
   driver.cuMemcpyDtoH = [](void *to, CUdeviceptr from, size_t bytes) {
     return attempt([&](Gpu &gpu) {
+      gpu.finishLaunches();
       std::memcpy(to, gpu.memory.peek(from, int64_t(bytes)), bytes);
     });
   };
   driver.cuMemcpyDtoDAsync = [](CUdeviceptr to, CUdeviceptr from, size_t bytes,
-                                CUstream) {
-    return attempt([&](Gpu &gpu) {
+                                CUstream stream) {
+    return enqueue(stream, [=](Gpu &gpu) {
       const uint8_t *source = gpu.memory.read(from, int64_t(bytes));
       std::memmove(gpu.memory.write(to, int64_t(bytes)), source, bytes);
     });
   };
   driver.cuMemsetD32Async = [](CUdeviceptr to, unsigned value, size_t count,
-                               CUstream) {
-    return attempt([&](Gpu &gpu) {
+                               CUstream stream) {
+    return enqueue(stream, [=](Gpu &gpu) {
       std::fill_n(reinterpret_cast<unsigned *>(
                       gpu.memory.write(to, int64_t(4 * count))),
                   count, value);
@@ -114,23 +207,67 @@ static Kernel &toKernel(CUfunction function) {
   return *reinterpret_cast<Kernel *>(function);
 }
 
-static CUresult launchKernel(CUfunction function, unsigned gridX,
-                             unsigned gridY, unsigned gridZ, unsigned threadsX,
-                             unsigned threadsY, unsigned threadsZ,
-                             unsigned sharedBytes, CUstream, void **parameters,
-                             void **) {
-  return attempt(CUDA_ERROR_LAUNCH_FAILED, [&](Gpu &gpu) {
+static bool isDependent(const CUlaunchConfig &config) {
+  bool result = false;
+  for (const CUlaunchAttribute &attribute :
+       std::span(config.attrs, config.numAttrs)) {
+    if (attribute.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+      fail("the launch attribute ", int(attribute.id), " is not simulated");
+    result = attribute.value.programmaticStreamSerializationAllowed;
+  }
+  return result;
+}
+
+static void countLaunch(Context &gpu, const Launch &launch) {
+  Context::LaunchCounts &counts = gpu.launchCounts[launch.kernel.text.name];
+  counts.dependent += launch.isDependent;
+  if (gpu.isInGraph &&
+      std::exchange(counts.lastGraph, gpu.graphLaunches) != gpu.graphLaunches)
+    ++counts.graphs;
+}
+
+std::string Context::getAllCounters() const {
+  auto kernels = nlohmann::ordered_json::parse(getCounters());
+  for (auto &kernel : kernels) {
+    const auto found = launchCounts.find(kernel["kernel"].get<std::string>());
+    const LaunchCounts counts =
+        found == launchCounts.end() ? LaunchCounts() : found->second;
+    kernel["graph_launches"] = counts.graphs;
+    kernel["dependent_launches"] = counts.dependent;
+  }
+  return kernels.dump(2);
+}
+
+static CUresult launchWithAttributes(const CUlaunchConfig *config,
+                                     CUfunction function, void **parameters,
+                                     void **) {
+  return attempt(CUDA_ERROR_LAUNCH_FAILED, [&](Context &gpu) {
     Launch launch = {toKernel(function),
-                     {gridX, gridY, gridZ},
-                     {threadsX, threadsY, threadsZ},
-                     sharedBytes,
+                     {config->gridDimX, config->gridDimY, config->gridDimZ},
+                     {config->blockDimX, config->blockDimY, config->blockDimZ},
+                     config->sharedMemBytes,
                      {}};
     for (auto [offset, bytes] : launch.kernel.text.parameters) {
       launch.parameters.resize(offset + bytes);
       std::memcpy(launch.parameters.data() + offset, *parameters++, bytes);
     }
-    gpu.run(launch);
+    launch.isDependent = isDependent(*config);
+    gpu.streams.enqueue(config->hStream, [&gpu, launch] {
+      gpu.run(launch);
+      countLaunch(gpu, launch);
+    });
   });
+}
+
+static CUresult launchKernel(CUfunction function, unsigned gridX,
+                             unsigned gridY, unsigned gridZ, unsigned threadsX,
+                             unsigned threadsY, unsigned threadsZ,
+                             unsigned sharedBytes, CUstream stream,
+                             void **parameters, void **extra) {
+  const CUlaunchConfig config = {gridX,    gridY,    gridZ,       threadsX,
+                                 threadsY, threadsZ, sharedBytes, stream,
+                                 nullptr,  0};
+  return launchWithAttributes(&config, function, parameters, extra);
 }
 
 static void addKernels(cuda::Driver &driver) {
@@ -168,6 +305,7 @@ static void addKernels(cuda::Driver &driver) {
     });
   };
   driver.cuLaunchKernel = launchKernel;
+  driver.cuLaunchKernelEx = launchWithAttributes;
 }
 
 static uint8_t getElementBits(CUtensorMapDataType type) {
@@ -224,6 +362,8 @@ const cuda::Driver &sim::getDriver() {
   static const cuda::Driver table = [] {
     cuda::Driver driver = {};
     addContexts(driver);
+    addStreams(driver);
+    addGraphs(driver);
     addMemory(driver);
     addKernels(driver);
     driver.cuTensorMapEncodeTiled = encodeTensorMap;

@@ -11,15 +11,15 @@ using namespace scaleloom;
 using namespace scaleloom::sim;
 
 static CUcontext addGpu(const char *chip, uint64_t seed) {
-  return toContext(*new Gpu(*lookupChip(chip), seed));
+  return toContext(*new Context(*lookupChip(chip), seed));
 }
 
 static void removeGpu(CUcontext context) { delete &toGpu(context); }
 
 static std::string getCounters(CUcontext context) {
-  Gpu &gpu = toGpu(context);
+  Context &gpu = toGpu(context);
   std::scoped_lock lock(gpu.mutex);
-  return gpu.getCounters();
+  return gpu.getAllCounters();
 }
 
 const cuda::Simulator *slGetPtxSimulator() {

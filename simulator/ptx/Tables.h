@@ -7,24 +7,45 @@
 #ifndef SCALELOOM_SIMULATOR_PTX_TABLES_H
 #define SCALELOOM_SIMULATOR_PTX_TABLES_H
 
+#include "common/Streams.h"
 #include "cuda/Cudnn.h"
 #include "cuda/Driver.h"
 #include "ptx/Gpu.h"
 
 namespace scaleloom::sim {
 
+/// A GPU, with what its driver keeps for it.
+struct Context : Gpu {
+  using Gpu::Gpu;
+
+  /// The GPU's counters, and for each kernel how it was launched.
+  std::string getAllCounters() const;
+
+  struct LaunchCounts {
+    int64_t graphs = 0, dependent = 0;
+    /// The value of `graphLaunches` when it last ran in a graph.
+    int64_t lastGraph = 0;
+  };
+
+  Streams streams;
+  /// By the kernel's name.
+  std::map<std::string, LaunchCounts> launchCounts;
+  int64_t graphLaunches = 0;
+  bool isInGraph = false;
+};
+
 /// Its contexts are simulated GPUs, and so it has no functions that find one.
 const cuda::Driver &getDriver();
 
-inline CUcontext toContext(Gpu &gpu) {
+inline CUcontext toContext(Context &gpu) {
   return reinterpret_cast<CUcontext>(&gpu);
 }
-inline Gpu &toGpu(CUcontext context) {
-  return *reinterpret_cast<Gpu *>(context);
+inline Context &toGpu(CUcontext context) {
+  return *reinterpret_cast<Context *>(context);
 }
 
 /// The one that this thread pushed last. Throws if there is none.
-Gpu &getCurrentGpu();
+Context &getCurrentGpu();
 
 /// Computes each graph in f64, from the bytes of the current GPU.
 const cuda::Cudnn &getCudnn();

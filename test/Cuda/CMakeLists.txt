@@ -30,7 +30,7 @@ target_link_libraries(FakeCudnn PRIVATE FakeDriver ScaleloomLayout)
 
 scaleloom_add_executable(sl-cudnn-check CudnnCheck.cpp
   LINK ScaleloomRuntime ScaleloomCudaHeaders)
-scaleloom_add_executable(sl-cuda-tests CudaAPITest.cpp OrderingTest.cpp SimulatorTest.cpp
+scaleloom_add_executable(sl-cuda-tests CudaAPITest.cpp ReplayTest.cpp OrderingTest.cpp SimulatorTest.cpp
   LINK ScaleloomRuntime ScaleloomSimulator ScaleloomCudaHeaders FakeDriver GTest::gtest_main)
 # With no path of its own to the double, this one also runs on a real driver.
 scaleloom_add_executable(sl-capture-tests GraphCaptureTest.cpp
@@ -42,7 +42,7 @@ add_dependencies(tests ${programs})
 
 set(plan ${CMAKE_CURRENT_BINARY_DIR}/dynamic.slp)
 set(model ${CMAKE_CURRENT_BINARY_DIR}/model.slp)
-target_compile_definitions(sl-cuda-tests PRIVATE SL_TEST_PLAN="${plan}")
+target_compile_definitions(sl-cuda-tests PRIVATE SL_TEST_PLAN="${plan}" SL_TEST_MODEL="${model}")
 target_compile_definitions(sl-capture-tests PRIVATE SL_TEST_MODEL="${model}")
 add_test(NAME cuda-api-plan
   COMMAND sl-compile ${CMAKE_CURRENT_SOURCE_DIR}/Inputs/dynamic.mlir

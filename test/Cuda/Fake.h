@@ -26,7 +26,11 @@ struct Counters {
   int overlaps;
   /// Contexts pushed and not yet popped.
   int depth;
+  int kernelLaunches, dependentLaunches;
+  int captures, graphLaunches, liveGraphs;
   void *lastStream;
+  /// The last that was told to wait for an event.
+  void *heldStream;
 };
 Counters &getCounters();
 

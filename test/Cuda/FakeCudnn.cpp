@@ -46,9 +46,9 @@ cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
   return getCudnn().cudnnDestroy(handle);
 }
 
-cudnnStatus_t cudnnSetStream(cudnnHandle_t, cudaStream_t given) {
+cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t given) {
   stream = given;
-  return CUDNN_STATUS_SUCCESS;
+  return getCudnn().cudnnSetStream(handle, given);
 }
 
 cudnnStatus_t

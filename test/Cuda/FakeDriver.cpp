@@ -4,15 +4,15 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// It also counts calls, and captures streams. FAKE_SM, FAKE_DRIVER_VERSION and
-// FAKE_INIT_ERROR set what it reports, and FAKE_SEED the order of its warps.
+// It also counts calls. FAKE_SM, FAKE_DRIVER_VERSION and FAKE_INIT_ERROR set
+// what it reports, and FAKE_SEED the order of its warps. With FAKE_NO_GRAPHS it
+// instantiates no graph.
 // Given a version up to 13.1, it marks every tensor map as large, as those
 // drivers can.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Fake.h"
-#include "abi/Launch.h"
 #include "ptx/Tables.h"
 #include "ptx/TensorMap.h"
 
@@ -25,11 +25,8 @@ using namespace scaleloom;
 
 static const cuda::Driver &driver() { return sim::getDriver(); }
 
-/// Work that a stream was given while it was captured.
-struct CUgraph_st { // NOLINT(readability-identifier-naming)
-  std::vector<std::function<CUresult()>> nodes;
-};
-static CUgraph capture = nullptr;
+/// The stream that is being captured in the mode that forbids unsafe calls.
+static CUstream strictCapture = nullptr;
 
 Counters &fake::getCounters() {
   static Counters counters = {};
@@ -48,19 +45,15 @@ template <typename T> static CUresult giveToken(T *result) {
   return give(result, reinterpret_cast<T>(&getCounters()));
 }
 
-static CUresult enqueue(CUstream stream,
-                        const std::function<CUresult()> &work) {
+static CUstream use(CUstream stream) {
   getCounters().lastStream = stream;
-  if (!capture)
-    return work();
-  capture->nodes.push_back(work);
-  return CUDA_SUCCESS;
+  return stream;
 }
 
 /// For the calls that wait or allocate.
 static CUresult block(int &counter, const std::function<CUresult()> &work) {
   ++counter;
-  return capture ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : work();
+  return strictCapture ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : work();
 }
 
 // NOLINTBEGIN(readability-identifier-naming): these are the driver's names.
@@ -95,8 +88,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) {
   const Chip *chip =
       lookupChip("sm_" + std::to_string(getSetting("FAKE_SM", 100)));
-  static sim::Gpu gpu(chip ? *chip : *lookupChip("sm_90"),
-                      getSetting("FAKE_SEED", 0));
+  static sim::Context gpu(chip ? *chip : *lookupChip("sm_90"),
+                          getSetting("FAKE_SEED", 0));
   return give(context, sim::toContext(gpu));
 }
 
@@ -145,16 +138,12 @@ CUresult cuStreamSynchronize(CUstream stream) {
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes,
                            CUstream stream) {
-  return enqueue(stream, [=] {
-    return driver().cuMemcpyDtoDAsync(to, from, bytes, stream);
-  });
+  return driver().cuMemcpyDtoDAsync(to, from, bytes, use(stream));
 }
 
 CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count,
                           CUstream stream) {
-  return enqueue(stream, [=] {
-    return driver().cuMemsetD32Async(to, value, count, stream);
-  });
+  return driver().cuMemsetD32Async(to, value, count, use(stream));
 }
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
@@ -199,52 +188,82 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY,
                         unsigned gridZ, unsigned threadsX, unsigned threadsY,
                         unsigned threadsZ, unsigned sharedBytes,
                         CUstream stream, void **parameters, void **) {
-  auto launch = [=](void **given) {
-    return driver().cuLaunchKernel(function, gridX, gridY, gridZ, threadsX,
-                                   threadsY, threadsZ, sharedBytes, stream,
-                                   given, nullptr);
-  };
-  if (!capture)
-    return enqueue(stream, [=] { return launch(parameters); });
-  // A graph keeps the values of the parameters. Only plans are ever captured.
-  return enqueue(stream, [=, copy = *static_cast<plan::LaunchArguments *>(
-                                 parameters[0])]() mutable {
-    void *copied[] = {&copy};
-    return launch(copied);
-  });
+  ++getCounters().kernelLaunches;
+  return driver().cuLaunchKernel(function, gridX, gridY, gridZ, threadsX,
+                                 threadsY, threadsZ, sharedBytes, use(stream),
+                                 parameters, nullptr);
 }
 
-CUresult cuEventCreate(CUevent *event, unsigned) { return giveToken(event); }
-CUresult cuEventRecord(CUevent, CUstream) { return CUDA_SUCCESS; }
-CUresult cuEventElapsedTime(float *milliseconds, CUevent, CUevent) {
-  return give(milliseconds, 1.0F);
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
+                          void **parameters, void **) {
+  ++getCounters().kernelLaunches;
+  getCounters().dependentLaunches += config->numAttrs > 0;
+  use(config->hStream);
+  return driver().cuLaunchKernelEx(config, function, parameters, nullptr);
 }
 
-CUresult cuStreamCreate(CUstream *stream, unsigned) {
-  return giveToken(stream);
+CUresult cuEventCreate(CUevent *event, unsigned flags) {
+  return driver().cuEventCreate(event, flags);
 }
-CUresult cuStreamBeginCapture(CUstream, CUstreamCaptureMode) {
-  return give(&capture, new CUgraph_st);
+CUresult cuEventDestroy(CUevent event) {
+  return driver().cuEventDestroy(event);
 }
-CUresult cuStreamEndCapture(CUstream, CUgraph *graph) {
-  return give(graph, std::exchange(capture, nullptr));
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return driver().cuEventRecord(event, stream);
 }
+CUresult cuEventSynchronize(CUevent event) {
+  return block(getCounters().waits,
+               [=] { return driver().cuEventSynchronize(event); });
+}
+// Only the first version, as in a driver before CUDA 12.8.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float *milliseconds, CUevent start,
+                                       CUevent end) {
+  return driver().getElapsedTime(milliseconds, start, end);
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+  return driver().cuStreamCreate(stream, flags);
+}
+CUresult cuStreamDestroy(CUstream stream) {
+  return driver().cuStreamDestroy(stream);
+}
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  getCounters().heldStream = stream;
+  return driver().cuStreamWaitEvent(stream, event, flags);
+}
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+  return driver().cuStreamIsCapturing(stream, status);
+}
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+  ++getCounters().captures;
+  if (mode != CU_STREAM_CAPTURE_MODE_RELAXED)
+    strictCapture = stream;
+  return driver().cuStreamBeginCapture(stream, mode);
+}
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+  if (stream == strictCapture)
+    strictCapture = nullptr;
+  return driver().cuStreamEndCapture(stream, graph);
+}
+
 CUresult cuGraphInstantiate(CUgraphExec *executable, CUgraph graph,
-                            unsigned long long) {
-  return give(executable, reinterpret_cast<CUgraphExec>(graph));
+                            unsigned long long flags) {
+  if (getSetting("FAKE_NO_GRAPHS", 0))
+    return CUDA_ERROR_NOT_SUPPORTED;
+  ++getCounters().liveGraphs;
+  return driver().cuGraphInstantiate(executable, graph, flags);
 }
-
-CUresult cuGraphLaunch(CUgraphExec executable, CUstream) {
-  for (const std::function<CUresult()> &node :
-       reinterpret_cast<CUgraph>(executable)->nodes)
-    if (CUresult status = node())
-      return status;
-  return CUDA_SUCCESS;
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  ++getCounters().graphLaunches;
+  return driver().cuGraphLaunch(executable, use(stream));
 }
-
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  --getCounters().liveGraphs;
+  return driver().cuGraphExecDestroy(executable);
+}
 CUresult cuGraphDestroy(CUgraph graph) {
-  delete graph;
-  return CUDA_SUCCESS;
+  return driver().cuGraphDestroy(graph);
 }
 
 // The real cuDNN loads the kernel that it compiles for a plan.

@@ -33,6 +33,7 @@ protected:
   }
 
   void TearDown() override {
+    cuStreamDestroy(stream);
     CUcontext primary = nullptr;
     cuCtxPopCurrent(&primary);
   }
@@ -88,6 +89,7 @@ TEST_F(GraphCapture, EachLaunchContinuesTheSequence) {
   }
   EXPECT_THROW(step(1, replay), Error);
   EXPECT_EQ(slContextGetPosition(context.get()), 4);
+  cuGraphExecDestroy(executable);
   cuGraphDestroy(graph);
 }
 

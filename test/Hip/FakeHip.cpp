@@ -84,3 +84,35 @@ hipError_t hipPointerGetAttribute(void *, hipPointer_attribute,
 }
 hipError_t hipSetDevice(int) { return hipErrorUnknown; }
 hipError_t hipStreamSynchronize(hipStream_t) { return hipErrorUnknown; }
+hipError_t hipEventCreate(hipEvent_t *) { return hipErrorUnknown; }
+hipError_t hipEventDestroy(hipEvent_t) { return hipErrorUnknown; }
+hipError_t hipEventElapsedTime(float *, hipEvent_t, hipEvent_t) {
+  return hipErrorUnknown;
+}
+hipError_t hipEventRecord(hipEvent_t, hipStream_t) { return hipErrorUnknown; }
+hipError_t hipEventSynchronize(hipEvent_t) { return hipErrorUnknown; }
+hipError_t hipGraphDestroy(hipGraph_t) { return hipErrorUnknown; }
+hipError_t hipGraphExecDestroy(hipGraphExec_t) { return hipErrorUnknown; }
+hipError_t hipGraphInstantiate(hipGraphExec_t *, hipGraph_t, hipGraphNode_t *,
+                               char *, size_t) {
+  return hipErrorUnknown;
+}
+hipError_t hipGraphLaunch(hipGraphExec_t, hipStream_t) {
+  return hipErrorUnknown;
+}
+hipError_t hipStreamBeginCapture(hipStream_t, hipStreamCaptureMode) {
+  return hipErrorUnknown;
+}
+hipError_t hipStreamCreateWithFlags(hipStream_t *, unsigned) {
+  return hipErrorUnknown;
+}
+hipError_t hipStreamDestroy(hipStream_t) { return hipErrorUnknown; }
+hipError_t hipStreamEndCapture(hipStream_t, hipGraph_t *) {
+  return hipErrorUnknown;
+}
+hipError_t hipStreamIsCapturing(hipStream_t, hipStreamCaptureStatus *) {
+  return hipErrorUnknown;
+}
+hipError_t hipStreamWaitEvent(hipStream_t, hipEvent_t, unsigned) {
+  return hipErrorUnknown;
+}

@@ -235,7 +235,7 @@ static void run(const Options &options) {
   };
   for (double &time : times)
     time = 1e3 * measureSeconds(call);
-  if (const char *warning = slModelTakeWarning(model.get()))
+  while (const char *warning = slModelTakeWarning(model.get()))
     std::fprintf(stderr, "sl-run: warning: %s\n", warning);
   for (size_t index = 0; index < outputBuffers.size(); ++index) {
     SlTensor host = getView(results[index]);

@@ -140,7 +140,8 @@ const char *slModelGetKernels(const SlModel *model);
 size_t slModelGetWeightBytes(const SlModel *model);
 /* Where cuDNN is missing or has no engine, a dot that went to it by default
  * runs on our own kernel. The first time, at load or in any context, this gives
- * the reason, once; otherwise null. The text lives as long as the model. */
+ * the reason, once; otherwise null. So it does if a call cannot be made a
+ * graph. The text lives as long as the model. */
 const char *slModelTakeWarning(SlModel *model);
 void slModelDestroy(SlModel *model);
 
@@ -173,14 +174,17 @@ typedef struct SlCommandTime {
   int64_t beginNanoseconds, endNanoseconds;
 } SlCommandTime;
 typedef void (*SlProfiler)(void *user, const SlCommandTime *time);
-/* Has a CPU context call `profiler` after each command. Null turns that off. */
+/* Has the context call `profiler` for each command that it runs. Null turns
+ * that off. On a GPU the times are from events, and each call then waits. */
 SlError *slContextSetProfiler(SlContext *context, SlProfiler profiler,
                               void *user);
 
 /* GPUs. A GPU plan's weights are given in host memory, and its inputs and
  * outputs in the device's. slContextRun queues the work on the context's stream
  * and returns; it neither allocates device memory nor waits. An error from the
- * device itself can leave the outputs partly written. */
+ * device itself can leave the outputs partly written. A language model's call
+ * for one token, and any call that recurs, is one launch of a graph that the
+ * context keeps. */
 
 /* `kind` is "cuda" or "hip". CUDA's uses the GPU's primary context, as the CUDA
  * runtime does, and so accepts that runtime's pointers and streams. */

@@ -1,0 +1,163 @@
+//===- ReplayQueue.cpp - Calls that recur, as one graph each --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "core/ReplayQueue.h"
+
+#include "core/GraphCache.h"
+#include "core/Operand.h"
+#include "scaleloom/Layout/Signature.h"
+
+using namespace scaleloom;
+
+namespace {
+
+/// Room for one token of each argument or result. A caller that walks along a
+/// sequence has new addresses for every token, and its graph has these.
+class TokenTensors {
+public:
+  TokenTensors(GpuDevice &device,
+               const std::vector<std::unique_ptr<plan::ParameterT>> &parameters)
+      : device(device) {
+    for (const auto &parameter : parameters) {
+      const TensorSpec spec = {toElementType(parameter->type),
+                               parameter->shape};
+      sizes.push_back(
+          parameter->is_weight
+              ? 0
+              : getDeviceBytes(spec.type,
+                               spec.getBytes(1) / getStorageBytes(spec.type)));
+      owned.emplace_back(sizes.back() ? device.allocate(sizes.back()) : nullptr,
+                         DeviceRelease{&device});
+      pointers.push_back(owned.back().get());
+    }
+  }
+
+  std::span<uint8_t *const> get() const { return pointers; }
+
+  /// One side is `get()`. A feed's results are null.
+  void copy(std::span<uint8_t *const> to, std::span<uint8_t *const> from,
+            void *stream) const {
+    for (size_t index = 0; index < sizes.size(); ++index)
+      if (to[index] && from[index])
+        device.copy(to[index], from[index], sizes[index], stream);
+  }
+
+private:
+  GpuDevice &device;
+  std::vector<int64_t> sizes;
+  std::vector<DeviceBytes> owned;
+  std::vector<uint8_t *> pointers;
+};
+
+class ReplayQueue final : public Queue {
+public:
+  ReplayQueue(std::unique_ptr<CommandQueue> commands, GpuDevice &device,
+              const plan::PlanT &plan)
+      : commands(std::move(commands)), device(device) {
+    if (plan.max_context > 0) {
+      arguments.emplace(device, plan.arguments);
+      results.emplace(device, plan.results);
+    }
+  }
+
+  void setStream(void *given) override {
+    commands->setStream(given);
+    stream = given;
+  }
+
+  void run(const Frame &frame, size_t numCommands) override {
+    if (hasFailed || device.isCapturing(stream))
+      return commands->run(frame, numCommands);
+    const bool isToken = arguments && frame.extent == 1;
+    // The first token's own tensors are likely to be those of the next.
+    if (replay(frame, numCommands, isToken && !hasDecoded)) {
+      hasDecoded |= isToken;
+    } else if (isToken) {
+      hasDecoded = true;
+      runOnOwnTensors(frame, numCommands);
+    } else {
+      commands->run(frame, numCommands);
+    }
+  }
+
+  std::vector<CommandSpan> profile(const Frame &frame,
+                                   size_t numCommands) override {
+    return commands->profile(frame, numCommands);
+  }
+  void prepare(int64_t extent) override { commands->prepare(extent); }
+  void wait() override { commands->wait(); }
+  int64_t getPosition() const override { return commands->getPosition(); }
+  void setPosition(int64_t position) override {
+    commands->setPosition(position);
+  }
+
+private:
+  /// False if the call has no graph, and nothing was queued.
+  bool replay(const Frame &frame, size_t numCommands, bool willRecur) {
+    Graph *graph = cache.find(frame, numCommands);
+    if (!graph && shouldCapture(frame, numCommands, willRecur))
+      graph = capture(frame, numCommands);
+    if (graph)
+      graph->launch(stream);
+    return graph;
+  }
+
+  bool shouldCapture(const Frame &frame, size_t numCommands, bool willRecur) {
+    commands->prepare(frame.extent);
+    const CommandQueue::Work work =
+        commands->describe(frame.extent, numCommands);
+    // A library's first run may load code or try engines, so it is a real one.
+    return !hasFailed && work.commands > 1 &&
+           ((willRecur && !work.usesLibrary) ||
+            cache.recurs(frame, numCommands));
+  }
+
+  /// Null if that failed. A fault of the call itself then shows when it runs.
+  Graph *capture(const Frame &frame, size_t numCommands) {
+    Graph *graph = nullptr;
+    try {
+      graph = cache.add(frame, numCommands, device.capture([&](void *other) {
+        commands->setStream(other);
+        commands->run(frame, numCommands);
+      }));
+    } catch (const Error &error) {
+      hasFailed = true;
+      commands->warn(
+          std::string("launching kernels one by one, and not as a graph: ") +
+          error.what());
+    }
+    commands->setStream(stream);
+    return graph;
+  }
+
+  void runOnOwnTensors(const Frame &frame, size_t numCommands) {
+    Frame own = frame;
+    own.arguments = arguments->get();
+    own.results = results->get();
+    arguments->copy(own.arguments, frame.arguments, stream);
+    if (!replay(own, numCommands, /*willRecur=*/true))
+      commands->run(own, numCommands);
+    results->copy(frame.results, own.results, stream);
+  }
+
+  std::unique_ptr<CommandQueue> commands;
+  GpuDevice &device;
+  /// Only for a sequence.
+  std::optional<TokenTensors> arguments, results;
+  GraphCache cache;
+  void *stream = nullptr;
+  bool hasDecoded = false, hasFailed = false;
+};
+
+} // namespace
+
+std::unique_ptr<Queue>
+scaleloom::addReplay(std::unique_ptr<CommandQueue> commands, GpuDevice &device,
+                     const plan::PlanT &plan) {
+  if (!device.hasGraphs() || isSwitchedOff("SCALELOOM_GRAPHS"))
+    return commands;
+  return std::make_unique<ReplayQueue>(std::move(commands), device, plan);
+}
