@@ -38,7 +38,7 @@ void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
     function.addPass(createCanonicalizerPass());
     function.addPass(createCSEPass());
   };
-  function.addPass(nn::createDecompose());
+  function.addPass(nn::createDecompose({options.target}));
   function.addPass(createLowerConvolutions());
   function.addPass(createLowerStructure());
   cleanUp();

@@ -47,7 +47,7 @@ def find_loops(lines):
 
     # A jump closes a loop if every path to it from the entry passes its target.
     bodies = []
-    for head in set(labels.values()):
+    for head in set(labels.values()) - {len(code)}:
         closing = [body for tail in before[head] if 0 not in (body := reach_back(tail, head))]
         body = set().union(*closing)
         if any(MMA.match(code[at][0]) for at in body):

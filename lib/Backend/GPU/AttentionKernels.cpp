@@ -4,22 +4,56 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "AttentionKernels.h"
 #include "GpuBackend.h"
 #include "Specializer.h"
 #include "scaleloom/Dialect/Kernel/Utils/Checks.h"
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
 #include "scaleloom/Dialect/Plan/IR/PlanOps.h"
+#include "scaleloom/Target/ModuleTarget.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/InterleavedRange.h"
 
 using namespace mlir;
 using namespace mlir::sl;
-using device::AttentionConfig;
+using device::AttentionShape;
 using kernel::Config;
+using kernel::ConfigField;
 using kernel::LaunchOp;
 using kernel::verifyArity;
+
+//===----------------------------------------------------------------------===//
+// The cache and the position
+//===----------------------------------------------------------------------===//
 
 RankedTensorType sl::getGpuCacheType(Operation *op, RankedTensorType keys) {
   return keys.clone(
       {2 * nn::getContextSize(op), keys.getDimSize(1), keys.getDimSize(2)});
+}
+
+AttentionShape attention::describeShape(Type queries, Type cache,
+                                        int64_t window) {
+  const ArrayRef<int64_t> shape = getShape(cache);
+  const int64_t context = shape[0] / 2;
+  return {describeMatrix(cache, /*firstBuffer=*/0).element,
+          uint32_t(getShape(queries)[1]),
+          uint32_t(shape[1]),
+          uint32_t(shape[2]),
+          uint32_t(context),
+          uint32_t(std::min(window, context)),
+          /*scale=*/0};
+}
+
+/// Of a verified launch whose first input has the queries' heads.
+static AttentionShape describeAttention(LaunchOp launch, Type cache) {
+  const Config config(launch);
+  AttentionShape shape = attention::describeShape(
+      launch.getInputTypes()[0], cache, config.getCount("window"));
+  if (config.has("scale"))
+    shape.scale = config.getFloat("scale");
+  return shape;
 }
 
 /// The keys of a call, for a tensor that may be keys or a cache. Null unless it
@@ -30,15 +64,6 @@ static RankedTensorType getKeysType(Type type) {
     return nullptr;
   return RankedTensorType::get({ShapedType::kDynamic, shape[1], shape[2]},
                                Float32Type::get(type.getContext()));
-}
-
-/// Only what depends on the cache.
-static AttentionConfig describeCache(LaunchOp launch, Type cache) {
-  AttentionConfig config = {};
-  config.keyHeads = int32_t(getShape(cache)[1]);
-  config.headSize = int32_t(getShape(cache)[2]);
-  config.context = int32_t(nn::getContextSize(launch));
-  return config;
 }
 
 static bool isAdvance(Operation &op) {
@@ -61,6 +86,35 @@ static LogicalResult verifyBeforeAdvance(LaunchOp launch) {
                             "@advance must follow it");
 }
 
+/// The first of `operands` must be a cache for `keys`, in f32, f16 or bf16.
+static LogicalResult verifyGpuCache(LaunchOp launch, ValueRange operands,
+                                    RankedTensorType keys) {
+  if (!operands.empty())
+    if (Type element =
+            getElementTypeOrSelf(kernel::getValueType(operands[0].getType()));
+        element.isF16() || element.isBF16())
+      keys = keys.clone(element);
+  return success(succeeded(kernel::verifyCache(
+                     launch, operands, getGpuCacheType(launch, keys))) &&
+                 succeeded(verifyBeforeAdvance(launch)));
+}
+
+static LogicalResult verifyHeadSize(LaunchOp launch, RankedTensorType keys) {
+  if (keys.getDimSize(2) <= AttentionShape::kMaxHeadSize)
+    return success();
+  return launch.emitOpError("has heads of ")
+         << keys.getDimSize(2) << ", and a GPU takes up to "
+         << AttentionShape::kMaxHeadSize;
+}
+
+static LogicalResult refuseObstacle(LaunchOp launch,
+                                    const attention::Obstacle &obstacle) {
+  if (!obstacle)
+    return success();
+  return launch.emitOpError("cannot be @")
+         << launch.getKernel() << ", as " << *obstacle << "; use @attention";
+}
+
 namespace {
 struct PositionsKernel final : ItemKernel {
   PositionsKernel() : ItemKernel("positions") {}
@@ -74,83 +128,6 @@ struct PositionsKernel final : ItemKernel {
   Specialization specialize(LaunchOp launch,
                             const Target &target) const override {
     return Specializer(launch, target, "slPositions").result;
-  }
-};
-
-struct AppendToCacheKernel final : ItemKernel {
-  AppendToCacheKernel() : ItemKernel("append_to_cache") {}
-
-  LogicalResult verify(LaunchOp launch, const Target &) const override {
-    if (failed(verifyExtras(launch)) || failed(Config(launch).verify({})) ||
-        failed(verifyArity(launch, 2, 2, 1, "(keys, values) into(cache)")))
-      return failure();
-    const SmallVector<Type> inputs = launch.getInputTypes();
-    const RankedTensorType keys = getKeysType(inputs[0]);
-    if (inputs[0] != keys || inputs[1] != keys)
-      return launch.emitOpError(
-          "needs keys and values of one type, tensor<?xHEADSxSIZExf32>");
-    return success(
-        succeeded(kernel::verifyCache(launch, launch.getOutputs(),
-                                      getGpuCacheType(launch, keys))) &&
-        succeeded(verifyBeforeAdvance(launch)));
-  }
-
-  Geometry getGeometry(LaunchOp launch, ArrayRef<int64_t>) const override {
-    return coverItems(launch.getInputTypes().front());
-  }
-
-  Specialization specialize(LaunchOp launch,
-                            const Target &target) const override {
-    Specializer append(launch, target, "slAppendToCache");
-    append.define("AttentionConfig",
-                  describeCache(launch, launch.getOutputTypes().front()));
-    return append.result;
-  }
-};
-
-/// A block takes one head of one token.
-struct AttentionKernel final : DeviceKernel {
-  AttentionKernel() : DeviceKernel("attention") {}
-
-  LogicalResult verify(LaunchOp launch, const Target &) const override {
-    if (failed(verifyExtras(launch)) ||
-        failed(verifyArity(launch, 2, 2, 1, "(queries, cache) -> result")))
-      return failure();
-    const SmallVector<Type> inputs = launch.getInputTypes();
-    const RankedTensorType keys = getKeysType(inputs[1]);
-    if (!keys)
-      return launch.emitOpError("needs the cache that @append_to_cache writes");
-    if (failed(kernel::verifyAttention(launch, inputs[0], keys, keys)))
-      return failure();
-    if (keys.getDimSize(2) > AttentionConfig::kMaxHeadSize)
-      return launch.emitOpError("has heads of ")
-             << keys.getDimSize(2) << ", and a GPU takes up to "
-             << AttentionConfig::kMaxHeadSize;
-    return success(
-        succeeded(kernel::verifyCache(launch, launch.getInputs().drop_front(),
-                                      getGpuCacheType(launch, keys))) &&
-        succeeded(verifyBeforeAdvance(launch)));
-  }
-
-  Tile chooseTile(LaunchOp, int64_t) const override { return {1, 1}; }
-
-  Geometry getGeometry(LaunchOp launch, ArrayRef<int64_t> tile) const override {
-    return {coverTiles(launch.getContext(),
-                       getShape(launch.getOutputTypes()[0]).drop_back(), tile),
-            int64_t(AttentionConfig::kWarps) * device::kWarpSize,
-            AttentionConfig::kSharedBytes};
-  }
-
-  Specialization specialize(LaunchOp launch,
-                            const Target &target) const override {
-    const SmallVector<Type> inputs = launch.getInputTypes();
-    AttentionConfig config = describeCache(launch, inputs[1]);
-    config.heads = int32_t(getShape(inputs[0])[1]);
-    config.window = int32_t(Config(launch).getCount("window"));
-    config.scale = Config(launch).getFloat("scale");
-    Specializer attention(launch, target, "slAttention");
-    attention.define("AttentionConfig", config);
-    return attention.result;
   }
 };
 
@@ -181,14 +158,397 @@ struct AdvanceKernel final : DeviceKernel {
 
   Specialization specialize(LaunchOp launch,
                             const Target &target) const override {
-    AttentionConfig config = {};
-    config.context = int32_t(nn::getContextSize(launch));
+    AttentionShape config = {};
+    config.context = uint32_t(nn::getContextSize(launch));
     Specializer advance(launch, target, "slAdvance");
-    advance.define("AttentionConfig", config);
+    advance.define("AttentionShape", config);
     advance.result.fault =
         "{} more tokens do not fit the context, which holds " +
         std::to_string(config.context);
     return advance.result;
+  }
+};
+
+struct AppendToCacheKernel final : ItemKernel {
+  AppendToCacheKernel() : ItemKernel("append_to_cache") {}
+
+  LogicalResult verify(LaunchOp launch, const Target &) const override {
+    if (failed(verifyExtras(launch)) || failed(Config(launch).verify({})) ||
+        failed(verifyArity(launch, 2, 2, 1, "(keys, values) into(cache)")))
+      return failure();
+    const SmallVector<Type> inputs = launch.getInputTypes();
+    const RankedTensorType keys = getKeysType(inputs[0]);
+    if (inputs[0] != keys || inputs[1] != keys)
+      return launch.emitOpError(
+          "needs keys and values of one type, tensor<?xHEADSxSIZExf32>");
+    return verifyGpuCache(launch, launch.getOutputs(), keys);
+  }
+
+  Geometry getGeometry(LaunchOp launch, ArrayRef<int64_t>) const override {
+    return coverItems(launch.getInputTypes().front());
+  }
+
+  Specialization specialize(LaunchOp launch,
+                            const Target &target) const override {
+    Specializer append(launch, target, "slAppendToCache");
+    append.define("AttentionShape",
+                  describeAttention(launch, launch.getOutputTypes().front()));
+    return append.result;
+  }
+};
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// Launches that take the heads from their dots
+//===----------------------------------------------------------------------===//
+
+static RankedTensorType getTurnsType(MLIRContext *context, int64_t pairs) {
+  return RankedTensorType::get({ShapedType::kDynamic, pairs, 2},
+                               Float32Type::get(context));
+}
+
+RankedTensorType attention::getPartsType(MLIRContext *context,
+                                         const AttentionShape &shape,
+                                         int64_t tokens, int64_t splits) {
+  return RankedTensorType::get(
+      {tokens, shape.heads, splits, shape.headSize + device::kPartTail},
+      Float32Type::get(context));
+}
+
+/// Checks the inputs, the cache and the first result. `fields` are those of the
+/// config beside the ones for the norms and RoPE.
+static LogicalResult verifyHeads(LaunchOp launch,
+                                 SmallVector<ConfigField> fields,
+                                 size_t results, StringRef resultNames) {
+  const Config config(launch);
+  fields.append({{"rope", ConfigField::String, /*isOptional=*/true},
+                 {"epsilon", ConfigField::Float, /*isOptional=*/true}});
+  const bool turns = config.has("rope"), normalizes = config.has("epsilon");
+  const size_t count = 3 + turns + 2 * normalizes;
+  if (failed(verifyExtras(launch)) || failed(config.verify(fields)) ||
+      failed(verifyArity(launch, count, count, 1 + results,
+                         (Twine("(queries, keys, values") +
+                          (turns ? ", turns" : "") +
+                          (normalizes ? ", query weights, key weights" : "") +
+                          ") into(cache) -> " + resultNames)
+                             .str())))
+    return failure();
+  const SmallVector<Type> inputs = launch.getInputTypes();
+  const FloatAttr scale = Builder(launch).getF32FloatAttr(
+      config.has("scale") ? config.getFloat("scale") : 1);
+  if (failed(kernel::StandIn(launch, ArrayRef(inputs).take_front(3))
+                 .verifyAs(nn::AttentionOp::getOperationName(),
+                           launch.getOutputTypes()[1], {{"scale", scale}})))
+    return failure();
+
+  const auto keys = cast<RankedTensorType>(inputs[1]);
+  const int64_t size = keys.getDimSize(2);
+  if (turns && (size % 2 != 0 ||
+                inputs[3] != getTurnsType(launch.getContext(), size / 2) ||
+                !llvm::is_contained({"halves", "interleaved"},
+                                    config.getString("rope"))))
+    return launch.emitOpError(
+        "needs a 'rope' of \"halves\" or \"interleaved\", and the result of "
+        "@rope_turns for each pair of a head");
+  if (const Type weights = keys.clone({size});
+      normalizes && (inputs.end()[-2] != weights || inputs.back() != weights))
+    return launch.emitOpError("needs the norms' weights to be ") << weights;
+  return success(succeeded(verifyHeadSize(launch, keys)) &&
+                 succeeded(verifyGpuCache(launch, launch.getOutputs(), keys)));
+}
+
+static Specializer specializeHeads(LaunchOp launch, const Target &target,
+                                   StringRef entry) {
+  const Config config(launch);
+  device::HeadsConfig heads = {};
+  heads.cacheBuffer = int32_t(launch.getInputs().size());
+  if (config.has("rope")) {
+    heads.turnsBuffer = 3;
+    heads.isInterleaved = config.getString("rope") == "interleaved";
+  }
+  if (config.has("epsilon")) {
+    heads.normsBuffer = heads.cacheBuffer - 2;
+    heads.epsilon = config.getFloat("epsilon");
+  }
+  Specializer kernel(launch, target, entry);
+  kernel.define("HeadsConfig", heads);
+  kernel.define("AttentionShape",
+                describeAttention(launch, launch.getOutputTypes().front()));
+  return kernel;
+}
+
+namespace {
+/// A cosine and a sine for each token and frequency.
+struct RopeTurnsKernel final : ItemKernel {
+  RopeTurnsKernel() : ItemKernel("rope_turns") {}
+
+  LogicalResult verify(LaunchOp launch, const Target &) const override {
+    if (failed(verifyExtras(launch)) || failed(Config(launch).verify({})) ||
+        failed(
+            verifyArity(launch, 2, 2, 1, "(positions, frequencies) -> turns")))
+      return failure();
+    Builder builder(launch);
+    const SmallVector<Type> inputs = launch.getInputTypes();
+    const ArrayRef<int64_t> pairs = getShape(inputs[1]);
+    if (pairs.size() != 1 || ShapedType::isDynamic(pairs[0]) ||
+        inputs[0] != RankedTensorType::get({ShapedType::kDynamic},
+                                           builder.getI32Type()) ||
+        inputs[1] != RankedTensorType::get(pairs, builder.getF32Type()) ||
+        launch.getOutputTypes()[0] !=
+            getTurnsType(launch.getContext(), pairs[0]))
+      return launch.emitOpError("needs the types (tensor<?xi32>, "
+                                "tensor<PAIRSxf32>) -> tensor<?xPAIRSx2xf32>");
+    return success();
+  }
+
+  Geometry getGeometry(LaunchOp launch, ArrayRef<int64_t>) const override {
+    return coverItems(launch.getOutputTypes().front(), /*threads=*/0.5);
+  }
+
+  Specialization specialize(LaunchOp launch,
+                            const Target &target) const override {
+    AttentionShape shape = {};
+    shape.headSize = uint32_t(2 * getShape(launch.getInputTypes()[1])[0]);
+    Specializer turns(launch, target, "slRopeTurns");
+    turns.define("AttentionShape", shape);
+    return turns.result;
+  }
+};
+
+/// A prompt's norms, RoPE and cache write.
+struct PrepareHeadsKernel final : ItemKernel {
+  PrepareHeadsKernel() : ItemKernel("prepare_heads") {}
+
+  LogicalResult verify(LaunchOp launch, const Target &) const override {
+    return verifyHeads(launch, {}, 1, "queries");
+  }
+
+  Geometry getGeometry(LaunchOp launch, ArrayRef<int64_t>) const override {
+    const SmallVector<Type> inputs = launch.getInputTypes();
+    const int64_t heads = getShape(inputs[0])[1] + 2 * getShape(inputs[1])[1];
+    return coverItems(
+        cast<ShapedType>(inputs[0]).clone({ShapedType::kDynamic, heads}),
+        device::kWarpSize);
+  }
+
+  Specialization specialize(LaunchOp launch,
+                            const Target &target) const override {
+    return specializeHeads(launch, target, "slPrepareHeads").result;
+  }
+};
+
+/// All of attention for a few tokens. Its tile is a group's heads, and the keys
+/// that a block takes at one time.
+class DecodeAttentionKernel final : public DeviceKernel {
+public:
+  DecodeAttentionKernel() : DeviceKernel("decode_attention") {}
+
+  LogicalResult verify(LaunchOp launch, const Target &) const override {
+    if (failed(verifyHeads(launch,
+                           {{"scale", ConfigField::Float},
+                            {"window", ConfigField::Count},
+                            {"splits", ConfigField::Count}},
+                           2, "result, parts")))
+      return failure();
+    const AttentionShape shape = describe(launch);
+    if (failed(refuseObstacle(launch, attention::findDecodeObstacle(shape))))
+      return failure();
+    const int64_t tokens = getMaxExtent(launch),
+                  splits = Config(launch).getCount("splits");
+    if (tokens > attention::kMaxDecodeTokens)
+      return launch.emitOpError("takes up to ")
+             << attention::kMaxDecodeTokens
+             << " tokens; put it in a kernel.dispatch, or lower 'sl.max_m'";
+    if (const int64_t most = attention::getMaxSplits(shape, tokens);
+        splits > most)
+      return launch.emitOpError("takes 'splits' of up to ") << most;
+    if (const Type parts =
+            attention::getPartsType(launch.getContext(), shape, tokens, splits);
+        launch.getOutputTypes()[2] != parts)
+      return launch.emitOpError("needs its parts to be a ") << parts;
+    return success();
+  }
+
+  Tile chooseTile(LaunchOp launch, int64_t) const override {
+    return {describe(launch).getGroup(), getLayout(launch).teams.tileKeys};
+  }
+
+  Geometry getGeometry(LaunchOp launch, ArrayRef<int64_t>) const override {
+    const attention::DecodeLayout layout = getLayout(launch);
+    return {coverTiles(launch.getContext(),
+                       {ShapedType::kDynamic, describe(launch).keyHeads,
+                        layout.decoding.splits},
+                       {1}),
+            device::TeamsConfig::kThreads, layout.sharedBytes};
+  }
+
+  Specialization specialize(LaunchOp launch,
+                            const Target &target) const override {
+    const attention::DecodeLayout layout = getLayout(launch);
+    Specializer decode = specializeHeads(launch, target, "slDecodeAttention");
+    decode.define("TeamsConfig", layout.teams);
+    decode.define("DecodeConfig", layout.decoding);
+    decode.result.residentBlocks = 2;
+    decode.result.counts = layout.decoding.splits > 1;
+    return decode.result;
+  }
+
+private:
+  static AttentionShape describe(LaunchOp launch) {
+    return describeAttention(launch, launch.getOutputTypes().front());
+  }
+  static attention::DecodeLayout getLayout(LaunchOp launch) {
+    return {describe(launch), *getModuleTarget(launch), getMaxExtent(launch),
+            Config(launch).getCount("splits")};
+  }
+};
+
+//===----------------------------------------------------------------------===//
+// Launches that find every key in the cache
+//===----------------------------------------------------------------------===//
+
+class CacheReadingKernel : public DeviceKernel {
+public:
+  using DeviceKernel::DeviceKernel;
+
+  LogicalResult verify(LaunchOp launch, const Target &target) const final {
+    if (failed(verifyExtras(launch)) ||
+        failed(verifyArity(launch, 2, 2, 1, "(queries, cache) -> result")))
+      return failure();
+    const SmallVector<Type> inputs = launch.getInputTypes();
+    const RankedTensorType keys = getKeysType(inputs[1]);
+    if (!keys)
+      return launch.emitOpError("needs the cache that @append_to_cache writes");
+    if (failed(kernel::verifyAttention(launch, inputs[0], keys, keys)) ||
+        failed(verifyHeadSize(launch, keys)) ||
+        failed(verifyGpuCache(launch, launch.getInputs().drop_front(), keys)))
+      return failure();
+    return refuseObstacle(launch, findObstacle(describe(launch), target));
+  }
+
+protected:
+  virtual attention::Obstacle findObstacle(const AttentionShape &,
+                                           const Target &) const {
+    return std::nullopt;
+  }
+
+  static AttentionShape describe(LaunchOp launch) {
+    return describeAttention(launch, launch.getInputTypes()[1]);
+  }
+  static Specializer specializeShape(LaunchOp launch, const Target &target,
+                                     StringRef entry) {
+    Specializer kernel(launch, target, entry);
+    kernel.define("AttentionShape", describe(launch));
+    return kernel;
+  }
+  /// Enough blocks of `rows` for every head of every token.
+  static kernel::GridAttr coverRows(LaunchOp launch, int64_t rows) {
+    return coverTiles(launch.getContext(),
+                      getShape(launch.getOutputTypes()[0]).drop_back(),
+                      {rows, 1});
+  }
+};
+
+/// A block takes one head of one token, of any size.
+struct PlainAttentionKernel final : CacheReadingKernel {
+  PlainAttentionKernel() : CacheReadingKernel("attention") {}
+
+  Tile chooseTile(LaunchOp, int64_t) const override { return {1, 1}; }
+
+  Geometry getGeometry(LaunchOp launch, ArrayRef<int64_t>) const override {
+    return {coverRows(launch, 1),
+            int64_t(device::plain_attention::kWarps) * device::kWarpSize,
+            device::plain_attention::kSharedBytes};
+  }
+
+  Specialization specialize(LaunchOp launch,
+                            const Target &target) const override {
+    return specializeShape(launch, target, "slAttention").result;
+  }
+};
+
+/// A prompt on the vector units. Its tile is rows by keys.
+class TiledAttentionKernel final : public CacheReadingKernel {
+public:
+  TiledAttentionKernel() : CacheReadingKernel("tiled_attention") {}
+
+  Tile chooseTile(LaunchOp launch, int64_t) const override {
+    const device::TeamsConfig teams = getLayout(launch).teams;
+    return {teams.getBlockRows(), teams.tileKeys};
+  }
+
+  Geometry getGeometry(LaunchOp launch, ArrayRef<int64_t> tile) const override {
+    return {coverRows(launch, tile[0]), device::TeamsConfig::kThreads,
+            getLayout(launch).sharedBytes};
+  }
+
+  Specialization specialize(LaunchOp launch,
+                            const Target &target) const override {
+    Specializer tiled = specializeShape(launch, target, "slTiledAttention");
+    tiled.define("TeamsConfig", getLayout(launch).teams);
+    return tiled.result;
+  }
+
+private:
+  attention::Obstacle findObstacle(const AttentionShape &shape,
+                                   const Target &) const override {
+    return attention::findTiledObstacle(shape);
+  }
+  static attention::TiledLayout getLayout(LaunchOp launch) {
+    return {describe(launch), *getModuleTarget(launch)};
+  }
+};
+
+/// A prompt on tensor cores. Its tile is rows by keys.
+class MmaAttentionKernel final : public CacheReadingKernel {
+public:
+  MmaAttentionKernel() : CacheReadingKernel("mma_attention") {}
+
+  Tile chooseTile(LaunchOp launch, int64_t maxExtent) const override {
+    return getTiles(launch, maxExtent).front();
+  }
+
+  std::optional<std::string>
+  findTileFault(LaunchOp launch, ArrayRef<int64_t> tile) const override {
+    const SmallVector<Tile> tiles = getTiles(launch, 1);
+    if (llvm::is_contained(tiles, Tile(tile)))
+      return std::nullopt;
+    return "for these heads it has the tiles " +
+           llvm::join(
+               llvm::map_range(tiles,
+                               [](const Tile &own) {
+                                 return llvm::interleaved_array(own).str();
+                               }),
+               ", ");
+  }
+
+  Geometry getGeometry(LaunchOp launch, ArrayRef<int64_t> tile) const override {
+    return {coverRows(launch, tile[0]), device::MmaAttentionConfig::kThreads,
+            attention::getMmaTiling(describe(launch), tile[0], tile[1])
+                .getSharedBytes()};
+  }
+
+  Specialization specialize(LaunchOp launch,
+                            const Target &target) const override {
+    const ArrayRef<int64_t> tile = *launch.getTile();
+    Specializer mma = specializeShape(launch, target, "slMmaAttention");
+    mma.define("MmaAttentionConfig",
+               attention::getMmaTiling(describe(launch), tile[0], tile[1]));
+    return mma.result;
+  }
+
+private:
+  attention::Obstacle findObstacle(const AttentionShape &shape,
+                                   const Target &target) const override {
+    return attention::findMmaObstacle(shape, target);
+  }
+  static SmallVector<Tile> getTiles(LaunchOp launch, int64_t tokens) {
+    return llvm::map_to_vector(
+        attention::getMmaTilings(describe(launch), *getModuleTarget(launch),
+                                 tokens),
+        [](const device::MmaAttentionConfig &tiling) {
+          return Tile{tiling.rows, tiling.keys};
+        });
   }
 };
 } // namespace
@@ -196,9 +556,15 @@ struct AdvanceKernel final : DeviceKernel {
 ArrayRef<const DeviceKernel *> sl::getAttentionKernels() {
   static const PositionsKernel positions;
   static const AppendToCacheKernel appendToCache;
-  static const AttentionKernel attention;
+  static const PlainAttentionKernel plain;
   static const AdvanceKernel advance;
-  static const DeviceKernel *const kernels[] = {&positions, &appendToCache,
-                                                &attention, &advance};
+  static const RopeTurnsKernel ropeTurns;
+  static const PrepareHeadsKernel prepareHeads;
+  static const DecodeAttentionKernel decode;
+  static const TiledAttentionKernel tiled;
+  static const MmaAttentionKernel mma;
+  static const DeviceKernel *const kernels[] = {
+      &positions,    &appendToCache, &plain, &advance, &ropeTurns,
+      &prepareHeads, &decode,        &tiled, &mma};
   return kernels;
 }

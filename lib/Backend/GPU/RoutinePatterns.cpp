@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "../Patterns.h"
+#include "AttentionKernels.h"
 #include "GpuBackend.h"
 #include "device/Config.h"
 #include "scaleloom/Dialect/Kernel/Utils/Loops.h"
@@ -100,50 +101,12 @@ static LogicalResult launchLoop(Operation *op, PatternRewriter &rewriter,
   return success();
 }
 
-/// Replaces an op that reads the sequence's position. After the last of them, a
-/// launch moves the position on.
-static void replaceAndAdvance(PatternRewriter &rewriter, Operation *op,
-                              StringRef kernel, ValueRange inputs,
-                              ArrayRef<NamedAttribute> config = {}) {
-  auto launch =
-      createStepFor<LaunchOp>(rewriter, op, inputs, op->getResultTypes(),
-                              nameKernel(rewriter, kernel, config));
-  if (std::none_of(std::next(op->getIterator()), op->getBlock()->end(),
-                   llvm::IsaPred<nn::AttentionOp, nn::PositionsOp>))
-    createStepFor<LaunchOp>(rewriter, op, {}, {},
-                            nameKernel(rewriter, "advance"))
-        .setEndsState(true);
-  rewriter.replaceOp(op, launch);
-}
-
-static LogicalResult launchPositions(nn::PositionsOp op,
-                                     PatternRewriter &rewriter,
-                                     const LoweringContext &) {
-  replaceAndAdvance(rewriter, op, "positions", {});
-  return success();
-}
-
-static LogicalResult launchAttention(nn::AttentionOp op,
-                                     PatternRewriter &rewriter,
-                                     const LoweringContext &) {
-  Value cache = kernel::StateOp::create(
-      rewriter, op.getLoc(),
-      kernel::StateType::get(op.getContext(),
-                             getGpuCacheType(op, op.getKeys().getType())));
-  createStepFor<LaunchOp>(rewriter, op, {op.getKeys(), op.getValues()}, {},
-                          nameKernel(rewriter, "append_to_cache"), cache);
-  replaceAndAdvance(rewriter, op, "attention", {op.getQueries(), cache},
-                    getConfig(op));
-  return success();
-}
-
 void sl::populateGpuRoutinePatterns(RewritePatternSet &patterns,
                                     const LoweringContext &context) {
-  addLowering(patterns, context, launchAttention);
+  populateGpuAttentionPatterns(patterns, context);
   addLowering(patterns, context, launchDequantize);
   addLowering(patterns, context, launchGather);
   addLowering(patterns, context, launchLoop);
-  addLowering(patterns, context, launchPositions);
   addLowering(patterns, context, launchQuantize);
   addLowering(patterns, context, launchRelayout);
 }

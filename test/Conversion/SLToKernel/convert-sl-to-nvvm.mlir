@@ -51,24 +51,6 @@ func.func @loops(%a: tensor<4x64xf32>, %start: tensor<2xf32>) -> (tensor<2x1xf32
 
 // -----
 
-// Each attention has its own cache. The position moves on once, after the last.
-!heads = tensor<?x2x8xf32>
-// CHECK-LABEL: @attention
-// CHECK:      %[[CACHE:.*]] = kernel.state : !kernel.state<tensor<32x2x8xf32>>
-// CHECK-NEXT: kernel.launch @append_to_cache(%arg0, %arg0) into(%[[CACHE]])
-// CHECK-NEXT: kernel.launch @attention(%arg0, %[[CACHE]]) config {scale = 5.000000e-01 : f32, window = 16 : i64}
-// CHECK-NEXT: = kernel.state
-// CHECK-NEXT: kernel.launch @append_to_cache
-// CHECK-NEXT: kernel.launch @attention{{.*}} window = 4 : i64
-// CHECK-NEXT: kernel.launch @advance() {ends_state
-func.func @attention(%x: !heads) -> !heads attributes {nn.context = 16} {
-  %0 = nn.attention %x, %x, %x scale 0.5 : !heads, !heads
-  %1 = nn.attention %0, %0, %0 scale 0.5 window 4 : !heads, !heads
-  return %1 : !heads
-}
-
-// -----
-
 // The work at load is the host's, and the dot is cuDNN's.
 !rows = !sl.scaled<128x128, #sl.format<mxfp8>, scales = #sl.layout<row_major>>
 !tiles = !sl.scaled<128x128, #sl.format<mxfp8>, scales = #sl.layout<swizzled_128x4>>

@@ -1,31 +1,17 @@
-//===- Attention.cpp - Attention over a cache -----------------------------===//
+//===- Attention.cpp - The position, the cache, and plain attention -------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
-//
-// The cache is every key and then every value, each `[context, key heads,
-// size]`.
-//
-//===----------------------------------------------------------------------===//
 
-#include "Device.h"
+#include "Attention.h"
 
 using namespace scaleloom::gpu;
 
-SL_CONFIG(AttentionConfig, attention);
-
-static constexpr int kWarps = AttentionConfig::kWarps;
-
-/// The host checks this too, but cannot when a captured graph is launched
-/// again.
-static bool fitsContext(const Arguments &arguments) {
-  return arguments.status->position + arguments.extent <= attention.context;
-}
-
-static float *getFloats(const Arguments &arguments, int buffer) {
-  return reinterpret_cast<float *>(arguments.buffers[buffer]);
-}
+// NOLINTBEGIN(readability-identifier-naming): Math.cpp has libm's names.
+extern "C" float sl_cosf(float x);
+extern "C" float sl_sinf(float x);
+// NOLINTEND(readability-identifier-naming)
 
 extern "C" void slPositions(const Arguments &arguments) {
   forEachItem(arguments.extent, [&](uint64_t token) {
@@ -44,84 +30,93 @@ extern "C" void slAdvance(const Arguments &arguments) {
     reportFault(arguments, arguments.extent);
 }
 
+/// The buffers are the positions, the frequencies, and a cosine and a sine for
+/// each pair of them.
+extern "C" void slRopeTurns(const Arguments &arguments) {
+  const uint32_t pairs = attention.headSize / 2;
+  forEachItem(arguments.extent * pairs, [&](uint64_t at) {
+    const float angle =
+        float(reinterpret_cast<int32_t *>(arguments.buffers[0])[at / pairs]) *
+        getFloats(arguments, 1)[at % pairs];
+    getFloats(arguments, 2)[2 * at] = sl_cosf(angle);
+    getFloats(arguments, 2)[2 * at + 1] = sl_sinf(angle);
+  });
+}
+
 /// The buffers are the keys, the values and the cache.
 extern "C" void slAppendToCache(const Arguments &arguments) {
   const uint64_t width = uint64_t(attention.keyHeads) * attention.headSize;
-  forEachItem(fitsContext(arguments) ? arguments.extent * width : 0,
-              [&](uint64_t at) {
-                float *cached = getFloats(arguments, 2) +
-                                arguments.status->position * width + at;
-                cached[0] = getFloats(arguments, 0)[at];
-                cached[attention.context * width] = getFloats(arguments, 1)[at];
-              });
+  forEachItem(
+      fitsContext(arguments) ? arguments.extent * width : 0, [&](uint64_t at) {
+        SL_UNROLL
+        for (int side = 0; side < 2; ++side)
+          storeCodes(arguments.buffers[2], attention.element,
+                     (side * attention.context + arguments.status->position) *
+                             width +
+                         at,
+                     encodeCached(getFloats(arguments, side)[at]));
+      });
 }
 
-static float exponentiate(float x) {
-  return approximateExp2(x * attention.scale * 0x1.715476p0F);
-}
-
-/// A block takes one head of one token. Its warps share the keys, and each
-/// keeps a running softmax. The buffers are the queries, the cache and the
-/// result.
-extern "C" void slAttention(const Arguments &arguments) {
-  constexpr int maxPerLane = AttentionConfig::kMaxHeadSize / kWarpSize;
-  const auto size = uint32_t(attention.headSize),
-             heads = uint32_t(attention.heads),
-             keyHeads = uint32_t(attention.keyHeads);
-  auto forEachColumn = [&](auto visit) {
-    SL_UNROLL
-    for (uint32_t at = 0; at < divideCeil(size, kWarpSize); ++at)
-      if (at * kWarpSize + getLane() < size)
-        visit(at, at * kWarpSize + getLane());
+/// A warp takes one head of one token. Keys and values go to the cache, and
+/// queries to the result.
+extern "C" void slPrepareHeads(const Arguments &arguments) {
+  const uint32_t perToken = attention.heads + 2 * attention.keyHeads;
+  auto prepare = [&](uint64_t item, bool) {
+    const auto token = uint32_t(item / perToken),
+               index = uint32_t(item % perToken);
+    if (index < attention.heads) {
+      float *query =
+          getFloats(arguments, heads.cacheBuffer + 1) +
+          (uint64_t(token) * attention.heads + index) * attention.headSize;
+      prepareHead(arguments, HeadKind::Query, token, index,
+                  [&](uint32_t column, float x) { query[column] = x; });
+      return;
+    }
+    const bool isValue = index >= attention.heads + attention.keyHeads;
+    const uint32_t keyHead = (index - attention.heads) % attention.keyHeads;
+    uint8_t *cached = CachedHead(arguments.buffers[heads.cacheBuffer], keyHead)
+                          .locate(arguments.status->position + token, isValue);
+    prepareHead(arguments, isValue ? HeadKind::Value : HeadKind::Key, token,
+                keyHead, [&](uint32_t column, float x) {
+                  if (fitsContext(arguments))
+                    storeCodes(cached, attention.element, column,
+                               encodeCached(x));
+                });
   };
-  float query[maxPerLane], sums[maxPerLane] = {}, largest = -__builtin_inff(),
-                           total = 0;
-  forEachColumn([&](uint32_t at, uint32_t column) {
-    query[at] = getFloats(arguments, 0)[uint64_t(getBlock()) * size + column];
-  });
+  forEachItem(arguments.extent * perToken, kWarpSize, prepare);
+}
 
-  const int32_t end =
-      fitsContext(arguments)
-          ? arguments.status->position + int32_t(getBlock() / heads) + 1
-          : 0;
-  SL_NO_UNROLL
-  for (int32_t token = max(end - attention.window, 0) + int32_t(getWarp());
-       token < end; token += kWarps) {
-    const float *key =
-        getFloats(arguments, 1) +
-        (uint64_t(token) * keyHeads + getBlock() % heads / (heads / keyHeads)) *
-            size;
-    const float *value = key + uint64_t(attention.context) * keyHeads * size;
-    float score = 0;
-    forEachColumn([&](uint32_t at, uint32_t column) {
-      score = __builtin_fmaf(query[at], key[column], score);
-    });
-    score = sumWarp(score);
-    const float next = max(largest, score),
-                decay = exponentiate(largest - next),
-                weight = exponentiate(score - next);
-    forEachColumn([&](uint32_t at, uint32_t column) {
-      sums[at] = __builtin_fmaf(weight, value[column], sums[at] * decay);
-    });
-    total = total * decay + weight;
-    largest = next;
-  }
+/// A block takes one head of one token, of any size. Its warps share the keys.
+/// The buffers are the queries, the cache and the result.
+extern "C" void slAttention(const Arguments &arguments) {
+  using plain_attention::kWarps;
+  if (!fitsContext(arguments))
+    return;
+  const uint32_t size = attention.headSize,
+                 position =
+                     arguments.status->position + getBlock() / attention.heads;
+  const PlainRow row(getFloats(arguments, 0) + uint64_t(getBlock()) * size,
+                     {arguments.buffers[1],
+                      getBlock() % attention.heads / attention.getGroup()},
+                     getWindowStart(position) + getWarp(), position, kWarps);
 
   auto locate = [&](uint32_t warp, uint32_t column) -> decltype(auto) {
     return atShared<float>(getSharedBase() + (warp * (size + 2) + column) * 4);
   };
-  forEachColumn([&](uint32_t at, uint32_t column) {
-    locate(getWarp(), column) = sums[at];
+  forEachHeadColumn([&](uint32_t at, uint32_t column) {
+    locate(getWarp(), column) = row.sums[at];
   });
   if (getLane() < 2)
-    locate(getWarp(), size + getLane()) = getLane() ? total : largest;
+    locate(getWarp(), size + getLane()) = getLane() ? row.total : row.largest;
   syncThreads();
+  float largest = kNoScore;
   for (uint32_t warp = 0; warp < kWarps; ++warp)
-    largest = max<float>(largest, locate(warp, size));
+    largest = maxScore(largest, locate(warp, size));
   for (uint32_t column = getThread(); column < size; column += launch.threads) {
     float sum = 0, weights = 0;
     for (uint32_t warp = 0; warp < kWarps; ++warp) {
-      const float decay = exponentiate(locate(warp, size) - largest);
+      const float decay = PlainRow::exponentiate(locate(warp, size) - largest);
       sum += decay * locate(warp, column);
       weights += decay * locate(warp, size + 1);
     }

@@ -144,16 +144,6 @@ struct QuantizeConfig {
   int32_t globalBuffer, hasGlobal;
 };
 
-struct AttentionConfig {
-  static constexpr int kWarps = 4, kMaxHeadSize = 512;
-  static constexpr int kSharedBytes = kWarps * (kMaxHeadSize + 2) * 4;
-
-  int32_t heads, keyHeads, headSize;
-  /// The tokens that the cache holds, and that one token sees.
-  int32_t context, window;
-  float scale;
-};
-
 } // namespace scaleloom::gpu
 
 #endif // SCALELOOM_LIB_BACKEND_GPU_DEVICE_CONFIG_H

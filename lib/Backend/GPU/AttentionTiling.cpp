@@ -1,0 +1,194 @@
+//===- AttentionTiling.cpp - How attention fills a chip -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "AttentionTiling.h"
+#include "abi/Launch.h"
+
+#include "llvm/Support/MathExtras.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+using attention::AttentionShape;
+using attention::MmaAttentionConfig;
+using attention::TeamsConfig;
+
+//===----------------------------------------------------------------------===//
+// Teams
+//===----------------------------------------------------------------------===//
+
+/// A lane takes eight columns, unless a warp is then too narrow, and as many
+/// rows as keep its queries and its sums to 32 registers each.
+static TeamsConfig shapeTeam(const AttentionShape &shape) {
+  TeamsConfig teams = {};
+  teams.lanes =
+      std::min<uint32_t>(llvm::bit_ceil(llvm::divideCeil(shape.headSize, 8U)),
+                         scaleloom::gpu::kWarpSize);
+  teams.rows = shape.headSize > 8 * teams.lanes ? TeamsConfig::kMaxRows / 2
+                                                : TeamsConfig::kMaxRows;
+  teams.keyTeams = 1;
+  return teams;
+}
+
+/// Sizes the tiles so that two blocks fit a multiprocessor, and returns the
+/// bytes of their stages. Only NVIDIA's chips copy straight to shared memory.
+static uint32_t shapeTiles(TeamsConfig &teams, const AttentionShape &shape,
+                           const Target &target, uint32_t maxKeys) {
+  const bool isRoomy =
+      target.sharedBytes >= 14 * int(TeamsConfig::kMaxTileBytes);
+  teams.stages = target.device != DeviceKind::Cuda ? 1 : isRoomy ? 3 : 2;
+  const uint32_t bytes = TeamsConfig::kMaxTileBytes / (isRoomy ? 1 : 2),
+                 teamKeys =
+                     std::min(bytes / shape.getRowBytes() / teams.keyTeams,
+                              llvm::divideCeil(maxKeys, teams.keyTeams));
+  // A tile in flight takes registers, and more keys would then spill.
+  teams.keys = std::clamp(teamKeys, 1U,
+                          TeamsConfig::kMaxKeys / (teams.stages == 1 ? 2 : 1));
+  teams.tileKeys =
+      std::max(teamKeys / teams.keys, 1U) * teams.keys * teams.keyTeams;
+  return teams.stages * 2 * teams.tileKeys * shape.getRowBytes();
+}
+
+attention::Obstacle attention::findTiledObstacle(const AttentionShape &shape) {
+  if (shape.getRowBytes() % TeamsConfig::kChunkBytes == 0)
+    return std::nullopt;
+  return "a cached head of " + std::to_string(shape.getRowBytes()) +
+         " bytes is no multiple of 16";
+}
+
+/// A prompt waits for arithmetic, so small tiles will do. They leave registers
+/// for its masks.
+static constexpr uint32_t kPromptTileBytes = 4096;
+
+attention::TiledLayout::TiledLayout(const AttentionShape &shape,
+                                    const Target &target)
+    : teams(shapeTeam(shape)),
+      sharedBytes(shapeTiles(teams, shape, target,
+                             kPromptTileBytes / shape.getRowBytes())) {}
+
+//===----------------------------------------------------------------------===//
+// Decoding
+//===----------------------------------------------------------------------===//
+
+attention::Obstacle attention::findDecodeObstacle(const AttentionShape &shape) {
+  if (Obstacle obstacle = findTiledObstacle(shape))
+    return obstacle;
+  const uint32_t rows = shapeTeam(shape).getBlockRows();
+  if (shape.getGroup() <= rows)
+    return std::nullopt;
+  return std::to_string(shape.getGroup()) +
+         " heads share a key head, and a block holds " + std::to_string(rows);
+}
+
+/// Fewer keys than this are not worth the merge, unless the chip needs the
+/// blocks. It has them all from `kFullChipKeys` on.
+static constexpr uint32_t kSplitKeys = 32, kFullChipKeys = 2047;
+
+attention::DecodeLayout::DecodeLayout(const AttentionShape &shape,
+                                      const Target &target, int64_t tokens,
+                                      int64_t splits)
+    : teams(shapeTeam(shape)) {
+  const uint32_t group = shape.getGroup(),
+                 rowTeams = llvm::bit_ceil(llvm::divideCeil(group, teams.rows));
+  teams.rows = llvm::divideCeil(group, rowTeams);
+  teams.keyTeams = TeamsConfig::kThreads / teams.lanes / rowTeams;
+  // Each warp that has a row leaves a part of it, where the tiles were.
+  const uint32_t parts = llvm::divideCeil(teams.lanes * teams.keyTeams,
+                                          uint32_t(scaleloom::gpu::kWarpSize)),
+                 partBytes = parts * group *
+                             (shape.headSize + scaleloom::gpu::kPartTail) * 4;
+  decoding.tokens = uint32_t(tokens);
+  decoding.splits = uint32_t(splits);
+  decoding.splitKeys = std::min(kSplitKeys, kFullChipKeys / decoding.splits);
+  decoding.queriesOffset = shapeTiles(teams, shape, target, shape.window);
+  decoding.freshOffset = decoding.queriesOffset + group * shape.headSize * 4;
+  decoding.voteOffset =
+      std::max(decoding.freshOffset + 2 * decoding.tokens * shape.getRowBytes(),
+               partBytes);
+  sharedBytes = decoding.voteOffset + 4;
+}
+
+/// Each token and key head needs a counter. A share's start is the product of
+/// its number and the keys, in 32 bits.
+int64_t attention::getMaxSplits(const AttentionShape &shape, int64_t tokens) {
+  return tokens * shape.keyHeads > scaleloom::plan::DeviceStatus::kCounters
+             ? 1
+             : 255;
+}
+
+int64_t attention::chooseSplits(const AttentionShape &shape,
+                                const Target &target, int64_t tokens) {
+  // A few blocks too many are harmless only if they need not wait their turn.
+  const bool fitsTwice =
+      2 * DecodeLayout(shape, target, tokens, 1).sharedBytes <=
+      target.sharedBytes;
+  const int64_t splits =
+      (target.multiprocessors + (fitsTwice ? shape.keyHeads - 1 : 0)) /
+      shape.keyHeads;
+  const int64_t useful =
+      shape.window > kFullChipKeys ? splits : (shape.window - 1) / kSplitKeys;
+  return std::clamp<int64_t>(std::min(splits, useful), 1,
+                             getMaxSplits(shape, tokens));
+}
+
+//===----------------------------------------------------------------------===//
+// Tensor cores
+//===----------------------------------------------------------------------===//
+
+MmaAttentionConfig attention::getMmaTiling(const AttentionShape &shape,
+                                           int64_t rows, int64_t keys) {
+  return {uint32_t(rows), uint32_t(keys),
+          uint32_t(llvm::alignTo(shape.headSize, 16)),
+          shape.element.bits == 32 ? MmaAttentionConfig::kMaxPieces : 1};
+}
+
+/// Of 255. With more, ptxas spills.
+static constexpr uint32_t kMaxDataRegisters = 160;
+/// Larger tiles would leave no room for a second block.
+static constexpr uint32_t kMaxTileElements = 8192;
+
+/// Those of a lane that hold its sums and scores; with pieces, also those of
+/// the weights and the next tile.
+static uint32_t countDataRegisters(const MmaAttentionConfig &tiling) {
+  uint32_t floats = tiling.rows * (tiling.columns + tiling.keys);
+  if (tiling.pieces > 1)
+    floats += tiling.keys * (tiling.rows * 3 / 2 +
+                             2 * llvm::bit_ceil(std::max(tiling.columns, 64U)));
+  return floats / MmaAttentionConfig::kThreads;
+}
+
+SmallVector<MmaAttentionConfig>
+attention::getMmaTilings(const AttentionShape &shape, const Target &target,
+                         int64_t tokens) {
+  // A warp with 32 rows reads half as much shared memory for each MMA, but that
+  // is no gain while multiprocessors stand idle.
+  const bool prefersTall =
+      tokens * shape.heads >=
+      int64_t(MmaAttentionConfig::kMaxRows) * target.multiprocessors;
+  SmallVector<MmaAttentionConfig> tilings;
+  for (uint32_t rows : {prefersTall ? 128 : 64, prefersTall ? 64 : 128})
+    for (uint32_t keys : {128, 64, 32, 16}) {
+      const MmaAttentionConfig tiling = getMmaTiling(shape, rows, keys);
+      if (keys * tiling.columns <= kMaxTileElements &&
+          countDataRegisters(tiling) <= kMaxDataRegisters &&
+          int(tiling.getSharedBytes()) <= target.sharedBytes)
+        tilings.push_back(tiling);
+    }
+  return tilings;
+}
+
+attention::Obstacle attention::findMmaObstacle(const AttentionShape &shape,
+                                               const Target &target) {
+  if (!target.has(feature::kMma16))
+    return (target.name + " has no mma.sync").str();
+  if (shape.headSize % 8 != 0 ||
+      shape.headSize > MmaAttentionConfig::kMaxHeadSize)
+    return "the head size " + std::to_string(shape.headSize) +
+           " is no multiple of 8 up to 256";
+  if (getMmaTilings(shape, target, 1).empty())
+    return "heads of " + std::to_string(shape.headSize) +
+           " fit a block only with a 16-bit cache";
+  return std::nullopt;
+}

@@ -1,0 +1,62 @@
+//===- AttentionTiling.h - How attention fills a chip -----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LIB_BACKEND_GPU_ATTENTIONTILING_H
+#define SCALELOOM_LIB_BACKEND_GPU_ATTENTIONTILING_H
+
+#include "device/AttentionConfig.h"
+#include "scaleloom/Target/Target.h"
+
+namespace mlir::sl::attention {
+
+using scaleloom::gpu::AttentionShape;
+using scaleloom::gpu::DecodeConfig;
+using scaleloom::gpu::MmaAttentionConfig;
+using scaleloom::gpu::TeamsConfig;
+
+/// Each says why its kernel cannot take a shape, if it cannot.
+using Obstacle = std::optional<std::string>;
+Obstacle findTiledObstacle(const AttentionShape &shape);
+Obstacle findDecodeObstacle(const AttentionShape &shape);
+Obstacle findMmaObstacle(const AttentionShape &shape, const Target &target);
+
+struct TiledLayout {
+  TiledLayout(const AttentionShape &shape, const Target &target);
+
+  TeamsConfig teams;
+  int64_t sharedBytes;
+};
+
+/// Each token reads the cache for itself, so past this many a prompt's kernel
+/// is better.
+inline constexpr int64_t kMaxDecodeTokens = 8;
+
+struct DecodeLayout {
+  DecodeLayout(const AttentionShape &shape, const Target &target,
+               int64_t tokens, int64_t splits);
+
+  TeamsConfig teams;
+  DecodeConfig decoding;
+  int64_t sharedBytes;
+};
+
+/// The most blocks that can share a key head's keys, in calls of `tokens`.
+int64_t getMaxSplits(const AttentionShape &shape, int64_t tokens);
+/// The blocks for each key head that give one token the whole chip.
+int64_t chooseSplits(const AttentionShape &shape, const Target &target,
+                     int64_t tokens);
+
+MmaAttentionConfig getMmaTiling(const AttentionShape &shape, int64_t rows,
+                                int64_t keys);
+/// The tiles that fit the registers and shared memory, best first for calls of
+/// `tokens`.
+SmallVector<MmaAttentionConfig> getMmaTilings(const AttentionShape &shape,
+                                              const Target &target,
+                                              int64_t tokens);
+
+} // namespace mlir::sl::attention
+
+#endif // SCALELOOM_LIB_BACKEND_GPU_ATTENTIONTILING_H

@@ -1,0 +1,263 @@
+//===- Attention.h - What the attention kernels share -----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// The cache is every key and then every value, each `[context, key heads,
+// size]`.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LIB_BACKEND_GPU_DEVICE_ATTENTION_H
+#define SCALELOOM_LIB_BACKEND_GPU_DEVICE_ATTENTION_H
+
+#include "AttentionConfig.h"
+#include "Elements.h"
+
+namespace scaleloom::gpu {
+
+SL_CONFIG(AttentionShape, attention);
+SL_CONFIG(HeadsConfig, heads);
+
+using Floats4 [[clang::ext_vector_type(4)]] = float;
+
+/// What a running maximum starts from. Unlike an infinity, it can be subtracted
+/// from itself.
+inline constexpr float kNoScore = -__FLT_MAX__;
+
+/// The host checks this too, but cannot when a captured graph is launched
+/// again.
+inline bool fitsContext(const Arguments &arguments) {
+  return arguments.status->position + arguments.extent <= attention.context;
+}
+
+inline float *getFloats(const Arguments &arguments, int buffer) {
+  return reinterpret_cast<float *>(arguments.buffers[buffer]);
+}
+
+inline float maxScore(float a, float b) { return __builtin_fmaxf(a, b); }
+
+/// From a score to the base-2 logarithm of its weight.
+inline float getScoreFactor() { return attention.scale * 0x1.715476p0F; }
+
+/// The first key that the token at `position` sees.
+inline uint32_t getWindowStart(uint32_t position) {
+  return attention.window < attention.context
+             ? max(position + 1, attention.window) - attention.window
+             : 0;
+}
+
+/// One key head's share of the cache.
+class CachedHead {
+public:
+  CachedHead(uint8_t *cache, uint32_t keyHead)
+      : first(cache + keyHead * attention.getRowBytes()) {}
+
+  /// From one position to the next.
+  static uint32_t getStride() {
+    return attention.keyHeads * attention.getRowBytes();
+  }
+
+  uint8_t *locate(uint32_t position, bool isValue) const {
+    const uint64_t stride = getStride();
+    return first + position * stride + isValue * attention.context * stride;
+  }
+  float load(uint32_t position, bool isValue, uint32_t column) const {
+    return decode(attention.element,
+                  uint32_t(loadCode(locate(position, isValue),
+                                    attention.element, column)));
+  }
+
+private:
+  uint8_t *first;
+};
+
+/// As the cache holds it.
+inline uint32_t encodeCached(float value) {
+  return attention.element.bits == 32 ? toBits(value)
+                                      : encode(attention.element, value);
+}
+
+//===----------------------------------------------------------------------===//
+// A warp for one head
+//===----------------------------------------------------------------------===//
+
+inline constexpr int kMaxColumnsPerLane =
+    AttentionShape::kMaxHeadSize / kWarpSize;
+
+/// Calls `visit(index, column)` for this lane's columns of a head.
+inline void forEachHeadColumn(auto visit) {
+  SL_UNROLL
+  for (uint32_t at = 0; at < divideCeil(attention.headSize, kWarpSize); ++at)
+    if (at * kWarpSize + getLane() < attention.headSize)
+      visit(at, at * kWarpSize + getLane());
+}
+
+/// They are also the first three buffers.
+enum class HeadKind : uint8_t { Query, Key, Value };
+
+/// Has a warp call `store(column, value)` with one head of one token of the
+/// call, after its norm and RoPE. Every load comes before the norm's sum, so
+/// that the warp waits for memory once.
+inline void prepareHead(const Arguments &arguments, HeadKind kind,
+                        uint32_t token, uint32_t head, auto store) {
+  using enum HeadKind;
+  auto choose = [&](int forQuery, int forKey, int forValue) {
+    const float *query = getFloats(arguments, forQuery),
+                *key = getFloats(arguments, forKey),
+                *value = getFloats(arguments, forValue);
+    return kind == Query ? query : kind == Key ? key : value;
+  };
+  const uint32_t size = attention.headSize, half = size / 2,
+                 count = kind == Query ? attention.heads : attention.keyHeads;
+  const float *input =
+                  choose(0, 1, 2) + (uint64_t(token) * count + head) * size,
+              *weights = choose(heads.normsBuffer, heads.normsBuffer + 1,
+                                heads.normsBuffer + 1);
+  auto weigh = [&](uint32_t column) {
+    return heads.normsBuffer ? input[column] * weights[column] : input[column];
+  };
+
+  float plain[kMaxColumnsPerLane] = {}, turned[kMaxColumnsPerLane] = {},
+        squares = 0;
+  forEachHeadColumn([&](uint32_t at, uint32_t column) {
+    plain[at] = input[column];
+    squares = __builtin_fmaf(plain[at], plain[at], squares);
+    turned[at] = weigh(column);
+    if (!heads.turnsBuffer)
+      return;
+    const bool isFirst = heads.isInterleaved ? column % 2 == 0 : column < half;
+    const uint32_t distance = heads.isInterleaved ? 1 : half;
+    const float *turn = getFloats(arguments, heads.turnsBuffer) +
+                        uint64_t(token) * size +
+                        2 * (heads.isInterleaved ? column / 2 : column % half);
+    turned[at] = turned[at] * turn[0] +
+                 weigh(isFirst ? column + distance : column - distance) *
+                     (isFirst ? -turn[1] : turn[1]);
+  });
+  const float factor =
+      heads.normsBuffer
+          ? 1 / __builtin_sqrtf(sumWarp(squares) / float(size) + heads.epsilon)
+          : 1;
+  forEachHeadColumn([&](uint32_t at, uint32_t column) {
+    store(column, kind == Value ? plain[at] : turned[at] * factor);
+  });
+}
+
+/// A running softmax that takes one key at a time, and reads no other.
+struct PlainRow {
+  /// Of every `step`th key from `first` to `last`.
+  PlainRow(const float *queries, CachedHead cache, uint32_t first,
+           uint32_t last, uint32_t step) {
+    float query[kMaxColumnsPerLane] = {};
+    forEachHeadColumn(
+        [&](uint32_t at, uint32_t column) { query[at] = queries[column]; });
+    SL_NO_UNROLL
+    for (uint32_t key = first; key <= last; key += step) {
+      float score = 0;
+      forEachHeadColumn([&](uint32_t at, uint32_t column) {
+        score =
+            __builtin_fmaf(query[at], cache.load(key, false, column), score);
+      });
+      score = sumWarp(score);
+      const float next = maxScore(largest, score),
+                  decay = exponentiate(largest - next),
+                  weight = exponentiate(score - next);
+      forEachHeadColumn([&](uint32_t at, uint32_t column) {
+        sums[at] = __builtin_fmaf(weight, cache.load(key, true, column),
+                                  sums[at] * decay);
+      });
+      total = total * decay + weight;
+      largest = next;
+    }
+  }
+
+  static float exponentiate(float score) {
+    return approximateExp2(score * getScoreFactor());
+  }
+
+  float sums[kMaxColumnsPerLane] = {}, largest = kNoScore, total = 0;
+};
+
+//===----------------------------------------------------------------------===//
+// A block of a prompt
+//===----------------------------------------------------------------------===//
+
+/// Some consecutive rows of one key head. Its rows run through the heads of its
+/// group and then through the tokens, so a block reads a key once for the whole
+/// group, and spans few tokens. The buffers are the queries, the cache and the
+/// result.
+class PromptBlock {
+public:
+  /// The last rows see the most keys, so their blocks start first.
+  PromptBlock(const Arguments &arguments, uint32_t rows)
+      : arguments(arguments), keyHead(getBlock() % attention.keyHeads),
+        start(arguments.status->position) {
+    const uint64_t all = arguments.extent * attention.getGroup(),
+                   blocks = divideCeil(all, rows),
+                   index = getBlock() / attention.keyHeads;
+    if (index >= blocks || !fitsContext(arguments))
+      return;
+    const uint64_t first = (blocks - 1 - index) * rows;
+    firstToken = uint32_t(first / attention.getGroup());
+    firstHead = uint32_t(first % attention.getGroup());
+    count = uint32_t(min<uint64_t>(all - first, rows));
+  }
+
+  /// 0 for a block that the grid has to spare.
+  uint32_t countRows() const { return count; }
+  CachedHead getCache() const { return {arguments.buffers[1], keyHead}; }
+
+  // A row past the end stands for the last one.
+  uint32_t getPosition(uint32_t row) const {
+    return start + firstToken + getRank(row) / attention.getGroup();
+  }
+  const float *getQuery(uint32_t row) const { return locate(0, row); }
+  float *getResult(uint32_t row) const { return locate(2, row); }
+
+  /// The first and the last key that any row sees.
+  uint32_t getFirstKey() const { return getWindowStart(getPosition(0)); }
+  uint32_t getLastKey() const { return getPosition(count - 1); }
+
+  /// A tile gives a masked key the weight 0, which lets its value through if
+  /// that is not finite. So if any lane has such a result, its warp computes
+  /// its `rows` again, one key at a time, and this returns true.
+  bool redoUnless(bool isFinite, uint32_t rows) const {
+    if (reduceLanes(uint32_t(isFinite), kWarpSize,
+                    [](uint32_t a, uint32_t b) { return a & b; }))
+      return false;
+    SL_NO_UNROLL
+    for (uint32_t row = getWarp() * rows;
+         row < min((getWarp() + 1) * rows, count); ++row) {
+      const PlainRow plain(getQuery(row), getCache(),
+                           getWindowStart(getPosition(row)), getPosition(row),
+                           /*step=*/1);
+      forEachHeadColumn([&](uint32_t at, uint32_t column) {
+        getResult(row)[column] = plain.sums[at] / plain.total;
+      });
+    }
+    return true;
+  }
+
+private:
+  uint32_t getRank(uint32_t row) const {
+    return firstHead + min(row, count - 1);
+  }
+  /// Only a 32-bit offset differs from lane to lane.
+  float *locate(int buffer, uint32_t row) const {
+    const uint32_t group = attention.getGroup(), rank = getRank(row),
+                   head = rank / group * attention.heads + rank % group;
+    float *first = getFloats(arguments, buffer) +
+                   (uint64_t(firstToken) * attention.heads + keyHead * group) *
+                       attention.headSize;
+    return first + uint64_t(head * attention.headSize);
+  }
+
+  const Arguments &arguments;
+  uint32_t keyHead, start, firstToken = 0, firstHead = 0, count = 0;
+};
+
+} // namespace scaleloom::gpu
+
+#endif // SCALELOOM_LIB_BACKEND_GPU_DEVICE_ATTENTION_H
