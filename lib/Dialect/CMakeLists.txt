@@ -37,6 +37,7 @@ scaleloom_add_mlir_library(ScaleloomTransforms
   Kernel/Transforms/Branches.cpp
   Kernel/Transforms/ChooseTiles.cpp
   Kernel/Transforms/DispatchOnM.cpp
+  Kernel/Transforms/DispatchTuned.cpp
   Kernel/Transforms/SplitK.cpp
   NN/Transforms/Decompose.cpp
   NN/Transforms/SetCacheType.cpp

@@ -38,6 +38,7 @@ void sl::buildKernelPipeline(OpPassManager &passes, StringRef target,
                              StringRef cudnnVersion) {
   // The first pass records the target in the module, for the others.
   passes.addPass(kernel::createDispatchOnM({target.str(), cudnnVersion.str()}));
+  passes.addPass(kernel::createDispatchTuned());
   passes.addPass(kernel::createAddBackups());
   passes.addPass(createConvertSLToBackend());
   passes.addPass(createConvertSLToCudnn());

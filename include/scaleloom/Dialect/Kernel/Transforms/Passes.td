@@ -25,6 +25,17 @@ def DispatchOnM : Pass<"kernel-dispatch-on-m", "ModuleOp"> {
   let dependentDialects = ["::mlir::sl::kernel::KernelDialect"];
 }
 
+def DispatchTuned : Pass<"kernel-dispatch-tuned", "ModuleOp"> {
+  let summary = "Give a dot with `sl.tuned` a branch for each tuned range of its rows";
+  let description = [{
+    A choice for `rows = N` serves the calls with more than N / 2 rows and up to N, in a
+    pinned copy of the dot. It is passed over, with a remark, if its kernel cannot read the
+    operands as they are stored: no weight is stored twice. A library that was chosen is
+    not pinned, so that it gets a backup.
+  }];
+  let dependentDialects = ["::mlir::sl::kernel::KernelDialect"];
+}
+
 def AddBackups : Pass<"kernel-add-backups", "ModuleOp"> {
   let summary = "Give a `replaceable` dot one of our kernels, for where its library fails";
   let description = [{
