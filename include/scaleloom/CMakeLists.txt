@@ -38,5 +38,6 @@ generate(Dialect/Plan/IR/PlanOps.td PlanOps op)
 generate(Dialect/Plan/Transforms/Passes.td Passes pass -name Plan)
 
 generate(Conversion/Passes.td Passes pass -name SLConversion)
+generate(Pipelines/Passes.td Passes pass -name Tuning)
 
 add_public_tablegen_target(ScaleloomIncGen)

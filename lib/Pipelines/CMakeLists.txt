@@ -3,6 +3,7 @@ scaleloom_add_mlir_library(ScaleloomPlanEmitter
   LINK ScaleloomConversion ScaleloomSerializer)
 
 scaleloom_add_mlir_library(ScaleloomPipelines
+  ApplyTuning.cpp
   Driver.cpp
   LoweredReport.cpp
   NormalizeText.cpp
@@ -10,4 +11,5 @@ scaleloom_add_mlir_library(ScaleloomPipelines
   Registration.cpp
   Report.cpp
   TextFaults.cpp
+  Trials.cpp
   LINK ScaleloomConversion ScaleloomImport ScaleloomPlanEmitter ScaleloomStableHLOStandIn)

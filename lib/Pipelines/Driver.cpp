@@ -6,6 +6,7 @@
 
 #include "scaleloom/Pipelines/Driver.h"
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
+#include "scaleloom/Dialect/NN/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
 #include "scaleloom/Models/LanguageModel.h"
@@ -46,7 +47,15 @@ LogicalResult Driver::open(StringRef path, const PipelineOptions &options) {
   module = importLanguageModel(
       &context, source,
       {options.activations, options.maxContext, options.maxM});
-  return success(bool(module));
+  if (!module)
+    return failure();
+  if (options.kvCache.empty())
+    return success();
+  // As the activations are, so that the interpreter sees it.
+  return run("Cache type", *module, [&](OpPassManager &passes) {
+    passes.addNestedPass<func::FuncOp>(
+        nn::createSetCacheType({options.kvCache}));
+  });
 }
 
 LogicalResult Driver::parseFile(StringRef path) {
@@ -99,8 +108,10 @@ LogicalResult Driver::resume(const PipelineOptions &options) {
       {!options.backend.empty(), "--backend"},
       {options.keepRelayouts, "--keep-relayouts"},
       {!options.kernel.empty(), "--kernel"},
+      {!options.kvCache.empty(), "--kv-cache"},
       {options.maxContext != 0, "--max-context"},
       {options.maxM != 0, "--max-m"},
+      {!options.tuning.empty(), "--tuning"},
       {!options.weightArgs.empty(), "--weight-args"}};
   for (auto [isGiven, flag] : settled)
     if (isGiven)

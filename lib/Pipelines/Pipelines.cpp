@@ -8,6 +8,7 @@
 #include "scaleloom/Conversion/Passes.h"
 #include "scaleloom/Dialect/NN/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
+#include "scaleloom/Pipelines/Tuning.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
@@ -34,6 +35,7 @@ void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   passes.addPass(createConvertLinalgToSL({/*withFallbacks=*/true}));
 
   OpPassManager &function = passes.nest<func::FuncOp>();
+  function.addPass(nn::createSetCacheType({options.kvCache}));
   auto cleanUp = [&] {
     function.addPass(createCanonicalizerPass());
     function.addPass(createCSEPass());
@@ -52,6 +54,10 @@ void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   function.addPass(createOrientDots({options.target}));
   function.addPass(createQuantizeActivations(
       {options.activations.empty() ? "exact" : options.activations}));
+  if (!options.tuning.empty())
+    function.addPass(
+        createApplyTuning({options.tuning, options.target, options.kernel,
+                           options.backend, options.cudnnVersion}));
   function.addPass(createRouteDots(
       {options.kernel, options.target, options.backend, options.cudnnVersion}));
   cleanUp();

@@ -12,6 +12,7 @@
 #include "scaleloom/Dialect/StableHLO/StandIn.h"
 #include "scaleloom/Pipelines/Lowering.h"
 #include "scaleloom/Pipelines/Pipelines.h"
+#include "scaleloom/Pipelines/Tuning.h"
 
 #include "mlir/Dialect/Func/Extensions/InlinerExtension.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -71,6 +72,8 @@ struct PlanFlags : SharedFlags {
                                   Help("Of its 4-bit codes")};
   Option<std::string> rank{*this, "rank",
                            Help("Of a checkpoint packed with --tp")};
+  Option<std::string> kvCache{*this, "kv-cache", Help("f32, f16 or bf16")};
+  Option<std::string> tuning{*this, "tuning", Help("What the tuner wrote")};
 };
 
 struct LoweringFlags : PassPipelineOptions<LoweringFlags> {
@@ -113,6 +116,8 @@ LogicalResult sl::parsePipeline(OpPassManager &passes, StringRef options,
     return reportError(toString(target.takeError()));
   PipelineOptions all = flags.get();
   all.maxM = flags.maxM;
+  all.kvCache = flags.kvCache;
+  all.tuning = flags.tuning;
   all.weights = {flags.weights, flags.scaleLayout, flags.nibbleOrder,
                  flags.rank};
   buildPipeline(passes, all);
@@ -143,6 +148,7 @@ void sl::registerPasses() {
   kernel::registerKernelPasses();
   plan::registerPlanPasses();
   registerSLConversionPasses();
+  registerTuningPasses();
   registerPassPipeline("sl-pipeline", "Import, raise, fuse, route and hoist",
                        parsePipeline, showFlags<PlanFlags>);
   registerPassPipeline("sl-host-pipeline",

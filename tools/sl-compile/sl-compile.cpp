@@ -67,6 +67,11 @@ struct Flags {
   cl::opt<int64_t> maxContext{
       "max-context", ours,
       cl::desc("The tokens that a language model's context holds")};
+  Text kvCache{"kv-cache", ours,
+               cl::desc("The type of a language model's keys and values: f32 "
+                        "(default), f16 or bf16")};
+  Text tuning{"tuning", cl::value_desc("FILE"), ours,
+              cl::desc("Use the variants that 'scaleloom tune' found fastest")};
   Text report{"report", cl::value_desc("FILE"), ours,
               cl::desc("Write the kernels, relayouts and launches as JSON")};
   cl::opt<bool> explain{
@@ -198,7 +203,7 @@ static FailureOr<Bytes> compile(const Flags &flags, sl::Target target,
       flags.kernel,       flags.activations,   parseIndices(flags.weightArgs),
       flags.maxM,         target.name.str(),   flags.backend,
       flags.cudnnVersion, flags.keepRelayouts, flags.weights.get(),
-      flags.maxContext};
+      flags.maxContext,   flags.kvCache,       flags.tuning};
   sl::Driver driver;
   driver.instrument = applyPassManagerCLOptions;
   driver.timing = &timing;
@@ -252,6 +257,8 @@ static LogicalResult run(Flags &flags) {
   if (!flags.report.empty())
     outputs.push_back(flags.report);
   scaleloom::checkDistinctFiles({&flags.source.getValue(), 1}, outputs);
+  if (!flags.tuning.empty())
+    scaleloom::checkDistinctFiles({&flags.tuning.getValue(), 1}, outputs);
   if (scaleloom::isSameOutput(flags.output, flags.report))
     scaleloom::fail("'", flags.report.getValue(),
                     "' is given as two outputs; -o and --report need one each");
