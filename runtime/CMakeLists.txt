@@ -11,13 +11,14 @@ endif()
 find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED GLOBAL)
 
-# Each layer uses only those before it, and hip does not use cuda.
+# Each layer uses only those before it, and timing, cuda and hip not one another.
 add_subdirectory(support)
 add_subdirectory(layout)
 add_subdirectory(abi)
 add_subdirectory(cpu)
 add_subdirectory(weights)
 add_subdirectory(core)
+add_subdirectory(timing)
 add_subdirectory(cuda)
 add_subdirectory(hip)
 add_subdirectory(capi)

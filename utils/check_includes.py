@@ -23,6 +23,7 @@ RUNTIME = {
     "cpu": "abi",
     "weights": "cpu",
     "core": "weights",
+    "timing": "core",
     "cuda": "core",
     "hip": "core",
     "capi": "cuda hip",

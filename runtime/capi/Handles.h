@@ -15,6 +15,8 @@
 
 namespace scaleloom {
 
+class GpuDevice;
+
 struct Destroy {
   void operator()(SlError *error) const { slErrorDestroy(error); }
   void operator()(SlPlan *plan) const { slPlanDestroy(plan); }
@@ -42,6 +44,9 @@ template <typename T> Handle<T> create(auto function, auto... arguments) {
 
 /// Where the plan says that its checkpoint is; empty if it has none.
 std::string getWeightsPath(const SlPlan *plan);
+
+/// What is behind the handle, for what the C API does not offer.
+std::shared_ptr<GpuDevice> getGpuDevice(const SlDevice *device);
 
 inline SlTensor getView(HostTensor &tensor) {
   return {SlElementType(tensor.type), tensor.shape.size(), tensor.shape.data(),

@@ -9,6 +9,7 @@
 #include "capi/Devices.h"
 #include "capi/Handles.h"
 #include "core/Context.h"
+#include "core/GpuDevice.h"
 #include "support/File.h"
 
 using namespace scaleloom;
@@ -91,6 +92,10 @@ void slPlanDestroy(SlPlan *plan) { delete plan; }
 
 std::string scaleloom::getWeightsPath(const SlPlan *plan) {
   return plan::getWeightsPath(*plan->program->stored, plan->program->folder);
+}
+
+std::shared_ptr<GpuDevice> scaleloom::getGpuDevice(const SlDevice *device) {
+  return std::static_pointer_cast<GpuDevice>(device->device);
 }
 
 size_t slPlanGetNumArguments(const SlPlan *plan) {
