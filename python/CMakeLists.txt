@@ -5,10 +5,11 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   bindings/Compiler.cpp
+  bindings/Gpu.cpp
   bindings/Module.cpp
   bindings/Runtime.cpp)
 scaleloom_set_options(_core)
-target_link_libraries(_core PRIVATE ScaleloomPipelines ScaleloomRuntime)
+target_link_libraries(_core PRIVATE ScaleloomPipelines ScaleloomRuntime ScaleloomTiming)
 set_target_properties(_core PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/scaleloom)
 
@@ -17,7 +18,8 @@ if(SKBUILD)
   install(TARGETS sl-compile sl-interpret sl-opt sl-run sl-weights
     RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
   if(SCALELOOM_HAS_CUDA)
-    # sl-run looks in ../lib.
+    # sl-run looks in ../lib, and the extension beside itself.
+    install(TARGETS ScaleloomPtxSimulator DESTINATION scaleloom)
     install(TARGETS ScaleloomPtxSimulator DESTINATION ${SKBUILD_DATA_DIR}/lib)
   endif()
   return()
@@ -30,6 +32,13 @@ file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/scaleloom)
 foreach(source ${sources})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source}
     ${CMAKE_CURRENT_BINARY_DIR}/${source} SYMBOLIC)
+endforeach()
+foreach(simulator ScaleloomPtxSimulator ScaleloomHipSimulator)
+  if(TARGET ${simulator})
+    add_dependencies(_core ${simulator})
+    file(CREATE_LINK ${PROJECT_BINARY_DIR}/lib/lib${simulator}.so
+      ${CMAKE_CURRENT_BINARY_DIR}/scaleloom/lib${simulator}.so SYMBOLIC)
+  endif()
 endforeach()
 file(GENERATE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/scaleloom
   CONTENT "#!/bin/sh

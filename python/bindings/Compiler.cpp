@@ -7,21 +7,68 @@
 #include "Bindings.h"
 #include "scaleloom/Pipelines/Driver.h"
 #include "scaleloom/Pipelines/Report.h"
+#include "scaleloom/Pipelines/Tuning.h"
 #include "scaleloom/Serializer/Serializer.h"
 #include "support/Error.h"
 
+#include "mlir/Pass/PassInstrumentation.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
 using namespace mlir;
 namespace nb = nanobind;
 
+template <typename T> static T unwrap(llvm::Expected<T> value) {
+  if (!value)
+    scaleloom::fail(toString(value.takeError()));
+  return std::move(*value);
+}
+
+static std::string listTrials(const std::string &problem,
+                              const std::string &target, bool roundsResult) {
+  const sl::Trials trials = unwrap(
+      sl::listTrials(unwrap(llvm::json::parse<sl::DotProblem>(problem, "dot")),
+                     unwrap(sl::lookupTarget(target, "")), roundsResult));
+  llvm::json::Array list;
+  for (const sl::Trial &trial : trials.all)
+    list.push_back(llvm::json::Object{{"kernel", trial.choice.kernel},
+                                      {"tile", trial.choice.tile},
+                                      {"splits", trial.choice.splits},
+                                      {"is_default", trial.isDefault},
+                                      {"predicted_us", trial.microseconds},
+                                      {"fingerprint", trials.fingerprint},
+                                      {"source", trial.source}});
+  return llvm::formatv("{0}", llvm::json::Value(std::move(list)));
+}
+
 namespace {
+/// Notes the dots that can be tuned, which routing goes on to rewrite.
+struct DotLister final : PassInstrumentation {
+  explicit DotLister(llvm::json::Array &dots) : dots(dots) {}
+
+  void runBeforePass(Pass *pass, Operation *op) override {
+    if (pass->getArgument() != "sl-route-dots")
+      return;
+    for (const sl::TunableDot &dot :
+         sl::findTunableDots(cast<func::FuncOp>(op)))
+      dots.push_back(llvm::json::Array{dot.problem, dot.isDynamic});
+  }
+
+  llvm::json::Array &dots;
+};
+
 /// A module that has been through the pipelines.
 class Compilation {
 public:
   Compilation(const std::string &source, bool isText,
               const sl::PipelineOptions &options)
-      : stream(diagnostics), driver(stream), target(lookUp(options)) {
+      : stream(diagnostics), driver(stream),
+        target(unwrap(sl::lookupTarget(options.target, options.backend,
+                                       options.cudnnVersion))) {
+    driver.instrument = [&](PassManager &passes) {
+      passes.addInstrumentation(std::make_unique<DotLister>(tunableDots));
+      return success();
+    };
     check(isText ? driver.parse(
                        llvm::MemoryBuffer::getMemBufferCopy(source, "<text>"))
                  : driver.open(source, options));
@@ -41,6 +88,10 @@ public:
     report.addLaunches(driver.getLoweredModule());
     return report;
   }
+  std::string getTunableDots() const {
+    return llvm::formatv("{0}",
+                         llvm::json::Value(llvm::json::Array(tunableDots)));
+  }
   std::vector<std::string> getWeightFiles() { return driver.getWeightFiles(); }
   std::string takeDiagnostics() {
     return llvm::json::fixUTF8(
@@ -48,14 +99,6 @@ public:
   }
 
 private:
-  static sl::Target lookUp(const sl::PipelineOptions &options) {
-    auto found =
-        sl::lookupTarget(options.target, options.backend, options.cudnnVersion);
-    if (!found)
-      scaleloom::fail(toString(found.takeError()));
-    return *found;
-  }
-
   void check(LogicalResult result) {
     if (succeeded(result))
       return;
@@ -69,6 +112,7 @@ private:
   llvm::raw_string_ostream stream;
   sl::Driver driver;
   sl::Target target;
+  llvm::json::Array tunableDots;
 };
 } // namespace
 
@@ -82,7 +126,7 @@ void scaleloom::python::bindCompiler(nb::module_ &module) {
              Text backend, Text kernel, Text activations,
              const std::vector<unsigned> &weightArgs, Text weights,
              Text scaleLayout, Text nibbleOrder, int64_t maxM,
-             int64_t maxContext) {
+             int64_t maxContext, Text kvCache, Text tuning) {
             nb::gil_scoped_release release;
             new (self)
                 Compilation(source, isText,
@@ -93,11 +137,14 @@ void scaleloom::python::bindCompiler(nb::module_ &module) {
                              .target = target,
                              .backend = backend,
                              .weights = {weights, scaleLayout, nibbleOrder},
-                             .maxContext = maxContext});
+                             .maxContext = maxContext,
+                             .kvCache = kvCache,
+                             .tuning = tuning});
           },
           "source"_a, "is_text"_a, "target"_a, "backend"_a, "kernel"_a,
           "activations"_a, "weight_args"_a, "weights"_a, "scale_layout"_a,
-          "nibble_order"_a, "max_m"_a, "max_context"_a)
+          "nibble_order"_a, "max_m"_a, "max_context"_a, "kv_cache"_a,
+          "tuning"_a)
       .def("emit",
            [](Compilation &self, Text folder) {
              std::vector<uint8_t> plan = self.emit(folder);
@@ -107,6 +154,11 @@ void scaleloom::python::bindCompiler(nb::module_ &module) {
            [](const Compilation &self) { return self.getReport().toJSON(); })
       .def("explain",
            [](const Compilation &self) { return self.getReport().explain(); })
+      .def("tunable_dots", &Compilation::getTunableDots)
       .def("weight_files", &Compilation::getWeightFiles)
       .def("take_diagnostics", &Compilation::takeDiagnostics);
+  module.def("list_trials", listTrials);
+  module.def("get_bytes_per_microsecond", [](Text target) {
+    return unwrap(sl::lookupTarget(target, "")).bytesPerMicrosecond;
+  });
 }

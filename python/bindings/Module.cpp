@@ -13,5 +13,6 @@ NB_MODULE(_core, module) {
   nanobind::exception<scaleloom::Error> error(module, "Error",
                                               PyExc_RuntimeError);
   scaleloom::python::bindCompiler(module);
+  scaleloom::python::bindGpu(module);
   scaleloom::python::bindRuntime(module);
 }

@@ -10,10 +10,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "Bindings.h"
+#include "Gpu.h"
 #include "abi/PlanFile.h"
 #include "capi/Handles.h"
 #include "support/File.h"
 #include "weights/Checkpoint.h"
+#include "weights/ModelConfig.h"
 
 #include <nanobind/ndarray.h>
 
@@ -27,22 +29,28 @@ using Shape = std::vector<int64_t>;
 using Buffer =
     nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Tensors = std::vector<std::tuple<std::string, Shape, Buffer>>;
+/// With addresses in the place of bytes.
+using DeviceTensors = std::vector<std::tuple<std::string, Shape, uintptr_t>>;
 
 static std::vector<SlTensor> getViews(const Tensors &tensors) {
   std::vector<SlTensor> views;
   for (const auto &[name, shape, bytes] : tensors) {
-    int type = 0;
-    while (type < kNumElementTypes && getName(ElementType(type)) != name)
-      ++type;
+    const ElementType type = python::findElementType(name);
     checkLimits(shape);
-    if (type == kNumElementTypes ||
-        TensorSpec{ElementType(type), shape}.getBytes(0) !=
-            int64_t(bytes.size()))
+    if (TensorSpec{type, shape}.getBytes(0) != int64_t(bytes.size()))
       fail(bytes.size(), " bytes are no tensor of ", name, " ",
            formatShape(shape));
     views.push_back({SlElementType(type), shape.size(), shape.data(),
                      const_cast<uint8_t *>(bytes.data())});
   }
+  return views;
+}
+
+static std::vector<SlTensor> getViews(const DeviceTensors &tensors) {
+  std::vector<SlTensor> views;
+  for (const auto &[name, shape, address] : tensors)
+    views.push_back({SlElementType(python::findElementType(name)), shape.size(),
+                     shape.data(), python::toPointer(address)});
   return views;
 }
 
@@ -68,14 +76,13 @@ struct Pool {
 /// Packed weights, which any number of sessions may share.
 struct LoadedModel {
   LoadedModel(const Plan &plan, const Tensors &weights, const Pool &pool,
-              const std::string &kernels, const std::string &weightsPath) {
+              const std::string &kernels, const std::string &weightsPath,
+              const python::Gpu *gpu) {
     std::vector<SlTensor> views = getViews(weights);
     nb::gil_scoped_release release;
-    if (std::string kind = slPlanGetDeviceKind(plan.handle.get());
-        kind != "cpu")
-      device = create<SlDevice>(slDeviceOpen, kind.c_str(), 0);
     SlLoadOptions options = {sizeof options, pool.handle.get(), kernels.c_str(),
-                             device.get(), weightsPath.c_str()};
+                             gpu ? gpu->handle.get() : nullptr,
+                             weightsPath.c_str()};
     handle = create<SlModel>(slModelLoadWithOptions, plan.handle.get(),
                              views.data(), views.size(), &options);
   }
@@ -86,33 +93,37 @@ struct LoadedModel {
     return warning ? warning : "";
   }
 
-  std::shared_ptr<SlDevice> device;
   Handle<SlModel> handle;
 };
 
 class Session {
 public:
   Session(const LoadedModel &model, const Pool &pool)
-      : device(model.device),
-        context(create<SlContext>(slContextCreate, model.handle.get(),
+      : context(create<SlContext>(slContextCreate, model.handle.get(),
                                   pool.handle.get())) {}
 
   /// With no outputs, it feeds.
-  void run(const Tensors &inputs, const std::optional<Tensors> &outputs) {
-    std::vector<SlTensor> in = getViews(inputs),
-                          host = outputs ? getViews(*outputs)
-                                         : std::vector<SlTensor>(),
-                          out = host;
+  template <typename List>
+  void run(const List &inputs, const std::optional<List> &outputs) {
+    const std::vector<SlTensor> in = getViews(inputs),
+                                out = outputs ? getViews(*outputs)
+                                              : std::vector<SlTensor>();
     nb::gil_scoped_release release;
     std::scoped_lock lock(turn);
-    auto inputBuffers = upload(device.get(), in),
-         outputBuffers = upload(device.get(), out);
     throwIfError(outputs ? slContextRun(context.get(), in.data(), in.size(),
                                         out.data(), out.size())
                          : slContextFeed(context.get(), in.data(), in.size()));
+  }
+
+  void wait() {
+    nb::gil_scoped_release release;
+    std::scoped_lock lock(turn);
     throwIfError(slContextWait(context.get()));
-    for (size_t index = 0; index < outputBuffers.size(); ++index)
-      throwIfError(slBufferDownload(outputBuffers[index].get(), &host[index]));
+  }
+  void setStream(uintptr_t stream) {
+    nb::gil_scoped_release release;
+    std::scoped_lock lock(turn);
+    throwIfError(slContextSetStream(context.get(), python::toPointer(stream)));
   }
 
   void rewind(int64_t position) {
@@ -127,7 +138,6 @@ public:
   }
 
 private:
-  std::shared_ptr<SlDevice> device;
   Handle<SlContext> context;
   std::mutex turn;
 };
@@ -170,6 +180,25 @@ static Plan parsePlan(const nb::bytes &bytes) {
           readWeightsPath({data, data + bytes.size()}, ".")};
 }
 
+/// Whether it has quantized layers, and each of them implies exact activations.
+static bool isWeightOnly(const std::string &path,
+                         const std::string &scaleLayout) {
+  ReadOptions options;
+  if (!scaleLayout.empty())
+    options.setScaleLayout(scaleLayout);
+  const Checkpoint checkpoint(path, options);
+  bool isQuantized = false;
+  for (const auto &[name, weight] : checkpoint.weights) {
+    if (!name.ends_with(".weight") || !weight.tensor ||
+        !weight.get().getFormat().isQuantized())
+      continue;
+    if (getImpliedActivations(checkpoint, weight) != "exact")
+      return false;
+    isQuantized = true;
+  }
+  return isQuantized;
+}
+
 static void bindPlan(nb::module_ &module) {
   auto list = [](auto count, auto get) {
     return [=](const Plan &plan) {
@@ -193,6 +222,11 @@ static void bindPlan(nb::module_ &module) {
                              return describe(slPlanGetResult(plan, index));
                            }))
       .def("are_weights", list(slPlanGetNumArguments, slPlanIsWeight))
+      .def("targets", list(slPlanGetNumTargets, slPlanGetTarget))
+      .def("device_kind",
+           [](const Plan &plan) {
+             return slPlanGetDeviceKind(plan.handle.get());
+           })
       .def("max_context",
            [](const Plan &plan) {
              return slPlanGetMaxContext(plan.handle.get());
@@ -204,16 +238,24 @@ static void bindPlan(nb::module_ &module) {
 }
 
 void python::bindRuntime(nb::module_ &module) {
+  using namespace nb::literals;
   bindPlan(module);
   nb::class_<Pool>(module, "Pool").def(nb::init<int>());
   nb::class_<LoadedModel>(module, "Model", nb::is_weak_referenceable())
       .def(nb::init<const Plan &, const Tensors &, const Pool &,
-                    const std::string &, const std::string &>())
+                    const std::string &, const std::string &,
+                    const python::Gpu *>(),
+           "plan"_a, "weights"_a, "pool"_a, "kernels"_a, "checkpoint"_a,
+           "gpu"_a.none())
       .def("take_warning", &LoadedModel::takeWarning)
       .def("kernels", &LoadedModel::getKernels);
   nb::class_<Session>(module, "Session")
       .def(nb::init<const LoadedModel &, const Pool &>())
-      .def("run", &Session::run, nb::arg("inputs"), nb::arg("outputs").none())
+      .def("run", &Session::run<Tensors>, "inputs"_a, "outputs"_a.none())
+      .def("queue", &Session::run<DeviceTensors>, "inputs"_a,
+           "outputs"_a.none())
+      .def("wait", &Session::wait)
+      .def("set_stream", &Session::setStream)
       .def("rewind", &Session::rewind)
       .def("position", &Session::getPosition);
 
@@ -231,6 +273,7 @@ void python::bindRuntime(nb::module_ &module) {
   module.def("list_checkpoint_files", [](const std::string &path) {
     return Checkpoint(path).getAllFiles();
   });
+  module.def("is_weight_only", isWeightOnly);
   module.def("read_metadata", [](const std::string &path) {
     return dump({{"gguf", Checkpoint(path).gguf}});
   });

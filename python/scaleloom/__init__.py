@@ -3,12 +3,16 @@
 from scaleloom._arrays import TensorSpec
 from scaleloom._compile import CompiledPlan, compile
 from scaleloom._core import Error
+from scaleloom._device import Device, DeviceArray, open_device
 from scaleloom._model import LanguageModel, Sampler
 from scaleloom._plan import MemoryUse, Plan, Session, open_plan
 from scaleloom._text import TextCodec
+from scaleloom._tuner import tune
 
 __all__ = [
     "CompiledPlan",
+    "Device",
+    "DeviceArray",
     "Error",
     "LanguageModel",
     "MemoryUse",
@@ -18,5 +22,7 @@ __all__ = [
     "TensorSpec",
     "TextCodec",
     "compile",
+    "open_device",
     "open_plan",
+    "tune",
 ]

@@ -38,6 +38,7 @@ _DLPACK_TYPES = {
     12: "f8E5M2",
     14: "f8E8M0FNU",
 }
+_DLPACK_FP4 = 17
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,8 +57,11 @@ class TensorSpec:
         dtype: np.dtype[Any] = np.dtype(_TYPES[self.element])
         return dtype
 
+    def get_shape(self, extent: int) -> list[int]:
+        return [extent if size is None else size for size in self.shape]
+
     def allocate(self, extent: int) -> NDArray[Any]:
-        return np.empty([extent if size is None else size for size in self.shape], self.dtype)
+        return np.empty(self.get_shape(extent), self.dtype)
 
     def describe(self, array: NDArray[Any]) -> tuple[str, Sequence[int], NDArray[np.uint8]]:
         return self.element, array.shape, array.reshape(-1).view(np.uint8)
@@ -86,6 +90,43 @@ class TensorSpec:
         if "f" not in self.element and (changed := given[array != given]).size:
             raise _core.Error(f"{name} holds {changed[0]}, which does not fit {self.dtype}")
         return array
+
+
+def find_extent(specs: Sequence[TensorSpec], shapes: Sequence[Sequence[int]]) -> int:
+    """The runtime checks that the shapes agree on it."""
+    extent = 0
+    for spec, shape in zip(specs, shapes, strict=True):
+        if None in spec.shape and len(shape) == len(spec.shape):
+            extent = shape[spec.shape.index(None)]
+    return extent
+
+
+def find_element(dtype: np.dtype[Any]) -> str:
+    for element, known in _TYPES.items():
+        if dtype == known:
+            return element
+    raise _core.Error(f"no tensor has the type {dtype}")
+
+
+def from_dlpack_type(
+    dl_type: tuple[int, int, int], shape: Sequence[int], name: str
+) -> tuple[str, list[int]]:
+    """The element and shape of a tensor on a GPU. PyTorch has FP4 as pairs, in lanes."""
+    code, bits, lanes = dl_type
+    element = "f4E2M1FN" if code == _DLPACK_FP4 else _DLPACK_TYPES.get(code, "").format(bits)
+    if element not in _TYPES or (lanes != 1 and (bits, lanes) != (4, 2)):
+        raise _core.Error(f"{name} has DLPack's type {code}, with {lanes} x {bits} bits")
+    return element, [*shape[:-1], *(size * lanes for size in shape[-1:])]
+
+
+def to_dlpack_type(element: str, shape: Sequence[int]) -> tuple[tuple[int, int, int], list[int]]:
+    if element == "f4E2M1FN" and shape and shape[-1] % 2 == 0:
+        return (_DLPACK_FP4, 4, 2), [*shape[:-1], shape[-1] // 2]
+    dtype = TensorSpec(element, ()).dtype
+    for code, pattern in _DLPACK_TYPES.items():
+        if pattern.format(8 * dtype.itemsize) == find_element(dtype):
+            return (code, 8 * dtype.itemsize, 1), list(shape)
+    raise BufferError(f"DLPack cannot hold {dtype} in the shape {tuple(shape)}")
 
 
 def _import(value: Any, name: str) -> NDArray[Any]:

@@ -7,11 +7,12 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from scaleloom._core import Error
-from scaleloom._model import LanguageModel, Sampler
+from scaleloom._core import Error, is_weight_only
+from scaleloom._model import LanguageModel, Sampler, locate_model
 from scaleloom._text import check_text
+from scaleloom._tuner import tune
 
 # `"$(cat file)"` brings a file's byte order mark along.
 _BOM = "\ufeff"
@@ -28,24 +29,38 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _counts(text: str) -> list[int]:
+    return [_count(item) for item in text.split(",")]
+
+
+def _indices(text: str) -> list[int]:
+    return [0 if item == "0" else _count(item) for item in text.split(",")]
+
+
 def _build_parser() -> argparse.ArgumentParser:
     common = _Parser(add_help=False)
     add = common.add_argument
     add("model", help="a folder, a GGUF file, or a name on Hugging Face")
-    add("--tokenizer", help="take the tokenizer and chat template from here instead")
+    add("--target", default="host", help="the chip, such as sm_90a (default: the device's)")
+    add("--device", default="", help="cpu, cuda, hip, cuda:N or sim (default: the target's)")
     add(
         "--activations",
         default="",
         help="exact, bf16, int8, mxfp8 or nvfp4 (default: what the checkpoint implies)",
     )
-    add("--threads", type=_count, default=0, help="default: one for each core")
     add("--scale-layout", default="", help="row_major or swizzled_128x4, where shapes cannot tell")
     add("--nibble-order", default="", help="low_first (default) or high_first")
+    running = _Parser(add_help=False, parents=[common])
+    add = running.add_argument
+    add("--tokenizer", help="take the tokenizer and chat template from here instead")
+    add("--threads", type=_count, default=0, help="default: one for each core")
+    add("--kv-cache", default="", help="f32, f16 or bf16 (default: f32; f16 to generate on a GPU)")
+    add("--tuning", default="", help="a file that 'scaleloom tune' wrote")
 
     parser = _Parser(prog="scaleloom", description="Runs language models.")
     commands = parser.add_subparsers(dest="command", required=True)
     add = commands.add_parser(
-        "generate", parents=[common], help="stream a reply to a prompt"
+        "generate", parents=[running], help="stream a reply to a prompt"
     ).add_argument
     add("--prompt", required=True, help="the text; - reads the standard input")
     add("--system", help="a system message")
@@ -62,12 +77,26 @@ def _build_parser() -> argparse.ArgumentParser:
     add("--top-p", type=float, default=1.0)
     add("--seed", type=int)
     add = commands.add_parser(
-        "perplexity", parents=[common], help="measure how well a model predicts a text"
+        "perplexity", parents=[running], help="measure how well a model predicts a text"
     ).add_argument
     add("--text", required=True, type=pathlib.Path, help="a UTF-8 file")
     add("--window", type=_count, default=512, help="tokens in each sequence (default: 512)")
     add("--baseline", help="a model to compare with, such as the unquantized one")
+    add = commands.add_parser(
+        "tune", parents=[common], help="time the variants of a model's or a graph's dots on a GPU"
+    ).add_argument
+    add("-o", "--output", required=True, help="the tuning file to write, or to add to")
+    add("--rows", type=_counts, default=[], help="only these values of M, as in 1,16,256")
+    add("--variants", type=_count, default=8, help="the most for each dot (default: 8)")
+    add("--rounds", type=_count, default=9, help="default: 9")
+    add("--max-m", type=_count, default=0, help="as for sl-compile")
+    add("--weight-args", type=_indices, default=[], help="as for sl-compile")
     return parser
+
+
+def _get_options(flags: argparse.Namespace) -> dict[str, Any]:
+    names = ("target", "device", "activations", "scale_layout", "nibble_order")
+    return {name: getattr(flags, name) for name in names}
 
 
 def _load(flags: argparse.Namespace, max_context: int) -> LanguageModel:
@@ -75,11 +104,28 @@ def _load(flags: argparse.Namespace, max_context: int) -> LanguageModel:
         flags.model,
         tokenizer=flags.tokenizer,
         threads=flags.threads,
-        activations=flags.activations,
-        scale_layout=flags.scale_layout,
-        nibble_order=flags.nibble_order,
         max_context=max_context,
+        kv_cache=flags.kv_cache,
+        tuning=flags.tuning,
+        **_get_options(flags),
     )
+
+
+def _is_for_gpu(flags: argparse.Namespace) -> bool:
+    return flags.device not in ("", "cpu") or flags.target.startswith(("sm_", "gfx"))
+
+
+def _narrow_activations(flags: argparse.Namespace, model: pathlib.Path) -> list[str]:
+    """A tensor core takes three passes over f32 activations."""
+    if flags.activations or not is_weight_only(str(model), flags.scale_layout):
+        return []
+    flags.activations = "bf16"
+    return ["bf16 activations (--activations=exact keeps f32)"]
+
+
+def _note(choices: list[str]) -> None:
+    if choices:
+        print(f"scaleloom: note: on a GPU, using {' and '.join(choices)}", file=sys.stderr)
 
 
 def _read_prompt(argument: str) -> str:
@@ -98,6 +144,13 @@ def _generate(flags: argparse.Namespace) -> None:
         raise Error("--system needs the chat template, which --raw leaves out")
     sampler = Sampler(flags.temperature, flags.top_k, flags.top_p, flags.seed)
     text = _read_prompt(flags.prompt)
+    if _is_for_gpu(flags):
+        flags.model = locate_model(flags.model)
+        notes = _narrow_activations(flags, flags.model)
+        if not flags.kv_cache:
+            flags.kv_cache = "f16"
+            notes.append("an f16 cache (--kv-cache=f32 keeps 32 bits)")
+        _note(notes)
     model = _load(flags, flags.max_context)
     prompt = model.encode_prompt(
         text,
@@ -140,9 +193,34 @@ def _perplexity(flags: argparse.Namespace) -> None:
     if flags.baseline:
         del model
         baseline = LanguageModel(
-            flags.baseline, threads=flags.threads, max_context=flags.window
+            flags.baseline,
+            threads=flags.threads,
+            max_context=flags.window,
+            target=flags.target,
+            device=flags.device,
         ).perplexity(tokens, flags.window)
         print(f"baseline {baseline:.4f}; the model's is {value / baseline - 1:+.2%}")
+
+
+def _tune(flags: argparse.Namespace) -> None:
+    is_ir = flags.model.endswith(".mlir")
+    source = pathlib.Path(flags.model) if is_ir else locate_model(flags.model)
+    if not is_ir:
+        _note(_narrow_activations(flags, source))
+    options = _get_options(flags)
+    options["device"] = flags.device or ("hip" if flags.target.startswith("gfx") else "cuda")
+    winners = tune(
+        source,
+        flags.output,
+        rows=flags.rows,
+        variants=flags.variants,
+        rounds=flags.rounds,
+        log=lambda line: print(line, flush=True),
+        max_m=flags.max_m,
+        weight_args=flags.weight_args,
+        **options,
+    )
+    print(f"variants that beat the default by 3% or more, now in '{flags.output}': {len(winners)}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -151,7 +229,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         flags = _build_parser().parse_args(arguments)
         for name, value in vars(flags).items():
             check_text(value, f"the argument '{name.replace('_', '-')}'")
-        {"generate": _generate, "perplexity": _perplexity}[flags.command](flags)
+        {"generate": _generate, "perplexity": _perplexity, "tune": _tune}[flags.command](flags)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (Error, OSError, UnicodeError) as error:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from scaleloom import _core
+from scaleloom._device import Device, open_device
 from scaleloom._plan import Convention, Plan
 
 
@@ -18,9 +19,13 @@ class CompiledPlan(Plan):
     """A plan that also has its compiler's report, and can be saved."""
 
     def __init__(
-        self, compilation: _core.Compilation, inputs: list[str], convention: Convention | None
+        self,
+        compilation: _core.Compilation,
+        inputs: list[str],
+        convention: Convention | None,
+        device: str | Device = "",
     ) -> None:
-        super().__init__()
+        super().__init__(device)
         self._compilation, self._inputs = compilation, inputs + compilation.weight_files()
         self._warn()
         if convention is not None:
@@ -94,12 +99,18 @@ def compile(
     nibble_order: str = "",
     max_m: int = 0,
     max_context: int = 0,
+    kv_cache: str = "",
+    tuning: str | os.PathLike[str] = "",
+    device: str | Device = "",
 ) -> CompiledPlan:
     """Compiles `jax.jit(f).lower(...)`, a `jax.export`, IR text, or the path of IR or of a model.
 
     Each option is as in `sl-compile`. For JAX, `weight_args` counts the function's own
-    arguments, each of which may be a tree of arrays.
+    arguments, each of which may be a tree of arrays. `device` is where the plan is loaded, and
+    gives the target unless that is named.
     """
+    if target == "host" and device not in ("", "cpu"):
+        target = (open_device(device) if isinstance(device, str) else device).target
     convention, inputs = None, []
     if hasattr(source, "in_tree"):
         source, convention, weight_args = _read_jax(source, weight_args)
@@ -116,6 +127,8 @@ def compile(
     if not is_text:
         source = os.path.abspath(source)
         inputs.append(source)
+    if tuning:
+        inputs.append(os.path.abspath(tuning))
     compilation = _core.Compilation(
         source,
         is_text,
@@ -129,5 +142,7 @@ def compile(
         nibble_order,
         max_m,
         max_context,
+        kv_cache,
+        os.fspath(tuning),
     )
-    return CompiledPlan(compilation, inputs, convention)
+    return CompiledPlan(compilation, inputs, convention, device)

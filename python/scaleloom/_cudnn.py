@@ -17,5 +17,5 @@ def offer_installed_cudnn() -> None:
 
 
 def warn_of_backup(model: _core.Model) -> None:
-    if warning := model.take_warning():
+    while warning := model.take_warning():
         warnings.warn(warning, RuntimeWarning, stacklevel=3)

@@ -8,7 +8,7 @@ import math
 import os
 import pathlib
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 
 from scaleloom._compile import compile
 from scaleloom._core import Error
+from scaleloom._greedy import GreedyDecoder
+from scaleloom._plan import Session
 from scaleloom._text import TextCodec, check_text, read_stop_tokens
 
 _TEXT_FILES = ["*.json", "*.jinja", "merges.txt", "tokenizer.model"]
@@ -93,10 +95,14 @@ class Sampler:
         return int(candidates[np.searchsorted(totals, self._random.random() * kept)])
 
 
+def locate_model(name: str | os.PathLike[str]) -> pathlib.Path:
+    return _locate(name, [*_TEXT_FILES, *_WEIGHT_FILES])
+
+
 class LanguageModel:
     """A folder, a GGUF file or a Hugging Face name, compiled and loaded.
 
-    Further options go to `compile`.
+    Further options, such as `target` and `device`, go to `compile`.
     """
 
     def __init__(
@@ -107,7 +113,7 @@ class LanguageModel:
         threads: int = 0,
         **options: Any,
     ) -> None:
-        self.path = _locate(model, [*_TEXT_FILES, *_WEIGHT_FILES])
+        self.path = locate_model(model)
         self._text_path = self.path if tokenizer is None else _locate(tokenizer, _TEXT_FILES)
         self.plan = compile(self.path, **options)
         if not self.plan.max_context:
@@ -120,6 +126,17 @@ class LanguageModel:
         if self._text_path != self.path:
             codec.stop_tokens |= read_stop_tokens(self.path)
         return codec
+
+    @functools.cached_property
+    def _greedy(self) -> GreedyDecoder | None:
+        device = self.session.device
+        return GreedyDecoder(device, self.plan.results[0].get_shape(1)[1]) if device else None
+
+    def _start_decoding(self, session: Session, sampler: Sampler) -> Callable[[Sequence[int]], int]:
+        # A sampler of the caller's own may want all of the logits.
+        if type(sampler) is Sampler and sampler.temperature == 0 and self._greedy:
+            return self._greedy.start(session, sampler)
+        return lambda last: sampler(session(last)[0])
 
     def generate_tokens(
         self,
@@ -138,9 +155,9 @@ class LanguageModel:
         session = self.session.spawn()
         if len(prompt) > 1:
             session.feed(prompt[:-1])
-        last = prompt[-1:]
+        last, step = prompt[-1:], self._start_decoding(session, sampler)
         for _ in range(min(max_tokens, self.plan.max_context - session.position)):
-            last = [sampler(session(last)[0])]
+            last = [step(last)]
             if last[0] in stop_tokens:
                 return
             yield last[0]

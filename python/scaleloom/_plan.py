@@ -12,11 +12,11 @@ import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from numpy.typing import NDArray
-
 from scaleloom import _core
-from scaleloom._arrays import TensorSpec
+from scaleloom._arrays import TensorSpec, find_extent
 from scaleloom._cudnn import offer_installed_cudnn, warn_of_backup
+from scaleloom._device import Device, DeviceArray, choose_device, is_on_gpu
+from scaleloom._gpu_calls import GpuCalls
 
 
 class MemoryUse(NamedTuple):
@@ -50,10 +50,15 @@ class Convention:
             flat += [leaves[leaf] for leaf in self.kept[index]]
         return flat
 
-    def unflatten(self, results: list[NDArray[Any]]) -> Any:
+    def unflatten(self, results: list[Any]) -> Any:
         if self.result_tree is not None:
             return self.result_tree.unflatten(results)
         return results[0] if len(results) == 1 else tuple(results)
+
+    def flatten_results(self, value: Any) -> list[Any]:
+        if self.result_tree is not None:
+            return list(self.result_tree.flatten_up_to(value))
+        return list(value) if isinstance(value, (list, tuple)) else [value]
 
 
 def _stamp(checkpoint: str) -> tuple[object, ...] | None:
@@ -69,7 +74,8 @@ def _stamp(checkpoint: str) -> tuple[object, ...] | None:
 class Plan:
     """A compiled function. Call it with all of its arguments, or `load` its weights once."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: str | Device = "") -> None:
+        self._device = device
         self._loading = threading.Lock()
         # Weights stay packed while a session has them.
         self._models = weakref.WeakValueDictionary[tuple[object, ...], _core.Model]()
@@ -93,19 +99,26 @@ class Plan:
         return self.load()
 
     def _pack(
-        self, weights: Sequence[Any], pool: _core.Pool, kernels: str, checkpoint: str
+        self,
+        weights: Sequence[Any],
+        pool: _core.Pool,
+        kernels: str,
+        checkpoint: str,
+        device: Device | None,
     ) -> _core.Model:
+        gpu = device._handle if device else None
         if weights:
-            return _core.Model(self._handle, weights, pool, kernels, checkpoint)
+            return _core.Model(self._handle, weights, pool, kernels, checkpoint, gpu)
         with self._loading:
             path = checkpoint or self._handle.weights_path()
             path = path and os.path.realpath(path)
             # Loaded weights outlive files that are deleted, but not ones that change.
             if path not in self._stamps or os.path.exists(path):
                 self._stamps[path] = _stamp(path)
-            key = (kernels, path, self._stamps[path])
+            key = (kernels, path, self._stamps[path], device and device._place)
             if (model := self._models.get(key)) is None:
-                model = self._models[key] = _core.Model(self._handle, [], pool, kernels, checkpoint)
+                model = _core.Model(self._handle, [], pool, kernels, checkpoint, gpu)
+                self._models[key] = model
             return model
 
     @property
@@ -131,12 +144,14 @@ class Plan:
         threads: int = 0,
         kernels: str = "",
         checkpoint: str | os.PathLike[str] = "",
+        device: str | Device = "",
     ) -> Session:
         """Packs the weight arguments and the checkpoint. 0 threads is one for each core.
 
         With no weight arguments, sessions on the same checkpoint and kernels share its weights.
+        `device` is as for `sl-run`. By default it is the plan's, or else the first of its kind.
         """
-        return Session(self, weights, threads, kernels, os.fspath(checkpoint))
+        return Session(self, weights, threads, kernels, os.fspath(checkpoint), device)
 
     def __call__(self, *arguments: Any) -> Any:
         """Weight arguments are packed anew, and a language model starts a new sequence."""
@@ -160,8 +175,8 @@ class Plan:
 
 
 class _OpenedPlan(Plan):
-    def __init__(self, handle: _core.Plan) -> None:
-        super().__init__()
+    def __init__(self, handle: _core.Plan, device: str | Device) -> None:
+        super().__init__(device)
         self._opened = handle
 
     @property
@@ -169,17 +184,27 @@ class _OpenedPlan(Plan):
         return self._opened
 
 
-def open_plan(path: str | os.PathLike[str]) -> Plan:
+def open_plan(path: str | os.PathLike[str], *, device: str | Device = "") -> Plan:
     """Opens what `sl-compile` or `save` wrote. Trust a plan as you would a shared library."""
-    return _OpenedPlan(_core.Plan.open(os.fspath(path)))
+    return _OpenedPlan(_core.Plan.open(os.fspath(path)), device)
 
 
 class Session:
     """A plan with its weights packed, and the memory for one call at a time."""
 
     def __init__(
-        self, plan: Plan, weights: Sequence[Any], threads: int, kernels: str, checkpoint: str
+        self,
+        plan: Plan,
+        weights: Sequence[Any],
+        threads: int,
+        kernels: str,
+        checkpoint: str,
+        device: str | Device = "",
     ) -> None:
+        # None on the CPU.
+        self.device = choose_device(
+            device or plan._device, plan._handle.device_kind(), plan._handle.targets()[0]
+        )
         self._convention, self._results = plan._convention, plan.results
         marked = list(enumerate(zip(plan.arguments, plan._handle.are_weights(), strict=True)))
         self._specs = {
@@ -189,9 +214,10 @@ class Session:
         offer_installed_cudnn()
         self._pool = _core.Pool(threads)
         self._model = plan._pack(
-            self._describe(weights, weights=True), self._pool, kernels, checkpoint
+            self._describe(weights, weights=True), self._pool, kernels, checkpoint, self.device
         )
         self._context: _core.Session | None = None
+        self._gpu_calls: GpuCalls | None = None
         self._creating = threading.Lock()
         warn_of_backup(self._model)
 
@@ -203,37 +229,98 @@ class Session:
                 self._context = _core.Session(self._model, self._pool)
             return self._context
 
+    @property
+    def _gpu(self) -> GpuCalls:
+        if self.device is None:
+            raise _core.Error("a CPU plan has no stream")
+        context = self._handle
+        with self._creating:
+            if self._gpu_calls is None:
+                self._gpu_calls = GpuCalls(context, self.device)
+            return self._gpu_calls
+
     def spawn(self) -> Session:
         """Another session on the same weights and threads, whose sequence is empty."""
         other = copy.copy(self)
-        other._context, other._creating = None, threading.Lock()
+        other._context, other._gpu_calls, other._creating = None, None, threading.Lock()
         return other
 
     def _describe(self, values: Sequence[Any], *, weights: bool) -> list[Any]:
         pairs = zip(
             self._specs[weights], self._convention.flatten(values, weights=weights), strict=True
         )
-        return [spec.describe(spec.convert(value, name)) for (name, spec), value in pairs]
+        return [
+            spec.describe(spec.convert(self._download(value, name), name))
+            for (name, spec), value in pairs
+        ]
 
-    def __call__(self, *inputs: Any) -> Any:
-        """Takes the arguments that are not weights. A language model continues its sequence."""
+    def _download(self, value: Any, name: str) -> Any:
+        """Weights are packed on the host."""
+        if self.device is None or not is_on_gpu(value):
+            return value
+        return DeviceArray.view(value, self.device, 0, name).numpy()
+
+    def __call__(self, *inputs: Any, out: Any = None) -> Any:
+        """Takes the arguments that are not weights. A language model continues its sequence.
+
+        If an argument is on the GPU then so are the results, and the call only queues its work
+        on `stream`. So it does with `out`, which has arrays on the GPU for the results.
+        """
+        if self.device is None:
+            if out is not None:
+                raise _core.Error("out= is for plans on a GPU")
+            results = self._run_on_cpu(inputs)
+        else:
+            given = None if out is None else self._convention.flatten_results(out)
+            if given is not None and len(given) != len(self._results):
+                raise _core.Error(
+                    f"the plan has {len(self._results)} results, but out= has {len(given)}"
+                )
+            values = self._convention.flatten(inputs, weights=False)
+            results = self._gpu.run(self._specs[False], values, self._results, given)
+        warn_of_backup(self._model)
+        return self._convention.unflatten(results)
+
+    def _run_on_cpu(self, inputs: Sequence[Any]) -> list[Any]:
         tensors = self._describe(inputs, weights=False)
-        extent = 0
-        for (_, spec), (_, shape, _) in zip(self._specs[False], tensors, strict=True):
-            if None in spec.shape and len(shape) == len(spec.shape):
-                extent = shape[spec.shape.index(None)]
+        extent = find_extent(
+            [spec for _, spec in self._specs[False]], [shape for _, shape, _ in tensors]
+        )
         results = [spec.allocate(extent) for spec in self._results]
         self._handle.run(
             tensors,
             [spec.describe(array) for spec, array in zip(self._results, results, strict=True)],
         )
-        warn_of_backup(self._model)
-        return self._convention.unflatten(results)
+        return results
 
     def feed(self, *inputs: Any) -> None:
         """Adds tokens to a language model's sequence, and computes no logits for them."""
-        self._handle.run(self._describe(inputs, weights=False), None)
+        if self.device is None:
+            self._handle.run(self._describe(inputs, weights=False), None)
+        else:
+            values = self._convention.flatten(inputs, weights=False)
+            self._gpu.run(self._specs[False], values, None, None)
         warn_of_backup(self._model)
+
+    def wait(self) -> None:
+        """Waits for the queued calls, and raises if one met a token or an index out of range."""
+        if self.device is not None:
+            self._gpu.wait()
+
+    @property
+    def stream(self) -> int:
+        """The handle of a CUDA or HIP stream; at first 0, the default one.
+
+        A stream of PyTorch or CuPy may be assigned too. It then waits for the earlier calls.
+        """
+        return self._gpu.stream
+
+    @stream.setter
+    def stream(self, stream: Any) -> None:
+        handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+        if not isinstance(handle, int) or not 0 <= handle < 2**64:
+            raise TypeError(f"{stream!r} is neither a stream nor the handle of one")
+        self._gpu.set_stream(handle)
 
     def rewind(self, position: int = 0) -> None:
         """Forgets the tokens from `position` on."""

@@ -1,0 +1,132 @@
+"""One session's calls on a GPU."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from scaleloom import _core
+from scaleloom._arrays import TensorSpec, find_extent
+from scaleloom._device import Device, DeviceArray, count_device_bytes, is_on_gpu
+
+# The host waits once it is this many calls ahead of the GPU.
+_MAX_QUEUED = 16
+
+
+class GpuCalls:
+    """Brings arguments to the device, and keeps them alive while it works on them."""
+
+    def __init__(self, context: _core.Session, device: Device) -> None:
+        self._context, self._device = context, device
+        self._turn = threading.RLock()
+        self._queued = collections.deque[tuple[_core.Event, list[DeviceArray]]]()
+        # For tensors in host memory. Their addresses last, so the calls share a graph.
+        self._rooms: dict[str, DeviceArray] = {}
+        self.stream = 0
+
+    def __del__(self) -> None:
+        with contextlib.suppress(_core.Error):
+            self._drain(0)
+
+    def _drain(self, left: int) -> None:
+        while len(self._queued) > left:
+            self._queued.popleft()[0].wait()
+
+    def _is_capturing(self, stream: int) -> bool:
+        return self._device._handle.is_capturing(stream)
+
+    def set_stream(self, stream: int) -> None:
+        with self._turn:
+            # Calls on the two streams share the arena.
+            if not (self._is_capturing(stream) or self._is_capturing(self.stream)):
+                self._mark([]).hold_back(stream)
+            self._context.set_stream(stream)
+            self.stream = stream
+
+    def wait(self) -> None:
+        with self._turn:
+            self._context.wait()
+            self._queued.clear()
+
+    def _mark(self, arrays: list[DeviceArray]) -> _core.Event:
+        event = _core.Event(self._device._handle)
+        event.record(self.stream)
+        self._queued.append((event, arrays))
+        self._drain(_MAX_QUEUED)
+        return event
+
+    def _borrow(self, name: str, element: str, shape: Sequence[int]) -> DeviceArray:
+        size, room = count_device_bytes(element, shape), self._rooms.get(name)
+        if room is None or room.shape[0] < size:
+            room = self._rooms[name] = DeviceArray.allocate(self._device, "ui8", [size])
+        return DeviceArray(self._device, element, shape, room.address, room)
+
+    def _view(self, value: Any, spec: TensorSpec, name: str, is_capturing: bool) -> DeviceArray:
+        if not is_on_gpu(value):
+            raise _core.Error(f"{name} must be in the GPU's memory")
+        array = DeviceArray.view(value, self._device, None if is_capturing else self.stream, name)
+        if array.dtype != spec.dtype:
+            raise _core.Error(f"{name} has the type {array.dtype}, but must have {spec.dtype}")
+        return array
+
+    def _upload(self, value: Any, spec: TensorSpec, name: str) -> DeviceArray:
+        host = spec.convert(value, name)
+        self._drain(0)
+        array = self._borrow(name, spec.element, host.shape)
+        array.write(host)
+        return array
+
+    def run(
+        self,
+        arguments: Sequence[tuple[str, TensorSpec]],
+        values: Sequence[Any],
+        results: Sequence[TensorSpec] | None,
+        out: Sequence[Any] | None,
+    ) -> list[Any]:
+        """With no `results`, it feeds. It waits only if all is in host memory."""
+        with self._turn:
+            is_capturing = self._is_capturing(self.stream)
+            if is_capturing and results and out is None:
+                raise _core.Error("a call that is being captured cannot allocate; pass out=")
+            inputs = [
+                self._view(value, spec, name, is_capturing)
+                if is_capturing or is_on_gpu(value)
+                else self._upload(value, spec, name)
+                for (name, spec), value in zip(arguments, values, strict=True)
+            ]
+            stays = out is not None or any(map(is_on_gpu, values))
+            specs = [spec for _, spec in arguments]
+            extent = find_extent(specs, [array.shape for array in inputs])
+            outputs = []
+            for index, spec in enumerate(results or ()):
+                name, shape = f"result {index}", spec.get_shape(extent)
+                if out is not None:
+                    outputs.append(self._view(out[index], spec, name, is_capturing))
+                elif stays:
+                    outputs.append(DeviceArray.allocate(self._device, spec.element, shape))
+                else:
+                    outputs.append(self._borrow(name, spec.element, shape))
+
+            self._context.queue(
+                _list_tensors(specs, inputs),
+                None if results is None else _list_tensors(results, outputs),
+            )
+            if not stays:
+                self.wait()
+                return [array.numpy() for array in outputs]
+            written = None if is_capturing else self._mark(inputs + outputs)
+            for array in outputs:
+                array._written = written
+            return outputs if out is None else list(out)
+
+
+def _list_tensors(
+    specs: Sequence[TensorSpec], arrays: Sequence[DeviceArray]
+) -> list[tuple[str, Sequence[int], int]]:
+    return [
+        (spec.element, array.shape, array.address)
+        for spec, array in zip(specs, arrays, strict=True)
+    ]
