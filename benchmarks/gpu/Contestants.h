@@ -1,4 +1,4 @@
-//===- Contestants.h - Ways to compute one dot on a GPU ---------*- C++ -*-===//
+//===- Contestants.h - cuBLAS's ways to compute one dot ---------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -7,20 +7,15 @@
 #ifndef SCALELOOM_BENCHMARKS_GPU_CONTESTANTS_H
 #define SCALELOOM_BENCHMARKS_GPU_CONTESTANTS_H
 
-#include "PlanRunner.h"
-
-#include <cuda.h>
+#include "timing/PlanRace.h"
 
 namespace scaleloom::bench {
 
-void check(CUresult status);
-
-/// Each throws if it cannot run on this GPU.
-
-/// `format` is nvfp4, mxfp4 or mxfp8.
-GpuRunner createCublasLtRunner(SlDevice *device, const std::string &format,
-                               int64_t m, int64_t n, int64_t k);
-GpuRunner createBf16Runner(SlDevice *device, int64_t m, int64_t n, int64_t k);
+/// cuBLASLt on the dot's own formats, and cuBLAS on bf16. `dot` is
+/// "ACTIVATIONS,WEIGHTS,M,N,K".
+std::vector<timing::Entrant>
+listCublasPeers(const std::shared_ptr<GpuDevice> &device,
+                const std::string &dot);
 
 } // namespace scaleloom::bench
 
