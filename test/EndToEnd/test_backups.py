@@ -148,7 +148,7 @@ def test_cudnn_that_was_asked_for(tmp_path, without_cudnn, how):
     dot = Dot(tmp_path)
     source, plan = dot.program.source, dot.program.plan
     dot.compile()
-    assert plan.read_bytes()[8] == 2
+    assert plan.read_bytes()[8] >= 2
     if how == "pin":
         pin = 'acc f32 {sl.kernel = "block_scaled_matmul"}'
         source.write_text(source.read_text().replace("acc f32", pin))

@@ -8,6 +8,7 @@ import pytest
 from gpu import ALL_CHIPS, compile_for, count, find_program, multiply, needs_device
 from harness import assert_within, expect_error, succeed
 from operands import FORMATS, Operand
+from test_blackwell import pin
 from test_kernels import dot_program
 from test_models import TINY
 
@@ -84,6 +85,8 @@ def test_models_do_not_spill(tmp_path, chip):
 @pytest.mark.parametrize("chip", FAMILIES)
 def test_no_bank_conflicts(tmp_path, chip, name):
     program, _, _ = make_dot(tmp_path, (name, name), 128, 128, 512)
+    if chip != "sm_90a":
+        pin(program, (128, 128, 1))
     compile_for(program, chip, "--backend=nvvm")
     dot = count(program)[-1]
     k = 16 if chip == "sm_90a" else 32 if name == "mxfp8" else 64

@@ -15,6 +15,7 @@ from gpu import CUTLASS, compile_for, find_program, multiply, needs_device
 from harness import DOUBLES, LLVM, ROOT, Program, assert_within, bits, succeed, tool
 from llvm_ops import DTYPES, draw_operands, list_operations, widen
 from operands import FORMATS, Format, Operand, swizzle
+from test_blackwell import pin
 from test_kernels import dot_program
 from test_quantize import pack_nibbles
 
@@ -27,7 +28,21 @@ def flip(mask):
     return lambda match: str(int(match[0]) ^ mask)
 
 
-# The chip, a pattern in its PTX, what replaces that, and what then happens.
+# Each has a chip, a shape, and perhaps a tile and splits.
+DOTS = {
+    "sm_90a": ("sm_90a", (40, 40, 1280), None),
+    "sm_100a": ("sm_100a", (40, 40, 2048), (128, 128, 1)),
+    "sm_120a": ("sm_120a", (40, 40, 1280), (128, 128, 1)),
+    "pair": ("sm_100a", (140, 140, 1536), (256, 256, 1)),
+    "narrow": ("sm_100a", (20, 100, 256), (32, 48, 1)),
+    "split": ("sm_100a", (20, 160, 768), (128, 32, 3)),
+    "staged split": ("sm_120a", (20, 160, 768), (32, 32, 3)),
+}
+ATOMIC = r"atom.acq_rel.gpu(.add.s32 %r\d+, )\[(%rd\d+)\](, %r\d+;)"
+# Every tile uses the first counter, 16 bytes into the DeviceStatus.
+ONE_COUNTER = r"{ .reg .b64 c; and.b64 c, \2, -4096; atom.acq_rel.gpu\1[c+16]\3 }"
+
+# The dot, a pattern in its PTX, what replaces that, and what then happens.
 FAULTS = {
     "scale lane": ("sm_120a", r"(mma.sync.*, )(%r\d+)(, \{0, 0\}, %r.*)", NEIGHBOURS_SCALE, WRONG),
     "scale byte": ("sm_120a", r"\{0, 0\};", "{1, 0};", "byte 1 is not legal"),
@@ -41,6 +56,17 @@ FAULTS = {
     "constant field": ("sm_100a", r"\b46117566\d{11}", flip(1 << 46), "lacks its constant"),
     "scale type": ("sm_100a", r"\b136316032\b", flip(1 << 23), "descriptor 0x.* is not valid"),
     "deallocation": ("sm_100a", r"tcgen05.dealloc.*", "", "still allocated"),
+    "half a commit": ("pair", r"(tcgen05.commit.*\]), %rs\d+", r"\1, 1", "deadlock"),
+    "no multicast": ("pair", r"\.multicast::cluster( .*\], .*\]), %rs\d+", r"\1", "deadlock"),
+    "wrong block": ("pair", r"(mapa.* %r\d+), 0;", r"\1, 1;", "deadlock"),
+    "cluster barrier": ("pair", r"barrier.cluster.*", "", "no initialised|exited|unwritten"),
+    "one block's MMA": ("pair", r"mma.cta_group::2", "mma.cta_group::1", "this .cta_group"),
+    "moved scales": ("narrow", r"fence.proxy.async.*", "", "no fence.proxy.async"),
+    "release": ("split", r"atom.acq_rel", "atom.acquire", "a race"),
+    "acquire": ("staged split", r"atom.acq_rel", "atom.release", "a race"),
+    "fence's scope": ("split", r"acq_rel.gpu", "acq_rel.cta", "a race"),
+    "wrong counter": ("split", ATOMIC, ONE_COUNTER, f"unwritten global|a race|{WRONG}"),
+    "early finish": ("staged split", ATOMIC, r"atom.acq_rel.gpu\1[\2], 2;", "unwritten global"),
     "wgmma wait": ("sm_90a", r"wgmma.wait_group.*", "", "a wait is missing"),
     "proxy fence": ("sm_90a", r"fence.proxy.async.*", "", "no fence.proxy.async"),
     "group stride": ("sm_90a", r"\b46116862\d{11}", flip(3 << 37), WRONG),
@@ -49,10 +75,13 @@ FAULTS = {
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_planted_fault(tmp_path, name):
-    chip, pattern, replacement, symptom = FAULTS[name]
+    dot, pattern, replacement, symptom = FAULTS[name]
+    chip, (m, n, k), variant = DOTS[dot]
     rng = np.random.default_rng(0)
-    operands = [Operand.random(rng, FORMATS["nvfp4"], (rows, 1280)) for rows in (40, 40)]
+    operands = [Operand.random(rng, FORMATS["nvfp4"], (rows, k)) for rows in (m, n)]
     program, _ = dot_program(tmp_path, *operands)
+    if variant:
+        pin(program, variant)
     ptx, output = tmp_path / "code.ptx", tmp_path / "y.npy"
     compile_for(program, chip, "--backend=nvvm")
     succeed(

@@ -4,30 +4,159 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "BlockScaledKernel.h"
 #include "Kernels.h"
-#include "SquareMmaKernel.h"
+#include "device/Tcgen05Config.h"
+#include "scaleloom/Target/ModuleTarget.h"
+
+#include <numeric>
 
 using namespace mlir;
 using namespace mlir::sl;
 using kernel::LaunchOp;
 
 namespace {
-struct Tcgen05Kernel final : SquareMmaKernel {
-  Tcgen05Kernel()
-      : SquareMmaKernel("tcgen05_dot", device::tcgen05::kThreads,
-                        device::tcgen05::kSharedBytes) {}
+class Tcgen05Kernel final : public BlockScaledKernel {
+public:
+  Tcgen05Kernel() : BlockScaledKernel("tcgen05_dot") {}
+
+  std::optional<std::string>
+  findTileFault(LaunchOp, ArrayRef<int64_t> tile) const override {
+    if (tile.size() == 2 && tile[1] >= 32 && tile[1] % kColumnStep == 0 &&
+        (llvm::is_contained({16, 32, 64}, tile[0])
+             ? tile[1] <= kLanes
+             : (tile[0] == kLanes ||
+                (tile[0] == 2 * kLanes && tile[1] % 32 == 0)) &&
+                   (tile[1] <= 224 || tile[1] == 256)))
+      return std::nullopt;
+    return "it takes 16, 32 or 64 rows by 32 to 128 columns, and 128 or 256 "
+           "rows by 32 to 224 or 256 "
+           "columns; those go in steps of 16, or of 32 for 256 rows";
+  }
+
+  Geometry getGeometry(LaunchOp launch, ArrayRef<int64_t> tile) const override {
+    if (hasReleasedGeometry(launch, tile))
+      return {coverResult(launch, tile), kReleasedThreads, kReleasedBytes};
+    const Target target = *getModuleTarget(launch);
+    const device::Tcgen05Config config =
+        layOut(launch, tile[0], tile[1], target.sharedBytes);
+    SmallVector<int64_t> shape(getShape(launch.getOutputTypes().front()));
+    if (const int64_t blocks = config.blocks * countSplits(launch); blocks > 1)
+      shape.insert(shape.begin(), blocks);
+    const kernel::GridAttr tiles = coverTiles(launch.getContext(), shape, tile);
+    return {
+        kernel::GridAttr::get(launch.getContext(), shape, tiles.getTile(),
+                              int64_t(target.multiprocessors / config.blocks) *
+                                  config.blocks),
+        device::tcgen05::kThreads,
+        config.control + device::tcgen05::getControlBytes(config.stages)};
+  }
 
   Specialization specialize(LaunchOp launch,
                             const Target &target) const override {
+    const ArrayRef<int64_t> tile = launch.getTileAttr();
+    device::Tcgen05Config config =
+        layOut(launch, tile[0], tile[1],
+               hasReleasedGeometry(launch, tile) ? kReleasedBytes
+                                                 : target.sharedBytes);
+    config.namesBlocks = target.ptxVersion >= 88;
     Specializer dot = specializeDot(launch, target, "slTcgen05Dot");
-    dot.define("Tcgen05Config", device::Tcgen05Config{target.ptxVersion >= 88});
-    for (size_t side : {0, 1}) {
-      const Type type = launch.getInputTypes()[side];
+    dot.define("Tcgen05Config", config);
+    dot.result.cluster = config.blocks;
+    for (auto [input, rows] :
+         {std::pair(config.isSwapped, config.a.rows),
+          std::pair(1 - config.isSwapped, config.b.rows)}) {
+      const Type type = launch.getInputTypes()[input];
       SmallVector<int64_t> bytes(getShape(type));
       bytes.back() = getDeviceBytes(getFormat(type).element, bytes.back());
-      dot.result.tensorMaps.push_back({dot.getInput(side).firstBuffer, bytes});
+      dot.result.tensorMaps.push_back(
+          {dot.getInput(input).firstBuffer, bytes, rows});
     }
     return dot.result;
+  }
+
+private:
+  static constexpr int kLanes = device::tcgen05::kLanes,
+                       kRowBytes = device::tcgen05::kRowBytes;
+  /// Kernel IR of release 0.1 states these, with a block for each tile.
+  static constexpr int64_t kReleasedThreads = 192, kReleasedBytes = 110720;
+
+  static bool hasReleasedGeometry(LaunchOp launch, ArrayRef<int64_t> tile) {
+    return tile[0] == kLanes && tile[1] == kLanes &&
+           (launch.getThreads() == kReleasedThreads ||
+            launch.getSharedBytes() == kReleasedBytes ||
+            (launch.getGrid() && launch.getGrid()->getMaxBlocks() == 0));
+  }
+
+  /// A tile starts at a multiple of its rows, which may be within a group.
+  static device::Tcgen05Config::Side describeSide(int rows, int scaleRows) {
+    const int lastOffset = kLanes - std::gcd(scaleRows, kLanes);
+    return {rows, scaleRows,
+            int(scaleloom::divideCeil(lastOffset + scaleRows, kLanes)), 0, 0};
+  }
+
+  /// As many stages as fit in `sharedBytes`.
+  static device::Tcgen05Config layOut(LaunchOp launch, int64_t rows,
+                                      int64_t columns, int64_t sharedBytes) {
+    namespace tcgen05 = device::tcgen05;
+    device::Tcgen05Config config = {};
+    config.isSwapped = rows < kLanes;
+    config.blocks = rows > kLanes ? 2 : 1;
+    const int height = config.isSwapped ? int(columns) : kLanes,
+              width = int(config.isSwapped ? rows : columns),
+              groupBytes = kLanes * int(countScaleBytes(launch, kRowBytes));
+    config.a = describeSide(height, height);
+    config.b = describeSide(width / config.blocks, width);
+    config.b.codes = kLanes * kRowBytes;
+    config.a.scales = config.b.codes + config.b.rows * kRowBytes;
+    config.b.scales = config.a.scales + config.a.scaleGroups * groupBytes;
+    // The swizzle repeats after eight rows.
+    config.stageBytes = int(
+        scaleloom::roundUp(config.b.scales + config.b.scaleGroups * groupBytes,
+                           int64_t(8) * kRowBytes));
+
+    const int stagedBytes =
+        config.isSwapped ? width * tcgen05::kStagedStride * 4 : 0;
+    config.stages = tcgen05::kMaxStages;
+    while (config.stages > 1 &&
+           config.stages * config.stageBytes + stagedBytes +
+                   tcgen05::getControlBytes(config.stages) >
+               sharedBytes)
+      --config.stages;
+    config.stagedSums = config.stages * config.stageBytes;
+    config.control = config.stagedSums + stagedBytes;
+    return config;
+  }
+
+  TileCost getCost(LaunchOp launch, const Target &target, int64_t rows,
+                   int64_t columns) const override {
+    // Assumed for a B200's multiprocessor: clocks in a microsecond, bytes from
+    // L2 in a clock, and the clocks that a load from memory takes.
+    constexpr double clocks = 1900, l2Bytes = 64, latency = 1500;
+    constexpr int wantedStages = 5;
+    const device::Tcgen05Config config =
+        layOut(launch, rows, columns, target.sharedBytes);
+    // Each step takes a clock for two columns of the sums.
+    const double mmas = device::tcgen05::kSteps * config.b.scaleRows / 2.0,
+                 loads =
+                     double((config.a.rows + config.b.rows) * kRowBytes +
+                            (config.a.scaleGroups * config.blocks +
+                             config.b.scaleGroups) *
+                                kLanes * countScaleBytes(launch, kRowBytes) /
+                                config.blocks) /
+                     l2Bytes;
+    // A thread takes about 6 clocks for a result, or 12 through shared memory.
+    return {
+        .blocks = config.blocks,
+        .rowBytes = kRowBytes,
+        .stage =
+            std::max({mmas, loads, latency / (config.stages - 1)}) / clocks,
+        .epilogue = (config.isSwapped ? 12 : 6) * config.b.scaleRows / clocks,
+        .hidesEpilogue = true,
+        .roundTrips = config.isSwapped
+                          ? scaleloom::divideCeil(rows, kLanes / (columns / 8))
+                          : columns / (columns % 32 == 0 ? 32 : 16),
+        .isShallow = config.stages < wantedStages};
   }
 };
 } // namespace

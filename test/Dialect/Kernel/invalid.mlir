@@ -28,8 +28,8 @@ module attributes {kernel.target = #kernel.target<"gfx906">} {
 !f = tensor<128x128xf32>
 module attributes {kernel.target = #kernel.target<"sm_100a">} {
   func.func @main(%x: !tiles) {
-    // expected-error @+1 {{with the tile [64, 128] does not exist: it has only the tile [128, 128]}}
-    %0 = kernel.launch @tcgen05_dot(%x, %x) config {acc = f32} tile [64, 128] : (!tiles, !tiles) -> !f
+    // expected-error @+1 {{with the tile [64, 256] does not exist: it takes 16, 32 or 64 rows by 32 to 128 columns}}
+    %0 = kernel.launch @tcgen05_dot(%x, %x) config {acc = f32} tile [64, 256] : (!tiles, !tiles) -> !f
     return
   }
 }

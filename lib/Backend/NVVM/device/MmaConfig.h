@@ -11,20 +11,20 @@
 
 namespace scaleloom::gpu {
 
-/// The tensor-core kernels compute square tiles, which pass through shared
-/// memory on their way to the epilogue.
-inline constexpr int kMmaTile = 128;
-inline constexpr int kStagedSumsBytes = kMmaTile * (kMmaTile + 8) * 4;
+/// The largest tile that eight warps of mma.sync compute. It passes through
+/// shared memory on its way to the epilogue, with this many floats from one row
+/// to the next.
+inline constexpr int kMmaTile = 128, kStagedStride = kMmaTile + 8;
+inline constexpr int kStagedSumsBytes = kMmaTile * kStagedStride * 4;
+
+/// How those warps stand on a tile. Each has a multiple of 16 x 8.
+constexpr int countWarpsDown(int rows, int columns) {
+  return columns % 32 != 0 ? 4 : rows == 16 && columns % 64 == 0 ? 1 : 2;
+}
 
 struct DecodedMmaConfig {
   /// Multiply by wgmma, and not by mma.sync.
   int32_t usesWarpGroups;
-};
-
-struct Tcgen05Config {
-  /// Write `.block16` and `.block32`, which came with PTX 8.8. The older
-  /// `.scale_vec` means the same, but is documented only for sm_100a.
-  int32_t namesBlocks;
 };
 
 namespace decoded_mma {
@@ -33,16 +33,9 @@ inline constexpr int kThreads = 256, kSharedBytes = kStagedSumsBytes;
 
 namespace warp_mma {
 inline constexpr int kThreads = 256, kStages = 4, kRowBytes = 64;
-inline constexpr int kStageBytes = 2 * kMmaTile * (kRowBytes + 8),
-                     kSharedBytes = kStages * kStageBytes;
+/// For this many rows of the two operands, each with two words of scales.
+constexpr int getStageBytes(int rows) { return rows * (kRowBytes + 8); }
 } // namespace warp_mma
-
-namespace tcgen05 {
-/// Two blocks fit an SM, so that one's epilogue overlaps the other's MMAs.
-inline constexpr int kThreads = 192, kStages = 3, kRowBytes = 128;
-inline constexpr int kStageBytes = 2 * kMmaTile * (kRowBytes + 16),
-                     kSharedBytes = kStages * kStageBytes + 128;
-} // namespace tcgen05
 
 } // namespace scaleloom::gpu
 

@@ -7,31 +7,60 @@
 #ifndef SCALELOOM_LIB_BACKEND_NVVM_DEVICE_MMADOT_H
 #define SCALELOOM_LIB_BACKEND_NVVM_DEVICE_MMADOT_H
 
-#include "Dot.h"
 #include "MmaConfig.h"
+#include "TileEpilogue.h"
 
 namespace scaleloom::gpu {
 
-/// Finishes a tile from sums in shared memory, `stride` floats from one row to
-/// the next, so that stores coalesce. `isWrong(sum)` is as for `finish`.
-inline void finishStaged(const DotTile &tile, uint32_t stride, auto isWrong) {
-  const auto rows =
-      uint32_t(min<uint64_t>(kMmaTile, tile.lhs.rows - tile.firstRow));
-  SL_NO_UNROLL
-  for (uint32_t at = getThread(); at < rows * kMmaTile; at += launch.threads) {
-    const float sum = atShared<float>(
-        getSharedBase() + (at / kMmaTile * stride + at % kMmaTile) * 4);
-    tile.finish(at / kMmaTile, at % kMmaTile, sum, isWrong(sum));
-  }
-}
+/// The NaN that has `finishTile` sum again.
+inline constexpr uint32_t kDoubtfulSum = 0x7FC00000;
 
-/// A block-scaled MMA reads an E4M3 scale as unsigned, so a tile that has a
-/// negative one must be summed again.
-inline bool hasSignedScales() {
-  return dot.lhs.levels[0].element.is(ElementType::E4M3);
+/// A tile's sums in shared memory, with `stride` floats from one row to the
+/// next. Each half of a row has one half of every run, so that neighbouring
+/// threads read neighbouring banks.
+struct StagedSums {
+  uint32_t locate(uint32_t row, uint32_t column) const {
+    return start + (row * stride + column / 4 % 2 * (stride / 2) +
+                    column / kRunLength * 4 + column % 4) *
+                       4;
+  }
+
+  SumRun loadRun(uint32_t row, uint32_t column) const {
+    SumRun sums;
+    sums.lo = atShared<Words<4>>(locate(row, column));
+    sums.hi = atShared<Words<4>>(locate(row, column + 4));
+    return sums;
+  }
+
+  /// The block's first `threads` threads call it. `syncOr` is as for
+  /// `finishTile`, and `isWrong(sum)` as for `DotTile::finish`.
+  void finish(const DotTile &tile, uint32_t threads, auto syncOr,
+              auto isWrong) const {
+    auto loadChecked = [&](uint32_t row, uint32_t column) {
+      SumRun sums = loadRun(row, column);
+      SL_UNROLL
+      for (int at = 0; at < kRunLength; ++at)
+        if (isWrong(toFloat(sums[at])))
+          sums[0] = kDoubtfulSum;
+      return sums;
+    };
+    // The threads that are left over from whole rows start past the last one.
+    const uint32_t runs = dot.tileColumns / kRunLength,
+                   used = threads / runs * runs;
+    finishTile(tile,
+               used == threads || getThread() < used ? getThread()
+                                                     : dot.tileRows * runs,
+               used, syncOr, loadChecked, tile.lhs);
+  }
+
+  uint32_t start, stride;
+};
+
+/// For a block that has staged a tile at the start of its shared memory.
+inline void finishStaged(const DotTile &tile, uint32_t stride, auto isWrong) {
+  StagedSums{getSharedBase(), stride}.finish(tile, launch.threads,
+                                             syncThreadsOr, isWrong);
 }
-/// The sign bits of four such scales.
-inline constexpr uint32_t kScaleSigns = 0x80808080;
 
 } // namespace scaleloom::gpu
 

@@ -4,333 +4,395 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// For sm_100 and sm_103. One warp loads codes and swizzled scales into a ring
-// of stages, one copies the scales to tensor memory and issues the MMAs, and
-// four read the sums back. TMA fills in zeros past the last row and column,
-// where the scales' padding is zero too.
+// For sm_100 and sm_103. A block stays for many tiles, and its warps have
+// roles:
 //
-// Titles in quotes are sections of the PTX ISA, under "TensorCore 5th
-// Generation Family Instructions". A `side` is 0 for the left operand, its A,
-// and 1 for the right, its B.
+// - One loads codes and swizzled scales into a ring of stages. TMA fills in
+// zeros
+//   past the last row and column, where the scales' padding is zero too.
+// - One checks each stage's scales for a sign, moves them if the tile does not
+//   start a group of 128 rows, and passes the stage on.
+// - One copies the scales to tensor memory and issues the MMAs.
+// - Four finish a tile while the MMAs of the next one run.
+//
+// Two blocks share a tile of 256 rows. Each has 128 rows of A and of the sums,
+// half of the rows of B, and all of B's scales.
 //
 //===----------------------------------------------------------------------===//
 
-#include "MmaDot.h"
+#include "Tcgen05Epilogue.h"
+#include "TileScheduler.h"
 
 using namespace scaleloom;
 using namespace scaleloom::gpu;
 using namespace scaleloom::gpu::tcgen05;
 
-SL_CONFIG(Tcgen05Config, tcgen05Config);
+using Side = Tcgen05Config::Side;
 
-/// A stage holds the left codes, the right codes, and up to four tiles of
-/// scales for each.
-static constexpr uint32_t kCodesBytes = kMmaTile * kRowBytes,
-                          kScaleTileBytes = 512, kMaxScaleTiles = 4;
-/// One MMA, a step, takes 32 bytes of each row.
-static constexpr uint32_t kStepBytes = 32, kSteps = kRowBytes / kStepBytes;
-static constexpr uint32_t kStagedStride = kMmaTile + 4;
-/// Tensor memory holds the sums, and then four columns for each tile of scales.
-static constexpr uint32_t kTensorColumns = 256;
-/// An address in it has the lane above the column ("Tensor Memory Addressing").
-static constexpr uint32_t kTensorLaneShift = 16;
-static constexpr uint32_t kLoadWarp = 0, kMmaWarp = 1;
+static constexpr uint32_t kEpilogueWarps = kLanes / kWarpSize,
+                          kLoadWarp = kEpilogueWarps, kMmaWarp = kLoadWarp + 1,
+                          kScaleWarp = kMmaWarp + 1;
+static constexpr uint32_t kMaxScaleTiles = 4, kMaxScaleGroups = 3;
 
-// Addresses in shared memory, for the `index`th stage along K. Its barrier
-// `full` completes when TMA has written it, and `empty` when the MMAs have read
-// it. `done` completes after the last MMA.
+// Addresses in shared memory. A stage's barriers complete when it has `landed`,
+// when it is `ready` in each block, and when the MMAs have left it `empty`. An
+// accumulator's complete when it is `summed`, and when the other one is `free`.
 
-static uint32_t getCodes(uint32_t index, int side) {
-  return getSharedBase() + index % kStages * kStageBytes + side * kCodesBytes;
+static uint32_t getStage(uint32_t stage) {
+  return getSharedBase() + stage * config.stageBytes;
 }
-static uint32_t getScales(uint32_t index, int side) {
-  return getCodes(index, 2) + side * kMaxScaleTiles * kScaleTileBytes;
+static uint32_t getControl(uint32_t index) {
+  return getSharedBase() + config.control + index * kBarrierBytes;
 }
-static uint32_t getFull(uint32_t index) {
-  return getSharedBase() + kStages * kStageBytes + index % kStages * 8;
+static uint32_t getLanded(uint32_t stage) { return getControl(stage); }
+static uint32_t getReady(uint32_t stage) {
+  return getControl(config.stages + stage);
 }
-static uint32_t getEmpty(uint32_t index) {
-  return getFull(index) + kStages * 8;
+static uint32_t getEmpty(uint32_t stage) {
+  return getControl(2 * config.stages + stage);
 }
-static uint32_t getDone() { return getEmpty(0) + kStages * 8; }
-static uint32_t getTensorAddressSlot() { return getDone() + 8; }
+static uint32_t getSummed(uint32_t turn) {
+  return getControl(3 * config.stages + turn % 2);
+}
+static uint32_t getFree(uint32_t turn) {
+  return getSummed(turn) + 2 * kBarrierBytes;
+}
+static uint32_t getTensorSlot() { return getControl(3 * config.stages + 4); }
+/// A byte that says whether a tile has a negative scale.
+static uint32_t getDoubt(uint32_t turn) {
+  return getTensorSlot() + kBarrierBytes + turn % kMaxTilesInFlight;
+}
 
 static uint32_t getRowBytes() {
   return uint32_t(dot.lhs.columns.factor * dot.lhs.element.bits / 8);
 }
-static uint32_t getNumStages() {
-  return uint32_t(divideCeil(getRowBytes(), kRowBytes));
+/// Of the `index`th stage along K. The last may have fewer than the others.
+static uint32_t countSteps(uint32_t index) {
+  const auto steps = uint32_t(divideCeil(getRowBytes(), kStepBytes));
+  return steps % kSteps == 0 ? kSteps
+                             : min<uint32_t>(kSteps, steps - index * kSteps);
 }
-static uint32_t getScalesPerStep() {
-  return kStepBytes * 8 / dot.lhs.element.bits / dot.lhs.levels[0].columns;
+static uint32_t countScaleTiles(uint32_t index) {
+  return (countSteps(index) * getScalesPerStep() + 3) / 4;
 }
-/// The last stage may have fewer than `kSteps`.
-static uint32_t getNumSteps(uint32_t index) {
-  return min(kSteps,
-             uint32_t(divideCeil(getRowBytes(), kStepBytes)) - index * kSteps);
-}
-static uint32_t getNumScaleTiles(uint32_t index) {
-  return uint32_t(
-      divideCeil(uint64_t(getNumSteps(index)) * getScalesPerStep(), 4));
-}
-
-static void wait(uint32_t barrier, uint32_t parity) {
-  asm volatile("{ .reg .pred p; WAIT: mbarrier.try_wait.parity.shared::cta.b64 "
-               "p, [%0], %1; @!p bra WAIT; }" ::"r"(barrier),
-               "r"(parity)
-               : "memory");
-}
-/// Arrives once every MMA and copy that this thread has issued is complete.
-static void commit(uint32_t barrier) {
-  asm volatile("tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::"
-               "cluster.b64 [%0];" ::"r"(barrier)
-               : "memory");
-}
-static void fenceBeforeSync() {
-  asm volatile("tcgen05.fence::before_thread_sync;" ::: "memory");
-}
-static void fenceAfterSync() {
-  asm volatile("tcgen05.fence::after_thread_sync;" ::: "memory");
+/// A stage's scales are [groups, tiles].
+static uint32_t locateScaleTile(const Side &side, uint32_t group,
+                                uint32_t tile) {
+  return side.scales +
+         (group * (kSteps * getScalesPerStep() / 4) + tile) * kScaleTileBytes;
 }
 
-static void loadSide(const DotTile &tile, const Matrix &matrix, Row first,
-                     int side, uint32_t index) {
-  asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::"
-      "bytes [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(getCodes(index, side)),
-      "l"(tile.arguments.tensorMaps[side]), "r"(index * kRowBytes),
-      "r"(uint32_t(first.index)),
-      "r"(matrix.batch == 1 ? 0 : uint32_t(first.matrix)), "r"(getFull(index))
-      : "memory");
-  const uint8_t *scales =
-      matrix.getScales(0) +
-      matrix.locateScale(0, first,
-                         uint64_t(index) * kSteps * getScalesPerStep());
-  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::"
-               "bytes [%0], [%1], %2, [%3];" ::"r"(getScales(index, side)),
-               "l"(scales), "r"(getNumScaleTiles(index) * kScaleTileBytes),
-               "r"(getFull(index))
-               : "memory");
-}
-
-static void loadStages(const DotTile &tile) {
-  SL_NO_UNROLL
-  for (uint32_t index = 0; index < getNumStages(); ++index) {
-    if (index >= kStages)
-      wait(getEmpty(index), (index / kStages - 1) % 2);
-    asm volatile(
-        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(
-            getFull(index)),
-        "r"(2 * (kCodesBytes + getNumScaleTiles(index) * kScaleTileBytes))
-        : "memory");
-    loadSide(tile, tile.lhs, tile.getLeft(0), 0, index);
-    loadSide(tile, tile.rhs, tile.getRight(0), 1, index);
+namespace {
+/// This block's share of a tile's A or B.
+struct Share {
+  Share(const Work &work, bool isB)
+      : side(isB ? config.b : config.a),
+        matrix(isB == bool(config.isSwapped) ? work.tile.lhs : work.tile.rhs),
+        origin(isB == bool(config.isSwapped) ? work.left : work.right),
+        isCommon(isB && isPaired()) {
+    origin.codes.index += uint64_t(getRank()) * side.rows;
+    if (!isB)
+      origin.scales.index += uint64_t(getRank()) * side.rows;
   }
-}
 
-/// The first bit of each field, from the PTX ISA's "Shared memory descriptor".
-namespace shared_descriptor {
-enum Field : uint8_t {
-  StartAddress = 0,
-  LeadingByteOffset = 16,
-  StrideByteOffset = 32,
-  FixedConstant = 46,
-  SwizzleMode = 61,
-};
-enum Swizzle : uint8_t { NoSwizzle = 0, Swizzle128Bytes = 2 };
+  /// Its first row's place in a group of scales.
+  uint32_t getOffset() const {
+    return side.scaleRows % kLanes == 0 ? 0 : origin.scales.index % kLanes;
+  }
+  uint32_t countGroups() const {
+    return side.scaleGroups == 1
+               ? 1
+               : (getOffset() + side.scaleRows + kLanes - 1) / kLanes;
+  }
+  /// A group past the matrix's end repeats the last, for sums that go unused.
+  const uint8_t *locateGroup(uint32_t group) const {
+    const uint64_t row = min(origin.scales.index / kLanes + group,
+                             matrix.getPadded(true) / kLanes - 1) *
+                         kLanes;
+    return matrix.getScales(0) +
+           matrix.locateScale(0, {origin.scales.matrix, row}, 0);
+  }
 
-/// An address or an offset has 14 bits, and counts units of 16 bytes.
-static uint64_t encode(uint32_t bytes) { return (bytes & 0x3FFFF) >> 4; }
-} // namespace shared_descriptor
-
-/// `groupBytes` is the distance from each eight rows to the next. These layouts
-/// have no use for the leading offset.
-static uint64_t describeShared(uint32_t address, uint32_t groupBytes,
-                               shared_descriptor::Swizzle swizzle) {
-  using namespace shared_descriptor;
-  return encode(address) << StartAddress | encode(16) << LeadingByteOffset |
-         encode(groupBytes) << StrideByteOffset | uint64_t(1) << FixedConstant |
-         uint64_t(swizzle) << SwizzleMode;
-}
-
-/// One step's 32 bytes of each row, in the layout that TMA wrote.
-static uint64_t describeCodes(uint32_t index, int side, uint32_t step) {
-  return describeShared(getCodes(index, side) + step * kStepBytes,
-                        8 * kRowBytes, shared_descriptor::Swizzle128Bytes);
-}
-
-/// The first bit of each field, from the PTX ISA's "Instruction descriptor",
-/// for the block-scaled kinds.
-namespace instruction_descriptor {
-enum Field : uint8_t {
-  ScaleIdB = 4,
-  TypeA = 7,
-  TypeB = 10,
-  NOver8 = 17,
-  ScalesAreUE8M0 = 23,
-  MOver128 = 27,
-  ScaleIdA = 29,
+  const Side &side;
+  const Matrix &matrix;
+  Origin origin;
+  /// Both blocks need its scales, so each loads every other group for both.
+  bool isCommon;
 };
 
-/// For mxf8f6f4, E4M3 is 0 and E5M2 is 1. For mxf4 and mxf4nvf4, E2M1 is 1.
-static uint32_t encode(const Element &element) {
-  return !element.is(ElementType::E4M3);
-}
-} // namespace instruction_descriptor
-
-/// `scaleId` says at which of the four bytes of a column of tensor memory the
-/// step's scales start.
-static uint32_t describeInstruction(uint32_t scaleId) {
-  using namespace instruction_descriptor;
-  const uint32_t isE8M0 = dot.lhs.levels[0].element.is(ElementType::E8M0);
-  return scaleId << ScaleIdA | scaleId << ScaleIdB |
-         encode(dot.lhs.element) << TypeA | encode(dot.rhs.element) << TypeB |
-         kMmaTile / 128 << MOver128 | kMmaTile / 8 << NOver8 |
-         isE8M0 << ScalesAreUE8M0;
-}
-
-static uint32_t locateTensorScales(uint32_t sums, int side,
-                                   uint32_t scaleTile) {
-  return sums + kMmaTile + (side * kMaxScaleTiles + scaleTile) * 4;
-}
-
-static void issueStep(uint32_t sums, uint32_t index, uint32_t step) {
-  const uint32_t firstScale = step * getScalesPerStep();
-#define SL_MMA(KIND)                                                           \
-  asm volatile(                                                                \
-      "{ .reg .pred p; setp.ne.u32 p, %6, 0; "                                 \
-      "tcgen05.mma.cta_group::1.kind::" KIND                                   \
-      " [%0], %1, %2, %3, [%4], [%5], p; }" ::"r"(sums),                       \
-      "l"(describeCodes(index, 0, step)), "l"(describeCodes(index, 1, step)),  \
-      "r"(describeInstruction(firstScale % 4)),                                \
-      "r"(locateTensorScales(sums, 0, firstScale / 4)),                        \
-      "r"(locateTensorScales(sums, 1, firstScale / 4)), "r"(index + step)      \
-      : "memory")
-  // NOLINTBEGIN(bugprone-branch-clone): it does not compare asm strings.
-  if (tcgen05Config.namesBlocks) {
-    if (getScalesPerStep() == 4)
-      SL_MMA("mxf4nvf4.block_scale.block16");
-    else if (getScalesPerStep() == 2)
-      SL_MMA("mxf4.block_scale.block32");
-    else
-      SL_MMA("mxf8f6f4.block_scale.block32");
-  } else if (getScalesPerStep() == 4) {
-    SL_MMA("mxf4nvf4.block_scale.scale_vec::4X");
-  } else if (getScalesPerStep() == 2) {
-    SL_MMA("mxf4.block_scale.scale_vec::2X");
-  } else {
-    SL_MMA("mxf8f6f4.block_scale.scale_vec::1X");
+class Loader {
+public:
+  Loader(const Work &work, bool isB)
+      : share(work, isB), tensorMap(work.tile.arguments.tensorMaps[isB]) {
+    SL_UNROLL
+    for (uint32_t group = 0; group < kMaxScaleGroups; ++group)
+      groups[group] = share.locateGroup(group);
   }
-// NOLINTEND(bugprone-branch-clone)
-#undef SL_MMA
-}
 
-static void multiplyStages(uint32_t sums) {
+  uint32_t countBytes(uint32_t index) const {
+    return share.side.rows * kRowBytes +
+           share.countGroups() * countScaleTiles(index) * kScaleTileBytes;
+  }
+
+  void load(uint32_t index, uint32_t stage) const {
+    copyBox(getStage(stage) + share.side.codes, tensorMap, index * kRowBytes,
+            uint32_t(share.origin.codes.index),
+            uint32_t(share.origin.codes.matrix), getLanded(stage));
+    SL_UNROLL
+    for (uint32_t group = 0; group < kMaxScaleGroups; ++group) {
+      if (group >= uint32_t(share.side.scaleGroups) ||
+          group >= share.countGroups())
+        continue;
+      const uint32_t target = getStage(stage) +
+                              locateScaleTile(share.side, group, 0),
+                     bytes = countScaleTiles(index) * kScaleTileBytes;
+      const uint8_t *source = groups[group] + uint64_t(index) * kSteps *
+                                                  getScalesPerStep() * kLanes;
+      if (!share.isCommon)
+        copyBytes(target, source, bytes, getLanded(stage));
+      else if (group % 2 == getRank())
+        copyBytesToPair(target, source, bytes, getLanded(stage));
+    }
+  }
+
+private:
+  const Share share;
+  const uint8_t *tensorMap, *groups[kMaxScaleGroups];
+};
+} // namespace
+
+static void loadStages(const auto &schedule) {
+  RingCursor ring;
+  forEachWork(schedule, config.blocks, [&](const Work &work, uint32_t) {
+    const Loader a(work, /*isB=*/false), b(work, /*isB=*/true);
+    SL_NO_UNROLL
+    for (uint32_t index = work.begin; index < work.end; ++index) {
+      waitForPhase(getEmpty(ring.stage), ring.parity ^ 1);
+      if (electOne()) {
+        arriveExpecting(getLanded(ring.stage),
+                        a.countBytes(index) + b.countBytes(index));
+        a.load(index, ring.stage);
+        b.load(index, ring.stage);
+      }
+      ring.advance(config.stages);
+    }
+  });
+  // The block must outlast the arrivals that are still due.
   SL_NO_UNROLL
-  for (uint32_t index = 0; index < getNumStages(); ++index) {
-    wait(getFull(index), index / kStages % 2);
-    fenceAfterSync();
-    // Each 128x4 tile of scales is 32 rows of 16 bytes, just as tensor memory
-    // wants them.
-    SL_UNROLL
-    for (uint32_t at = 0; at < 2 * kMaxScaleTiles; ++at)
-      if (const int side = int(at % 2); at / 2 < getNumScaleTiles(index))
-        asm volatile("tcgen05.cp.cta_group::1.32x128b.warpx4 [%0], %1;" ::"r"(
-                         locateTensorScales(sums, side, at / 2)),
-                     "l"(describeShared(getScales(index, side) +
-                                            at / 2 * kScaleTileBytes,
-                                        8 * 16, shared_descriptor::NoSwizzle))
-                     : "memory");
-    SL_UNROLL
-    for (uint32_t step = 0; step < kSteps; ++step)
-      if (step < getNumSteps(index))
-        issueStep(sums, index, step);
-    if (index + kStages < getNumStages())
-      commit(getEmpty(index));
-  }
-  commit(getDone());
-}
-
-/// Copies the sums from tensor memory to shared memory, over the stages, which
-/// are free by now. A warp can reach only its own quarter of the lanes.
-static void stageSums(uint32_t sums) {
-  wait(getDone(), 0);
-  fenceAfterSync();
-  const uint32_t firstRow = getWarp() % 4 * kWarpSize;
-  SL_UNROLL
-  for (uint32_t column = 0; column < kMmaTile; column += 8) {
-    uint32_t v[8];
-    asm volatile("tcgen05.ld.sync.aligned.32x32b.x8.b32 {%0, %1, %2, %3, %4, "
-                 "%5, %6, %7}, [%8];\n\ttcgen05.wait::ld.sync.aligned;"
-                 : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3]), "=r"(v[4]),
-                   "=r"(v[5]), "=r"(v[6]), "=r"(v[7])
-                 : "r"(sums + (firstRow << kTensorLaneShift) + column)
-                 : "memory");
-    const uint32_t address =
-        getSharedBase() + ((firstRow + getLane()) * kStagedStride + column) * 4;
-    atShared<Words<4>>(address) = Words<4>{v[0], v[1], v[2], v[3]};
-    atShared<Words<4>>(address + 16) = Words<4>{v[4], v[5], v[6], v[7]};
+  for (int stage = 0; stage < config.stages; ++stage) {
+    waitForPhase(getEmpty(ring.stage), ring.parity ^ 1);
+    ring.advance(config.stages);
   }
 }
 
-/// Whether this thread's share of the tile's scales has a negative one. The
-/// four warps that will read the sums call it while the MMAs run.
-static bool findNegativeScale(const Matrix &matrix, Row first) {
-  const auto *words = reinterpret_cast<const Words<4> *>(
-      matrix.getScales(0) + matrix.locateScale(0, first, 0));
+/// Where a row's four scales are in a stage.
+static uint32_t locateScales(const Side &side, uint32_t row, uint32_t tile) {
+  return locateScaleTile(side, row / kLanes, tile) + row % kWarpSize * 16 +
+         row % kLanes / kWarpSize * 4;
+}
+
+/// Moves the scales of the share's rows to the start of the first group, and
+/// returns the union of this lane's.
+static uint32_t alignScales(const Share &share, uint32_t stage,
+                            uint32_t tiles) {
+  constexpr uint32_t quarters = kLanes / kWarpSize, maxWords = 2 * quarters;
+  uint32_t words[kMaxScaleTiles][maxWords], bits = 0;
+  auto forEachWord = [&](auto visit) {
+    SL_UNROLL
+    for (uint32_t at = 0; at < kMaxScaleTiles * maxWords; ++at) {
+      // Each eight lanes start at another quarter, and so use other banks.
+      const uint32_t tile = at / maxWords, group = at % maxWords / quarters,
+                     row = group * kLanes +
+                           (at + getLane() / 8) % quarters * kWarpSize +
+                           getLane();
+      if (tile < tiles && group * kLanes < uint32_t(share.side.scaleRows))
+        visit(row, tile, words[tile][at % maxWords]);
+    }
+  };
+  // Rows past the share repeat its last.
+  forEachWord([&](uint32_t row, uint32_t tile, uint32_t &word) {
+    row = share.getOffset() + min<uint32_t>(row, share.side.scaleRows - 1);
+    bits |= word = atShared<uint32_t>(getStage(stage) +
+                                      locateScales(share.side, row, tile));
+  });
+  syncWarp();
+  forEachWord([&](uint32_t row, uint32_t tile, uint32_t word) {
+    atShared<uint32_t>(getStage(stage) + locateScales(share.side, row, tile)) =
+        word;
+  });
+  fenceAsyncProxy();
+  return bits;
+}
+
+/// Readies a share's scales for tensor memory, and returns the union of this
+/// lane's.
+static uint32_t prepareScales(const Share &share, uint32_t stage,
+                              uint32_t tiles) {
+  if (share.side.scaleRows % kLanes != 0)
+    return alignScales(share, stage, tiles);
   Words<4> bits = {};
-  for (uint32_t at = getThread() % kMmaTile;
-       at < kMmaTile * matrix.getPadded(false) / 16; at += kMmaTile)
-    bits |= words[at];
-  return __builtin_reduce_or(bits) & kScaleSigns;
+  SL_UNROLL
+  for (uint32_t at = 0; at < 2 * kMaxScaleTiles; ++at)
+    if (const uint32_t group = at / kMaxScaleTiles, tile = at % kMaxScaleTiles;
+        group < share.countGroups() && tile < tiles)
+      bits |= atShared<Words<4>>(getStage(stage) +
+                                 locateScaleTile(share.side, group, tile) +
+                                 getLane() * 16);
+  return __builtin_reduce_or(bits);
 }
 
-/// A barrier for the whole block that orders tcgen05 work too. Returns whether
-/// any thread's `vote` is true.
-static bool syncRoles(bool vote = false) {
-  asm volatile("bar.warp.sync -1;" ::: "memory");
-  fenceBeforeSync();
-  const bool result = syncThreadsOr(vote);
-  fenceAfterSync();
-  return result;
+/// Passes the `index`th stage of a tile from the loads to the MMAs. `bits`
+/// gathers the tile's scales.
+static void passStage(const Work &work, uint32_t turn, uint32_t index,
+                      RingCursor ring, uint32_t &bits) {
+  waitForPhase(getLanded(ring.stage), ring.parity);
+  bits |=
+      prepareScales({work, /*isB=*/false}, ring.stage, countScaleTiles(index)) |
+      prepareScales({work, /*isB=*/true}, ring.stage, countScaleTiles(index));
+  if (hasSignedScales() && index + 1 == work.end)
+    atShared<uint8_t>(getDoubt(turn)) =
+        __nvvm_vote_any_sync(~0U, bits & kScaleSigns);
+  arriveAtIssuer(getReady(ring.stage));
+}
+
+static void passStages(const auto &schedule) {
+  RingCursor ring;
+  forEachWork(schedule, config.blocks, [&](const Work &work, uint32_t turn) {
+    SL_NO_UNROLL
+    for (uint32_t index = work.begin, bits = 0; index < work.end; ++index) {
+      passStage(work, turn, index, ring, bits);
+      ring.advance(config.stages);
+    }
+  });
+}
+
+/// Tensor memory has A's scales as [tiles], and then B's as [tiles, groups].
+static void issueStage(uint32_t memory, uint32_t sums, uint32_t stage,
+                       uint32_t steps, bool accumulates) {
+  const uint32_t groups = (config.b.scaleRows + kLanes - 1) / kLanes;
+  const uint64_t codes = describeCodes(getStage(stage)),
+                 scales = describeScales(getStage(stage));
+  SL_UNROLL
+  for (uint32_t step = 0; step < kSteps; ++step) {
+    if (step >= steps)
+      continue;
+    const uint32_t tile = step * getScalesPerStep() / 4,
+                   scaleId = step * getScalesPerStep() % 4,
+                   aScales =
+                       memory + Accumulator::kEnd + tile * kScaleTileColumns,
+                   bScales =
+                       memory + Accumulator::kEnd +
+                       (kMaxScaleTiles + tile * groups) * kScaleTileColumns;
+    if (scaleId == 0) {
+      copyScales(aScales, advance(scales, locateScaleTile(config.a, 0, tile)));
+      copyScales(bScales, advance(scales, locateScaleTile(config.b, 0, tile)));
+      if (groups > 1)
+        copyScales(bScales + kScaleTileColumns,
+                   advance(scales, locateScaleTile(config.b, 1, tile)));
+    }
+    multiply(sums, advance(codes, config.a.codes + step * kStepBytes),
+             advance(codes, config.b.codes + step * kStepBytes), aScales,
+             bScales, scaleId, accumulates || step > 0);
+  }
+}
+
+static void multiplyStages(const auto &schedule, uint32_t memory) {
+  RingCursor ring;
+  forEachWork(schedule, config.blocks, [&](const Work &work, uint32_t turn) {
+    if (turn > 0)
+      waitForPhase(getFree(turn - 1), (turn - 1) / 2 % 2);
+    SL_NO_UNROLL
+    for (uint32_t index = work.begin, bits = 0; index < work.end; ++index) {
+      // Kernel IR of release 0.1 gives a block no warp for the scales.
+      if (uint32_t(launch.threads) <= kScaleWarp * kWarpSize)
+        passStage(work, turn, index, ring, bits);
+      waitForPhase(getReady(ring.stage), ring.parity);
+      fenceAfterSync();
+      if (electOne()) {
+        issueStage(memory, Accumulator(memory, turn).getAddress(), ring.stage,
+                   countSteps(index), index > work.begin);
+        commit(getEmpty(ring.stage));
+        if (index + 1 == work.end)
+          commit(getSummed(turn));
+      }
+      ring.advance(config.stages);
+    }
+  });
+}
+
+static void finishTiles(const auto &schedule, uint32_t memory) {
+  forEachWork(schedule, config.blocks, [&](const Work &work, uint32_t turn) {
+    auto release = [&] {
+      fenceBeforeSync();
+      arriveAtIssuer(getFree(turn));
+    };
+    if (!Accumulator::overlaps())
+      release();
+    waitForPhase(getSummed(turn), turn / 2 % 2);
+    fenceAfterSync();
+    const Accumulator sums(memory, turn);
+    const bool isDoubtful =
+        hasSignedScales() && atShared<uint8_t>(getDoubt(turn));
+    if (config.isSwapped)
+      finishColumns(work.tile, sums, isDoubtful, release);
+    else if (dot.splits > 1)
+      finishSplitRows(work.tile, sums, isDoubtful, release);
+    else
+      finishRows(work.tile, sums, isDoubtful, release);
+    syncWarp();
+  });
+}
+
+static void initBarriers() {
+  SL_NO_UNROLL
+  for (int stage = 0; stage < config.stages; ++stage) {
+    initBarrier(getLanded(stage), 1);
+    initBarrier(getReady(stage), config.blocks);
+    initBarrier(getEmpty(stage), 1);
+  }
+  for (uint32_t turn = 0; turn < 2; ++turn) {
+    initBarrier(getSummed(turn), 1);
+    initBarrier(getFree(turn), config.blocks * kEpilogueWarps);
+  }
+  publishBarriers();
+}
+
+/// An MMA reads 128 rows of A, even if the tile has fewer.
+static void clearUnloadedRows() {
+  const uint32_t chunks = (kLanes - config.a.rows) * kRowBytes / 16;
+  if (chunks == 0)
+    return;
+  SL_NO_UNROLL
+  for (uint32_t at = getThread(); at < config.stages * chunks;
+       at += launch.threads)
+    atShared<Words<4>>(getStage(at / chunks) + config.a.codes +
+                       config.a.rows * kRowBytes + at % chunks * 16) = 0;
+  fenceAsyncProxy();
 }
 
 extern "C" void slTcgen05Dot(const Arguments &arguments) {
-  const DotTile tile(arguments);
-  if (getThread() == 0) {
-    for (uint32_t barrier = getFull(0); barrier <= getDone(); barrier += 8)
-      asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(barrier)
-                   : "memory");
-    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-    fenceAsyncProxy();
-  }
-  if (getWarp() == kMmaWarp)
-    asm volatile(
-        "tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], "
-        "%1;\n\ttcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;" ::
-            "r"(getTensorAddressSlot()),
-        "r"(kTensorColumns)
-        : "memory");
-  syncRoles();
+  // The shuffle tells ptxas that a warp's lanes have one role.
+  const uint32_t warp = __nvvm_shfl_sync_idx_i32(~0U, int(getWarp()), 0, 31);
+  clearUnloadedRows();
+  if (warp == kLoadWarp && electOne())
+    initBarriers();
+  if (warp == kMmaWarp)
+    allocate(getTensorSlot());
+  syncBlocks();
 
-  const uint32_t sums = atShared<uint32_t>(getTensorAddressSlot());
-  bool hasNegative = false;
-  if (getThread() == kLoadWarp * kWarpSize) {
-    loadStages(tile);
-  } else if (getThread() == kMmaWarp * kWarpSize) {
-    multiplyStages(sums);
-  } else if (getWarp() > kMmaWarp) {
-    hasNegative =
-        hasSignedScales() && (findNegativeScale(tile.lhs, tile.getLeft(0)) ||
-                              findNegativeScale(tile.rhs, tile.getRight(0)));
-    stageSums(sums);
-  }
-  hasNegative = syncRoles(hasNegative) && hasSignedScales();
+  const uint32_t memory = atShared<uint32_t>(getTensorSlot());
+  const DenseSchedule schedule(arguments,
+                               uint32_t(divideCeil(getRowBytes(), kRowBytes)));
+  if (warp < kEpilogueWarps)
+    finishTiles(schedule, memory);
+  else if (warp == kLoadWarp)
+    loadStages(schedule);
+  else if (warp == kScaleWarp)
+    passStages(schedule);
+  else if (getRank() == 0)
+    multiplyStages(schedule, memory);
 
-  if (getWarp() == kMmaWarp)
-    asm volatile(
-        "tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, %1;" ::"r"(sums),
-        "r"(kTensorColumns)
-        : "memory");
-  finishStaged(tile, kStagedStride, [&](float) { return hasNegative; });
+  syncBlocks();
+  if (warp == kMmaWarp)
+    deallocate(memory);
 }

@@ -5,49 +5,62 @@
 //===----------------------------------------------------------------------===//
 //
 // For sm_120 and sm_121. Codes go through a ring of stages by cp.async. Each
-// thread carries the scales of one row there in registers, so any layout will
-// do, and a caller's padding is never used.
+// thread brings the scales of one row there: by cp.async if they lie in whole
+// words, and otherwise in registers. So any layout will do, and a caller's
+// padding is never used.
 //
 //===----------------------------------------------------------------------===//
 
+#include "BlockScaledEpilogue.h"
+#include "TileScheduler.h"
 #include "WarpTile.h"
 
 using namespace scaleloom;
 using namespace scaleloom::gpu;
 using namespace scaleloom::gpu::warp_mma;
 
+static constexpr uint32_t kSteps = kRowBytes / 32;
+static_assert(2 * kMmaTile <= kThreads);
+
 /// A stage holds the left rows, the right rows, and then two words of scales
 /// for each.
-static constexpr uint32_t kRows = 2 * kMmaTile,
-                          kScalesOffset = kRows * kRowBytes,
-                          kSteps = kRowBytes / 32;
-static_assert(kRows == kThreads && kStagedSumsBytes <= kSharedBytes);
-
+static uint32_t countRows() { return dot.tileRows + dot.tileColumns; }
 static uint32_t getTileK() { return kRowBytes * 8 / dot.lhs.element.bits; }
 static uint32_t getScalesPerStage() {
   return getTileK() / dot.lhs.levels[0].columns;
 }
-static uint32_t getStage(uint64_t index) {
-  return getSharedBase() + uint32_t(index % kStages) * kStageBytes;
+static uint32_t getStage(uint32_t index) {
+  return getSharedBase() + index % kStages * getStageBytes(int(countRows()));
+}
+static uint32_t getRightRows(uint32_t index) {
+  return getStage(index) + dot.tileRows * kRowBytes;
+}
+static uint32_t locateScales(uint32_t index, uint32_t word, uint32_t row) {
+  return getStage(index) + countRows() * kRowBytes +
+         (word * countRows() + row) * 4;
 }
 
 /// Past the last row or column, it copies zeros.
-static void copyCodes(const Matrix &matrix, Row first, uint64_t index,
-                      uint32_t target) {
+static void copyCodes(const Matrix &matrix, Row first, uint32_t rows,
+                      uint32_t index, uint32_t target) {
   constexpr uint32_t chunks = kRowBytes / 16;
   SL_UNROLL
   for (uint32_t pass = 0; pass < kMmaTile * chunks / kThreads; ++pass) {
     const uint32_t row = (pass * kThreads + getThread()) / chunks,
                    chunk = getThread() % chunks;
-    const uint64_t k = index * getTileK() + chunk * getTileK() / chunks;
-    const bool isInside = first.index + row < matrix.rows && k < matrix.columns;
-    asm volatile(
-        "cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(
-            target + locateChunk<kRowBytes>(row, chunk)),
-        "l"(isInside ? matrix.locateCodes({first.matrix, first.index + row}, k)
-                     : matrix.getCodes()),
-        "r"(isInside ? 16 : 0)
-        : "memory");
+    if ((pass + 1) * kThreads > rows * chunks &&
+        (pass * kThreads >= rows * chunks || row >= rows))
+      continue;
+    const uint32_t k = index * getTileK() + chunk * getTileK() / chunks;
+    const bool hasColumn =
+        matrix.columns % getTileK() == 0 || k < matrix.columns;
+    const uint8_t *codes = matrix.locateCodes(
+        {first.matrix, min(first.index + row, matrix.rows - 1)}, 0);
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(
+                     target + locateChunk<kRowBytes>(row, chunk)),
+                 "l"(codes + (hasColumn ? index * kRowBytes + chunk * 16 : 0)),
+                 "r"(hasColumn && first.index + row < matrix.rows ? 16 : 0)
+                 : "memory");
   }
 }
 
@@ -60,7 +73,7 @@ static bool hasRunsOf(const Matrix &matrix, uint32_t count) {
          (last.modulus ? last.modulus : matrix.getScaleColumns(0)) % count == 0;
 }
 
-static Words<2> fetchScales(const Matrix &matrix, Row row, uint64_t index) {
+static Words<2> fetchScales(const Matrix &matrix, Row row, uint32_t index) {
   const uint32_t count = getScalesPerStage(), run = min(count, 4U);
   Words<2> words = {};
   SL_UNROLL
@@ -86,27 +99,79 @@ static Words<2> fetchScales(const Matrix &matrix, Row row, uint64_t index) {
   return words;
 }
 
-/// Starts the copies of a stage, and returns this thread's scales for it.
-static Words<2> fetchStage(const DotTile &tile, uint64_t index) {
-  copyCodes(tile.lhs, tile.getLeft(0), index, getStage(index));
-  copyCodes(tile.rhs, tile.getRight(0), index,
-            getStage(index) + kMmaTile * kRowBytes);
-  return getThread() < kMmaTile
+/// Whether both operands' scales lie in whole words.
+static bool copiesScales(const DotTile &tile) {
+  return hasRunsOf(tile.lhs, 4) && hasRunsOf(tile.rhs, 4) &&
+         tile.lhs.getScaleColumns(0) % 4 == 0;
+}
+
+/// Copies the words that have a stage's scales of this thread's row. A scale's
+/// offset is the sum of its row's and its column's.
+static void copyScales(const DotTile &tile, uint32_t index) {
+  const bool isLeft = getThread() < uint32_t(dot.tileRows);
+  const Row left = tile.getLeft(getThread()),
+            right = tile.getRight(getThread() - dot.tileRows);
+  auto locateRow = [](const Matrix &matrix, Row row) {
+    return matrix.getScales(0) +
+           matrix.locateScale(0, {row.matrix, min(row.index, matrix.rows - 1)},
+                              0);
+  };
+  const uint8_t *row =
+      isLeft ? locateRow(tile.lhs, left) : locateRow(tile.rhs, right);
+  const bool hasRow =
+      isLeft ? left.index < tile.lhs.rows : right.index < tile.rhs.rows;
+  const uint64_t columns = tile.lhs.getScaleColumns(0);
+  SL_UNROLL
+  for (uint32_t word = 0; word < 2; ++word) {
+    const uint32_t column = (index * getScalesPerStage() / 4 + word) * 4;
+    const bool hasColumn = word == 0 || columns % 8 == 0 || column < columns;
+    const auto offset = uint32_t(isLeft ? tile.lhs.locateScale(0, {}, column)
+                                        : tile.rhs.locateScale(0, {}, column));
+    if (word * 4 < getScalesPerStage())
+      asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(
+                       locateScales(index, word, getThread())),
+                   "l"(row + (hasColumn ? offset : 0)),
+                   "r"(hasRow && hasColumn ? 4 : 0)
+                   : "memory");
+  }
+}
+
+static bool hasScaleRow() {
+  return countRows() == kThreads || getThread() < countRows();
+}
+
+/// Starts the copies of a stage, and returns the scales that this thread must
+/// still store there.
+static Words<2> fetchStage(const DotTile &tile, uint32_t index) {
+  copyCodes(tile.lhs, tile.getLeft(0), dot.tileRows, index, getStage(index));
+  copyCodes(tile.rhs, tile.getRight(0), dot.tileColumns, index,
+            getRightRows(index));
+  if (!hasScaleRow())
+    return {};
+  if (copiesScales(tile)) {
+    copyScales(tile, index);
+    return {};
+  }
+  return getThread() < uint32_t(dot.tileRows)
              ? fetchScales(tile.lhs, tile.getLeft(getThread()), index)
-             : fetchScales(tile.rhs, tile.getRight(getThread() - kMmaTile),
+             : fetchScales(tile.rhs, tile.getRight(getThread() - dot.tileRows),
                            index);
 }
 
-static uint32_t locateScales(uint64_t index, uint32_t word, uint32_t row) {
-  return getStage(index) + kScalesOffset + (word * kRows + row) * 4;
-}
-
-/// Returns the union of their bits.
-static uint32_t storeScales(uint64_t index, Words<2> words) {
+static void storeScales(const DotTile &tile, uint32_t index, Words<2> words) {
+  if (copiesScales(tile) || !hasScaleRow())
+    return;
   atShared<uint32_t>(locateScales(index, 0, getThread())) = words[0];
   if (getScalesPerStage() > 4)
     atShared<uint32_t>(locateScales(index, 1, getThread())) = words[1];
-  return words[0] | words[1];
+}
+
+/// The union of the bits of this thread's row of NVFP4 scales.
+static uint32_t joinScales(uint32_t index) {
+  if (!hasSignedScales() || !hasScaleRow())
+    return 0;
+  return atShared<uint32_t>(locateScales(index, 0, getThread())) |
+         atShared<uint32_t>(locateScales(index, 1, getThread()));
 }
 
 /// The selectors are zero: a scale word is shifted into place instead.
@@ -142,59 +207,71 @@ static void multiplyScaled(float *d, const uint32_t *a, const uint32_t *b,
 #undef SL_MMA
 }
 
-static void multiplyStage(WarpTile &warp, uint64_t index) {
+/// The stage's scales start at byte `firstByte` of their word.
+static void multiplyStage(WarpTile &warp, uint32_t index, uint32_t firstByte) {
+  // Of each four lanes, the first two give a left row's scales and the first a
+  // right row's.
+  const auto *scales = &atShared<uint32_t>(locateScales(index, 0, 0)),
+             *leftRow =
+                 scales + (warp.getRow(0) + getLane() / 4 + getLane() % 2 * 8),
+             *rightRow =
+                 scales + (dot.tileRows + warp.getColumn(0) + getLane() / 4);
   SL_UNROLL
   for (uint32_t step = 0; step < kSteps; ++step) {
     const uint32_t first = step * getScalesPerStage() / kSteps;
-    auto loadScales = [&](uint32_t row) {
-      return atShared<uint32_t>(locateScales(index, first / 4, row)) >>
-             first % 4 * 8;
+    auto loadScales = [&](const auto *row, uint32_t further) {
+      return row[first / 4 * countRows() + further] >>
+             (firstByte + first % 4) * 8;
     };
-    // Of each four lanes, the first two give a left row's scales and the first
-    // a right row's.
-    uint32_t left[WarpTile::kCount], right[WarpTile::kCount];
+    uint32_t left[WarpTile::kMaxDown], right[WarpTile::kMaxAcross];
     SL_UNROLL
-    for (int at = 0; at < WarpTile::kCount; ++at) {
-      left[at] =
-          loadScales(warp.getRow(at) + getLane() / 4 + getLane() % 2 * 8);
-      right[at] = loadScales(kMmaTile + warp.getColumn(at) + getLane() / 4);
+    for (int at = 0; at < WarpTile::kMaxAcross; ++at) {
+      if (at < WarpTile::kMaxDown && at < WarpTile::countDown())
+        left[at] = loadScales(leftRow, at * 16);
+      if (at < WarpTile::countAcross())
+        right[at] = loadScales(rightRow, at * 8);
     }
-    warp.multiply<kRowBytes>(
-        getStage(index), getStage(index) + kMmaTile * kRowBytes, int(step),
-        [&](float *d, const uint32_t *a, const uint32_t *b, int down,
-            int across) {
-          multiplyScaled(d, a, b, left[down], right[across]);
-        });
+    warp.multiply<kRowBytes>(getStage(index), getRightRows(index), int(step),
+                             [&](float *d, const uint32_t *a, const uint32_t *b,
+                                 int down, int across) {
+                               multiplyScaled(d, a, b, left[down],
+                                              right[across]);
+                             });
   }
 }
 
 extern "C" void slWarpMmaDot(const Arguments &arguments) {
-  const DotTile tile(arguments);
-  const uint64_t count = divideCeil(tile.lhs.columns, getTileK());
-  uint32_t scaleBits = 0;
+  const auto stages = uint32_t(divideCeil(dot.lhs.columns.factor, getTileK()));
+  const Work work = DenseSchedule(arguments, stages).get(getBlock());
+  const DotTile &tile = work.tile;
   auto commit = [] { asm volatile("cp.async.commit_group;" ::: "memory"); };
   SL_UNROLL
-  for (uint64_t index = 0; index < kStages - 1; ++index) {
-    if (index < count)
-      scaleBits |= storeScales(index, fetchStage(tile, index));
+  for (uint32_t ahead = 0; ahead < kStages - 1; ++ahead) {
+    if (const uint32_t index = work.begin + ahead; index < work.end)
+      storeScales(tile, index, fetchStage(tile, index));
     commit();
   }
 
   WarpTile warp;
+  uint32_t scaleBits = 0;
   SL_NO_UNROLL
-  for (uint64_t index = 0; index < count; ++index) {
+  for (uint32_t index = work.begin; index < work.end; ++index) {
     // Past the barrier, this stage is full and the previous one is free.
     asm volatile("cp.async.wait_group %0;" ::"n"(kStages - 2) : "memory");
     syncThreads();
-    const uint64_t next = index + kStages - 1;
-    const Words<2> scales = next < count ? fetchStage(tile, next) : Words<2>{};
+    const uint32_t next = index + kStages - 1;
+    const Words<2> scales =
+        next < work.end ? fetchStage(tile, next) : Words<2>{};
     commit();
-    multiplyStage(warp, index);
-    scaleBits |= storeScales(next, scales);
+    scaleBits |= joinScales(index);
+    multiplyStage(warp, index,
+                  copiesScales(tile) ? index * getScalesPerStage() % 4 : 0);
+    storeScales(tile, next, scales);
   }
   const bool hasNegative =
       syncThreadsOr(scaleBits & kScaleSigns) && hasSignedScales();
   warp.stage();
   syncThreads();
-  finishStaged(tile, kStagedStride, [&](float) { return hasNegative; });
+  finishBlockScaled(tile, {getSharedBase(), kStagedStride}, kThreads,
+                    syncThreadsOr, hasNegative);
 }

@@ -4,9 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// The warps stand 2 by 4, and each sums 64 x 32 of the tile in registers.
-// Whatever its elements, an MMA takes 32 bytes of each row, so one ldmatrix
-// serves all.
+// Each sums its part of the tile in registers: 64 x 32 of the largest. Whatever
+// its elements, an MMA takes 32 bytes of each row, so one ldmatrix serves all.
 //
 //===----------------------------------------------------------------------===//
 
@@ -24,13 +23,10 @@ template <int RowBytes> uint32_t locateChunk(uint32_t row, uint32_t chunk) {
          (chunk ^ (row * RowBytes / 128 % (RowBytes / 16))) * 16;
 }
 
-inline constexpr uint32_t kStagedStride = kMmaTile + 8;
-
 /// Stores the four sums that a lane has of the 16 x 8 at (`row`, `column`).
 inline void stageSums(uint32_t row, uint32_t column, const float *sums) {
-  const uint32_t address =
-      getSharedBase() +
-      ((row + getLane() / 4) * kStagedStride + column + getLane() % 4 * 2) * 4;
+  const uint32_t address = StagedSums{getSharedBase(), kStagedStride}.locate(
+      row + getLane() / 4, column + getLane() % 4 * 2);
   atShared<Words<2>>(address) = Words<2>{toBits(sums[0]), toBits(sums[1])};
   atShared<Words<2>>(address + 8 * kStagedStride * 4) =
       Words<2>{toBits(sums[2]), toBits(sums[3])};
@@ -38,42 +34,66 @@ inline void stageSums(uint32_t row, uint32_t column, const float *sums) {
 
 class WarpTile {
 public:
-  /// MMAs down and across.
-  static constexpr int kCount = 4;
+  /// The most MMAs down and across.
+  static constexpr int kMaxDown = 4, kMaxAcross = 8;
 
-  uint32_t getRow(int index) const { return getWarp() / 4 * 64 + index * 16; }
-  uint32_t getColumn(int index) const { return getWarp() % 4 * 32 + index * 8; }
+  static int countDown() { return dot.tileRows / 16 / getWarpsDown(); }
+  static int countAcross() { return dot.tileColumns / 8 / getWarpsAcross(); }
+  uint32_t getRow(int index) const {
+    return (getWarp() / getWarpsAcross() * countDown() + index) * 16;
+  }
+  uint32_t getColumn(int index) const {
+    return (getWarp() % getWarpsAcross() * countAcross() + index) * 8;
+  }
 
   /// Calls `mma(sums, a, b, down, across)` on bytes `32 * step` on of each row.
   template <int RowBytes>
   void multiply(uint32_t left, uint32_t right, int step, auto mma) {
     const uint32_t lane = getLane();
-    uint32_t a[kCount][4], b[kCount / 2][4];
+    uint32_t a[kMaxDown][4], b[kMaxAcross / 2][4];
     SL_UNROLL
-    for (int down = 0; down < kCount; ++down)
-      loadMatrices(a[down],
-                   left + locateChunk<RowBytes>(getRow(down) + lane % 16,
-                                                2 * step + lane / 16));
+    for (int down = 0; down < kMaxDown; ++down)
+      if (down < countDown())
+        loadMatrices(a[down],
+                     left + locateChunk<RowBytes>(getRow(down) + lane % 16,
+                                                  2 * step + lane / 16));
     SL_UNROLL
-    for (int across = 0; across < kCount; across += 2)
-      loadMatrices(b[across / 2],
-                   right + locateChunk<RowBytes>(getColumn(across) +
-                                                     lane / 16 * 8 + lane % 8,
-                                                 2 * step + lane / 8 % 2));
-    SL_UNROLL
-    for (int at = 0; at < kCount * kCount; ++at)
-      mma(sums[at], a[at / kCount], &b[at % kCount / 2][at % 2 * 2],
-          at / kCount, at % kCount);
+    for (int across = 0; across < kMaxAcross; across += 2) {
+      // A last one with no neighbour is loaded twice.
+      const uint32_t second = across + 1 < countAcross() ? 8 : 0;
+      if (across < countAcross())
+        loadMatrices(b[across / 2],
+                     right + locateChunk<RowBytes>(getColumn(across) +
+                                                       lane / 16 * second +
+                                                       lane % 8,
+                                                   2 * step + lane / 8 % 2));
+    }
+    forEachMma([&](int down, int across) {
+      mma(sums[down][across], a[down], &b[across / 2][across % 2 * 2], down,
+          across);
+    });
   }
 
   /// Shared memory must be free.
   void stage() const {
-    SL_UNROLL
-    for (int at = 0; at < kCount * kCount; ++at)
-      stageSums(getRow(at / kCount), getColumn(at % kCount), sums[at]);
+    forEachMma([&](int down, int across) {
+      stageSums(getRow(down), getColumn(across), sums[down][across]);
+    });
   }
 
 private:
+  static int getWarpsDown() {
+    return countWarpsDown(dot.tileRows, dot.tileColumns);
+  }
+  static int getWarpsAcross() { return 8 / getWarpsDown(); }
+
+  static void forEachMma(auto visit) {
+    SL_UNROLL
+    for (int at = 0; at < kMaxDown * kMaxAcross; ++at)
+      if (at / kMaxAcross < countDown() && at % kMaxAcross < countAcross())
+        visit(at / kMaxAcross, at % kMaxAcross);
+  }
+
   static void loadMatrices(uint32_t (&words)[4], uint32_t address) {
     asm volatile(
         "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -82,7 +102,7 @@ private:
         : "memory");
   }
 
-  float sums[kCount * kCount][4] = {};
+  float sums[kMaxDown][kMaxAcross][4] = {};
 };
 
 } // namespace scaleloom::gpu
