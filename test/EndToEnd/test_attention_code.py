@@ -1,5 +1,7 @@
 """What ptxas and LLVM make of attention. With -s, it prints the counts of docs/attention.md."""
 
+import re
+
 import pytest
 from attention import Attention
 from machine_code import compile_kernels, count
@@ -29,6 +31,9 @@ def test_counts(tmp_path, chip, case, chunk):
     (decode,) = [kernel for kernel in kernels if "decode_attention" in kernel.name]
     # Two blocks of 256 threads share a multiprocessor.
     assert decode.registers <= 128
+    assembly = (tmp_path / "kernels.s").read_text()
+    code = re.search(rf"(entry |\n){decode.name}[(:].*?(\n}}|\.amdhsa_kernel)", assembly, re.S)[0]
+    assert re.search(r"cp\.async\.cg.*, 16, |global_load_dwordx4", code)
     if chip != "gfx906":
         (prompt,) = [kernel for kernel in kernels if "mma_attention" in kernel.name]
         (loop,) = prompt.loops

@@ -5,8 +5,10 @@ import re
 import numpy as np
 import pytest
 from attention import Attention
+from decoders import Decoder
 from gpu import AMD_CHIPS, CHIPS, DEVICE, compile_for, count, needs_device, needs_hip, run
 from harness import Program, assert_same, assert_within, succeed
+from test_models import open_model
 
 pytestmark = [pytest.mark.cuda, needs_device]
 simulated = pytest.mark.skipif(DEVICE != "sim", reason="unsupported: needs the simulator")
@@ -114,7 +116,7 @@ def test_what_is_not_finite_reaches_only_those_who_see_it(tmp_path, chip, cache)
 
 
 @pytest.mark.parametrize("chip", MAKERS)
-def test_released_launches(tmp_path, chip):
+def test_launches_written_by_hand(tmp_path, chip):
     case = Attention(4, 2, 16, window=7, context=32)
     queries, keys = case.types
     cache = "!kernel.state<tensor<64x2x16xf32>>"
@@ -135,6 +137,23 @@ def test_released_launches(tmp_path, chip):
     program = Program(tmp_path, text, inputs)
     compile_for(program, chip)
     assert_within(run(program)[0], *case.compute(inputs))
+
+
+@pytest.mark.parametrize("chip", MAKERS)
+def test_model_with_a_16_bit_cache(tmp_path, chip):
+    """Qwen3 has norms on its heads. Decoding rounds only what the interpreter does."""
+    model = Decoder("qwen3")
+    folder = model.save(tmp_path / "model")
+    program = open_model(tmp_path, folder, model.tokens)
+    flags = ("--kv-cache=bf16", "--max-m=4")
+    imported, result = tmp_path / "model.mlir", tmp_path / "expected.npy"
+    succeed("sl-compile", folder, *flags, "--emit=mlir", "-o", imported)
+    succeed("sl-interpret", imported, *program.inputs, f"--output={result}")
+    expected = np.load(result)
+    compile_for(program, chip, *flags)
+    # A few keys round to their other neighbour, so the errors are compared as a whole.
+    error = np.linalg.norm(run(program)[0] - expected)
+    assert error < 0.3 * np.linalg.norm(model.get_logits() - expected)
 
 
 def count_attention(program, name):
@@ -182,3 +201,28 @@ def test_prompt_skips_masked_tiles_and_has_no_bank_conflicts(tmp_path, case, til
     prompt = count_attention(program, "mma_attention")
     per_tile = 2 * 64 * 64 * case.size // (16 * 8 * 16)
     assert (prompt["mmas"], prompt["bank_conflicts"]) == (tiles * per_tile, 0)
+
+
+# A pattern in the PTX, what replaces it, and the simulator's complaint, if it has one.
+FAULTS = {
+    "prompt's copy wait": (r"cp.async.wait_group 0;", "", "a wait is missing"),
+    "decoding's copy wait": (r"wait_group 1;", "wait_group 2;", "a wait is missing"),
+    "handoff": (r"atom.acq_rel", "atom.relaxed", "race"),
+    "transpose": (r"x4.trans", "x4", None),
+}
+
+
+@simulated
+@pytest.mark.parametrize("name", FAULTS)
+def test_planted_fault(tmp_path, name):
+    pattern, replacement, complaint = FAULTS[name]
+    case = Attention(2, 1, 16, "f16")
+    inputs = case.make_inputs(101)
+    program = case.open(tmp_path, inputs)
+    compile_for(program, "sm_90a", "--max-m=100")
+    ptx = tmp_path / "code.ptx"
+    succeed("sl-compile", program.source, "--target=sm_90a", "--max-m=100", "--emit=asm", "-o", ptx)
+    ptx.write_text(re.sub(pattern, replacement, ptx.read_text()))
+    succeed("sl-replace-source", program.plan, ptx)
+    with pytest.raises(AssertionError, match=complaint or r"\d+ wrong; at"):
+        check(case, inputs, 100, "sm_90a", run(program)[0])

@@ -149,33 +149,41 @@ static constexpr uint32_t kMaxDataRegisters = 160;
 /// Larger tiles would leave no room for a second block.
 static constexpr uint32_t kMaxTileElements = 8192;
 
-/// Those of a lane that hold its sums and scores; with pieces, also those of
-/// the weights and the next tile.
-static uint32_t countDataRegisters(const MmaAttentionConfig &tiling) {
-  uint32_t floats = tiling.rows * (tiling.columns + tiling.keys);
-  if (tiling.pieces > 1)
-    floats += tiling.keys * (tiling.rows * 3 / 2 +
-                             2 * llvm::bit_ceil(std::max(tiling.columns, 64U)));
-  return floats / MmaAttentionConfig::kThreads;
+/// Those of a lane that hold its sums and scores, and where each row's window
+/// starts. With pieces, also those of the weights and the next tile.
+static uint32_t countDataRegisters(const AttentionShape &shape,
+                                   const MmaAttentionConfig &tiling) {
+  // Threads share a row of a tile as if it had a power of two of columns.
+  const uint32_t width = llvm::bit_ceil(std::max(tiling.columns, 64U));
+  uint32_t words = tiling.pieces == 1
+                       ? tiling.rows * (tiling.columns + tiling.keys)
+                       : tiling.rows * (width + tiling.keys * 5 / 2) +
+                             2 * tiling.keys * width;
+  if (shape.window < shape.context)
+    words += 4 * tiling.rows;
+  return words / MmaAttentionConfig::kThreads;
 }
 
 SmallVector<MmaAttentionConfig>
 attention::getMmaTilings(const AttentionShape &shape, const Target &target,
                          int64_t tokens) {
-  // A warp with 32 rows reads half as much shared memory for each MMA, but that
-  // is no gain while multiprocessors stand idle.
-  const bool prefersTall =
-      tokens * shape.heads >=
-      int64_t(MmaAttentionConfig::kMaxRows) * target.multiprocessors;
   SmallVector<MmaAttentionConfig> tilings;
-  for (uint32_t rows : {prefersTall ? 128 : 64, prefersTall ? 64 : 128})
-    for (uint32_t keys : {128, 64, 32, 16}) {
-      const MmaAttentionConfig tiling = getMmaTiling(shape, rows, keys);
-      if (keys * tiling.columns <= kMaxTileElements &&
-          countDataRegisters(tiling) <= kMaxDataRegisters &&
+  for (uint32_t rows : {64, 128})
+    for (uint32_t keys : {128, 64, 32, 16})
+      if (const MmaAttentionConfig tiling = getMmaTiling(shape, rows, keys);
+          keys * tiling.columns <= kMaxTileElements &&
+          countDataRegisters(shape, tiling) <= kMaxDataRegisters &&
           int(tiling.getSharedBytes()) <= target.sharedBytes)
         tilings.push_back(tiling);
-    }
+  // A warp with 32 rows reads less shared memory for each MMA. That is no gain
+  // if multiprocessors then stand idle, or if it rescales after every 16 keys.
+  auto *tall = llvm::find_if(tilings, [&](const MmaAttentionConfig &tiling) {
+    return tiling.rows > 64 && tiling.keys > 16 &&
+           tokens * shape.heads >=
+               int64_t(tiling.rows) * target.multiprocessors;
+  });
+  if (tall != tilings.end())
+    std::rotate(tilings.begin(), tall, tall + 1);
   return tilings;
 }
 

@@ -194,18 +194,18 @@ public:
   PromptBlock(const Arguments &arguments, uint32_t rows)
       : arguments(arguments), keyHead(getBlock() % attention.keyHeads),
         start(arguments.status->position) {
-    const uint64_t all = arguments.extent * attention.getGroup(),
-                   blocks = divideCeil(all, rows),
-                   index = getBlock() / attention.keyHeads;
-    if (index >= blocks || !fitsContext(arguments))
-      return;
-    const uint64_t first = (blocks - 1 - index) * rows;
-    firstToken = uint32_t(first / attention.getGroup());
-    firstHead = uint32_t(first % attention.getGroup());
-    count = uint32_t(min<uint64_t>(all - first, rows));
+    const uint32_t all = uint32_t(arguments.extent) * attention.getGroup(),
+                   blocks = (all + rows - 1) / rows,
+                   index = getBlock() / attention.keyHeads,
+                   first = (blocks - 1 - index) * rows;
+    firstToken = first / attention.getGroup();
+    firstHead = first % attention.getGroup();
+    count = min(all - first, rows);
+    isNeeded = index < blocks && fitsContext(arguments);
   }
 
-  /// 0 for a block that the grid has to spare.
+  /// The grid has some blocks to spare.
+  bool hasWork() const { return isNeeded; }
   uint32_t countRows() const { return count; }
   CachedHead getCache() const { return {arguments.buffers[1], keyHead}; }
 
@@ -213,8 +213,10 @@ public:
   uint32_t getPosition(uint32_t row) const {
     return start + firstToken + getRank(row) / attention.getGroup();
   }
-  const float *getQuery(uint32_t row) const { return locate(0, row); }
-  float *getResult(uint32_t row) const { return locate(2, row); }
+  const float *getQuery(uint32_t row) const { return locate(0, getRank(row)); }
+
+  /// Of a row before the end.
+  float *getResult(uint32_t row) const { return locate(2, firstHead + row); }
 
   /// The first and the last key that any row sees.
   uint32_t getFirstKey() const { return getWindowStart(getPosition(0)); }
@@ -245,8 +247,8 @@ private:
     return firstHead + min(row, count - 1);
   }
   /// Only a 32-bit offset differs from lane to lane.
-  float *locate(int buffer, uint32_t row) const {
-    const uint32_t group = attention.getGroup(), rank = getRank(row),
+  float *locate(int buffer, uint32_t rank) const {
+    const uint32_t group = attention.getGroup(),
                    head = rank / group * attention.heads + rank % group;
     float *first = getFloats(arguments, buffer) +
                    (uint64_t(firstToken) * attention.heads + keyHead * group) *
@@ -255,7 +257,8 @@ private:
   }
 
   const Arguments &arguments;
-  uint32_t keyHead, start, firstToken = 0, firstHead = 0, count = 0;
+  uint32_t keyHead, start, firstToken, firstHead, count;
+  bool isNeeded;
 };
 
 } // namespace scaleloom::gpu

@@ -113,11 +113,11 @@ private:
     SL_UNROLL
     for (uint32_t chunk = 0; chunk < countChunks(); ++chunk) {
       const uint32_t quad = chunk * getChunkQuads();
-      Words<4> words = {};
-      if (hasQuad(quad))
-        words =
-            atShared<Words<4>>(address + getColumn(quad) * element.bits / 8);
-      words = isZero ? Words<4>{} : words;
+      const uint32_t offset =
+          min(getColumn(quad) * element.bits / 8,
+              attention.getRowBytes() - TeamsConfig::kChunkBytes);
+      Words<4> words = atShared<Words<4>>(address + offset);
+      words = isZero || !hasQuad(quad) ? Words<4>{} : words;
       if (element.bits == 32) {
         quads[quad] = __builtin_bit_cast(Floats4, words);
         continue;

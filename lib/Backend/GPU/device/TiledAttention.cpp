@@ -14,7 +14,7 @@ using namespace scaleloom::gpu;
 
 extern "C" void slTiledAttention(const Arguments &arguments) {
   const PromptBlock block(arguments, teams.getBlockRows());
-  if (block.countRows() == 0)
+  if (!block.hasWork())
     return;
   TileStream stream(block.getCache(), block.getFirstKey(),
                     block.getLastKey() + 1);

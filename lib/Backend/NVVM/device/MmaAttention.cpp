@@ -369,6 +369,9 @@ void WarpRows::weigh() {
     decays[band][half] = flushedExp2(largest[band][half] - top);
     largest[band][half] = top;
     totals[band][half] *= decays[band][half];
+    if (tiling.pieces == 1)
+      forEachElement(sums[band], half, tiling.columns,
+                     [&](uint32_t, float &sum) { sum *= decays[band][half]; });
     forEachElement(
         scores[band], half, tiling.keys, [&](uint32_t, float &score) {
           score = flushedExp2(__builtin_fmaf(score, getScoreFactor(), -top));
@@ -391,20 +394,6 @@ void WarpRows::addValues(Planes values) {
   });
   repeat(tiling.columns / 16, [&](uint32_t across) {
     float apart[kMaxBands][2][4] = {};
-    auto decaySums = [&] {
-      forEachRow([&](uint32_t band, uint32_t half) {
-        forEachElement(
-            sums[band] + 2 * across, half, 16, [&](uint32_t index, float &sum) {
-              sum = tiling.pieces == 1
-                        ? sum * decays[band][half]
-                        : __builtin_fmaf(
-                              sum, decays[band][half],
-                              apart[band][index / 2][2 * half + index % 2]);
-            });
-      });
-    };
-    if (tiling.pieces == 1)
-      decaySums();
     repeat(tiling.keys / 16, [&](uint32_t step) {
       Words<4> b[kMaxPieces];
       repeat(tiling.pieces, [&](uint32_t piece) {
@@ -420,7 +409,14 @@ void WarpRows::addValues(Planes values) {
       });
     });
     if (tiling.pieces > 1)
-      decaySums();
+      forEachRow([&](uint32_t band, uint32_t half) {
+        forEachElement(
+            sums[band] + 2 * across, half, 16, [&](uint32_t index, float &sum) {
+              sum =
+                  __builtin_fmaf(sum, decays[band][half],
+                                 apart[band][index / 2][2 * half + index % 2]);
+            });
+      });
   });
 }
 
@@ -453,7 +449,7 @@ void WarpRows::finish() {
 
 extern "C" void slMmaAttention(const Arguments &arguments) {
   const PromptBlock block(arguments, tiling.rows);
-  if (block.countRows() == 0)
+  if (!block.hasWork())
     return;
   PlaneStream stream(block);
   const Planes queries = {getSharedBase(), tiling.rows};
