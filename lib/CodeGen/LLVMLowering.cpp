@@ -14,6 +14,7 @@
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
@@ -75,9 +76,22 @@ static LogicalResult approximate(ModuleOp module) {
           .enableFolding(false));
 }
 
+/// Hides these casts from the expansion into integer arithmetic.
+static void keepRoundingToHalves(ModuleOp module) {
+  module.walk([](arith::TruncFOp op) {
+    if (!op.getIn().getType().isF32() || op.getRoundingmode() ||
+        !isa<Float16Type, BFloat16Type>(op.getType()))
+      return;
+    IRRewriter(op).replaceOpWithNewOp<LLVM::FPTruncOp>(op, op.getType(),
+                                                       op.getIn());
+  });
+}
+
 std::unique_ptr<llvm::Module> sl::lowerToLLVM(ModuleOp module,
                                               const MathLibrary &library,
                                               llvm::LLVMContext &context) {
+  if (library.roundsToHalves)
+    keepRoundingToHalves(module);
   PassManager expansion(module.getContext());
   expansion.addNestedPass<func::FuncOp>(createExpandNarrowFloats());
   if (failed(expansion.run(module)) ||

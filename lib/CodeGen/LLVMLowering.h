@@ -20,6 +20,9 @@ struct MathLibrary {
   /// The function to call for an op; empty to leave it to LLVM, or failure
   /// after an error.
   function_ref<FailureOr<std::string>(Operation *)> getCallee;
+  /// The chip has instructions that round f32 to f16 and bf16. They drop a
+  /// NaN's sign.
+  bool roundsToHalves = false;
 };
 
 /// Consumes a module in func, scf, arith and math. Null after an error.
