@@ -3,6 +3,7 @@ scaleloom_add_mlir_library(ScaleloomCodeGen
   DeviceFunction.cpp
   ElementBuilder.cpp
   HostCode.cpp
+  KernelEntry.cpp
   KernelLibrary.cpp
   LLVMLowering.cpp
   TileFunctions.cpp

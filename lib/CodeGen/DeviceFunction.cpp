@@ -116,15 +116,13 @@ static LogicalResult buildScatter(const kernel::ElementFunction &source,
       {column, element.make<arith::AddIOp>(column, element.getSize(1))});
 }
 
-OwningOpRef<ModuleOp>
-sl::buildDeviceFunction(const kernel::ElementFunction &source) {
-  Location location = getLocation(source);
-  OwningOpRef<ModuleOp> module = ModuleOp::create(location);
+static LogicalResult buildElement(const kernel::ElementFunction &source,
+                                  ModuleOp module) {
   if (source.isLoop() &&
       isa<ScatterOp>(kernel::getLoopRoot(cast<func::FuncOp>(source.function))))
-    return succeeded(buildScatter(source, *module)) ? std::move(module)
-                                                    : nullptr;
-  OpBuilder builder = OpBuilder::atBlockEnd(module->getBody());
+    return buildScatter(source, module);
+  const Location location = module.getLoc();
+  OpBuilder builder = OpBuilder::atBlockEnd(module.getBody());
   Type pointer = LLVM::LLVMPointerType::get(builder.getContext()),
        i64 = builder.getI64Type();
   auto function = func::FuncOp::create(
@@ -139,7 +137,7 @@ sl::buildDeviceFunction(const kernel::ElementFunction &source) {
   const SmallVector<Value> buffers =
       loadBuffers(builder, get(Argument::Buffers), source.inputs.size());
   DeviceElementBuilder element(source, builder, buffers, get(Argument::Extent),
-                               *module);
+                               module);
   SmallVector<Value> index = element.splitRow(get(Argument::Row));
   if (!index.empty())
     index.back() = get(Argument::Column);
@@ -147,11 +145,59 @@ sl::buildDeviceFunction(const kernel::ElementFunction &source) {
       index,
       source.sum ? element.bitcast(get(Argument::Sum), source.sum) : Value());
   if (!value)
-    return nullptr;
+    return failure();
   value = element.bitcast(value, element.getBitsType(value.getType()));
   func::ReturnOp::create(builder, location,
                          value.getType() == i64
                              ? value
                              : element.make<arith::ExtUIOp>(i64, value));
+  return success();
+}
+
+/// `uint32_t symbol(const uint32_t *scalars)`, on the low bits of each.
+static void buildScalarFunction(StringRef symbol, func::FuncOp source,
+                                ModuleOp module) {
+  ImplicitLocOpBuilder builder =
+      ImplicitLocOpBuilder::atBlockEnd(source.getLoc(), module.getBody());
+  const Type pointer = LLVM::LLVMPointerType::get(builder.getContext()),
+             word = builder.getI32Type();
+  auto getBitsType = [&](Type type) {
+    return builder.getIntegerType(type.getIntOrFloatBitWidth());
+  };
+  auto function = func::FuncOp::create(builder, symbol,
+                                       builder.getFunctionType(pointer, word));
+  builder.setInsertionPointToEnd(function.addEntryBlock());
+  IRMapping mapping;
+  for (BlockArgument argument : source.getArguments()) {
+    Value bits = LLVM::LoadOp::create(
+        builder, word,
+        LLVM::GEPOp::create(
+            builder, pointer, word, function.getArgument(0),
+            ArrayRef<LLVM::GEPArg>{int32_t(argument.getArgNumber())}));
+    if (const Type narrow = getBitsType(argument.getType()); narrow != word)
+      bits = arith::TruncIOp::create(builder, narrow, bits);
+    mapping.map(argument,
+                arith::BitcastOp::create(builder, argument.getType(), bits)
+                    .getResult());
+  }
+  for (Operation &op : source.front().without_terminator())
+    builder.clone(op, mapping);
+  Value result = mapping.lookup(source.front().getTerminator()->getOperand(0));
+  result =
+      arith::BitcastOp::create(builder, getBitsType(result.getType()), result);
+  if (result.getType() != word)
+    result = arith::ExtUIOp::create(builder, word, result);
+  func::ReturnOp::create(builder, result);
+}
+
+OwningOpRef<ModuleOp> sl::buildDeviceFunctions(const Specialization &kernel,
+                                               MLIRContext *context) {
+  OwningOpRef<ModuleOp> module =
+      ModuleOp::create(kernel.element ? getLocation(*kernel.element)
+                                      : Location(UnknownLoc::get(context)));
+  if (kernel.element && failed(buildElement(*kernel.element, *module)))
+    return nullptr;
+  for (auto [symbol, function] : kernel.scalarFunctions)
+    buildScalarFunction(symbol, cast<func::FuncOp>(function), *module);
   return module;
 }

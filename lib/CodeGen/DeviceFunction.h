@@ -7,14 +7,14 @@
 #ifndef SCALELOOM_LIB_CODEGEN_DEVICEFUNCTION_H
 #define SCALELOOM_LIB_CODEGEN_DEVICEFUNCTION_H
 
-#include "scaleloom/Dialect/Kernel/Utils/Loops.h"
+#include "scaleloom/Target/DeviceKernel.h"
 
 namespace mlir::sl {
 
-/// A module that defines the kernels' `sl_element`, or for a scatter their
-/// `sl_scatter`. Null after an error.
-OwningOpRef<ModuleOp>
-buildDeviceFunction(const kernel::ElementFunction &source);
+/// A module that defines what a kernel calls: its `sl_element` or `sl_scatter`,
+/// and its functions of scalars. Null after an error.
+OwningOpRef<ModuleOp> buildDeviceFunctions(const Specialization &kernel,
+                                           MLIRContext *context);
 
 } // namespace mlir::sl
 

@@ -7,37 +7,48 @@
 #include "KernelLibrary.h"
 
 #include "DeviceFunction.h"
+#include "KernelEntry.h"
 #include "LLVMLowering.h"
-#include "abi/Launch.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Bitcode/BitcodeReader.h"
-#include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/IntrinsicsNVPTX.h"
+#include "llvm/IR/Constants.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/Passes/PassBuilder.h"
-#include "llvm/Support/AMDGPUAddrSpace.h"
 
 using namespace mlir;
 using namespace mlir::sl;
-using scaleloom::plan::LaunchArguments;
+using kernel::JointLaunch;
 
-std::string KernelLibrary::add(const Specialization &specialization,
-                               int64_t threads) {
+static bool haveEqualCode(const JointLaunch &a, const JointLaunch &b) {
+  auto isEqual = [&](const JointLaunch::Member &x,
+                     const JointLaunch::Member &y) {
+    return x.code.entry == y.code.entry &&
+           x.code.bitcode.data() == y.code.bitcode.data() &&
+           x.code.cluster == y.code.cluster &&
+           x.code.element == y.code.element &&
+           x.code.scalarFunctions == y.code.scalarFunctions &&
+           x.code.constants == y.code.constants &&
+           x.firstBuffer == y.firstBuffer && x.firstCounter == y.firstCounter &&
+           (a.members.size() == 1 || x.blocks == y.blocks);
+  };
+  return a.geometry.threads == b.geometry.threads &&
+         a.rowsPerBlock == b.rowsPerBlock &&
+         llvm::equal(a.members, b.members, isEqual);
+}
+
+std::string KernelLibrary::add(const JointLaunch &launch) {
   for (const Entry &kernel : kernels)
-    if (kernel.source.entry == specialization.entry &&
-        kernel.source.bitcode.data() == specialization.bitcode.data() &&
-        kernel.threads == threads &&
-        kernel.source.residentBlocks == specialization.residentBlocks &&
-        kernel.source.cluster == specialization.cluster &&
-        kernel.source.element == specialization.element &&
-        kernel.source.constants == specialization.constants)
+    if (haveEqualCode(kernel.launch, launch))
       return kernel.symbol;
-  std::string symbol = llvm::convertToSnakeFromCamelCase(specialization.entry) +
-                       "_" + std::to_string(kernels.size());
-  kernels.push_back({specialization, threads, symbol});
+  std::string symbol =
+      llvm::convertToSnakeFromCamelCase(launch.members.front().code.entry);
+  if (launch.members.size() > 1)
+    symbol += "_x" + std::to_string(launch.members.size());
+  symbol += "_" + std::to_string(kernels.size());
+  kernels.push_back({launch, symbol});
   return symbol;
 }
 
@@ -60,74 +71,17 @@ static FailureOr<std::string> getMathFunction(Operation *op) {
   return ("sl_" + name + "f").str();
 }
 
-/// Its parameter stays in constant memory, where TMA needs the tensor maps.
-static void markNvptxEntry(llvm::Function &entry, llvm::Type *arguments,
-                           const std::string &threads) {
-  entry.setCallingConv(llvm::CallingConv::PTX_Kernel);
-  entry.addFnAttr("nvvm.maxntid", threads);
-  entry.addParamAttrs(0, llvm::AttrBuilder(entry.getContext())
-                             .addByValAttr(arguments)
-                             .addAlignmentAttr(alignof(LaunchArguments))
-                             .addAttribute("nvvm.grid_constant"));
-}
-
-static void markAmdgcnEntry(llvm::Function &entry, llvm::Type *arguments,
-                            const std::string &threads) {
-  entry.setCallingConv(llvm::CallingConv::AMDGPU_KERNEL);
-  entry.setVisibility(llvm::GlobalValue::ProtectedVisibility);
-  entry.addFnAttr("amdgpu-flat-work-group-size", threads + "," + threads);
-  entry.addFnAttr("amdgpu-waves-per-eu", "2");
-  // The hidden arguments differ between versions of the code object.
-  entry.addFnAttr("amdgpu-no-implicitarg-ptr");
-  entry.addParamAttrs(0, llvm::AttrBuilder(entry.getContext())
-                             .addByRefAttr(arguments)
-                             .addAlignmentAttr(16));
-}
-
-static void defineEntry(llvm::Module &code, const KernelLibrary::Entry &kernel,
-                        DeviceKind device) {
-  llvm::IRBuilder<> builder(code.getContext());
-  const bool isAmd = device == DeviceKind::Hip;
-  llvm::Type *none = builder.getVoidTy(),
-             *pointer = builder.getPtrTy(
-                 isAmd ? unsigned(llvm::AMDGPUAS::CONSTANT_ADDRESS) : 0);
-  auto *entry = llvm::Function::Create(
-      llvm::FunctionType::get(none, pointer, false),
-      llvm::Function::ExternalLinkage, kernel.symbol, code);
-  (isAmd ? markAmdgcnEntry : markNvptxEntry)(
-      *entry,
-      llvm::ArrayType::get(builder.getInt8Ty(), sizeof(LaunchArguments)),
-      std::to_string(kernel.threads));
-  entry->addFnAttr("no-jump-tables", "true");
-  builder.SetInsertPoint(
-      llvm::BasicBlock::Create(code.getContext(), "", entry));
-  if (kernel.source.cluster > 1)
-    entry->addFnAttr("nvvm.cluster_dim",
-                     std::to_string(kernel.source.cluster) + ",1,1");
-  if (!isAmd) {
-    // Without this, ptxas spills to reach an occupancy of its own choosing.
-    entry->addFnAttr("nvvm.minctasm",
-                     std::to_string(kernel.source.residentBlocks));
-    builder.CreateIntrinsic(
-        llvm::Intrinsic::nvvm_griddepcontrol_launch_dependents, {});
-    if (!kernel.source.waitsItself)
-      builder.CreateIntrinsic(llvm::Intrinsic::nvvm_griddepcontrol_wait, {});
-  }
-  builder.CreateCall(
-      code.getOrInsertFunction(kernel.source.entry, none, builder.getPtrTy()),
-      builder.CreateAddrSpaceCast(entry->getArg(0), builder.getPtrTy()));
-  builder.CreateRetVoid();
-}
-
-static void defineConstants(llvm::Module &code, const Specialization &source) {
-  for (const auto &[symbol, bytes] : source.constants)
+static void defineConstants(llvm::Module &code,
+                            const JointLaunch::Member &member) {
+  for (const auto &[symbol, bytes] : member.code.constants)
     if (llvm::GlobalVariable *variable = code.getGlobalVariable(symbol)) {
       variable->replaceInitializer(llvm::ConstantDataArray::getString(
           code.getContext(), bytes, /*AddNull=*/false));
       variable->setConstant(true);
     }
   if (llvm::GlobalVariable *first = code.getGlobalVariable("sl_first_counter"))
-    first->setInitializer(llvm::Constant::getNullValue(first->getValueType()));
+    first->setInitializer(
+        llvm::ConstantInt::get(first->getValueType(), member.firstCounter));
 }
 
 static void inlineEverything(llvm::Module &code, StringRef symbol,
@@ -150,7 +104,15 @@ static void inlineEverything(llvm::Module &code, StringRef symbol,
   }
 }
 
-static void optimize(llvm::Module &code, llvm::TargetMachine &machine) {
+/// The configuration folds only once all is inlined and unrolled. Left to
+/// itself, O3 would spend seconds on the code that then goes.
+static constexpr StringLiteral kFoldingPasses =
+    "function(sroa),always-inline,globaldce,"
+    "function(sroa,early-cse,simplifycfg,sroa,early-cse,simplifycfg,"
+    "loop(loop-rotate,loop-unroll-full),early-cse,simplifycfg,dce)";
+
+static void runPasses(llvm::Module &code, llvm::TargetMachine &machine,
+                      StringRef names) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager callGraph;
@@ -163,43 +125,87 @@ static void optimize(llvm::Module &code, llvm::TargetMachine &machine) {
   passes.registerFunctionAnalyses(functions);
   passes.registerLoopAnalyses(loops);
   passes.crossRegisterProxies(loops, functions, callGraph, modules);
-  // The configuration folds only once all is inlined and unrolled. Left to
-  // itself, O3 would spend seconds on the code that then goes.
   llvm::ModulePassManager pipeline;
-  llvm::cantFail(passes.parsePassPipeline(
-      pipeline,
-      "function(sroa),always-inline,globaldce,"
-      "function(sroa,early-cse,simplifycfg,sroa,early-cse,simplifycfg,"
-      "loop(loop-rotate,loop-unroll-full),early-cse,simplifycfg,dce),"
-      "default<O3>"));
+  llvm::cantFail(passes.parsePassPipeline(pipeline, names));
   pipeline.run(code, modules);
 }
 
-static std::unique_ptr<llvm::Module>
-specialize(const KernelLibrary::Entry &kernel, const Target &target,
-           llvm::LLVMContext &context, llvm::TargetMachine &machine) {
-  std::unique_ptr<llvm::Module> code;
-  if (!kernel.source.element)
-    code = std::make_unique<llvm::Module>("kernel", context);
-  else if (OwningOpRef<ModuleOp> generated =
-               buildDeviceFunction(*kernel.source.element))
-    code = lowerToLLVM(*generated, {/*approximates=*/true, getMathFunction},
-                       context);
-  if (!code)
-    return nullptr;
-  code->setTargetTriple(machine.getTargetTriple());
-  code->setDataLayout(machine.createDataLayout());
-  defineEntry(*code, kernel, target.device);
-  const llvm::MemoryBufferRef bitcode(kernel.source.bitcode, "kernels");
-  llvm::Linker::linkModules(
-      *code, llvm::cantFail(llvm::getLazyBitcodeModule(bitcode, context)),
-      llvm::Linker::LinkOnlyNeeded);
-  defineConstants(*code, kernel.source);
-  inlineEverything(*code, kernel.symbol, target.name);
+namespace {
+/// Makes one kernel's module.
+struct KernelBuilder {
+  std::unique_ptr<llvm::Module> createModule() const {
+    auto code = std::make_unique<llvm::Module>("kernel", context);
+    code->setTargetTriple(machine.getTargetTriple());
+    code->setDataLayout(machine.createDataLayout());
+    return code;
+  }
 
-  optimize(*code, machine);
-  return code;
-}
+  /// Gives `code`, whose function `symbol` calls a member's entry, all that it
+  /// needs, and folds that into the function.
+  LogicalResult specialize(llvm::Module &code, StringRef symbol,
+                           const JointLaunch::Member &member) const {
+    const Specialization &source = member.code;
+    if (source.element || !source.scalarFunctions.empty()) {
+      OwningOpRef<ModuleOp> functions = buildDeviceFunctions(
+          source, kernel.launch.geometry.grid.getContext());
+      const bool isDot = source.element && !source.element->isLoop();
+      const MathLibrary library = {/*approximates=*/true, getMathFunction,
+                                   /*roundsToHalves=*/isDot &&
+                                       target.device == DeviceKind::Cuda};
+      std::unique_ptr<llvm::Module> generated =
+          functions ? lowerToLLVM(*functions, library, context) : nullptr;
+      if (!generated)
+        return failure();
+      generated->setTargetTriple(machine.getTargetTriple());
+      generated->setDataLayout(machine.createDataLayout());
+      llvm::Linker::linkModules(code, std::move(generated));
+    }
+    const llvm::MemoryBufferRef bitcode(source.bitcode, "kernels");
+    llvm::Linker::linkModules(
+        code, llvm::cantFail(llvm::getLazyBitcodeModule(bitcode, context)),
+        llvm::Linker::LinkOnlyNeeded);
+    defineConstants(code, member);
+    inlineEverything(code, symbol, target.name);
+    runPasses(code, machine, kFoldingPasses);
+    return success();
+  }
+
+  /// Each member is specialised in a module of its own, as they all define the
+  /// same symbols.
+  LogicalResult joinMembers(llvm::Module &code) const {
+    for (auto [index, member] : llvm::enumerate(kernel.launch.members)) {
+      std::unique_ptr<llvm::Module> own = createModule();
+      llvm::Function &function =
+          defineMember(*own, index, member, target.device);
+      if (failed(specialize(*own, function.getName(), member)))
+        return failure();
+      rebaseBlocks(function);
+      llvm::Linker::linkModules(code, std::move(own));
+    }
+    inlineEverything(code, kernel.symbol, target.name);
+    runPasses(code, machine, kFoldingPasses);
+    return success();
+  }
+
+  /// Null after an error.
+  std::unique_ptr<llvm::Module> build() const {
+    std::unique_ptr<llvm::Module> code = createModule();
+    defineEntry(*code, kernel.symbol, kernel.launch, target.device);
+    ArrayRef<JointLaunch::Member> members = kernel.launch.members;
+    if (failed(members.size() == 1
+                   ? specialize(*code, kernel.symbol, members.front())
+                   : joinMembers(*code)))
+      return nullptr;
+    runPasses(*code, machine, "default<O3>");
+    return code;
+  }
+
+  const KernelLibrary::Entry &kernel;
+  const Target &target;
+  llvm::LLVMContext &context;
+  llvm::TargetMachine &machine;
+};
+} // namespace
 
 std::unique_ptr<llvm::Module> KernelLibrary::link(const Target &target,
                                                   llvm::TargetMachine &machine,
@@ -209,7 +215,7 @@ std::unique_ptr<llvm::Module> KernelLibrary::link(const Target &target,
   whole->setDataLayout(machine.createDataLayout());
   for (const Entry &kernel : kernels) {
     std::unique_ptr<llvm::Module> code =
-        specialize(kernel, target, context, machine);
+        KernelBuilder{kernel, target, context, machine}.build();
     if (!code)
       return nullptr;
     llvm::Linker::linkModules(*whole, std::move(code));

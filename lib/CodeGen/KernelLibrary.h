@@ -7,7 +7,7 @@
 #ifndef SCALELOOM_LIB_CODEGEN_KERNELLIBRARY_H
 #define SCALELOOM_LIB_CODEGEN_KERNELLIBRARY_H
 
-#include "scaleloom/Target/DeviceKernel.h"
+#include "scaleloom/Target/JointLaunch.h"
 
 namespace llvm {
 class LLVMContext;
@@ -20,8 +20,8 @@ namespace mlir::sl {
 /// Equal launches share a kernel, so a model's layers are compiled once.
 class KernelLibrary {
 public:
-  /// The symbol of a kernel for blocks of `threads`.
-  std::string add(const Specialization &specialization, int64_t threads);
+  /// The symbol of its kernel.
+  std::string add(const kernel::JointLaunch &launch);
 
   bool empty() const { return kernels.empty(); }
 
@@ -31,8 +31,7 @@ public:
                                      llvm::LLVMContext &context);
 
   struct Entry {
-    Specialization source;
-    int64_t threads;
+    kernel::JointLaunch launch;
     std::string symbol;
   };
 

@@ -1,6 +1,7 @@
 scaleloom_add_mlir_library(ScaleloomIR
   Kernel/IR/KernelDialect.cpp
   Kernel/IR/KernelOps.cpp
+  Kernel/IR/PrologueOp.cpp
   NN/IR/NNOps.cpp
   Plan/IR/Lifetimes.cpp
   Plan/IR/PlanOps.cpp
@@ -38,6 +39,12 @@ scaleloom_add_mlir_library(ScaleloomTransforms
   Kernel/Transforms/ChooseTiles.cpp
   Kernel/Transforms/DispatchOnM.cpp
   Kernel/Transforms/DispatchTuned.cpp
+  Kernel/Transforms/FusePrologues.cpp
+  Kernel/Transforms/JoinLaunches.cpp
+  Kernel/Transforms/JointLaunch.cpp
+  Kernel/Transforms/MergeDispatches.cpp
+  Kernel/Transforms/Motion.cpp
+  Kernel/Transforms/RowMatcher.cpp
   Kernel/Transforms/SplitK.cpp
   NN/Transforms/Decompose.cpp
   NN/Transforms/SetCacheType.cpp

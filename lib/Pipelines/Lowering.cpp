@@ -46,8 +46,11 @@ void sl::buildKernelPipeline(OpPassManager &passes, StringRef target,
   passes.addPass(createConvertSLToROCDL());
   passes.addPass(createConvertSLToCPU());
   passes.addPass(kernel::createBranchOnRows());
+  passes.addPass(kernel::createFusePrologues());
+  passes.addPass(kernel::createMergeDispatches());
   passes.addPass(kernel::createChooseTiles());
   passes.addPass(kernel::createSplitK());
+  passes.addPass(kernel::createJoinLaunches());
 }
 
 void sl::buildKernelPipeline(OpPassManager &passes, ModuleOp module,

@@ -222,25 +222,47 @@ describeMatmul(PlanWriter &writer, kernel::CudnnMatmulOp op, bool hasBackup) {
   return matmul;
 }
 
-static LogicalResult writeLaunch(PlanWriter &writer, kernel::LaunchOp op,
-                                 ActionUnion &action) {
-  if (!op.getGrid() || !op.getThreads() || !op.getSharedBytes())
-    return refuseUntiled(op);
-  const Specialization code =
-      lookupDeviceKernel(op, writer.target)->specialize(op, writer.target);
-  const kernel::GridAttr grid = op.getGridAttr();
+/// In the order of `kernel::countBuffers`.
+static void addBuffers(PlanWriter &writer, kernel::LaunchOp op,
+                       std::vector<schema::Buffer> &buffers) {
+  kernel::PrologueOp prologue = op.getPrologue();
+  if (prologue)
+    buffers.insert(buffers.end(),
+                   1 + getFormat(prologue.getType()).levels.size(),
+                   writer.locate(prologue.getSource()).front());
+  for (Value view : op->getOperands().drop_front(prologue ? 1 : 0))
+    llvm::append_range(buffers, writer.locate(view));
+  for (Value view : prologue ? prologue->getOperands() : ValueRange())
+    llvm::append_range(buffers, writer.locate(view));
+}
+
+static LogicalResult writeLaunches(PlanWriter &writer,
+                                   ArrayRef<kernel::LaunchOp> group,
+                                   ActionUnion &action) {
   schema::LaunchT launch;
-  launch.threads = int32_t(*op.getThreads());
-  launch.symbol = writer.kernels.add(code, launch.threads);
-  launch.shared_bytes = int32_t(*op.getSharedBytes());
+  for (kernel::LaunchOp op : group) {
+    if (!op.getGrid() || !op.getThreads() || !op.getSharedBytes())
+      return refuseUntiled(op);
+    addBuffers(writer, op, launch.buffers);
+  }
+  llvm::Expected<kernel::JointLaunch> joint =
+      kernel::JointLaunch::get(group, writer.target);
+  if (!joint)
+    return group.front()->emitOpError("cannot be one launch, as ")
+           << toString(joint.takeError());
+  const auto &[grid, threads, sharedBytes] = joint->geometry;
+  launch.symbol = writer.kernels.add(*joint);
+  launch.threads = int32_t(threads);
+  launch.shared_bytes = int32_t(sharedBytes);
   launch.shape = toRuntimeShape(grid.getShape());
   launch.tile = grid.getTile().vec();
   launch.max_blocks = int32_t(grid.getMaxBlocks());
-  launch.fault = code.fault;
-  launch.counts = code.counts;
   launch.waits = writer.target.device == DeviceKind::Cuda;
-  for (Value view : op->getOperands())
-    llvm::append_range(launch.buffers, writer.locate(view));
+  for (const kernel::JointLaunch::Member &member : joint->members)
+    launch.counts |= member.code.counts;
+  // Only a launch that runs alone has faults or tensor maps.
+  const Specialization &code = joint->members.front().code;
+  launch.fault = code.fault;
   for (const Specialization::TensorMap &source : code.tensorMaps) {
     schema::TensorMapT &map = *launch.tensor_maps.emplace_back(
         std::make_unique<schema::TensorMapT>());
@@ -291,17 +313,21 @@ LogicalResult sl::writeAction(PlanWriter &writer, Operation *op,
       .Case(
           [&](kernel::CpuDotOp dot) { return writeDots(writer, dot, action); })
       .Case([&](kernel::SiblingsOp siblings) {
-        const auto dots =
-            llvm::to_vector(siblings.getBody().getOps<kernel::CpuDotOp>());
-        command.label = getProfileLabel(dots.front()) + " and " +
-                        std::to_string(dots.size() - 1) + " more";
-        return writeDots(writer, dots, action);
+        Region &body = siblings.getBody();
+        const auto steps = llvm::to_vector(body.getOps<StepOpInterface>());
+        command.label = getProfileLabel(steps.front()) + " and " +
+                        std::to_string(steps.size() - 1) + " more";
+        if (isa<kernel::LaunchOp>(steps.front()))
+          return writeLaunches(
+              writer, llvm::to_vector(body.getOps<kernel::LaunchOp>()), action);
+        return writeDots(
+            writer, llvm::to_vector(body.getOps<kernel::CpuDotOp>()), action);
       })
       .Case([&](kernel::CudnnMatmulOp matmul) {
         return set(describeMatmul(writer, matmul, schema::hasBackup(command)));
       })
       .Case([&](kernel::LaunchOp launch) {
-        return writeLaunch(writer, launch, action);
+        return writeLaunches(writer, launch, action);
       })
       .Default([](Operation *other) {
         return refuseInFormat(other, "no such command");

@@ -167,7 +167,7 @@ LogicalResult PlanWriter::writeCommands(Block &block,
       written = writeAttempt(attempt, list, when);
     } else if (isa<plan::EndOfStateOp>(op)) {
       result.state_commands = std::ssize(list.commands);
-    } else if (!isa<plan::ViewOp>(op)) {
+    } else if (!isa<plan::ViewOp, kernel::PrologueOp>(op)) {
       schema::CommandT &command =
           *list.commands.emplace_back(std::make_unique<schema::CommandT>());
       command.min_extent = when.min;

@@ -213,7 +213,7 @@ def test_launches_of_a_dynamic_dot(tmp_path):
         "sl-compile", TINY, *flags, "--emit=kernel-ir", "-o", os.devnull, f"--report={report}"
     )
     launches = json.loads(report.read_text())["launches"]
-    few, many = [launch for launch in launches if "extents" in launch][:2]
+    few, many = [launch for launch in launches if "0.self_attn.q_proj" in launch["label"]]
     assert (few["kernel"], few["extents"], many["extents"]) == ("small_m_dot", [1, 8], [9, 200])
     columns = int(re.search(r"\[\?, (\d+)\]", few["label"])[1])
     assert (few["grid"], many["grid"]) == (8 * -(-columns // 16), 2 * -(-columns // 128))

@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "GpuBackend.h"
-#include "Specializer.h"
+#include "Prologues.h"
 #include "scaleloom/Dialect/Kernel/Utils/Checks.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -233,7 +233,7 @@ struct GatherKernel final : ItemKernel {
   LogicalResult verify(LaunchOp launch, const Target &) const override {
     if (failed(verifyExtras(launch)) || failed(kernel::verifyGather(launch)))
       return failure();
-    if (cast<ScaledType>(launch.getInputTypes().front()).getPacked())
+    if (cast<ScaledType>(launch.getInputTypes().front()).isInPanels())
       return launch.emitOpError("reads panels, which only a CPU does; give it "
                                 "the unpacked table");
     return success();
@@ -264,6 +264,7 @@ ArrayRef<const DeviceKernel *> sl::getRoutineKernels() {
   static const RelayoutKernel relayout;
   static const GatherKernel gather;
   static const DeviceKernel *const kernels[] = {
-      &loop, &scatter, &findMaxima, &quantize, &dequantize, &relayout, &gather};
+      &loop,       &scatter,  &findMaxima, &quantize,
+      &dequantize, &relayout, &gather,     &getStoreRowsKernel()};
   return kernels;
 }

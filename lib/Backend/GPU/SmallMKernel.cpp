@@ -6,6 +6,7 @@
 
 #include "DotKernels.h"
 #include "GpuBackend.h"
+#include "Prologues.h"
 #include "scaleloom/Backend/GPU/Rules.h"
 
 using namespace mlir;
@@ -20,11 +21,19 @@ struct SmallMKernel final : GpuDotKernel {
 
   SmallMKernel() : GpuDotKernel("small_m_dot") {}
 
+  bool readsPrologue() const override { return true; }
+
   LogicalResult verify(LaunchOp launch, const Target &target) const override {
-    if (failed(verifyForm(launch, {kAcc, kRhsTransposed})))
+    if (failed(verifyForm(launch, {kAcc, kRhsTransposed})) ||
+        failed(verifyDotPrologue(launch)))
       return failure();
     return verifyDot(launch, target, launch.getInputTypes(),
                      launch.getOutputTypes().front());
+  }
+
+  ArrayRef<int64_t> getRowSteps() const override {
+    static constexpr int64_t steps[] = {rules::kSmallM};
+    return steps;
   }
 
   Tile chooseTile(LaunchOp launch, int64_t maxExtent) const override {
@@ -47,12 +56,14 @@ struct SmallMKernel final : GpuDotKernel {
   Geometry getGeometry(LaunchOp launch, ArrayRef<int64_t> tile) const override {
     return {coverResult(launch, tile),
             int64_t(device::small_m::kWarps) * device::kWarpSize,
-            /*sharedBytes=*/0};
+            getPrologueBytes(launch)};
   }
 
   Specialization specialize(LaunchOp launch,
                             const Target &target) const override {
-    return specializeDot(launch, target, "slSmallMDot").result;
+    Specializer dot = specializeDot(launch, target, "slSmallMDot");
+    definePrologue(dot, launch);
+    return dot.result;
   }
 };
 

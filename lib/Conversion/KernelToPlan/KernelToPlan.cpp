@@ -11,6 +11,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::sl {
@@ -51,17 +52,22 @@ private:
   LogicalResult convertOp(Operation *op);
   LogicalResult reportUnlowered(Operation *op);
   void convertStep(StepOpInterface step);
+  void convertPrologue(kernel::PrologueOp op);
   LogicalResult convertAtLoad(AtLoadOp op);
   LogicalResult convertSiblings(kernel::SiblingsOp op);
-  /// For an op whose regions are ways to its one result.
+  /// For an op whose regions are ways to its results.
   template <typename PlanOp>
   LogicalResult convertChoice(Operation *op, auto... attributes);
-  LogicalResult convertBranch(Region &from, Region &to, const Parts &result);
+  bool placeResult(Value value, Block &block, const Parts &place);
+  LogicalResult convertBranch(Region &from, Region &to,
+                              ArrayRef<Parts> results);
   void spreadParts(Value input, ValueRange results);
 
   func::FuncOp function;
   ProgramBuilder program;
   DenseMap<Value, Parts> values;
+  /// Each prologue of the function, and its copy in the program.
+  DenseMap<Value, Value> prologues;
 };
 } // namespace
 
@@ -76,8 +82,9 @@ Parts Bufferizer::lookup(Value value) {
 }
 
 void Bufferizer::convertStep(StepOpInterface step) {
-  const auto readable = llvm::map_to_vector(
-      step.getInputs(), [&](Value input) { return read(input); });
+  const auto readable = llvm::map_to_vector(step.getInputs(), [&](Value input) {
+    return prologues.contains(input) ? Parts() : read(input);
+  });
   if (auto matmul = dyn_cast<kernel::CudnnMatmulOp>(*step);
       matmul && matmul.usesBlockScaledMma())
     for (size_t side : {0, 1})
@@ -87,7 +94,8 @@ void Bufferizer::convertStep(StepOpInterface step) {
 
   SmallVector<Value> inputs, outputs;
   for (auto [input, parts] : llvm::zip_equal(step.getInputs(), readable))
-    inputs.push_back(view(input, parts));
+    inputs.push_back(prologues.contains(input) ? prologues[input]
+                                               : view(input, parts));
   for (Value state : step.getOutputs())
     outputs.push_back(view(state, lookup(state)));
   for (Value result : step->getResults()) {
@@ -103,6 +111,13 @@ void Bufferizer::convertStep(StepOpInterface step) {
   }
   program.append(step->getName().getStringRef(), step.getLoc(), inputs, outputs,
                  step->getAttrDictionary().getValue());
+}
+
+void Bufferizer::convertPrologue(kernel::PrologueOp op) {
+  IRMapping buffers;
+  for (Value input : op->getOperands())
+    buffers.map(input, view(input, read(input)));
+  prologues[op] = program.getBuilder().clone(*op, buffers)->getResult(0);
 }
 
 LogicalResult Bufferizer::convertAtLoad(AtLoadOp op) {
@@ -127,38 +142,55 @@ LogicalResult Bufferizer::convertSiblings(kernel::SiblingsOp op) {
   return success();
 }
 
-/// The step that gives a branch's value writes it in the result's place.
+/// Has the step of `block` that gives `value` write it at `place`, if there is
+/// one.
+bool Bufferizer::placeResult(Value value, Block &block, const Parts &place) {
+  auto result = dyn_cast<OpResult>(value);
+  if (!result || result.getParentBlock() != &block)
+    return false;
+  if (auto siblings = dyn_cast<kernel::SiblingsOp>(result.getOwner())) {
+    Block &body = siblings.getBody().front();
+    return placeResult(
+        body.getTerminator()->getOperand(result.getResultNumber()), body,
+        place);
+  }
+  return isa<StepOpInterface, kernel::DispatchOp, kernel::TryOp>(
+             result.getOwner()) &&
+         values.try_emplace(value, place).second;
+}
+
 LogicalResult Bufferizer::convertBranch(Region &from, Region &to,
-                                        const Parts &result) {
+                                        ArrayRef<Parts> results) {
   const OpBuilder::InsertionGuard guard(program.getBuilder());
   program.getBuilder().createBlock(&to);
-  Value yielded = from.front().getTerminator()->getOperand(0);
-  const bool isWrittenHere =
-      isa_and_present<StepOpInterface, kernel::DispatchOp, kernel::TryOp>(
-          yielded.getDefiningOp()) &&
-      yielded.getParentRegion() == &from;
-  if (isWrittenHere)
-    values[yielded] = result;
+  SmallVector<std::pair<Value, Part>> copies;
+  for (auto [yielded, place] :
+       llvm::zip_equal(from.front().getTerminator()->getOperands(), results))
+    if (!placeResult(yielded, from.front(), place))
+      copies.emplace_back(yielded, place.front());
   if (failed(convertBlock(from.front())))
     return failure();
-  if (!isWrittenHere)
-    program.copy(yielded.getType(), read(yielded).front(), result.front(),
+  for (auto [yielded, place] : copies)
+    program.copy(yielded.getType(), read(yielded).front(), place,
                  yielded.getLoc(), "copy of a branch's result");
   return success();
 }
 
 template <typename PlanOp>
 LogicalResult Bufferizer::convertChoice(Operation *op, auto... attributes) {
-  // A choice that is another's result has its place already.
-  Parts result = values.lookup(op->getResult(0));
-  if (result.empty())
-    result = program.allocate(op->getResult(0).getType(), op->getLoc());
+  SmallVector<Parts> results;
+  for (Value result : op->getResults()) {
+    // One that is another choice's result has its place already.
+    Parts &place = values[result];
+    if (place.empty())
+      place = program.allocate(result.getType(), op->getLoc());
+    results.push_back(place);
+  }
   auto choice =
       PlanOp::create(program.getBuilder(), op->getLoc(), attributes...);
-  values[op->getResult(0)] = result;
   for (auto [from, to] :
        llvm::zip_equal(op->getRegions(), choice->getRegions()))
-    if (failed(convertBranch(from, to, result)))
+    if (failed(convertBranch(from, to, results)))
       return failure();
   return success();
 }
@@ -221,6 +253,10 @@ LogicalResult Bufferizer::convertOp(Operation *op) {
       })
       .Case([&](kernel::StateOp state) {
         values[state] = {program.allocateState(state)};
+        return success();
+      })
+      .Case([&](kernel::PrologueOp prologue) {
+        convertPrologue(prologue);
         return success();
       })
       .Case([&](AtLoadOp atLoad) { return convertAtLoad(atLoad); })

@@ -11,7 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dot.h"
-#include "Run.h"
+#include "Prologue.h"
 
 using namespace scaleloom::gpu;
 using namespace scaleloom::gpu::small_m;
@@ -30,23 +30,34 @@ extern "C" void slSmallMDot(const Arguments &arguments) {
   const DotTile tile(arguments);
   const Matrix &lhs = tile.lhs, &rhs = tile.rhs;
   const uint32_t firstColumn = getWarp() * kColumnsPerWarp;
+  const Prologue input(dot.lhs, arguments, getSharedBase());
+  input.prepare(tile.getLeft(0), dot.tileRows, getWarp(), kWarps, syncThreads);
   // Wide elements fill the registers sooner.
-  const bool isLong = lhs.columns % 32 == 0 && rhs.format.element.bits <= 8 &&
+  const bool isLong = !prologue.isPresent && lhs.columns % 32 == 0 &&
+                      rhs.format.element.bits <= 8 &&
                       (dot.tileRows == 1 || lhs.format.element.bits <= 16);
   const int count = isLong ? 2 * kPart : kPart;
 
   float sums[kMaxRows][kColumnsPerWarp] = {};
   SL_NO_UNROLL
-  for (uint64_t k = uint64_t(getLane()) * count; k < lhs.columns;
-       k += uint64_t(kWarpSize) * count) {
+  for (uint64_t first = 0; first < lhs.columns;
+       first += uint64_t(kWarpSize) * count) {
+    const uint64_t k = first + uint64_t(getLane()) * count;
     ScaledRun left[kMaxRows], right[kColumnsPerWarp];
+    // A prologue needs the lanes past the end of K too.
+    SL_UNROLL
+    for (int row = 0; row < dot.tileRows; ++row)
+      if (prologue.isPresent && tile.contains(row, 0))
+        input.load(left[row], tile.getLeft(row), min(k, lhs.columns - kPart));
+    if (k >= lhs.columns)
+      continue;
     SL_UNROLL
     for (int column = 0; column < kColumnsPerWarp; ++column)
       if (tile.contains(0, firstColumn + column))
         right[column].load(rhs, tile.getRight(firstColumn + column), k, count);
     SL_UNROLL
     for (int row = 0; row < dot.tileRows; ++row)
-      if (tile.contains(row, 0))
+      if (!prologue.isPresent && tile.contains(row, 0))
         left[row].load(lhs, tile.getLeft(row), k, count);
 
     SL_UNROLL
@@ -82,5 +93,6 @@ extern "C" void slSmallMDot(const Arguments &arguments) {
   // A product of two extreme scales can overflow where the sum does not.
   tile.finish(row, column, own,
               !__builtin_isfinite(own) &&
-                  lhs.format.numInnerLevels + rhs.format.numInnerLevels > 0);
+                  lhs.format.numInnerLevels + rhs.format.numInnerLevels > 0,
+              input);
 }

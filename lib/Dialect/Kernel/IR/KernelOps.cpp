@@ -41,6 +41,33 @@ func::FuncOp kernel::lookupFunction(Operation *step, FlatSymbolRefAttr name) {
               : nullptr;
 }
 
+int64_t kernel::countRows(Type type, int64_t extent) {
+  uint64_t rows = 1;
+  for (ArrayRef<int64_t> shape = getShape(type);
+       int64_t size : shape.drop_back(!shape.empty()))
+    rows = llvm::SaturatingMultiply(
+        rows, uint64_t(ShapedType::isDynamic(size) ? extent : size));
+  return int64_t(std::min<uint64_t>(rows, INT64_MAX));
+}
+
+PrologueOp LaunchOp::getPrologue() {
+  return getInputs().empty() ? nullptr
+                             : getInputs().front().getDefiningOp<PrologueOp>();
+}
+
+int64_t kernel::countBuffers(LaunchOp launch) {
+  int64_t count =
+      launch.getPrologue() ? launch.getPrologue()->getNumOperands() : 0;
+  for (Type type :
+       llvm::concat<Type>(launch.getInputTypes(), launch.getOutputTypes())) {
+    auto scaled = dyn_cast<ScaledType>(type);
+    count += scaled && !scaled.getPacked()
+                 ? 1 + std::ssize(scaled.getFormat().levels)
+                 : 1;
+  }
+  return count;
+}
+
 static LogicalResult verifyStored(Operation *op, Type type) {
   if (isa<ScaledType>(type))
     return success();
@@ -139,7 +166,23 @@ static bool areSiblings(CpuDotOp dot, CpuDotOp first) {
          getShape(weight).size() == getShape(other).size();
 }
 
+static LogicalResult verifySiblingLaunches(Block &block) {
+  for (Operation &op : block.without_terminator()) {
+    if (!isa<LaunchOp>(op))
+      return op.emitOpError(
+          "cannot be a sibling of a launch; only another launch can");
+    for (Value input : op.getOperands())
+      if (input.getParentBlock() == &block)
+        return op.emitOpError(
+            "reads a sibling, which may still be running; move it out");
+  }
+  return success();
+}
+
 LogicalResult SiblingsOp::verifyRegions() {
+  if (Block &block = getBody().front(); isa<LaunchOp>(block.front()))
+    return success(succeeded(verifySiblingLaunches(block)) &&
+                   succeeded(verifyYielded(*this, getBody())));
   SmallVector<CpuDotOp> earlier;
   for (Operation &op : getBody().front().without_terminator()) {
     auto dot = dyn_cast<CpuDotOp>(op);

@@ -33,13 +33,21 @@ private:
   void visit(Block &block, bool isOneInstant) {
     for (Operation &op : block) {
       now += !isOneInstant;
-      for (Value buffer : op.getOperands())
-        if (auto view = buffer.getDefiningOp<plan::ViewOp>())
-          extendParts(view);
+      if (!isa<kernel::PrologueOp>(op))
+        extendOperands(&op);
       for (Region &region : op.getRegions())
         visit(region.front(),
               isOneInstant || isa<kernel::SiblingsOp, plan::WhileOp>(op));
     }
+  }
+
+  /// A prologue's buffers are read by the launches that use it.
+  void extendOperands(Operation *op) {
+    for (Value buffer : op->getOperands())
+      if (auto view = buffer.getDefiningOp<plan::ViewOp>())
+        extendParts(view);
+      else if (auto prologue = buffer.getDefiningOp<kernel::PrologueOp>())
+        extendOperands(prologue);
   }
 
   void extendParts(plan::ViewOp view) {

@@ -54,7 +54,7 @@ private:
   LogicalResult verifyNoAliasing(ArrayRef<StepOpInterface> steps);
 
   ProgramOp program;
-  /// Of each view, at the bounds of the extents.
+  /// Of each view, at the bounds of the extents; and what each prologue reads.
   DenseMap<Value, SmallVector<ByteRange>> ranges;
   /// Of each argument and result.
   DenseMap<Operation *, SmallVector<int64_t>> parameterBounds;
@@ -259,7 +259,7 @@ ProgramVerifier::verifyNoAliasing(ArrayRef<StepOpInterface> steps) {
   for (auto [index, step] : llvm::enumerate(steps))
     for (Value input : StepOpInterface(step).getInputs()) {
       const bool isPreviousProduct =
-          index > 0 &&
+          index > 0 && !StepOpInterface(step).runsOnDevice() &&
           llvm::is_contained(StepOpInterface(steps[index - 1]).getOutputs(),
                              input);
       if (!isPreviousProduct && llvm::any_of(ranges[input], isWritten))
@@ -306,9 +306,16 @@ LogicalResult ProgramVerifier::verifyList(Block &block, bool isCall) {
     if (!llvm::all_of(op.getOperands(),
                       [&](Value buffer) { return ranges.contains(buffer); }) ||
         !isa<StepOpInterface, AllocOp, EndOfStateOp, IfExtentOp, IfOp, WhileOp,
-             plan::TryOp, kernel::SiblingsOp, kernel::YieldOp>(op))
+             plan::TryOp, kernel::PrologueOp, kernel::SiblingsOp,
+             kernel::YieldOp>(op))
       return op.emitOpError("is no command on views of memory; lower it with "
                             "convert-kernel-to-plan");
+    if (auto prologue = dyn_cast<kernel::PrologueOp>(op)) {
+      SmallVector<ByteRange> read;
+      for (Value buffer : op.getOperands())
+        read.append(ranges[buffer]);
+      ranges[prologue] = read;
+    }
     if (isa<EndOfStateOp>(op) && !std::exchange(isBeforeEndOfState, false))
       return op.emitOpError("stands twice; remove one");
     if (auto step = dyn_cast<StepOpInterface>(op);

@@ -21,6 +21,7 @@ namespace mlir::sl::kernel {
 Type getValueType(Type type);
 SmallVector<Type> getValueTypes(TypeRange types);
 
+class PrologueOp;
 class YieldOp;
 
 } // namespace mlir::sl::kernel
@@ -56,6 +57,14 @@ TargetAttr getTargetAttr(Operation *op);
 
 /// The outlined function that `step` names. Null if `name` is.
 func::FuncOp lookupFunction(Operation *step, FlatSymbolRefAttr name);
+
+/// The rows of a value, in all its matrices, when the dynamic extent is
+/// `extent`.
+int64_t countRows(Type type, int64_t extent);
+
+/// A launch's buffers are the parts of its operands, and then the operands of
+/// its prologue. Nothing reads those that stand for the prologue's own parts.
+int64_t countBuffers(LaunchOp launch);
 
 /// Checks what holds for any step: the types of its operands, and that it has
 /// either values or buffers.

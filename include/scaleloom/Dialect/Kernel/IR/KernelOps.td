@@ -61,6 +61,56 @@ def Kernel_LaunchOp : Kernel_StepOp<"launch", (ins
   let extraClassDeclaration = [{
     bool runsOnDevice() { return true; }
     bool writesOnlyScales() { return getScalesOnly(); }
+    /// The op that computes its first input as it is read, or null.
+    PrologueOp getPrologue();
+  }];
+}
+
+def Kernel_PrologueOp : Kernel_Op<"prologue", [Pure, AttrSizedOperandSegments,
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "A value that a launch computes as it reads it";
+  let description = [{
+    It is the first input of each launch that uses it, and is never in memory. Each
+    element is `value(source's element, row's factor, vectors' elements...)`, or with no
+    `value` the source's. A row's factor is `factor` of the sum, along the row, of `term`
+    of the source's elements. With a `rule`, those values are then quantized, as
+    `sl.quantize` would. This is an RMSNorm with int8 results:
+
+    ```mlir
+    %q = kernel.prologue(%x) vectors(%gamma) term @square factor @rsqrt_of_mean
+        value @product rule "nearest"
+        : (tensor<?x896xf32>, tensor<896xf32>) -> !sl.scaled<?x896, #int8, ...>
+    %y = kernel.launch @small_m_dot4(%q, %w) ...
+    ```
+
+    In plan IR its operands are buffers, which are in use whenever it is.
+  }];
+  let arguments = (ins AnyType:$source, Variadic<AnyType>:$vectors,
+                       Optional<AnyType>:$global, OptionalAttr<FlatSymbolRefAttr>:$term,
+                       OptionalAttr<FlatSymbolRefAttr>:$factor,
+                       OptionalAttr<FlatSymbolRefAttr>:$value, OptionalAttr<StrAttr>:$rule);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = [{
+    `(` $source `)` (`vectors` `(` $vectors^ `)`)? (`global` `(` $global^ `)`)?
+    (`term` $term^)? (`factor` $factor^)? (`value` $value^)? (`rule` $rule^)?
+    attr-dict `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// A thread computes a run of elements at a time. A dot takes a prologue of
+    /// up to `kMaxRows` rows.
+    static constexpr int64_t kRun = 16, kMaxRows = 16, kMaxColumns = 32768,
+                             kMaxVectors = 2;
+
+    static bool takesElement(Type type);
+    static bool takesColumns(int64_t columns);
+    /// Whether the lanes of one warp can quantize a block of `format`.
+    static bool takesBlocks(const Format &format);
+
+    /// Whether its result has a global scale, to be chosen from all its values.
+    bool findsGlobal();
+    /// The type of the values, before they are quantized.
+    Type getValueElement();
   }];
 }
 
@@ -156,10 +206,13 @@ def Kernel_CpuCallOp : Kernel_StepOp<"cpu_call", (ins
 
 def Kernel_SiblingsOp : Kernel_Op<"siblings", [NoRegionArguments,
     SingleBlockImplicitTerminator<"YieldOp">]> {
-  let summary = "Runs CPU dots that share their left operand as one command";
+  let summary = "Runs dots that share their left operand as one command";
   let description = [{
-    The dots have one kernel, and weights of one format. An epilogue may read the result
-    of the dot just before it, if that has the same shape.
+    On a GPU they are launches, none of which reads another's result. They become one
+    kernel, in which each has its own range of blocks.
+
+    On a CPU the dots have one kernel, and weights of one format. An epilogue may read the
+    result of the dot just before it, if that has the same shape.
 
     ```mlir
     %gate, %up = kernel.siblings -> tensor<?x8xf32>, tensor<?x8xf32> {
@@ -177,7 +230,7 @@ def Kernel_SiblingsOp : Kernel_Op<"siblings", [NoRegionArguments,
 
 def Kernel_DispatchOp : Kernel_Op<"dispatch", [NoRegionArguments,
     SingleBlockImplicitTerminator<"YieldOp">]> {
-  let summary = "Chooses between two ways to one result, by the dynamic extent";
+  let summary = "Chooses between two ways to its results, by the dynamic extent";
   let description = [{
     A call whose dynamic extent is `at_most` this runs the first region, and any other
     call the second.
@@ -193,12 +246,20 @@ def Kernel_DispatchOp : Kernel_Op<"dispatch", [NoRegionArguments,
     ```
   }];
   let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$at_most);
-  let results = (outs AnyRankedTensor:$result);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
   let regions = (region SizedRegion<1>:$few, SizedRegion<1>:$many);
   let assemblyFormat = [{
-    `at_most` $at_most `->` type($result) attr-dict-with-keyword $few `else` $many
+    `at_most` $at_most (`->` type($results)^)? attr-dict-with-keyword $few `else` $many
   }];
   let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    /// With no argument, these are for a dispatch that has one result.
+    TypedValue<RankedTensorType> getResult(unsigned index = 0) {
+      return cast<TypedValue<RankedTensorType>>((*this)->getResult(index));
+    }
+    RankedTensorType getType(unsigned index = 0) { return getResult(index).getType(); }
+    operator Value() { return getResult(); }
+  }];
 }
 
 def Kernel_TryOp : Kernel_Op<"try", [NoRegionArguments,

@@ -51,12 +51,33 @@ def AddBackups : Pass<"kernel-add-backups", "ModuleOp"> {
   let dependentDialects = ["::mlir::sl::kernel::KernelDialect"];
 }
 
+def FusePrologues : Pass<"kernel-fuse-prologues", "ModuleOp"> {
+  let summary = "Have dots of a few rows normalize, convert and quantize as they read";
+  let description = [{
+    The launches that make a dot's left operand become a `kernel.prologue`, if a call
+    with one row then needs none of them. They may be a norm, in any spelling that sums
+    once along each row, a conversion and a quantizer. A norm that must still be in
+    memory, as for a prompt, becomes one `store_rows` launch. A launch that has a grid
+    is left alone.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
 def BranchOnRows : Pass<"kernel-branch-on-rows", "ModuleOp"> {
   let summary = "Give a dot with dynamic rows a launch for each range of them";
   let description = [{
     A tile that suits 4,096 rows wastes most of its work on 20. Each kernel names the
     numbers of rows at which it wants another tile, and the launch is copied into a
     `kernel.dispatch` for each. A launch that has a tile, and a backup, are left alone.
+  }];
+}
+
+def MergeDispatches : Pass<"kernel-merge-dispatches", "ModuleOp"> {
+  let summary = "Give dots that share their left operand one dispatch";
+  let description = [{
+    The later `kernel.dispatch` moves up into the earlier one, unless it needs a step
+    between them or would pass one that uses state. Equal launches in a branch become one.
+    A launch whose results only one branch reads then moves into that branch.
   }];
 }
 
@@ -76,6 +97,15 @@ def SplitK : Pass<"kernel-split-k", "ModuleOp"> {
     order and runs the epilogue; for a DL GEMM, a second launch does. So the result does
     not vary from run to run, and integer sums stay exact. It takes launches that have a
     grid. `splits` in the config overrides the cost model, and `splits = 1` keeps K whole.
+  }];
+}
+
+def JoinLaunches : Pass<"kernel-join-launches", "ModuleOp"> {
+  let summary = "Run dots of a few rows that share their left operand as one launch";
+  let description = [{
+    They go into a `kernel.siblings`. Their kernels, formats, epilogues and splits may
+    differ. They need equal threads and equal tiles along the dynamic extent, and none may
+    read another's result, or have clusters, tensor maps or persistent blocks.
   }];
 }
 

@@ -33,9 +33,10 @@ public:
   /// `sl.at_load`.
   FailureOr<Loop> outlineLoop(Operation *op);
 
-private:
+  /// Names `function` and puts it in the module, unless an equal one is there.
   FlatSymbolRefAttr add(OwningOpRef<func::FuncOp> function, StringRef prefix);
 
+private:
   SymbolTable symbols;
   /// By a hash of their ops.
   std::multimap<size_t, func::FuncOp> functions;

@@ -1,0 +1,33 @@
+//===- Prologues.h - For kernels that read a prologue -----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Such a kernel says `readsPrologue`, adds `getPrologueBytes` to its shared
+// memory, calls `definePrologue`, and reads through device/Prologue.h.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LIB_BACKEND_GPU_PROLOGUES_H
+#define SCALELOOM_LIB_BACKEND_GPU_PROLOGUES_H
+
+#include "Specializer.h"
+
+namespace mlir::sl {
+
+/// A multiple of 16, and 0 for a launch that has none.
+int64_t getPrologueBytes(kernel::LaunchOp launch);
+
+/// Defines the PrologueConfig, also for a launch that has none.
+void definePrologue(Specializer &specializer, kernel::LaunchOp launch);
+
+/// Checks that a dot with a prologue has few enough rows.
+LogicalResult verifyDotPrologue(kernel::LaunchOp launch);
+
+/// `store_rows`, which writes out what a prologue gives.
+const DeviceKernel &getStoreRowsKernel();
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_LIB_BACKEND_GPU_PROLOGUES_H
