@@ -14,6 +14,7 @@
 #include "llvm/AsmParser/Parser.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/IntrinsicsAMDGPU.h"
@@ -33,6 +34,15 @@ static auto getThunk(Result (Workgroup::*)(Parameters...)) {
   return +[](Workgroup *workgroup, Parameters... arguments) {
     return (workgroup->*Member)(arguments...);
   };
+}
+
+/// Assembly with no text, whose result is its one operand's register.
+static bool isOpaqueCopy(const Instruction &instruction) {
+  const auto *call = dyn_cast<CallInst>(&instruction);
+  const auto *assembly =
+      call ? dyn_cast<InlineAsm>(call->getCalledOperand()) : nullptr;
+  return assembly && assembly->getAsmString().empty() &&
+         assembly->getConstraintString() == "=v,0";
 }
 
 namespace {
@@ -113,6 +123,11 @@ private:
                          update->getAlign());
     if (isa<FenceInst>(instruction))
       return void(instruction.eraseFromParent());
+
+    if (isOpaqueCopy(instruction)) {
+      instruction.replaceAllUsesWith(instruction.getOperand(0));
+      return void(instruction.eraseFromParent());
+    }
 
     auto *intrinsic = dyn_cast<IntrinsicInst>(&instruction);
     if (intrinsic && intrinsic->getCalledFunction()->isTargetIntrinsic()) {

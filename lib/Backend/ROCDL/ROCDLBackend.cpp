@@ -7,7 +7,7 @@
 #include "../Builtin.h"
 #include "../GPU/DotKernels.h"
 #include "../GPU/GpuBackend.h"
-#include "device/DlDotConfig.h"
+#include "StreamKernels.h"
 #include "scaleloom/Backend/GPU/Rules.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -236,12 +236,17 @@ const Backend &sl::getROCDLBackend() {
   static const FinishSplitKernel finish;
   static constexpr StringRef hasDot4 = feature::kDot4, hasDot2 = feature::kDot2;
   static const Kernel kernels[] = {
+      describeStream(DotWord::Int8),
+      describeStream(DotWord::Half),
+      describeStream(DotWord::Float),
       describeSmallM("rocdl", OperandStorage::RowMajor),
       describeDl("dot4", dot4, GpuKernel::Dot4, hasDot4, rules::checkDot4),
       describeDl("dot2", dot2, GpuKernel::Dot2, hasDot2, rules::checkDot2),
       describeDl("fma", fma, GpuKernel::Fma, {}, rules::checkRuns),
       describeNaive("rocdl", OperandStorage::RowMajor)};
-  static const GpuBackend backend("rocdl", DeviceKind::Hip, kernels,
-                                  {&dot4, &dot2, &fma, &finish});
+  static const GpuBackend backend(
+      "rocdl", DeviceKind::Hip, kernels,
+      {&dot4, &dot2, &fma, &finish, &getStreamKernel(DotWord::Int8),
+       &getStreamKernel(DotWord::Half), &getStreamKernel(DotWord::Float)});
   return backend;
 }

@@ -23,7 +23,7 @@ func.func @transposed(%x: !x, %stored: tensor<64x32xi8>) -> tensor<16x32xi32> {
 // So does the kernel that stands in for it when a call has few rows.
 // CHECK-LABEL: @few_rows
 // CHECK-NOT: @loop
-// CHECK: kernel.launch @small_m_dot({{.*}}) config {acc = f32, rhs_transposed}
+// CHECK: kernel.launch @small_m_dot4({{.*}}) config {acc = f32, rhs_transposed}
 func.func @few_rows(%x: !few, %stored: tensor<64x32xi8>) -> tensor<?x32xf32> {
   %e = tensor.empty() : tensor<32x64xi8>
   %codes = linalg.transpose ins(%stored : tensor<64x32xi8>) outs(%e : tensor<32x64xi8>) permutation = [1, 0]

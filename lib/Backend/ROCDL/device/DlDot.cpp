@@ -18,6 +18,7 @@
 #include "DlDotConfig.h"
 #include "Dot.h"
 #include "Run.h"
+#include "Unpack.h"
 
 using namespace scaleloom;
 using namespace scaleloom::gpu;
@@ -26,8 +27,6 @@ using namespace scaleloom::gpu::dl;
 SL_CONFIG(DlDotConfig, gemm);
 
 static constexpr int kPart = Run::kPart;
-/// Multiplying a byte by this repeats it in each byte of a word.
-static constexpr uint32_t kEachByte = 0x01010101;
 
 static bool hasBytes() { return gemm.word == DotWord::Int8; }
 static int getWords() { return getWordsPerPart(gemm.word); }
@@ -67,32 +66,6 @@ static uint32_t getOwnRow(int side, uint32_t position, uint32_t index) {
 /// The thread's row (side 0) or column (side 1) in the square of threads.
 static uint32_t getPosition(int side) {
   return side ? getThread() % kSide : getThread() / kSide;
-}
-
-/// Four bytes, the lowest first.
-static constexpr uint32_t packBytes(int b0, int b1, int b2, int b3) {
-  return uint8_t(b0) | uint8_t(b1) << 8 | uint8_t(b2) << 16 |
-         uint32_t(uint8_t(b3)) << 24;
-}
-
-/// v_perm_b32. Each byte of `selectors` picks one of eight: 0 to 3 are the
-/// bytes of `low`, and 4 to 7 those of `high`.
-static uint32_t selectBytes(uint32_t low, uint32_t high, uint32_t selectors) {
-  return __builtin_amdgcn_perm(high, low, selectors);
-}
-
-/// Twice the value of the E2M1 code in each byte, as a signed byte.
-static uint32_t lookUpE2M1(uint32_t codes) {
-  constexpr uint32_t magnitudeBits = 7, signBit = 8;
-  const uint32_t magnitudes = codes & magnitudeBits * kEachByte;
-  const uint32_t positive = selectBytes(packBytes(0, 1, 2, 3),
-                                        packBytes(4, 6, 8, 12), magnitudes),
-                 negative = selectBytes(packBytes(0, -1, -2, -3),
-                                        packBytes(-4, -6, -8, -12), magnitudes);
-  // A sign, shifted to be worth 4, moves a selector from `low` to `high`.
-  return selectBytes(positive, negative,
-                     packBytes(0, 1, 2, 3) |
-                         (codes >> 1 & (signBit >> 1) * kEachByte));
 }
 
 /// Subtracts byte by byte. Each top bit is set aside, so that no byte borrows

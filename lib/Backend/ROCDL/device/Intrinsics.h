@@ -32,6 +32,13 @@ inline void syncThreads() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
+/// `value`, in a register, with LLVM blind to where it came from. It is
+/// computed by this point of the program, and no later.
+inline uint32_t makeOpaque(uint32_t value) {
+  asm volatile("" : "+v"(value));
+  return value;
+}
+
 /// Values of DPP_CTRL ("Vega" 7nm ISA, "DPP"). A row is 16 lanes.
 namespace dpp {
 /// Lane i of each four reads the lane that is the ith argument.
@@ -98,13 +105,18 @@ using HalfPair [[clang::ext_vector_type(2)]] = _Float16;
 /// mantissa and lowest exponents, a code is worth a fixed power of two too
 /// little.
 inline uint32_t convertE4M3Pair(uint32_t codes) {
-  const uint32_t apart = (codes & 0xFF) | (codes & 0xFF00) << 8,
-                 magnitudes = apart & 0x7F007F;
-  const uint32_t nans = (magnitudes + 0x10001 & 0x800080) * 0xFC;
+  using ShortPair [[clang::ext_vector_type(2)]] = int16_t;
+  // v_perm_b32 puts each code in the top of its half; 12 selects a zero.
+  const auto apart = __builtin_bit_cast(
+      ShortPair, __builtin_amdgcn_perm(0, codes, 0x010C000C));
+  const auto small = __builtin_bit_cast(
+      HalfPair, __builtin_bit_cast(uint32_t, apart >> 1) & 0xBF80BF80);
+  // NaN's code is now 1.875, and the largest value 1.75. Only the first
+  // overflows here, and infinity times zero is NaN.
+  const HalfPair probe = small * _Float16(35840), zero = 0;
   return __builtin_bit_cast(
-      uint32_t, __builtin_bit_cast(HalfPair, (apart & 0x800080) << 8 |
-                                                 magnitudes << 7 | nans) *
-                    _Float16(0x1p8));
+      uint32_t,
+      __builtin_elementwise_fma(probe, zero, small * _Float16(0x1p8)));
 }
 
 inline uint32_t convertE2M1Pair(uint32_t codes) {

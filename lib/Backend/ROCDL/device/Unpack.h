@@ -1,0 +1,146 @@
+//===- Unpack.h - A word of codes, as bytes or as halves --------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// The codes of a word are unpacked where they lie, with no shuffle: of `groups`
+// results, the gth holds the codes g, g + groups, g + 2 groups and so on. The
+// other operand is put in that order instead. The instructions are in AMD's
+// "Vega" 7nm Instruction Set Architecture, under "VOP3A & VOP3B Instructions"
+// and "VOP3P Instructions".
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LIB_BACKEND_ROCDL_DEVICE_UNPACK_H
+#define SCALELOOM_LIB_BACKEND_ROCDL_DEVICE_UNPACK_H
+
+#include "Matrix.h"
+
+namespace scaleloom::gpu {
+
+/// Multiplying by these repeats a value in each byte, or each half, of a word.
+inline constexpr uint32_t kEachByte = 0x01010101, kEachHalf = 0x00010001;
+
+/// Four bytes, the lowest first.
+constexpr uint32_t packBytes(int b0, int b1, int b2, int b3) {
+  return uint8_t(b0) | uint8_t(b1) << 8 | uint8_t(b2) << 16 |
+         uint32_t(uint8_t(b3)) << 24;
+}
+
+/// v_perm_b32. Each byte of `selectors` picks one of eight: 0 to 3 are the
+/// bytes of `low`, and 4 to 7 those of `high`. 8 to 11 give the sign of the
+/// bytes 1, 3, 5 and 7, as 0 or -1. 12 gives 0, and the rest -1.
+inline uint32_t selectBytes(uint32_t low, uint32_t high, uint32_t selectors) {
+  return __builtin_amdgcn_perm(high, low, selectors);
+}
+
+/// Twice the value of the E2M1 code in each byte, as a signed byte.
+inline uint32_t lookUpE2M1(uint32_t codes) {
+  // One table is for each sign. A code of the other sign selects 0 or -1 from
+  // it, so an entry is inverted where the other table will give -1.
+  return selectBytes(packBytes(~0, 1, 2, 3), packBytes(4, ~6, ~8, ~12), codes) ^
+         selectBytes(packBytes(0, -1, ~-2, ~-3), packBytes(-4, ~-6, ~-8, ~-12),
+                     codes ^ 8 * kEachByte);
+}
+
+/// The bits that a code takes in memory.
+inline int getStoredBits(const Element &element) {
+  return element.bits == 4 ? 4 : max(element.bits, 8);
+}
+
+/// Codes as signed bytes, for v_dot4_i32_i8. A code, less the format's zero
+/// point, is worth `(byte - getZero()) * getUnit()`.
+struct ByteUnpacker {
+  int getGroups() const { return 8 / getStoredBits(format.element); }
+  float getUnit() const {
+    return format.element.is(ElementType::E2M1) ? 0.5F : 1;
+  }
+  int32_t getZero() const {
+    return format.zero + (format.element.is(ElementType::I4)   ? 8
+                          : format.element.is(ElementType::U8) ? -128
+                                                               : 0);
+  }
+
+  uint32_t unpack(uint32_t word, int group) const {
+    const Element &element = format.element;
+    // Flipping its top bit moves a code between signed and unsigned.
+    if (element.is(ElementType::I4) || element.is(ElementType::U8))
+      word ^= element.bits == 4 ? 0x88888888 : 0x80808080;
+    const uint32_t codes =
+        word >> 4 * group & ((1U << element.bits) - 1) * kEachByte;
+    return element.is(ElementType::E2M1) ? lookUpE2M1(codes) : codes;
+  }
+
+  const MatrixConfig &format;
+};
+
+/// Codes as pairs of halves, for v_dot2_f32_f16 and v_fma_mix_f32. A code, less
+/// the format's zero point, is worth `half * getUnit()`.
+struct HalfUnpacker {
+  bool isPossible() const {
+    return !format.rounding.bits && (format.element.is(ElementType::F16) ||
+                                     (format.element.bits <= 8 &&
+                                      !format.element.is(ElementType::E8M0)));
+  }
+  int getGroups() const { return 16 / getStoredBits(format.element); }
+  /// A small float keeps its exponent's bits, which a half reads with its own
+  /// bias.
+  float getUnit() const {
+    return !format.element.isFloat                ? 0x1p10F
+           : format.element.is(ElementType::E2M1) ? 0x1p14F
+           : format.element.is(ElementType::E4M3) ? 0x1p8F
+                                                  : 1;
+  }
+
+  /// E4M3's NaN does not survive; see `markNaNs`.
+  uint32_t unpack(uint32_t word, int group) const {
+    return format.element.isFloat ? unpackFloats(word, group)
+                                  : unpackIntegers(word, group);
+  }
+
+  /// Sets one of the bits of `kNaNMarks` if `word` has such a NaN.
+  static constexpr uint32_t kNaNMarks = 0x80 * kEachByte;
+  uint32_t markNaNs(uint32_t word) const {
+    return format.element.is(ElementType::E4M3)
+               ? (word & ~kNaNMarks) + kEachByte
+               : 0;
+  }
+
+  const MatrixConfig &format;
+
+private:
+  /// The code moves to the top of its half. An arithmetic shift then leaves the
+  /// sign there, and ends the exponent where a half's ends.
+  uint32_t unpackFloats(uint32_t word, int group) const {
+    using ShortPair [[clang::ext_vector_type(2)]] = int16_t;
+    const int bits = format.element.bits,
+              gap = 5 - (bits - 1 - format.element.mantissaBits);
+    const uint32_t magnitude = ((1U << (bits - 1)) - 1) << (16 - bits - gap);
+    const ShortPair top =
+        __builtin_bit_cast(ShortPair, word << (16 - bits - group * bits));
+    return __builtin_bit_cast(uint32_t, top >> int16_t(gap)) &
+           (0x8000 | magnitude) * kEachHalf;
+  }
+
+  /// Masked where it lies, a code is a subnormal half that counts 2^-24s, or
+  /// 2^-20s for the second nibble. One exact FMA makes either count 2^-10s.
+  uint32_t unpackIntegers(uint32_t word, int group) const {
+    const Element &element = format.element;
+    const int place = group * getStoredBits(element), low = place % 8;
+    const uint32_t signBit = element.lowest < 0 ? 1U << (element.bits - 1) : 0;
+    word ^= signBit * (element.bits == 4 ? 0x11111111 : kEachByte);
+    const uint32_t pair =
+        word >> (place - low) & (((1U << element.bits) - 1) << low) * kEachHalf;
+    const HalfPair factor = _Float16(0x4000 >> low),
+                   start =
+                       _Float16(float(-int(signBit) - format.zero) * 0x1p-10F);
+    return __builtin_bit_cast(
+        uint32_t, __builtin_elementwise_fma(__builtin_bit_cast(HalfPair, pair),
+                                            factor, start));
+  }
+};
+
+} // namespace scaleloom::gpu
+
+#endif // SCALELOOM_LIB_BACKEND_ROCDL_DEVICE_UNPACK_H

@@ -1,0 +1,134 @@
+"""AMD's dots of a few rows: their results, and the counts of their loops."""
+
+import re
+
+import numpy as np
+import pytest
+from gpu import compile_for, multiply, needs_hip, run
+from harness import assert_within, bits, parameters
+from machine_code import compile_kernels, count
+from operands import FORMATS, Operand
+from test_kernels import dot_program
+
+WEIGHTS = [
+    name
+    for name, format in FORMATS.items()
+    if all(columns == "*" or columns % 16 == 0 for _, _, columns in format.levels)
+]
+ACTIVATIONS = ["q8_0", "f32", "nvfp4", "int8_g16", "bf16", "mxfp8", "q4_1"]
+
+
+def check(folder, lhs, rhs, seed=0, chip="gfx906"):
+    program, weights = dot_program(folder, lhs, rhs)
+    report = compile_for(program, chip, "--kernel=small_m", weights=weights)
+    assert_within(run(program, seed=seed)[0], *multiply(lhs, rhs))
+    return report["launches"][-1]["kernel"]
+
+
+@pytest.mark.hip
+@needs_hip
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        *((ACTIVATIONS[at % len(ACTIVATIONS)], name) for at, name in enumerate(WEIGHTS)),
+        *(("q8_0", name) for name in ("q4_0", "q4_k", "q6_k", "int4_g128", "mxfp8", "uint8_zero")),
+        *(("f32", name) for name in ("nvfp4", "q4_k", "int4_g128")),
+        ("nvfp4", "fp4_offset"),
+    ],
+)
+def test_ragged_shapes(tmp_path, left, right):
+    """K ends inside a trip, and with many rows it takes several stages."""
+    rng = np.random.default_rng([*f"{left} {right}".encode()])
+    formats = FORMATS[left], FORMATS[right]
+    step = np.lcm.reduce([16] + [format.k_multiple for format in formats])
+    m, n, k = rng.integers(1, 11), rng.integers(1, 40), step * rng.integers(1, 5000 // step)
+    batch = (2,) * (rng.random() < 0.3)
+    lhs = Operand.random(rng, formats[0], (*batch, m, k))
+    rhs = Operand.random(rng, formats[1], (*batch * rng.integers(2), n, k))
+    assert re.fullmatch("small_m_(dot4|dot2|fma)", check(tmp_path, lhs, rhs, seed=m))
+
+
+@pytest.mark.hip
+@needs_hip
+@pytest.mark.parametrize(("left", "right"), [("q8_0", "mxfp8"), ("f32", "mxfp8_e5m2")])
+def test_every_code_of_a_byte(tmp_path, left, right):
+    """Each row of weights has one code, which may be NaN or an infinity."""
+    rng = np.random.default_rng(0)
+    lhs = Operand.random(rng, FORMATS[left], (1, 32))
+    rhs = Operand.random(rng, FORMATS[right], (256, 32))
+    bits(rhs.codes)[:] = 0
+    bits(rhs.codes)[np.arange(256), np.arange(256) % 32] = np.arange(256)
+    check(tmp_path, lhs, rhs)
+
+
+def compile_dot(folder, left, right, m, n=4096, k=14336):
+    """Only the operands' shapes matter, so each array is one element."""
+
+    def make(name, rows):
+        one = Operand.random(np.random.default_rng(0), FORMATS[name], (1, 256))
+        grids = [
+            (rows if r == 1 else -(-rows // r) if r != "*" else 1, 1 if c == "*" else k // c)
+            for _, r, c in one.format.levels
+        ]
+        scales = [
+            np.broadcast_to(s.flat[:1], grid) if s.ndim else s
+            for s, grid in zip(one.scales, grids, strict=True)
+        ]
+        return Operand(one.format, np.broadcast_to(one.codes[:, :1], (rows, k)), scales)
+
+    lhs, rhs = make(left, m), make(right, n)
+    (make_lhs, a), (make_rhs, b) = lhs.assemble("%lhs", 0), rhs.assemble("%rhs", len(lhs.parts))
+    source, result = folder / "dot.mlir", f"tensor<{m}x{n}xf32>"
+    source.write_text(f"""func.func @main({parameters(lhs.parts + rhs.parts)}) -> {result} {{
+      {make_lhs}
+      {make_rhs}
+      %y = sl.dot {a}, {b} acc f32 : {lhs.type}, {rhs.type} -> {result}
+      return %y : {result}
+    }}""")
+    (kernel,) = compile_kernels(source, folder, "gfx906")
+    return kernel, (folder / "kernels.s").read_text()
+
+
+def find_trip(listing):
+    """The one block that loads weights, reads activations, and branches back to its own start."""
+    blocks = re.findall(r"\n(\.LBB\w+):((?:(?!\n\.LBB).)*?\ts_c?branch[^\n]*)", listing, re.S)
+    (trip,) = (
+        re.findall(r"^\t([a-z]+_\w+.*)", body, re.M)
+        for label, body in blocks
+        if body.endswith(label) and "global_load_dwordx" in body and "ds_read_b128" in body
+    )
+    return trip
+
+
+# The most vector instructions for each byte of weights. E2M1 and E4M3 take more to decode.
+LIMITS = {
+    **{("q8_0", name): 2.5 for name in ("q4_0", "q4_1", "q4_k", "q5_0", "q5_k", "q6_k", "q8_0")},
+    **{("q8_0", name): 2.5 for name in ("int4_g128", "int8_channel", "uint8_zero", "mxfp8_e5m2")},
+    ("q8_0", "mxfp8"): 2.8,
+    ("q8_0", "mxfp4"): 3.9,
+    ("q8_0", "nvfp4"): 4.3,
+    **{("f32", name): 5 for name in ("q4_0", "q4_k", "q6_k", "q8_0", "mxfp8", "bf16")},
+    ("f32", "mxfp4"): 5.5,
+    ("bf16", "nvfp4"): 5.5,
+}
+
+
+@pytest.mark.parametrize(("left", "right"), LIMITS)
+def test_loop_of_one_row(tmp_path, left, right):
+    kernel, listing = compile_dot(tmp_path, left, right, 1)
+    trip = find_trip(listing)
+    per_byte = count(trip, "v_") / (16 * count(trip, "global_load_dwordx4"))
+    print(f"{left} x {right}: {per_byte:.2f} for each byte, {kernel.registers} registers")
+    assert per_byte <= LIMITS[left, right] and kernel.registers <= 64 and kernel.spills == 0
+    first_wait = next(at for at, line in enumerate(trip) if "vmcnt" in line)
+    assert count(trip[first_wait:], "global_load") == 0
+    assert "ds_bpermute" not in listing and "row_bcast:31" in listing
+
+
+@pytest.mark.parametrize(
+    ("seed", "right"), list(enumerate(name for name in WEIGHTS if FORMATS[name].k_multiple != 48))
+)
+def test_more_rows_do_not_spill(tmp_path, seed, right):
+    left, m = ["bf16", "q8_0", "f32"][seed % 3], [4, 8, 2, 7][seed % 4]
+    kernel, _ = compile_dot(tmp_path, left, right, m)
+    assert kernel.spills == 0 and kernel.registers <= 64
