@@ -35,9 +35,9 @@ extern "C" void slAdvance(const Arguments &arguments) {
 extern "C" void slRopeTurns(const Arguments &arguments) {
   const uint32_t pairs = attention.headSize / 2;
   forEachItem(arguments.extent * pairs, [&](uint64_t at) {
-    const float angle =
-        float(reinterpret_cast<int32_t *>(arguments.buffers[0])[at / pairs]) *
-        getFloats(arguments, 1)[at % pairs];
+    const int32_t position =
+        reinterpret_cast<int32_t *>(arguments.buffers[0])[at / pairs];
+    const float angle = float(position) * getFloats(arguments, 1)[at % pairs];
     getFloats(arguments, 2)[2 * at] = sl_cosf(angle);
     getFloats(arguments, 2)[2 * at + 1] = sl_sinf(angle);
   });

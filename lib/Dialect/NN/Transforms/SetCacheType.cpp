@@ -30,7 +30,7 @@ struct SetCacheTypePass : nn::impl::SetCacheTypeBase<SetCacheTypePass> {
           << type.getValue() << "'; use f32, f16 or bf16";
       return signalPassFailure();
     }
-    getOperation().walk([&](AttentionOp op) { op.setCache(*cache); });
+    getOperation().walk([&](AttentionOp op) { op.setCache(cache); });
   }
 };
 } // namespace
