@@ -34,8 +34,8 @@ struct Tensors {
 class PlanContestant final : public Contestant {
 public:
   PlanContestant(const std::shared_ptr<GpuDevice> &device,
-                 std::shared_ptr<const Program> program, Tensors &tensors,
-                 const RaceOptions &options);
+                 const std::shared_ptr<const Program> &program,
+                 Tensors &tensors, const RaceOptions &options);
 
   int getNumCopies() const override { return int(copies.size()); }
   void queue(int copy, void *stream) override;
@@ -116,7 +116,7 @@ static std::vector<SlTensor> viewWeights(Tensors &tensors,
 }
 
 PlanContestant::PlanContestant(const std::shared_ptr<GpuDevice> &gpu,
-                               std::shared_ptr<const Program> program,
+                               const std::shared_ptr<const Program> &program,
                                Tensors &tensors, const RaceOptions &options)
     : device(*gpu), tensors(tensors), options(options),
       model(program, viewWeights(tensors, *program),
