@@ -49,7 +49,7 @@ COMPILER = {
     "Backend/NVVM": "Backend/GPU",
     "Backend/ROCDL": "Backend/GPU",
     "Dialect/SL/Transforms": "Target",
-    "Dialect/NN/Transforms": "Dialect/SL/Utils",
+    "Dialect/NN/Transforms": "Target",
     "Dialect/Kernel/Transforms": "Target",
     "Dialect/Plan/Transforms": "Dialect/Plan/IR",
     "Conversion": "Backend/Cudnn Dialect/Plan/IR Dialect/SL/Transforms",
