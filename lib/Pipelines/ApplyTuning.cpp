@@ -109,8 +109,8 @@ static int64_t matchRows(const TuningEntry &entry, const TunableDot &dot) {
   return std::min(most, problem.m);
 }
 
-static DictionaryAttr describeChoice(Builder builder,
-                                     const TuningEntry &entry) {
+static DictionaryAttr describeChoice(Builder builder, const TuningEntry &entry,
+                                     const Trial &trial) {
   const DotChoice &choice = entry.choice;
   SmallVector<NamedAttribute> fields = {
       {"rows", builder.getI64IntegerAttr(entry.problem.m)},
@@ -118,7 +118,7 @@ static DictionaryAttr describeChoice(Builder builder,
   if (!choice.tile.empty())
     fields.emplace_back(SLDialect::kTileAttr,
                         builder.getI64ArrayAttr(choice.tile));
-  if (choice.splits)
+  if (choice.splits && trial.choice.splits)
     fields.emplace_back(SLDialect::kSplitsAttr,
                         builder.getI64IntegerAttr(choice.splits));
   return builder.getDictionaryAttr(fields);
@@ -138,8 +138,9 @@ private:
   /// Null, with the reason, if the entry is stale.
   const Trial *findTrial(const TuningEntry &entry, int64_t rows,
                          const Target &chip, std::string &reason);
-  bool canUse(const TuningEntry &entry, const TunableDot &dot,
-              const Target &chip);
+  /// The trial that the entry names, or null if it is not for this dot.
+  const Trial *findUsable(const TuningEntry &entry, const TunableDot &dot,
+                          const Target &chip);
 
   std::vector<TuningEntry> entries;
   std::list<std::pair<DotProblem, Trials>> known;
@@ -189,7 +190,8 @@ const Trial *ApplyTuningPass::findTrial(const TuningEntry &entry, int64_t rows,
   for (const Trial &trial : trials.all)
     if (trial.choice.kernel == choice.kernel &&
         (choice.tile.empty() || trial.choice.tile == choice.tile) &&
-        (!choice.splits || trial.choice.splits == choice.splits))
+        (!choice.splits ||
+         std::max<int64_t>(trial.choice.splits, 1) == choice.splits))
       return &trial;
   reason = "this dot has no variant " + choice.kernel;
   if (!choice.tile.empty())
@@ -199,20 +201,21 @@ const Trial *ApplyTuningPass::findTrial(const TuningEntry &entry, int64_t rows,
   return nullptr;
 }
 
-bool ApplyTuningPass::canUse(const TuningEntry &entry, const TunableDot &dot,
-                             const Target &chip) {
+const Trial *ApplyTuningPass::findUsable(const TuningEntry &entry,
+                                         const TunableDot &dot,
+                                         const Target &chip) {
   const int64_t rows = matchRows(entry, dot);
   const Kernel *named = lookupKernel(entry.choice.kernel, chip);
   if (!rows || (named && !backend.empty() && named->backend != backend) ||
       (named && !kernel.empty() && !named->isCalled(kernel)))
-    return false;
+    return nullptr;
   std::string reason;
   const Trial *trial = findTrial(entry, rows, chip, reason);
   if (!trial) {
     if (staleEntries.insert(entry.index).second)
       warn() << "is stale in " << entry.describe()
              << ", which is left out: " << reason << "; tune again";
-    return false;
+    return nullptr;
   }
   // The trial had static rows and no epilogue, which matters to a library.
   std::optional<std::string> fault = named->findObstacle(dot.dot, chip);
@@ -225,7 +228,7 @@ bool ApplyTuningPass::canUse(const TuningEntry &entry, const TunableDot &dot,
     emitRemark(dot.dot->getLoc(), "not using the tuned ")
         << entry.choice.kernel << " for up to " << entry.problem.m
         << " rows: " << *fault;
-  return !fault;
+  return fault ? nullptr : trial;
 }
 
 void ApplyTuningPass::runOnOperation() {
@@ -246,8 +249,8 @@ void ApplyTuningPass::runOnOperation() {
   for (TunableDot &dot : findTunableDots(getOperation())) {
     SmallVector<Attribute> choices;
     for (const TuningEntry &entry : entries)
-      if (canUse(entry, dot, *chip))
-        choices.push_back(describeChoice(builder, entry));
+      if (const Trial *trial = findUsable(entry, dot, *chip))
+        choices.push_back(describeChoice(builder, entry, *trial));
     if (choices.empty())
       continue;
     if (!dot.isDynamic) {

@@ -269,9 +269,13 @@ llvm::Expected<Trials> sl::listTrials(const DotProblem &problem,
                             std::nullopt,
                             drawback,
                             writer.write({name})});
+    // A kernel that cannot split K refuses even a pin of 1.
+    const bool canSplit = llvm::any_of(
+        variants, [](const Variant &variant) { return variant.splits > 1; });
     for (const Variant &variant : variants) {
-      const DotChoice choice = {
-          name, {variant.tile.begin(), variant.tile.end()}, variant.splits};
+      const DotChoice choice = {name,
+                                {variant.tile.begin(), variant.tile.end()},
+                                canSplit ? variant.splits : 0};
       trials.all.push_back(
           {choice, kernel == preferred && &variant == variants.data(),
            variant.microseconds, drawback, writer.write(choice)});

@@ -53,13 +53,11 @@ class Trial:
 def list_trials(
     problem: Problem, target: str, limit: int = 0, *, rounds_result: bool = False
 ) -> list[Trial]:
-    """The default, each kernel's best, and then the rest by their estimates, up to `limit`."""
+    """Up to `limit`: the default, each kernel's best whole and split, then the best of the rest."""
     text = _core.list_trials(json.dumps(problem), target, rounds_result)
     trials = [Trial(**fields) for fields in json.loads(text)]
-    bests = {trial.kernel: trial for trial in reversed(trials)}
-    trials.sort(
-        key=lambda t: (not t.is_default, bests[t.kernel] is not t, t.predicted_us or math.inf)
-    )
+    bests = {(t.kernel, t.splits > 1): t.name for t in reversed(trials)}.values()
+    trials.sort(key=lambda t: (not t.is_default, t.name not in bests, t.predicted_us or math.inf))
     return trials[: limit or None]
 
 
@@ -113,7 +111,8 @@ def choose_winners(
         if result["us"] <= _MARGIN * default and trial.kernel not in winners:
             winners[trial.kernel] = {
                 "kernel": trial.kernel,
-                **({"tile": trial.tile, "splits": trial.splits} if trial.tile else {}),
+                **({"tile": trial.tile} if trial.tile else {}),
+                **({"splits": trial.splits} if trial.splits else {}),
                 "us": round(result["us"], 3),
                 "default": trials[0].name,
                 "default_us": round(default, 3),

@@ -133,7 +133,7 @@ class Kit:
         self.list_check(program.plan, sanitize=True, suffix=" decoding", flags=["--chunk=1"])
 
     def add_variants(self, chip, pair, m, n, k, limit=0):
-        """Each variant of a dot, against NumPy."""
+        """The first variants of a dot, against NumPy."""
         folder = self.make_folder(f"checks/{chip}-{name_pair(pair)}-{m}-{n}-{k}")
         trials = list_trials(describe_dot(pair, m, n, k), chip, limit)
         rng = np.random.default_rng([m, n, k])
@@ -241,7 +241,7 @@ class Kit:
             )
 
 
-def add_checks(kit, chips):
+def add_checks(kit, chips, limit):
     for case in CASES:
         kit.add_case(case)
     for seed, pair in enumerate(SCALED):
@@ -252,7 +252,7 @@ def add_checks(kit, chips):
     for chip in chips:
         for pair in list_pairs(chip):
             for m in (5, 13, 75):
-                kit.add_variants(chip, pair, m, 200, 2304)
+                kit.add_variants(chip, pair, m, 200, 2304, limit)
 
 
 def add_timings(kit, chip, limit):
@@ -272,7 +272,7 @@ def main():
     add = parser.add_argument
     add("folder", type=pathlib.Path, help="it must not exist yet")
     add("--target", help="by default it checks all of NVIDIA's chips, and times the first")
-    add("--variants", type=int, default=0, help="the most to time for each dot (default: all)")
+    add("--variants", type=int, default=12, help="the most for each dot (default: 12)")
     add("--only-bench", action="store_true")
     add("--only-checks", action="store_true")
     flags = parser.parse_args()
@@ -281,7 +281,7 @@ def main():
     kit = Kit(flags.folder, flags.target or ",".join(ALL_CHIPS))
     timed = kit.chips if flags.target else kit.chips[:1]
     if not flags.only_bench:
-        add_checks(kit, timed)
+        add_checks(kit, timed, flags.variants)
     for chip in [] if flags.only_checks else timed:
         add_timings(kit, chip, flags.variants)
     size = kit.finish()

@@ -53,14 +53,14 @@ def test_the_command_end_to_end(tmp_path):
 
 def test_python_compiles_a_branch_for_the_winner(tmp_path, monkeypatch):
     (program, _), file = make_program(tmp_path, 1), tmp_path / "tuning.json"
-    default, *others = _tuner.list_trials(DOT, "sm_90a")
+    default, *others = _tuner.list_trials(DOT, "sm_90a", 8)
     trial = [t for t in others if t.kernel == default.kernel or not default.tile][-1]
 
     def race(trials, device, rounds):
         return [{"status": "ok", "us": 5 if some == trial else 10} for some in trials]
 
     monkeypatch.setattr(_tuner, "_race", race)
-    (winner,) = scaleloom.tune(SOURCE, file, device="sim:sm_90a", rows=[4], variants=99)
+    (winner,) = scaleloom.tune(SOURCE, file, device="sim:sm_90a", rows=[4])
     assert (winner["kernel"], winner["default"]) == (trial.kernel, default.name)
     with pytest.warns(UserWarning, match="timed on the simulator"):
         plan = scaleloom.compile(SOURCE, device="sim:sm_90a", tuning=file)
@@ -70,6 +70,27 @@ def test_python_compiles_a_branch_for_the_winner(tmp_path, monkeypatch):
     for rows in (2, 3, 5):
         program, expected = make_program(tmp_path, rows)
         assert_within(program.run("--device=sim")[0], *expected)
+
+
+@pytest.mark.parametrize("rows", ["?", "20"])
+def test_a_tile_and_its_splits_reach_the_launch(tmp_path, rows):
+    source, file = SOURCE.replace("?", rows), tmp_path / "tuning.json"
+    dot = {**DOT, "activations": "nvfp4", "m": 20}
+    trials = _tuner.list_trials(dot, "sm_120a")
+    trial = [t for t in trials if t.kernel == "warp_mma_dot" and t.splits > 1][-1]
+    choice = {"kernel": trial.kernel, "tile": trial.tile, "splits": trial.splits}
+    _tuner._write_entries(file, [{**dot, "m": 32, "chip": "sm_120a", **choice}])
+    options = {"device": "sim:sm_120a", "activations": "nvfp4"}
+    tuned = scaleloom.compile(source, tuning=file, **options)
+    launch = [some for some in tuned.report["launches"] if some["kernel"] == trial.kernel][-1]
+    tiles = -(-20 // trial.tile[0]) * -(-48 // trial.tile[1])
+    assert (launch["tile"], launch["grid"]) == (trial.tile, tiles * trial.splits)
+
+    rng = np.random.default_rng(0)
+    x = Operand.random(rng, FORMATS["bf16"], (20, 1024))
+    w = Operand.random(rng, FORMATS["nvfp4"], (48, 1024))
+    expected = scaleloom.compile(source, **options)(*x.parts, *w.parts)
+    assert_within(tuned(*x.parts, *w.parts), expected, 1e-4 * abs(expected).max())
 
 
 def test_a_winner_needs_three_percent_and_the_right_result():

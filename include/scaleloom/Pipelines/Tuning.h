@@ -47,7 +47,7 @@ struct TunableDot {
 SmallVector<TunableDot> findTunableDots(func::FuncOp function);
 
 /// What a pin says. A kernel that has no variants chooses its own tile and
-/// splits, which are then empty and 0.
+/// splits, which are then empty and 0. So are the splits of one that has none.
 struct DotChoice {
   std::string kernel;
   std::vector<int64_t> tile = {};
