@@ -161,25 +161,6 @@ def test_each_range_of_dynamic_rows(tmp_path, chip):
         assert_within(run(program)[0], exact[:m], bound[:m])
 
 
-@needs_device
-@pytest.mark.parametrize(
-    ("chip", "geometry"),
-    [("sm_100a", "192 shared_bytes 110720"), ("sm_120a", "256 shared_bytes 73728")],
-)
-def test_released_kernel_ir(tmp_path, chip, geometry):
-    operands = make_operands(0, ("nvfp4", "nvfp4"), 130, 24, 1056)
-    operands[0].scales[0][129, 7] = -4
-    program, _ = dot_program(tmp_path, *operands)
-    pin(program, (128, 128, 1))
-    text = emit_kernel_ir(program.source, chip)
-    released = f"}} tile [128, 128] grid <130x24 by 128x128> threads {geometry}"
-    text, places = re.subn(r", splits = 1[^}]*\} tile .* shared_bytes \d+", released, text)
-    assert places == 1
-    program.source.write_text(text)
-    compile_for(program, chip)
-    assert_within(run(program)[0], *multiply(*operands))
-
-
 @pytest.mark.parametrize(
     ("chip", "pins", "message"),
     [
@@ -258,3 +239,23 @@ def test_main_loop(tmp_path, chip, name, variant):
         assert mmas == 4 and len(loop) <= 100 and machine_code.count(loop, "ELECT") == 1
     else:
         assert mmas == variant[0] * variant[1] // 512 and len(loop) <= 80 + 3 * mmas
+
+
+@pytest.mark.parametrize(
+    ("chip", "variant", "staging"),
+    [
+        ("sm_100a", (256, 256, 1), 0),
+        ("sm_100a", (256, 224, 1), 0),
+        ("sm_100a", (64, 112, 1), 1),
+        ("sm_120a", (128, 128, 1), 0.5),
+        ("sm_121a", (128, 112, 1), 0.5),
+    ],
+    ids=str,
+)
+def test_epilogue_instructions(tmp_path, monkeypatch, chip, variant, staging):
+    """`staging` is the stores to shared memory for each result, which come before the loop."""
+    monkeypatch.setattr(machine_code, "MMA", re.compile(r"STG\.E\.128"))
+    loop = compile_dot(tmp_path, chip, "nvfp4", variant).loops[0]
+    stores = machine_code.count(loop, "STG")
+    assert stores == machine_code.count(loop, machine_code.MMA)
+    assert len(loop) / (8 * stores) + staging < 4 and not machine_code.count(loop, "LDG")

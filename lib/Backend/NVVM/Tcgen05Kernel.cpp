@@ -35,8 +35,6 @@ public:
   }
 
   Geometry getGeometry(LaunchOp launch, ArrayRef<int64_t> tile) const override {
-    if (hasReleasedGeometry(launch, tile))
-      return {coverResult(launch, tile), kReleasedThreads, kReleasedBytes};
     const Target target = *getModuleTarget(launch);
     const device::Tcgen05Config config =
         layOut(launch, tile[0], tile[1], target.sharedBytes);
@@ -56,9 +54,7 @@ public:
                             const Target &target) const override {
     const ArrayRef<int64_t> tile = launch.getTileAttr();
     device::Tcgen05Config config =
-        layOut(launch, tile[0], tile[1],
-               hasReleasedGeometry(launch, tile) ? kReleasedBytes
-                                                 : target.sharedBytes);
+        layOut(launch, tile[0], tile[1], target.sharedBytes);
     config.namesBlocks = target.ptxVersion >= 88;
     Specializer dot = specializeDot(launch, target, "slTcgen05Dot");
     dot.define("Tcgen05Config", config);
@@ -78,15 +74,6 @@ public:
 private:
   static constexpr int kLanes = device::tcgen05::kLanes,
                        kRowBytes = device::tcgen05::kRowBytes;
-  /// Kernel IR of release 0.1 states these, with a block for each tile.
-  static constexpr int64_t kReleasedThreads = 192, kReleasedBytes = 110720;
-
-  static bool hasReleasedGeometry(LaunchOp launch, ArrayRef<int64_t> tile) {
-    return tile[0] == kLanes && tile[1] == kLanes &&
-           (launch.getThreads() == kReleasedThreads ||
-            launch.getSharedBytes() == kReleasedBytes ||
-            (launch.getGrid() && launch.getGrid()->getMaxBlocks() == 0));
-  }
 
   /// A tile starts at a multiple of its rows, which may be within a group.
   static device::Tcgen05Config::Side describeSide(int rows, int scaleRows) {
@@ -137,14 +124,14 @@ private:
     const device::Tcgen05Config config =
         layOut(launch, rows, columns, target.sharedBytes);
     // Each step takes a clock for two columns of the sums.
-    const double mmas = device::tcgen05::kSteps * config.b.scaleRows / 2.0,
-                 loads =
-                     double((config.a.rows + config.b.rows) * kRowBytes +
-                            (config.a.scaleGroups * config.blocks +
-                             config.b.scaleGroups) *
-                                kLanes * countScaleBytes(launch, kRowBytes) /
-                                config.blocks) /
-                     l2Bytes;
+    const double mmas = device::tcgen05::kSteps * config.b.scaleRows / 2.0;
+    const int64_t codeBytes =
+                      int64_t(config.a.rows + config.b.rows) * kRowBytes,
+                  groupBytes = kLanes * countScaleBytes(launch, kRowBytes),
+                  scaleBytes =
+                      config.a.scaleGroups * groupBytes +
+                      config.b.scaleGroups * groupBytes / config.blocks;
+    const double loads = double(codeBytes + scaleBytes) / l2Bytes;
     // A thread takes about 6 clocks for a result, or 12 through shared memory.
     return {
         .blocks = config.blocks,

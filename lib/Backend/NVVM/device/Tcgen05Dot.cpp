@@ -241,26 +241,21 @@ static uint32_t prepareScales(const Share &share, uint32_t stage,
   return __builtin_reduce_or(bits);
 }
 
-/// Passes the `index`th stage of a tile from the loads to the MMAs. `bits`
-/// gathers the tile's scales.
-static void passStage(const Work &work, uint32_t turn, uint32_t index,
-                      RingCursor ring, uint32_t &bits) {
-  waitForPhase(getLanded(ring.stage), ring.parity);
-  bits |=
-      prepareScales({work, /*isB=*/false}, ring.stage, countScaleTiles(index)) |
-      prepareScales({work, /*isB=*/true}, ring.stage, countScaleTiles(index));
-  if (hasSignedScales() && index + 1 == work.end)
-    atShared<uint8_t>(getDoubt(turn)) =
-        __nvvm_vote_any_sync(~0U, bits & kScaleSigns);
-  arriveAtIssuer(getReady(ring.stage));
-}
-
+/// Passes each stage from the loads to the MMAs.
 static void passStages(const auto &schedule) {
   RingCursor ring;
   forEachWork(schedule, config.blocks, [&](const Work &work, uint32_t turn) {
+    const Share a(work, /*isB=*/false), b(work, /*isB=*/true);
+    uint32_t bits = 0;
     SL_NO_UNROLL
-    for (uint32_t index = work.begin, bits = 0; index < work.end; ++index) {
-      passStage(work, turn, index, ring, bits);
+    for (uint32_t index = work.begin; index < work.end; ++index) {
+      waitForPhase(getLanded(ring.stage), ring.parity);
+      bits |= prepareScales(a, ring.stage, countScaleTiles(index));
+      bits |= prepareScales(b, ring.stage, countScaleTiles(index));
+      if (hasSignedScales() && index + 1 == work.end)
+        atShared<uint8_t>(getDoubt(turn)) =
+            __nvvm_vote_any_sync(~0U, bits & kScaleSigns);
+      arriveAtIssuer(getReady(ring.stage));
       ring.advance(config.stages);
     }
   });
@@ -302,10 +297,7 @@ static void multiplyStages(const auto &schedule, uint32_t memory) {
     if (turn > 0)
       waitForPhase(getFree(turn - 1), (turn - 1) / 2 % 2);
     SL_NO_UNROLL
-    for (uint32_t index = work.begin, bits = 0; index < work.end; ++index) {
-      // Kernel IR of release 0.1 gives a block no warp for the scales.
-      if (uint32_t(launch.threads) <= kScaleWarp * kWarpSize)
-        passStage(work, turn, index, ring, bits);
+    for (uint32_t index = work.begin; index < work.end; ++index) {
       waitForPhase(getReady(ring.stage), ring.parity);
       fenceAfterSync();
       if (electOne()) {
