@@ -26,8 +26,6 @@ static void markNvptxEntry(llvm::Function &entry, llvm::Type *arguments,
                            const std::string &threads) {
   entry.setCallingConv(llvm::CallingConv::PTX_Kernel);
   entry.addFnAttr("nvvm.maxntid", threads);
-  // Without this, ptxas spills to reach an occupancy of its own choosing.
-  entry.addFnAttr("nvvm.minctasm", "1");
   entry.addParamAttrs(0, llvm::AttrBuilder(entry.getContext())
                              .addByValAttr(arguments)
                              .addAlignmentAttr(alignof(LaunchArguments))
@@ -126,6 +124,12 @@ void sl::defineEntry(llvm::Module &code, StringRef symbol,
                            std::to_string(launch.geometry.threads));
   entry->addFnAttr("no-jump-tables", "true");
   const Specialization &source = launch.members.front().code;
+  int resident = source.residentBlocks;
+  for (const JointLaunch::Member &member : launch.members)
+    resident = std::min(resident, member.code.residentBlocks);
+  // Without this, ptxas spills to reach an occupancy of its own choosing.
+  if (!isAmd)
+    entry->addFnAttr("nvvm.minctasm", std::to_string(resident));
   if (source.cluster > 1)
     entry->addFnAttr("nvvm.cluster_dim",
                      std::to_string(source.cluster) + ",1,1");

@@ -28,6 +28,7 @@ static bool haveEqualCode(const JointLaunch &a, const JointLaunch &b) {
     return x.code.entry == y.code.entry &&
            x.code.bitcode.data() == y.code.bitcode.data() &&
            x.code.cluster == y.code.cluster &&
+           x.code.residentBlocks == y.code.residentBlocks &&
            x.code.element == y.code.element &&
            x.code.scalarFunctions == y.code.scalarFunctions &&
            x.code.constants == y.code.constants &&
