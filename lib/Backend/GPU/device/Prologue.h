@@ -151,38 +151,55 @@ private:
     return shared + PrologueConfig::kPartialsOffset + item * 4;
   }
 
-  /// `read(matrix, row number, index)` gives the element's code in the source,
-  /// whose index is 0, or in a vector.
-  uint32_t applyValue(uint64_t number, auto read) const {
-    uint32_t scalars[2 + PrologueConfig::kMaxVectors] = {
-        read(Matrix(prologue.source, arguments), number, 0)};
+  /// The source has the index 0, and the vectors follow it.
+  Matrix getInput(int index) const {
+    return {index == 0 ? prologue.source : prologue.vectors[index - 1],
+            arguments};
+  }
+  static void forEachInput(auto visit) {
+    // With no loop, the formats fold before LLVM unrolls what `visit` does.
+    static_assert(PrologueConfig::kMaxVectors == 2);
+    visit(0);
+    if (prologue.numVectors >= 1)
+      visit(1);
+    if (prologue.numVectors >= 2)
+      visit(2);
+  }
+
+  /// `sl_value` takes the factor, if there is one, just after the source.
+  using Scalars = uint32_t[2 + PrologueConfig::kMaxVectors];
+  static int placeScalar(int index) {
+    return index == 0 ? 0 : index + prologue.hasFactor;
+  }
+  uint32_t applyValue(uint64_t number, Scalars &scalars) const {
     if (prologue.hasFactor)
       scalars[1] = atShared<uint32_t>(locateFactor(number));
-    SL_UNROLL
-    for (int index = 0; index < prologue.numVectors; ++index)
-      scalars[1 + prologue.hasFactor + index] =
-          read(Matrix(prologue.vectors[index], arguments), 0, 1 + index);
     return prologue.hasValue ? sl_value(scalars) : scalars[0];
   }
 
   void computeValues(uint64_t number, uint64_t k,
                      uint32_t (&values)[kPart]) const {
-    Run runs[1 + PrologueConfig::kMaxVectors];
+    Scalars scalars[kPart];
+    forEachInput([&](int index) {
+      const Matrix input = getInput(index);
+      Run run;
+      run.load(input, {0, index == 0 ? number : 0}, k, kPart);
+      SL_UNROLL
+      for (int at = 0; at < kPart; ++at)
+        scalars[at][placeScalar(index)] = run.getCode(input, at);
+    });
     SL_UNROLL
     for (int at = 0; at < kPart; ++at)
-      values[at] = applyValue(
-          number, [&](const Matrix &matrix, uint64_t row, int index) {
-            if (at == 0)
-              runs[index].load(matrix, {0, row}, k, kPart);
-            return runs[index].getCode(matrix, at);
-          });
+      values[at] = applyValue(number, scalars[at]);
   }
 
   float computeOne(uint64_t number, uint64_t k) const {
-    return decode(prologue.value, applyValue(number, [&](const Matrix &matrix,
-                                                         uint64_t row, int) {
-                    return matrix.getCode({0, row}, k);
-                  }));
+    Scalars scalars;
+    forEachInput([&](int index) {
+      scalars[placeScalar(index)] =
+          getInput(index).getCode({0, index == 0 ? number : 0}, k);
+    });
+    return decode(prologue.value, applyValue(number, scalars));
   }
 
   /// Stores `reduce(row number, k, whether k is inside)` as each segment's
