@@ -7,8 +7,9 @@ import pytest
 from gpu import compile_for, multiply, needs_hip, run
 from harness import assert_within, bits, parameters
 from machine_code import compile_kernels, count
-from operands import FORMATS, Operand
+from operands import ALL, FORMATS, Operand
 from test_kernels import dot_program
+from test_launches import Norm
 
 WEIGHTS = [
     name
@@ -61,22 +62,22 @@ def test_every_code_of_a_byte(tmp_path, left, right):
     check(tmp_path, lhs, rhs)
 
 
+def make_shaped(name, rows, k):
+    """An operand of which only the type matters: each array repeats one element."""
+    one = Operand.random(np.random.default_rng(0), FORMATS[name], (1, 256))
+    scales = [
+        np.broadcast_to(
+            scale.flat[:1], (1 if r == ALL else -(-rows // r), 1 if c == ALL else k // c)
+        )
+        if scale.ndim
+        else scale
+        for scale, (_, r, c) in zip(one.scales, one.format.levels, strict=True)
+    ]
+    return Operand(one.format, np.broadcast_to(one.codes[:, :1], (rows, k)), scales)
+
+
 def compile_dot(folder, left, right, m, n=4096, k=14336):
-    """Only the operands' shapes matter, so each array is one element."""
-
-    def make(name, rows):
-        one = Operand.random(np.random.default_rng(0), FORMATS[name], (1, 256))
-        grids = [
-            (rows if r == 1 else -(-rows // r) if r != "*" else 1, 1 if c == "*" else k // c)
-            for _, r, c in one.format.levels
-        ]
-        scales = [
-            np.broadcast_to(s.flat[:1], grid) if s.ndim else s
-            for s, grid in zip(one.scales, grids, strict=True)
-        ]
-        return Operand(one.format, np.broadcast_to(one.codes[:, :1], (rows, k)), scales)
-
-    lhs, rhs = make(left, m), make(right, n)
+    lhs, rhs = make_shaped(left, m, k), make_shaped(right, n, k)
     (make_lhs, a), (make_rhs, b) = lhs.assemble("%lhs", 0), rhs.assemble("%rhs", len(lhs.parts))
     source, result = folder / "dot.mlir", f"tensor<{m}x{n}xf32>"
     source.write_text(f"""func.func @main({parameters(lhs.parts + rhs.parts)}) -> {result} {{
@@ -132,3 +133,28 @@ def test_more_rows_do_not_spill(tmp_path, seed, right):
     left, m = ["bf16", "q8_0", "f32"][seed % 3], [4, 8, 2, 7][seed % 4]
     kernel, _ = compile_dot(tmp_path, left, right, m)
     assert kernel.spills == 0 and kernel.registers <= 64
+
+
+@pytest.mark.parametrize(
+    ("mode", "names"), [("int8", ("q4_k", "q6_k")), ("bf16", ("nvfp4", "mxfp8"))]
+)
+def test_joined_dots_with_a_norm(tmp_path, mode, names):
+    """Llama-8B's query and value projections."""
+    weights = [make_shaped(name, n, 4096) for name, n in zip(names, (4096, 1024), strict=True)]
+    program, _ = Norm(np.random.default_rng(0), mode, 1, 4096).make_dots(tmp_path, weights)
+    (kernel,) = compile_kernels(program.source, tmp_path, "gfx906", "--max-m=1")
+    assert kernel.spills == 0 and kernel.registers <= 64
+
+
+@pytest.mark.parametrize("n", [1024, 4096, 14336])
+def test_grid(tmp_path, n):
+    """One tile has all the rows, so each weight is read once; and the 60 units all have work."""
+    operands = make_shaped("q8_0", 1, 256), make_shaped("q4_0", n, 256)
+    program, _ = dot_program(tmp_path, *operands)
+    program.source.write_text(re.sub(r"<1x", "<?x", program.source.read_text()))
+    launches = program.compile("--target=gfx906", "--max-m=8", "--emit=kernel-ir")["launches"]
+    assert [launch["extents"] for launch in launches] == [[1, 1], [2, 4], [5, 8]]
+    for launch in launches:
+        assert launch["tile"][0] == launch["extents"][1]
+        rounds = -(-launch["grid"] // 60)
+        assert launch["grid"] >= (60 if n == 1024 else 0.85 * 60 * rounds)

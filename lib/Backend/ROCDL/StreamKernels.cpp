@@ -117,6 +117,9 @@ private:
     const int64_t run = configure(launch, rows).partsPerTrip * kPart;
     int64_t registers = getDeviceBytes(rhs.element, run) / 4 + 2 * rows +
                         (rows > 1 ? unpacked : 0);
+    // Its NaNs are looked for in the codes, which are kept for that.
+    if (rhs.element == ElementType::E4M3)
+      registers += 2;
     for (const ScaleLevel &level :
          ArrayRef(rhs.levels).take_front(rhs.getNumInnerLevels()))
       registers += level.columns % run == 0 ? 1 : StreamConfig::kMaxParts;
