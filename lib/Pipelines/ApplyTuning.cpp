@@ -104,7 +104,7 @@ static int64_t matchRows(const TuningEntry &entry, const TunableDot &dot) {
   DotProblem problem = dot.problem;
   const int64_t most = std::exchange(problem.m, entry.problem.m);
   if (problem != entry.problem || most <= problem.m / 2 ||
-      (!dot.isDynamic && most > problem.m))
+      problem.m < dot.leastRows || (!dot.isDynamic && most > problem.m))
     return 0;
   return std::min(most, problem.m);
 }

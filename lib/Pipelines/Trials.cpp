@@ -12,6 +12,7 @@
 #include "scaleloom/Target/Kernels.h"
 #include "support/Version.h"
 
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/InterleavedRange.h"
@@ -60,10 +61,31 @@ bool sl::fromJSON(const llvm::json::Value &value, DotProblem &problem,
   return true;
 }
 
+/// Each dot may still have its own copy of what narrows its activations.
+static Value getActivations(DotOp dot) {
+  Operation *source = dot.getLhs().getDefiningOp();
+  return source && source->hasOneUse() && source->getNumOperands() > 0 &&
+                 isa<QuantizeOp, linalg::GenericOp>(source)
+             ? source->getOperand(0)
+             : dot.getLhs();
+}
+
+/// Whether `kernel-join-launches` can run it as one with another of `dots`.
+static bool hasSibling(DotOp dot, ArrayRef<DotOp> dots) {
+  auto reads = [](DotOp reader, DotOp writer) {
+    return llvm::is_contained(reader.getExtras(), writer.getResult());
+  };
+  return llvm::any_of(dots, [&](DotOp other) {
+    return other != dot && getActivations(other) == getActivations(dot) &&
+           !reads(dot, other) && !reads(other, dot);
+  });
+}
+
 SmallVector<TunableDot> sl::findTunableDots(func::FuncOp function) {
   const DenseSet<Value> fixed = findLoadTimeValues(function);
   SmallVector<TunableDot> dots;
-  for (DotOp dot : collectOps<DotOp>(function)) {
+  const SmallVector<DotOp> all = collectOps<DotOp>(function);
+  for (DotOp dot : all) {
     const ArrayRef<int64_t> lhs = getShape(dot.getLhs().getType()),
                             rhs = getShape(dot.getRhs().getType()),
                             batch = lhs.drop_back(2);
@@ -79,7 +101,8 @@ SmallVector<TunableDot> sl::findTunableDots(func::FuncOp function) {
           getFormat(dot.getRhs().getType()).toString(),
           dot.getAcc().isF32() ? "f32" : "i32", batch.vec(),
           isDynamic ? getMaxExtent(dot) : lhs.end()[-2], rhs[0], rhs[1]},
-         isDynamic});
+         isDynamic,
+         hasSibling(dot, all) ? kernel::PrologueOp::kMaxRows + 1 : 1});
   }
   return dots;
 }

@@ -51,7 +51,8 @@ struct DotLister final : PassInstrumentation {
       return;
     for (const sl::TunableDot &dot :
          sl::findTunableDots(cast<func::FuncOp>(op)))
-      dots.push_back(llvm::json::Array{dot.problem, dot.isDynamic});
+      dots.push_back(
+          llvm::json::Array{dot.problem, dot.isDynamic, dot.leastRows});
   }
 
   llvm::json::Array &dots;

@@ -68,11 +68,11 @@ def _round_up(rows: int) -> int:
 def _list_problems(plan: CompiledPlan, rows: Sequence[int]) -> Iterator[Problem]:
     """Once for each key. A dynamic M gives each power of two, up to its bound."""
     seen, wanted = set(), set(map(_round_up, rows))
-    for dot, is_dynamic in json.loads(plan._compilation.tunable_dots()):
+    for dot, is_dynamic, least_rows in json.loads(plan._compilation.tunable_dots()):
         powers = [1 << bit for bit in range(_round_up(dot["m"]).bit_length())]
         for power in powers if is_dynamic else powers[-1:]:
             key = json.dumps({**dot, "m": power}, sort_keys=True)
-            if key not in seen and (not wanted or power in wanted):
+            if key not in seen and power >= least_rows and (not wanted or power in wanted):
                 seen.add(key)
                 yield {**dot, "m": min(power, dot["m"])}
 

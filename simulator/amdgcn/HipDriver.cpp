@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <dlfcn.h>
 #include <mutex>
 
 using namespace scaleloom;
@@ -280,6 +281,9 @@ static void addKernels(hip::Driver &driver) {
 
 const hip::Simulator *slGetHipSimulator() {
   static const hip::Simulator table = [] {
+    // Kernels take their conversions of halves from the process's libgcc, which
+    // a host such as Python has loaded only for itself.
+    dlopen("libgcc_s.so.1", RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
     hip::Simulator simulator = {};
     addDevices(simulator.driver);
     addStreams(simulator.driver);

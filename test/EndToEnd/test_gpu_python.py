@@ -148,9 +148,10 @@ def test_streams_and_a_callers_capture():
     )
 
 
-def test_a_model_and_its_faults():
+@pytest.mark.parametrize("chip", ["sm_90a", pytest.param("gfx906", marks=needs_hip)])
+def test_a_model_and_its_faults(chip):
     tokens, logits = (np.load(TINY / f"{name}.npy")[:3] for name in ("tokens", "logits"))
-    model = scaleloom.LanguageModel(TINY, device="sim", target="sm_90a", max_context=4)
+    model = scaleloom.LanguageModel(TINY, device="sim", target=chip, max_context=4)
     session = model.session
     session.feed(tokens[:1])
     assert_within(session(tokens[1:2]), logits[1:2], 2e-4 * abs(logits).max())

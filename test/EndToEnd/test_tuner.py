@@ -9,6 +9,7 @@ from gpu import multiply, needs_device
 from harness import Program, assert_within, expect_error, succeed
 from operands import FORMATS, Operand
 from scaleloom import _tuner
+from test_models import TINY
 
 pytestmark = [needs_device, pytest.mark.filterwarnings("ignore:.*simulator")]
 
@@ -91,6 +92,15 @@ def test_a_tile_and_its_splits_reach_the_launch(tmp_path, rows):
     w = Operand.random(rng, FORMATS["nvfp4"], (48, 1024))
     expected = scaleloom.compile(source, **options)(*x.parts, *w.parts)
     assert_within(tuned(*x.parts, *w.parts), expected, 1e-4 * abs(expected).max())
+
+
+def test_siblings_are_tuned_only_where_they_run_alone():
+    plan = scaleloom.compile(TINY, target="sm_90a", max_m=20)
+    shapes = {1: [], 20: []}
+    for problem in _tuner._list_problems(plan, [1, 20]):
+        shapes[problem["m"]].append((problem["n"], problem["k"]))
+    assert shapes[20] == [(128, 128), (64, 128), (352, 128), (128, 352), (256, 128)]
+    assert shapes[1] == [(128, 128), *shapes[20][2:]]
 
 
 def test_a_winner_needs_three_percent_and_the_right_result():

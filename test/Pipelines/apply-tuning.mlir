@@ -30,8 +30,10 @@
 // CHECK-LABEL: @main
 func.func @main(%few: tensor<3x256xbf16>, %more: tensor<5x256xbf16>, %any: tensor<?x256xbf16>,
                 %c: tensor<128x256xf4E2M1FN> {sl.weight}, %s: tensor<128x16xf8E4M3FN> {sl.weight},
-                %g: tensor<f32> {sl.weight}, %varying: tensor<f32>)
-    -> (tensor<3x128xf32>, tensor<5x128xf32>, tensor<?x128xf32>, tensor<3x128xf32>, tensor<3x128xf32>)
+                %g: tensor<f32> {sl.weight}, %varying: tensor<f32>, %shared: tensor<3x256xbf16>,
+                %other: tensor<3x256xbf16>, %last: tensor<3x256xbf16>)
+    -> (tensor<3x128xf32>, tensor<5x128xf32>, tensor<?x128xf32>, tensor<3x128xf32>, tensor<3x128xf32>,
+        tensor<3x128xf32>, tensor<3x128xf32>)
     attributes {sl.max_m = 64} {
   %w = sl.assemble %c, %s, %g : tensor<128x256xf4E2M1FN>, tensor<128x16xf8E4M3FN>, tensor<f32> -> !w
   %v = sl.assemble %c, %s, %varying
@@ -49,9 +51,15 @@ func.func @main(%few: tensor<3x256xbf16>, %more: tensor<5x256xbf16>, %any: tenso
 
   // A pin stays, and only weights that are fixed at load were timed.
   // CHECK: sl.dot {{.*}} {sl.kernel = "naive"}
-  %3 = sl.dot %few, %w acc f32 {sl.kernel = "naive"} : tensor<3x256xbf16>, !w -> tensor<3x128xf32>
+  %3 = sl.dot %other, %w acc f32 {sl.kernel = "naive"} : tensor<3x256xbf16>, !w -> tensor<3x128xf32>
   // CHECK: sl.dot {{.*}} acc f32 :
-  %4 = sl.dot %few, %v acc f32 : tensor<3x256xbf16>, !w -> tensor<3x128xf32>
-  return %0, %1, %2, %3, %4
-      : tensor<3x128xf32>, tensor<5x128xf32>, tensor<?x128xf32>, tensor<3x128xf32>, tensor<3x128xf32>
+  %4 = sl.dot %last, %v acc f32 : tensor<3x256xbf16>, !w -> tensor<3x128xf32>
+
+  // With so few rows, siblings run as one launch.
+  // CHECK-COUNT-2: sl.dot {{.*}} acc f32 :
+  %5 = sl.dot %shared, %w acc f32 : tensor<3x256xbf16>, !w -> tensor<3x128xf32>
+  %6 = sl.dot %shared, %w acc f32 : tensor<3x256xbf16>, !w -> tensor<3x128xf32>
+  return %0, %1, %2, %3, %4, %5, %6
+      : tensor<3x128xf32>, tensor<5x128xf32>, tensor<?x128xf32>, tensor<3x128xf32>, tensor<3x128xf32>,
+        tensor<3x128xf32>, tensor<3x128xf32>
 }

@@ -40,6 +40,9 @@ struct TunableDot {
   /// If the rows are dynamic, `m` is their bound.
   DotProblem problem;
   bool isDynamic;
+  /// With fewer rows it shares a launch with its siblings, and its time alone
+  /// says nothing.
+  int64_t leastRows;
 };
 
 /// In IR that is about to be routed, the dots with no pin whose right operand
