@@ -186,6 +186,7 @@ public:
   OwningOpRef<func::FuncOp> finish(Value result, ArrayRef<Value> tensors) {
     if (!result || !PrologueOp::takesElement(result.getType()))
       return nullptr;
+    const Type type = result.getType();
     func::ReturnOp::create(builder, function->getLoc(), result);
     Block &body = function->front();
     const unsigned unordered = body.getNumArguments();
@@ -196,8 +197,7 @@ public:
         earlier.replaceAllUsesWith(argument);
     }
     body.eraseArguments(0, unordered);
-    function->setType(
-        builder.getFunctionType(body.getArgumentTypes(), result.getType()));
+    function->setType(builder.getFunctionType(body.getArgumentTypes(), type));
     return std::move(function);
   }
 
