@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from gpu import compile_for, multiply, needs_hip, run
-from harness import assert_within, bits, parameters
+from harness import Program, assert_same, assert_within, bits, parameters
 from machine_code import compile_kernels, count
 from operands import ALL, FORMATS, Operand
 from test_kernels import dot_program
@@ -19,9 +19,9 @@ WEIGHTS = [
 ACTIVATIONS = ["q8_0", "f32", "nvfp4", "int8_g16", "bf16", "mxfp8", "q4_1"]
 
 
-def check(folder, lhs, rhs, seed=0, chip="gfx906"):
+def check(folder, lhs, rhs, seed=0):
     program, weights = dot_program(folder, lhs, rhs)
-    report = compile_for(program, chip, "--kernel=small_m", weights=weights)
+    report = compile_for(program, "gfx906", "--kernel=small_m", weights=weights)
     assert_within(run(program, seed=seed)[0], *multiply(lhs, rhs))
     return report["launches"][-1]["kernel"]
 
@@ -62,6 +62,43 @@ def test_every_code_of_a_byte(tmp_path, left, right):
     check(tmp_path, lhs, rhs)
 
 
+@pytest.mark.hip
+@needs_hip
+@pytest.mark.parametrize(("rows", "columns"), [(1, 48), (2, 40), (3, 32), (8, 24), (5, 16)])
+def test_tiles(tmp_path, rows, columns):
+    rng = np.random.default_rng(columns)
+    lhs = Operand.random(rng, FORMATS["q8_0"], (rows + 1, 2080))
+    rhs = Operand.random(rng, FORMATS["q4_1"], (columns + 11, 2080))
+    program, _ = dot_program(tmp_path, lhs, rhs)
+    pins = f'{{sl.kernel = "small_m_dot4", sl.tile = [{rows}, {columns}]}}'
+    program.source.write_text(program.source.read_text().replace("acc f32", f"acc f32 {pins}"))
+    assert compile_for(program, "gfx906")["launches"][0]["tile"] == [rows, columns]
+    assert_within(run(program)[0], *multiply(lhs, rhs))
+
+
+@pytest.mark.hip
+@needs_hip
+def test_codes_stored_as_k_by_n(tmp_path):
+    rng = np.random.default_rng(0)
+    x, w = (rng.integers(-128, 128, shape, np.int8) for shape in ((3, 1040), (1040, 21)))
+    left, right = (f"!sl.scaled<{rows}x1040, #sl.format<si8>>" for rows in ("?", 21))
+    text = f"""func.func @main(%x: tensor<?x1040xi8>, %w: tensor<1040x21xi8>) -> tensor<?x21xf32> {{
+      %empty = tensor.empty() : tensor<21x1040xi8>
+      %codes = linalg.transpose ins(%w : tensor<1040x21xi8>) outs(%empty : tensor<21x1040xi8>)
+          permutation = [1, 0]
+      %lhs = sl.assemble %x : tensor<?x1040xi8> -> {left}
+      %rhs = sl.assemble %codes : tensor<21x1040xi8> -> {right}
+      %y = sl.dot %lhs, %rhs acc f32 : {left}, {right} -> tensor<?x21xf32>
+      return %y : tensor<?x21xf32>
+    }}"""
+    program = Program(tmp_path, text, [x, w])
+    report = compile_for(program, "gfx906", "--max-m=4")
+    assert {launch["kernel"] for launch in report["launches"]} == {"small_m_dot4"}
+    assert_same(run(program)[0], x.astype(np.int64) @ w)
+    kernels = compile_kernels(program.source, tmp_path, "gfx906", "--max-m=4")
+    assert all(kernel.spills == 0 for kernel in kernels)
+
+
 def make_shaped(name, rows, k):
     """An operand of which only the type matters: each array repeats one element."""
     one = Operand.random(np.random.default_rng(0), FORMATS[name], (1, 256))
@@ -76,7 +113,8 @@ def make_shaped(name, rows, k):
     return Operand(one.format, np.broadcast_to(one.codes[:, :1], (rows, k)), scales)
 
 
-def compile_dot(folder, left, right, m, n=4096, k=14336):
+def compile_dot(folder, left, right, m):
+    n, k = 4096, 14336
     lhs, rhs = make_shaped(left, m, k), make_shaped(right, n, k)
     (make_lhs, a), (make_rhs, b) = lhs.assemble("%lhs", 0), rhs.assemble("%rhs", len(lhs.parts))
     source, result = folder / "dot.mlir", f"tensor<{m}x{n}xf32>"
@@ -106,11 +144,11 @@ LIMITS = {
     **{("q8_0", name): 2.5 for name in ("q4_0", "q4_1", "q4_k", "q5_0", "q5_k", "q6_k", "q8_0")},
     **{("q8_0", name): 2.5 for name in ("int4_g128", "int8_channel", "uint8_zero", "mxfp8_e5m2")},
     ("q8_0", "mxfp8"): 2.8,
-    ("q8_0", "mxfp4"): 3.9,
+    ("q8_0", "mxfp4"): 3.8,
     ("q8_0", "nvfp4"): 4.3,
     **{("f32", name): 5 for name in ("q4_0", "q4_k", "q6_k", "q8_0", "mxfp8", "bf16")},
-    ("f32", "mxfp4"): 5.5,
-    ("bf16", "nvfp4"): 5.5,
+    ("f32", "mxfp4"): 5.1,
+    ("bf16", "nvfp4"): 5.4,
 }
 
 
