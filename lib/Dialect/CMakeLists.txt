@@ -41,7 +41,6 @@ scaleloom_add_mlir_library(ScaleloomTransforms
   Kernel/Transforms/DispatchTuned.cpp
   Kernel/Transforms/FusePrologues.cpp
   Kernel/Transforms/JoinLaunches.cpp
-  Kernel/Transforms/JointLaunch.cpp
   Kernel/Transforms/MergeDispatches.cpp
   Kernel/Transforms/Motion.cpp
   Kernel/Transforms/RowMatcher.cpp

@@ -2,6 +2,7 @@ scaleloom_add_mlir_library(ScaleloomTarget
   Backend.cpp
   Catalogue.cpp
   DeviceKernel.cpp
+  JointLaunch.cpp
   Kernels.cpp
   ModuleTarget.cpp
   Target.cpp
