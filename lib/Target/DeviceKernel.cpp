@@ -49,11 +49,7 @@ const DeviceKernel *sl::lookupDeviceKernel(LaunchOp launch,
 
 static LogicalResult verifyBufferCount(LaunchOp launch) {
   constexpr size_t limit = scaleloom::plan::LaunchArguments::kMaxBuffers;
-  size_t count = 0;
-  for (Type type :
-       llvm::concat<Type>(launch.getInputTypes(), launch.getOutputTypes()))
-    count += 1 + getFormat(type).levels.size();
-  if (count > limit)
+  if (size_t(kernel::countBuffers(launch)) > limit)
     return launch.emitOpError("uses more than the ")
            << limit << " tensors that a GPU kernel takes";
   return success();
@@ -97,6 +93,10 @@ LogicalResult sl::verifyLaunch(LaunchOp launch, const Target &target) {
            << (names.empty() ? "no kernels to launch"
                              : "only " + llvm::join(names, ", "));
   }
+  if (launch.getPrologue() && !kernel->readsPrologue())
+    return launch.emitOpError("@")
+           << launch.getKernel()
+           << " cannot read a kernel.prologue; launch @store_rows first";
   if (failed(verifyBufferCount(launch)) ||
       failed(kernel->verify(launch, target)))
     return failure();

@@ -112,3 +112,15 @@ module attributes {kernel.target = #kernel.target<"gfx906">} {
     return
   }
 }
+
+// -----
+
+!x = tensor<32x32xf32>
+module attributes {kernel.target = #kernel.target<"gfx906">} {
+  func.func @main(%x: !x) {
+    %p = kernel.prologue(%x) : (!x) -> !x
+    // expected-error @+1 {{@dl_fma cannot read a kernel.prologue}}
+    %y = kernel.launch @dl_fma(%p, %x) config {acc = f32} : (!x, !x) -> !x
+    return
+  }
+}
