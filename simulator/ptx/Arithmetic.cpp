@@ -350,6 +350,16 @@ static Handler decodeBitwise(Decoder &d) {
     return map<Bits, Bits, Bits>(d, [](Bits a, Bits b, Bits condition) {
       return condition & 1 ? a : b;
     });
+  if (d.name == "lop3")
+    return map<Bits, Bits, Bits, Bits>(
+        d, [](Bits a, Bits b, Bits c, Bits table) {
+          Bits result = 0;
+          for (int row = 0; row < 8; ++row)
+            if (table >> row & 1)
+              result |=
+                  (row & 4 ? a : ~a) & (row & 2 ? b : ~b) & (row & 1 ? c : ~c);
+          return result;
+        });
   if (d.name == "prmt" && d.take("f4e"))
     return map<uint32_t, uint32_t, uint32_t>(
         d, [](uint32_t low, uint32_t high, uint32_t first) {
@@ -407,11 +417,11 @@ Handler sim::decodeArithmetic(Decoder &d) {
   if (d.name == "dp4a")
     return decodeDotOfBytes(d);
   static constexpr std::string_view names[] = {
-      "abs",  "add",      "addc", "and",   "bfe",   "bfi",  "brev",
-      "clz",  "copysign", "div",  "ex2",   "fma",   "mad",  "max",
-      "min",  "mul",      "neg",  "not",   "or",    "popc", "prmt",
-      "rcp",  "rem",      "selp", "setp",  "shf",   "shl",  "shr",
-      "sqrt", "sub",      "subc", "szext", "testp", "xor"};
+      "abs",  "add",      "addc", "and",  "bfe",   "bfi",   "brev",
+      "clz",  "copysign", "div",  "ex2",  "fma",   "lop3",  "mad",
+      "max",  "min",      "mul",  "neg",  "not",   "or",    "popc",
+      "prmt", "rcp",      "rem",  "selp", "setp",  "shf",   "shl",
+      "shr",  "sqrt",     "sub",  "subc", "szext", "testp", "xor"};
   if (std::ranges::find(names, d.name) == std::end(names))
     return nullptr;
   if (Handler handler = decodePair(d))

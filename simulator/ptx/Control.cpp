@@ -80,6 +80,8 @@ Handler sim::decodeControl(Decoder &decoder) {
       warp.live &= ~warp.active;
       ++warp.block.events;
     };
+  if (decoder.name == "pmevent")
+    return [](Warp &) {};
   if (decoder.name == "trap")
     return [](Warp &) { fail("the kernel trapped"); };
   if (decoder.name == "nanosleep" && decoder.take("u32"))

@@ -53,7 +53,38 @@ static BlockScales takeBlockScales(Decoder &decoder, std::string_view kind) {
           decoder.list(7, 2)};
 }
 
+/// With k16 a row has only its first 16 bytes. Sums wrap round.
+static Handler decodeIntegerMma(Decoder &decoder) {
+  decoder.require({"sync", "aligned", "row", "col", "s32", "s8", "s8"});
+  const std::string_view shape = decoder.takeAny({"m16n8k16", "m16n8k32"});
+  if (shape.empty())
+    decoder.refuse();
+  const int halves = shape == "m16n8k32" ? 2 : 1;
+  return
+      [=, results = decoder.list(0, 4), left = decoder.list(1, 2 * halves),
+       right = decoder.list(2, halves), sums = decoder.list(3, 4)](Warp &warp) {
+        if (!warp.converge())
+          return;
+        std::array<uint32_t, size_t(16) * 8> totals;
+        for (int at = 0; at < std::ssize(totals); ++at) {
+          const int row = at / 8, column = at % 8;
+          totals[at] = uint32_t(locateSum(warp, sums, row, column));
+          for (int k = 0; k < 16 * halves; ++k) {
+            const uint64_t a = warp[left[k / 16 * 2 + row / 8]]
+                                   [row % 8 * 4 + k / 4 % 4],
+                           b = warp[right[k / 16]][column * 4 + k / 4 % 4];
+            totals[at] += int8_t(a >> k % 4 * 8) * int8_t(b >> k % 4 * 8);
+          }
+        }
+        for (int at = 0; at < std::ssize(totals); ++at)
+          locateSum(warp, results, at / 8, at % 8) = totals[at];
+        ++warp.block.counters.mmas;
+      };
+}
+
 static Handler decodeMma(Decoder &decoder) {
+  if (decoder.take("s32"))
+    return decodeIntegerMma(decoder);
   decoder.require({"sync", "aligned", "row", "col", "f32", "f32"});
   const std::string_view shape =
       decoder.takeAny({"m16n8k16", "m16n8k32", "m16n8k64"});
