@@ -6,6 +6,8 @@
 
 #include "Tools.h"
 #include "cpu/RecordReader.h"
+#include "scaleloom/Layout/FragmentCodes.h"
+#include "scaleloom/Layout/FragmentLayout.h"
 #include "scaleloom/Layout/PanelLayout.h"
 #include "support/Error.h"
 
@@ -39,10 +41,9 @@ static void printFacts(const Json &sizes, bool asJson, std::ostream &out) {
       out << item.key() << ": " << item.value() << "\n";
 }
 
-void weights::describeRecords(const std::string &text,
-                              std::span<const int64_t> shape,
-                              std::span<const int64_t> element, bool asJson,
-                              std::ostream &out) {
+static Json queryRecords(const std::string &text,
+                         std::span<const int64_t> shape,
+                         std::span<const int64_t> element) {
   checkQuery(shape, element);
   if (shape.size() != 2)
     fail("records hold one matrix, not ", formatShape(shape));
@@ -61,7 +62,31 @@ void weights::describeRecords(const std::string &text,
       if (each.getField().getBits() < 8)
         facts[name + "_bit"] = bit % 8;
     }
-  printFacts(facts, asJson, out);
+  return facts;
+}
+
+void weights::describeRecords(const std::string &text,
+                              std::span<const int64_t> shape,
+                              std::span<const int64_t> element, bool asJson,
+                              std::ostream &out) {
+  printFacts(queryRecords(text, shape, element), asJson, out);
+}
+
+static Json queryFragments(const Format &format, MmaType mma,
+                           std::span<const int64_t> shape,
+                           std::span<const int64_t> element) {
+  if (std::optional<std::string> fault = FragmentLayout::findFault(format, mma))
+    fail("this format has no fragments<", getName(mma), ">: ", *fault);
+  Json facts =
+      queryRecords(FragmentLayout(format, mma).spell(), shape, element);
+  if (element.empty() || format.element != ElementType::E2M1)
+    return facts;
+  // Its bits are spread over 16, from the mantissa's to the sign's.
+  const int64_t byte = facts["codes_offset"], bit = facts["codes_bit"];
+  facts["codes_offset"] = byte / 2 * 2;
+  facts.erase("codes_bit");
+  facts["codes_bits"] = fragments::kE2M1Bits[byte % 2 * 2 + bit / 4];
+  return facts;
 }
 
 void weights::describeLayout(const Format &format,
@@ -75,6 +100,12 @@ void weights::describeLayout(const Format &format,
     if (level.variesAlongK() && matrix.columns % level.columns != 0)
       fail("K = ", matrix.columns, " is not a whole number of blocks of ",
            level.columns);
+  if (layoutName == "fragments" || layoutName == "fragments_i8")
+    return printFacts(
+        queryFragments(format,
+                       layoutName == "fragments" ? MmaType::BF16 : MmaType::I8,
+                       shape, element),
+        asJson, out);
   int64_t position = 0;
   for (size_t dim = 0; dim < element.size(); ++dim)
     position = position * shape[dim] + element[dim];

@@ -34,7 +34,8 @@ PATH is a safetensors or GGUF file, or a Hugging Face folder.
       The mistake that reproduces another engine's output for that input
   layout --format=F --shape=N,K [--layout=L] [--element=R,C] [--json]
   layout PATH --tensor=NAME [--layout=L] [--element=R,C] [--json]
-      Sizes and offsets in bytes; L is row_major, swizzled_128x4 or panels
+      Sizes and offsets in bytes; L is row_major, swizzled_128x4, panels,
+      fragments or fragments_i8
   layout --layout=RECORDS --shape=N,K [--element=R,C] [--json]
       The same for a list of fields, or a name such as qsi4cxp8x8
 
