@@ -93,8 +93,13 @@ template <int Count> using Words [[clang::ext_vector_type(Count)]] = uint32_t;
 
 template <typename T>
 __attribute__((address_space(3))) T &atShared(uint32_t address) {
-  return *reinterpret_cast<__attribute__((address_space(3))) T *>(
-      sl_shared + (address - getSharedBase()));
+  using Pointer = __attribute__((address_space(3))) T *;
+#ifdef __NVPTX__
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): an offset would cost two adds.
+  return *reinterpret_cast<Pointer>(uintptr_t(address));
+#else
+  return *reinterpret_cast<Pointer>(sl_shared + (address - getSharedBase()));
+#endif
 }
 /// The first fault is kept, for the host to report when it next waits.
 inline void reportFault(const Arguments &arguments, int64_t culprit) {

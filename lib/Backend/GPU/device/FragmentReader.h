@@ -92,12 +92,12 @@ public:
                                 << 20));
   }
 
-  bool isExtreme() const {
+  uint8_t &getExtremeFlag() const {
     return getTrailer()[format.fragments.trailerBytes - kStripRows + row];
   }
 
 private:
-  const uint8_t *getTrailer() const { return start + recordsBytes; }
+  uint8_t *getTrailer() const { return start + recordsBytes; }
 
   const MatrixConfig &format;
   const uint32_t row;

@@ -72,23 +72,27 @@ private:
   }
 
   void storeTogether(const DotTile &tile, uint32_t row, SumRun sums) const {
-    const int bits = max(dot.result.element.bits, 8);
-    SumRun words = {};
+    using Bytes [[clang::ext_vector_type(kRunLength)]] = uint8_t;
+    using Halves [[clang::ext_vector_type(kRunLength)]] = uint16_t;
+    // From a vector of halves, LLVM rounds two with one instruction.
+    Halves halves;
     SL_UNROLL
-    for (int at = 0; at < kRunLength; ++at)
-      words[at * bits / 32] |=
-          (uint32_t(tile.runEpilogue(row, column + at, sums[at])) &
-           ~0U >> (32 - bits))
-          << at * bits % 32;
-    uint8_t *target =
-        tile.getResults() + tile.locateResult(row, column) * (bits / 8);
-    if (bits == 8) {
-      *reinterpret_cast<Words<2> *>(target) = words.lo.lo;
-      return;
+    for (int at = 0; at < kRunLength; ++at) {
+      const auto code = uint32_t(tile.runEpilogue(row, column + at, sums[at]));
+      sums[at] = code;
+      halves[at] = uint16_t(code);
     }
-    reinterpret_cast<Words<4> *>(target)[0] = words.lo;
-    if (bits == 32)
-      reinterpret_cast<Words<4> *>(target)[1] = words.hi;
+    const int bytes = max(dot.result.element.bits, 8) / 8;
+    uint8_t *target =
+        tile.getResults() + tile.locateResult(row, column) * bytes;
+    if (bytes == 1) {
+      *reinterpret_cast<Bytes *>(target) = __builtin_convertvector(sums, Bytes);
+    } else if (bytes == 2) {
+      *reinterpret_cast<Halves *>(target) = halves;
+    } else {
+      reinterpret_cast<Words<4> *>(target)[0] = sums.lo;
+      reinterpret_cast<Words<4> *>(target)[1] = sums.hi;
+    }
   }
 
   uint32_t column;
