@@ -22,6 +22,11 @@ public:
   LogicalResult verify(kernel::LaunchOp launch,
                        const Target &target) const override;
 
+  /// While `dot` is lowered: adds the launches that must run before this
+  /// kernel, and their results to `inputs`, which start as the dot's operands.
+  virtual void prepareInputs(OpBuilder &builder, DotOp dot,
+                             SmallVectorImpl<Value> &inputs) const {}
+
 protected:
   static constexpr kernel::ConfigField kAcc = {"acc",
                                                kernel::ConfigField::ScalarType};

@@ -7,6 +7,7 @@
 #include "scaleloom/Backend/GPU/Rules.h"
 
 #include "scaleloom/Backend/Cudnn/Rules.h"
+#include "scaleloom/Dialect/SL/Utils/Entry.h"
 #include "scaleloom/Layout/FragmentLayout.h"
 #include "scaleloom/Target/Kernels.h"
 
@@ -55,6 +56,14 @@ Obstacle rules::checkFragments(DotOp dot, const Target &target) {
     return "the right operand's shape is dynamic";
   if (Obstacle fault = scaleloom::FragmentLayout::findFault(rhs, mma))
     return fault;
+  // Nothing else gives an integer sum a tensor core, and bytes are cheap to
+  // pack.
+  const bool packsPerCall =
+      !dot.getAcc().isF32() && getBitWidth(rhs.element) == 8;
+  auto stored = dyn_cast<ScaledType>(dot.getRhs().getType());
+  if (!(stored && stored.getFragments()) && !packsPerCall &&
+      !isKnownAtLoad(dot.getRhs()))
+    return "it repacks weights at load, and its right operand is no weight";
   if (mma == scaleloom::MmaType::BF16 || shape.back() % 16 != 0)
     return checkRuns(dot, target);
   if (lhs.getNumInnerLevels() + rhs.getNumInnerLevels() == 0 &&
@@ -113,7 +122,8 @@ Obstacle rules::checkFewRows(DotOp dot, const Target &) {
 Obstacle rules::checkFewPieces(DotOp dot, const Target &) {
   const int pairs = countBf16Pieces(getFormat(dot.getLhs().getType())) *
                     countBf16Pieces(getFormat(dot.getRhs().getType()));
-  if (pairs <= kF32Pieces)
+  // Decoding narrow codes costs more on any other kernel.
+  if (pairs <= kF32Pieces || hasQuantizedOperand(dot))
     return std::nullopt;
   return "each product would take " + std::to_string(pairs) + " in bf16";
 }
