@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "../Patterns.h"
+#include "DotKernels.h"
 #include "GpuBackend.h"
 #include "scaleloom/Backend/GPU/Rules.h"
 #include "scaleloom/Dialect/SL/Utils/Moves.h"
@@ -79,6 +80,12 @@ static LogicalResult launchDot(DotOp dot, PatternRewriter &rewriter,
         AssembleOp::create(rewriter, dot.getLoc(), assemble.getType(), parts);
     config.emplace_back("rhs_transposed", rewriter.getUnitAttr());
   }
+
+  for (const DeviceKernel *own :
+       getBackend(kernel->backend, dot.getContext()).getDeviceKernels())
+    if (own->getName() == kernel->launch)
+      static_cast<const GpuDotKernel *>(own)->prepareInputs(rewriter, dot,
+                                                            inputs);
 
   auto launch = createStepFor<kernel::LaunchOp>(
       rewriter, dot, inputs, dot.getType(),

@@ -1,0 +1,166 @@
+//===- FragmentOperands.cpp - Launches that feed fragment dots ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "../Patterns.h"
+#include "Kernels.h"
+#include "scaleloom/Backend/GPU/Rules.h"
+#include "scaleloom/Dialect/SL/Utils/Entry.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+using kernel::Config;
+using kernel::LaunchOp;
+using scaleloom::MmaType;
+
+static RankedTensorType getSplitType(Type input) {
+  SmallVector<int64_t> shape(getShape(input));
+  shape.back() = scaleloom::roundUp(shape.back(), device::kRecordColumns) *
+                 rules::countBf16Pieces(getFormat(input));
+  return RankedTensorType::get(shape, BFloat16Type::get(input.getContext()));
+}
+
+RankedTensorType sl::getPiecesType(Type lhs, Type rhs) {
+  auto weights = dyn_cast<ScaledType>(rhs);
+  if (!weights || weights.getFragments() != MmaType::BF16 ||
+      getShape(lhs).empty() || ShapedType::isDynamic(getShape(lhs).back()))
+    return nullptr;
+  const Format format = getFormat(lhs);
+  return format.element == ElementType::BF16 && format.getNumInnerLevels() == 0
+             ? nullptr
+             : getSplitType(lhs);
+}
+
+/// Whether slPackFragments can make a value of `type`.
+static bool isPackedOnDevice(ScaledType type) {
+  return type.getFragments() == MmaType::I8 &&
+         type.getFormat().levels.empty() &&
+         getBitWidth(type.getFormat().element) == 8 &&
+         type.getColumns() % 4 == 0;
+}
+
+namespace {
+/// A kernel with one input, one output and no config.
+struct OperandKernel : ItemKernel {
+  OperandKernel(StringLiteral name, StringLiteral entry,
+                double threadsPerElement)
+      : ItemKernel(name), entry(entry), threadsPerElement(threadsPerElement) {}
+
+  static LogicalResult verifyForm(LaunchOp launch, StringRef signature) {
+    return success(succeeded(verifyExtras(launch)) &&
+                   succeeded(Config(launch).verify({})) &&
+                   succeeded(kernel::verifyArity(launch, 1, 1, 1, signature)));
+  }
+
+  Geometry getGeometry(LaunchOp launch, ArrayRef<int64_t>) const final {
+    return coverItems(launch.getInputTypes().front(), threadsPerElement);
+  }
+
+  Specialization specialize(LaunchOp launch, const Target &target) const final {
+    Specializer transfer(launch, target, entry);
+    transfer.define(
+        "TransferConfig",
+        device::TransferConfig{transfer.getInput(0), transfer.getOutput()});
+    return transfer.result;
+  }
+
+  StringLiteral entry;
+  double threadsPerElement;
+};
+
+struct SplitToBf16Kernel final : OperandKernel {
+  SplitToBf16Kernel()
+      : OperandKernel("split_to_bf16", "slSplitToBf16", 1.0 / 16) {}
+
+  LogicalResult verify(LaunchOp launch, const Target &) const override {
+    if (failed(verifyForm(launch, "(activations) -> pieces")))
+      return failure();
+    const Type input = launch.getInputTypes().front();
+    const Format format = getFormat(input);
+    auto scaled = dyn_cast<ScaledType>(input);
+    auto isRagged = [](const ScaleLevel &level) {
+      return level.columns % 16 != 0;
+    };
+    if ((scaled ? scaled.getPacked()
+                : !isa<Float16Type, BFloat16Type, Float32Type>(
+                      getElementTypeOrSelf(input))) ||
+        getShape(input).size() < 2 ||
+        ShapedType::isDynamic(getShape(input).back()) ||
+        getShape(input).back() % 16 != 0 ||
+        llvm::any_of(format.levels, isRagged))
+      return launch.emitOpError("needs the left operand of a dot, whose K and "
+                                "blocks are multiples of 16");
+    if (launch.getOutputTypes().front() != getSplitType(input))
+      return launch.emitOpError("needs the result type ")
+             << getSplitType(input);
+    return success();
+  }
+};
+
+struct PackFragmentsKernel final : OperandKernel {
+  PackFragmentsKernel()
+      : OperandKernel("pack_fragments", "slPackFragments", 1.0 / 4) {}
+
+  LogicalResult verify(LaunchOp launch, const Target &) const override {
+    if (failed(verifyForm(launch, "(bytes) -> fragments")))
+      return failure();
+    const Type result = launch.getOutputTypes().front();
+    if (failed(kernel::StandIn(launch, launch.getInputTypes())
+                   .verifyAs(RelayoutOp::getOperationName(), result)))
+      return failure();
+    if (!isPackedOnDevice(cast<ScaledType>(result)))
+      return launch.emitOpError("packs only bytes with no scales, into "
+                                "fragments<i8>; pack anything else at load");
+    return success();
+  }
+};
+} // namespace
+
+ArrayRef<const DeviceKernel *> sl::getFragmentOperandKernels() {
+  static const SplitToBf16Kernel split;
+  static const PackFragmentsKernel pack;
+  static const DeviceKernel *const kernels[] = {&split, &pack};
+  return kernels;
+}
+
+Value sl::splitToBf16(OpBuilder &builder, DotOp dot) {
+  constexpr StringLiteral name = "split_to_bf16";
+  Value lhs = dot.getLhs();
+  for (Operation *user : lhs.getUsers())
+    if (auto earlier = dyn_cast<LaunchOp>(user);
+        earlier && earlier.getKernel() == name &&
+        earlier->getBlock() == dot->getBlock()) {
+      if (dot->isBeforeInBlock(earlier))
+        earlier->moveBefore(dot);
+      return earlier.getResult(0);
+    }
+  auto split =
+      createStepFor<LaunchOp>(builder, dot, lhs, getSplitType(lhs.getType()),
+                              nameKernel(builder, name));
+  split.setLabel("split " + scaleloom::formatShape(
+                                toRuntimeShape(getShape(lhs.getType()))));
+  return split.getResult(0);
+}
+
+namespace {
+struct LaunchPackFragments : OpRewritePattern<RelayoutOp> {
+  explicit LaunchPackFragments(MLIRContext *context)
+      : OpRewritePattern(context, /*benefit=*/2) {}
+
+  LogicalResult matchAndRewrite(RelayoutOp op,
+                                PatternRewriter &rewriter) const override {
+    if (!isPackedOnDevice(op.getType()))
+      return failure();
+    rewriter.replaceOp(
+        op, createStepFor<LaunchOp>(rewriter, op, op.getInput(), op.getType(),
+                                    nameKernel(rewriter, "pack_fragments")));
+    return success();
+  }
+};
+} // namespace
+
+void sl::populateFragmentPatterns(RewritePatternSet &patterns) {
+  patterns.add<LaunchPackFragments>(patterns.getContext());
+}
