@@ -89,13 +89,17 @@ SmallVector<const Kernel *> sl::getKernels(const Target &target) {
 
 const Kernel *sl::lookupKernel(DotOp dot, const Target &target) {
   auto pin = dot->getAttrOfType<StringAttr>(SLDialect::kKernelAttr);
+  const Kernel *first = nullptr;
   for (const Kernel *kernel : getKernels(target))
     if (dot.getKernel() == kernel->name &&
         dot.getBackend() == kernel->backend &&
         (!pin || pin == kFallbackKernel || kernel->isCalled(pin)) &&
-        !kernel->findObstacle(dot, target))
-      return kernel;
-  return nullptr;
+        !kernel->findObstacle(dot, target)) {
+      if (!kernel->findLayoutFault(dot))
+        return kernel;
+      first = first ? first : kernel;
+    }
+  return first;
 }
 
 const Kernel *sl::lookupKernel(StringRef stepName, const Target &target) {
@@ -107,7 +111,8 @@ const Kernel *sl::lookupKernel(StringRef stepName, const Target &target) {
 
 const Kernel *sl::findFewRowsKernel(DotOp dot, const Target &target) {
   for (const Kernel *kernel : getKernels(target))
-    if (kernel->maxRows > 0 && !kernel->findObstacle(dot, target))
+    if (kernel->maxRows > 0 && !kernel->findLayoutFault(dot) &&
+        !kernel->findObstacle(dot, target))
       return kernel;
   return nullptr;
 }

@@ -213,9 +213,15 @@ def test_launches_of_a_dynamic_dot(tmp_path):
         "sl-compile", TINY, *flags, "--emit=kernel-ir", "-o", os.devnull, f"--report={report}"
     )
     launches = json.loads(report.read_text())["launches"]
-    few, many = [launch for launch in launches if "0.self_attn.q_proj" in launch["label"]]
-    assert (few["kernel"], few["extents"], many["extents"]) == ("small_m_dot", [1, 8], [9, 200])
-    columns = int(re.search(r"\[\?, (\d+)\]", few["label"])[1])
-    assert (few["grid"], many["grid"]) == (8 * -(-columns // 16), 2 * -(-columns // 128))
+    dots = [launch for launch in launches if "0.self_attn.q_proj" in launch["label"]]
+    assert [(dot["kernel"], dot["extents"]) for dot in dots] == [
+        ("small_m_mma_dot", [1, 2]),
+        ("small_m_mma_dot", [3, 16]),
+        ("wgmma_fragment_dot", [17, 64]),
+        ("wgmma_fragment_dot", [65, 200]),
+    ]
+    many = dots[-1]
+    columns = int(re.search(r"\[\?, (\d+)\]", many["label"])[1])
+    assert many["grid"] == -(-200 // many["tile"][0]) * -(-columns // many["tile"][1])
     assert done.stdout.count("\nlaunch ") == len(launches)
-    assert f"tile [128, 128], grid of {many['grid']}, 256 threads" in done.stdout
+    assert f"tile {many['tile']}, grid of {many['grid']}, {many['threads']} threads" in done.stdout

@@ -20,6 +20,22 @@ static constexpr StringRef kAnyBlockScaledMma[] = {
     feature::kTcgen05, feature::kBlockScaledWarpMma};
 static constexpr StringRef kHalfMma[] = {feature::kMma16};
 
+/// Calls with few rows need the weights in fragments, which cuDNN cannot read.
+static std::optional<std::string> findDequantizeDrawback(DotOp dot,
+                                                         const Target &target) {
+  auto wantsFragments = [&](const Kernel *kernel) {
+    return kernel->maxRows > 0 &&
+           kernel->storage == OperandStorage::Fragments &&
+           !kernel->findObstacle(dot, target);
+  };
+  if (ShapedType::isDynamic(dot.getType().getShape().end()[-2]) &&
+      getFormat(dot.getRhs().getType()).isQuantized() &&
+      llvm::any_of(getKernels(target), wantsFragments))
+    return "the weights would be stored twice, as calls with few rows read "
+           "them in fragments";
+  return cudnn::findDrawback(dot, target);
+}
+
 static constexpr Kernel kCudnnGraphs[] = {
     {.name = CudnnMatmulOp::kBlockScaled,
      .backend = "cudnn",
@@ -33,7 +49,7 @@ static constexpr Kernel kCudnnGraphs[] = {
      .features = kHalfMma,
      .storage = OperandStorage::RowMajor,
      .check = cudnn::checkDequantizeMatmul,
-     .findDrawback = cudnn::findDrawback,
+     .findDrawback = findDequantizeDrawback,
      .rank = LibraryRank}};
 
 /// cuDNN can swizzle row-major scales itself, in its workspace. That is the

@@ -28,7 +28,7 @@ public:
 
   bool claims(Operation *op, const Target &target) const final;
   void populatePatterns(RewritePatternSet &patterns,
-                        const LoweringContext &context) const final;
+                        const LoweringContext &context) const override;
 
   ArrayRef<const DeviceKernel *> getDeviceKernels() const final {
     return deviceKernels;

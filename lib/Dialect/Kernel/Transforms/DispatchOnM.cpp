@@ -48,7 +48,7 @@ struct DispatchOnMPass : kernel::impl::DispatchOnMBase<DispatchOnMPass> {
         continue;
       dot.setAdaptive(false);
       const Kernel *few = findFewRowsKernel(dot, *chip);
-      if (few && !few->findLayoutFault(dot) && !kernel::isPinned(dot) &&
+      if (few && !kernel::isPinned(dot) &&
           ShapedType::isDynamic(dot.getType().getShape().end()[-2]))
         dispatchDot(dot, *few);
     }

@@ -60,7 +60,8 @@ static Value prepare(OpBuilder &builder, OpOperand &operand,
   Value value = operand.get();
   Location location = operand.getOwner()->getLoc();
   auto type = dyn_cast<ScaledType>(value.getType());
-  if (kernel.storage == OperandStorage::Panels) {
+  if (kernel.storage == OperandStorage::Panels ||
+      kernel.storage == OperandStorage::Fragments) {
     if (operand.getOperandNumber() == 0 || (type && type.getPacked()))
       return value;
     if (!type) {
@@ -69,7 +70,12 @@ static Value prepare(OpBuilder &builder, OpOperand &operand,
                                      getFormat(value.getType()));
       value = AssembleOp::create(builder, location, type, value);
     }
-    return RelayoutOp::create(builder, location, type.inPanels(), value);
+    return RelayoutOp::create(builder, location,
+                              kernel.storage == OperandStorage::Panels
+                                  ? type.inPanels()
+                                  : type.inFragments(chooseFragments(
+                                        cast<DotOp>(operand.getOwner()))),
+                              value);
   }
   if (!type)
     return value;
@@ -216,12 +222,12 @@ LogicalResult Router::route(DotOp dot, bool hasLostCodes) const {
   // `kernel` names only the family.
   if (asked != kernel->name && kernel->isCalled(asked))
     dot->setAttr(SLDialect::kKernelAttr, builder.getStringAttr(asked));
-  dot.setAdaptive(shouldAdapt(dot, *kernel));
   dot.setReplaceable(
       backend.empty() && asked.empty() &&
       getBackend(kernel->backend, dot.getContext()).mayBeUnavailable());
   for (OpOperand *operand : dot.getFactors())
     operand->set(prepare(builder, *operand, *kernel));
+  dot.setAdaptive(shouldAdapt(dot, *kernel));
   getBackend(kernel->backend, dot.getContext()).legalize(dot, target);
   return success();
 }
@@ -242,6 +248,25 @@ static void prepareTables(func::FuncOp function, const Target &target) {
         inPanels
             ? RelayoutOp::create(builder, op.getLoc(), type.inPanels(), table)
             : table);
+  }
+}
+
+/// A tied output layer may keep a table in fragments, and a gather then reads
+/// those. They hold the same values, but not always in the same codes.
+static void shareFragments(func::FuncOp function, ArrayRef<DotOp> dots) {
+  for (GatherOp op : collectOps<GatherOp>(function)) {
+    if (!llvm::all_of(op->getUsers(), llvm::IsaPred<DequantizeOp, DotOp>))
+      continue;
+    Value table = op.getTable();
+    for (DotOp dot : dots)
+      if (auto type = dyn_cast<ScaledType>(dot.getRhs().getType());
+          type && type.getFragments() && isKnownAtLoad(table) &&
+          skipPreparation(dot.getRhs()) == skipPreparation(table)) {
+        OpBuilder builder(op);
+        op.getTableMutable().assign(
+            RelayoutOp::create(builder, op.getLoc(), type, table));
+        break;
+      }
   }
 }
 
@@ -274,6 +299,7 @@ struct RouteDotsPass : sl::impl::RouteDotsBase<RouteDotsPass> {
     for (auto [dot, hasLost] : llvm::zip_equal(dots, hasLostCodes))
       if (failed(router.route(dot, hasLost)))
         return signalPassFailure();
+    shareFragments(getOperation(), dots);
   }
 };
 } // namespace
