@@ -171,6 +171,28 @@ def test_norm_and_three_dots_are_one_launch(tmp_path, mode, chip):
     norm.check_dots(tmp_path, weights, outputs)
 
 
+@pytest.mark.parametrize("chip", NVIDIA[:1])
+def test_joined_dots_split_k_on_their_own_counters(tmp_path, chip):
+    rng = np.random.default_rng(4)
+    weights = [Operand.random(rng, FORMATS[name], (150, 4096)) for name in ("q8_0", "q4_0", "q4_0")]
+    norm = Norm(rng, "int8", 3, 4096)
+    program, positions = norm.make_dots(tmp_path, weights)
+    splits = iter((2, 1, 3))
+    pinned = re.sub(
+        "acc f32",
+        lambda _: f'acc f32 {{sl.kernel = "small_m_mma_dot", sl.splits = {next(splits)}}}',
+        program.source.read_text(),
+    )
+    program.source.write_text(pinned)
+    compile_for(program, chip, "--max-m=4", weights=positions)
+    assert len(list_launches(program)) == 1
+    # A second call finds the counters as the first left them.
+    outputs = [run(program, "--repeat=2", seed=seed) for seed in range(2)]
+    for first, second in zip(*outputs, strict=True):
+        assert_same(first, second)
+    norm.check_dots(tmp_path, weights, outputs[0])
+
+
 @pytest.mark.parametrize(("mode", "chip"), on_chips("int8", "nvfp4", first=-1))
 def test_slow_sum_reads_through_the_prologue(tmp_path, mode, chip):
     """A NaN scale makes a kernel sum again slowly; gfx906 does so for its whole wave."""
