@@ -9,6 +9,7 @@
 #include "scaleloom/Pipelines/Report.h"
 #include "scaleloom/Pipelines/Tuning.h"
 #include "scaleloom/Serializer/Serializer.h"
+#include "scaleloom/Target/Kernels.h"
 #include "support/Error.h"
 
 #include "mlir/Pass/PassInstrumentation.h"
@@ -26,18 +27,22 @@ template <typename T> static T unwrap(llvm::Expected<T> value) {
 
 static std::string listTrials(const std::string &problem,
                               const std::string &target, bool roundsResult) {
+  const sl::Target chip = unwrap(sl::lookupTarget(target, ""));
   const sl::Trials trials = unwrap(
       sl::listTrials(unwrap(llvm::json::parse<sl::DotProblem>(problem, "dot")),
-                     unwrap(sl::lookupTarget(target, "")), roundsResult));
+                     chip, roundsResult));
   llvm::json::Array list;
   for (const sl::Trial &trial : trials.all)
-    list.push_back(llvm::json::Object{{"kernel", trial.choice.kernel},
-                                      {"tile", trial.choice.tile},
-                                      {"splits", trial.choice.splits},
-                                      {"is_default", trial.isDefault},
-                                      {"predicted_us", trial.microseconds},
-                                      {"fingerprint", trials.fingerprint},
-                                      {"source", trial.source}});
+    list.push_back(llvm::json::Object{
+        {"kernel", trial.choice.kernel},
+        {"tile", trial.choice.tile},
+        {"splits", trial.choice.splits},
+        {"is_default", trial.isDefault},
+        {"is_library",
+         sl::lookupKernel(trial.choice.kernel, chip)->launch.empty()},
+        {"predicted_us", trial.microseconds},
+        {"fingerprint", trials.fingerprint},
+        {"source", trial.source}});
   return llvm::formatv("{0}", llvm::json::Value(std::move(list)));
 }
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import concurrent.futures
 import dataclasses
+import itertools
 import json
 import math
 import os
@@ -38,6 +39,7 @@ class Trial:
     predicted_us: float | None
     fingerprint: str
     source: str
+    is_library: bool = False
 
     @property
     def name(self) -> str:
@@ -53,12 +55,20 @@ class Trial:
 def list_trials(
     problem: Problem, target: str, limit: int = 0, *, rounds_result: bool = False
 ) -> list[Trial]:
-    """Up to `limit`: the default, each kernel's best whole and split, then the best of the rest."""
+    """Up to `limit`, most promising first.
+
+    After the default and cuDNN, each kernel's best whole and split takes turns with the rest.
+    """
     text = _core.list_trials(json.dumps(problem), target, rounds_result)
     trials = [Trial(**fields) for fields in json.loads(text)]
-    bests = {(t.kernel, t.splits > 1): t.name for t in reversed(trials)}.values()
-    trials.sort(key=lambda t: (not t.is_default, t.name not in bests, t.predicted_us or math.inf))
-    return trials[: limit or None]
+    trials.sort(key=lambda t: (not t.is_default, not t.is_library, t.predicted_us or math.inf))
+    firsts = {(t.kernel, t.splits > 1): t.name for t in reversed(trials)}.values()
+    certain = [t for t in trials if t.is_default or t.is_library]
+    others = trials[len(certain) :]
+    turns = itertools.zip_longest(
+        [t for t in others if t.name in firsts], [t for t in others if t.name not in firsts]
+    )
+    return [*certain, *(t for pair in turns for t in pair if t)][: limit or None]
 
 
 def _round_up(rows: int) -> int:
