@@ -39,6 +39,13 @@ inline uint32_t getUniformWarp() {
 
 inline void syncWarp() { asm volatile("bar.warp.sync -1;" ::: "memory"); }
 
+/// Puts a warp's loads from shared memory before any copy that later overwrites
+/// those bytes. No barrier does that, as copies go through the "async proxy".
+inline void finishReading() {
+  fenceAsyncProxy();
+  syncWarp();
+}
+
 /// A barrier for `threads` threads of the block, in whole warps. `id` is from 1
 /// to 15. Returns whether any of them voted.
 inline bool syncSomeOr(uint32_t id, uint32_t threads, bool vote = false) {

@@ -129,13 +129,14 @@ static void multiplyStages(const RecordRange &range, uint32_t strip,
     const Stage stage(cursor.stage);
     waitForPhase(stage.full, cursor.parity);
     multiplier.multiply(stage.locateRecord(strip), stage);
-    syncWarp();
+    finishReading();
     arriveOnce(stage.empty);
     cursor.advance(fragmentDot.stages);
   }
 }
 
-/// A stage is free only once its last wgmma has finished, during the next.
+/// A stage is free only once its last wgmma has finished, during the next. Each
+/// load from it fed one of those, so it needs no `finishReading`.
 static void multiplyStages(const RecordRange &range, uint32_t strip,
                            WarpGroupMultiplier &multiplier) {
   RingCursor cursor;

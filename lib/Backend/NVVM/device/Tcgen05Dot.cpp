@@ -238,6 +238,8 @@ static uint32_t prepareScales(const Share &share, uint32_t stage,
       bits |= atShared<Words<4>>(getStage(stage) +
                                  locateScaleTile(share.side, group, tile) +
                                  getLane() * 16);
+  if (hasSignedScales())
+    finishReading();
   return __builtin_reduce_or(bits);
 }
 
