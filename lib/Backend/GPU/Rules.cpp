@@ -56,6 +56,13 @@ Obstacle rules::checkFragments(DotOp dot, const Target &target) {
     return "the right operand's shape is dynamic";
   if (Obstacle fault = scaleloom::FragmentLayout::findFault(rhs, mma))
     return fault;
+  // The smallest stage has four records, and 16 rows of activations.
+  constexpr int64_t pieceBytes = 16 * scaleloom::FragmentLayout::kColumns * 2,
+                    slack = 2048;
+  if (2 * (4 * scaleloom::FragmentLayout(rhs, mma).getRecordBytes() +
+           countBf16Pieces(lhs) * pieceBytes + slack) >
+      target.sharedBytes)
+    return "two stages of these formats do not fit the shared memory";
   // Nothing else gives an integer sum a tensor core, and bytes are cheap to
   // pack.
   const bool packsPerCall =

@@ -28,7 +28,8 @@ RankedTensorType sl::getPiecesType(Type lhs, Type rhs) {
       getShape(lhs).empty() || ShapedType::isDynamic(getShape(lhs).back()))
     return nullptr;
   const Format format = getFormat(lhs);
-  return format.element == ElementType::BF16 && format.getNumInnerLevels() == 0
+  return format.element == ElementType::BF16 &&
+                 format.getNumInnerLevels() == 0 && !format.rounding
              ? nullptr
              : getSplitType(lhs);
 }

@@ -107,11 +107,18 @@ private:
     // The bytes to keep in flight: the bandwidth, times twice the latency.
     constexpr double flightMicroseconds = 1.4;
     constexpr int64_t maxStages = kBarriersBytes / kWarps / 8;
+    // Scaling a block's sums costs as much again for each eight rows.
+    const int64_t stacked =
+        tile[0] * problem.pieces <=
+                (problem.scalesBlocks() ? kMaxRows / 2 : kMaxRows)
+            ? problem.pieces
+            : 1;
     const int64_t record = problem.layout.getRecordBytes(),
                   perRecord =
                       problem.multipliesIntegers()
                           ? device::kRecordColumns + device::kMaxLeftScales * 4
-                          : problem.pieces * device::kRecordColumns * 2;
+                          : device::small_m_mma::getPiecesBytes(
+                                int(tile[0]), int(problem.pieces), stacked > 1);
     auto getLeftBytes = [&](int64_t records) {
       return tile[0] * (records * perRecord + device::small_m_mma::kRowPadding);
     };
@@ -141,12 +148,6 @@ private:
            getTotal(stages, records + ways) <= room)
       records += ways;
 
-    // Scaling a block's sums costs as much again for each eight rows.
-    const int64_t stacked =
-        tile[0] * problem.pieces <=
-                (problem.scalesBlocks() ? kMaxRows / 2 : kMaxRows)
-            ? problem.pieces
-            : 1;
     const int64_t end = std::max(getRingBytes(stages) + getLeftBytes(records),
                                  ways * stacked * tile[0] *
                                      device::getSumsStride(int(tile[1])) * 4);
@@ -170,11 +171,11 @@ private:
         double(tile[0] * divideCeil(records, 4) * problem.pieces) *
             perConversion;
     // Activations come from L2, which is about twice as fast as the memory.
-    const double bytes = double(
-        records *
-        (strips * problem.layout.getRecordBytes() +
-         tile[0] * getDeviceBytes(problem.lhs.element, device::kRecordColumns) /
-             2));
+    const int64_t left =
+        tile[0] * getDeviceBytes(problem.lhs.element, device::kRecordColumns);
+    const double bytes =
+        double(records) *
+        (double(strips * problem.layout.getRecordBytes()) + double(left) / 2);
     return std::max(instructions / instructionsPerCycle,
                     bytes * getCyclesPerByte(target));
   }

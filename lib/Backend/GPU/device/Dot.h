@@ -67,7 +67,7 @@ public:
   uint64_t runEpilogue(uint32_t row, uint32_t column, uint32_t sum) const {
     return sl_element(arguments.buffers + dot.firstExtra, arguments.extent,
                       int64_t(lhs.getNumber(getLeft(row))),
-                      int64_t(firstColumn + column), sum);
+                      int64_t(firstColumn) + column, sum);
   }
   void store(uint32_t row, uint32_t column, uint32_t sum) const {
     storeCodes(getResults(), dot.result.element, locateResult(row, column),

@@ -39,6 +39,16 @@ namespace small_m_mma {
 inline constexpr int kWarps = 8, kMaxRows = 16;
 /// The most that follows each row of activations in shared memory.
 inline constexpr int kRowPadding = 64;
+
+/// From one bf16 piece of a record to the next. An ldmatrix reads stacked
+/// pieces together, so each starts on the banks after those of the one before.
+constexpr int getPieceStride(int rows, bool isStacked) {
+  return 256 + (isStacked ? 16 * rows : 0);
+}
+/// All of those, in a multiple of the 128 bytes that the banks span.
+constexpr int getPiecesBytes(int rows, int pieces, bool isStacked) {
+  return (pieces * getPieceStride(rows, isStacked) + 127) / 128 * 128;
+}
 } // namespace small_m_mma
 
 namespace fragment_dot {

@@ -14,6 +14,14 @@ namespace scaleloom::gpu {
 /// The bytes of one piece of a record's columns, in one row.
 inline constexpr uint32_t kPieceBytes = kRecordColumns * 2;
 
+/// What the pieces are multiplied by. With this, bf16 reaches the last bit of
+/// the smallest f32, which a softmax or a SiLU may well give.
+inline float getPiecesFactor(const MatrixConfig &format) {
+  return format.element.is(ElementType::F32) && format.numInnerLevels == 0
+             ? 0x1p16F
+             : 1;
+}
+
 /// Calls `store(piece, half, words)` with each eight of the run's 16 values, in
 /// bf16 pieces that sum to them exactly. Where they cannot, below bf16's range,
 /// one is NaN, so that the dot sums those results again.
@@ -22,7 +30,7 @@ inline void splitToPieces(const Matrix &matrix, const ScaledRun &run,
   constexpr int count = Run::kPart;
   constexpr uint32_t kept = 0xFFFF0000, nan = 0x7FFF;
   if (matrix.format.element.is(ElementType::BF16) &&
-      matrix.format.numInnerLevels == 0) {
+      matrix.format.numInnerLevels == 0 && !matrix.format.rounding.bits) {
     const Run &codes = run.getCodes();
     SL_UNROLL
     for (int at = 0; at < count / 2; at += 4)
@@ -32,7 +40,8 @@ inline void splitToPieces(const Matrix &matrix, const ScaledRun &run,
     return;
   }
   float rest[count];
-  const float factor = run.decodePart(matrix, 0, rest);
+  const float factor =
+      run.decodePart(matrix, 0, rest) * getPiecesFactor(matrix.format);
   SL_UNROLL
   for (float &value : rest)
     value *= factor;

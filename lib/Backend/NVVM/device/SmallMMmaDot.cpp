@@ -17,6 +17,11 @@ using namespace scaleloom;
 using namespace scaleloom::gpu;
 using namespace scaleloom::gpu::small_m_mma;
 
+static bool isStacked() { return fragmentDot.stackedPieces > 1; }
+static uint32_t locatePiece(uint32_t piece) {
+  return piece * getPieceStride(dot.tileRows, isStacked());
+}
+
 namespace {
 /// One record of the window, for a WarpMultiplier.
 struct WindowRecord {
@@ -24,7 +29,7 @@ struct WindowRecord {
     const uint32_t row = min<uint32_t>(
         group * kGroupRows + getLane() % kGroupRows, countMmaRows() - 1);
     return window.locate(row % dot.tileRows, index) +
-           (piece + row / dot.tileRows) * kPieceBytes +
+           locatePiece(piece + row / dot.tileRows) +
            getLane() / kGroupRows * 16 + chunk * kChunkBytes;
   }
   uint32_t locateScales(int group, int row) const {
@@ -66,7 +71,7 @@ public:
     waitForPhase(barriers + cursor.stage * kBarrierBytes, cursor.parity);
     sums.multiply(ring + cursor.stage * fragmentDot.stageBytes,
                   WindowRecord{window, record});
-    syncWarp();
+    finishReading();
     ask(cursor.stage);
     cursor.advance(fragmentDot.stages);
   }
@@ -74,8 +79,10 @@ public:
   static ActivationWindow makeWindow(const DotTile &tile) {
     // ldmatrix reads 16 bytes of each of eight rows together.
     return {tile,
-            multipliesIntegers() ? kRecordColumns + kMaxLeftScales * 4
-                                 : dot.lhs.pieces * kPieceBytes,
+            multipliesIntegers()
+                ? kRecordColumns + kMaxLeftScales * 4
+                : uint32_t(getPiecesBytes(dot.tileRows, dot.lhs.pieces,
+                                          isStacked())),
             16};
   }
 
@@ -83,7 +90,7 @@ public:
                     uint32_t step, uint32_t mask) {
     if (!multipliesIntegers())
       return splitToPieces(lhs, run, [&](int piece, int half, Words<4> words) {
-        atShared<Words<4>>(record + piece * kPieceBytes + step * 32 +
+        atShared<Words<4>>(record + locatePiece(piece) + step * 32 +
                            half * 16) = words & mask;
       });
     const Run &codes = run.getCodes();

@@ -14,6 +14,7 @@
 #define SCALELOOM_LIB_BACKEND_NVVM_DEVICE_STRIPSUMS_H
 
 #include "FragmentConfig.h"
+#include "Pieces.h"
 #include "RecordDecoder.h"
 #include "TileEpilogue.h"
 
@@ -85,7 +86,7 @@ template <int MaxGroups> struct StripSums {
           return dot.rhs.element.isFloat &&
                          getStrip(tile, strip, getRow(at)).getExtremeFlag()
                      ? __builtin_nanf("")
-                     : getSumCorrection();
+                     : getSumCorrection() / getPiecesFactor(dot.lhs);
         });
   }
 

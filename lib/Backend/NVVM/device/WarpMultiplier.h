@@ -85,8 +85,12 @@ private:
   static void limitScheduling(int chunk, int group) {
     const bool isMiddle =
         chunk * getChunkSteps() == kStepsPerRecord / 2 && group == 0;
+    // Further pieces, or the sums that an offset needs, make longer chains of
+    // MMAs.
+    const int chains =
+        countPieces() + (hasRightOffset() && !multipliesIntegers());
     if (scalesBlocks() &&
-        (countGroups() * countPieces() > 2 || (countGroups() == 2 && isMiddle)))
+        (countGroups() * chains > 2 || (countGroups() == 2 && isMiddle)))
       asm volatile("pmevent 0;" ::: "memory");
   }
 
