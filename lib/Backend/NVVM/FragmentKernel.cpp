@@ -91,9 +91,9 @@ SmallVector<Variant> FragmentKernel::getVariants(LaunchOp launch,
   constexpr double perLaunch = 1.5, perBlock = 0.5, perMeeting = 1;
   // Storing and loading one partial sum, at 32 bytes a cycle.
   constexpr double cyclesPerPartial = 4.0 / 32;
-  // Where it can, a launch keeps this share of the chip busy. The estimates are
-  // too rough to trade that away.
-  constexpr double wantedFill = 0.9, leastFill = 0.85;
+  // The estimates are rough, so the work of a variant that leaves more of the
+  // chip idle than this counts double. Only a small dot then gains by it.
+  constexpr double leastFill = 0.85;
 
   const FragmentProblem problem(launch, maxExtent);
   const int64_t pinned = Config(launch).getCount(kSplits.name),
@@ -102,7 +102,7 @@ SmallVector<Variant> FragmentKernel::getVariants(LaunchOp launch,
   if (launch.getTile() && !llvm::is_contained(tiles, Tile(*launch.getTile())))
     tiles.emplace_back(*launch.getTile());
 
-  SmallVector<std::pair<int, Variant>> ranked;
+  SmallVector<std::pair<double, Variant>> ranked;
   for (const Tile &tile : tiles) {
     if (getFootprint(problem, tile, target).sharedBytes > target.sharedBytes)
       continue;
@@ -124,17 +124,18 @@ SmallVector<Variant> FragmentKernel::getVariants(LaunchOp launch,
                                           target) +
                        partials * cyclesPerPartial,
                    fill = double(count * splits) / double(waves * chip);
-      ranked.push_back({(fill < leastFill) + (fill < wantedFill && waves == 1),
-                        {tile, splits,
-                         perLaunch + perBlock * double(waves) +
-                             (splits > 1 ? perMeeting : 0) +
-                             cycles / kFragmentCyclesPerMicrosecond}});
+      const double microseconds = perLaunch + perBlock * double(waves) +
+                                  (splits > 1 ? perMeeting : 0) +
+                                  cycles / kFragmentCyclesPerMicrosecond;
+      ranked.push_back(
+          {microseconds +
+               (fill < leastFill ? cycles / kFragmentCyclesPerMicrosecond : 0),
+           {tile, splits, microseconds}});
     }
   }
   llvm::sort(ranked, [](const auto &a, const auto &b) {
-    return std::tie(a.first, a.second.microseconds, a.second.splits,
-                    a.second.tile) < std::tie(b.first, b.second.microseconds,
-                                              b.second.splits, b.second.tile);
+    return std::tie(a.first, a.second.splits, a.second.tile) <
+           std::tie(b.first, b.second.splits, b.second.tile);
   });
   return llvm::to_vector(llvm::make_second_range(ranked));
 }
