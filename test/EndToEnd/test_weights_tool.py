@@ -185,10 +185,16 @@ def test_pack_is_lossless_and_needs_no_relayout(tmp_path, target, name):
     assert lint(once) == (0, "")
 
     program = linear(tmp_path, once, np.eye(values.shape[1]))
-    assert program.compile(f"--weights={once}", f"--target={target}")["scale_relayouts"] == {
-        "per_call": 0,
-        "load_time": 0,
-    }
+    flags = (f"--weights={once}", f"--target={target}")
+    # A weight-only dot on a GPU reads fragments, which no file holds.
+    repacks = int(target != "host")
+    assert program.compile(*flags)["scale_relayouts"] == {"per_call": 0, "load_time": repacks}
+    if target == "sm_100a" and name in ("modelopt_swizzled", "ct_nvfp4"):
+        for rows in (1, 20):
+            narrow = linear(tmp_path, once, np.eye(values.shape[1])[:rows])
+            report = narrow.compile(*flags, "--activations=nvfp4")
+            assert report["scale_relayouts"] == {"per_call": 0, "load_time": 0}
+        program = linear(tmp_path, once, np.eye(values.shape[1]))
     program.compile(f"--weights={once}")
     assert_within(program.run()[0], values.T, 1e-6 * abs(values).max(1))
 

@@ -67,8 +67,13 @@ static std::optional<std::string> checkSwizzledNvfp4(DotOp dot,
       return "it needs two NVFP4 operands";
   auto weights = cast<ScaledType>(dot.getRhs().getType());
   auto relayout = dot.getRhs().getDefiningOp<RelayoutOp>();
-  if (weights.getLayout() != Layout::getSwizzled128x4() ||
-      (relayout && !isKnownAtLoad(relayout)))
+  // Routing gives a parameter the layout that its file has.
+  auto parameter = dot.getRhs().getDefiningOp<ParameterOp>();
+  const bool isSwizzled =
+      weights.getLayout() == Layout::getSwizzled128x4() ||
+      (parameter && !dot.getBackend() && !weights.getPacked() &&
+       parameter.getStored() == "swizzled_128x4");
+  if (!isSwizzled || (relayout && !isKnownAtLoad(relayout)))
     return "its right operand's scales are not stored swizzled";
   if (weights.getColumns() % 32 != 0 ||
       ShapedType::isDynamicShape(weights.getShape()))

@@ -92,6 +92,21 @@ static LogicalResult foldIntoQuantize(RelayoutOp op,
   return success();
 }
 
+/// Fragments are packed from any layout, so the loader keeps the file's.
+static LogicalResult loadAsStored(RelayoutOp op, ParameterOp parameter,
+                                  PatternRewriter &rewriter) {
+  auto type = dyn_cast<ScaledType>(parameter.getType());
+  const Layout swizzled = Layout::getSwizzled128x4();
+  if (!type || parameter.getStored() != "swizzled_128x4" ||
+      type.getLayout() == swizzled)
+    return failure();
+  Value stored = ParameterOp::create(
+      rewriter, parameter.getLoc(), type.withLayout(swizzled),
+      parameter.getNameAttr(), parameter.getStoredAttr());
+  rewriter.modifyOpInPlace(op, [&] { op.getInputMutable().assign(stored); });
+  return success();
+}
+
 /// The loader reads a file straight into any layout but fragments, with no copy
 /// in between.
 static LogicalResult foldIntoParameter(RelayoutOp op,
@@ -103,8 +118,10 @@ static LogicalResult foldIntoParameter(RelayoutOp op,
       isFloat(op.getType().getFormat().element))
     source = plain.getParts()[0];
   auto parameter = source.getDefiningOp<ParameterOp>();
-  if (!parameter || op.getType().getFragments())
+  if (!parameter)
     return failure();
+  if (op.getType().getFragments())
+    return loadAsStored(op, parameter, rewriter);
   rewriter.replaceOp(op,
                      ParameterOp::create(rewriter, parameter.getLoc(),
                                          op.getType(), parameter.getNameAttr(),

@@ -121,6 +121,10 @@ private:
   /// Whether some calls will have so few rows that another kernel is better.
   bool shouldAdapt(DotOp dot, const Kernel &kernel) const;
 
+  /// Remarks if a quantized weight would get a faster kernel in fragments, and
+  /// cannot have them.
+  void remarkOnUnpacked(DotOp dot, const Kernel &kernel) const;
+
   const Target &target;
   /// What the option `backend` names, and that back end.
   StringRef backend;
@@ -186,6 +190,25 @@ bool Router::shouldAdapt(DotOp dot, const Kernel &kernel) const {
                  llvm::is_contained(candidates, few));
 }
 
+void Router::remarkOnUnpacked(DotOp dot, const Kernel &kernel) const {
+  if (!llvm::is_contained(
+          {GpuKernel::SmallM, GpuKernel::DecodedMma, GpuKernel::Naive},
+          kernel.gpuId) ||
+      !getFormat(dot.getRhs().getType()).isQuantized() ||
+      !isKnownAtLoad(dot.getRhs()))
+    return;
+  // The last one takes the most.
+  for (const Kernel *faster : llvm::reverse(candidates))
+    if (faster->storage == OperandStorage::Fragments) {
+      if (std::optional<std::string> obstacle =
+              faster->findObstacle(dot, target))
+        dot.emitRemark("this dot gets the slower ")
+            << kernel.getStepName()
+            << ", as its weights cannot be repacked: " << *obstacle;
+      return;
+    }
+}
+
 LogicalResult Router::route(DotOp dot, bool hasLostCodes) const {
   const bool isQuantized = hasQuantizedOperand(dot);
   StringRef asked = isQuantized ? forced : "";
@@ -214,6 +237,8 @@ LogicalResult Router::route(DotOp dot, bool hasLostCodes) const {
   if (!reason.empty()) {
     dot.setFallback(reason);
     dot.emitRemark("falling back to dequantize, then dot: ") << reason;
+  } else if (asked.empty()) {
+    remarkOnUnpacked(dot, *kernel);
   }
 
   OpBuilder builder(dot);
