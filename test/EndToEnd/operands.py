@@ -29,7 +29,7 @@ class Format:
 
     @property
     def is_plain(self):
-        return not self.levels and self.element in ("f32", "f16", "bf16")
+        return not (self.levels or self.rounding) and self.element in ("f32", "f16", "bf16")
 
     @property
     def k_multiple(self):

@@ -27,6 +27,19 @@ EIGHT_BIT = ["mxfp8", "mxfp8_e5m2", "int8_channel", "fp8_tiles", "q8_0"]
 GGUF = ["q4_0", "q4_1", "q5_0", "q8_0", "q4_k", "q5_k", "q6_k"]
 
 
+# Few rows take at most 4.5 instructions for each byte of weights, but for these at 16 rows.
+# sm_120a pads its MMAs with NOPs, which count.
+COSTLIER = {
+    ("bf16", "nvfp4"): 4.6,
+    ("bf16", "mxfp4"): 4.6,
+    ("bf16", "q4_0"): 5,
+    ("bf16", "q4_k"): 7.3,
+    ("f32", "nvfp4"): 8,
+    ("int8_g32", "q4_1"): 5,
+    ("int8_g32", "q4_k"): 6,
+}
+
+
 def get_bits(element):
     return int(re.search(r"\d+", element)[0])
 
@@ -70,6 +83,9 @@ def find_loop(folder, chip, pair, m):
     source, weights = write_dots(folder, pair, [(m, 4096, 4096)])
     kernels = compile_kernels(source, folder, chip, "--backend=nvvm", weights)
     assert [kernel.spills for kernel in kernels] == [0] * len(kernels)
+    # setmaxnreg hands out all of a multiprocessor's registers, and waits if they are fewer.
+    if "setmaxnreg" in (folder / "kernels.s").read_text():
+        assert max(kernel.registers for kernel in kernels) == 168
     return next(kernel.loops[0] for kernel in kernels if kernel.loops)
 
 
@@ -91,13 +107,14 @@ def rotate(cases):
     rotate(
         [("bf16", name, 16) for name in FOUR_BIT + EIGHT_BIT]
         + [("int8_g32", name, 8 if name in ("q4_1", "q4_k") else 16) for name in GGUF]
+        + [(*pair, 16) for pair in COSTLIER]
         + [("f32", name, 1) for name in ("nvfp4", "mxfp4", "q4_0", "q6_k")]
         + [("nvfp4", "nvfp4", 8), ("bf16", "nvfp4", 1), ("bf16", "q4_0", 8)]
     ),
 )
 def test_few_rows_take_few_instructions(tmp_path, chip, lhs, rhs, m):
     loop = find_loop(tmp_path, chip, (lhs, rhs), m)
-    assert count_per_byte(loop, rhs) <= 4.5
+    assert count_per_byte(loop, rhs) <= (COSTLIER.get((lhs, rhs), 4.5) if m > 8 else 4.5)
     assert count_opcodes(loop, "UBLKCP") == 1 and count_opcodes(loop, "LDG|CALL") == 0
 
 
@@ -162,6 +179,18 @@ def test_each_weight_is_read_once(tmp_path, chip, name, m):
     assert 0.98 * size <= read <= 1.03 * size
 
 
+@needs_device
+def test_tiny_activations_take_no_slow_path(tmp_path):
+    x, w = make_operands(0, ("f32", "nvfp4"), 1, 32, 512)
+    counts = []
+    for value in (1, 2.0**-149):
+        x.codes[0, 7] = value
+        program, weights = dot_program(tmp_path, x, w)
+        compile_for(program, "sm_90a", weights=weights)
+        counts.append(count(program)[0]["instructions"])
+    assert counts[0] == counts[1]
+
+
 FAULTS = {
     "wait for a record": (THIN, r"@!p bra WAIT;", ""),
     "barrier after the window": (THIN, r"bar\.sync 0;", ""),
@@ -200,11 +229,14 @@ def test_planted_fault(tmp_path, name):
 def print_counts(folder):
     pairs = [("bf16", name) for name in (*FOUR_BIT, *EIGHT_BIT, "q4_0", "q4_k")]
     pairs += [("f32", "nvfp4"), *(("int8_g32", name) for name in GGUF)]
-    for chip in CHIPS:
-        for pair in pairs:
-            *thin, tiled = (find_loop(folder, chip, pair, m) for m in (1, 8, 16, 4096))
-            per_byte = " | ".join(f"{count_per_byte(loop, pair[1]):.2f}" for loop in thin)
-            print(chip, *pair, per_byte, f"{len(tiled)} for {count_opcodes(tiled, MMA)}", sep=" | ")
+    for pair in pairs:
+        counts = [
+            max(count_per_byte(find_loop(folder, chip, pair, m), pair[1]) for chip in CHIPS)
+            for m in (1, 8, 16)
+        ]
+        tiled = find_loop(folder, "sm_90a", pair, 4096)
+        per_mma = len(tiled) / count_opcodes(tiled, MMA)
+        print(*pair, *(f"{value:.2f}" for value in counts), f"{per_mma:.1f}", sep=" | ")
 
 
 if __name__ == "__main__":

@@ -24,6 +24,8 @@ from test_kernels import dot_program
 pytestmark = [pytest.mark.cuda, needs_device]
 THIN, WGMMA, MMA = "small_m_mma_dot", "wgmma_fragment_dot", "mma_fragment_dot"
 ALL_FORMATS = FORMATS | {
+    "bf16_to_f16": Format("bf16", rounding="f16"),
+    "bf16_offset": Format("bf16", (("f32", 1, 16),) * 2, offsets=1),
     "fp8_channel": Format("f8E5M2", (("f32", 1, "*"),)),
     "uint4_channel": Format("ui4", (("f16", 1, "*"),), zero=3),
     "nvfp4_to_bf16": Format("f4E2M1FN", FORMATS["nvfp4"].levels, rounding="bf16"),
@@ -32,6 +34,7 @@ ALL_FORMATS = FORMATS | {
 }
 # These keep the kernels that read weights as they are stored.
 UNPACKED = ["uint4_g48", "fp8_shared_rows", "int4_g6", "int8_to_f16", "f32", "f16"]
+UNPACKED += ["bf16_to_f16", "bf16_offset"]
 WEIGHTS = [name for name in ALL_FORMATS if name not in UNPACKED]
 INTEGERS = [name for name in WEIGHTS if "i" in ALL_FORMATS[name].element]
 
@@ -139,6 +142,18 @@ def test_swizzled_nvfp4(tmp_path, seed, shape, pins):
     report = compile_for(program, chips[seed % len(chips)], "--kernel=small_m")
     assert [launch["kernel"] for launch in report["launches"]] == ["small_m_fp4_dot"]
     assert_within(run(program, seed=seed)[0], *multiply(x, w))
+
+
+@pytest.mark.parametrize("m", [3, 20])
+def test_a_rounded_left_operand_is_no_plain_bf16(tmp_path, m):
+    x, w = make_operands(0, ("bf16_to_f16", "nvfp4"), m, 8, 256)
+    x.codes *= 2.0**-20
+    check(tmp_path, CHIPS[0], x, w)
+
+
+def test_records_too_large_for_the_chip_are_not_used(tmp_path):
+    launch = check(tmp_path, CHIPS[-1], *make_operands(0, ("f32", "bf16_offset"), 20, 8, 64))
+    assert (launch["kernel"] == "decoded_mma_dot") == CHIPS[-1].startswith("sm_12")
 
 
 def test_a_split_sum_has_the_same_bits_in_any_order(tmp_path):

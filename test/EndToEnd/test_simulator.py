@@ -139,6 +139,7 @@ def test_whatever_llvm_selects(tmp_path, chip, ptx, lanes):
     symbol = re.search(r"kernel: (\w+)", succeed("sl-compile", "--print-plan", program.plan).stdout)
     # The launch's buffers follow its two tensor maps and three other words.
     kernel = f"""define ptx_kernel void @{symbol[1]}(ptr byval([96 x ptr]) align 64 %launch) {{
+      call void @llvm.nvvm.griddepcontrol.wait()
       %buffers = getelementptr ptr, ptr %launch, i64 35
       %in = load ptr, ptr %buffers
       %second = getelementptr ptr, ptr %buffers, i64 1
