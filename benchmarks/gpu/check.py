@@ -13,6 +13,7 @@ import argparse
 import contextlib
 import functools
 import json
+import lzma
 import os
 import pathlib
 import shutil
@@ -83,6 +84,8 @@ class Runner:
 
     def check(self, case: Case) -> Result:
         plan, output = KIT / case["plan"], self.scratch / "result.npy"
+        # It stays in its folder, from which a model's plan finds its weights.
+        plan.write_bytes(lzma.decompress(plan.with_suffix(".xz").read_bytes()))
         inputs = sorted(plan.parent.glob("in*.npy"), key=lambda path: int(path.stem[2:]))
         command = [KIT / "sl-run", plan, f"--device={self.device}", f"--output={output}"]
         command += [*case.get("flags", []), *(f"--input={path}" for path in inputs)]

@@ -4,6 +4,7 @@ import argparse
 import concurrent.futures
 import importlib.util
 import json
+import lzma
 import pathlib
 import shutil
 import subprocess
@@ -81,6 +82,9 @@ class Kit:
 
     def finish(self):
         """Gives the kit's size."""
+        for plan in list(self.folder.glob("checks/*/*.slp")):
+            plan.with_suffix(".xz").write_bytes(lzma.compress(plan.read_bytes(), preset=1))
+            plan.unlink()
         timed = {case["chip"] for case in self.cases if case["kind"] == "race"}
         index = {"targets": self.chips, "timed_targets": sorted(timed), "cases": self.cases}
         (self.folder / "kit.json").write_text(json.dumps(index, indent=1))
