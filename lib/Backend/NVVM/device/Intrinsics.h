@@ -42,6 +42,16 @@ inline void fenceAsyncProxy() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
+/// Four 8 x 8 matrices of halves from shared memory. Each lane gives the
+/// address of one row.
+inline void loadMatrices(uint32_t (&words)[4], uint32_t address) {
+  asm volatile(
+      "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+      : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+      : "r"(address)
+      : "memory");
+}
+
 /// Those of the lane whose number differs by `mask`.
 inline uint32_t exchangeBits(uint32_t bits, uint32_t mask) {
   uint32_t result;

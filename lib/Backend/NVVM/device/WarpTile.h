@@ -94,14 +94,6 @@ private:
         visit(at / kMaxAcross, at % kMaxAcross);
   }
 
-  static void loadMatrices(uint32_t (&words)[4], uint32_t address) {
-    asm volatile(
-        "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-        : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-        : "r"(address)
-        : "memory");
-  }
-
   float sums[kMaxDown][kMaxAcross][4] = {};
 };
 
