@@ -4,13 +4,14 @@ import itertools
 import json
 import os
 import pathlib
+import re
 import shutil
 import subprocess
 import sysconfig
 
 import numpy as np
 import pytest
-from harness import DOUBLES, HIP_SIMULATOR, succeed
+from harness import DOUBLES, HIP_SIMULATOR, succeed, tool
 
 DEVICE = os.environ.get("SCALELOOM_DEVICE", "sim")
 ALL_CHIPS = ["sm_90a", "sm_100a", "sm_103a", "sm_120a", "sm_121a"]
@@ -63,6 +64,18 @@ def compile_for(program, chip, *flags, weights=()):
 def run(program, *flags, seed=0):
     flags += (f"--seed={seed}",) if DEVICE == "sim" else ()
     return program.run(f"--device={DEVICE}", *flags)
+
+
+def run_with_fault(program, flags, pattern, replacement):
+    """Edits the PTX that `flags` give, and runs it. Returns the process and the output's path."""
+    ptx, output = program.folder / "code.ptx", program.folder / "y.npy"
+    succeed("sl-compile", program.source, *flags, "--emit=asm", "-o", ptx)
+    text, places = re.subn(pattern, replacement, ptx.read_text())
+    assert places > 0
+    ptx.write_text(text)
+    succeed("sl-replace-source", program.plan, ptx)
+    result = tool("sl-run", program.plan, *program.inputs, f"--output={output}", "--device=sim")
+    return result, output
 
 
 def count(program):

@@ -10,8 +10,8 @@ import tempfile
 
 import numpy as np
 import pytest
-from gpu import compile_for, count, multiply, needs_device
-from harness import succeed, tensor_type, tool
+from gpu import compile_for, count, multiply, needs_device, run_with_fault
+from harness import succeed, tensor_type
 from machine_code import MMA, compile_kernels
 from machine_code import count as count_opcodes
 from test_fragment_dots import ALL_FORMATS, THIN, make_operands, pin
@@ -210,15 +210,8 @@ def test_planted_fault(tmp_path, name):
     program, weights = dot_program(tmp_path, *operands)
     pin(program, kernel=kernel, splits=2)
     compile_for(program, "sm_90a", weights=weights)
-    ptx, output = tmp_path / "code.ptx", tmp_path / "y.npy"
-    flags = ("--target=sm_90a", "--weight-args=1,2,3", "--emit=asm", "-o", ptx)
-    succeed("sl-compile", program.source, *flags)
-    text, places = re.subn(pattern, replacement, ptx.read_text())
-    assert places > 0
-    ptx.write_text(text)
-    succeed("sl-replace-source", program.plan, ptx)
-
-    result = tool("sl-run", program.plan, *program.inputs, f"--output={output}", "--device=sim")
+    flags = ("--target=sm_90a", "--weight-args=1,2,3")
+    result, output = run_with_fault(program, flags, pattern, replacement)
     if result.returncode == 0:
         exact, bound = multiply(*operands)
         assert not (abs(np.load(output) - exact) <= bound).all()

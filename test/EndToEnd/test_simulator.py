@@ -11,8 +11,8 @@ import tempfile
 import ml_dtypes
 import numpy as np
 import pytest
-from gpu import CUTLASS, compile_for, find_program, multiply, needs_device
-from harness import DOUBLES, LLVM, ROOT, Program, assert_within, bits, succeed, tool
+from gpu import CUTLASS, compile_for, find_program, multiply, needs_device, run_with_fault
+from harness import DOUBLES, LLVM, ROOT, Program, assert_within, bits, succeed
 from llvm_ops import DTYPES, draw_operands, list_operations, widen
 from operands import FORMATS, Format, Operand, swizzle
 from test_blackwell import pin
@@ -82,17 +82,9 @@ def test_planted_fault(tmp_path, name):
     program, _ = dot_program(tmp_path, *operands)
     if variant:
         pin(program, variant)
-    ptx, output = tmp_path / "code.ptx", tmp_path / "y.npy"
     compile_for(program, chip, "--backend=nvvm")
-    succeed(
-        "sl-compile", program.source, f"--target={chip}", "--backend=nvvm", "--emit=asm", "-o", ptx
-    )
-    text, places = re.subn(pattern, replacement, ptx.read_text())
-    assert places > 0
-    ptx.write_text(text)
-    succeed("sl-replace-source", program.plan, ptx)
-
-    result = tool("sl-run", program.plan, *program.inputs, f"--output={output}", "--device=sim")
+    flags = (f"--target={chip}", "--backend=nvvm")
+    result, output = run_with_fault(program, flags, pattern, replacement)
     if result.returncode == 0:
         exact, bound = multiply(*operands)
         assert WRONG in symptom and not (abs(np.load(output) - exact) <= bound).all()
