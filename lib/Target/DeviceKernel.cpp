@@ -109,7 +109,8 @@ LogicalResult sl::verifyLaunch(LaunchOp launch, const Target &target) {
   return success();
 }
 
-/// The bound of the choice by extent that `op` is directly in `region` of.
+/// If `op` is directly in that region of a branch on the extent, the branch's
+/// `at_most`.
 static std::optional<int64_t> getBranchLimit(Operation *op, unsigned region) {
   if (!isa<kernel::DispatchOp, plan::IfExtentOp>(op->getParentOp()) ||
       op->getParentRegion()->getRegionNumber() != region)

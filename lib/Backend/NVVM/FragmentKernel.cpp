@@ -1,11 +1,11 @@
-//===- FragmentKernel.cpp - Their cost model ------------------------------===//
+//===- FragmentKernel.cpp - Ranks the variants of fragment dots -----------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 //
-// Its rates are counted from the machine code, or published. None has been
-// fitted to a chip.
+// The cost model's rates are counted from the machine code, published or
+// assumed. None has been fitted to a chip.
 //
 //===----------------------------------------------------------------------===//
 
@@ -91,8 +91,8 @@ SmallVector<Variant> FragmentKernel::getVariants(LaunchOp launch,
   constexpr double perLaunch = 1.5, perBlock = 0.5, perMeeting = 1;
   // Storing and loading one partial sum, at 32 bytes a cycle.
   constexpr double cyclesPerPartial = 4.0 / 32;
-  // The estimates are rough, so the work of a variant that leaves more of the
-  // chip idle than this counts double. Only a small dot then gains by it.
+  // The estimates are rough, so a variant that fills less of the chip than this
+  // has its work counted twice. It then wins only where fixed costs dominate.
   constexpr double leastFill = 0.85;
 
   const FragmentProblem problem(launch, maxExtent);

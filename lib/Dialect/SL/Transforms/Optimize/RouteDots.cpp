@@ -197,7 +197,8 @@ void Router::remarkOnUnpacked(DotOp dot, const Kernel &kernel) const {
       !getFormat(dot.getRhs().getType()).isQuantized() ||
       !isKnownAtLoad(dot.getRhs()))
     return;
-  // The last one takes the most.
+  // The last kernel on fragments has the fewest rules, so its obstacle is that
+  // of them all.
   for (const Kernel *faster : llvm::reverse(candidates))
     if (faster->storage == OperandStorage::Fragments) {
       if (std::optional<std::string> obstacle =
