@@ -78,4 +78,19 @@ def SL_ScaledType : TypeDef<SL_Dialect, "Scaled"> {
   }];
 }
 
+def SL_StackType : TypeDef<SL_Dialect, "Stack"> {
+  let mnemonic = "stack";
+  let summary = "layers of one type, each stored as a value of its own would be";
+  let description = [{
+    Unlike the matrices of a batch, each layer has its own global scale, and starts on
+    an aligned address. So any kernel can read one in place.
+
+    ```mlir
+    !sl.stack<24 x !sl.scaled<4864x896, #nvfp4, panels>>
+    ```
+  }];
+  let parameters = (ins "int64_t":$count, "Type":$layerType);
+  let assemblyFormat = "`<` $count `x` $layerType `>`";
+}
+
 #endif // SCALELOOM_DIALECT_SL_IR_SLTYPES_TD
