@@ -9,6 +9,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
+#include "scaleloom/Layout/Chain.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -233,6 +234,59 @@ LogicalResult AtLoadOp::verifyRegions() {
                      "list the yielded types after '->'");
 }
 
+/// Null for a tensor of rank 0.
+static Type getLayerType(Type stack) {
+  auto tensor = dyn_cast<RankedTensorType>(stack);
+  if (!tensor)
+    return cast<StackType>(stack).getLayerType();
+  return tensor.getRank() > 0 ? tensor.clone(tensor.getShape().drop_front())
+                              : Type();
+}
+
+void PickOp::build(OpBuilder &builder, OperationState &state, Value stack,
+                   Value index) {
+  build(builder, state, getLayerType(stack.getType()), stack, index);
+}
+
+int64_t PickOp::getCount() {
+  auto stack = dyn_cast<StackType>(getStack().getType());
+  return stack ? stack.getCount() : getShape(getStack().getType()).front();
+}
+
+bool PickOp::isAligned() {
+  if (isa<StackType>(getStack().getType()))
+    return true;
+  // Two layers make whole bytes, even of 4-bit codes.
+  const int64_t twoLayers = getDeviceBytes(
+      getElementType(getType()), 2 * llvm::product_of(getShape(getType())));
+  return twoLayers % (2 * scaleloom::Window::kAlignment) == 0;
+}
+
+LogicalResult PickOp::verify() {
+  if (getType() != getLayerType(getStack().getType()) || getCount() < 1)
+    return emitOpError("needs a stack of one or more layers, which have the "
+                       "type of its result");
+  return success();
+}
+
+LogicalResult StackOp::verifyRegions() {
+  Block &body = getBody().front();
+  if (getNumResults() == 0 || body.getNumArguments() != 1 ||
+      !body.getArgument(0).getType().isIndex())
+    return emitOpError("needs a result, and a region that takes an index");
+  SmallVector<Type> layers;
+  for (Type type : getResultTypes()) {
+    const int64_t count = cast<StackType>(type).getCount();
+    layers.push_back(getLayerType(type));
+    if (count != getCount() || count < 1 || count > kMaxExtent ||
+        !isa<RankedTensorType, ScaledType>(layers.back()) ||
+        ShapedType::isDynamicShape(getShape(layers.back())))
+      return emitOpError("needs stacks of one count, from 1 to ")
+             << kMaxExtent << ", of static tensors or scaled values";
+  }
+  return verifyYield(*this, body, layers, "yield one layer of each stack");
+}
+
 LogicalResult ScatterOp::verifyRegions() {
   const RankedTensorType input = getInput().getType(),
                          updates = getUpdates().getType();
@@ -246,6 +300,8 @@ LogicalResult ScatterOp::verifyRegions() {
   // Two threads cannot each write half of a byte.
   if (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() == 4)
     return emitOpError("is not supported on ") << element << "; widen it first";
+  if (getInPlace() && llvm::count(getOperands(), getInput()) > 1)
+    return emitOpError("cannot be 'in_place' if its input is another operand");
   Block &body = getCombiner().front();
   auto yield = dyn_cast<YieldOp>(body.back());
   if (!llvm::equal(body.getArgumentTypes(),

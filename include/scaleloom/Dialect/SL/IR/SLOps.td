@@ -253,9 +253,12 @@ def SL_ScatterOp : SL_Op<"scatter", [Pure, AllTypesMatch<["input", "result"]>]> 
       sl.yield %new : f32
     }
     ```
+
+    `unique` promises that no two updates go to one row. `in_place` asks for a step that
+    touches only the rows that change, in memory that holds the input already.
   }];
   let arguments = (ins AnyRankedTensor:$input, RankedTensorOf<[I64]>:$rows,
-                       AnyRankedTensor:$updates);
+                       AnyRankedTensor:$updates, UnitAttr:$unique, UnitAttr:$in_place);
   let results = (outs AnyRankedTensor:$result);
   let regions = (region SizedRegion<1>:$combiner);
   let assemblyFormat = [{
@@ -263,15 +266,21 @@ def SL_ScatterOp : SL_Op<"scatter", [Pure, AllTypesMatch<["input", "result"]>]> 
     type($updates) $combiner
   }];
   let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    /// Whether threads share out the updates, and not the result.
+    bool walksUpdates() { return getUnique() && getInPlace(); }
+  }];
 }
 
 def SL_YieldOp : SL_Op<"yield", [Pure, Terminator, ReturnLike,
-                                 ParentOneOf<["DotOp", "AtLoadOp", "ScatterOp"]>]> {
-  let summary = "Ends an epilogue, an `sl.at_load` or an `sl.scatter`";
+                                 ParentOneOf<["DotOp", "AtLoadOp", "ScatterOp",
+                                              "StackOp"]>]> {
+  let summary = "Ends an epilogue, an `sl.at_load`, an `sl.scatter` or an `sl.stack`";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 
+include "scaleloom/Dialect/SL/IR/SLStackOps.td"
 include "scaleloom/Dialect/SL/IR/SLStructureOps.td"
 
 #endif // SCALELOOM_DIALECT_SL_IR_SLOPS_TD
