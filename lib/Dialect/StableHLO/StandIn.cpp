@@ -34,6 +34,7 @@ private:
   ParseResult parseReducer();
   ParseResult parseConvolution();
   ParseResult parseWindowField();
+  ParseResult parseWhile();
   ParseResult parseTypes();
   ParseResult skipSharding();
   void buildReducer();
@@ -283,6 +284,23 @@ ParseResult OpReader::parseConvolution() {
                                      [&] { return parseWindowField(); }));
 }
 
+/// `(%carried = %start, ...) : types cond {..} do {..}`.
+ParseResult OpReader::parseWhile() {
+  SmallVector<OpAsmParser::Argument> carried;
+  if (parser.parseAssignmentList(carried, operands) ||
+      parser.parseOptionalColonTypeList(state.types) ||
+      parser.resolveOperands(operands, state.types, parser.getNameLoc(),
+                             state.operands))
+    return failure();
+  for (auto [argument, type] : llvm::zip_equal(carried, state.types))
+    argument.type = type;
+  return failure(parser.parseOptionalAttrDictWithKeyword(state.attributes) ||
+                 parser.parseKeyword("cond") ||
+                 parser.parseRegion(*state.addRegion(), carried) ||
+                 parser.parseKeyword("do") ||
+                 parser.parseRegion(*state.addRegion(), carried));
+}
+
 void OpReader::buildReducer() {
   Type type = state.operands[1].getType();
   Location location = state.location;
@@ -387,6 +405,13 @@ ParseResult OpReader::read() {
         parser.parseSymbolName(symbol, "sym_name", state.attributes) ||
         parser.parseEqual() || skipSharding() ||
         parser.parseOptionalAttrDict(state.attributes));
+  if (name == "while")
+    return parseWhile();
+  // A branch or a loop may return nothing.
+  if (name == "return")
+    return failure(parser.parseOperandList(operands) ||
+                   parser.parseOptionalAttrDict(state.attributes) ||
+                   (!operands.empty() && parseTypes()));
   if (name == "constant") {
     ElementsAttr value;
     if (parser.parseOptionalAttrDict(state.attributes) ||
