@@ -14,6 +14,8 @@ from scaleloom import _core
 
 _TYPES: dict[str, Any] = {
     "i1": np.bool_,
+    "i2": ml_dtypes.int2,
+    "ui2": ml_dtypes.uint2,
     "i4": ml_dtypes.int4,
     "ui4": ml_dtypes.uint4,
     **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
@@ -21,6 +23,13 @@ _TYPES: dict[str, Any] = {
     "ui5": np.uint8,
     "ui6": np.uint8,
     "f4E2M1FN": ml_dtypes.float4_e2m1fn,
+    "f6E2M3FN": ml_dtypes.float6_e2m3fn,
+    "f6E3M2FN": ml_dtypes.float6_e3m2fn,
+    "f8E3M4": ml_dtypes.float8_e3m4,
+    "f8E4M3": ml_dtypes.float8_e4m3,
+    "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
+    "f8E4M3B11FNUZ": ml_dtypes.float8_e4m3b11fnuz,
+    "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
     "f8E4M3FN": ml_dtypes.float8_e4m3fn,
     "f8E5M2": ml_dtypes.float8_e5m2,
     "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
@@ -34,8 +43,13 @@ _DLPACK_TYPES = {
     2: "f{}",
     4: "bf{}",
     6: "i1",
+    7: "f8E3M4",
+    8: "f8E4M3",
+    9: "f8E4M3B11FNUZ",
     10: "f8E4M3FN",
+    11: "f8E4M3FNUZ",
     12: "f8E5M2",
+    13: "f8E5M2FNUZ",
     14: "f8E8M0FNU",
 }
 _DLPACK_FP4 = 17

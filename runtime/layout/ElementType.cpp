@@ -6,6 +6,8 @@
 
 #include "scaleloom/Layout/ElementType.h"
 
+#include "scaleloom/Layout/CodeTables.h"
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -42,6 +44,18 @@ static constexpr std::array<ElementInfo, kNumElementTypes> kInfos = {{
      0x7FF8000000000000, true},
     {"ui5", 5, Kind::Unsigned, 5, 0, 4},
     {"ui6", 6, Kind::Unsigned, 6, 0, 5},
+    {"f6E2M3FN", 6, Kind::Float, 4, 0, 2, 0x1F},
+    {"f6E3M2FN", 6, Kind::Float, 3, -2, 4, 0x1F},
+    {"f8E4M3FNUZ", 8, Kind::Float, 4, -7, 7, 0x7F, 0x80},
+    {"f8E5M2FNUZ", 8, Kind::Float, 3, -15, 15, 0x7F, 0x80},
+    {"f8E4M3B11FNUZ", 8, Kind::Float, 4, -10, 4, 0x7F, 0x80},
+    {"f8E3M4", 8, Kind::Float, 5, -2, 3, 0x6F, 0x78, true},
+    {"f8E4M3", 8, Kind::Float, 4, -6, 7, 0x77, 0x7C, true},
+    {"i2", 2, Kind::Signed, 1, 0, 1},
+    {"ui2", 2, Kind::Unsigned, 2, 0, 1},
+    {"nf4", 4, Kind::Table, 24, -4, 0, 0xF},
+    {"nf4_bf16", 4, Kind::Table, 8, -4, 0, 0xF},
+    {"nf4_f16", 4, Kind::Table, 11, -4, 0, 0xF},
 }};
 
 static constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
@@ -61,6 +75,56 @@ const ElementInfo &scaleloom::getInfo(ElementType type) {
   return kInfos[size_t(type)];
 }
 
+static std::span<const float, 16> getTable(ElementType type) {
+  return std::ranges::find(kCodeTables, type, &CodeTable::type)->values;
+}
+
+std::optional<ElementType>
+scaleloom::lookupTable(std::span<const double> values) {
+  for (int index = 0; index < kNumElementTypes; ++index)
+    if (const auto type = ElementType(index);
+        getBitWidth(type) == 4 &&
+        std::ranges::equal(values, getDecodeTable(type).first(16)))
+      return type;
+  return std::nullopt;
+}
+
+int scaleloom::getDeviceBits(ElementType type) {
+  return getBitWidth(type) == 4 ? 4 : 8 * getStorageBytes(type);
+}
+
+int64_t scaleloom::getDeviceBytes(ElementType type, int64_t count) {
+  const int bits = getDeviceBits(type);
+  return count / 8 * bits + (count % 8 * bits + 7) / 8;
+}
+
+void scaleloom::packBits(std::span<const uint8_t> codes, int bits,
+                         uint8_t *packed) {
+  uint32_t pending = 0;
+  int numPending = 0;
+  for (uint8_t code : codes) {
+    pending |= uint32_t(code & lowBits(bits)) << numPending;
+    numPending += bits;
+    if (numPending >= 8) {
+      *packed++ = uint8_t(pending);
+      pending >>= 8;
+      numPending -= 8;
+    }
+  }
+  if (numPending > 0)
+    *packed = uint8_t(pending);
+}
+
+void scaleloom::unpackBits(const uint8_t *packed, int bits,
+                           std::span<uint8_t> codes) {
+  // Backwards, so that no byte is overwritten before it is read.
+  for (size_t at = codes.size(); at-- > 0;) {
+    const size_t first = at * bits, last = first + bits - 1;
+    codes[at] = (packed[first / 8] | packed[last / 8] << 8) >> first % 8 &
+                lowBits(bits);
+  }
+}
+
 double scaleloom::getMax(ElementType type) {
   const ElementInfo &info = getInfo(type);
   return isFloat(type) ? decode(type, info.maxCode)
@@ -68,7 +132,7 @@ double scaleloom::getMax(ElementType type) {
 }
 
 double scaleloom::getLowest(ElementType type) {
-  if (type == ElementType::E8M0)
+  if (type == ElementType::E8M0 || isTable(type))
     return decode(type, 0);
   if (isFloat(type))
     return -getMax(type);
@@ -82,7 +146,12 @@ int scaleloom::getTiniestExponent(ElementType type) {
 
 bool scaleloom::holdsAllValuesOf(ElementType wide, ElementType narrow) {
   const ElementInfo &to = getInfo(wide), &from = getInfo(narrow);
-  return (isFloat(wide) || !isFloat(narrow)) &&
+  if (isTable(wide))
+    return wide == narrow;
+  const bool losesNegativeZero = to.hasNaNForNegativeZero() &&
+                                 from.kind == Kind::Float &&
+                                 !from.hasNaNForNegativeZero();
+  return (isFloat(wide) || !isFloat(narrow)) && !losesNegativeZero &&
          to.precision >= from.precision && getMax(wide) >= getMax(narrow) &&
          getLowest(wide) <= getLowest(narrow) &&
          getTiniestExponent(wide) <= getTiniestExponent(narrow) &&
@@ -90,6 +159,8 @@ bool scaleloom::holdsAllValuesOf(ElementType wide, ElementType narrow) {
 }
 
 static double decodeSmallFloat(const ElementInfo &info, uint64_t code) {
+  if (info.hasNaNForNegativeZero() && code == info.nanCode)
+    return kNaN;
   double sign = code >> (info.bits - 1) ? -1 : 1;
   code &= lowBits(info.bits - 1);
   if (code > info.maxCode) {
@@ -110,6 +181,8 @@ double scaleloom::decode(ElementType type, uint64_t code) {
     return double(code);
   if (info.kind == Kind::Signed)
     return double(int64_t(code << (64 - info.bits)) >> (64 - info.bits));
+  if (info.kind == Kind::Table)
+    return getTable(type)[code];
   switch (type) {
   case ElementType::F64:
     return std::bit_cast<double>(code);
@@ -145,6 +218,15 @@ static uint64_t encodeInteger(ElementType type, double value) {
                      : uint64_t(rounded);
 }
 
+static uint64_t encodeByTable(std::span<const float, 16> table, double value) {
+  if (std::isnan(value))
+    value = 0;
+  uint64_t code = 0;
+  for (size_t next = 1; next < table.size(); ++next)
+    code += value > (double(table[next - 1]) + table[next]) / 2;
+  return code;
+}
+
 static uint64_t encodeE8M0(double value, Overflow overflow) {
   const ElementInfo &info = getInfo(ElementType::E8M0);
   if (std::isnan(value) || value <= 0)
@@ -173,6 +255,8 @@ static uint64_t encodeSmallFloat(const ElementInfo &info, double value,
   uint64_t code =
       (uint64_t(exponent - info.minExponent) << mantissaBits) + uint64_t(steps);
 
+  if (code == 0 && info.hasNaNForNegativeZero())
+    return 0;
   // The code after the largest value is infinity, or else NaN.
   bool saturate = overflow == Overflow::Saturate || !info.nanCode;
   return sign | std::min(code, info.maxCode + !saturate);
@@ -181,6 +265,8 @@ static uint64_t encodeSmallFloat(const ElementInfo &info, double value,
 uint64_t scaleloom::encode(ElementType type, double value, Overflow overflow) {
   if (!isFloat(type))
     return encodeInteger(type, value);
+  if (isTable(type))
+    return encodeByTable(getTable(type), value);
   if (type == ElementType::F64)
     return std::bit_cast<uint64_t>(value);
   if (type == ElementType::E8M0)

@@ -25,6 +25,14 @@ Layout Layout::getSwizzled128x4() {
   return layout;
 }
 
+Layout Layout::getSwizzled32x8() {
+  Layout layout;
+  layout.digits = {{Axis::Row, 32},      {Axis::Column, 8},
+                   {Axis::Column, 1, 4}, {Axis::Row, 1, 16},
+                   {Axis::Column, 4, 2}, {Axis::Row, 16, 2}};
+  return layout;
+}
+
 static bool coversAxis(std::vector<Digit> digits, Axis axis) {
   std::erase_if(digits, [&](const Digit &digit) { return digit.axis != axis; });
   std::ranges::sort(digits, {}, &Digit::divisor);
@@ -99,6 +107,8 @@ std::optional<Layout> Layout::parse(std::string_view text, std::string &error) {
     return Layout();
   if (text == "swizzled_128x4" || text == "scale_vec_1x")
     return getSwizzled128x4();
+  if (text == "swizzled_32x8")
+    return getSwizzled32x8();
 
   std::string compact(text);
   std::erase(compact, ' ');
@@ -109,8 +119,8 @@ std::optional<Layout> Layout::parse(std::string_view text, std::string &error) {
     std::optional<Digit> digit = parseDigit(item);
     if (!digit) {
       error = "unknown layout '" + item +
-              "'; write row_major, swizzled_128x4, or digits such as "
-              "\"r/8, c, r%8\"";
+              "'; write row_major, swizzled_128x4, swizzled_32x8, or digits "
+              "such as \"r/8, c, r%8\"";
       return std::nullopt;
     }
     digits.push_back(*digit);
@@ -124,6 +134,8 @@ std::optional<std::string_view> Layout::getName() const {
     return "row_major";
   if (*this == getSwizzled128x4())
     return "swizzled_128x4";
+  if (*this == getSwizzled32x8())
+    return "swizzled_32x8";
   return std::nullopt;
 }
 

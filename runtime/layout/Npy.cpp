@@ -152,9 +152,10 @@ static Header readHeader(std::span<const uint8_t> &bytes) {
 static void checkType(const Header &header, ElementType type) {
   // ml_dtypes arrays are saved as untyped bytes, and E5M2 as a 1-byte float.
   char mlDtypesKind = type == ElementType::E5M2 ? 'f' : 'V';
-  bool isKnownKind = header.kind == getKind(type) ||
-                     (!isNative(type) && header.kind == mlDtypesKind) ||
-                     (type == ElementType::I4 && header.kind == 'i');
+  bool isKnownKind =
+      header.kind == getKind(type) ||
+      (!isNative(type) && header.kind == mlDtypesKind) ||
+      (getInfo(type).kind == ElementInfo::Kind::Signed && header.kind == 'i');
   if (isKnownKind && header.itemBytes == getStorageBytes(type))
     return;
   std::string wanted = getNumpyName(getKind(type), getStorageBytes(type));

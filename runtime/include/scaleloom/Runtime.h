@@ -40,7 +40,8 @@ const char *slErrorGetMessage(const SlError *error);
 void slErrorDestroy(SlError *error);
 
 /* An element narrower than a byte takes the low bits of a whole byte. On a GPU,
- * 4-bit elements are two to a byte, the even one in the low nibble. */
+ * 4-bit elements are two to a byte and 6-bit floats four to three bytes, from
+ * the low bits up. */
 typedef enum SlElementType {
   SL_I1,
   SL_I4,
@@ -63,6 +64,19 @@ typedef enum SlElementType {
   SL_F64,
   SL_U5,
   SL_U6,
+  SL_E2M3,
+  SL_E3M2,
+  SL_E4M3FNUZ,
+  SL_E5M2FNUZ,
+  SL_E4M3B11FNUZ,
+  SL_E3M4,
+  SL_E4M3_IEEE, /* With infinities; SL_E4M3 is f8E4M3FN. */
+  SL_I2,
+  SL_U2,
+  /* Codes that index a table. A plan's signature has them as SL_U4 or SL_I4. */
+  SL_NF4,
+  SL_NF4_AS_BF16,
+  SL_NF4_AS_F16,
 } SlElementType;
 
 /* In a signature, the one extent that a call chooses. */

@@ -6,7 +6,7 @@
 // -----
 
 // expected-error @+1 {{is not supported; use a type such as si8}}
-#f = #sl.format<f6E2M3FN>
+#f = #sl.format<tf32>
 
 // -----
 
@@ -50,7 +50,7 @@
 
 // -----
 
-// expected-error @+1 {{write row_major, swizzled_128x4, or digits}}
+// expected-error @+1 {{write row_major, swizzled_128x4, swizzled_32x8, or digits}}
 #l = #sl.layout<swizzled>
 
 // -----

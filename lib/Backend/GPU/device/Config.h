@@ -41,6 +41,7 @@ struct Element {
   float lowest, largest;
 
   bool is(ElementType type) const { return id == int32_t(type); }
+  bool hasNaNForNegativeZero() const { return nanCode == 1U << (bits - 1); }
 };
 
 /// A batch of matrices, plain or scaled, with the fields of Format and Layout.

@@ -28,6 +28,24 @@ inline FloatPair decodeE4M3Pair(uint32_t codes) {
   return widenF16Pair(convertE4M3Pair(codes));
 }
 
+/// Any float of up to 8 bits with a sign.
+inline float decodeSmallFloat(const Element &element, uint32_t code) {
+  const uint32_t signBit = 1U << (element.bits - 1),
+                 magnitude = code & (signBit - 1),
+                 sign = (code & signBit) << (32 - element.bits);
+  // As an f32 with the same mantissa and the lowest exponents, subnormals
+  // included.
+  const float value = toFloat(sign | magnitude << (23 - element.mantissaBits)) *
+                      toFloat((253 + element.minExponent) << 23);
+  if (element.nanCode == 0)
+    return value;
+  if (element.hasNaNForNegativeZero())
+    return uint8_t(code) == signBit ? __builtin_nanf("") : value;
+  const uint32_t special =
+      magnitude == element.maxCode + 1 ? 0x7F800000 : 0x7FC00000;
+  return magnitude <= element.maxCode ? value : toFloat(sign | special);
+}
+
 /// Bits above the element's are ignored.
 inline float decode(const Element &element, uint32_t code) {
   using enum ElementType;
@@ -35,10 +53,6 @@ inline float decode(const Element &element, uint32_t code) {
   if (!element.isFloat)
     return element.lowest < 0 ? float(int32_t(code << unused) >> unused)
                               : float(code << unused >> unused);
-  if (element.is(E2M1))
-    // As an f32 with the same mantissa and the lowest exponents, subnormals
-    // included.
-    return toFloat((code & 8) << 28 | (code & 7) << 22) * 0x1p126F;
   if (element.is(E4M3))
     return decodeE4M3Pair(code).low;
   if (element.is(E8M0))
@@ -46,7 +60,8 @@ inline float decode(const Element &element, uint32_t code) {
                    (uint8_t(code + 1) <= 1 ? 0x400000 : 0));
   if (element.is(E5M2) || element.is(F16))
     return widenF16Pair(code << (16 - element.bits)).low;
-  return toFloat(code << unused);
+  return element.bits <= 8 ? decodeSmallFloat(element, code)
+                           : toFloat(code << unused);
 }
 
 /// Two neighbours, the first in the low bits. Neither takes more than 16.
@@ -103,6 +118,8 @@ inline uint32_t encode(const Element &element, float value,
   if (const uint32_t magic = smallestNormal + (dropped << 23);
       element.minExponent > -126 && magnitude < smallestNormal)
     code = toBits(toFloat(magnitude) + toFloat(magic)) - magic;
+  if (element.hasNaNForNegativeZero() && code == 0)
+    return 0;
   // The code after the largest value is infinity, or else NaN.
   return sign | min(code, element.maxCode + (!saturates && element.nanCode));
 }

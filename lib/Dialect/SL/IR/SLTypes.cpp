@@ -35,6 +35,20 @@ Type sl::getScalarType(MLIRContext *context, ElementType type) {
     return Float8E4M3FNType::get(context);
   case ElementType::E5M2:
     return Float8E5M2Type::get(context);
+  case ElementType::E2M3:
+    return Float6E2M3FNType::get(context);
+  case ElementType::E3M2:
+    return Float6E3M2FNType::get(context);
+  case ElementType::E4M3FNUZ:
+    return Float8E4M3FNUZType::get(context);
+  case ElementType::E5M2FNUZ:
+    return Float8E5M2FNUZType::get(context);
+  case ElementType::E4M3B11FNUZ:
+    return Float8E4M3B11FNUZType::get(context);
+  case ElementType::E3M4:
+    return Float8E3M4Type::get(context);
+  case ElementType::E4M3IEEE:
+    return Float8E4M3Type::get(context);
   case ElementType::E8M0:
     return Float8E8M0FNUType::get(context);
   case ElementType::F16:
@@ -69,6 +83,8 @@ std::optional<ElementType> sl::lookupElementType(Type scalar) {
   auto integer = dyn_cast<IntegerType>(scalar);
   for (int index = 0; index < scaleloom::kNumElementTypes; ++index) {
     auto type = ElementType(index);
+    if (isTable(type))
+      continue;
     if (integer && !isFloat(type) &&
         getBitWidth(type) == int(integer.getWidth()))
       return integer.isUnsigned() ? makeUnsigned(type) : type;

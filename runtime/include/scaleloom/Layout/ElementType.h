@@ -18,9 +18,9 @@
 namespace scaleloom {
 
 struct ElementInfo {
-  enum class Kind : uint8_t { Signed, Unsigned, Float };
+  enum class Kind : uint8_t { Signed, Unsigned, Float, Table };
 
-  /// MLIR's spelling.
+  /// MLIR's spelling, if it has the type.
   std::string_view name;
   int bits;
   Kind kind;
@@ -36,6 +36,10 @@ struct ElementInfo {
   bool hasInfinity = false;
 
   int getMantissaBits() const { return precision - 1; }
+  /// The FNUZ types have one NaN, where the others have -0.
+  bool hasNaNForNegativeZero() const {
+    return nanCode == uint64_t(1) << (bits - 1);
+  }
 };
 
 const ElementInfo &getInfo(ElementType type);
@@ -47,9 +51,18 @@ inline std::string getSignedName(ElementType type) {
          std::string(getName(type));
 }
 inline int getBitWidth(ElementType type) { return getInfo(type).bits; }
+/// Whether the values are not plain integers. That is so of a table's.
 inline bool isFloat(ElementType type) {
-  return type >= ElementType::E2M1 && type <= ElementType::F64;
+  return getInfo(type).kind >= ElementInfo::Kind::Float;
 }
+/// Whether a code indexes a table, and so has no sign, exponent or mantissa.
+inline bool isTable(ElementType type) {
+  return getInfo(type).kind == ElementInfo::Kind::Table;
+}
+
+/// The 4-bit type whose codes 0 to 15 have exactly these values, if any. The
+/// two zeros count as equal.
+std::optional<ElementType> lookupTable(std::span<const double> values);
 
 /// Bytes per element in a dense tensor. A type narrower than a byte takes the
 /// low bits of a whole one.
@@ -57,11 +70,15 @@ inline int getStorageBytes(ElementType type) {
   return (getBitWidth(type) + 7) / 8;
 }
 
-/// A GPU holds 4-bit elements two to a byte, the even one in the low nibble.
-inline int64_t getDeviceBytes(ElementType type, int64_t count) {
-  return getBitWidth(type) == 4 ? (count + 1) / 2
-                                : count * getStorageBytes(type);
-}
+/// The bits of an element on a GPU and in a safetensors file. Those narrower
+/// than a byte follow one another from the low bits of the first byte up.
+int getDeviceBits(ElementType type);
+int64_t getDeviceBytes(ElementType type, int64_t count);
+
+/// Between one code for each byte and `bits` for each, from the low bits up.
+/// Both may work in place.
+void packBits(std::span<const uint8_t> codes, int bits, uint8_t *packed);
+void unpackBits(const uint8_t *packed, int bits, std::span<uint8_t> codes);
 
 /// The largest and the most negative finite value.
 double getMax(ElementType type);
@@ -88,7 +105,9 @@ enum class Overflow : uint8_t {
 
 /// The code nearest to `value`, ties to even. The corners follow ml_dtypes:
 ///  - integers always saturate, and NaN gives 0;
-///  - E2M1 has no NaN, and gives -0 for it;
+///  - E2M1, E2M3 and E3M2 have no NaN, and give -0 for it;
+///  - the FNUZ types have no -0, and give 0 for it;
+///  - a table saturates, breaks ties downward, and takes NaN as 0;
 ///  - E8M0 breaks ties upward, and gives NaN for zero and for negatives.
 uint64_t encode(ElementType type, double value,
                 Overflow overflow = Overflow::Native);

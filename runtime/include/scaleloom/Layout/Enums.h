@@ -38,8 +38,22 @@ enum class ElementType : uint8_t {
   F64,
   U5,
   U6,
+  E2M3,
+  E3M2,
+  E4M3FNUZ,
+  E5M2FNUZ,
+  E4M3B11FNUZ,
+  E3M4,
+  /// With infinities. `E4M3` is the usual f8E4M3FN, which has none.
+  E4M3IEEE,
+  I2,
+  U2,
+  /// These are the codes of a format only: see CodeTables.h.
+  NF4,
+  NF4AsBF16,
+  NF4AsF16,
 };
-inline constexpr int kNumElementTypes = int(ElementType::U6) + 1;
+inline constexpr int kNumElementTypes = int(ElementType::NF4AsF16) + 1;
 
 /// `amax` is the largest magnitude in a block, `max` the largest value of a
 /// code, and `emax` the exponent of `max`.

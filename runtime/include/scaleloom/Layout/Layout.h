@@ -10,6 +10,7 @@
 //
 //   row_major        r, c
 //   swizzled_128x4   r/128, c/4, r%32, r/32%4, c%4
+//   swizzled_32x8    r/32, c/8, c%4, r%16, c/4%2, r/16%2
 //
 // Each axis has one digit with no modulus, which counts whole tiles. The axis
 // is padded to a multiple of that digit's divisor.
@@ -50,6 +51,8 @@ public:
   /// Row-major.
   Layout() : digits{{Axis::Row}, {Axis::Column}} {}
   static Layout getSwizzled128x4();
+  /// What AMD's gfx950 reads: PyTorch's SWIZZLE_32_8.
+  static Layout getSwizzled32x8();
 
   /// Both return nothing, and say why in `error`, unless the digits number
   /// every element exactly once. `text` is a name or a list of digits.

@@ -35,7 +35,7 @@ class RecordLayout {
 public:
   struct Field {
     std::string name;
-    /// Nothing for `ui2`, which is no element type.
+    /// Nothing for `ui2`, the high bits of a code.
     std::optional<ElementType> type;
     /// The columns that share one entry, or ScaleLevel::kAll.
     int64_t columns = 1;
