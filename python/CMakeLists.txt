@@ -26,13 +26,20 @@ if(SKBUILD)
 endif()
 
 # In a build tree the package is links to its sources, beside the extension.
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
   scaleloom/*.py scaleloom/*.pyi scaleloom/py.typed)
-file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/scaleloom)
 foreach(source ${sources})
+  cmake_path(GET source PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source}
     ${CMAKE_CURRENT_BINARY_DIR}/${source} SYMBOLIC)
 endforeach()
+# torch.compile finds its backends in the metadata of the packages on the path.
+set(metadata ${CMAKE_CURRENT_BINARY_DIR}/scaleloom.dist-info)
+file(WRITE ${metadata}/METADATA
+  "Metadata-Version: 2.1\nName: scaleloom\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${metadata}/entry_points.txt
+  "[torch_dynamo_backends]\nscaleloom = scaleloom._torch.backend:compile_graph\n")
 foreach(simulator ScaleloomPtxSimulator ScaleloomHipSimulator)
   if(TARGET ${simulator})
     add_dependencies(_core ${simulator})
