@@ -172,11 +172,8 @@ def test_along_a_dynamic_dimension_is_refused(tmp_path, function):
 @pytest.mark.parametrize(
     ("name", "function"),
     [
-        ("stablehlo.while", lambda x: lax.fori_loop(0, 3, lambda i, x: x * x, x)),
-        ("stablehlo.reduce_precision", lambda x: lax.reduce_precision(x, 5, 10)),
         ("stablehlo.fft", lambda x: jnp.fft.rfft(x).real),
-        ("stablehlo.sort", jnp.sort),
-        ("chlo.top_k", lambda x: lax.top_k(x, 2)),
+        ("stablehlo.complex", lambda x: abs(lax.complex(x, x))),
     ],
 )
 def test_an_op_that_we_lack_is_named(tmp_path, name, function):
