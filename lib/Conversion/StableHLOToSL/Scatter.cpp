@@ -53,17 +53,17 @@ static Value createRowNumbers(SourceOp &source, const WindowMap &map,
       });
 }
 
-/// Between a 4-bit scalar and the byte that `sl.scatter` holds it in.
+/// Between a scalar of 4 or 6 bits and the byte that `sl.scatter` holds it in.
 static Value castCode(OpBuilder &builder, Value scalar, Type type) {
   IndexBuilder at = {builder, scalar.getLoc()};
-  const Type nibble = builder.getI4Type();
   if (scalar.getType() == type)
     return scalar;
-  return type.isInteger(8)
-             ? at.make<arith::ExtUIOp>(
-                   type, at.make<arith::BitcastOp>(nibble, scalar))
-             : at.make<arith::BitcastOp>(
-                   type, at.make<arith::TruncIOp>(nibble, scalar));
+  const Type code = builder.getIntegerType(std::min(
+      type.getIntOrFloatBitWidth(), scalar.getType().getIntOrFloatBitWidth()));
+  return type.isInteger(8) ? at.make<arith::ExtUIOp>(
+                                 type, at.make<arith::BitcastOp>(code, scalar))
+                           : at.make<arith::BitcastOp>(
+                                 type, at.make<arith::TruncIOp>(code, scalar));
 }
 
 static Value castCodes(SourceOp &source, Value tensor, Type type) {
@@ -114,8 +114,9 @@ LogicalResult sl::translateScatter(SourceOp &source) {
   OpBuilder &builder = source.builder;
   const Location location = source.getLoc();
   const Type partial = combine.getPartialType(),
-             stored = partial.getIntOrFloatBitWidth() == 4 ? builder.getI8Type()
-                                                           : partial;
+             stored = partial.getIntOrFloatBitWidth() == 4 || partial.isFloat(6)
+                          ? builder.getI8Type()
+                          : partial;
   Value input = createReshape(
       builder, location,
       castCodes(source, combine.toPartial(source.operands[0]), stored), shape);
