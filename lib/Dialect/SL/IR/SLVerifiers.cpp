@@ -297,8 +297,9 @@ LogicalResult ScatterOp::verifyRegions() {
     return emitOpError("needs one row of updates for each element of 'rows', "
                        "as long as the last dimension of the input");
   const Type element = input.getElementType();
-  // Two threads cannot each write half of a byte.
-  if (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() == 4)
+  // Two threads cannot each write part of a byte.
+  if (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() == 4 ||
+      element.isFloat(6))
     return emitOpError("is not supported on ") << element << "; widen it first";
   if (getInPlace() && llvm::count(getOperands(), getInput()) > 1)
     return emitOpError("cannot be 'in_place' if its input is another operand");

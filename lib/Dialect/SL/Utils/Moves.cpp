@@ -72,12 +72,11 @@ std::optional<Move> Move::match(Value value) {
 }
 
 bool Move::isFree() const {
-  // A GPU holds two 4-bit codes in a byte.
-  int64_t bytesPerPair =
-      getElementTypeOrSelf(source).getIntOrFloatBitWidth() / 4;
+  // A GPU packs narrow codes, but gives an i1 a byte.
+  const int64_t bits = getElementTypeOrSelf(source).getIntOrFloatBitWidth();
   return keepsBits && movement.isContiguous() &&
-         movement.offset * std::max<int64_t>(bytesPerPair, 1) %
-                 (2 * scaleloom::Window::kAlignment) ==
+         movement.offset * (bits == 1 ? 8 : bits) %
+                 (8 * scaleloom::Window::kAlignment) ==
              0;
 }
 
