@@ -4,6 +4,8 @@ scaleloom_add_library(ScaleloomLayout
   Chip.cpp
   DotKernel.cpp
   ElementType.cpp
+  Extent.cpp
+  ExtentSolver.cpp
   Format.cpp
   FragmentLayout.cpp
   Layout.cpp

@@ -199,7 +199,7 @@ HostTensor scaleloom::parseNpy(std::span<const uint8_t> bytes,
   Header header = readHeader(bytes);
   checkType(header, spec.type);
   shapes.check(spec.shape, header.shape);
-  int64_t size = spec.getBytes(shapes.getExtent());
+  int64_t size = TensorSpec{spec.type, header.shape}.getBytes(0);
   if (std::ssize(bytes) != size)
     fail(std::ssize(bytes) < size ? "is truncated" : "is too long",
          ": its shape needs ", size, " bytes of data, and it has ",

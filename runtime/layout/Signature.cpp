@@ -62,6 +62,8 @@ void ShapeChecker::check(std::span<const int64_t> expected,
   if (!std::ranges::equal(expected, actual, matches))
     fail("has shape ", formatShape(actual), ", but must have shape ",
          formatShape(expected));
+  if (maxExtent == kAnyExtents)
+    return checkLimits(actual);
   for (size_t dim = 0; dim < expected.size(); ++dim) {
     if (expected[dim] != TensorSpec::kDynamic)
       continue;

@@ -46,12 +46,15 @@ void checkLimits(std::span<const int64_t> shape);
 /// As in "[4, ?, 64]".
 std::string formatShape(std::span<const int64_t> shape);
 
-/// Learns the dynamic extent from the first shape that has one, and holds
-/// later shapes to it.
+/// Learns a function's one dynamic extent from the first shape that has it, and
+/// holds later shapes to it.
 class ShapeChecker {
 public:
   explicit ShapeChecker(int64_t maxExtent, bool countsTokens = false)
       : maxExtent(maxExtent), countsTokens(countsTokens) {}
+
+  /// For a function that names its extents, which an ExtentSolver checks.
+  static ShapeChecker forStaticSizes() { return ShapeChecker(kAnyExtents); }
 
   /// Throws an Error that goes on from the tensor's name: "has shape ...".
   void check(std::span<const int64_t> expected,
@@ -59,6 +62,8 @@ public:
   int64_t getExtent() const { return extent.value_or(0); }
 
 private:
+  static constexpr int64_t kAnyExtents = -1;
+
   int64_t maxExtent;
   bool countsTokens;
   std::optional<int64_t> extent;
