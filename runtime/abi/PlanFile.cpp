@@ -41,7 +41,7 @@ static uint32_t chooseVersion(const plan::CommandT &command) {
 }
 
 static uint32_t chooseVersion(const plan::PlanT &plan) {
-  uint32_t version = 1;
+  uint32_t version = plan.extents.empty() ? 1 : 4;
   for (const plan::CommandListT *list : {plan.load.get(), plan.call.get()})
     if (list)
       for (const auto &command : list->commands)

@@ -57,6 +57,20 @@ inline TensorSpec getSpec(const SlTensor &tensor) {
   return {ElementType(tensor.type), {tensor.shape, tensor.shape + tensor.rank}};
 }
 
+/// Of a call with these inputs, so none has a dynamic size.
+inline std::vector<TensorSpec>
+getResultSpecs(const SlPlan *plan, std::span<const SlTensor> inputs) {
+  std::vector<TensorSpec> specs(slPlanGetNumResults(plan));
+  std::vector<int64_t *> shapes(specs.size());
+  for (size_t index = 0; index < specs.size(); ++index) {
+    specs[index] = getSpec(slPlanGetResult(plan, index));
+    shapes[index] = specs[index].shape.data();
+  }
+  throwIfError(
+      slPlanGetResultShapes(plan, inputs.data(), inputs.size(), shapes.data()));
+  return specs;
+}
+
 /// Makes `tensors` name copies on the device, if there is one.
 inline std::vector<Handle<SlBuffer>> upload(SlDevice *device,
                                             std::span<SlTensor> tensors) {

@@ -122,6 +122,31 @@ int64_t slPlanGetMaxExtent(const SlPlan *plan) {
   return plan->program->getMaxExtent();
 }
 
+size_t slPlanGetNumExtents(const SlPlan *plan) {
+  return plan->program->stored->extents.size();
+}
+
+const char *slPlanGetExtentName(const SlPlan *plan, size_t index) {
+  return plan->program->stored->extents[index]->name.c_str();
+}
+
+int64_t slPlanGetExtentBound(const SlPlan *plan, size_t index) {
+  return plan->program->stored->extents[index]->bound;
+}
+
+SlError *slPlanGetResultShapes(const SlPlan *plan, const SlTensor *inputs,
+                               size_t numInputs, int64_t *const *shapes) {
+  return guard([&] {
+    const Program &program = *require(plan, "plan").program;
+    CallShapes call(program, /*isAtLoad=*/false);
+    call.setInputs(toSpan(inputs, numInputs, "inputs"));
+    for (size_t index = 0; index < program.results.size(); ++index)
+      if (!program.results[index].shape.empty())
+        call.getResultShape(
+            index, &require((&require(shapes, "shapes"))[index], "shapes[i]"));
+  });
+}
+
 int64_t slPlanGetMaxContext(const SlPlan *plan) {
   return plan->program->stored->max_context;
 }

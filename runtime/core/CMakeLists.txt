@@ -1,5 +1,6 @@
 scaleloom_add_library(ScaleloomRuntimeCore
   AttentionCommand.cpp
+  CallShapes.cpp
   CodeLibrary.cpp
   Command.cpp
   Context.cpp

@@ -42,13 +42,23 @@ class LoopCommand final : public Command {
 public:
   LoopCommand(const plan::LoopT &stored, const CodeLibrary &code)
       : stored(stored), function(*stored.function, code) {
-    requireValidShape(stored.shape);
+    if (stored.sizes.empty())
+      requireValidShape(stored.shape);
+    if (std::ssize(stored.shape) > kMaxRank ||
+        std::ssize(stored.sizes) >
+            std::ranges::count(stored.shape, plan::kDynamic))
+      requireValid("a loop has too many sizes");
     if (stored.tile_rows < 1 || stored.tile_columns < 1)
       requireValid("a loop has an empty tile");
   }
 
   void run(const Frame &frame, const cpu::Workspace &workspace) const override {
-    const MatrixShape matrix(stored.shape, frame.extent);
+    std::array<int64_t, kMaxRank> shape;
+    std::ranges::copy(stored.shape, shape.begin());
+    for (int32_t size : stored.sizes)
+      *std::ranges::find(shape, plan::kDynamic) = frame.sizes[size];
+    const MatrixShape matrix(std::span(shape).first(stored.shape.size()),
+                             frame.extent);
     const int64_t rows = matrix.getTotalRows(),
                   across = divideCeil(matrix.columns, stored.tile_columns);
     cpu::Epilogue bound = function.bind(frame);

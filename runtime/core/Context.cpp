@@ -17,7 +17,10 @@ Context::Context(const Model &model, Phase phase,
                  std::shared_ptr<ThreadPool> pool)
     : model(model), program(*model.program),
       list(phase == Phase::Load ? program.load : program.call),
-      pool(std::move(pool)), arguments(program.arguments.size()),
+      storedList(phase == Phase::Load ? *program.stored->load
+                                      : *program.stored->call),
+      pool(std::move(pool)), shapes(program, phase == Phase::Load),
+      arguments(program.arguments.size()),
       results(phase == Phase::Load ? 0 : program.results.size()),
       pointers(plan::kMaxProducts * plan::kMaxTileBuffers),
       arena(list.arenaBytes),
@@ -30,28 +33,6 @@ Context::Context(const Model &model, Phase phase,
     arena = Memory(model.executable->getArenaBytes(), model.device);
     queue = model.executable->createQueue();
   }
-  for (size_t index = 0; index < arguments.size(); ++index)
-    if (program.isWeight(index) == (phase == Phase::Load))
-      inputIndices.push_back(index);
-}
-
-static uint8_t *checkTensor(const char *role, size_t index,
-                            const TensorSpec &spec, const SlTensor &tensor,
-                            ShapeChecker &shapes) {
-  try {
-    if (int(tensor.type) != int(spec.type))
-      fail("must have element type ", getName(spec.type));
-    if (tensor.rank > 0 && !tensor.shape)
-      fail("has no shape");
-    shapes.check(spec.shape, {tensor.shape, tensor.rank});
-    if (!tensor.data && spec.getBytes(shapes.getExtent()) > 0)
-      fail("has no data");
-    if (reinterpret_cast<uintptr_t>(tensor.data) % getStorageBytes(spec.type))
-      fail("is not aligned for ", getName(spec.type));
-  } catch (const Error &error) {
-    fail(role, " ", index, " ", error.what());
-  }
-  return static_cast<uint8_t *>(tensor.data);
 }
 
 void Context::checkTokens(int64_t count) const {
@@ -63,34 +44,25 @@ void Context::checkTokens(int64_t count) const {
          maxContext - position, " left; compile with a larger --max-context");
 }
 
-int64_t Context::bind(std::span<const SlTensor> inputs,
-                      const std::span<const SlTensor> *outputs) {
-  ShapeChecker shapes(maxContext ? INT64_MAX : program.stored->max_extent);
-  if (inputs.size() != inputIndices.size())
-    fail("the plan takes ", inputIndices.size(),
-         &list == &program.load ? " weights" : " inputs beside its weights",
-         ", but got ", inputs.size());
-  if (outputs && outputs->size() != results.size())
-    fail("the plan has ", results.size(), " results, but got ", outputs->size(),
-         " outputs");
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    size_t argument = inputIndices[index];
-    arguments[argument] =
-        checkTensor("argument", argument, program.arguments[argument],
-                    inputs[index], shapes);
-  }
+void Context::bind(std::span<const SlTensor> inputs,
+                   const std::span<const SlTensor> *outputs) {
+  shapes.setInputs(inputs);
   if (maxContext > 0)
     checkTokens(shapes.getExtent());
+  if (outputs && !(results.empty() && outputs->empty()))
+    shapes.checkOutputs(*outputs);
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const size_t argument = shapes.getInputIndices()[index];
+    arguments[argument] = checkData("argument", argument,
+                                    program.arguments[argument], inputs[index]);
+  }
   for (size_t index = 0; index < results.size(); ++index)
     results[index] = outputs
-                         ? checkTensor("result", index, program.results[index],
-                                       (*outputs)[index], shapes)
+                         ? checkData("result", index, program.results[index],
+                                     (*outputs)[index])
                          : nullptr;
   if (outputs)
-    checkOverlap(shapes.getExtent());
-  if (queue)
-    checkDevicePointers(shapes.getExtent());
-  return shapes.getExtent();
+    checkOverlap(inputs, *outputs);
 }
 
 int64_t Context::getBytes(const TensorSpec &spec, int64_t extent) const {
@@ -99,48 +71,58 @@ int64_t Context::getBytes(const TensorSpec &spec, int64_t extent) const {
                : bytes;
 }
 
-void Context::checkDevicePointers(int64_t extent) const {
-  auto check = [&](const char *role, size_t index, const TensorSpec &spec,
-                   const uint8_t *data) {
-    if (!data || getBytes(spec, extent) == 0)
-      return;
-    // A kernel that faults would spoil the GPU's context for the whole process.
-    // A sequence may be given from any of its tokens on.
-    const int64_t alignment = std::gcd(16, maxContext ? getBytes(spec, 1) : 0);
-    if (reinterpret_cast<uintptr_t>(data) % alignment != 0)
-      fail(role, " ", index, " is not aligned to ", alignment, " bytes");
-    if (!model.device->canReach(data))
-      fail(role, " ", index, " is not in memory that the GPU can reach");
-  };
-  for (size_t argument : inputIndices)
-    check("argument", argument, program.arguments[argument],
-          arguments[argument]);
-  for (size_t index = 0; index < results.size(); ++index)
-    check("result", index, program.results[index], results[index]);
+int64_t Context::getBytes(const SlTensor &tensor) const {
+  const auto type = ElementType(tensor.type);
+  const int64_t count = std::accumulate(
+      tensor.shape, tensor.shape + tensor.rank, int64_t(1), std::multiplies());
+  return queue ? getDeviceBytes(type, count) : count * getStorageBytes(type);
+}
+
+uint8_t *Context::checkData(const char *role, size_t index,
+                            const TensorSpec &spec,
+                            const SlTensor &tensor) const {
+  auto *data = static_cast<uint8_t *>(tensor.data);
+  const auto address = reinterpret_cast<uintptr_t>(data);
+  const bool isEmpty = getBytes(tensor) == 0;
+  if (!data && !isEmpty)
+    fail(role, " ", index, " has no data");
+  if (address % getStorageBytes(spec.type) != 0)
+    fail(role, " ", index, " is not aligned for ", getName(spec.type));
+  if (!queue || isEmpty)
+    return data;
+  // A kernel that faults would spoil the GPU's context for the whole process.
+  // A sequence may be given from any of its tokens on.
+  const int64_t alignment = std::gcd(16, maxContext ? getBytes(spec, 1) : 0);
+  if (address % alignment != 0)
+    fail(role, " ", index, " is not aligned to ", alignment, " bytes");
+  if (!model.device->canReach(data))
+    fail(role, " ", index, " is not in memory that the GPU can reach");
+  return data;
 }
 
 void Context::prepare(int64_t extent) {
   if (extent < 0 || extent > program.getMaxExtent())
     fail("the dynamic extent must be from 0 to ", program.getMaxExtent(),
          ", not ", extent);
-  if (queue)
+  if (queue && program.extents.empty())
     queue->prepare(std::min(extent, program.stored->max_extent));
 }
 
-void Context::checkOverlap(int64_t extent) const {
-  for (size_t index = 0; index < results.size(); ++index) {
-    auto begin = reinterpret_cast<uintptr_t>(results[index]);
-    uintptr_t end = begin + getBytes(program.results[index], extent);
-    auto overlaps = [&](const uint8_t *data, const TensorSpec &spec) {
-      auto other = reinterpret_cast<uintptr_t>(data);
-      return std::max(begin, other) <
-             std::min<uintptr_t>(end, other + getBytes(spec, extent));
-    };
-    for (size_t argument : inputIndices)
-      if (overlaps(arguments[argument], program.arguments[argument]))
-        fail("result ", index, " overlaps argument ", argument);
+void Context::checkOverlap(std::span<const SlTensor> inputs,
+                           std::span<const SlTensor> outputs) const {
+  auto overlap = [&](const SlTensor &a, const SlTensor &b) {
+    const auto first = reinterpret_cast<uintptr_t>(a.data),
+               second = reinterpret_cast<uintptr_t>(b.data);
+    return std::max(first, second) <
+           std::min<uintptr_t>(first + getBytes(a), second + getBytes(b));
+  };
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    for (size_t input = 0; input < inputs.size(); ++input)
+      if (overlap(outputs[index], inputs[input]))
+        fail("result ", index, " overlaps argument ",
+             shapes.getInputIndices()[input]);
     for (size_t earlier = 0; earlier < index; ++earlier)
-      if (overlaps(results[earlier], program.results[earlier]))
+      if (overlap(outputs[index], outputs[earlier]))
         fail("result ", index, " overlaps result ", earlier);
   }
 }
@@ -171,14 +153,14 @@ void Context::runCommands(const Frame &frame, size_t numCommands) {
                               scratch.data()};
   for (size_t index = 0; index < numCommands; ++index) {
     int64_t begin = profiler ? getNanoseconds() : 0;
-    list.commands[index]->run(frame, workspace);
+    list.commands[index]->run(frame.at(*storedList.commands[index]), workspace);
     if (profiler)
       report(index, begin, getNanoseconds());
   }
 }
 
-void Context::execute(int64_t extent, size_t numCommands,
-                      const Checkpoint *checkpoint) {
+void Context::execute(size_t numCommands, const Checkpoint *checkpoint) {
+  const int64_t extent = shapes.getExtent();
   FloatEnvironment environment;
   Frame frame = {.arguments = arguments,
                  .results = results,
@@ -187,12 +169,13 @@ void Context::execute(int64_t extent, size_t numCommands,
                  .arena = arena.data(),
                  .state = state.data(),
                  .extent = extent,
+                 .sizes = shapes.getSizes(),
                  .position = position,
                  .pointers = pointers,
                  .device = model.device.get(),
                  .checkpoint = checkpoint};
-  for (const std::unique_ptr<Command> &command : list.commands)
-    command->check(frame);
+  for (size_t index = 0; index < list.commands.size(); ++index)
+    list.commands[index]->check(frame.at(*storedList.commands[index]));
   if (maxContext == 0)
     return runCommands(frame, numCommands);
 
@@ -200,7 +183,7 @@ void Context::execute(int64_t extent, size_t numCommands,
     frame.extent = std::min(left, program.stored->max_extent);
     runCommands(frame, numCommands);
     frame.position += frame.extent;
-    for (size_t argument : inputIndices)
+    for (size_t argument : shapes.getInputIndices())
       arguments[argument] +=
           getBytes(program.arguments[argument], frame.extent);
     for (size_t index = 0; index < results.size() && results[index]; ++index)
@@ -212,15 +195,15 @@ void Context::execute(int64_t extent, size_t numCommands,
 void Context::run(std::span<const SlTensor> inputs,
                   std::span<const SlTensor> outputs,
                   const Checkpoint *checkpoint) {
-  execute(bind(inputs, &outputs),
-          queue ? program.stored->call->commands.size() : list.commands.size(),
-          checkpoint);
+  bind(inputs, &outputs);
+  execute(storedList.commands.size(), checkpoint);
 }
 
 void Context::feed(std::span<const SlTensor> inputs) {
   if (maxContext == 0)
     fail("the plan keeps no state, so there is nothing to feed");
-  execute(bind(inputs, nullptr), program.stored->state_commands, nullptr);
+  bind(inputs, nullptr);
+  execute(program.stored->state_commands, nullptr);
 }
 
 void Context::rewind(int64_t earlier) {

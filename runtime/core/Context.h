@@ -7,6 +7,7 @@
 #ifndef SCALELOOM_RUNTIME_CORE_CONTEXT_H
 #define SCALELOOM_RUNTIME_CORE_CONTEXT_H
 
+#include "core/CallShapes.h"
 #include "core/Model.h"
 
 namespace scaleloom {
@@ -41,26 +42,28 @@ public:
   Queue *getQueue() const { return queue.get(); }
 
 private:
-  /// Returns the dynamic extent. `outputs` is null for a feed.
-  int64_t bind(std::span<const SlTensor> inputs,
-               const std::span<const SlTensor> *outputs);
+  /// `outputs` is null for a feed.
+  void bind(std::span<const SlTensor> inputs,
+            const std::span<const SlTensor> *outputs);
   void checkTokens(int64_t count) const;
   /// Runs the first `numCommands`, on a chunk of tokens at a time.
-  void execute(int64_t extent, size_t numCommands,
-               const Checkpoint *checkpoint);
+  void execute(size_t numCommands, const Checkpoint *checkpoint);
   void runCommands(const Frame &frame, size_t numCommands);
   /// To the profiler.
   void report(size_t command, int64_t begin, int64_t end) const;
-  void checkOverlap(int64_t extent) const;
-  void checkDevicePointers(int64_t extent) const;
+  void checkOverlap(std::span<const SlTensor> inputs,
+                    std::span<const SlTensor> outputs) const;
+  uint8_t *checkData(const char *role, size_t index, const TensorSpec &spec,
+                     const SlTensor &tensor) const;
   int64_t getBytes(const TensorSpec &spec, int64_t extent) const;
+  int64_t getBytes(const SlTensor &tensor) const;
 
   const Model &model;
   const Program &program;
   const CommandList &list;
+  const plan::CommandListT &storedList;
   std::shared_ptr<ThreadPool> pool;
-  /// The position in the signature of each input.
-  std::vector<size_t> inputIndices;
+  CallShapes shapes;
   std::vector<uint8_t *> arguments, results, pointers;
   Memory arena, scratch, state;
   /// 0 unless the calls continue a sequence.

@@ -21,7 +21,10 @@ struct Frame {
   uint8_t *weights = nullptr;
   uint8_t *arena = nullptr;
   uint8_t *state = nullptr;
+  /// What -1 means in a shape.
   int64_t extent = 0;
+  /// The value of each of the plan's `sizes`. Empty if it has one extent.
+  std::span<const int64_t> sizes = {};
   /// The tokens that came before these.
   int64_t position = 0;
   /// Room for the buffers of any one command's generated functions.
@@ -30,6 +33,16 @@ struct Frame {
   Device *device = nullptr;
   /// At load, if the plan has parameters.
   const Checkpoint *checkpoint = nullptr;
+
+  int64_t getSize(int32_t number) const {
+    return sizes.empty() ? extent : sizes[number];
+  }
+  /// With the extent of `command`.
+  Frame at(const plan::CommandT &command) const {
+    Frame own = *this;
+    own.extent = getSize(command.size);
+    return own;
+  }
 
   uint8_t *resolve(const plan::Buffer &buffer) const {
     switch (buffer.space()) {
@@ -43,6 +56,9 @@ struct Frame {
       return weights + buffer.offset();
     case plan::Space::State:
       return state + buffer.offset();
+    case plan::Space::Size:
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): it is never read through.
+      return reinterpret_cast<uint8_t *>(sizes[buffer.index()]);
     case plan::Space::Arena:
       break;
     }

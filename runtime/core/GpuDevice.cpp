@@ -20,7 +20,8 @@ using namespace scaleloom;
 using plan::DeviceStatus;
 using plan::LaunchArguments;
 
-static bool runsAt(const plan::CommandT &command, int64_t extent) {
+static bool runsAt(const plan::CommandT &command, const Frame &frame) {
+  const int64_t extent = frame.getSize(command.limited_size);
   return extent >= command.min_extent &&
          extent <= command.max_extent.value_or(extent);
 }
@@ -137,7 +138,8 @@ public:
       executable.tryLibrary(!executable.needsLibrary, [&] {
         library = executable.library->createCalls();
       });
-    prepare(executable.plan.max_extent);
+    if (executable.plan.extents.empty())
+      prepare(executable.plan.max_extent);
     if (status) {
       device.fill(status.get(), 0, sizeof(DeviceStatus) / 4, stream);
       wait();
@@ -151,34 +153,42 @@ public:
   }
 
   void prepare(int64_t extent) override {
-    for (size_t index = 0; index < commands.size(); ++index)
-      if (commands[index]->action.AsCudnnMatmul() &&
-          isChosen(*commands[index], extent))
-        callLibrary<Error>(*commands[index], extent,
+    Frame frame;
+    frame.extent = extent;
+    prepareCall(frame);
+  }
+
+  void prepareCall(const Frame &frame) override {
+    for (size_t index = 0; index < commands.size(); ++index) {
+      const plan::CommandT &command = *commands[index];
+      const int64_t extent = frame.getSize(command.size);
+      if (command.action.AsCudnnMatmul() && isChosen(command, frame))
+        callLibrary<Error>(command, extent,
                            [&] { library->prepare(index, extent); });
+    }
   }
 
   void run(const Frame &frame, size_t numCommands) override {
     // A shape that cuDNN refuses is then found before anything is written.
-    prepare(frame.extent);
+    prepareCall(frame);
     for (size_t index = 0; index < numCommands; ++index)
-      if (isChosen(*commands[index], frame.extent))
-        runCommand(index, frame);
+      if (isChosen(*commands[index], frame))
+        runCommand(index, frame.at(*commands[index]));
   }
 
   std::vector<CommandSpan> profile(const Frame &frame,
                                    size_t numCommands) override {
     if (device.isCapturing(stream))
       fail("a call cannot be profiled while its stream is being captured");
-    prepare(frame.extent);
+    prepareCall(frame);
     while (events.size() <= numCommands)
       events.push_back(device.createEvent());
     std::vector<CommandSpan> spans;
     events[0]->record(stream);
     for (size_t index = 0; index < numCommands; ++index) {
-      if (!isChosen(*commands[index], frame.extent))
+      if (!isChosen(*commands[index], frame))
         continue;
-      runCommand(index, frame);
+      runCommand(index, frame.at(*commands[index]));
       spans.push_back({index, 0, 0});
       events[spans.size()]->record(stream);
     }
@@ -191,10 +201,10 @@ public:
     return spans;
   }
 
-  Work describe(int64_t extent, size_t numCommands) const override {
+  Work describe(const Frame &frame, size_t numCommands) const override {
     Work work;
     for (const auto &command : std::span(commands).first(numCommands))
-      if (isChosen(*command, extent)) {
+      if (isChosen(*command, frame)) {
         ++work.commands;
         work.usesLibrary |= command->action.AsCudnnMatmul() != nullptr;
       }
@@ -228,9 +238,10 @@ public:
   }
 
 private:
-  bool isChosen(const plan::CommandT &command, int64_t extent) const {
-    if (!runsAt(command, extent))
+  bool isChosen(const plan::CommandT &command, const Frame &frame) const {
+    if (!runsAt(command, frame))
       return false;
+    const int64_t extent = frame.getSize(command.size);
     return command.attempt == 0 ||
            command.is_backup ==
                (!library || refusals.contains({command.attempt, extent}));

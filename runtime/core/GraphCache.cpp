@@ -14,10 +14,12 @@ GraphCache::Call::Call(const Frame &frame, size_t numCommands,
                        std::unique_ptr<Graph> graph)
     : arguments(frame.arguments.begin(), frame.arguments.end()),
       results(frame.results.begin(), frame.results.end()), extent(frame.extent),
-      numCommands(numCommands), graph(std::move(graph)) {}
+      sizes(frame.sizes.begin(), frame.sizes.end()), numCommands(numCommands),
+      graph(std::move(graph)) {}
 
 bool GraphCache::Call::is(const Frame &frame, size_t count) const {
   return extent == frame.extent && numCommands == count &&
+         std::ranges::equal(sizes, frame.sizes) &&
          std::ranges::equal(arguments, frame.arguments) &&
          std::ranges::equal(results, frame.results);
 }

@@ -15,7 +15,7 @@
 namespace scaleloom {
 
 /// A graph holds the addresses and grids of one call, so it serves only calls
-/// with the same tensors, extent and commands.
+/// with the same tensors, extents and commands.
 class GraphCache {
 public:
   /// Of graphs, and also of calls that have been made only once. With no more
@@ -38,6 +38,7 @@ private:
 
     std::vector<uint8_t *> arguments, results;
     int64_t extent;
+    std::vector<int64_t> sizes;
     size_t numCommands;
     std::unique_ptr<Graph> graph;
   };

@@ -20,10 +20,51 @@ readSpecs(std::span<const std::unique_ptr<plan::ParameterT>> parameters) {
   for (const auto &parameter : parameters) {
     if (parameter->type >= kNumElementTypes)
       fail("the plan is invalid: its signature has an unknown type");
-    requireValidShape(parameter->shape);
+    if (parameter->sizes.empty())
+      requireValidShape(parameter->shape);
+    else if (std::ssize(parameter->shape) > kMaxRank)
+      requireValid("its signature has too many dimensions");
     specs.push_back({ElementType(parameter->type), parameter->shape});
   }
   return specs;
+}
+
+template <typename Formula>
+static std::vector<Formula> parseAll(std::span<const std::string> texts) {
+  std::vector<Formula> formulas;
+  for (const std::string &text : texts) {
+    std::optional<Formula> formula = Formula::parse(text);
+    if (!formula)
+      fail("the plan is invalid: '", text, "' is no formula");
+    formulas.push_back(*formula);
+  }
+  return formulas;
+}
+
+static NamedExtents readExtents(const plan::PlanT &plan,
+                                std::span<const Extent> sizes) {
+  NamedExtents extents;
+  for (const auto &extent : plan.extents)
+    extents.bounds[extent->name] = extent->bound;
+  extents.conditions = parseAll<ExtentCondition>(plan.conditions);
+  auto lookup = [&](int32_t number) {
+    if (size_t(number) >= sizes.size())
+      requireValid("it names a size that it lacks");
+    return sizes[number];
+  };
+  for (auto [parameters, tensors] :
+       {std::pair(&plan.arguments, &extents.arguments),
+        std::pair(&plan.results, &extents.results)})
+    for (const auto &parameter : *parameters)
+      std::ranges::transform(parameter->sizes,
+                             std::back_inserter(tensors->emplace_back()),
+                             lookup);
+  if (!sizes.empty())
+    for (const auto &command : plan.call->commands) {
+      lookup(command->size);
+      lookup(command->limited_size);
+    }
+  return extents;
 }
 
 static CommandList readCommands(const plan::CommandListT &stored,
@@ -57,6 +98,8 @@ Program::Program(std::unique_ptr<plan::PlanT> plan, std::string folder)
     : folder(std::move(folder)), stored(checkPlan(std::move(plan))),
       code(*stored), arguments(readSpecs(stored->arguments)),
       results(readSpecs(stored->results)),
+      sizes(parseAll<Extent>(stored->sizes)),
+      extents(readExtents(*stored, sizes)),
       load(readCommands(*stored->load, code, stored->max_extent)),
       call(stored->device == plan::Device::Cpu
                ? readCommands(*stored->call, code, stored->max_extent)
@@ -65,6 +108,16 @@ Program::Program(std::unique_ptr<plan::PlanT> plan, std::string folder)
        std::exchange(stored->alternatives, {}))
     alternatives.push_back(
         std::make_shared<Program>(std::move(other), this->folder));
+}
+
+int64_t Program::getMaxExtent() const {
+  if (extents.empty())
+    return stored->max_context ? stored->max_context : stored->max_extent;
+  int64_t most = 0;
+  for (const std::vector<Extent> &argument : extents.arguments)
+    for (const Extent &extent : argument)
+      most = std::max(most, extent.getRange(extents.bounds).max);
+  return most;
 }
 
 const char *Program::getDeviceKind() const {

@@ -8,7 +8,7 @@
 #define SCALELOOM_RUNTIME_CORE_PROGRAM_H
 
 #include "core/Command.h"
-#include "scaleloom/Layout/Signature.h"
+#include "scaleloom/Layout/ExtentSolver.h"
 
 namespace scaleloom {
 
@@ -30,14 +30,15 @@ struct Program {
 
   const char *getDeviceKind() const;
   /// What one call may have, which may take several runs of the commands.
-  int64_t getMaxExtent() const {
-    return stored->max_context ? stored->max_context : stored->max_extent;
-  }
+  int64_t getMaxExtent() const;
 
   std::string folder;
   std::unique_ptr<plan::PlanT> stored;
   CodeLibrary code;
   std::vector<TensorSpec> arguments, results;
+  /// Both are empty unless the plan names its extents.
+  std::vector<Extent> sizes;
+  NamedExtents extents;
   /// What runs on the host: `call` is empty for a GPU.
   CommandList load, call;
   /// For other GPUs.

@@ -106,9 +106,8 @@ private:
   }
 
   bool shouldCapture(const Frame &frame, size_t numCommands, bool willRecur) {
-    commands->prepare(frame.extent);
-    const CommandQueue::Work work =
-        commands->describe(frame.extent, numCommands);
+    commands->prepareCall(frame);
+    const CommandQueue::Work work = commands->describe(frame, numCommands);
     // A library's first run may load code or try engines, so it is a real one.
     return !hasFailed && work.commands > 1 &&
            ((willRecur && !work.usesLibrary) ||

@@ -18,8 +18,10 @@ public:
     size_t commands = 0;
     bool usesLibrary = false;
   };
+  /// `prepare`, for the extents of `frame`.
+  virtual void prepareCall(const Frame &frame) = 0;
   /// What a call that has been prepared would queue.
-  virtual Work describe(int64_t extent, size_t numCommands) const = 0;
+  virtual Work describe(const Frame &frame, size_t numCommands) const = 0;
   /// For the model's user.
   virtual void warn(const std::string &text) const = 0;
 };

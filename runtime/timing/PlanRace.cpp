@@ -67,6 +67,9 @@ private:
 Tensors::Tensors(const std::shared_ptr<GpuDevice> &device,
                  const Program &program, const RaceOptions &options)
     : argumentSpecs(program.arguments), resultSpecs(program.results) {
+  if (!program.extents.empty())
+    fail("a plan with several extents cannot be raced; time it with sl-run "
+         "--repeat");
   const bool isSequence = program.stored->max_context > 0;
   // A sequence is filled in the largest chunks.
   const int64_t extent =

@@ -189,7 +189,10 @@ static void run(const Options &options) {
   for (size_t index = 0; index < specs.size(); ++index)
     specs[index] = getSpec(slPlanGetArgument(plan.get(), index));
   std::vector<HostTensor> results(slPlanGetNumResults(plan.get()));
-  ShapeChecker shapes(slPlanGetMaxExtent(plan.get()), maxContext > 0);
+  ShapeChecker shapes =
+      slPlanGetNumExtents(plan.get()) > 0
+          ? ShapeChecker::forStaticSizes()
+          : ShapeChecker(slPlanGetMaxExtent(plan.get()), maxContext > 0);
   std::vector<HostTensor> arguments =
       options.files.read(specs, results.size(), shapes);
   if (options.files.outputs.empty() && !options.repeat && !options.profile &&
@@ -200,14 +203,13 @@ static void run(const Options &options) {
   for (size_t index = 0; index < arguments.size(); ++index)
     (slPlanIsWeight(plan.get(), index) ? weights : inputs)
         .push_back(getView(arguments[index]));
-  for (size_t index = 0; index < results.size(); ++index) {
-    TensorSpec spec = getSpec(slPlanGetResult(plan.get(), index));
+  for (auto &[type, shape] : getResultSpecs(plan.get(), inputs)) {
     // All ones are NaN in every float type that has one, so an element that a
     // plan failed to write would show.
-    results[index] = {
-        spec.type, spec.getShape(shapes.getExtent()),
-        std::vector<uint8_t>(spec.getBytes(shapes.getExtent()), 0xFF)};
-    outputs.push_back(getView(results[index]));
+    HostTensor &result = results[outputs.size()];
+    result = {type, shape,
+              std::vector<uint8_t>(TensorSpec{type, shape}.getBytes(0), 0xFF)};
+    outputs.push_back(getView(result));
   }
 
   auto pool = create<SlThreadPool>(slThreadPoolCreate, options.threads);

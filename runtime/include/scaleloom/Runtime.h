@@ -79,7 +79,8 @@ typedef enum SlElementType {
   SL_NF4_AS_F16,
 } SlElementType;
 
-/* In a signature, the one extent that a call chooses. */
+/* In a signature, a size that each call chooses. They are all the same, unless
+ * the plan names its extents. */
 #define SL_DYNAMIC (-1)
 
 /* Dense and row-major, aligned for its element type; on a GPU, to 16 bytes. */
@@ -103,8 +104,17 @@ size_t slPlanGetNumResults(const SlPlan *plan);
 SlTensor slPlanGetArgument(const SlPlan *plan, size_t index);
 SlTensor slPlanGetResult(const SlPlan *plan, size_t index);
 bool slPlanIsWeight(const SlPlan *plan, size_t index);
-/* The bound on SL_DYNAMIC; 0 if every shape is static. */
+/* The largest bound on an argument's SL_DYNAMIC; 0 if every shape is static. */
 int64_t slPlanGetMaxExtent(const SlPlan *plan);
+/* The extents that it names, such as "b" and "t", in the order of the names. A
+ * plan whose every SL_DYNAMIC is the same size names none. */
+size_t slPlanGetNumExtents(const SlPlan *plan);
+const char *slPlanGetExtentName(const SlPlan *plan, size_t index);
+int64_t slPlanGetExtentBound(const SlPlan *plan, size_t index);
+/* Checks the types and shapes of a call's `inputs`, whose data it ignores, and
+ * fills in each result's shape. `shapes[i]` has room for result i's rank. */
+SlError *slPlanGetResultShapes(const SlPlan *plan, const SlTensor *inputs,
+                               size_t numInputs, int64_t *const *shapes);
 /* How many tokens a language model's context holds; 0 for any other plan. */
 int64_t slPlanGetMaxContext(const SlPlan *plan);
 /* In bytes: a model's weights, and each context's arena and KV cache. */

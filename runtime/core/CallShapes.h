@@ -1,0 +1,48 @@
+//===- CallShapes.h - Checks the tensors of a call --------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_RUNTIME_CORE_CALLSHAPES_H
+#define SCALELOOM_RUNTIME_CORE_CALLSHAPES_H
+
+#include "core/Program.h"
+#include "scaleloom/Runtime.h"
+
+namespace scaleloom {
+
+/// Learns a call's extents from its inputs, and so the shapes of its results.
+/// It allocates nothing after it is made, unless it throws.
+class CallShapes {
+public:
+  /// At load, the inputs are the weights. `program` must outlive it.
+  CallShapes(const Program &program, bool isAtLoad);
+
+  /// The position in the signature of each input.
+  std::span<const size_t> getInputIndices() const { return inputIndices; }
+
+  /// Throws unless the types and shapes fit the signature and one another.
+  void setInputs(std::span<const SlTensor> inputs);
+  /// The same, for the inputs that were set.
+  void checkOutputs(std::span<const SlTensor> outputs);
+  /// `shape` has room for the result's rank.
+  void getResultShape(size_t result, int64_t *shape) const;
+
+  /// As in a Frame.
+  int64_t getExtent() const { return checker.getExtent(); }
+  std::span<const int64_t> getSizes() const { return sizes; }
+
+private:
+  const Program &program;
+  bool isAtLoad;
+  std::vector<size_t> inputIndices;
+  ShapeChecker checker{0};
+  /// Only for the calls of a plan that names its extents.
+  std::optional<ExtentSolver> solver;
+  std::vector<int64_t> sizes;
+};
+
+} // namespace scaleloom
+
+#endif // SCALELOOM_RUNTIME_CORE_CALLSHAPES_H
