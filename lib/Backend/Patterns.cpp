@@ -15,9 +15,17 @@
 using namespace mlir;
 using namespace mlir::sl;
 
+/// Whether `op` is a reshape that the index algebra cannot follow, as from
+/// `[b, t]` to `[b*t]`.
+static bool changesExtents(Operation *op) {
+  return isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op) &&
+         namesExtents(op) && !getReshapeSource(op->getResult(0));
+}
+
 bool sl::isCommonWork(Operation *op) {
   return kernel::isLoop(op) ||
          (op->getNumResults() == 1 && getReshapeSource(op->getResult(0))) ||
+         changesExtents(op) ||
          isa<DequantizeOp, GatherOp, QuantizeOp, RelayoutOp, nn::AttentionOp,
              nn::PositionsOp>(op);
 }
@@ -29,6 +37,14 @@ struct FreeMoveToView : RewritePattern {
 
   LogicalResult matchAndRewrite(Operation *op,
                                 PatternRewriter &rewriter) const override {
+    if (changesExtents(op)) {
+      auto view = kernel::ViewOp::create(rewriter, op->getLoc(),
+                                         op->getResult(0).getType(),
+                                         op->getOperand(0), /*offset=*/0);
+      stateExtents(view, op->getResult(0));
+      rewriter.replaceOp(op, view);
+      return success();
+    }
     std::optional<Move> move = Move::match(op->getResult(0));
     if (!move || !move->isFree())
       return failure();
@@ -57,18 +73,9 @@ void sl::populateFreePatterns(RewritePatternSet &patterns) {
 }
 
 int64_t sl::getScatterBand(ScatterOp op) {
-  auto bound = op->getParentOfType<func::FuncOp>()->getAttrOfType<IntegerAttr>(
-      SLDialect::kMaxMAttr);
-  auto count = [&](ArrayRef<int64_t> shape) {
-    int64_t product = 1;
-    for (int64_t size : shape)
-      product *= !ShapedType::isDynamic(size) ? size
-                 : bound                      ? bound.getInt()
-                                              : kMaxExtent;
-    return product;
-  };
-  return std::min({count(op.getRows().getType().getShape()),
-                   count(op.getType().getShape().drop_back()), kMaxExtent});
+  return std::min({llvm::product_of(getLargestShape(op.getRows())),
+                   llvm::product_of(ArrayRef(getLargestShape(op)).drop_back()),
+                   kMaxExtent});
 }
 
 StringAttr sl::getLabel(Operation *source) {

@@ -108,11 +108,11 @@ static LogicalResult buildScatter(const kernel::ElementFunction &source,
   builder.setInsertionPoint(func::ReturnOp::create(builder, module.getLoc()));
   const ValueRange arguments = function.getArguments();
   const SmallVector<Value> buffers =
-      loadBuffers(builder, arguments[0], source.inputs.size() + 1);
+      loadBuffers(builder, arguments[0], countSlots(source));
   DeviceElementBuilder element(source, builder, buffers, arguments[1], module);
   Value column = arguments.back();
   return element.buildScatter(
-      buffers.back(), {arguments[2], arguments[3]},
+      buffers[source.inputs.size()], {arguments[2], arguments[3]},
       {column, element.make<arith::AddIOp>(column, element.getSize(1))});
 }
 
@@ -135,11 +135,14 @@ static LogicalResult buildElement(const kernel::ElementFunction &source,
   };
 
   const SmallVector<Value> buffers =
-      loadBuffers(builder, get(Argument::Buffers), source.inputs.size());
+      loadBuffers(builder, get(Argument::Buffers),
+                  source.isLoop() ? countSlots(source) : source.inputs.size());
   DeviceElementBuilder element(source, builder, buffers, get(Argument::Extent),
                                module);
-  SmallVector<Value> index = element.splitRow(get(Argument::Row));
-  if (!index.empty())
+  const bool isFlat = kernel::isFlatOnDevice(source.result);
+  SmallVector<Value> index = isFlat ? element.splitPosition(get(Argument::Row))
+                                    : element.splitRow(get(Argument::Row));
+  if (!isFlat && !index.empty())
     index.back() = get(Argument::Column);
   Value value = element.compute(
       index,

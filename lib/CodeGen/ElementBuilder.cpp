@@ -28,7 +28,28 @@ ElementBuilder::ElementBuilder(const kernel::ElementFunction &function,
              ? kernel::getLoopRoot(cast<func::FuncOp>(function.function))
              : nullptr),
       location(getLocation(function)), builder(builder), extent(extent),
-      buffers(buffers) {}
+      buffers(buffers), passed(kernel::getPassedSizes(function.function)) {}
+
+Value ElementBuilder::getExtentValue(const Extent &size) {
+  if (const std::optional<int64_t> constant = size.getConstant())
+    return getSize(*constant);
+  if (passed.empty())
+    return extent;
+  return make<LLVM::PtrToIntOp>(
+      builder.getI64Type(),
+      buffers[function.inputs.size() + 1 +
+              (llvm::find(passed, size) - passed.begin())]);
+}
+
+ElementBuilder::Index ElementBuilder::getSizes(Value tensor) {
+  return llvm::map_to_vector(getExtents(tensor), [&](const Extent &size) {
+    return getExtentValue(size);
+  });
+}
+
+ElementBuilder::Index ElementBuilder::getResultSizes() {
+  return op ? getSizes(op->getResult(0)) : getSizes(function.result.getShape());
+}
 
 /// Narrow floats move as integers, which LLVM never converts on the way.
 Type ElementBuilder::getMemoryType(Type element) {
@@ -42,11 +63,11 @@ Value ElementBuilder::getAddress(Value pointer, Type element, Value position) {
                            LLVM::GEPNoWrapFlags::inbounds);
 }
 
-Value ElementBuilder::getPosition(Type tensor, ValueRange index) {
+Value ElementBuilder::getPosition(ValueRange sizes, ValueRange index) {
   Value position = getSize(0);
-  for (auto [size, at] : llvm::zip_equal(getShape(tensor), index))
-    if (size != 1)
-      position = multiplyAdd(position, getSize(size), at);
+  for (auto [size, at] : llvm::zip_equal(sizes, index))
+    if (!isOneInteger(size))
+      position = multiplyAdd(position, size, at);
   return position;
 }
 
@@ -61,8 +82,9 @@ Value ElementBuilder::load(Value pointer, Type element, Value position) {
 Value ElementBuilder::loadIfInside(Value tensor, ValueRange index,
                                    Value otherwise) {
   Value isInside = make<arith::ConstantIntOp>(1, 1);
-  for (auto [size, at] : llvm::zip_equal(getShape(tensor.getType()), index))
-    isInside = make<arith::AndIOp>(isInside, isBelow(at, size));
+  for (auto [size, at] : llvm::zip_equal(getSizes(tensor), index))
+    isInside = make<arith::AndIOp>(
+        isInside, make<arith::CmpIOp>(arith::CmpIPredicate::ult, at, size));
   auto clamped = llvm::map_to_vector(index, [&](Value at) {
     return make<arith::SelectOp>(isInside, at, getSize(0));
   });
@@ -90,18 +112,19 @@ Value ElementBuilder::getScalar(Value value, IRMapping &mapping,
   } else if (auto dim = dyn_cast<tensor::DimOp>(source);
              dim && dim.getConstantIndex()) {
     scalar = make<arith::IndexCastOp>(
-        value.getType(),
-        getSize(getShape(dim.getSource().getType())[*dim.getConstantIndex()]));
+        value.getType(), getSizes(dim.getSource())[*dim.getConstantIndex()]);
   } else if (isa<kernel::ExtentOp>(source)) {
-    scalar = make<arith::IndexCastOp>(value.getType(), extent);
+    scalar = make<arith::IndexCastOp>(
+        value.getType(),
+        passed.empty() ? extent : getExtentValue(*evaluateSize(value)));
   } else if (auto extract = dyn_cast<tensor::ExtractOp>(source)) {
     Index index;
-    for (auto [at, size] : llvm::zip_equal(
-             extract.getIndices(), getShape(extract.getTensor().getType())))
+    for (auto [at, size] :
+         llvm::zip_equal(extract.getIndices(), getSizes(extract.getTensor())))
       index.push_back(make<arith::MinUIOp>(
           make<arith::IndexCastOp>(builder.getI64Type(),
                                    getScalar(at, mapping, loops)),
-          make<arith::SubIOp>(getSize(size), getSize(1))));
+          make<arith::SubIOp>(size, getSize(1))));
     scalar = loadAt(extract.getTensor(), index);
   } else if (isa_and_nonnull<arith::ArithDialect, math::MathDialect>(
                  source->getDialect())) {
@@ -134,8 +157,8 @@ Value ElementBuilder::computeEpilogue(ValueRange index, Value sum) {
   mapping.map(body.getArgument(0), sum);
   for (auto [type, buffer, argument] :
        llvm::zip(function.inputs, buffers, body.getArguments().drop_front()))
-    mapping.map(argument,
-                load(buffer, argument.getType(), getPosition(type, index)));
+    mapping.map(argument, load(buffer, argument.getType(),
+                               getPosition(getSizes(getShape(type)), index)));
   return cloneBody(body, mapping);
 }
 
@@ -185,6 +208,10 @@ Value ElementBuilder::buildSteps(unsigned loop, Value first, int64_t stride,
   SmallVector<unsigned> reduced;
   root.getReductionDims(reduced);
   const SmallVector<int64_t> sizes = root.getStaticLoopRanges();
+  Value operand;
+  unsigned position = 0;
+  (void)root.mapIterationSpaceDimToOperandDim(loop, operand, position);
+  const Value end = getSizes(operand)[position];
   auto getBound = [&](unsigned dim) {
     return ShapedType::isDynamic(sizes[dim]) ? kMaxExtent : sizes[dim];
   };
@@ -192,7 +219,7 @@ Value ElementBuilder::buildSteps(unsigned loop, Value first, int64_t stride,
   for (unsigned dim : reduced)
     terms *= double(getBound(dim));
   if (!isFloatSum(root) || terms <= block)
-    return buildLoop(first, getSize(sizes[loop]), stride, start, step);
+    return buildLoop(first, end, stride, start, step);
 
   // LLVM shares out the innermost loop among a vector's lanes, if it walks
   // along rows.
@@ -204,7 +231,7 @@ Value ElementBuilder::buildSteps(unsigned loop, Value first, int64_t stride,
   for (int64_t span = stride * block * (isVectorised ? vectorLanes : 1);
        span < getBound(loop); span *= block)
     strides.insert(strides.begin(), span);
-  return buildBlockedSum(first, getSize(sizes[loop]), strides, start, step);
+  return buildBlockedSum(first, end, strides, start, step);
 }
 
 /// Opens a loop for each null in `loops`, and evaluates the body inside them.
@@ -284,16 +311,26 @@ Value ElementBuilder::compute(tensor::ConcatOp concat, ValueRange index) {
   return value;
 }
 
-ElementBuilder::Index ElementBuilder::splitRow(Value row) {
-  ArrayRef<int64_t> shape = function.result.getShape();
-  Index index(shape.size());
-  for (int64_t dim = std::ssize(shape) - 2; dim >= 0; --dim) {
+ElementBuilder::Index ElementBuilder::split(Value position, ValueRange sizes) {
+  Index index(sizes.size());
+  for (size_t dim : llvm::reverse(llvm::seq(sizes.size()))) {
     index[dim] =
-        dim == 0 ? row : make<arith::RemUIOp>(row, getSize(shape[dim]));
+        dim == 0 ? position : make<arith::RemUIOp>(position, sizes[dim]);
     if (dim > 0)
-      row = make<arith::DivUIOp>(row, getSize(shape[dim]));
+      position = make<arith::DivUIOp>(position, sizes[dim]);
   }
   return index;
+}
+
+ElementBuilder::Index ElementBuilder::splitRow(Value row) {
+  const Index sizes = getResultSizes();
+  Index index = split(row, ArrayRef(sizes).drop_back(!sizes.empty()));
+  index.resize(sizes.size());
+  return index;
+}
+
+ElementBuilder::Index ElementBuilder::splitPosition(Value position) {
+  return split(position, getResultSizes());
 }
 
 Value ElementBuilder::compute(ValueRange index, Value sum) {
@@ -322,9 +359,9 @@ LogicalResult ElementBuilder::buildScatter(Value output, Range rows,
     return load(buffers[cast<BlockArgument>(tensor).getArgNumber()],
                 getElementTypeOrSelf(tensor), position);
   };
-  Value width = getSize(function.result.getShape().back()), count = getSize(1);
-  for (int64_t size : scatter.getRows().getType().getShape())
-    count = make<arith::MulIOp>(count, getSize(size));
+  Value width = getResultSizes().back(), count = getSize(1);
+  for (Value size : getSizes(scatter.getRows()))
+    count = make<arith::MulIOp>(count, size);
 
   forEach(rows, [&](Value row) {
     forEach(columns, [&](Value column) {

@@ -19,12 +19,19 @@ namespace mlir::sl {
 /// Where the function is from, for errors.
 Location getLocation(const kernel::ElementFunction &function);
 
+/// How many pointers generated code is given.
+inline size_t countSlots(const kernel::ElementFunction &function) {
+  return function.inputs.size() + 1 +
+         kernel::getPassedSizes(function.function).size();
+}
+
 /// Writes a loop's body, or a dot's epilogue, in scf, arith and math.
 class ElementBuilder {
 public:
   using Index = SmallVector<Value>;
 
-  /// `buffers` point to the function's inputs.
+  /// `buffers` point to the function's inputs and its result, and then hold its
+  /// `getPassedSizes`; see `countSlots`.
   ElementBuilder(const kernel::ElementFunction &function, OpBuilder &builder,
                  ValueRange buffers, Value extent);
   virtual ~ElementBuilder() = default;
@@ -32,6 +39,8 @@ public:
   /// `row` counts through every dimension of the result but the last, which is
   /// left null.
   Index splitRow(Value row);
+  /// `position` counts through them all.
+  Index splitPosition(Value position);
 
   /// `sum` is a dot's. Null after an error.
   Value compute(ValueRange index, Value sum);
@@ -50,6 +59,9 @@ public:
     return ShapedType::isDynamic(size) ? extent
                                        : make<arith::ConstantIntOp>(size, 64);
   }
+  /// Of a tensor in the function.
+  Index getSizes(Value tensor);
+  Index getResultSizes();
   Value multiplyAdd(Value a, Value b, Value c) {
     auto noWrap = arith::IntegerOverflowFlags::nsw;
     return make<arith::AddIOp>(make<arith::MulIOp>(a, b, noWrap), c, noWrap);
@@ -63,7 +75,7 @@ public:
                                    : make<arith::BitcastOp>(type, value);
   }
 
-  Value getPosition(Type tensor, ValueRange index);
+  Value getPosition(ValueRange sizes, ValueRange index);
   virtual Value load(Value pointer, Type element, Value position);
   void store(Value value, Value pointer, Value position);
 
@@ -85,10 +97,12 @@ protected:
   OpBuilder &builder;
 
 private:
-  Value isBelow(Value index, int64_t limit) {
-    return make<arith::CmpIOp>(arith::CmpIPredicate::ult, index,
-                               getSize(limit));
+  Value getExtentValue(const Extent &size);
+  Index getSizes(ArrayRef<int64_t> shape) {
+    return llvm::map_to_vector(shape,
+                               [&](int64_t size) { return getSize(size); });
   }
+  Index split(Value position, ValueRange sizes);
 
   Value buildLoop(Value begin, Value end, int64_t stride, Value start,
                   Step step);
@@ -101,7 +115,7 @@ private:
   Value loadAt(Value tensor, ValueRange index) {
     return load(buffers[cast<BlockArgument>(tensor).getArgNumber()],
                 getElementTypeOrSelf(tensor),
-                getPosition(tensor.getType(), index));
+                getPosition(getSizes(tensor), index));
   }
   /// Reads nothing, and gives `otherwise`, if `index` is outside the tensor.
   Value loadIfInside(Value tensor, ValueRange index, Value otherwise);
@@ -119,6 +133,8 @@ private:
 
   Value extent;
   SmallVector<Value> buffers;
+  /// Empty unless the function names its extents.
+  Extents passed;
   Operation *unsupported = nullptr;
 };
 

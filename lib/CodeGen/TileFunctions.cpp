@@ -46,14 +46,14 @@ static LogicalResult buildLoops(const kernel::ElementFunction &source,
   builder.setInsertionPoint(func::ReturnOp::create(builder, function.getLoc()));
 
   // With constant bounds, LLVM can resolve index arithmetic along a short row.
-  ArrayRef<int64_t> shape = source.result.getShape();
+  const Value output = buffers[source.inputs.size()];
   ElementBuilder::Range columns = {parameters[ColumnBegin],
                                    parameters[ColumnEnd]};
   if (hasWholeRows)
-    columns = {element.getSize(0), element.getSize(shape.back())};
+    columns = {element.getSize(0), element.getResultSizes().back()};
   if (element.isScatter())
     return element.buildScatter(
-        buffers.back(), {parameters[RowBegin], parameters[RowEnd]}, columns);
+        output, {parameters[RowBegin], parameters[RowEnd]}, columns);
 
   Value row = openLoop(parameters[RowBegin], parameters[RowEnd]);
   SmallVector<Value> index = element.splitRow(row);
@@ -71,8 +71,8 @@ static LogicalResult buildLoops(const kernel::ElementFunction &source,
   }
   Value value = element.compute(index, sum);
   if (value)
-    element.store(value, buffers.back(),
-                  element.getPosition(source.result, index));
+    element.store(value, output,
+                  element.getPosition(element.getResultSizes(), index));
   return success(bool(value));
 }
 
@@ -80,13 +80,14 @@ OwningOpRef<func::FuncOp>
 sl::buildTileBody(const kernel::ElementFunction &function, bool hasWholeRows) {
   Builder builder(function.result.getContext());
   Type pointer = LLVM::LLVMPointerType::get(builder.getContext());
-  const size_t numBuffers = function.inputs.size() + 1;
+  const size_t numBuffers = countSlots(function);
   SmallVector<Type> types(numBuffers, pointer);
   types.append(NumParameters, builder.getI64Type());
   types[numBuffers + Sums] = pointer;
   OwningOpRef<func::FuncOp> body = func::FuncOp::create(
       getLocation(function), "body", builder.getFunctionType(types, {}));
-  body->setArgAttr(numBuffers - 1, "llvm.noalias", builder.getUnitAttr());
+  body->setArgAttr(function.inputs.size(), "llvm.noalias",
+                   builder.getUnitAttr());
   return succeeded(buildLoops(function, hasWholeRows, *body)) ? std::move(body)
                                                               : nullptr;
 }

@@ -69,6 +69,6 @@ TileLibrary::generate(const kernel::ElementFunction &function,
       LLVM::LinkageAttr::get(body.getContext(), LLVM::Linkage::Internal));
   OpBuilder builder = OpBuilder::atBlockEnd(module->getBody());
   builder.insert(body);
-  createEntry(builder, symbol, body, function.inputs.size() + 1);
+  createEntry(builder, symbol, body, countSlots(function));
   return symbol;
 }

@@ -1,17 +1,22 @@
 scaleloom_add_mlir_library(ScaleloomStableHLOToSL
   StableHLOToSL/Combiner.cpp
+  StableHLOToSL/Contraction.cpp
   StableHLOToSL/Convolution.cpp
   StableHLOToSL/CustomCalls.cpp
   StableHLOToSL/DotGeneral.cpp
   StableHLOToSL/Elementwise.cpp
   StableHLOToSL/EmptyTensors.cpp
+  StableHLOToSL/ExtentEquations.cpp
+  StableHLOToSL/ExtentInference.cpp
   StableHLOToSL/Indexing.cpp
   StableHLOToSL/Inline.cpp
   StableHLOToSL/Movement.cpp
   StableHLOToSL/OnlyDots.cpp
+  StableHLOToSL/Pad.cpp
   StableHLOToSL/Reduce.cpp
   StableHLOToSL/ReduceWindow.cpp
   StableHLOToSL/Scatter.cpp
+  StableHLOToSL/ShapeRules.cpp
   StableHLOToSL/ShapeTensors.cpp
   StableHLOToSL/SourceOp.cpp
   StableHLOToSL/StableHLOToSL.cpp

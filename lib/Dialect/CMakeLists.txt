@@ -24,6 +24,8 @@ scaleloom_add_mlir_library(ScaleloomDialect
   SL/Utils/Entry.cpp
   SL/Utils/EntryChecks.cpp
   SL/Utils/Epilogue.cpp
+  SL/Utils/ExtentChecks.cpp
+  SL/Utils/Extents.cpp
   SL/Utils/HostIR.cpp
   SL/Utils/Moves.cpp
   SL/Utils/Reductions.cpp
@@ -56,6 +58,7 @@ scaleloom_add_mlir_library(ScaleloomTransforms
   SL/Transforms/Import/LowerConvolutions.cpp
   SL/Transforms/Import/LowerStructure.cpp
   SL/Transforms/Import/MarkWeights.cpp
+  SL/Transforms/Import/MergeExtents.cpp
   SL/Transforms/Import/NormalizeMovement.cpp
   SL/Transforms/Import/PrepareEntry.cpp
   SL/Transforms/Import/RaiseDequantize.cpp

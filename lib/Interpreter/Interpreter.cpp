@@ -57,10 +57,24 @@ static LogicalResult evaluateBlock(Block &block, State &state) {
   return success();
 }
 
+static scaleloom::ExtentValues findExtents(func::FuncOp function,
+                                           ArrayRef<HostTensor> arguments,
+                                           int64_t extent) {
+  const scaleloom::NamedExtents named = getNamedExtents(function);
+  if (named.empty())
+    return {{kOnlyExtent.str(), extent}};
+  const Signature signature(function);
+  scaleloom::ExtentSolver solver(named, signature.arguments);
+  for (auto [index, tensor] : llvm::enumerate(arguments))
+    solver.setShape(index, tensor.shape);
+  solver.solve();
+  return solver.getValues();
+}
+
 FailureOr<std::vector<HostTensor>> sl::interpret(func::FuncOp function,
                                                  ArrayRef<HostTensor> arguments,
                                                  int64_t extent) {
-  State state(extent);
+  State state(findExtents(function, arguments, extent));
   if (WeightSource source =
           WeightSource::read(function->getParentOfType<ModuleOp>());
       !source.path.empty() &&
@@ -82,8 +96,11 @@ FailureOr<std::vector<HostTensor>> sl::interpret(func::FuncOp function,
   for (auto [value, spec] :
        llvm::zip_equal(function.front().getTerminator()->getOperands(),
                        signature.results)) {
-    HostTensor tensor = {spec.type, spec.getShape(extent),
-                         std::vector<uint8_t>(spec.getBytes(extent))};
+    const Shape shape = state.getShape(value);
+    HostTensor tensor = {spec.type,
+                         {shape.begin(), shape.end()},
+                         std::vector<uint8_t>(llvm::product_of(shape) *
+                                              getStorageBytes(spec.type))};
     for (auto [at, code] : llvm::enumerate(state.get(value)))
       scaleloom::storeCode(tensor.data.data(), int64_t(at),
                            getStorageBytes(spec.type), code);

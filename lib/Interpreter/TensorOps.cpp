@@ -65,8 +65,13 @@ static void bindInputs(linalg::LinalgOp op, ArrayRef<Shape> steps,
 static LogicalResult
 forEachStep(linalg::LinalgOp op, const State &state, size_t count,
             function_ref<LogicalResult(ArrayRef<Shape>)> visit) {
-  Shape sizes = op.getStaticLoopRanges();
-  llvm::replace(sizes, ShapedType::kDynamic, state.getExtent());
+  Shape sizes(op.getNumLoops());
+  for (auto [loop, size] : llvm::enumerate(sizes)) {
+    Value operand;
+    unsigned dim = 0;
+    (void)op.mapIterationSpaceDimToOperandDim(loop, operand, dim);
+    size = state.getShape(operand)[dim];
+  }
   AffineMap resultMap = op.getMatchingIndexingMap(op.getDpsInitOperand(0));
   for (unsigned dim = 0; dim < resultMap.getNumResults(); ++dim)
     sizes[resultMap.getDimPosition(dim)] = 1;

@@ -8,6 +8,7 @@
 #define SCALELOOM_LIB_INTERPRETER_VALUES_H
 
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
+#include "scaleloom/Dialect/SL/Utils/Extents.h"
 #include "scaleloom/Dialect/SL/Utils/WeightSource.h"
 
 #include <vector>
@@ -23,15 +24,17 @@ using Shape = SmallVector<int64_t>;
 /// codes and then its scales, in the order in which they are stored.
 class State {
 public:
-  explicit State(int64_t extent) : extent(extent) {}
+  explicit State(scaleloom::ExtentValues extents)
+      : extents(std::move(extents)) {}
 
-  /// With the dynamic extent filled in.
+  /// With the dynamic sizes filled in.
   Shape getShape(Value value) const {
-    Shape shape(sl::getShape(value.getType()));
-    llvm::replace(shape, ShapedType::kDynamic, extent);
-    return shape;
+    return llvm::map_to_vector(getExtents(value), [&](const Extent &extent) {
+      return extent.evaluate(extents);
+    });
   }
-  int64_t getExtent() const { return extent; }
+  /// Of a function that has only one.
+  int64_t getExtent() const { return extents.at(kOnlyExtent.str()); }
 
   const std::vector<Codes> &getParts(Value value) const {
     return values.at(value);
@@ -51,7 +54,7 @@ public:
   std::shared_ptr<const scaleloom::Checkpoint> checkpoint;
 
 private:
-  int64_t extent;
+  scaleloom::ExtentValues extents;
   DenseMap<Value, std::vector<Codes>> values;
 };
 

@@ -106,6 +106,7 @@ LogicalResult Driver::resume(const PipelineOptions &options) {
   const std::pair<bool, StringLiteral> settled[] = {
       {!options.activations.empty(), "--activations"},
       {!options.backend.empty(), "--backend"},
+      {!options.bounds.empty(), "--bounds"},
       {options.keepRelayouts, "--keep-relayouts"},
       {!options.kernel.empty(), "--kernel"},
       {!options.kvCache.empty(), "--kv-cache"},

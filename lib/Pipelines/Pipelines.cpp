@@ -26,7 +26,9 @@ void sl::buildImportPipeline(OpPassManager &passes) {
 
 void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   buildImportPipeline(passes);
-  passes.addPass(createPrepareEntry({options.weightArgs, options.maxM}));
+  passes.addPass(
+      createPrepareEntry({options.weightArgs, options.maxM, options.bounds}));
+  passes.addNestedPass<func::FuncOp>(createMergeExtents());
 
   const WeightSource &weights = options.weights;
   passes.addPass(createBindWeights(

@@ -64,7 +64,10 @@ struct SharedFlags : PassPipelineOptions<SharedFlags> {
 };
 
 struct PlanFlags : SharedFlags {
-  Option<int64_t> maxM{*this, "max-m", Help("The bound on the dynamic extent")};
+  Option<int64_t> maxM{*this, "max-m",
+                       Help("The bound on each dynamic extent")};
+  ListOption<std::string> bounds{*this, "bounds",
+                                 Help("Of named extents, as in b=8,t=512")};
   Option<std::string> weights{*this, "weights", Help("The checkpoint")};
   Option<std::string> scaleLayout{*this, "scale-layout",
                                   Help("Of its block scales")};
@@ -116,6 +119,7 @@ LogicalResult sl::parsePipeline(OpPassManager &passes, StringRef options,
     return reportError(toString(target.takeError()));
   PipelineOptions all = flags.get();
   all.maxM = flags.maxM;
+  all.bounds.assign(flags.bounds.begin(), flags.bounds.end());
   all.kvCache = flags.kvCache;
   all.tuning = flags.tuning;
   all.weights = {flags.weights, flags.scaleLayout, flags.nibbleOrder,

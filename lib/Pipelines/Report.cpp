@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Pipelines/Report.h"
+#include "scaleloom/Dialect/SL/Utils/Extents.h"
 #include "scaleloom/Dialect/SL/Utils/ScaleRelayouts.h"
 #include "scaleloom/Target/Backend.h"
 #include "scaleloom/Target/ModuleTarget.h"
@@ -17,12 +18,12 @@ using namespace mlir;
 using namespace mlir::sl;
 
 static int64_t getScaleBytes(Operation *op) {
-  auto bound = op->getParentOfType<func::FuncOp>()->getAttrOfType<IntegerAttr>(
-      SLDialect::kMaxMAttr);
   Type type = op->getResult(0).getType();
-  SmallVector<int64_t> shape(getShape(type));
-  llvm::replace(shape, ShapedType::kDynamic,
-                bound ? bound.getValue().getSExtValue() : 1);
+  SmallVector<int64_t> shape = getLargestShape(op->getResult(0));
+  if (getStatedBounds(op).empty())
+    shape = llvm::map_to_vector(getShape(type), [](int64_t size) {
+      return ShapedType::isDynamic(size) ? 1 : size;
+    });
   auto scaled = dyn_cast<ScaledType>(type);
   RankedTensorType scales =
       scaled ? ScaledType::getUnpacked(op->getContext(), shape,

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "PlanWriter.h"
+#include "abi/Launch.h"
 #include "scaleloom/Backend/Cudnn/Rules.h"
 #include "scaleloom/Dialect/Kernel/Utils/Checks.h"
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
@@ -60,6 +61,7 @@ describeFunction(PlanWriter &writer, StepOpInterface step,
   function->symbol = *symbol;
   for (Value view : step->getOperands().take_back(source.inputs.size() + 1))
     function->buffers.push_back(writer.locate(view).front());
+  llvm::append_range(function->buffers, writer.locateSizes(source.function));
   return function;
 }
 
@@ -71,6 +73,8 @@ static LogicalResult writeLoop(PlanWriter &writer, kernel::CpuLoopOp op,
   ArrayRef<int64_t> shape = source.result.getShape(), tile = op.getTileAttr();
   schema::LoopT loop;
   loop.shape = toRuntimeShape(shape);
+  loop.sizes = writer.numberSizes(
+      op.getOutputs().front().getDefiningOp<plan::ViewOp>().getExtentsAttr());
   loop.tile_rows = tile[0];
   loop.tile_columns = tile[1];
   loop.function = describeFunction(writer, op, source,
@@ -222,7 +226,7 @@ describeMatmul(PlanWriter &writer, kernel::CudnnMatmulOp op, bool hasBackup) {
   return matmul;
 }
 
-/// In the order of `kernel::countBuffers`.
+/// In the order of `kernel::countBuffers`, and then a loop's sizes.
 static void addBuffers(PlanWriter &writer, kernel::LaunchOp op,
                        std::vector<schema::Buffer> &buffers) {
   kernel::PrologueOp prologue = op.getPrologue();
@@ -234,6 +238,9 @@ static void addBuffers(PlanWriter &writer, kernel::LaunchOp op,
     llvm::append_range(buffers, writer.locate(view));
   for (Value view : prologue ? prologue->getOperands() : ValueRange())
     llvm::append_range(buffers, writer.locate(view));
+  if (op.getBody())
+    llvm::append_range(buffers, writer.locateSizes(kernel::lookupFunction(
+                                    op, op.getBodyAttr())));
 }
 
 static LogicalResult writeLaunches(PlanWriter &writer,
@@ -245,6 +252,10 @@ static LogicalResult writeLaunches(PlanWriter &writer,
       return refuseUntiled(op);
     addBuffers(writer, op, launch.buffers);
   }
+  if (launch.buffers.size() > schema::LaunchArguments::kMaxBuffers)
+    return group.front()->emitOpError("uses more than the ")
+           << schema::LaunchArguments::kMaxBuffers
+           << " tensors and sizes that a GPU kernel takes";
   llvm::Expected<kernel::JointLaunch> joint =
       kernel::JointLaunch::get(group, writer.target);
   if (!joint)

@@ -97,9 +97,11 @@ private:
   void printBuffers(ArrayRef<schema::Buffer> buffers) {
     llvm::interleaveComma(buffers, os, [&](const schema::Buffer &buffer) {
       os << StringRef(EnumNameSpace(buffer.space())).lower();
-      if (buffer.space() <= schema::Space::Result)
+      const bool isSize = buffer.space() == schema::Space::Size;
+      if (isSize || buffer.space() <= schema::Space::Result)
         os << " " << buffer.index();
-      os << " + " << buffer.offset();
+      if (!isSize)
+        os << " + " << buffer.offset();
     });
     os << "\n";
   }
@@ -158,6 +160,14 @@ static void printList(raw_ostream &os, StringRef name,
   }
 }
 
+static std::string formatSizes(const schema::PlanT &plan,
+                               ArrayRef<int32_t> numbers) {
+  std::string text;
+  for (int32_t number : numbers)
+    text += (text.empty() ? " with ? = " : ", ") + plan.sizes.at(number);
+  return text;
+}
+
 static void printPlan(raw_ostream &os, const schema::PlanT &plan) {
   os << "target: " << plan.target << ", with host code for "
      << plan.architecture;
@@ -174,9 +184,16 @@ static void printPlan(raw_ostream &os, const schema::PlanT &plan) {
     for (auto [index, parameter] : llvm::enumerate(*parameters))
       os << name << " " << index << ": "
          << ActionPrinter::formatTensor(parameter->type, parameter->shape)
+         << formatSizes(plan, parameter->sizes)
          << (parameter->is_weight ? ", a weight\n" : "\n");
-  if (plan.max_extent)
+  if (plan.max_extent && plan.extents.empty())
     os << "?: up to " << plan.max_extent << "\n";
+  for (const auto &extent : plan.extents)
+    os << "extent " << extent->name << ": up to " << extent->bound << "\n";
+  for (const std::string &condition : plan.conditions)
+    os << "condition: " << condition << "\n";
+  for (auto [index, size] : llvm::enumerate(plan.sizes))
+    os << "size " << index << ": " << size << "\n";
   if (plan.max_context)
     os << "context: " << plan.max_context << " tokens, kept by the first "
        << plan.state_commands << " commands of a call\n";

@@ -42,6 +42,11 @@ std::unique_ptr<schema::OperandT> PlanWriter::describe(Value view) const {
   const Format format = getFormat(type);
   auto operand = std::make_unique<schema::OperandT>();
   operand->shape = toRuntimeShape(getShape(type));
+  // A command has one size, which here is the product of them all.
+  if (llvm::count(operand->shape, schema::kDynamic) > 1) {
+    llvm::erase(operand->shape, schema::kDynamic);
+    operand->shape.insert(operand->shape.begin(), schema::kDynamic);
+  }
   operand->element = uint8_t(format.element);
   operand->zero = format.zero;
   if (format.rounding)
@@ -55,13 +60,83 @@ std::unique_ptr<schema::OperandT> PlanWriter::describe(Value view) const {
   return operand;
 }
 
+int32_t PlanWriter::numberSize(const Extent &extent) {
+  const std::string text = extent.toString();
+  const auto number = llvm::find(result.sizes, text) - result.sizes.begin();
+  if (number == std::ssize(result.sizes))
+    result.sizes.push_back(text);
+  return int32_t(number);
+}
+
+std::vector<int32_t> PlanWriter::numberSizes(Attribute extents) {
+  std::vector<int32_t> numbers;
+  if (program.namesExtents())
+    for (const Extent &extent : parseExtents(extents))
+      numbers.push_back(numberSize(extent));
+  return numbers;
+}
+
+std::vector<schema::Buffer> PlanWriter::locateSizes(Operation *function) {
+  std::vector<schema::Buffer> slots;
+  for (const Extent &extent : kernel::getPassedSizes(function))
+    slots.emplace_back(/*offset=*/0, numberSize(extent), schema::Space::Size);
+  return slots;
+}
+
+void PlanWriter::writeExtents() {
+  for (NamedAttribute extent : program.getAllExtents()) {
+    const int64_t bound = program.getBound(extent.getName());
+    if (!program.namesExtents()) {
+      result.max_extent = bound;
+      continue;
+    }
+    result.extents.push_back(std::make_unique<schema::NamedExtentT>());
+    result.extents.back()->name = extent.getName().str();
+    result.extents.back()->bound = bound;
+    // So that a command with no `?` can name size 0.
+    numberSize(Extent::get(extent.getName().str()));
+  }
+  if (auto conditions =
+          program->getAttrOfType<ArrayAttr>(SLDialect::kConditionsAttr))
+    for (StringRef condition : conditions.getAsValueRange<StringAttr>())
+      result.conditions.push_back(condition.str());
+}
+
+LogicalResult PlanWriter::writeSizes(Operation *op, const Conditions &when,
+                                     schema::CommandT &command) {
+  if (!program.namesExtents())
+    return success();
+  if (!when.extent.empty())
+    command.limited_size = numberSize(*Extent::parse(when.extent));
+  Extents sizes;
+  const bool isLoop = op->hasAttr("body") || isa<plan::CopyOp>(op);
+  if (isLoop)
+    sizes = getDynamicExtents(op->getOperands().back());
+  else
+    op->walk([&](Operation *step) { sizes.append(getDistinctExtents(step)); });
+  if (sizes.empty())
+    return success();
+  command.size = numberSize(isLoop ? getProduct(sizes) : sizes.front());
+  if (isLoop)
+    return success();
+  const int64_t bound = program.getBound(sizes.front().toString());
+  if (!llvm::all_equal(sizes) || bound > kMaxDynamicExtent)
+    return op->emitOpError("is no loop, so it takes one dynamic size, of at "
+                           "most ")
+           << kMaxDynamicExtent;
+  result.max_extent = std::max(result.max_extent, bound);
+  return success();
+}
+
 template <typename Op>
-static std::unique_ptr<schema::ParameterT> describeParameter(Op op) {
+static std::unique_ptr<schema::ParameterT> describeParameter(PlanWriter &writer,
+                                                             Op op) {
   const ElementType element = getElementType(op.getTensorType());
   auto parameter = std::make_unique<schema::ParameterT>();
   parameter->type =
       uint8_t(op.getIsUnsigned() ? makeUnsigned(element) : element);
   parameter->shape = toRuntimeShape(getShape(op.getTensorType()));
+  parameter->sizes = writer.numberSizes(op.getExtentsAttr());
   return parameter;
 }
 
@@ -77,21 +152,17 @@ LogicalResult PlanWriter::writeSignature() {
   for (StringRef feature : host.features)
     result.cpu_features.push_back(feature.str());
 
-  ArrayRef<NamedAttribute> extents = program.getAllExtents();
-  if (extents.size() > 1)
-    return refuseInFormat(program, "one dynamic extent");
-  result.max_extent =
-      extents.empty() ? 0 : program.getBound(extents.front().getName());
+  writeExtents();
   result.max_context = nn::getContextSize(program);
 
   for (auto op : program.getOps<plan::ArgumentOp>()) {
     starts[op] = {0, int32_t(op.getIndex()), schema::Space::Argument};
-    result.arguments.push_back(describeParameter(op));
+    result.arguments.push_back(describeParameter(*this, op));
     result.arguments.back()->is_weight = op.getIsWeight();
   }
   for (auto op : program.getOps<plan::ResultOp>()) {
     starts[op] = {0, int32_t(op.getIndex()), schema::Space::Result};
-    result.results.push_back(describeParameter(op));
+    result.results.push_back(describeParameter(*this, op));
   }
   return success();
 }
@@ -131,6 +202,9 @@ LogicalResult PlanWriter::writeBranches(plan::IfExtentOp op,
                                         Conditions when) {
   if (!program.getOnDevice())
     return refuseInFormat(op, "no choice of commands on a CPU");
+  if (!when.extent.empty() && when.extent != op.getExtent())
+    return refuseInFormat(op, "no choice by one extent inside that by another");
+  when.extent = op.getExtent();
   const auto limit = int64_t(op.getAtMost());
   Conditions few = when;
   few.max = std::min(limit, when.max.value_or(limit));
@@ -174,7 +248,8 @@ LogicalResult PlanWriter::writeCommands(Block &block,
       command.max_extent = when.max;
       command.attempt = when.attempt;
       command.is_backup = when.isBackup;
-      written = writeAction(*this, &op, command);
+      written = success(succeeded(writeSizes(&op, when, command)) &&
+                        succeeded(writeAction(*this, &op, command)));
     }
     if (failed(written))
       return failure();

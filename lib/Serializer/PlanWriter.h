@@ -31,6 +31,13 @@ public:
   }
   std::unique_ptr<schema::OperandT> describe(Value view) const;
 
+  /// Its number among the plan's sizes, to which it may be added.
+  int32_t numberSize(const Extent &extent);
+  /// Those of each `?` of a view. Empty unless the program names its extents.
+  std::vector<int32_t> numberSizes(Attribute extents);
+  /// What generated code takes after its buffers.
+  std::vector<schema::Buffer> locateSizes(Operation *function);
+
   const Target &target;
   const Target host;
   schema::PlanT result;
@@ -40,7 +47,8 @@ public:
 private:
   /// When a command runs.
   struct Conditions {
-    /// Of the dynamic extent.
+    /// The extent that must be from `min` to `max`.
+    StringRef extent = {};
     int64_t min = 0;
     std::optional<int64_t> max = std::nullopt;
     int32_t attempt = 0;
@@ -48,6 +56,9 @@ private:
   };
 
   LogicalResult writeSignature();
+  void writeExtents();
+  LogicalResult writeSizes(Operation *op, const Conditions &when,
+                           schema::CommandT &command);
   LogicalResult writeConstant(plan::ConstantOp op);
   LogicalResult place(plan::AllocOp op, int64_t &spaceBytes);
   LogicalResult writeCommands(Block &block, schema::CommandListT &list,

@@ -8,6 +8,7 @@
 #include "abi/Launch.h"
 #include "scaleloom/Dialect/Kernel/Utils/Checks.h"
 #include "scaleloom/Dialect/Plan/IR/PlanOps.h"
+#include "scaleloom/Dialect/SL/Utils/Extents.h"
 #include "scaleloom/Target/Backend.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -109,34 +110,51 @@ LogicalResult sl::verifyLaunch(LaunchOp launch, const Target &target) {
   return success();
 }
 
-/// If `op` is directly in that region of a branch on the extent, the branch's
-/// `at_most`.
-static std::optional<int64_t> getBranchLimit(Operation *op, unsigned region) {
-  if (!isa<kernel::DispatchOp, plan::IfExtentOp>(op->getParentOp()) ||
-      op->getParentRegion()->getRegionNumber() != region)
-    return std::nullopt;
-  return std::min(
-      kMaxDynamicExtent,
-      op->getParentOp()->getAttrOfType<IntegerAttr>("at_most").getInt());
+static bool hasSeveralExtents(Operation *op) {
+  auto program = op->getParentOfType<plan::ProgramOp>();
+  return program ? program.namesExtents() : namesExtents(op);
+}
+
+/// The extent that a step's kernel takes, or that a branch is on.
+static std::optional<Extent> findOwnExtent(Operation *op) {
+  if (auto branch = dyn_cast<plan::IfExtentOp>(op))
+    return Extent::parse(branch.getExtent());
+  const Extents extents = getDistinctExtents(op);
+  return extents.empty() ? std::nullopt : std::optional(extents.front());
+}
+
+/// Calls `visit` with the `at_most` of each branch on the extent of `op` that
+/// has it in the region `number`.
+static void forEachBranchLimit(Operation *op, unsigned number,
+                               function_ref<void(int64_t)> visit) {
+  const std::optional<Extent> own = findOwnExtent(op);
+  for (; Operation *branch = op->getParentOp(); op = branch)
+    if (isa<kernel::DispatchOp, plan::IfExtentOp>(branch) &&
+        op->getParentRegion()->getRegionNumber() == number &&
+        (!own || !hasSeveralExtents(branch) || own == findOwnExtent(branch)))
+      visit(std::min(kMaxDynamicExtent,
+                     branch->getAttrOfType<IntegerAttr>("at_most").getInt()));
 }
 
 int64_t sl::getMinExtent(Operation *op) {
   int64_t bound = 1;
-  for (; op->getParentOp(); op = op->getParentOp())
-    bound = std::max(bound, getBranchLimit(op, 1).value_or(0) + 1);
+  forEachBranchLimit(
+      op, 1, [&](int64_t limit) { bound = std::max(bound, limit + 1); });
   return bound;
 }
 
 int64_t sl::getMaxExtent(Operation *op) {
-  int64_t bound = kMaxDynamicExtent;
-  for (; op->getParentOp(); op = op->getParentOp()) {
-    bound = std::min(bound, getBranchLimit(op, 0).value_or(bound));
-    if (auto stated = op->getAttrOfType<IntegerAttr>(SLDialect::kMaxMAttr))
-      bound = std::min(bound, stated.getValue().getSExtValue());
-    if (auto program = dyn_cast<plan::ProgramOp>(op))
-      for (NamedAttribute extent : program.getAllExtents())
-        bound = std::min(bound, program.getBound(extent.getName()));
-  }
+  const Extent own = findOwnExtent(op).value_or(Extent::get(kOnlyExtent.str()));
+  auto program = op->getParentOfType<plan::ProgramOp>();
+  int64_t bound = !program                 ? getBound(op, own)
+                  : program.namesExtents() ? program.getBound(own.toString())
+                  : program.getAllExtents().empty()
+                      ? 0
+                      : program.getBound(program.getAllExtents()[0].getName());
+  if (bound == 0)
+    bound = kMaxDynamicExtent;
+  forEachBranchLimit(op, 0,
+                     [&](int64_t limit) { bound = std::min(bound, limit); });
   return bound;
 }
 

@@ -132,25 +132,27 @@ void scaleloom::python::bindCompiler(nb::module_ &module) {
              Text backend, Text kernel, Text activations,
              const std::vector<unsigned> &weightArgs, Text weights,
              Text scaleLayout, Text nibbleOrder, int64_t maxM,
-             int64_t maxContext, Text kvCache, Text tuning) {
+             int64_t maxContext, Text kvCache, Text tuning,
+             const std::vector<std::string> &bounds) {
             nb::gil_scoped_release release;
-            new (self)
-                Compilation(source, isText,
-                            {.kernel = kernel,
-                             .activations = activations,
-                             .weightArgs = llvm::to_vector(weightArgs),
-                             .maxM = maxM,
-                             .target = target,
-                             .backend = backend,
-                             .weights = {weights, scaleLayout, nibbleOrder},
-                             .maxContext = maxContext,
-                             .kvCache = kvCache,
-                             .tuning = tuning});
+            new (self) Compilation(
+                source, isText,
+                {.kernel = kernel,
+                 .activations = activations,
+                 .weightArgs = llvm::to_vector(weightArgs),
+                 .maxM = maxM,
+                 .target = target,
+                 .backend = backend,
+                 .weights = {weights, scaleLayout, nibbleOrder},
+                 .maxContext = maxContext,
+                 .kvCache = kvCache,
+                 .tuning = tuning,
+                 .bounds = llvm::to_vector_of<std::string>(bounds)});
           },
           "source"_a, "is_text"_a, "target"_a, "backend"_a, "kernel"_a,
           "activations"_a, "weight_args"_a, "weights"_a, "scale_layout"_a,
           "nibble_order"_a, "max_m"_a, "max_context"_a, "kv_cache"_a,
-          "tuning"_a)
+          "tuning"_a, "bounds"_a = std::vector<std::string>())
       .def("emit",
            [](Compilation &self, Text folder) {
              std::vector<uint8_t> plan = self.emit(folder);

@@ -199,6 +199,20 @@ static bool isWeightOnly(const std::string &path,
   return isQuantized;
 }
 
+static std::vector<Shape>
+getResultShapes(const Plan &plan,
+                const std::vector<std::tuple<std::string, Shape>> &inputs) {
+  std::vector<SlTensor> views;
+  views.reserve(inputs.size());
+  for (const auto &[name, shape] : inputs)
+    views.push_back({SlElementType(python::findElementType(name)), shape.size(),
+                     shape.data(), nullptr});
+  std::vector<Shape> shapes;
+  for (const TensorSpec &spec : getResultSpecs(plan.handle.get(), views))
+    shapes.push_back(spec.shape);
+  return shapes;
+}
+
 static void bindPlan(nb::module_ &module) {
   auto list = [](auto count, auto get) {
     return [=](const Plan &plan) {
@@ -223,6 +237,13 @@ static void bindPlan(nb::module_ &module) {
                            }))
       .def("are_weights", list(slPlanGetNumArguments, slPlanIsWeight))
       .def("targets", list(slPlanGetNumTargets, slPlanGetTarget))
+      .def("bounds", list(slPlanGetNumExtents,
+                          [](const SlPlan *plan, size_t index) {
+                            return std::tuple(
+                                std::string(slPlanGetExtentName(plan, index)),
+                                slPlanGetExtentBound(plan, index));
+                          }))
+      .def("result_shapes", getResultShapes)
       .def("device_kind",
            [](const Plan &plan) {
              return slPlanGetDeviceKind(plan.handle.get());

@@ -57,7 +57,7 @@ _DLPACK_FP4 = 17
 
 @dataclasses.dataclass(frozen=True)
 class TensorSpec:
-    """An argument or a result. `None` in its shape is the extent that a call chooses."""
+    """An argument or a result. `None` in its shape is a size that each call chooses."""
 
     element: str
     shape: tuple[int | None, ...]
@@ -104,15 +104,6 @@ class TensorSpec:
         if "f" not in self.element and (changed := given[array != given]).size:
             raise _core.Error(f"{name} holds {changed[0]}, which does not fit {self.dtype}")
         return array
-
-
-def find_extent(specs: Sequence[TensorSpec], shapes: Sequence[Sequence[int]]) -> int:
-    """The runtime checks that the shapes agree on it."""
-    extent = 0
-    for spec, shape in zip(specs, shapes, strict=True):
-        if None in spec.shape and len(shape) == len(spec.shape):
-            extent = shape[spec.shape.index(None)]
-    return extent
 
 
 def find_element(dtype: np.dtype[Any]) -> str:

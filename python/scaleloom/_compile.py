@@ -7,11 +7,12 @@ import itertools
 import json
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from scaleloom import _core
 from scaleloom._device import Device, open_device
+from scaleloom._jax_extents import state_extents
 from scaleloom._plan import Convention, Plan
 
 
@@ -76,6 +77,7 @@ def _read_jax(source: Any, weight_args: Sequence[int]) -> tuple[str, Convention,
     else:
         options = getattr(getattr(source, "_lowering", None), "compile_args", {})
         text, used = source.as_text(), options.get("kept_var_idx", range(positional.num_leaves))
+        text = state_extents(source, text, sorted(used))
     starts = itertools.accumulate((tree.num_leaves for tree in trees), initial=0)
     kept = [
         [leaf for leaf in range(tree.num_leaves) if start + leaf in used]
@@ -98,6 +100,7 @@ def compile(
     scale_layout: str = "",
     nibble_order: str = "",
     max_m: int = 0,
+    bounds: Mapping[str, int] | None = None,
     max_context: int = 0,
     kv_cache: str = "",
     tuning: str | os.PathLike[str] = "",
@@ -144,5 +147,6 @@ def compile(
         max_context,
         kv_cache,
         os.fspath(tuning),
+        [f"{name}={bound}" for name, bound in (bounds or {}).items()],
     )
     return CompiledPlan(compilation, inputs, convention, device)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from scaleloom import _core
-from scaleloom._arrays import TensorSpec, find_extent
+from scaleloom._arrays import TensorSpec
 from scaleloom._device import Device, DeviceArray, count_device_bytes, is_on_gpu
 
 # The host waits once it is this many calls ahead of the GPU.
@@ -19,8 +19,8 @@ _MAX_QUEUED = 16
 class GpuCalls:
     """Brings arguments to the device, and keeps them alive while it works on them."""
 
-    def __init__(self, context: _core.Session, device: Device) -> None:
-        self._context, self._device = context, device
+    def __init__(self, plan: _core.Plan, context: _core.Session, device: Device) -> None:
+        self._plan, self._context, self._device = plan, context, device
         self._turn = threading.RLock()
         self._queued = collections.deque[tuple[_core.Event, list[DeviceArray]]]()
         # For tensors in host memory. Their addresses last, so the calls share a graph.
@@ -99,10 +99,11 @@ class GpuCalls:
             ]
             stays = out is not None or any(map(is_on_gpu, values))
             specs = [spec for _, spec in arguments]
-            extent = find_extent(specs, [array.shape for array in inputs])
+            tensors = _list_tensors(specs, inputs)
+            shapes = self._plan.result_shapes([tensor[:2] for tensor in tensors])
             outputs = []
             for index, spec in enumerate(results or ()):
-                name, shape = f"result {index}", spec.get_shape(extent)
+                name, shape = f"result {index}", shapes[index]
                 if out is not None:
                     outputs.append(self._view(out[index], spec, name, is_capturing))
                 elif stays:
@@ -111,7 +112,7 @@ class GpuCalls:
                     outputs.append(self._borrow(name, spec.element, shape))
 
             self._context.queue(
-                _list_tensors(specs, inputs),
+                tensors,
                 None if results is None else _list_tensors(results, outputs),
             )
             if not stays:

@@ -12,8 +12,10 @@ import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from scaleloom import _core
-from scaleloom._arrays import TensorSpec, find_extent
+from scaleloom._arrays import TensorSpec
 from scaleloom._cudnn import offer_installed_cudnn, warn_of_backup
 from scaleloom._device import Device, DeviceArray, choose_device, is_on_gpu
 from scaleloom._gpu_calls import GpuCalls
@@ -130,6 +132,11 @@ class Plan:
         return [TensorSpec.read(*spec) for spec in self._handle.results()]
 
     @property
+    def bounds(self) -> dict[str, int]:
+        """Of the extents that it names. Empty if every `None` is the same size."""
+        return dict(self._handle.bounds())
+
+    @property
     def max_context(self) -> int:
         """The tokens that a language model's context holds; 0 for any other plan."""
         return self._handle.max_context()
@@ -205,7 +212,7 @@ class Session:
         self.device = choose_device(
             device or plan._device, plan._handle.device_kind(), plan._handle.targets()[0]
         )
-        self._convention, self._results = plan._convention, plan.results
+        self._plan, self._convention, self._results = plan._handle, plan._convention, plan.results
         marked = list(enumerate(zip(plan.arguments, plan._handle.are_weights(), strict=True)))
         self._specs = {
             role: [(f"argument {i}", spec) for i, (spec, mark) in marked if mark == role]
@@ -236,7 +243,7 @@ class Session:
         context = self._handle
         with self._creating:
             if self._gpu_calls is None:
-                self._gpu_calls = GpuCalls(context, self.device)
+                self._gpu_calls = GpuCalls(self._plan, context, self.device)
             return self._gpu_calls
 
     def spawn(self) -> Session:
@@ -283,10 +290,10 @@ class Session:
 
     def _run_on_cpu(self, inputs: Sequence[Any]) -> list[Any]:
         tensors = self._describe(inputs, weights=False)
-        extent = find_extent(
-            [spec for _, spec in self._specs[False]], [shape for _, shape, _ in tensors]
-        )
-        results = [spec.allocate(extent) for spec in self._results]
+        shapes = self._plan.result_shapes([tensor[:2] for tensor in tensors])
+        results = [
+            np.empty(shape, spec.dtype) for spec, shape in zip(self._results, shapes, strict=True)
+        ]
         self._handle.run(
             tensors,
             [spec.describe(array) for spec, array in zip(self._results, results, strict=True)],

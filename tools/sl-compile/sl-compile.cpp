@@ -62,8 +62,11 @@ struct Flags {
                   cl::desc("The arguments that are fixed at load")};
   cl::opt<int64_t> maxM{
       "max-m", ours,
-      cl::desc("The bound on a dynamic dimension; for a language model, the "
-               "tokens that run at one time")};
+      cl::desc("The bound on each dynamic extent that has no other; for a "
+               "language model, the tokens that run at one time")};
+  cl::list<std::string> bounds{"bounds", cl::value_desc("b=8,t=512"), ours,
+                               cl::CommaSeparated,
+                               cl::desc("The bounds on named extents")};
   cl::opt<int64_t> maxContext{
       "max-context", ours,
       cl::desc("The tokens that a language model's context holds")};
@@ -204,6 +207,7 @@ static FailureOr<Bytes> compile(const Flags &flags, sl::Target target,
       flags.maxM,         target.name.str(),   flags.backend,
       flags.cudnnVersion, flags.keepRelayouts, flags.weights.get(),
       flags.maxContext,   flags.kvCache,       flags.tuning};
+  options.bounds.assign(flags.bounds.begin(), flags.bounds.end());
   sl::Driver driver;
   driver.instrument = applyPassManagerCLOptions;
   driver.timing = &timing;

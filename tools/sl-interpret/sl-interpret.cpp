@@ -7,6 +7,7 @@
 #include "../MLIRTool.h"
 #include "scaleloom/Dialect/SL/IR/SLTypes.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
+#include "scaleloom/Dialect/SL/Utils/Extents.h"
 #include "scaleloom/Interpreter/Interpreter.h"
 #include "scaleloom/Pipelines/Driver.h"
 #include "scaleloom/Pipelines/WeightFlags.h"
@@ -54,6 +55,8 @@ static LogicalResult run(Flags &flags) {
       signature.maxContext ? signature.maxContext : signature.maxExtent;
   scaleloom::ShapeChecker shapes(bound ? bound : sl::kMaxDynamicExtent,
                                  signature.maxContext > 0);
+  if (sl::namesExtents(*entry))
+    shapes = scaleloom::ShapeChecker::forStaticSizes();
   auto arguments =
       files.read(signature.arguments, signature.results.size(), shapes);
   if (files.outputs.empty())

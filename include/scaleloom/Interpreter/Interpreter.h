@@ -20,7 +20,8 @@
 namespace mlir::sl {
 
 /// `function` has passed `checkEntry`, and `arguments` match its signature with
-/// the dynamic dimensions equal to `extent`.
+/// the dynamic dimensions equal to `extent`. If it names its extents, they are
+/// found from the arguments instead, and an Error is thrown unless they agree.
 FailureOr<std::vector<scaleloom::HostTensor>>
 interpret(func::FuncOp function, ArrayRef<scaleloom::HostTensor> arguments,
           int64_t extent);

@@ -22,7 +22,8 @@ struct PipelineOptions {
   /// Empty for `exact` in a graph, and for what a checkpoint implies.
   std::string activations = {};
   SmallVector<unsigned> weightArgs = {};
-  /// 0 keeps the function's own bound.
+  /// Of the only extent, where 0 keeps the function's own bound; or of each
+  /// named extent that has no other.
   int64_t maxM = 0;
   /// As `lookupTarget` takes them.
   std::string target = "host", backend = {}, cudnnVersion = {};
@@ -36,6 +37,8 @@ struct PipelineOptions {
   std::string kvCache = {};
   /// The path of what `scaleloom tune` wrote, if there is one.
   std::string tuning = {};
+  /// Of named extents, each as in "t=512".
+  SmallVector<std::string> bounds = {};
 };
 
 /// Translates StableHLO and respells upstream ops, with no change of meaning.

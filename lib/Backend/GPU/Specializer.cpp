@@ -42,6 +42,14 @@ device::MatrixConfig sl::describeMatrix(Type type, int32_t firstBuffer) {
   matrix.batch = multiply(outer.drop_back(!outer.empty()));
   matrix.rows = multiply(outer.take_back());
   matrix.columns = multiply(shape.take_back());
+  // The launch's extent is the product of every `?`.
+  if (auto tensor = dyn_cast<RankedTensorType>(type);
+      tensor && tensor.getNumDynamicDims() > 1) {
+    const bool isFlat = kernel::isFlatOnDevice(tensor);
+    matrix.batch = {};
+    matrix.rows = multiply(isFlat ? shape : outer);
+    matrix.columns = isFlat ? device::Size() : matrix.columns;
+  }
   matrix.element = describeElement(format.element);
   if (format.rounding)
     matrix.rounding = describeElement(*format.rounding);

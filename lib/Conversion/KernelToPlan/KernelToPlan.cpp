@@ -7,6 +7,7 @@
 #include "ProgramBuilder.h"
 #include "scaleloom/Conversion/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
+#include "scaleloom/Dialect/SL/Utils/Extents.h"
 #include "scaleloom/Target/ModuleTarget.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -35,12 +36,9 @@ public:
 
 private:
   Parts lookup(Value value);
-  Parts read(Value value) {
-    return program.makeReadable(lookup(value),
-                                kernel::getValueType(value.getType()));
-  }
+  Parts read(Value value) { return program.makeReadable(lookup(value), value); }
   Value view(Value value, ArrayRef<Part> parts) {
-    return program.view(kernel::getValueType(value.getType()), parts);
+    return program.view(value, parts);
   }
   void forward(ValueRange to, ValueRange from) {
     for (auto [result, source] : llvm::zip_equal(to, from))
@@ -78,7 +76,7 @@ Parts Bufferizer::lookup(Value value) {
     return {program.getConstant(cast<ElementsAttr>(constant.getValue()),
                                 constant.getLoc())};
   // An empty tensor holds nothing, so its readers need not agree on a place.
-  return program.allocate(value.getType(), value.getLoc());
+  return program.allocate(value, value.getLoc());
 }
 
 void Bufferizer::convertStep(StepOpInterface step) {
@@ -103,14 +101,17 @@ void Bufferizer::convertStep(StepOpInterface step) {
     Parts &parts = values[result];
     if (step.writesOnlyScales()) {
       parts = readable.front();
-      parts[1] = program.allocatePart(result.getType(), 1, step.getLoc());
+      parts[1] = program.allocatePart(result, 1, step.getLoc());
     } else if (parts.empty()) {
-      parts = program.allocate(result.getType(), step.getLoc());
+      parts = program.allocate(result, step.getLoc());
     }
     outputs.push_back(view(result, parts));
   }
+  // The views state the extents.
+  NamedAttrList attributes(step->getAttrDictionary());
+  attributes.erase(SLDialect::kExtentsAttr);
   program.append(step->getName().getStringRef(), step.getLoc(), inputs, outputs,
-                 step->getAttrDictionary().getValue());
+                 attributes.getAttrs());
 }
 
 void Bufferizer::convertPrologue(kernel::PrologueOp op) {
@@ -171,8 +172,8 @@ LogicalResult Bufferizer::convertBranch(Region &from, Region &to,
   if (failed(convertBlock(from.front())))
     return failure();
   for (auto [yielded, place] : copies)
-    program.copy(yielded.getType(), read(yielded).front(), place,
-                 yielded.getLoc(), "copy of a branch's result");
+    program.copy(yielded, read(yielded).front(), place, yielded.getLoc(),
+                 "copy of a branch's result");
   return success();
 }
 
@@ -183,7 +184,7 @@ LogicalResult Bufferizer::convertChoice(Operation *op, auto... attributes) {
     // One that is another choice's result has its place already.
     Parts &place = values[result];
     if (place.empty())
-      place = program.allocate(result.getType(), op->getLoc());
+      place = program.allocate(result, op->getLoc());
     results.push_back(place);
   }
   auto choice =
@@ -262,8 +263,11 @@ LogicalResult Bufferizer::convertOp(Operation *op) {
       .Case([&](AtLoadOp atLoad) { return convertAtLoad(atLoad); })
       .Case([&](kernel::SiblingsOp group) { return convertSiblings(group); })
       .Case([&](kernel::DispatchOp choice) {
-        return convertChoice<plan::IfExtentOp>(choice, ProgramBuilder::kExtent,
-                                               choice.getAtMost());
+        const Extents extents = getDistinctExtents(choice);
+        return convertChoice<plan::IfExtentOp>(
+            choice,
+            extents.empty() ? kOnlyExtent.str() : extents.front().toString(),
+            choice.getAtMost());
       })
       .Case([&](kernel::TryOp) { return convertChoice<plan::TryOp>(op); })
       .Case([&](StepOpInterface step) {
@@ -299,7 +303,11 @@ static LogicalResult bufferizeEntry(ModuleOp module) {
   if (failed(entry) ||
       failed(checkEntry(*entry, llvm::IsaPred<kernel::StateOp>)))
     return failure();
-  if (Signature(*entry).maxExtent == 0 &&
+  for (const auto &[name, bound] : getNamedExtents(*entry).bounds)
+    if (!getStatedBounds(*entry).contains(name))
+      return entry->emitError("the extent ")
+             << name << " needs a bound in 'sl.bounds'";
+  if (!namesExtents(*entry) && Signature(*entry).maxExtent == 0 &&
       llvm::any_of(entry->getArgumentTypes(), [](Type type) {
         return ShapedType::isDynamicShape(getShape(type));
       }))

@@ -7,11 +7,25 @@
 #include "ProgramBuilder.h"
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
+#include "scaleloom/Dialect/SL/Utils/Extents.h"
 
 using namespace mlir;
 using namespace mlir::sl;
 using plan::AllocOp;
 using plan::Space;
+
+SizedType::SizedType(Value value)
+    : type(kernel::getValueType(value.getType())) {
+  if (const Extents own = getDynamicExtents(value);
+      !own.empty() && namesExtents(value.getParentBlock()->getParentOp()))
+    extents = getExtentsAttr(type.getContext(), own);
+}
+
+static SizedType getSizedType(plan::ResultOp result) {
+  SizedType sized = result.getTensorType();
+  sized.extents = result.getExtentsAttr();
+  return sized;
+}
 
 ProgramBuilder::ProgramBuilder(func::FuncOp function, bool hasDevice)
     : builder(function) {
@@ -19,9 +33,17 @@ ProgramBuilder::ProgramBuilder(func::FuncOp function, bool hasDevice)
   const Signature signature(function);
   program = plan::ProgramOp::create(builder, location, function.getName(),
                                     hasDevice, /*extents=*/nullptr);
-  if (signature.maxExtent)
+  if (namesExtents(function)) {
+    NamedAttrList bounds;
+    for (const auto &[name, bound] : getNamedExtents(function).bounds)
+      bounds.set(name, builder.getI64IntegerAttr(bound));
+    program.setExtentsAttr(bounds.getDictionary(builder.getContext()));
+    const Attribute conditions = function->getAttr(SLDialect::kConditionsAttr);
+    program->setAttr(SLDialect::kConditionsAttr,
+                     conditions ? conditions : builder.getArrayAttr({}));
+  } else if (signature.maxExtent)
     program.setExtentsAttr(builder.getDictionaryAttr(
-        {{kExtent, builder.getI64IntegerAttr(signature.maxExtent)}}));
+        {{kOnlyExtent, builder.getI64IntegerAttr(signature.maxExtent)}}));
   if (signature.maxContext)
     program->setAttr(nn::NNDialect::kContextAttr,
                      builder.getI64IntegerAttr(signature.maxContext));
@@ -32,12 +54,13 @@ ProgramBuilder::ProgramBuilder(func::FuncOp function, bool hasDevice)
         builder, argument.getLoc(), index,
         cast<RankedTensorType>(argument.getType()),
         bool(function.getArgAttr(index, SLDialect::kUnsignedAttr)),
-        /*extents=*/nullptr, isWeightArgument(argument)));
+        SizedType(argument).extents, isWeightArgument(argument)));
   for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
     results.push_back(plan::ResultOp::create(
         builder, location, index, cast<RankedTensorType>(type),
         bool(function.getResultAttr(index, SLDialect::kUnsignedAttr)),
-        /*extents=*/nullptr));
+        SizedType(function.front().getTerminator()->getOperand(index))
+            .extents));
   load = plan::LoadOp::create(builder, location);
   call = plan::CallOp::create(builder, location);
   builder.createBlock(&load.getRegion());
@@ -56,8 +79,14 @@ OpBuilder ProgramBuilder::getListBuilder() {
              : OpBuilder(list->findAncestorOpInBlock(*open->getParentOp()));
 }
 
-SmallVector<RankedTensorType> ProgramBuilder::getPartTypes(Type type) {
-  return plan::getStoredTypes(type, program.getBound(kExtent));
+SmallVector<RankedTensorType> ProgramBuilder::getPartTypes(SizedType type) {
+  if (!type.extents)
+    return plan::getStoredTypes(type.type, program.getBound(kOnlyExtent));
+  return plan::getStoredTypes(
+      type.type, llvm::map_to_vector(type.extents.getAsValueRange<StringAttr>(),
+                                     [&](StringRef extent) {
+                                       return program.getBound(extent);
+                                     }));
 }
 
 Part ProgramBuilder::getConstant(ElementsAttr value, Location location) {
@@ -67,7 +96,8 @@ Part ProgramBuilder::getConstant(ElementsAttr value, Location location) {
   return {memory};
 }
 
-Part ProgramBuilder::allocatePart(Type type, size_t part, Location location) {
+Part ProgramBuilder::allocatePart(SizedType type, size_t part,
+                                  Location location) {
   OpBuilder list = getListBuilder();
   // Even a result of size 0 has an address.
   return {AllocOp::create(
@@ -77,7 +107,7 @@ Part ProgramBuilder::allocatePart(Type type, size_t part, Location location) {
       /*offset=*/nullptr)};
 }
 
-Parts ProgramBuilder::allocate(Type type, Location location) {
+Parts ProgramBuilder::allocate(SizedType type, Location location) {
   Parts parts;
   for (size_t part : llvm::seq(getPartTypes(type).size()))
     parts.push_back(allocatePart(type, part, location));
@@ -145,7 +175,7 @@ Part ProgramBuilder::makePartReadable(Part part, RankedTensorType type) {
   return {weights};
 }
 
-Parts ProgramBuilder::makeReadable(Parts parts, Type type) {
+Parts ProgramBuilder::makeReadable(Parts parts, SizedType type) {
   for (auto [part, stored] : llvm::zip_equal(parts, getPartTypes(type)))
     part = makePartReadable(part, stored);
   return parts;
@@ -160,7 +190,7 @@ void ProgramBuilder::refuseNegatives(Part part) {
 // Commands
 //===----------------------------------------------------------------------===//
 
-Value ProgramBuilder::view(Type type, ArrayRef<Part> parts) {
+Value ProgramBuilder::view(SizedType type, ArrayRef<Part> parts) {
   std::vector<Key> keys;
   SmallVector<Value> memories;
   SmallVector<int64_t> offsets;
@@ -169,16 +199,16 @@ Value ProgramBuilder::view(Type type, ArrayRef<Part> parts) {
     memories.push_back(part.memory);
     offsets.push_back(part.offset);
   }
-  Value &buffer = views[{isAtLoad(), type.getAsOpaquePointer(), keys}];
+  Value &buffer = views[{isAtLoad(), type.type.getAsOpaquePointer(),
+                         type.extents.getAsOpaquePointer(), keys}];
   if (buffer)
     return buffer;
   OpBuilder list = getListBuilder();
   const bool hasOffsets = llvm::any_of(offsets, llvm::identity());
   buffer = plan::ViewOp::create(
       list, memories.front().getLoc(),
-      plan::BufferType::get(type.getContext(), type), memories,
-      hasOffsets ? list.getDenseI64ArrayAttr(offsets) : nullptr,
-      /*extents=*/nullptr);
+      plan::BufferType::get(list.getContext(), type.type), memories,
+      hasOffsets ? list.getDenseI64ArrayAttr(offsets) : nullptr, type.extents);
   return buffer;
 }
 
@@ -200,7 +230,7 @@ Operation *ProgramBuilder::append(StringRef name, Location location,
   return step;
 }
 
-void ProgramBuilder::copy(Type type, Part from, Part to, Location location,
+void ProgramBuilder::copy(SizedType type, Part from, Part to, Location location,
                           StringRef label) {
   const Value input = view(type, from), output = view(type, to);
   append(plan::CopyOp::getOperationName(), location, input, output,
@@ -215,7 +245,7 @@ bool ProgramBuilder::canBeResult(Part part, plan::ResultOp result,
   return alloc && alloc->getParentOp() == call && written.contains(alloc) &&
          (!endOfState || endOfState->isBeforeInBlock(alloc)) &&
          int64_t(alloc.getBytes()) ==
-             plan::getStoredBytes(getPartTypes(result.getTensorType()).front(),
+             plan::getStoredBytes(getPartTypes(getSizedType(result)).front(),
                                   program.getOnDevice());
 }
 
@@ -231,7 +261,7 @@ void ProgramBuilder::finish(ArrayRef<Part> returned) {
   for (auto [part, result] : llvm::zip_equal(returned, results))
     if (!canBeResult(part, result, endOfState) ||
         !inPlace.try_emplace(part.memory, result).second)
-      copy(result.getTensorType(), part, {result}, result.getLoc(),
+      copy(getSizedType(result), part, {result}, result.getLoc(),
            "copy of a result");
   for (auto [memory, result] : inPlace) {
     memory.replaceAllUsesWith(result);

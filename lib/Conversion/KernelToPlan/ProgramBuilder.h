@@ -23,13 +23,24 @@ struct Part {
 /// The codes and each level's scales; or one tensor, or one buffer of panels.
 using Parts = SmallVector<Part, 3>;
 
+/// A tensor or scaled type, with the size of each `?`.
+struct SizedType {
+  // NOLINTBEGIN(google-explicit-constructor): either stands for one.
+  /// It must be static, unless the function has one extent.
+  SizedType(Type type) : type(type) {}
+  SizedType(RankedTensorType type) : type(type) {}
+  SizedType(Value value);
+  // NOLINTEND(google-explicit-constructor)
+
+  Type type;
+  /// Null unless it has a `?`, and the function names its extents.
+  ArrayAttr extents;
+};
+
 /// Builds a `plan.program`. Commands go to its list of calls, except within a
 /// `LoadScope`.
 class ProgramBuilder {
 public:
-  /// The name of a function's one dynamic extent.
-  static constexpr StringLiteral kExtent = "m";
-
   /// Starts a program in front of `function`, with its signature.
   ProgramBuilder(func::FuncOp function, bool hasDevice);
 
@@ -51,8 +62,8 @@ public:
   Part getArgument(size_t index) { return {arguments[index]}; }
   Part getConstant(ElementsAttr value, Location location);
   /// In the arena, at the largest extent.
-  Parts allocate(Type type, Location location);
-  Part allocatePart(Type type, size_t part, Location location);
+  Parts allocate(SizedType type, Location location);
+  Part allocatePart(SizedType type, size_t part, Location location);
   Part allocateState(kernel::StateOp state);
   /// The place that is `count` elements further on.
   Part advance(Part part, Type element, int64_t count);
@@ -60,14 +71,15 @@ public:
   /// Where the next command finds a value. By the time of a call the caller's
   /// weights are gone, and a device cannot read what the host made, so this may
   /// add a copy or an upload to the end of the loading.
-  Parts makeReadable(Parts parts, Type type);
+  Parts makeReadable(Parts parts, SizedType type);
   /// Has the runtime check that no element is negative, if it was uploaded.
   void refuseNegatives(Part part);
 
-  Value view(Type type, ArrayRef<Part> parts);
+  Value view(SizedType type, ArrayRef<Part> parts);
   Operation *append(StringRef name, Location location, ValueRange inputs,
                     ValueRange outputs, ArrayRef<NamedAttribute> attributes);
-  void copy(Type type, Part from, Part to, Location location, StringRef label);
+  void copy(SizedType type, Part from, Part to, Location location,
+            StringRef label);
 
   /// Ends the state's commands, and has each result written.
   void finish(ArrayRef<Part> returned);
@@ -80,7 +92,7 @@ private:
   bool isFilledAtLoad(Value memory);
   /// Inserts in the current list itself, in front of any region that is open.
   OpBuilder getListBuilder();
-  SmallVector<RankedTensorType> getPartTypes(Type type);
+  SmallVector<RankedTensorType> getPartTypes(SizedType type);
   Value createWeights(RankedTensorType type, Location location);
   Part makePartReadable(Part part, RankedTensorType type);
   bool canBeResult(Part part, plan::ResultOp result, Operation *endOfState);
@@ -94,8 +106,10 @@ private:
 
   using Key = std::pair<void *, int64_t>;
   DenseMap<Attribute, Value> constants;
-  /// By the list, the type and the parts.
-  std::map<std::tuple<bool, const void *, std::vector<Key>>, Value> views;
+  /// By the list, the type, its extents and the parts.
+  std::map<std::tuple<bool, const void *, const void *, std::vector<Key>>,
+           Value>
+      views;
   /// The model's copy of each range of bytes that calls cannot read in place.
   std::map<std::pair<Key, int64_t>, Value> kept;
   DenseMap<Value, plan::UploadOp> uploads;

@@ -10,6 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "BackendConversion.h"
+#include "scaleloom/Dialect/Kernel/Utils/Loops.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
 #include "scaleloom/Target/ModuleTarget.h"
 
@@ -66,6 +67,14 @@ private:
       return op->emitOpError(reason);
     return success();
   }
+
+  /// A loop's sizes were those of its `tensor.empty`, which a step lacks.
+  void notifyOperationReplaced(Operation *op, ValueRange values) override {
+    if (kernel::isLoop(op) &&
+        values.front().getDefiningOp<kernel::StepOpInterface>())
+      stateExtents(values.front().getDefiningOp(), op->getResult(0));
+  }
+  using Listener::notifyOperationReplaced;
 
   void notifyOperationErased(Operation *op) override { erased.insert(op); }
   void notifyMatchFailure(Location location,

@@ -63,10 +63,9 @@ Value sl::createDot(SourceOp &source, Value lhs, Value rhs, ElementType acc,
 
 namespace {
 /// One operand, and the part that each of its dimensions plays.
-struct Side {
+struct Side : DotDimensions {
   Value tensor;
   Format format;
-  SmallVector<int64_t> batch = {}, free = {}, contracting = {};
 
   SmallVector<int64_t> getSizes(ArrayRef<int64_t> dims) const {
     return llvm::map_to_vector(
@@ -78,8 +77,8 @@ struct Side {
 };
 } // namespace
 
-static FailureOr<Side> readSide(SourceOp &source, size_t index) {
-  Side side = {source.operands[index], {source.getOperandType(index)}};
+FailureOr<DotDimensions> DotDimensions::read(SourceOp &source, size_t index) {
+  DotDimensions side;
   auto rank = std::ssize(source.getOperandShape(index));
   StringRef prefix = index == 0 ? "lhs_" : "rhs_";
   for (auto [key, dims] :
@@ -101,6 +100,13 @@ static FailureOr<Side> readSide(SourceOp &source, size_t index) {
     if (!llvm::is_contained(named, dim))
       side.free.push_back(dim);
   return side;
+}
+
+static FailureOr<Side> readSide(SourceOp &source, size_t index) {
+  FailureOr<DotDimensions> dims = DotDimensions::read(source, index);
+  if (failed(dims))
+    return failure();
+  return Side{*dims, source.operands[index], {source.getOperandType(index)}};
 }
 
 /// The one scalar op that computes `tensor` from another, views aside.
@@ -188,25 +194,44 @@ static LogicalResult checkAlgorithm(SourceOp &source) {
   return success();
 }
 
-/// To `[batch.., rows, K]`. With `keepFree` the free dimensions stay apart.
+/// Makes one dimension of all from the first `?` to the last.
+static Extents mergeDynamicSizes(ArrayRef<Extent> shape) {
+  auto isStatic = std::mem_fn(&Extent::getConstant);
+  Extents merged(shape.take_while(isStatic));
+  shape = shape.drop_front(merged.size());
+  if (shape.empty())
+    return merged;
+  const size_t count =
+      llvm::find_if_not(llvm::reverse(shape), isStatic).base() - shape.begin();
+  merged.push_back(getProduct(shape.take_front(count)));
+  llvm::append_range(merged, shape.drop_front(count));
+  return merged;
+}
+
+/// To `[batch.., rows, K]`. With `keepFree` the free dimensions stay apart, as
+/// far as that leaves one `?`.
 static FailureOr<Value> arrange(SourceOp &source, const Side &side,
                                 bool keepFree) {
-  SmallVector<int64_t> shape = side.getSizes(side.batch);
-  SmallVector<int64_t> free = side.getSizes(side.free);
-  if (keepFree && !free.empty())
-    shape.append(free);
-  else if (!ShapedType::isDynamicShape(free))
-    shape.push_back(llvm::product_of(free));
-  shape.push_back(llvm::product_of(side.getSizes(side.contracting)));
-  if (failed(checkShape([&] { return source.error(); }, shape)))
-    return failure();
 
   Value ordered =
       createTranspose(source.builder, source.getLoc(), side.tensor,
                       llvm::to_vector(llvm::concat<const int64_t>(
                           side.batch, side.free, side.contracting)));
+  const Extents sizes = getExtents(ordered);
+  Extents shape(ArrayRef(sizes).take_front(side.batch.size()));
+  const ArrayRef<Extent> free =
+      ArrayRef(sizes).slice(shape.size(), side.free.size());
+  if (keepFree && !free.empty())
+    shape.append(mergeDynamicSizes(free));
+  else
+    shape.push_back(getProduct(free));
+  shape.push_back(
+      getProduct(ArrayRef(sizes).take_back(side.contracting.size())));
+  if (failed(checkShape([&] { return source.error(); }, getStaticShape(shape))))
+    return failure();
   return createDotOperand(
-      source, createReshape(source.builder, source.getLoc(), ordered, shape),
+      source,
+      createGeneralReshape(source.builder, source.getLoc(), ordered, shape),
       side.format);
 }
 
@@ -242,6 +267,12 @@ LogicalResult sl::translateDotGeneral(SourceOp &source) {
   shape.append(rhs->getSizes(rhs->free));
   if (failed(source.expectResult(shape, source.getType())))
     return failure();
+  if (lhs->isDynamic() && rhs->isDynamic()) {
+    emitRemark(source.getLoc(), "this dot runs as a loop, since both of its "
+                                "operands have a dynamic size");
+    return source.replaceWith(contractByLoop(source, *lhs, *rhs));
+  }
+
   narrowIntegers(source, *lhs);
   narrowIntegers(source, *rhs);
   sortContractingDimensions(*lhs, *rhs);
@@ -255,10 +286,6 @@ LogicalResult sl::translateDotGeneral(SourceOp &source) {
     std::swap(lhs, rhs);
   }
   bool keepFree = lhs->batch.empty() || lhs->free.size() == 1;
-  if (rhs->isDynamic() || (lhs->isDynamic() && !keepFree))
-    return source.error()
-           << "is supported with a dynamic dimension only as the "
-              "rows of one operand";
 
   FailureOr<Value> left, right;
   FailureOr<ElementType> acc;
@@ -266,9 +293,9 @@ LogicalResult sl::translateDotGeneral(SourceOp &source) {
       failed(right = arrange(source, *rhs, /*keepFree=*/false)) ||
       failed(acc = chooseAccumulator(source, *lhs, *rhs)))
     return failure();
-  Value result = createReshape(source.builder, source.getLoc(),
-                               createDot(source, *left, *right, *acc),
-                               applyPermutation(shape, order));
+  Value result = createGeneralReshape(
+      source.builder, source.getLoc(), createDot(source, *left, *right, *acc),
+      applyPermutation(ArrayRef(source.getExtents()), order));
   return source.replaceWith(createTranspose(
       source.builder, source.getLoc(), result, invertPermutationVector(order)));
 }

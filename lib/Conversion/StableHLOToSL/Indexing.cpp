@@ -44,16 +44,16 @@ static LogicalResult translateDynamicSlice(SourceOp &source) {
       source.builder, source.getLoc(), source.getResultType(),
       [&](IndexBuilder &at, ValueRange position) {
         Index from;
-        for (auto [dim, size] : llvm::enumerate(source.getOperandShape(0)))
+        for (auto [dim, size] : llvm::enumerate(source.getOperandExtents(0)))
           from.push_back(
               at.add(position[dim],
                      clampIndex(at, readIndex(at, source, 1 + dim, {}),
-                                at.get(getLastStart(size, (*sizes)[dim])))));
+                                source.getSize(at, size - (*sizes)[dim]))));
         return at.extract(source.operands[0], from);
       }));
 }
 
-/// `(operand, starts, limits, strides)`: JAX's slice beside a `?`.
+/// `(operand, starts, limits, strides)`: JAX's slice of a tensor with a `?`.
 static LogicalResult translateRealDynamicSlice(SourceOp &source) {
   if (failed(source.expectCounts(4)) ||
       failed(
@@ -65,39 +65,27 @@ static LogicalResult translateRealDynamicSlice(SourceOp &source) {
     if (source.getOperandShape(index) != ArrayRef(std::ssize(whole)) ||
         isFloat(source.getOperandType(index)))
       return source.error() << "needs one integer for each dimension";
-  // The limits may be given as `starts + sizes`.
-  Value starts = source.op->getOperand(1), sizes = source.op->getOperand(2);
-  Operation *sum = sizes.getDefiningOp();
-  const bool isRelative = sum && sum->getName().stripDialect() == "add" &&
-                          sum->getNumOperands() == 2 &&
-                          sum->getOperand(0) == starts;
-  for (auto [dim, size] : llvm::enumerate(whole))
-    if (ShapedType::isDynamic(size) &&
-        ((!isRelative && readSize(starts, dim) != 0) ||
-         readSize(isRelative ? sum->getOperand(1) : sizes, dim) != size ||
-         readSize(source.op->getOperand(3), dim) != 1))
-      return source.refuseAlongDynamic();
-
+  const Extents from = source.getOperandExtents(0), to = source.getExtents();
   return source.replaceWith(createGenerated(
       source.builder, source.getLoc(), source.getResultType(),
       [&](IndexBuilder &at, ValueRange position) {
-        Index from(position);
-        for (auto [dim, size] : llvm::enumerate(whole)) {
-          if (ShapedType::isDynamic(size))
+        Index index(position);
+        for (size_t dim : llvm::seq(whole.size())) {
+          // Only from 0 and in steps of 1 can it take as many as there are.
+          if (from[dim] == to[dim])
             continue;
           auto read = [&](size_t operand) {
-            std::optional<int64_t> known =
-                readSize(source.op->getOperand(operand), dim);
-            return known && !ShapedType::isDynamic(*known)
-                       ? at.get(*known)
-                       : readIndex(at, source, operand, at.get(int64_t(dim)));
+            const std::optional<Extent> known =
+                source.readSize(source.op->getOperand(operand), dim);
+            return known ? source.getSize(at, *known)
+                         : readIndex(at, source, operand, at.get(int64_t(dim)));
           };
           Value start = read(1), stride = read(3);
-          from[dim] = clampIndex(
+          index[dim] = clampIndex(
               at, at.add(start, at.make<arith::MulIOp>(position[dim], stride)),
-              at.get(size - 1));
+              source.getSize(at, from[dim] - 1));
         }
-        return at.extract(source.operands[0], from);
+        return at.extract(source.operands[0], index);
       }));
 }
 
@@ -113,16 +101,18 @@ static LogicalResult translateDynamicUpdateSlice(SourceOp &source) {
       [&](IndexBuilder &at, ValueRange position) {
         Index from;
         Value isInside = at.make<arith::ConstantIntOp>(1, 1);
-        for (auto [dim, size] : llvm::enumerate(source.getOperandShape(1))) {
-          if (ShapedType::isDynamic(size)) {
+        for (auto [dim, size, whole] : llvm::enumerate(
+                 source.getOperandExtents(1), source.getExtents())) {
+          if (size == whole) {
             from.push_back(position[dim]);
             continue;
           }
           Value offset = at.make<arith::SubIOp>(
               position[dim], clampIndex(at, readIndex(at, source, 2 + dim, {}),
-                                        at.get(source.getShape()[dim] - size)));
-          isInside = at.make<arith::AndIOp>(isInside, at.isBelow(offset, size));
-          from.push_back(clampIndex(at, offset, at.get(size - 1)));
+                                        source.getSize(at, whole - size)));
+          isInside = at.make<arith::AndIOp>(
+              isInside, at.isBelow(offset, source.getSize(at, size)));
+          from.push_back(clampIndex(at, offset, source.getSize(at, size - 1)));
         }
         return at.make<arith::SelectOp>(
             isInside, at.extract(source.operands[1], from),
@@ -136,11 +126,7 @@ static LogicalResult translateGather(SourceOp &source) {
   if (failed(source.expectCounts(2 + isDynamic)) ||
       failed(
           source.expectResult(source.getShape(), source.getOperandType(0))) ||
-      failed(map = WindowMap::read(
-                 source, source.getShape(),
-                 {"dimension_numbers", "offset_dims", "collapsed_slice_dims",
-                  "operand_batching_dims", "start_indices_batching_dims",
-                  "start_index_map", "index_vector_dim"})))
+      failed(map = WindowMap::readGather(source)))
     return failure();
   if (isDynamic) {
     if (failed(source.expectExtents(source.op->getOperand(2), map->sizes)))
@@ -160,10 +146,10 @@ static LogicalResult translateGather(SourceOp &source) {
               return position[dim];
             }));
         for (int64_t dim : map->indexedDims)
-          from[dim] =
-              clampIndex(at, from[dim],
-                         at.get(getLastStart(source.getOperandShape(0)[dim],
-                                             map->sizes[dim])));
+          from[dim] = clampIndex(
+              at, from[dim],
+              source.getSize(
+                  at, map->getLastStart(source, source.getExtents(), dim)));
         for (auto [dim, windowDim] :
              llvm::zip_equal(map->keptDims, map->windowDims))
           from[dim] = at.add(from[dim], position[windowDim]);
@@ -182,7 +168,7 @@ Value sl::createReverse(SourceOp &source, Value tensor,
                      Index from(position);
                      for (int64_t dim : dims)
                        from[dim] = at.make<arith::SubIOp>(
-                           at.add(source.getSize(at, type.getDimSize(dim)), -1),
+                           source.getSize(at, getExtent(tensor, dim) - 1),
                            from[dim]);
                      return at.extract(tensor, from);
                    });

@@ -56,6 +56,19 @@ static LogicalResult expectOneInput(SourceOp &source) {
              : success();
 }
 
+Value sl::createSizeTensor(OpBuilder &builder, Location location,
+                           const Extent &size, Type element) {
+  if (const std::optional<int64_t> constant = size.getConstant())
+    return createSplat(builder, location, {},
+                       builder.getIntegerAttr(element, *constant));
+  const Value index = createSize(builder, location, size);
+  return createElementwise(
+      builder, location, {}, {}, element,
+      [&](OpBuilder &inner, Location, ValueRange) -> Value {
+        return arith::IndexCastOp::create(inner, location, element, index);
+      });
+}
+
 static LogicalResult translateDimensionSize(SourceOp &source) {
   if (failed(source.expectCounts(1)) ||
       failed(source.getIntegers("dimension", 1)) ||
@@ -65,28 +78,21 @@ static LogicalResult translateDimensionSize(SourceOp &source) {
       source.getDimensions("dimension", source.getOperandShape(0).size());
   if (failed(dims))
     return failure();
-  int64_t size = source.getOperandShape(0)[dims->front()];
-  if (!ShapedType::isDynamic(size))
-    return source.replaceWith(
-        createSplat(source.builder, source.getLoc(), {},
-                    source.builder.getI32IntegerAttr(int32_t(size))));
-  Value extent = createDynamicSizes(source.builder, source.getLoc(), size)[0];
-  return source.replaceWith(createElementwise(
-      source.builder, source.getLoc(), {}, {}, source.getScalarType(),
-      [&](OpBuilder &builder, Location location, ValueRange) -> Value {
-        return arith::IndexCastOp::create(builder, location,
-                                          builder.getI32Type(), extent);
-      }));
+  return source.replaceWith(createSizeTensor(
+      source.builder, source.getLoc(),
+      source.getOperandExtents(0)[dims->front()], source.getScalarType()));
 }
 
 static LogicalResult translateReshape(SourceOp &source) {
   if (failed(expectOneInput(source)))
     return failure();
-  if (!canReshape(source.getOperandShape(0), source.getShape()))
-    return source.error() << "must keep the number of elements, and keep a "
-                             "dynamic dimension whole";
-  return source.replaceWith(createReshape(
-      source.builder, source.getLoc(), source.operands[0], source.getShape()));
+  // Inference has equated the dynamic numbers.
+  if (getProduct(source.getOperandExtents(0)).getConstant() !=
+      getProduct(source.getExtents()).getConstant())
+    return source.error() << "must keep the number of elements";
+  return source.replaceWith(
+      createGeneralReshape(source.builder, source.getLoc(), source.operands[0],
+                           source.getExtents()));
 }
 
 static LogicalResult translateTranspose(SourceOp &source) {
@@ -130,137 +136,30 @@ static LogicalResult translateSlice(SourceOp &source) {
   SmallVector<int64_t> shape;
   for (auto [size, start, limit, stride] :
        llvm::zip_equal(from, *starts, *limits, *strides)) {
-    if (ShapedType::isDynamic(size))
-      return source.refuseAlongDynamic();
-    if (start < 0 || limit < start || limit > size || stride < 1)
+    if (start < 0 || limit < start || stride < 1 ||
+        (limit > size && !ShapedType::isDynamic(size)))
       return source.error() << "cannot take " << start << ":" << limit << ":"
                             << stride << " from a dimension of " << size;
     shape.push_back(scaleloom::divideCeil(limit - start, stride));
   }
   if (failed(source.expectResult(shape, source.getOperandType(0))))
     return failure();
+  if (ShapedType::isDynamicShape(from))
+    return source.replaceWith(createGenerated(
+        source.builder, source.getLoc(), source.getResultType(),
+        [&](IndexBuilder &at, ValueRange position) {
+          SmallVector<Value> index;
+          for (auto [step, start, stride] :
+               llvm::zip_equal(position, *starts, *strides))
+            index.push_back(at.add(at.multiply(step, stride), start));
+          return at.extract(source.operands[0], index);
+        }));
   return source.replaceWith(createSlice(source.builder, source.getLoc(),
                                         source.operands[0], *starts, shape,
                                         *strides));
 }
 
-/// Puts `count` fills after each element along `dim`.
-static Value spreadOut(SourceOp &source, Value tensor, size_t dim,
-                       int64_t count, TypedAttr fill) {
-  SmallVector<int64_t> shape(getShape(tensor.getType())), split = shape;
-  split.insert(split.begin() + dim + 1, 1);
-  tensor = createReshape(source.builder, source.getLoc(), tensor, split);
-  split[dim + 1] += count;
-  tensor = createPad(source.builder, source.getLoc(), tensor,
-                     SmallVector<int64_t>(split.size()), split, fill);
-  shape[dim] *= count + 1;
-  return createReshape(source.builder, source.getLoc(), tensor, shape);
-}
-
-/// A loop, for what `tensor.pad` cannot say with constants alone.
-static Value padByLoop(SourceOp &source, Value tensor, ArrayRef<int64_t> shape,
-                       ArrayRef<int64_t> low, ArrayRef<int64_t> interior,
-                       Value fill) {
-  auto type = cast<RankedTensorType>(tensor.getType());
-  return createGenerated(
-      source.builder, source.getLoc(), type.clone(shape),
-      [&](IndexBuilder &at, ValueRange position) {
-        SmallVector<Value> from(position);
-        Value isInside = at.make<arith::ConstantIntOp>(1, 1);
-        for (auto [index, size, first, between] :
-             llvm::zip_equal(from, type.getShape(), low, interior)) {
-          if (ShapedType::isDynamic(size))
-            continue;
-          const int64_t stride = between + 1, last = (size - 1) * stride;
-          Value offset = at.add(index, -first);
-          Value isElement = at.make<arith::AndIOp>(
-              at.isBelow(offset, last + 1),
-              at.isBelow(at.remainder(offset, stride), 1));
-          isInside = at.make<arith::AndIOp>(isInside, isElement);
-          index = at.divide(clampIndex(at, offset, at.get(last)), stride);
-        }
-        return at.make<arith::SelectOp>(isInside, at.extract(tensor, from),
-                                        at.extract(fill, {}));
-      });
-}
-
-FailureOr<Value> sl::padTensor(SourceOp &source, Value tensor,
-                               ArrayRef<int64_t> low, ArrayRef<int64_t> high,
-                               ArrayRef<int64_t> interior, Value fill) {
-  // Negative padding is a slice.
-  SmallVector<int64_t> shape(getShape(tensor.getType())), padded, before,
-      starts;
-  for (auto [size, first, last, between] :
-       llvm::zip_equal(shape, low, high, interior)) {
-    if (between < 0)
-      return source.error() << "cannot have negative interior padding";
-    if (ShapedType::isDynamic(size)) {
-      if (first != 0 || last != 0 || between != 0)
-        return source.refuseAlongDynamic();
-      continue;
-    }
-    before.push_back(std::max<int64_t>(first, 0));
-    starts.push_back(before.back() - first);
-    size += (size - 1) * between + first + last;
-    padded.push_back(starts.back() + size +
-                     std::max<int64_t>(between - last, 0));
-  }
-  auto error = [&] { return source.error(); };
-  if (failed(checkShape(error, shape)) || failed(checkShape(error, padded)))
-    return failure();
-
-  auto isZero = [](int64_t count) { return count == 0; };
-  if (llvm::all_of(llvm::concat<const int64_t>(low, high, interior), isZero))
-    return tensor;
-  TypedAttr constant = getSplat(fill);
-  if (!constant || ShapedType::isDynamicShape(shape))
-    return padByLoop(source, tensor, shape, low, interior, fill);
-  for (auto [dim, between] : llvm::enumerate(interior))
-    if (between > 0)
-      tensor = spreadOut(source, tensor, dim, between, constant);
-  tensor = createPad(source.builder, source.getLoc(), tensor, before, padded,
-                     constant);
-  return createSlice(source.builder, source.getLoc(), tensor, starts, shape);
-}
-
-/// The amounts that `pad` has in `attribute`, and `dynamic_pad` in `operand`.
-static FailureOr<SmallVector<int64_t>>
-readPadding(SourceOp &source, StringRef attribute, size_t operand) {
-  const size_t rank = source.getOperandShape(0).size();
-  if (source.name == "pad")
-    return source.getIntegers(attribute, rank);
-  SmallVector<int64_t> amounts;
-  for (size_t dim = 0; dim < rank; ++dim) {
-    std::optional<int64_t> amount =
-        readSize(source.op->getOperand(operand), dim);
-    if (!amount || ShapedType::isDynamic(*amount))
-      return source.error() << "is supported with constant amounts of padding";
-    amounts.push_back(*amount);
-  }
-  return amounts;
-}
-
-static LogicalResult translatePad(SourceOp &source) {
-  if (failed(source.expectCounts(source.name == "pad" ? 2 : 5)))
-    return failure();
-  FailureOr<SmallVector<int64_t>> low, high, interior;
-  if (failed(low = readPadding(source, "edge_padding_low", 2)) ||
-      failed(high = readPadding(source, "edge_padding_high", 3)) ||
-      failed(interior = readPadding(source, "interior_padding", 4)))
-    return failure();
-  if (!source.getOperandShape(1).empty() ||
-      source.getOperandType(1) != source.getType())
-    return source.error() << "needs a scalar of the input's type to pad with";
-  FailureOr<Value> padded = padTensor(source, source.operands[0], *low, *high,
-                                      *interior, source.operands[1]);
-  if (failed(padded))
-    return failure();
-  return source.replaceWith(*padded,
-                            source.expectResult(getShape(padded->getType()),
-                                                source.getOperandType(0)));
-}
-
-/// Beside a `?`, which the later passes take only in loops.
+/// For a `?`, which the later passes take only in loops.
 static Value concatenateByLoop(SourceOp &source, ValueRange parts,
                                int64_t dim) {
   return createGenerated(
@@ -268,17 +167,19 @@ static Value concatenateByLoop(SourceOp &source, ValueRange parts,
       [&](IndexBuilder &at, ValueRange position) {
         Value element;
         SmallVector<Value> from(position);
-        int64_t start = 0;
+        Extent start = 0;
         for (Value part : parts) {
-          const int64_t size = getShape(part.getType())[dim];
+          const Extent size = getExtent(part, dim);
+          const Value first = source.getSize(at, start);
           from[dim] =
-              clampIndex(at, at.add(position[dim], -start), at.get(size - 1));
+              clampIndex(at, at.make<arith::SubIOp>(position[dim], first),
+                         source.getSize(at, size - 1));
           Value next = at.extract(part, from);
           element = element
                         ? at.make<arith::SelectOp>(
-                              at.isBelow(position[dim], start), element, next)
+                              at.isBelow(position[dim], first), element, next)
                         : next;
-          start += size;
+          start = start + size;
         }
         return element;
       });
@@ -293,7 +194,8 @@ static LogicalResult translateConcatenate(SourceOp &source) {
   auto dims = source.getDimensions("dimension", shape.size());
   if (failed(dims))
     return failure();
-  int64_t dim = dims->front(), total = 0;
+  const int64_t dim = dims->front();
+  Extent total = 0;
   SmallVector<Value> parts;
   for (size_t index = 0; index < source.operands.size(); ++index) {
     ArrayRef<int64_t> part = source.getOperandShape(index);
@@ -303,13 +205,11 @@ static LogicalResult translateConcatenate(SourceOp &source) {
       return source.error()
              << "needs operands that differ from its result only "
              << "in dimension " << dim;
-    if (ShapedType::isDynamic(shape[dim]))
-      return source.refuseAlongDynamic();
-    total += shape[dim];
-    if (shape[dim] > 0)
+    total = total + source.getOperandExtents(index)[dim];
+    if (shape[dim] != 0)
       parts.push_back(source.operands[index]);
   }
-  shape[dim] = total;
+  shape[dim] = getStaticShape(total).front();
   if (failed(source.expectResult(shape, source.getType())))
     return failure();
   if (ShapedType::isDynamicShape(shape))

@@ -24,10 +24,12 @@ static constexpr int64_t kLongSum = 4096;
 /// element is a row.
 static Value createRowNumbers(SourceOp &source, const WindowMap &map,
                               bool hasRows) {
-  ArrayRef<int64_t> whole = source.getShape();
+  const Extents whole = source.getExtents(),
+                updates = source.getOperandExtents(2);
+  ExtentBuilder builder(source.builder, ArrayRef(updates).drop_back(hasRows));
   const Type i64 = source.builder.getI64Type();
   return createGenerated(
-      source.builder, source.getLoc(),
+      builder, source.getLoc(),
       RankedTensorType::get(source.getOperandShape(2).drop_back(hasRows), i64),
       [&](IndexBuilder &at, ValueRange position) {
         WindowMap::Index to = map.getStarts(
@@ -39,13 +41,15 @@ static Value createRowNumbers(SourceOp &source, const WindowMap &map,
           isInside = at.make<arith::AndIOp>(
               isInside,
               at.isBelow(to[dim],
-                         getLastStart(whole[dim], map.sizes[dim]) + 1));
+                         source.getSize(
+                             at, map.getLastStart(source, updates, dim) + 1)));
         for (auto [dim, windowDim] :
              llvm::zip_equal(map.keptDims, map.windowDims))
           if (windowDim < std::ssize(position))
             to[dim] = at.add(to[dim], position[windowDim]);
         Value row = at.get(0);
-        for (auto [index, size] : llvm::zip(to, whole.drop_back(hasRows)))
+        for (auto [index, size] :
+             llvm::zip(to, ArrayRef(whole).drop_back(hasRows)))
           row = at.add(at.make<arith::MulIOp>(row, source.getSize(at, size)),
                        index);
         return at.make<arith::IndexCastOp>(
@@ -85,26 +89,23 @@ LogicalResult sl::translateScatter(SourceOp &source) {
                                  source.getOperandType(0))) ||
       failed(
           source.expectResult(source.getShape(), source.getOperandType(2))) ||
-      failed(map = WindowMap::read(
-                 source, source.getOperandShape(2),
-                 {"scatter_dimension_numbers", "update_window_dims",
-                  "inserted_window_dims", "input_batching_dims",
-                  "scatter_indices_batching_dims",
-                  "scatter_dims_to_operand_dims", "index_vector_dim"})))
+      failed(map = WindowMap::readScatter(source)))
     return failure();
   SmallVector<int64_t> shape(source.getShape()),
       updateShape(source.getOperandShape(2));
-  const bool hasRows = !map->keptDims.empty() &&
-                       map->keptDims.back() + 1 == std::ssize(shape) &&
-                       map->windowDims.back() + 1 == std::ssize(updateShape) &&
-                       shape.back() == updateShape.back();
+  const bool hasRows =
+      !map->keptDims.empty() && map->keptDims.back() + 1 == std::ssize(shape) &&
+      map->windowDims.back() + 1 == std::ssize(updateShape) &&
+      source.getExtents().back() == source.getOperandExtents(2).back() &&
+      (!ShapedType::isDynamic(shape.back()) ||
+       !ShapedType::isDynamicShape(ArrayRef(shape).drop_back()));
   if (!hasRows) {
     shape.push_back(1);
     updateShape.push_back(1);
   }
   auto error = [&] { return source.error(); };
-  if (failed(checkShape(error, shape)) ||
-      failed(checkShape(error, updateShape)))
+  if (failed(checkTensorShape(error, shape)) ||
+      failed(checkTensorShape(error, updateShape)))
     return failure();
 
   Combiner combine(source);

@@ -6,6 +6,8 @@
 
 #include "SourceOp.h"
 
+#include "ExtentInference.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/StringExtras.h"
@@ -13,6 +15,11 @@
 
 using namespace mlir;
 using namespace mlir::sl;
+
+bool sl::isSourceOp(Operation *op) {
+  StringRef dialect = op->getName().getDialectNamespace();
+  return dialect == "stablehlo" || dialect == "chlo" || dialect == "sdy";
+}
 
 Attribute sl::getSourceAttr(Operation *op, StringRef name) {
   if (Attribute attribute = op->getAttr(name))
@@ -38,16 +45,59 @@ std::optional<StringRef> sl::findField(StringRef text, StringRef key) {
 }
 
 Value sl::clampIndex(IndexBuilder &at, Value index, Value most) {
-  return at.make<arith::MinSIOp>(at.make<arith::MaxSIOp>(index, at.get(0)),
-                                 most);
+  return at.make<arith::MaxSIOp>(at.make<arith::MinSIOp>(index, most),
+                                 at.get(0));
+}
+
+static Extents getOriginalExtents(const SourceOp &source, Value value) {
+  return source.extents ? source.extents->getShape(value) : getExtents(value);
+}
+
+Extents SourceOp::getOperandExtents(size_t index) const {
+  return getOriginalExtents(*this, op->getOperand(index));
+}
+
+Extents SourceOp::getExtents() const {
+  return getOriginalExtents(*this, op->getResult(0));
+}
+
+Extents SourceOp::getDistinctExtents() const {
+  Extents distinct;
+  for (Value value : llvm::concat<Value>(op->getResults(), op->getOperands()))
+    if (isa<RankedTensorType>(value.getType()))
+      for (const Extent &size :
+           getDynamicExtents(getOriginalExtents(*this, value)))
+        if (!llvm::is_contained(distinct, size))
+          distinct.push_back(size);
+  return distinct;
+}
+
+std::optional<Extent> SourceOp::readSize(Value sizes, size_t index) const {
+  if (extents)
+    return extents->readSize(sizes, int64_t(index));
+  return ShapeTensorReader([](Value value) { return sl::getExtents(value); })
+      .read(sizes, int64_t(index));
 }
 
 Value SourceOp::getSize(IndexBuilder &at, int64_t size) const {
   if (!ShapedType::isDynamic(size))
     return at.get(size);
-  OpBuilder top =
-      OpBuilder::atBlockBegin(&op->getParentOfType<func::FuncOp>().front());
-  return createDynamicSizes(top, getLoc(), size)[0];
+  const Extents distinct = getDistinctExtents();
+  hasMixedUpExtents |= distinct.size() > 1;
+  return getSize(at, distinct.front());
+}
+
+Value SourceOp::getSize(IndexBuilder &at, const Extent &size) const {
+  if (const std::optional<int64_t> constant = size.getConstant())
+    return at.get(*constant);
+  return createSize(builder, getLoc(), size);
+}
+
+LogicalResult SourceOp::expectExtents(Value sizes,
+                                      ArrayRef<int64_t> shape) const {
+  if (sl::getShape(sizes.getType()) != ArrayRef(std::ssize(shape)))
+    return error() << "needs one size for each dimension";
+  return success();
 }
 
 LogicalResult SourceOp::expectCounts(size_t numOperands,

@@ -14,6 +14,11 @@
 
 namespace mlir::sl {
 
+class ExtentInference;
+
+/// Whether `op` is of StableHLO, or of a dialect that comes with it.
+bool isSourceOp(Operation *op);
+
 /// Of an op that may be unregistered, in its generic form or its pretty one.
 Attribute getSourceAttr(Operation *op, StringRef name);
 
@@ -46,6 +51,11 @@ struct SourceOp {
   bool isScalar = false;
   /// Within a region that accumulates, narrower floats than this stand in it.
   std::optional<ElementType> leastFloat = std::nullopt;
+  /// May be null if every shape is static.
+  ExtentInference *extents = nullptr;
+  /// Set by a translation that asks for the size of just any `?`, when the op
+  /// has several.
+  mutable bool hasMixedUpExtents = false;
 
   Location getLoc() const { return op->getLoc(); }
   InFlightDiagnostic error() const { return op->emitOpError(); }
@@ -67,13 +77,21 @@ struct SourceOp {
   RankedTensorType getResultType() const {
     return RankedTensorType::get(getShape(), getScalarType());
   }
-  /// A size as an index, which for a `?` is the function's extent.
+  /// The shapes again, with a formula for each `?`.
+  Extents getOperandExtents(size_t index) const;
+  Extents getExtents() const;
+  /// Of its operands and results, each once.
+  Extents getDistinctExtents() const;
+  /// An element of a shape tensor of the original function.
+  std::optional<Extent> readSize(Value sizes, size_t index) const;
+
+  /// A size as an index. A `?` is the op's one extent.
   Value getSize(IndexBuilder &at, int64_t size) const;
+  Value getSize(IndexBuilder &at, const Extent &size) const;
 
   LogicalResult expectCounts(size_t numOperands, size_t numResults = 1) const;
   LogicalResult expectStatic() const;
-  /// Fails unless each `?` of `shape` is the function's extent in `sizes`, a
-  /// shape tensor of the original function.
+  /// Fails unless the shape tensor `sizes` is as long as `shape`.
   LogicalResult expectExtents(Value sizes, ArrayRef<int64_t> shape) const;
   /// Reports that the op would cut or lengthen a `?`.
   LogicalResult refuseAlongDynamic() const {
@@ -114,9 +132,21 @@ struct Window {
   SmallVector<int64_t> low, high, interior;
 };
 
-/// Element `index` of a shape tensor, as JAX builds it: a constant, or kDynamic
-/// for the extent of a `?`. Nothing if it is computed in any other way.
-std::optional<int64_t> readSize(Value sizes, size_t index);
+/// Of a `pad` or a `dynamic_pad`.
+struct Padding {
+  static FailureOr<Padding> read(SourceOp &source);
+  Extents apply(ArrayRef<Extent> shape) const;
+
+  Extents low, high;
+  SmallVector<int64_t> interior;
+};
+
+/// The part that each dimension of a dot's operand plays.
+struct DotDimensions {
+  static FailureOr<DotDimensions> read(SourceOp &source, size_t operand);
+
+  SmallVector<int64_t> batch, free, contracting;
+};
 
 using Translation = LogicalResult (*)(SourceOp &);
 
@@ -131,6 +161,7 @@ Translation lookupElementwise(StringRef name);
 Translation lookupIndexing(StringRef name);
 Translation lookupMovement(StringRef name);
 LogicalResult translateConvolution(SourceOp &source);
+LogicalResult translatePad(SourceOp &source);
 LogicalResult translateReduce(SourceOp &source);
 LogicalResult translateReduceWindow(SourceOp &source);
 LogicalResult translateScatter(SourceOp &source);
@@ -147,12 +178,16 @@ Value convertScalar(OpBuilder &builder, Location location, Value scalar,
 Value convertTensor(OpBuilder &builder, Location location, Value tensor,
                     ElementType from, ElementType to);
 
-/// StableHLO's `pad`, which leaves a `?` as it is. `fill` has rank 0.
+/// StableHLO's `pad`. `fill` has rank 0.
 FailureOr<Value> padTensor(SourceOp &source, Value tensor,
                            ArrayRef<int64_t> low, ArrayRef<int64_t> high,
                            ArrayRef<int64_t> interior, Value fill);
 Value createReverse(SourceOp &source, Value tensor, ArrayRef<int64_t> dims);
-/// `index`, but at least 0 and at most `most`.
+/// A tensor of rank 0 that holds a size.
+Value createSizeTensor(OpBuilder &builder, Location location,
+                       const Extent &size, Type element);
+
+/// `index`, but at most `most`, and at least 0 in any case.
 Value clampIndex(IndexBuilder &at, Value index, Value most);
 
 /// `tensor` as an operand of `sl.dot`, or an error if it cannot be one.
@@ -162,6 +197,10 @@ FailureOr<Value> createDotOperand(SourceOp &source, Value tensor,
 /// the type of the source's result.
 Value createDot(SourceOp &source, Value lhs, Value rhs, ElementType acc,
                 Value factor = {});
+
+/// A `dot_general` as a loop, for operands that `sl.dot` does not take.
+Value contractByLoop(SourceOp &source, const DotDimensions &lhs,
+                     const DotDimensions &rhs);
 
 /// Replaces each call, and each composite, by the body that it names.
 LogicalResult inlineCalls(ModuleOp module);

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "ExtentInference.h"
 #include "SourceOp.h"
 #include "scaleloom/Conversion/Passes.h"
 
@@ -22,11 +23,6 @@ namespace mlir::sl {
 
 using namespace mlir;
 using namespace mlir::sl;
-
-static bool isSourceOp(Operation *op) {
-  StringRef dialect = op->getName().getDialectNamespace();
-  return dialect == "stablehlo" || dialect == "chlo" || dialect == "sdy";
-}
 
 static bool isUnsigned(Type type) {
   return getElementTypeOrSelf(type).isUnsignedInteger();
@@ -47,17 +43,6 @@ Type sl::translateType(Type type) {
     encoding =
         opaque.getDialectNamespace() == "stablehlo" ? Attribute() : encoding;
   return RankedTensorType::get(tensor.getShape(), element, encoding);
-}
-
-/// Reads the number in `#stablehlo.bounds<512, ?>`; 0 if there is none.
-static int64_t readBound(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  if (!tensor || !tensor.getEncoding() || tensor.hasStaticShape())
-    return 0;
-  std::string text = llvm::to_string(tensor.getEncoding());
-  StringRef digits = StringRef(text).drop_until(llvm::isDigit);
-  int64_t bound = 0;
-  return digits.consumeInteger(10, bound) ? 0 : bound;
 }
 
 Translation sl::lookupTranslation(StringRef name) {
@@ -86,7 +71,7 @@ namespace {
 class FunctionImporter {
 public:
   explicit FunctionImporter(func::FuncOp function)
-      : function(function), builder(function.getContext()) {}
+      : function(function), builder(function.getContext()), extents(function) {}
 
   LogicalResult run();
 
@@ -114,6 +99,7 @@ private:
 
   func::FuncOp function;
   OpBuilder builder;
+  ExtentInference extents;
   DenseMap<Value, SmallVector<Value>> translations;
   bool isDynamic = false;
 };
@@ -121,7 +107,6 @@ private:
 
 void FunctionImporter::importArguments() {
   builder.setInsertionPointToStart(&function.front());
-  int64_t tightest = INT64_MAX;
   for (BlockArgument argument : function.getArguments()) {
     Type original = argument.getType();
     if (auto tensor = dyn_cast<RankedTensorType>(original))
@@ -131,11 +116,6 @@ void FunctionImporter::importArguments() {
     if (isUnsigned(original))
       function.setArgAttr(argument.getArgNumber(), SLDialect::kUnsignedAttr,
                           builder.getUnitAttr());
-    // The dynamic dimensions are all equal, so the tightest bound holds.
-    if (int64_t bound = readBound(original); bound > 0 && bound < tightest) {
-      tightest = bound;
-      function->setAttr(SLDialect::kMaxMAttr, builder.getI64IntegerAttr(bound));
-    }
     argument.setType(translateType(original));
     Value stand = cast(argument, original);
     argument.replaceAllUsesExcept(stand, stand.getDefiningOp());
@@ -152,8 +132,8 @@ LogicalResult FunctionImporter::checkType(Operation *op, Type type) const {
     return op->emitOpError("has a dynamic dimension that no argument has");
   SmallVector<int64_t> shape(tensor.getShape());
   llvm::replace(shape, int64_t(0), int64_t(1));
-  return checkShape([&] { return op->emitOpError() << "on " << type << ": "; },
-                    shape);
+  return checkTensorShape(
+      [&] { return op->emitOpError() << "on " << type << ": "; }, shape);
 }
 
 LogicalResult FunctionImporter::importTupleOp(Operation *op) {
@@ -181,6 +161,33 @@ LogicalResult FunctionImporter::importTupleOp(Operation *op) {
   return success();
 }
 
+static SmallVector<Extents> listDynamicExtents(Operation *op,
+                                               ExtentInference &extents) {
+  SmallVector<Extents> lists;
+  for (Value value : llvm::concat<Value>(op->getResults(), op->getOperands()))
+    if (isa<RankedTensorType>(value.getType()))
+      if (Extents own = getDynamicExtents(extents.getShape(value));
+          !own.empty())
+        lists.push_back(own);
+  return lists;
+}
+
+/// A translation's new tensors have the `?` of its result, unless it says
+/// otherwise.
+static Extents findBuilderExtents(Operation *op, ExtentInference &extents) {
+  const SmallVector<Extents> lists = listDynamicExtents(op, extents);
+  return lists.empty() ? Extents() : lists.front();
+}
+
+/// Only some translations tell one `?` from another. For any other, all of the
+/// op's tensors must have the same ones.
+static bool keepsExtentsApart(Operation *op, ExtentInference &extents) {
+  const StringRef name = op->getName().stripDialect();
+  return lookupIndexing(name) || lookupMovement(name) ||
+         llvm::is_contained({"dot", "dot_general", "reduce"}, name) ||
+         llvm::all_equal(listDynamicExtents(op, extents));
+}
+
 LogicalResult FunctionImporter::importOp(Operation *op) {
   StringRef name = op->getName().stripDialect();
   if (name == "tuple" || name == "get_tuple_element")
@@ -189,7 +196,9 @@ LogicalResult FunctionImporter::importOp(Operation *op) {
   if (!translate)
     return op->emitOpError("is not supported");
 
-  SourceOp source = {op, name, {}, {}, builder};
+  ExtentBuilder sized(builder, findBuilderExtents(op, extents));
+  SourceOp source = {op, name, {}, {}, sized};
+  source.extents = &extents;
   for (Value operand : op->getOperands()) {
     if (failed(checkType(op, operand.getType())))
       return failure();
@@ -210,9 +219,16 @@ LogicalResult FunctionImporter::importOp(Operation *op) {
   };
   const bool hasEmpty = llvm::any_of(op->getOperandTypes(), isEmpty) ||
                         llvm::any_of(source.resultTypes, isEmpty);
+  auto refuseExtents = [&] {
+    return op->emitOpError("is not supported with these several extents");
+  };
+  if (!keepsExtentsApart(op, extents))
+    return refuseExtents();
   if (failed(hasEmpty ? translateWithEmpty(source, translate)
                       : translate(source)))
     return failure();
+  if (source.hasMixedUpExtents)
+    return refuseExtents();
 
   if (tuple)
     translations[op->getResult(0)] = source.results;
@@ -268,7 +284,14 @@ LogicalResult FunctionImporter::run() {
     return function.emitError("a function must be one block that ends with "
                               "'return'");
   auto originals = llvm::to_vector(llvm::make_pointer_range(function.front()));
+  if (failed(extents.run()))
+    return failure();
   importArguments();
+  for (BlockArgument argument : extents.getSizeArguments())
+    if (!argument.use_empty())
+      translations[argument] = {createSizeTensor(
+          builder, argument.getLoc(), *extents.readSize(argument),
+          getElementTypeOrSelf(argument))};
   for (Operation *op : originals) {
     builder.setInsertionPoint(op);
     if (auto terminator = dyn_cast<func::ReturnOp>(op))
@@ -282,7 +305,10 @@ LogicalResult FunctionImporter::run() {
         (isa<tensor::EmptyOp, UnrealizedConversionCastOp>(op) &&
          op.use_empty()))
       op.erase();
-  return success();
+  BitVector isSize(function.getNumArguments());
+  for (BlockArgument argument : extents.getSizeArguments())
+    isSize.set(argument.getArgNumber());
+  return isSize.any() ? function.eraseArguments(isSize) : success();
 }
 
 /// A plan runs on one device, where no sharding changes a value.
@@ -334,6 +360,7 @@ struct ConvertStableHLOToSLPass
   void runOnOperation() override {
     if (unlessMixed && !isStableHLOThroughout(getOperation()))
       return warnOfDots(getOperation());
+    markSymbolicDimensions(getOperation());
     if (failed(inlineCalls(getOperation())))
       return signalPassFailure();
     for (auto function : getOperation().getOps<func::FuncOp>())

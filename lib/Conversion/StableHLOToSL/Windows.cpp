@@ -6,6 +6,8 @@
 
 #include "Windows.h"
 
+#include "ShapeTensors.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
@@ -29,14 +31,26 @@ Value sl::readIndex(IndexBuilder &at, const SourceOp &source, size_t operand,
 
 LogicalResult sl::checkWindow(SourceOp &source, ArrayRef<int64_t> window) {
   ArrayRef<int64_t> whole = source.getOperandShape(0);
-  for (auto [part, size] : llvm::zip(window, whole))
-    if (ShapedType::isDynamic(part) != ShapedType::isDynamic(size))
-      return source.refuseAlongDynamic();
   if (!llvm::all_of_zip(window, whole, [](int64_t part, int64_t size) {
-        return part == size || (part >= 1 && part <= size);
+        return ShapedType::isDynamic(part) ||
+               (part >= 1 && (ShapedType::isDynamic(size) || part <= size));
       }))
     return source.error() << "needs a window that fits its operand";
   return success();
+}
+
+SliceRange SliceRange::read(const SourceOp &source, size_t dim) {
+  const Value starts = source.op->getOperand(1),
+              limits = source.op->getOperand(2);
+  // JAX's `dynamic_slice` has `starts + sizes`, and starts that it has clamped.
+  if (Operation *sum = limits.getDefiningOp(); isStableHLOOp(sum, "add") &&
+                                               sum->getNumOperands() == 2 &&
+                                               sum->getOperand(0) == starts)
+    return {std::nullopt, source.readSize(sum->getOperand(1), dim)};
+  const std::optional<Extent> start = source.readSize(starts, dim),
+                              limit = source.readSize(limits, dim);
+  return {start,
+          start && limit ? std::optional(*limit - *start) : std::nullopt};
 }
 
 static Dims getOthers(size_t rank, ArrayRef<int64_t> dims) {
@@ -94,6 +108,30 @@ FailureOr<WindowMap> WindowMap::read(SourceOp &source,
   if (failed(checkWindow(source, checked)))
     return failure();
   return map;
+}
+
+FailureOr<WindowMap> WindowMap::readGather(SourceOp &source) {
+  return read(source, source.getShape(),
+              {"dimension_numbers", "offset_dims", "collapsed_slice_dims",
+               "operand_batching_dims", "start_indices_batching_dims",
+               "start_index_map", "index_vector_dim"});
+}
+
+FailureOr<WindowMap> WindowMap::readScatter(SourceOp &source) {
+  return read(source, source.getOperandShape(2),
+              {"scatter_dimension_numbers", "update_window_dims",
+               "inserted_window_dims", "input_batching_dims",
+               "scatter_indices_batching_dims", "scatter_dims_to_operand_dims",
+               "index_vector_dim"});
+}
+
+Extent WindowMap::getLastStart(const SourceOp &source, ArrayRef<Extent> windows,
+                               int64_t dim) const {
+  const auto *kept = llvm::find(keptDims, dim);
+  return source.getOperandExtents(0)[dim] -
+         (kept == keptDims.end()
+              ? Extent(1)
+              : windows[windowDims[kept - keptDims.begin()]]);
 }
 
 Index WindowMap::getStarts(IndexBuilder &at, const SourceOp &source,

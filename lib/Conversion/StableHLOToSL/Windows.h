@@ -16,13 +16,17 @@ namespace mlir::sl {
 Value readIndex(IndexBuilder &at, const SourceOp &source, size_t operand,
                 ValueRange position);
 
-/// Checks that `window` fits in the first operand, and takes any `?` whole.
+/// Checks that `window` fits in the first operand, where both sizes are static.
+/// Inference has made the rest a condition of each call.
 LogicalResult checkWindow(SourceOp &source, ArrayRef<int64_t> window);
 
-/// The last place at which a checked window of `part` can start in `whole`.
-inline int64_t getLastStart(int64_t whole, int64_t part) {
-  return ShapedType::isDynamic(whole) ? 0 : whole - part;
-}
+/// What a `real_dynamic_slice` takes along one dimension, as far as that
+/// follows from sizes and constants.
+struct SliceRange {
+  static SliceRange read(const SourceOp &source, size_t dim);
+
+  std::optional<Extent> start, length;
+};
 
 /// The dimension numbers of a gather or a scatter. Both pair the operand with a
 /// tensor of windows: the gather's result, or the scatter's updates.
@@ -34,6 +38,13 @@ public:
   /// `names` are the attribute and its fields, in the order of the members.
   static FailureOr<WindowMap> read(SourceOp &source, ArrayRef<int64_t> windows,
                                    ArrayRef<StringRef> names);
+  static FailureOr<WindowMap> readGather(SourceOp &source);
+  static FailureOr<WindowMap> readScatter(SourceOp &source);
+
+  /// The last place along `dim` of the operand at which a window can start.
+  /// `windows` is the shape of the tensor of windows.
+  Extent getLastStart(const SourceOp &source, ArrayRef<Extent> windows,
+                      int64_t dim) const;
 
   /// Where the window at `step`, an index into `stepSizes`, starts in the
   /// operand.

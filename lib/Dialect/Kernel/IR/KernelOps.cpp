@@ -76,8 +76,8 @@ static LogicalResult verifyStored(Operation *op, Type type) {
       !lookupElementType(tensor.getElementType()))
     return op->emitOpError("takes ranked tensors and scaled values, not ")
            << type;
-  return checkShape([&] { return op->emitOpError() << type << ": "; },
-                    tensor.getShape());
+  return checkTensorShape([&] { return op->emitOpError() << type << ": "; },
+                          tensor.getShape());
 }
 
 LogicalResult kernel::verifyStepForm(StepOpInterface step) {
@@ -236,8 +236,10 @@ LogicalResult ViewOp::verify() {
   if (to.getElementTypeBitWidth() != bits)
     return emitOpError("cannot change the width of an element; use a loop");
   if (!from.hasStaticShape() || !to.hasStaticShape()) {
+    // With extents of its own, `checkEntry` compares the sizes.
     if (from.hasStaticShape() != to.hasStaticShape() || offset != 0 ||
-        countStatic(from) != countStatic(to))
+        (countStatic(from) != countStatic(to) &&
+         !(*this)->hasAttr(SLDialect::kExtentsAttr)))
       return emitOpError("can only view the whole of a dynamic tensor");
     return success();
   }

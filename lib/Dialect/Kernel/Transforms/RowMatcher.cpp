@@ -35,10 +35,12 @@ static LaunchOp getOpenLaunch(Value value, StringRef kernel) {
                                                                      : nullptr;
 }
 
-/// Whether `view` has all of its input's elements, as the same type.
+/// Whether `view` has all of its input's elements, as the same type and with
+/// the same extent.
 static bool isReshape(kernel::ViewOp view) {
   const RankedTensorType from = view.getInput().getType(), to = view.getType();
   return from.getElementType() == to.getElementType() &&
+         !view->hasAttr(SLDialect::kExtentsAttr) &&
          (!to.hasStaticShape() || from.getNumElements() == to.getNumElements());
 }
 
@@ -74,7 +76,10 @@ struct LaunchedLoop {
   static std::optional<LaunchedLoop> match(Value tensor) {
     LaunchOp launch = getOpenLaunch(skipReshapes(tensor), "loop");
     linalg::LinalgOp root = launch ? findRoot(launch.getResult(0)) : nullptr;
-    if (!root || root.hasIndexSemantics())
+    // A prologue has one extent, that of its rows.
+    if (!root || root.hasIndexSemantics() ||
+        kernel::getPassedSizes(root->getParentOp()).size() > 1 ||
+        llvm::count_if(root.getStaticLoopRanges(), ShapedType::isDynamic) > 1)
       return std::nullopt;
     return LaunchedLoop{launch, root};
   }

@@ -51,6 +51,21 @@ Operation *kernel::getLoopRoot(func::FuncOp body) {
   return body.front().getTerminator()->getOperand(0).getDefiningOp();
 }
 
+Extents kernel::getPassedSizes(Operation *function) {
+  Extents sizes;
+  auto add = [&](Attribute list) {
+    for (const Extent &extent : parseExtents(list))
+      if (!llvm::is_contained(sizes, extent))
+        sizes.push_back(extent);
+  };
+  if (auto body = dyn_cast_or_null<func::FuncOp>(function)) {
+    for (unsigned index : llvm::seq(body.getNumArguments()))
+      add(body.getArgAttr(index, SLDialect::kExtentsAttr));
+    body.walk([&](ExtentOp op) { add(op->getAttr(SLDialect::kExtentsAttr)); });
+  }
+  return sizes;
+}
+
 /// Generated code takes the size of every `?` from the call.
 static bool hasSizesOfTheCall(tensor::EmptyOp empty) {
   return llvm::all_of(empty.getDynamicSizes(), [](Value size) {
@@ -63,6 +78,14 @@ LogicalResult kernel::verifyLoop(StepOpInterface step, func::FuncOp body) {
                                       step.getOutputTypes());
   if (type.getNumResults() != 1 || body.getFunctionType() != type)
     return step->emitOpError("needs one result, and a body of type ") << type;
+  if (!getPassedSizes(body).empty()) {
+    SmallVector<Value> given(step->getOperands()), own(body.getArguments());
+    llvm::append_range(given, step->getResults());
+    llvm::append_range(own, body.front().getTerminator()->getOperands());
+    for (auto [outside, inside] : llvm::zip_equal(given, own))
+      if (getDynamicExtents(outside) != getDynamicExtents(inside))
+        return step->emitOpError("needs the same extents as its body");
+  }
   Operation *root = getLoopRoot(body);
   if (!root || !isLoop(root) ||
       !llvm::all_of(getLoopInputs(root), [&](Value input) {

@@ -35,7 +35,8 @@ FlatSymbolRefAttr Outliner::add(OwningOpRef<func::FuncOp> function,
                                 StringRef prefix) {
   const size_t hash = hashFunction(*function);
   for (auto [key, other] : llvm::make_range(functions.equal_range(hash)))
-    if (OperationEquivalence::isRegionEquivalentTo(
+    if (other.getArgAttrsAttr() == function->getArgAttrsAttr() &&
+        OperationEquivalence::isRegionEquivalentTo(
             &other.getBody(), &function->getBody(),
             OperationEquivalence::IgnoreLocations))
       return FlatSymbolRefAttr::get(other);
@@ -94,17 +95,26 @@ struct DeepCloner {
 
   LogicalResult provide(Value value) {
     const Location location = value.getLoc();
-    auto createExtent = [&] {
-      return kernel::ExtentOp::create(builder, location).getResult();
+    const bool isNamed = namesExtents(value.getParentBlock()->getParentOp());
+    auto createExtent = [&](const Extent &extent) -> Value {
+      auto op = kernel::ExtentOp::create(builder, location);
+      if (isNamed)
+        op->setAttr(SLDialect::kExtentsAttr,
+                    getExtentsAttr(op.getContext(), extent));
+      return op;
     };
     // The loop never reads a tensor that is not an input: it takes its shape.
     if (auto type = dyn_cast<RankedTensorType>(value.getType())) {
-      SmallVector<Value> sizes;
-      if (!type.hasStaticShape())
-        sizes.assign(type.getNumDynamicDims(), createExtent());
+      const auto sizes =
+          llvm::map_to_vector(getDynamicExtents(value), createExtent);
       mapping.map(
           value,
           tensor::EmptyOp::create(builder, location, type, sizes).getResult());
+      return success();
+    }
+    if (const std::optional<Extent> size = evaluateSize(value);
+        isNamed && size && !size->getConstant()) {
+      mapping.map(value, createExtent(*size));
       return success();
     }
     Operation *source = value.getDefiningOp();
@@ -126,5 +136,14 @@ FailureOr<Outliner::Loop> Outliner::outlineLoop(Operation *op) {
     return failure();
   func::ReturnOp::create(cloner.builder, op->getLoc(),
                          cloner.mapping.lookup(op->getResult(0)));
+  if (namesExtents(op)) {
+    for (auto [index, input] : llvm::enumerate(inputs))
+      if (const Extents extents = getDynamicExtents(input); !extents.empty())
+        function->setArgAttr(index, SLDialect::kExtentsAttr,
+                             getExtentsAttr(op->getContext(), extents));
+    if (!kernel::getPassedSizes(*function).empty())
+      (*function)->setAttr(SLDialect::kBoundsAttr,
+                           DictionaryAttr::get(op->getContext()));
+  }
   return Loop{add(std::move(function), "loop_"), inputs};
 }

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Dialect/Plan/IR/PlanOps.h"
+#include "scaleloom/Layout/Extent.h"
 #include "scaleloom/Layout/FragmentLayout.h"
 #include "scaleloom/Layout/PanelLayout.h"
 
@@ -88,9 +89,21 @@ int64_t plan::getStoredBytes(RankedTensorType type, bool isOnDevice) {
 //===----------------------------------------------------------------------===//
 
 int64_t ProgramOp::getBound(StringRef extent) {
-  auto bound =
-      getExtents() ? getExtents()->getAs<IntegerAttr>(extent) : IntegerAttr();
-  return bound ? bound.getInt() : 0;
+  scaleloom::ExtentValues bounds;
+  for (NamedAttribute named : getAllExtents())
+    if (auto bound = dyn_cast<IntegerAttr>(named.getValue()))
+      bounds[named.getName().str()] = bound.getInt();
+  if (const auto found = bounds.find(std::string_view(extent));
+      found != bounds.end())
+    return found->second;
+  const std::optional<scaleloom::Extent> formula =
+      scaleloom::Extent::parse(extent);
+  if (!namesExtents() || !formula || formula->getConstant() ||
+      !llvm::all_of(formula->getNames(), [&](const std::string &name) {
+        return bounds.contains(name);
+      }))
+    return 0;
+  return std::max<int64_t>(formula->getRange(bounds).max, 1);
 }
 
 LoadOp ProgramOp::getLoad() { return cast<LoadOp>(getCall()->getPrevNode()); }

@@ -10,6 +10,7 @@
 
 #include "scaleloom/Dialect/Plan/IR/Lifetimes.h"
 #include "scaleloom/Layout/Chain.h"
+#include "scaleloom/Layout/Extent.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -39,8 +40,10 @@ public:
   LogicalResult run();
 
 private:
-  FailureOr<SmallVector<int64_t>> getBounds(Operation *op, Type type,
-                                            ArrayAttr extents);
+  /// Of an argument, a result or a view.
+  LogicalResult verifyExtents(Operation *op, Type type);
+  /// Each `?` when every extent is at its bound, or is 1.
+  SmallVector<int64_t> getSizes(Operation *op, Type type, bool atSmallest);
   template <typename Op> LogicalResult verifyParameters();
   bool isOnDevice(Operation *memory);
   int64_t getCapacity(Operation *memory, bool atSmallest);
@@ -56,29 +59,26 @@ private:
   ProgramOp program;
   /// Of each view, at the bounds of the extents; and what each prologue reads.
   DenseMap<Value, SmallVector<ByteRange>> ranges;
-  /// Of each argument and result.
-  DenseMap<Operation *, SmallVector<int64_t>> parameterBounds;
   DenseSet<Operation *> written;
   /// Whether a `plan.end_of_state` is still to come.
   bool isBeforeEndOfState = false;
 };
 } // namespace
 
-FailureOr<SmallVector<int64_t>>
-ProgramVerifier::getBounds(Operation *op, Type type, ArrayAttr extents) {
+LogicalResult ProgramVerifier::verifyExtents(Operation *op, Type type) {
   const size_t count = llvm::count_if(getShape(type), ShapedType::isDynamic);
-  SmallVector<int64_t> bounds;
-  if (extents)
-    for (StringRef name : extents.getAsValueRange<StringAttr>())
-      bounds.push_back(program.getBound(name));
-  else if (ArrayRef<NamedAttribute> all = program.getAllExtents();
-           all.size() == 1)
-    bounds.assign(count, program.getBound(all.front().getName()));
-  if (bounds.size() != count || llvm::is_contained(bounds, 0))
+  auto extents = op->getAttrOfType<ArrayAttr>("extents");
+  if (extents ? extents.size() != count ||
+                    !llvm::all_of(extents.getAsValueRange<StringAttr>(),
+                                  [&](StringRef formula) {
+                                    return program.getBound(formula) > 0;
+                                  })
+              : count > 0 &&
+                    (program.getAllExtents().empty() || program.namesExtents()))
     return op->emitOpError("needs an extent of the program for each '?', as in "
                            "extents [\"m\"]");
-
-  ArrayRef<int64_t> rest = bounds;
+  const SmallVector<int64_t> sizes = getSizes(op, type, /*atSmallest=*/false);
+  ArrayRef<int64_t> rest = sizes;
   int64_t elements = 1;
   for (int64_t size : getShape(type)) {
     size = ShapedType::isDynamic(size) ? rest.consume_front() : size;
@@ -86,7 +86,28 @@ ProgramVerifier::getBounds(Operation *op, Type type, ArrayAttr extents) {
         elements > kMaxExtent * kMaxDynamicExtent)
       return op->emitOpError("is too large at the bounds of its extents");
   }
-  return bounds;
+  return success();
+}
+
+SmallVector<int64_t> ProgramVerifier::getSizes(Operation *op, Type type,
+                                               bool atSmallest) {
+  scaleloom::ExtentValues values;
+  for (NamedAttribute extent : program.getAllExtents())
+    values[extent.getName().str()] =
+        atSmallest ? 1 : program.getBound(extent.getName());
+  if (!program.namesExtents())
+    return SmallVector<int64_t>(
+        llvm::count_if(getShape(type), ShapedType::isDynamic),
+        values.empty() ? 0 : values.begin()->second);
+  SmallVector<int64_t> sizes;
+  if (auto extents = op->getAttrOfType<ArrayAttr>("extents"))
+    for (StringRef formula : extents.getAsValueRange<StringAttr>())
+      sizes.push_back(std::max<int64_t>(
+          values.contains(std::string_view(formula))
+              ? values.find(std::string_view(formula))->second
+              : scaleloom::Extent::parse(formula)->evaluate(values),
+          0));
+  return sizes;
 }
 
 template <typename Op> LogicalResult ProgramVerifier::verifyParameters() {
@@ -99,11 +120,8 @@ template <typename Op> LogicalResult ProgramVerifier::verifyParameters() {
     if (op.getIsUnsigned() &&
         !cast<ShapedType>(type).getElementType().isSignlessInteger())
       return op.emitOpError("can be 'unsigned' only with signless integers");
-    FailureOr<SmallVector<int64_t>> bounds =
-        getBounds(op, type, op.getExtentsAttr());
-    if (failed(bounds))
+    if (failed(verifyExtents(op, type)))
       return failure();
-    parameterBounds[op] = *bounds;
   }
   return success();
 }
@@ -125,9 +143,8 @@ int64_t ProgramVerifier::getCapacity(Operation *memory, bool atSmallest) {
             /*isOnDevice=*/false);
       })
       .Case<ArgumentOp, ResultOp>([&](auto parameter) {
-        SmallVector<int64_t> sizes = parameterBounds.lookup(memory);
-        if (atSmallest)
-          llvm::fill(sizes, 1);
+        const SmallVector<int64_t> sizes =
+            getSizes(memory, parameter.getTensorType(), atSmallest);
         return getStoredBytes(
             getStoredTypes(parameter.getTensorType(), sizes).front(),
             isOnDevice(memory));
@@ -136,21 +153,22 @@ int64_t ProgramVerifier::getCapacity(Operation *memory, bool atSmallest) {
 
 LogicalResult ProgramVerifier::verifyView(ViewOp view) {
   const Type type = view.getType().getValueType();
-  FailureOr<SmallVector<int64_t>> bounds =
-      getBounds(view, type, view.getExtentsAttr());
-  if (failed(bounds))
+  if (failed(verifyExtents(view, type)))
     return failure();
-  if (!bounds->empty() && view->getParentOfType<LoadOp>())
+  if (ShapedType::isDynamicShape(getShape(type)) &&
+      view->getParentOfType<LoadOp>())
     return view.emitOpError("has a '?' at load, where no extent has a value; "
                             "give it a static shape");
-  const SmallVector<RankedTensorType> largest = getStoredTypes(type, *bounds),
-                                      smallest =
-                                          bounds->empty()
-                                              ? largest
-                                              : getStoredTypes(
-                                                    type,
-                                                    SmallVector<int64_t>(
-                                                        bounds->size(), 1));
+  // A size such as `t - 1` may be 0, which no scaled type can have.
+  std::array<bool, 2> isEmpty = {};
+  auto getTypes = [&](bool atSmallest) {
+    SmallVector<int64_t> sizes = getSizes(view, type, atSmallest);
+    isEmpty[atSmallest] = llvm::is_contained(sizes, 0);
+    llvm::replace(sizes, int64_t(0), int64_t(1));
+    return getStoredTypes(type, sizes);
+  };
+  const SmallVector<RankedTensorType> largest = getTypes(false),
+                                      smallest = getTypes(true);
   if (view.getMemories().size() != largest.size() ||
       (view.getOffsets() && view.getOffsets()->size() != largest.size()))
     return view.emitOpError("needs a memory and an offset for each of its ")
@@ -167,7 +185,7 @@ LogicalResult ProgramVerifier::verifyView(ViewOp view) {
                     bytes =
                         getStoredBytes((atSmallest ? smallest : largest)[part],
                                        isOnDevice(memory));
-      if (offset > capacity - bytes)
+      if (!isEmpty[atSmallest] && offset > capacity - bytes)
         return view.emitOpError("needs ")
                << bytes << " bytes from offset " << offset << " for part "
                << part << ", but that memory has " << capacity;

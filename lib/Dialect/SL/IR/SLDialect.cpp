@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
+#include "scaleloom/Layout/Extent.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/OpImplementation.h"
@@ -74,6 +75,31 @@ static LogicalResult verifyPin(Operation *op, NamedAttribute pin) {
   return success();
 }
 
+/// `Formula` is an Extent or an ExtentCondition.
+template <typename Formula>
+static LogicalResult verifyFormulas(Operation *op, NamedAttribute attribute,
+                                    StringRef example) {
+  auto list = dyn_cast<ArrayAttr>(attribute.getValue());
+  if (list && llvm::all_of(list, [](Attribute item) {
+        auto text = dyn_cast<StringAttr>(item);
+        return text && Formula::parse(text.getValue());
+      }))
+    return success();
+  return op->emitError() << attribute.getName()
+                         << " must be a list of formulas, as in " << example;
+}
+
+static LogicalResult verifyExtentList(Operation *op, NamedAttribute attribute) {
+  return verifyFormulas<scaleloom::Extent>(op, attribute,
+                                           R"(["b", "2*t + 1"])");
+}
+
+static bool isValidBound(Attribute attribute) {
+  auto bound = dyn_cast<IntegerAttr>(attribute);
+  return bound && bound.getValue().sge(1) &&
+         bound.getValue().sle(kMaxDynamicExtent);
+}
+
 bool SLDialect::hasPin(Operation *op) {
   return llvm::any_of(kPins, [&](StringRef pin) { return op->hasAttr(pin); });
 }
@@ -116,12 +142,25 @@ LogicalResult SLDialect::verifyOperationAttribute(Operation *op,
           "strings, 'config'");
     return success();
   }
+  if (attribute.getName() == kExtentsAttr)
+    return verifyExtentList(op, attribute);
+  if (attribute.getName() == kConditionsAttr)
+    return verifyFormulas<scaleloom::ExtentCondition>(op, attribute,
+                                                      R"(["t >= 4"])");
+  if (attribute.getName() == kBoundsAttr) {
+    auto bounds = dyn_cast<DictionaryAttr>(attribute.getValue());
+    if (bounds && llvm::all_of(bounds, [](NamedAttribute bound) {
+          return isValidBound(bound.getValue());
+        }))
+      return success();
+    return op->emitError("'")
+           << kBoundsAttr << "' must give names an integer from 1 to "
+           << kMaxDynamicExtent << ", as in {b = 8, t = 512}";
+  }
   if (attribute.getName() != kMaxMAttr || !isa<FunctionOpInterface>(op))
     return op->emitError() << "unknown attribute " << attribute.getName()
                            << "; a function takes '" << kMaxMAttr << "'";
-  auto bound = dyn_cast<IntegerAttr>(attribute.getValue());
-  if (!bound || bound.getValue().slt(1) ||
-      bound.getValue().sgt(kMaxDynamicExtent))
+  if (!isValidBound(attribute.getValue()))
     return op->emitError() << "'" << kMaxMAttr
                            << "' must be an integer from 1 to "
                            << kMaxDynamicExtent;
@@ -156,6 +195,8 @@ static LogicalResult verifyMark(Operation *op, NamedAttribute attribute,
 LogicalResult SLDialect::verifyRegionArgAttribute(Operation *op, unsigned,
                                                   unsigned argIndex,
                                                   NamedAttribute attribute) {
+  if (attribute.getName() == kExtentsAttr)
+    return verifyExtentList(op, attribute);
   return verifyMark(op, attribute, /*isArgument=*/true, argIndex);
 }
 

@@ -19,6 +19,29 @@
 using namespace mlir;
 using namespace mlir::sl;
 
+/// For a function that names its extents. `checkEntry` reports a size that
+/// `source` cannot give.
+static SmallVector<Value> createNamedSizes(OpBuilder &builder,
+                                           Location location,
+                                           ArrayRef<int64_t> shape,
+                                           ExtentBuilder::Source *source) {
+  const size_t count = llvm::count_if(shape, ShapedType::isDynamic);
+  Extents extents = !source          ? Extents()
+                    : source->tensor ? getDynamicExtents(source->tensor)
+                                     : source->extents;
+  if (extents.size() != count)
+    extents.assign(count, !extents.empty() && llvm::all_equal(extents)
+                              ? Extent(extents.front())
+                              : Extent(kUnknownExtent));
+  return llvm::map_to_vector(extents, [&](const Extent &extent) {
+    return createSize(builder, location, extent);
+  });
+}
+
+static bool isInNamedFunction(OpBuilder &builder) {
+  return namesExtents(builder.getInsertionBlock()->getParentOp());
+}
+
 SmallVector<Value> sl::createDynamicSizes(OpBuilder &builder, Location location,
                                           ArrayRef<int64_t> shape) {
   if (!ShapedType::isDynamicShape(shape))
@@ -26,8 +49,10 @@ SmallVector<Value> sl::createDynamicSizes(OpBuilder &builder, Location location,
   auto function =
       builder.getInsertionBlock()->getParent()->getParentOfType<func::FuncOp>();
   auto *source = dynamic_cast<ExtentBuilder::Source *>(builder.getListener());
+  if (isInNamedFunction(builder))
+    return createNamedSizes(builder, location, shape, source);
   const bool isPromised = function && function->hasAttr(SLDialect::kMaxMAttr);
-  for (Value argument : source && !isPromised
+  for (Value argument : source && source->tensor && !isPromised
                             ? ValueRange(source->tensor)
                             : ValueRange(function.getArguments())) {
     auto type = dyn_cast<RankedTensorType>(argument.getType());
@@ -36,6 +61,16 @@ SmallVector<Value> sl::createDynamicSizes(OpBuilder &builder, Location location,
         return {tensor::DimOp::create(builder, location, argument, dim)};
   }
   llvm_unreachable("a dynamic extent comes from an argument");
+}
+
+/// A builder with the extents that `getSizes` gives, if the function names any
+/// and `shape` has a `?`. Otherwise `builder` itself.
+static OpBuilder &withExtents(std::optional<ExtentBuilder> &storage,
+                              OpBuilder &builder, ArrayRef<int64_t> shape,
+                              function_ref<Extents()> getSizes) {
+  if (!ShapedType::isDynamicShape(shape) || !isInNamedFunction(builder))
+    return builder;
+  return storage.emplace(builder, getSizes());
 }
 
 Value sl::createEmpty(OpBuilder &builder, Location location,
@@ -57,8 +92,9 @@ Value sl::createSplat(OpBuilder &builder, Location location,
 }
 
 TypedAttr sl::getSplat(Value tensor) {
-  while (Value source = getReshapeSource(tensor))
-    tensor = source;
+  while (isa_and_nonnull<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
+      tensor.getDefiningOp()))
+    tensor = tensor.getDefiningOp()->getOperand(0);
   SplatElementsAttr splat;
   if (matchPattern(tensor, m_Constant(&splat)))
     return cast<TypedAttr>(splat.getSplatValue<Attribute>());
@@ -94,12 +130,102 @@ groupDimensions(ArrayRef<int64_t> fine, ArrayRef<int64_t> coarse) {
   return groups;
 }
 
-Value sl::createReshape(OpBuilder &builder, Location location, Value input,
+/// Splits both shapes into the most runs that have equal products, and gives
+/// those products.
+static Extents findCommonRuns(ArrayRef<Extent> from, ArrayRef<Extent> to) {
+  Extents runs;
+  while (!from.empty() && !to.empty()) {
+    size_t left = from.size(), right = to.size();
+    // The shortest run. Whatever cannot be shown equal is the last one.
+    for (size_t a : llvm::reverse(llvm::seq<size_t>(1, from.size() + 1)))
+      for (size_t b : llvm::reverse(llvm::seq<size_t>(1, to.size() + 1)))
+        if (getProduct(from.take_front(a)) == getProduct(to.take_front(b)))
+          std::tie(left, right) = std::pair(a, b);
+    runs.push_back(getProduct(from.take_front(left)));
+    from = from.drop_front(left);
+    to = to.drop_front(right);
+  }
+  return runs;
+}
+
+/// Groups `fine` into `runs`. Each 1 joins the run that follows it, and the
+/// last run takes all that is left.
+static SmallVector<ReassociationIndices> groupIntoRuns(ArrayRef<Extent> fine,
+                                                       ArrayRef<Extent> runs) {
+  SmallVector<ReassociationIndices> groups(1);
+  Extent product = 1;
+  for (auto [dim, extent] : llvm::enumerate(fine)) {
+    if (groups.size() < runs.size() && product == runs[groups.size() - 1]) {
+      groups.emplace_back();
+      product = 1;
+    }
+    groups.back().push_back(int64_t(dim));
+    product = product * extent;
+  }
+  return groups;
+}
+
+Value sl::createGeneralReshape(OpBuilder &builder, Location location,
+                               Value input, ArrayRef<Extent> shape) {
+  const SmallVector<int64_t> sizes = getStaticShape(shape);
+  auto keepsTheExtent = [&](Value tensor) {
+    const Extents extents = getDynamicExtents(tensor);
+    return extents.size() <= 1 && extents == getDynamicExtents(shape) &&
+           canReshape(getShape(tensor.getType()), sizes);
+  };
+  while (!keepsTheExtent(input) && getExtents(input) != shape &&
+         isa_and_nonnull<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
+             input.getDefiningOp()))
+    input = input.getDefiningOp()->getOperand(0);
+  if (keepsTheExtent(input))
+    return createReshape(builder, location, input, sizes);
+  const Extents from = getExtents(input);
+  if (from == shape)
+    return input;
+  if (TypedAttr splat = getSplat(input)) {
+    ExtentBuilder sized(builder, shape);
+    return createSplat(sized, location, sizes, splat);
+  }
+
+  auto isNotOne = [](const Extent &extent) { return extent != 1; };
+  const Extents runs = findCommonRuns(llvm::filter_to_vector(from, isNotOne),
+                                      llvm::filter_to_vector(shape, isNotOne));
+  auto type = cast<RankedTensorType>(input.getType());
+  if (runs.size() < from.size())
+    input = tensor::CollapseShapeOp::create(builder, location,
+                                            type.clone(getStaticShape(runs)),
+                                            input, groupIntoRuns(from, runs));
+  if (runs == shape)
+    return input;
+  // Only an expansion states its sizes, and it must add a dimension.
+  Extents expanded(shape);
+  if (runs.size() == shape.size())
+    expanded.push_back(1);
+  const SmallVector<int64_t> expandedSizes = getStaticShape(expanded);
+  ExtentBuilder sized(builder, shape);
+  input = tensor::ExpandShapeOp::create(
+      builder, location, type.clone(expandedSizes), input,
+      groupIntoRuns(expanded, runs),
+      getMixedValues(expandedSizes, createDynamicSizes(sized, location, sizes),
+                     builder));
+  if (expanded == shape)
+    return input;
+  return tensor::CollapseShapeOp::create(builder, location, type.clone(sizes),
+                                         input, groupIntoRuns(expanded, shape));
+}
+
+Value sl::createReshape(OpBuilder &outer, Location location, Value input,
                         ArrayRef<int64_t> shape) {
   auto type = cast<RankedTensorType>(input.getType());
-  assert(canReshape(type.getShape(), shape) && "the caller checks");
   if (type.getShape() == shape)
     return input;
+  if (type.getNumDynamicDims() > 1)
+    return createGeneralReshape(outer, location, input,
+                                mixExtents(shape, getDynamicExtents(input)));
+  assert(canReshape(type.getShape(), shape) && "the caller checks");
+  std::optional<ExtentBuilder> sized;
+  OpBuilder &builder =
+      withExtents(sized, outer, shape, [&] { return getExtents(input); });
   if (TypedAttr splat = getSplat(input))
     return createSplat(builder, location, shape, splat);
   if (auto groups = groupDimensions(type.getShape(), shape))
@@ -132,10 +258,14 @@ Value sl::getReshapeSource(Value value) {
              : Value();
 }
 
-Value sl::createTranspose(OpBuilder &builder, Location location, Value input,
+Value sl::createTranspose(OpBuilder &outer, Location location, Value input,
                           ArrayRef<int64_t> permutation) {
   ArrayRef<int64_t> from = getShape(input.getType());
   SmallVector<int64_t> shape = applyPermutation(from, permutation);
+  std::optional<ExtentBuilder> sized;
+  OpBuilder &builder = withExtents(sized, outer, shape, [&] {
+    return Extents(applyPermutation(ArrayRef(getExtents(input)), permutation));
+  });
   auto moved = llvm::filter_to_vector(
       permutation, [&](int64_t dim) { return from[dim] != 1; });
   if (llvm::is_sorted(moved))
@@ -179,13 +309,21 @@ Value sl::createPad(OpBuilder &builder, Location location, Value input,
                                getAsIndexOpFoldResult(context, high), scalar);
 }
 
-Value sl::createBroadcast(OpBuilder &builder, Location location, Value input,
+Value sl::createBroadcast(OpBuilder &outer, Location location, Value input,
                           ArrayRef<int64_t> shape, ArrayRef<int64_t> targets) {
-  if (TypedAttr splat = getSplat(input))
-    return createSplat(builder, location, shape, splat);
   auto order = llvm::to_vector(llvm::seq<int64_t>(std::ssize(targets)));
   llvm::sort(order,
              [&](int64_t a, int64_t b) { return targets[a] < targets[b]; });
+  const bool addsExtent =
+      llvm::count_if(shape, ShapedType::isDynamic) >
+      llvm::count_if(getShape(input.getType()), ShapedType::isDynamic);
+  std::optional<ExtentBuilder> sized;
+  OpBuilder &builder =
+      addsExtent ? outer : withExtents(sized, outer, shape, [&] {
+        return Extents(applyPermutation(ArrayRef(getExtents(input)), order));
+      });
+  if (TypedAttr splat = getSplat(input))
+    return createSplat(builder, location, shape, splat);
   Value sorted = createTranspose(builder, location, input, order);
 
   SmallVector<bool> isKept(shape.size());
@@ -209,9 +347,16 @@ Value sl::createBroadcast(OpBuilder &builder, Location location, Value input,
       ->getResult(0);
 }
 
-Value sl::createElementwise(OpBuilder &builder, Location location,
+Value sl::createElementwise(OpBuilder &outer, Location location,
                             ValueRange inputs, ArrayRef<int64_t> shape,
                             Type element, BodyBuilder body) {
+  auto like = llvm::find_if(
+      inputs, [&](Value input) { return getShape(input.getType()) == shape; });
+  std::optional<ExtentBuilder> sized;
+  OpBuilder &builder =
+      like == inputs.end()
+          ? outer
+          : withExtents(sized, outer, shape, [&] { return getExtents(*like); });
   AffineMap identity = builder.getMultiDimIdentityMap(shape.size());
   SmallVector<Value> tensors;
   SmallVector<AffineMap> maps;
@@ -257,9 +402,10 @@ Value IndexBuilder::divide(Value a, int64_t b) {
 Value IndexBuilder::remainder(Value a, int64_t b) {
   return make<arith::RemUIOp>(a, get(b));
 }
-Value IndexBuilder::isBelow(Value a, int64_t b) {
-  return make<arith::CmpIOp>(arith::CmpIPredicate::ult, a, get(b));
+Value IndexBuilder::isBelow(Value a, Value b) {
+  return make<arith::CmpIOp>(arith::CmpIPredicate::ult, a, b);
 }
+Value IndexBuilder::isBelow(Value a, int64_t b) { return isBelow(a, get(b)); }
 Value IndexBuilder::extract(Value tensor, ValueRange index) {
   return make<tensor::ExtractOp>(tensor, index);
 }

@@ -18,7 +18,7 @@ using namespace mlir::sl;
 
 /// A tensor of size 0 may pass through a function, but no op computes one.
 static LogicalResult checkType(Location location, Type type, bool allowDynamic,
-                               bool allowEmpty) {
+                               bool allowSeveral, bool allowEmpty) {
   auto error = [&] { return emitError(location) << type << ": "; };
   if (isa<ScaledType, RankedTensorType>(type) && !allowDynamic &&
       ShapedType::isDynamicShape(getShape(type)))
@@ -37,7 +37,8 @@ static LogicalResult checkType(Location location, Type type, bool allowDynamic,
   SmallVector<int64_t> shape(tensor.getShape());
   if (allowEmpty)
     llvm::replace(shape, int64_t(0), int64_t(1));
-  return checkShape(error, shape);
+  return allowSeveral ? checkTensorShape(error, shape)
+                      : checkShape(error, shape);
 }
 
 /// The size that `dim` reads, if it names a dimension by a valid constant.
@@ -119,7 +120,12 @@ LogicalResult sl::checkSupportedOp(Operation *op) {
     return op->emitOpError("needs a constant that names a dimension");
   if (auto cast = dyn_cast<arith::TruncFOp>(op); cast && cast.getRoundingmode())
     return op->emitOpError("is supported only with its default rounding");
-  if (!keepsDynamicExtent(op))
+  if (namesExtents(op) && failed(checkExtentsAgree(op)))
+    return failure();
+  if (!(namesExtents(op) &&
+        isa<tensor::CollapseShapeOp, tensor::EmptyOp, tensor::ExpandShapeOp>(
+            op)) &&
+      !keepsDynamicExtent(op))
     return op->emitOpError("is not supported on these dynamic sizes: every "
                            "'?' must be the extent of the arguments");
   return success();
@@ -157,6 +163,9 @@ LogicalResult sl::checkEntry(func::FuncOp function,
                              function_ref<bool(Operation *)> isExempt) {
   if (!function.getBody().hasOneBlock())
     return function.emitError("branches are not supported");
+  const bool isNamed = namesExtents(function);
+  if (isNamed && failed(checkExtentNames(function)))
+    return failure();
   bool isDynamic = llvm::any_of(function.getArgumentTypes(), [](Type type) {
     return isa<RankedTensorType>(type) &&
            ShapedType::isDynamicShape(getShape(type));
@@ -168,8 +177,8 @@ LogicalResult sl::checkEntry(func::FuncOp function,
                                 "tensors, not ")
              << type
              << "; use sl.assemble and sl.disassemble for scaled values";
-    if (failed(
-            checkType(function.getLoc(), type, isDynamic, /*allowEmpty=*/true)))
+    if (failed(checkType(function.getLoc(), type, isDynamic, isNamed,
+                         /*allowEmpty=*/true)))
       return failure();
   }
 
@@ -177,7 +186,7 @@ LogicalResult sl::checkEntry(func::FuncOp function,
     if (isExempt(op))
       return success();
     for (Type type : op->getResultTypes())
-      if (failed(checkType(op->getLoc(), type, isDynamic,
+      if (failed(checkType(op->getLoc(), type, isDynamic, isNamed,
                            isa<tensor::EmptyOp>(op))))
         return failure();
     return checkSupportedOp(op);

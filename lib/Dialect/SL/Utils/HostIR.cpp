@@ -6,6 +6,7 @@
 
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
+#include "scaleloom/Dialect/SL/Utils/Extents.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -42,8 +43,10 @@ static int64_t countUnknownSizes(Type type) {
 bool sl::hasOneExtent(Operation *op) {
   auto function = isa<func::FuncOp>(op) ? cast<func::FuncOp>(op)
                                         : op->getParentOfType<func::FuncOp>();
-  if (!function || function->hasAttr(SLDialect::kMaxMAttr))
-    return bool(function);
+  if (!function || namesExtents(function))
+    return false;
+  if (function->hasAttr(SLDialect::kMaxMAttr))
+    return true;
   int64_t sizes = 0;
   for (Type type : function.getArgumentTypes())
     sizes += countUnknownSizes(type) * (isa<RankedTensorType>(type) ? 1 : 2);
@@ -54,6 +57,10 @@ bool sl::hasOneExtent(Operation *op) {
                : WalkResult::advance();
   };
   return sizes == 1 && !function.walk(addsExtent).wasInterrupted();
+}
+
+bool sl::knowsExtents(Operation *op) {
+  return namesExtents(op) || hasOneExtent(op);
 }
 
 DenseSet<Operation *> sl::findKnownSources(ValueRange roots) {

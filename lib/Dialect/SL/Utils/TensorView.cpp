@@ -41,38 +41,46 @@ static int64_t toExtent(int64_t size) {
 
 linalg::LinalgOp sl::asPointwise(Operation *op) {
   auto linalgOp = dyn_cast_or_null<linalg::LinalgOp>(op);
-  if (!linalgOp || op->getNumResults() != 1 || linalgOp.hasIndexSemantics() ||
-      !llvm::all_of(op->getOperandTypes(), isSupportedTensor))
-    return {};
+  return linalgOp && llvm::all_of(op->getOperandTypes(), isSupportedTensor) &&
+                 isPointwiseAtAnyExtents(linalgOp)
+             ? linalgOp
+             : linalg::LinalgOp();
+}
+
+bool sl::isPointwiseAtAnyExtents(linalg::LinalgOp linalgOp) {
+  Operation *op = linalgOp;
+  if (op->getNumResults() != 1 || linalgOp.hasIndexSemantics() ||
+      !llvm::all_of(op->getOperandTypes(), llvm::IsaPred<RankedTensorType>))
+    return false;
   OpOperand *init = linalgOp.getDpsInitOperand(0);
   if (!linalgOp.getMatchingIndexingMap(init).isIdentity() ||
       linalgOp.payloadUsesValueFromOperand(init))
-    return {};
+    return false;
   for (OpOperand *input : linalgOp.getDpsInputOperands()) {
     auto type = cast<RankedTensorType>(input->get().getType());
     AffineMap map = linalgOp.getMatchingIndexingMap(input);
     if (!map.isProjectedPermutation(/*allowZeroInResults=*/true))
-      return {};
+      return false;
     for (auto [size, index] :
          llvm::zip_equal(type.getShape(), map.getResults()))
       // Upstream lets a `?` meet a static size.
       if (auto dim = dyn_cast<AffineDimExpr>(index);
           size !=
           (dim ? sl::getShape(init->get().getType())[dim.getPosition()] : 1))
-        return {};
+        return false;
   }
   auto isStored = [](Type type) { return lookupElementType(type).has_value(); };
   for (Operation &inner : linalgOp.getBlock()->without_terminator())
     if (inner.getNumRegions() > 0 || !isMemoryEffectFree(&inner) ||
         isa<tensor::ExtractOp>(inner) ||
         !llvm::all_of(inner.getOperandTypes(), isStored))
-      return {};
+      return false;
   SetVector<Value> captured;
   getUsedValuesDefinedAbove(op->getRegion(0), captured);
   auto isConstant = [](Value value) {
     return matchPattern(value, m_Constant());
   };
-  return llvm::all_of(captured, isConstant) ? linalgOp : linalg::LinalgOp();
+  return llvm::all_of(captured, isConstant);
 }
 
 TensorView::TensorView(Value source)

@@ -349,7 +349,14 @@ def Kernel_StateOp : Kernel_Op<"state", [MemoryEffects<[MemAlloc]>]> {
 }
 
 def Kernel_ExtentOp : Kernel_Op<"extent", [Pure]> {
-  let summary = "The size of every `?`, inside an outlined loop";
+  let summary = "The size of a `?`, inside an outlined loop";
+  let description = [{
+    In a function that names its extents, `sl.extents` says which.
+
+    ```mlir
+    %rows = kernel.extent {sl.extents = ["b*t"]}
+    ```
+  }];
   let results = (outs Index:$result);
   let assemblyFormat = "attr-dict";
 }

@@ -8,6 +8,7 @@
 #define SCALELOOM_DIALECT_KERNEL_UTILS_LOOPS_H
 
 #include "scaleloom/Dialect/Kernel/IR/KernelOps.h"
+#include "scaleloom/Dialect/SL/Utils/Extents.h"
 
 namespace mlir::sl::kernel {
 
@@ -21,6 +22,10 @@ SmallVector<Value> getLoopInputs(Operation *op);
 /// The op that gives the result of an outlined loop.
 Operation *getLoopRoot(func::FuncOp body);
 
+/// The named extents that an outlined function uses, each once. Its code takes
+/// their values after its buffers. `function` may be null.
+Extents getPassedSizes(Operation *function);
+
 /// Checks that `body` is an outlined loop from the inputs of `step` to its one
 /// output, and that code can be generated for it.
 LogicalResult verifyLoop(StepOpInterface step, func::FuncOp body);
@@ -28,6 +33,14 @@ LogicalResult verifyLoop(StepOpInterface step, func::FuncOp body);
 /// If `op` reduces at least `lanes` elements along a row, in an order that does
 /// not matter, the op that combines them. Otherwise null.
 Operation *findSharedCombiner(Operation *op, int64_t lanes);
+
+/// A GPU kernel has one dynamic size, which for a loop is the product of its
+/// result's. So if the rows have a dynamic length and there is another `?`, the
+/// kernel takes each element for a row.
+inline bool isFlatOnDevice(RankedTensorType result) {
+  return result.getNumDynamicDims() > 1 &&
+         result.isDynamicDim(result.getRank() - 1);
+}
 
 /// What generated code computes for each element of a step's result.
 struct ElementFunction {

@@ -22,8 +22,8 @@ def Plan_Dialect : Dialect {
     bytes. A `plan.view` reads memory as a typed *buffer*, and the steps of the kernel
     dialect read and write buffers.
 
-    The dialect says more than the file can hold. The serializer refuses a
-    second extent, `plan.if`, `plan.while` and `plan.library_call`, one `plan.try` inside
+    The dialect says more than the file can hold. The serializer refuses
+    `plan.if`, `plan.while` and `plan.library_call`, one `plan.try` inside
     another, and on a CPU `plan.if_extent` and `plan.try`.
   }];
   let dependentDialects = ["::mlir::sl::kernel::KernelDialect"];
@@ -62,6 +62,8 @@ def Plan_ProgramOp : Plan_Op<"program", [IsolatedFromAbove, NoRegionArguments,
   let description = [{
     The body declares the memory that outlasts a list, and then has one `plan.load` and
     one `plan.call`. `extents` names the sizes that each call chooses, and bounds them.
+    With more than one, or with `sl.conditions`, each argument, result and view with a `?`
+    has a formula of them for it.
 
     With `on_device` the calls run on a GPU, which holds the weights, the state, the
     calls' arena, and the results and arguments other than weights. Loading runs on the
@@ -88,8 +90,12 @@ def Plan_ProgramOp : Plan_Op<"program", [IsolatedFromAbove, NoRegionArguments,
   let hasVerifier = 1;
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
-    /// 0 if there is no such extent.
+    /// Of a formula. 0 if it is invalid, or has a name that is no extent.
     int64_t getBound(StringRef extent);
+    /// Whether a `?` may be anything but one and the same extent.
+    bool namesExtents() {
+      return getAllExtents().size() > 1 || (*this)->hasAttr("sl.conditions");
+    }
     ArrayRef<NamedAttribute> getAllExtents() {
       return getExtents() ? getExtents()->getValue() : ArrayRef<NamedAttribute>();
     }
@@ -192,8 +198,8 @@ def Plan_ViewOp : Plan_Op<"view", [Pure]> {
   let summary = "Reads memory as a tensor or a scaled value";
   let description = [{
     It takes one range of memory for a tensor or for panels, and otherwise one for the
-    codes and one for each level of scales. `offsets` are in bytes. `extents` names the
-    extent of each `?`, and may be left out if the program has only one.
+    codes and one for each level of scales. `offsets` are in bytes. `extents` has a
+    formula for each `?`, and may be left out if the program has only one extent.
 
     ```mlir
     %w = plan.view %codes, %scales offsets [0, 512]

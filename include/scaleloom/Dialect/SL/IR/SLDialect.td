@@ -18,12 +18,15 @@ def SL_Dialect : Dialect {
     logical shape, the layout of its scales, the accumulator's type. This
     dialect states each in a type, and verifies it.
 
-    It also gives meaning to three attributes of a function:
+    It also gives meaning to these attributes of a function:
 
     - `sl.weight`, on an argument: it is fixed when the model is loaded.
     - `sl.unsigned`, on an argument or a result: its integers are unsigned.
     - `sl.max_m = 512`: every `?` in the function is one and the same extent,
       and at most this.
+    - `sl.bounds = {b = 8, t = 512}`, in its place: the function names its extents.
+      Each argument with a `?` then has `sl.extents = ["b", "t + 1"]`, a formula for
+      each, and `sl.conditions = ["t >= 4"]` is what a call must satisfy besides.
 
     A dot, or the op that is imported as one, can be pinned: `sl.kernel = "dl_dot2"`
     names its kernel or a family of them, and `sl.tile = [64, 128]` the rows and columns
@@ -45,6 +48,9 @@ def SL_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral kWeightAttr = "sl.weight";
     static constexpr ::llvm::StringLiteral kUnsignedAttr = "sl.unsigned";
     static constexpr ::llvm::StringLiteral kMaxMAttr = "sl.max_m";
+    static constexpr ::llvm::StringLiteral kBoundsAttr = "sl.bounds";
+    static constexpr ::llvm::StringLiteral kExtentsAttr = "sl.extents";
+    static constexpr ::llvm::StringLiteral kConditionsAttr = "sl.conditions";
     static constexpr ::llvm::StringLiteral kWeightsAttr = "sl.weights";
     static constexpr ::llvm::StringLiteral kKernelAttr = "sl.kernel";
     static constexpr ::llvm::StringLiteral kTileAttr = "sl.tile";

@@ -74,6 +74,17 @@ inline constexpr int64_t kMaxOps = 1'000'000;
 LogicalResult checkShape(function_ref<InFlightDiagnostic()> emitError,
                          ArrayRef<int64_t> shape);
 
+/// `checkShape` for a plain tensor, which may have any number of `?`.
+inline LogicalResult
+checkTensorShape(function_ref<InFlightDiagnostic()> emitError,
+                 ArrayRef<int64_t> shape) {
+  SmallVector<int64_t> sizes(shape);
+  if (auto *first = llvm::find(sizes, ShapedType::kDynamic);
+      first != sizes.end())
+    std::replace(first + 1, sizes.end(), ShapedType::kDynamic, int64_t(1));
+  return checkShape(emitError, sizes);
+}
+
 } // namespace mlir::sl
 
 #endif // SCALELOOM_DIALECT_SL_IR_SLTYPES_H

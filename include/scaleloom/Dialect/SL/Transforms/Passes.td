@@ -47,9 +47,22 @@ def PrepareEntry : Pass<"sl-prepare-entry", "ModuleOp"> {
     ListOption<"weightArgs", "weight-args", "unsigned",
                "The arguments that are fixed at load">,
     Option<"maxM", "max-m", "int64_t", "0",
-           "The bound on the dynamic extent, in place of the function's own">
+           "The bound on the only extent, or on each named one that has none">,
+    ListOption<"bounds", "bounds", "std::string",
+               "The bounds on named extents, as in b=8,t=512">
   ];
   let dependentDialects = ["sl::SLDialect"];
+}
+
+def MergeExtents : SL_FunctionPass<"sl-merge-extents"> {
+  let summary = "Merge dynamic dimensions that a loop only walks together";
+  let description = [{
+    A dot takes `[b, t, K]` as `[b*t, K]`. This pass gives the norms, quantizers and
+    activations around it the same form, so that they meet it without a reshape
+    between, and fuse with it as they do in a function with one extent.
+
+    A loop is merged only if that leaves it one dynamic dimension.
+  }];
 }
 
 def MarkWeights : Pass<"sl-mark-weights", "ModuleOp"> {

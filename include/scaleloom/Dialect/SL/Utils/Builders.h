@@ -4,13 +4,16 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Every `?` in a function of ours is the same extent, so no builder needs to be
-// told a dynamic size. In a host's function, build with an ExtentBuilder.
+// A builder takes the size of each `?` from its input. Where it has none, as
+// for a splat, that is the function's one extent; in a host's function, or one
+// that names its extents, build with an ExtentBuilder.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef SCALELOOM_DIALECT_SL_UTILS_BUILDERS_H
 #define SCALELOOM_DIALECT_SL_UTILS_BUILDERS_H
+
+#include "scaleloom/Dialect/SL/Utils/Extents.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinTypes.h"
@@ -20,7 +23,7 @@ namespace mlir::sl {
 using BodyBuilder = function_ref<Value(OpBuilder &, Location, ValueRange)>;
 
 /// Unless the function has `sl.max_m`, takes the size of each `?` from a
-/// tensor.
+/// tensor. A shape gets that tensor's extents in order, or else its only one.
 class ExtentBuilder : public OpBuilder {
 public:
   struct Source : Listener {
@@ -32,12 +35,19 @@ public:
 
     Listener *next;
     Value tensor;
+    /// In the place of a tensor's.
+    Extents extents = {};
   };
 
   /// Inserts where `outer` does, and tells its listener.
   ExtentBuilder(const OpBuilder &outer, Value tensor)
       : OpBuilder(outer), source(outer.getListener(), tensor) {
     setListener(&source);
+  }
+  /// Only for a function of ours.
+  ExtentBuilder(const OpBuilder &outer, ArrayRef<Extent> shape)
+      : ExtentBuilder(outer, Value()) {
+    source.extents = getDynamicExtents(shape);
   }
   ExtentBuilder(const ExtentBuilder &) = delete;
   ExtentBuilder &operator=(const ExtentBuilder &) = delete;
@@ -59,6 +69,11 @@ TypedAttr getSplat(Value tensor);
 /// The shapes must pass `canReshape`.
 Value createReshape(OpBuilder &builder, Location location, Value input,
                     ArrayRef<int64_t> shape);
+/// Between any two shapes with as many elements. It looks through the reshapes
+/// that give `input`.
+Value createGeneralReshape(OpBuilder &builder, Location location, Value input,
+                           ArrayRef<Extent> shape);
+
 /// The tensor that `value` is a reshape of, or null.
 Value getReshapeSource(Value value);
 
@@ -90,6 +105,7 @@ struct IndexBuilder {
   Value multiply(Value a, int64_t b);
   Value divide(Value a, int64_t b);
   Value remainder(Value a, int64_t b);
+  Value isBelow(Value a, Value b);
   Value isBelow(Value a, int64_t b);
   Value extract(Value tensor, ValueRange index);
 

@@ -19,8 +19,8 @@ namespace mlir::sl {
 FailureOr<func::FuncOp> findEntry(ModuleOp module);
 
 /// Fails unless the function takes and returns tensors, all of its values have
-/// types and sizes that we support, and no reshape or cast makes a `?` stand
-/// for anything but the function's one dynamic extent.
+/// types and sizes that we support, and the size of each `?` follows from the
+/// arguments.
 LogicalResult checkEntry(func::FuncOp function);
 /// The same, but it leaves the ops that are `isExempt` to their own verifiers.
 LogicalResult checkEntry(func::FuncOp function,
@@ -28,6 +28,13 @@ LogicalResult checkEntry(func::FuncOp function,
 
 /// Refuses the forms of upstream ops that we would not compute faithfully.
 LogicalResult checkSupportedOp(Operation *op);
+
+/// For a function that names its extents: each `?` of an argument has a
+/// formula, and a call can find every name.
+LogicalResult checkExtentNames(func::FuncOp function);
+/// For an op of such a function: its sizes are known, those that must be equal
+/// are, and each is within our limits.
+LogicalResult checkExtentsAgree(Operation *op);
 
 /// Whether each `?` in the result is the function's extent, given that each in
 /// the operands is.
@@ -47,7 +54,7 @@ struct Signature {
   explicit Signature(func::FuncOp function);
 
   std::vector<scaleloom::TensorSpec> arguments, results;
-  /// 0 if the function states no bound.
+  /// 0 if the function states no bound, or names its extents.
   int64_t maxExtent = 0;
   /// 0 unless it has an `nn.context`.
   int64_t maxContext = 0;

@@ -15,7 +15,7 @@
 namespace mlir::sl {
 
 /// A ranked tensor with no encoding, of an element type that we store, and
-/// within our limits.
+/// within our limits. It has at most one `?`, as the index algebra needs.
 bool isSupportedTensor(Type type);
 
 /// Whether `op` is of `sl`, or of the dialects that we build it from: `arith`,
@@ -25,6 +25,8 @@ bool isKnownOp(Operation *op);
 /// Whether every `?` in the function around `op` is one extent. `sl.max_m`
 /// promises that; without it, there must be no way for a second to arise.
 bool hasOneExtent(Operation *op);
+/// That, or the function names its extents.
+bool knowsExtents(Operation *op);
 
 /// Those in loops and in any other region too, in program order.
 template <typename Op> SmallVector<Op> collectOps(Operation *root) {

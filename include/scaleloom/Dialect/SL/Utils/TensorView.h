@@ -20,6 +20,8 @@ namespace mlir::sl {
 /// `op` if each element of its one result depends only on constants and on one
 /// element of each tensor input, found by a transpose or a broadcast.
 linalg::LinalgOp asPointwise(Operation *op);
+/// The same, but its tensors may have several `?`, which no view can hold.
+bool isPointwiseAtAnyExtents(linalg::LinalgOp op);
 
 /// The dimension of a pointwise op's result that each one of `input` becomes.
 SmallVector<int64_t> getTargets(OpOperand &input);

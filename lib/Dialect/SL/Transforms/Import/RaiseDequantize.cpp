@@ -96,7 +96,7 @@ static Value raise(OpBuilder &builder, Value operand, bool mayRegroup) {
 }
 
 void sl::raiseDequantizedOperands(DotOp dot, bool knowsExtent) {
-  OpBuilder builder(dot);
+  ExtentBuilder builder(OpBuilder(dot), dot.getLhs());
   for (OpOperand *operand : dot.getFactors()) {
     const Type type = operand->get().getType();
     // A dot that fell back was dequantized on purpose.
@@ -118,7 +118,7 @@ namespace {
 struct RaiseDequantizePass
     : sl::impl::RaiseDequantizeBase<RaiseDequantizePass> {
   void runOnOperation() override {
-    const bool knowsExtent = hasOneExtent(getOperation());
+    const bool knowsExtent = knowsExtents(getOperation());
     for (DotOp dot : collectOps<DotOp>(getOperation()))
       raiseDequantizedOperands(dot, knowsExtent);
   }

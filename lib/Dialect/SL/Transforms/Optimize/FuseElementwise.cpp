@@ -23,7 +23,7 @@ static bool shouldFuse(OpOperand *use) {
   constexpr size_t maxSize = 256;
   auto producer = use->get().getDefiningOp<linalg::GenericOp>();
   auto consumer = dyn_cast<linalg::GenericOp>(use->getOwner());
-  if (!producer || !consumer || !asPointwise(producer))
+  if (!producer || !consumer || !isPointwiseAtAnyExtents(producer))
     return false;
   size_t work = producer.getBody()->getOperations().size() - 1;
   if (work == 0)

@@ -90,7 +90,7 @@ static Value createExtra(OpBuilder &builder, OpOperand &input,
 
 static void fuse(DotOp dot, ArrayRef<Operation *> ops) {
   Value last = ops.back()->getResult(0);
-  OpBuilder builder(ops.back());
+  ExtentBuilder builder(OpBuilder(ops.back()), dot.getLhs());
   DenseSet<Value> members = {dot.getResult()};
   for (Operation *op : ops)
     members.insert(op->getResult(0));
@@ -142,7 +142,7 @@ static void fuse(DotOp dot, ArrayRef<Operation *> ops) {
 namespace {
 struct FuseEpiloguesPass : sl::impl::FuseEpiloguesBase<FuseEpiloguesPass> {
   void runOnOperation() override {
-    const bool knowsExtent = hasOneExtent(getOperation());
+    const bool knowsExtent = knowsExtents(getOperation());
     for (DotOp dot : collectOps<DotOp>(getOperation()))
       if (knowsExtent || dot.getType().hasStaticShape())
         if (SmallVector<Operation *> ops = findFusableOps(dot); !ops.empty())

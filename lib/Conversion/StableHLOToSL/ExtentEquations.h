@@ -1,0 +1,48 @@
+//===- ExtentEquations.h - Solves for a function's extents ------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LIB_CONVERSION_STABLEHLOTOSL_EXTENTEQUATIONS_H
+#define SCALELOOM_LIB_CONVERSION_STABLEHLOTOSL_EXTENTEQUATIONS_H
+
+#include "scaleloom/Dialect/SL/Utils/Extents.h"
+
+namespace mlir::sl {
+
+/// Each `?` of an argument starts as an unknown. An equation eliminates an
+/// unknown if it can, and is otherwise left as a condition for each call.
+class ExtentEquations {
+public:
+  /// One that the program does not name. Those are eliminated first.
+  Extent addUnknown();
+  bool isUnnamed(StringRef name) const { return name.starts_with(kPrefix); }
+
+  /// In terms of the unknowns that are left.
+  Extent resolve(const Extent &extent) const {
+    return extent.substitute(solutions);
+  }
+  /// Fails if the two can never be equal.
+  LogicalResult equate(const Extent &a, const Extent &b);
+  /// Fails if `a` can never be at least `b`.
+  LogicalResult require(const Extent &a, const Extent &b);
+  /// Says what an unknown is.
+  void define(const std::string &name, const Extent &formula);
+
+  /// Tries the unsolved equations again, and gives all that is not proved.
+  std::vector<scaleloom::ExtentCondition> getConditions();
+
+private:
+  static constexpr StringLiteral kPrefix = "_unnamed";
+
+  bool eliminate(const Extent &zero);
+
+  std::map<std::string, Extent> solutions;
+  std::vector<scaleloom::ExtentCondition> conditions;
+  int numUnknowns = 0;
+};
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_LIB_CONVERSION_STABLEHLOTOSL_EXTENTEQUATIONS_H

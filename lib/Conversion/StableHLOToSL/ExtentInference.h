@@ -1,0 +1,93 @@
+//===- ExtentInference.h - Which size each `?` is ---------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// StableHLO's types do not say which `?` are equal. That follows from the ops,
+// and from the assertions that `jax.export` writes.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SCALELOOM_LIB_CONVERSION_STABLEHLOTOSL_EXTENTINFERENCE_H
+#define SCALELOOM_LIB_CONVERSION_STABLEHLOTOSL_EXTENTINFERENCE_H
+
+#include "ExtentEquations.h"
+#include "ShapeTensors.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::sl {
+
+/// JAX's attribute on an argument that holds the value of a symbolic dimension.
+inline constexpr StringLiteral kGlobalConstantAttr = "jax.global_constant";
+
+/// Keeps the names of the dimensions that an export passes to its inner
+/// function, which inlining would lose.
+void markSymbolicDimensions(ModuleOp module);
+
+class ExtentInference {
+public:
+  explicit ExtentInference(func::FuncOp function);
+  ExtentInference(const ExtentInference &) = delete;
+  ExtentInference &operator=(const ExtentInference &) = delete;
+
+  /// Unless one extent describes the function, it gets `sl.bounds`, and its
+  /// arguments `sl.extents`.
+  LogicalResult run();
+
+  /// Of a value of the original function.
+  Extents getShape(Value value);
+  /// An element of a shape tensor.
+  std::optional<Extent> readSize(Value sizes, int64_t index = 0);
+  /// The arguments that only hold a dimension's value, and that a plan lacks.
+  ArrayRef<BlockArgument> getSizeArguments() const { return sizeArguments; }
+
+  // For the rules of each op.
+  /// Sizes of which one is static are left to the op's translation.
+  LogicalResult equate(Operation *op, ArrayRef<Extent> a, ArrayRef<Extent> b);
+  LogicalResult require(Operation *op, const Extent &a, const Extent &b);
+  /// The op cannot be computed on the promise that every `?` is the same.
+  void requireNames() { needsNames = true; }
+
+private:
+  LogicalResult addArguments();
+  LogicalResult visit(Block &block);
+  LogicalResult visit(Operation *op);
+  LogicalResult visitControlFlow(Operation *op);
+  LogicalResult addAssertion(Operation *op);
+  LogicalResult setShape(Value result, const std::optional<Extents> &shape);
+  void forward(Value to, Value from);
+  /// Several for a tuple.
+  SmallVector<Extents> getShapes(Value value);
+
+  using Names =
+      SetVector<std::string, std::vector<std::string>, std::set<std::string>>;
+  /// Those in the shapes of the arguments, or of all values, in order.
+  Names getNames(bool ofArguments);
+  /// Those that the function uses, and that no argument's shape has.
+  Names getLooseNames();
+  void guessSymbolicDimensions();
+  bool hasOneExtent();
+  void stateNames();
+
+  func::FuncOp function;
+  ExtentEquations equations;
+  ShapeTensorReader sizes;
+  /// Of each value with a `?`, in program order.
+  llvm::MapVector<Value, SmallVector<Extents, 1>> shapes;
+  SmallVector<BlockArgument> sizeArguments;
+  /// The names that the program gave.
+  std::set<std::string> givenNames;
+  bool needsNames = false;
+};
+
+/// The shape of each result of a StableHLO op, as far as its operands and
+/// attributes give it. It also equates what the op needs to be equal.
+FailureOr<SmallVector<Extents>> applyShapeRule(Operation *op,
+                                               ExtentInference &inference);
+
+} // namespace mlir::sl
+
+#endif // SCALELOOM_LIB_CONVERSION_STABLEHLOTOSL_EXTENTINFERENCE_H

@@ -1,0 +1,32 @@
+"""Tells the compiler which symbolic dimensions a lowered JAX function's arguments have."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+
+def state_extents(lowered: Any, text: str, kept: Sequence[int]) -> str:
+    """Adds `sl.extents` to `text`, the IR of `lowered`. `kept` numbers the leaves that it takes.
+
+    An export's IR asserts these shapes. A lowering's only passes each dimension's value.
+    """
+    import jax  # noqa: PLC0415: whoever has a lowering has JAX.
+    from jax.extend.mlir import ir  # noqa: PLC0415
+
+    leaves = jax.tree.leaves(lowered.in_avals)
+    formulas = [
+        [str(size) for size in leaves[leaf].shape if jax.export.is_symbolic_dim(size)]
+        for leaf in kept
+    ]
+    if not any(formulas):
+        return text
+    with lowered.compiler_ir().context:
+        module = ir.Module.parse(text)
+        main = ir.SymbolTable(module.operation)["main"]
+        attributes = [{item.name: item.attr for item in own} for own in main.arg_attrs]
+        for own, sizes in zip(attributes[-len(formulas) :], formulas, strict=True):
+            if sizes:
+                own["sl.extents"] = ir.ArrayAttr.get([ir.StringAttr.get(size) for size in sizes])
+        main.arg_attrs = ir.ArrayAttr.get([ir.DictAttr.get(own) for own in attributes])
+        return str(module.operation.get_asm(enable_debug_info=False))
