@@ -16,7 +16,8 @@ using namespace mlir::sl;
 
 /// Upstream lowers these not at all, or as `exp(x) - 1` and the like.
 static FailureOr<std::string> getLibmName(Operation *op) {
-  if (!isa<math::ErfOp, math::ErfcOp, math::ExpM1Op, math::Log1pOp>(op))
+  if (!isa<math::AcoshOp, math::AsinhOp, math::AtanhOp, math::CbrtOp,
+           math::ErfOp, math::ErfcOp, math::ExpM1Op, math::Log1pOp>(op))
     return std::string();
   return (op->getName().stripDialect() +
           (op->getResult(0).getType().isF32() ? "f" : ""))

@@ -58,18 +58,22 @@ static FailureOr<std::string> getMathFunction(Operation *op) {
   if (!isa<arith::RemFOp>(op) &&
       (!isa<math::MathDialect>(op->getDialect()) ||
        isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::CopySignOp,
-           math::FloorOp, math::FmaOp, math::RoundEvenOp, math::RoundOp,
-           math::RsqrtOp, math::SqrtOp, math::TruncOp>(op)))
+           math::CountLeadingZerosOp, math::CtPopOp, math::FloorOp, math::FmaOp,
+           math::RoundEvenOp, math::RoundOp, math::RsqrtOp, math::SqrtOp,
+           math::TruncOp>(op)))
     return std::string();
   Type type = op->getResult(0).getType();
-  if (!type.isF32() ||
-      !isa<arith::RemFOp, math::CosOp, math::ExpM1Op, math::Log1pOp,
-           math::LogOp, math::PowFOp, math::SinOp>(op))
+  if (!isa<Float32Type, Float64Type>(type) ||
+      !isa<arith::RemFOp, math::AcosOp, math::AcoshOp, math::AsinOp,
+           math::AsinhOp, math::AtanOp, math::Atan2Op, math::AtanhOp,
+           math::CbrtOp, math::CosOp, math::CoshOp, math::ErfOp, math::ErfcOp,
+           math::ExpOp, math::ExpM1Op, math::Log1pOp, math::LogOp, math::PowFOp,
+           math::SinOp, math::SinhOp, math::TanOp, math::TanhOp>(op))
     return op->emitOpError("is not supported on a GPU for ") << type;
   StringRef name = isa<arith::RemFOp>(op)  ? "fmod"
                    : isa<math::PowFOp>(op) ? "pow"
                                            : op->getName().stripDialect();
-  return ("sl_" + name + "f").str();
+  return ("sl_" + name + (type.isF32() ? "f" : "")).str();
 }
 
 static void defineConstants(llvm::Module &code,

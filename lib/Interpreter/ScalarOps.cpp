@@ -52,7 +52,17 @@ static FloatFunction lookupFloatFunction(Operation *op) {
       .SL_CASE(arith::SubFOp, a - b)
       .SL_CASE(arith::TruncFOp, roundTo(ElementType::F32, a))
       .SL_CASE(math::AbsFOp, std::abs(a))
+      .SL_CASE(math::AcoshOp, std::acosh(a))
+      .SL_CASE(math::AcosOp, std::acos(a))
+      .SL_CASE(math::AsinhOp, std::asinh(a))
+      .SL_CASE(math::AsinOp, std::asin(a))
+      .SL_CASE(math::Atan2Op, std::atan2(a, b))
+      .SL_CASE(math::AtanhOp, std::atanh(a))
+      .SL_CASE(math::AtanOp, std::atan(a))
+      .SL_CASE(math::CbrtOp, std::cbrt(a))
       .SL_CASE(math::CeilOp, std::ceil(a))
+      .SL_CASE(math::CopySignOp, std::copysign(a, b))
+      .SL_CASE(math::CoshOp, std::cosh(a))
       .SL_CASE(math::CosOp, std::cos(a))
       .SL_CASE(math::ErfcOp, std::erfc(a))
       .SL_CASE(math::ErfOp, std::erf(a))
@@ -65,9 +75,11 @@ static FloatFunction lookupFloatFunction(Operation *op) {
       .SL_CASE(math::RoundEvenOp, std::nearbyint(a))
       .SL_CASE(math::RoundOp, std::round(a))
       .SL_CASE(math::RsqrtOp, 1 / std::sqrt(a))
+      .SL_CASE(math::SinhOp, std::sinh(a))
       .SL_CASE(math::SinOp, std::sin(a))
       .SL_CASE(math::SqrtOp, std::sqrt(a))
       .SL_CASE(math::TanhOp, std::tanh(a))
+      .SL_CASE(math::TanOp, std::tan(a))
       .Default(nullptr);
 }
 
@@ -93,6 +105,9 @@ static IntegerFunction lookupIntegerFunction(Operation *op) {
       .SL_CASE(arith::ShRUIOp, a.lshr(b))
       .SL_CASE(arith::SubIOp, a - b)
       .SL_CASE(arith::XOrIOp, a ^ b)
+      .SL_CASE(math::CountLeadingZerosOp,
+               APInt(a.getBitWidth(), a.countl_zero()))
+      .SL_CASE(math::CtPopOp, APInt(a.getBitWidth(), a.popcount()))
       .Default(nullptr);
 }
 
