@@ -113,6 +113,9 @@ private:
     if (info.hasInfinity)
       bits = ifAbove(magnitude, maxCode, kF32Infinity, bits);
     bits = ifAbove(magnitude, maxCode + info.hasInfinity, kF32NaN, bits);
+    if (info.hasNaNForNegativeZero())
+      bits =
+          ifAbove(make<XOrIOp>(code, int64_t(info.nanCode)), 0, bits, kF32NaN);
     return make<OrIOp>(bits,
                        make<ShLIOp>(make<ShRUIOp>(code, info.bits - 1), 31));
   }
@@ -132,6 +135,8 @@ private:
     Value sign = make<ShLIOp>(make<ShRUIOp>(bits, 31), info.bits - 1);
     Value code = type == ElementType::BF16 ? roundToBF16(magnitude)
                                            : roundToSmallFloat(info, magnitude);
+    if (info.hasNaNForNegativeZero())
+      sign = ifAbove(code, 0, sign, 0);
     Value nan =
         nanCode ? make<OrIOp>(sign, nanCode) : get(1 << (info.bits - 1));
     return ifAbove(magnitude, kF32Infinity, nan, make<OrIOp>(sign, code));
