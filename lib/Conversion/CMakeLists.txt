@@ -1,6 +1,7 @@
 scaleloom_add_mlir_library(ScaleloomStableHLOToSL
+  StableHLOToSL/Axis.cpp
+  StableHLOToSL/Bits.cpp
   StableHLOToSL/Combiner.cpp
-  StableHLOToSL/Contraction.cpp
   StableHLOToSL/Convolution.cpp
   StableHLOToSL/CustomCalls.cpp
   StableHLOToSL/DotGeneral.cpp
@@ -10,16 +11,25 @@ scaleloom_add_mlir_library(ScaleloomStableHLOToSL
   StableHLOToSL/ExtentInference.cpp
   StableHLOToSL/Indexing.cpp
   StableHLOToSL/Inline.cpp
+  StableHLOToSL/MergeSort.cpp
   StableHLOToSL/Movement.cpp
   StableHLOToSL/OnlyDots.cpp
   StableHLOToSL/Pad.cpp
+  StableHLOToSL/Products.cpp
+  StableHLOToSL/Random.cpp
   StableHLOToSL/Reduce.cpp
   StableHLOToSL/ReduceWindow.cpp
+  StableHLOToSL/Respell.cpp
+  StableHLOToSL/ScalarRegion.cpp
   StableHLOToSL/Scatter.cpp
+  StableHLOToSL/SelectAndScatter.cpp
   StableHLOToSL/ShapeRules.cpp
   StableHLOToSL/ShapeTensors.cpp
+  StableHLOToSL/Sort.cpp
   StableHLOToSL/SourceOp.cpp
+  StableHLOToSL/SpecialFunctions.cpp
   StableHLOToSL/StableHLOToSL.cpp
+  StableHLOToSL/TopK.cpp
   StableHLOToSL/Windows.cpp
   LINK ScaleloomTransforms)
 

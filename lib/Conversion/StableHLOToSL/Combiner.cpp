@@ -11,38 +11,40 @@ using namespace mlir::sl;
 
 using Values = SmallVector<Value>;
 
-static bool isScalarTensor(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && tensor.getRank() == 0 &&
-         lookupElementType(tensor.getElementType());
+static SmallVector<Type> repeatResultTypes(const SourceOp &source, int times) {
+  SmallVector<Type> types;
+  for (int time = 0; time < times; ++time)
+    llvm::append_range(types, source.resultTypes);
+  return types;
 }
 
-Combiner::Combiner(const SourceOp &source)
-    : source(source), body(source.op->getNumRegions() == 1 &&
-                                   source.op->getRegion(0).hasOneBlock()
-                               ? &source.op->getRegion(0).front()
-                               : nullptr) {
+Combiner::Combiner(const SourceOp &source, unsigned region)
+    : source(source), region(source, region, repeatResultTypes(source, 2),
+                             repeatResultTypes(source, 1),
+                             "combines two scalars of each result's type") {
+  Block *body = this->region.getBody();
   auto hasAny = [&](ArrayRef<StringRef> names) {
     return body && llvm::any_of(*body, [&](Operation &op) {
              return llvm::is_contained(names, op.getName().stripDialect());
            });
   };
   if (hasAny({"add", "divide", "multiply", "subtract"}) &&
-      !hasAny({"bitcast_convert"}))
-    leastFloat = ElementType::F32;
+      !hasAny({"bitcast_convert", "next_after"}))
+    carryIn(ElementType::F32);
 }
 
 bool Combiner::is(StringRef name) const {
-  return body && body->getOperations().size() == 2 &&
-         body->front().getName().stripDialect() == name &&
+  Operation *op = region.getOnlyOp();
+  return op && op->getName().stripDialect() == name &&
          std::ranges::is_permutation(
-             llvm::to_vector(body->front().getOperands()),
-             llvm::to_vector_of<Value>(body->getArguments()));
+             llvm::to_vector(op->getOperands()),
+             llvm::to_vector_of<Value>(region.getBody()->getArguments()));
 }
 
 bool Combiner::isSeparable() const {
   const size_t count = source.resultTypes.size();
-  if (!body || body->empty() || body->back().getNumOperands() != count)
+  Block *body = region.getBody();
+  if (!body)
     return false;
   for (auto [index, result] : llvm::enumerate(body->back().getOperands())) {
     SetVector<Value> used;
@@ -57,99 +59,48 @@ bool Combiner::isSeparable() const {
   return true;
 }
 
+bool Combiner::onlySelects(size_t index) const {
+  Block *body = region.getBody();
+  if (!body)
+    return false;
+  SetVector<Value> choices;
+  choices.insert(body->back().getOperand(index));
+  for (size_t next = 0; next < choices.size(); ++next) {
+    Operation *op = choices[next].getDefiningOp();
+    if (op && op->getName().stripDialect() == "select" &&
+        op->getNumOperands() == 3)
+      choices.insert_range(op->getOperands().drop_front());
+    else if (choices[next] != body->getArgument(index) &&
+             choices[next] !=
+                 body->getArgument(index + source.resultTypes.size()))
+      return false;
+  }
+  return true;
+}
+
 Type Combiner::getPartialType(size_t index) const {
   return getScalarType(
       source.op->getContext(),
-      widen(getElementType(source.resultTypes[index]), leastFloat));
+      widen(getElementType(source.resultTypes[index]), region.leastFloat));
 }
 
 Value Combiner::toPartial(Value tensor, size_t index) const {
   const ElementType type = getElementType(source.resultTypes[index]);
   return convertTensor(source.builder, source.getLoc(), tensor, type,
-                       widen(type, leastFloat));
+                       widen(type, region.leastFloat));
 }
 
 Value Combiner::toResult(Value tensor, size_t index) const {
   const ElementType type = getElementType(source.resultTypes[index]);
   return convertTensor(source.builder, source.getLoc(), tensor,
-                       widen(type, leastFloat), type);
-}
-
-LogicalResult Combiner::translate(Operation *op, OpBuilder &builder,
-                                  Scalars &scalars) const {
-  StringRef name = op->getName().stripDialect();
-  Translation translation = name == "constant"       ? lookupMovement(name)
-                            : name.ends_with("iota") ? nullptr
-                                                     : lookupElementwise(name);
-  if (!translation || op->getNumResults() != 1 ||
-      !isScalarTensor(op->getResult(0).getType()))
-    return op->emitOpError("is not supported in a reduction's region");
-  SourceOp inner = {op,
-                    name,
-                    {},
-                    {cast<RankedTensorType>(op->getResult(0).getType())},
-                    builder};
-  inner.isScalar = true;
-  if (name != "constant")
-    inner.leastFloat = leastFloat;
-  for (Value operand : op->getOperands()) {
-    // JAX may leave a constant outside the region.
-    Operation *outer =
-        scalars.contains(operand) ? nullptr : operand.getDefiningOp();
-    if (outer && outer->getNumOperands() == 0 &&
-        failed(translate(outer, builder, scalars)))
-      return failure();
-    if (!scalars.contains(operand))
-      return op->emitOpError("may use only its region's values and constants");
-    inner.operands.push_back(scalars.at(operand));
-  }
-  if (failed(translation(inner)))
-    return failure();
-  inner.leastFloat = leastFloat;
-  scalars[op->getResult(0)] = createFloatCast(
-      builder, op->getLoc(), inner.results[0], inner.getScalarType());
-  return success();
-}
-
-FailureOr<Values> Combiner::translate(OpBuilder &builder, ValueRange partials,
-                                      ValueRange elements) const {
-  auto types = llvm::map_to_vector(source.resultTypes,
-                                   [](RankedTensorType type) -> Type {
-                                     return type.clone(ArrayRef<int64_t>());
-                                   });
-  if (!body || body->empty() ||
-      !llvm::equal(body->getArgumentTypes(),
-                   llvm::concat<Type>(types, types)) ||
-      body->back().getName().stripDialect() != "return" ||
-      !llvm::equal(body->back().getOperandTypes(), types))
-    return source.error()
-           << "needs a region that combines two scalars of each result's type";
-
-  Scalars scalars;
-  for (size_t index = 0; index < types.size(); ++index) {
-    scalars[body->getArgument(index)] = createFloatCast(
-        builder, source.getLoc(), partials[index], getPartialType(index));
-    scalars[body->getArgument(types.size() + index)] = createFloatCast(
-        builder, source.getLoc(), elements[index], getPartialType(index));
-  }
-  for (Operation &op : llvm::drop_end(*body))
-    if (failed(translate(&op, builder, scalars)))
-      return failure();
-  auto results =
-      llvm::map_to_vector(body->back().getOperands(),
-                          [&](Value value) { return scalars.lookup(value); });
-  if (llvm::is_contained(results, Value()))
-    return source.error() << "must return values of its own region";
-  return Values(results);
+                       widen(type, region.leastFloat), type);
 }
 
 Values Combiner::operator()(OpBuilder &builder, ValueRange partials,
                             ValueRange elements) {
-  if (failed(status))
-    return partials;
-  FailureOr<Values> results = translate(builder, partials, elements);
-  status = results;
-  return results.value_or(Values(partials));
+  Values arguments(partials);
+  llvm::append_range(arguments, elements);
+  return region(builder, arguments);
 }
 
 LogicalResult sl::checkReductionInputs(SourceOp &source, size_t count) {

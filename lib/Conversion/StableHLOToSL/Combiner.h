@@ -7,7 +7,7 @@
 #ifndef SCALELOOM_LIB_CONVERSION_STABLEHLOTOSL_COMBINER_H
 #define SCALELOOM_LIB_CONVERSION_STABLEHLOTOSL_COMBINER_H
 
-#include "SourceOp.h"
+#include "ScalarRegion.h"
 
 namespace mlir::sl {
 
@@ -16,14 +16,16 @@ namespace mlir::sl {
 /// step, as in XLA: in bf16, 256 + 1 is 256.
 class Combiner {
 public:
-  explicit Combiner(const SourceOp &source);
+  explicit Combiner(const SourceOp &source, unsigned region = 0);
 
   /// Whether the region is this op on its two arguments, and nothing else.
   bool is(StringRef name) const;
   /// Whether no result depends on another's input or partial result.
   bool isSeparable() const;
+  /// Whether result `index` is always one of its own two arguments.
+  bool onlySelects(size_t index) const;
   /// Carries floats in at least `type`.
-  void carryIn(ElementType type) { leastFloat = type; }
+  void carryIn(ElementType type) { region.leastFloat = type; }
 
   /// The type in which result `index` is carried, and the ways into and out of
   /// it.
@@ -32,28 +34,27 @@ public:
   Value toResult(Value tensor, size_t index = 0) const;
 
   /// Its arguments may be of either type. After an error, which it reports, it
-  /// returns `partials`.
+  /// returns zeros.
   SmallVector<Value> operator()(OpBuilder &builder, ValueRange partials,
                                 ValueRange elements);
-  LogicalResult getStatus() const { return status; }
+  LogicalResult getStatus() const { return region.getStatus(); }
 
 private:
-  using Scalars = DenseMap<Value, Value>;
-  LogicalResult translate(Operation *op, OpBuilder &builder,
-                          Scalars &scalars) const;
-  FailureOr<SmallVector<Value>>
-  translate(OpBuilder &builder, ValueRange partials, ValueRange elements) const;
-
   const SourceOp &source;
-  /// Null unless the op has one region of one block.
-  Block *body;
-  std::optional<ElementType> leastFloat;
-  LogicalResult status = success();
+  ScalarRegion region;
 };
 
 /// Checks that the operands are `count` inputs of one shape, and then their
 /// initial values.
 LogicalResult checkReductionInputs(SourceOp &source, size_t count);
+
+/// Reduces `inputs` along `dims`, which are static, in a tree of loops that
+/// each have one result. Gives the source's results.
+SmallVector<Value> reduceInTree(SourceOp &source, Combiner &combine,
+                                ValueRange inputs, ArrayRef<int64_t> dims);
+
+/// Whether each window is one element along `dim`, and none is left out.
+bool isTrivialWindow(const Window &window, size_t dim);
 
 } // namespace mlir::sl
 

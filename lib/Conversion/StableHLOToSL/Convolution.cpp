@@ -4,8 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "SourceOp.h"
+#include "Products.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -79,8 +80,119 @@ static Dims readOrder(StringRef &text, size_t rank, StringRef outer,
   return labels.size() == rank && isPermutationVector(order) ? order : Dims();
 }
 
+namespace {
+/// A convolution that `sl.conv` does not take, as one loop. Each order lists
+/// the batch or the outputs, the spatial dimensions, and then the channels.
+struct ConvolutionLoop {
+  LogicalResult check() const {
+    Dims padded(ArrayRef(input).drop_front().drop_back());
+    for (auto [size, low, high, interior] :
+         llvm::zip_equal(padded, window.low, window.high, window.interior))
+      size += (size - 1) * interior + low + high;
+    Dims shape = window.getCounts(padded);
+    // Only the result's type tells how much a dynamic_conv pads at the end.
+    if (hasPaddingOperand())
+      for (auto [index, size] : llvm::enumerate(shape))
+        size = source.getShape()[resultOrder[index + 1]];
+    if (hasPaddingOperand() &&
+        (source.getOperandShape(2) != ArrayRef<int64_t>{std::ssize(shape), 2} ||
+         isFloat(source.getOperandType(2))))
+      return source.error() << "needs two integers for each spatial dimension";
+    shape.insert(shape.begin(), input[0] / batchGroups);
+    shape.push_back(kernel[0]);
+    return source.expectResult(
+        applyPermutation(shape, invertPermutationVector(resultOrder)),
+        source.getType());
+  }
+
+  bool hasPaddingOperand() const { return source.operands.size() == 3; }
+  Value getLowPadding(IndexBuilder &at, size_t index) const {
+    if (!hasPaddingOperand())
+      return at.get(window.low[index]);
+    Value amount =
+        at.extract(source.operands[2], {at.get(int64_t(index)), at.get(0)});
+    return at.make<arith::IndexCastOp>(
+        at.builder.getIndexType(),
+        convertScalar(at.builder, at.location, amount, source.getOperandType(2),
+                      ElementType::I64));
+  }
+
+  /// The two factors at `step`, which indexes the kernel after its outputs.
+  std::pair<Value, Value> read(IndexBuilder &at, ValueRange position,
+                               ValueRange step) const {
+    SmallVector<Value> from(input.size()), tap(input.size());
+    Value output = position[resultOrder.back()];
+    auto getGroupStart = [&](int64_t count, int64_t size) {
+      return at.multiply(at.divide(output, kernel[0] / count), size / count);
+    };
+    from[inputOrder[0]] =
+        at.add(getGroupStart(batchGroups, input[0]), position[resultOrder[0]]);
+    from[inputOrder.back()] =
+        at.add(getGroupStart(groups, input.back()), step.back());
+    tap[kernelOrder[0]] = output;
+    tap[kernelOrder.back()] = step.back();
+    Value isInside = at.make<arith::ConstantIntOp>(1, 1);
+    for (auto [index, size] : llvm::enumerate(window.sizes)) {
+      const int64_t spacing = window.interior[index] + 1,
+                    last = (input[index + 1] - 1) * spacing;
+      Value offset =
+          at.multiply(position[resultOrder[index + 1]], window.strides[index]);
+      offset =
+          at.add(offset, at.multiply(step[index], window.dilations[index]));
+      offset = at.make<arith::SubIOp>(offset, getLowPadding(at, index));
+      isInside = at.make<arith::AndIOp>(isInside, at.isBelow(offset, last + 1));
+      isInside = at.make<arith::AndIOp>(
+          isInside, at.isBelow(at.remainder(offset, spacing), 1));
+      from[inputOrder[index + 1]] =
+          at.divide(clampIndex(at, offset, at.get(last)), spacing);
+      tap[kernelOrder[index + 1]] =
+          reversal[index]
+              ? at.make<arith::SubIOp>(at.get(size - 1), step[index])
+              : step[index];
+    }
+    Value zero = at.make<arith::ConstantOp>(
+        getScalarAttr(at.builder.getContext(), source.getOperandType(0), 0));
+    return {at.make<arith::SelectOp>(
+                isInside, at.extract(source.operands[0], from), zero),
+            at.extract(source.operands[1], tap)};
+  }
+
+  LogicalResult translate() const {
+    if (failed(check()))
+      return failure();
+    const FailureOr<ProductSum> sum = ProductSum::create(
+        source, source.getOperandType(0), source.getOperandType(1));
+    if (failed(sum))
+      return failure();
+    return source.replaceWith(sum->toResult(
+        createFold(source.builder, source.getLoc(), sum->createStart(),
+                   ArrayRef(kernel).drop_front(),
+                   [&](IndexBuilder &at, ValueRange position, ValueRange step,
+                       Value sofar) {
+                     const auto [a, b] = read(at, position, step);
+                     return sum->addProduct(at.builder, sofar, a, b);
+                   })));
+  }
+
+  SourceOp &source;
+  const Window &window;
+  ArrayRef<int64_t> inputOrder, kernelOrder, resultOrder;
+  /// The operands' shapes, in those orders.
+  ArrayRef<int64_t> input, kernel;
+  ArrayRef<int64_t> reversal;
+  int64_t groups, batchGroups;
+};
+} // namespace
+
+static bool hasConvolutionKernel(ElementType type) {
+  return type == ElementType::F32 || type == ElementType::F16 ||
+         type == ElementType::BF16;
+}
+
 LogicalResult sl::translateConvolution(SourceOp &source) {
-  if (failed(source.expectCounts(2)) || failed(source.expectStatic()))
+  const bool isDynamic = source.name == "dynamic_conv";
+  if (failed(source.expectCounts(2 + isDynamic)) ||
+      failed(source.expectStatic()))
     return failure();
   const size_t rank = source.getShape().size();
   const std::string numbers = source.getText("dimension_numbers");
@@ -88,17 +200,12 @@ LogicalResult sl::translateConvolution(SourceOp &source) {
   Dims inputOrder = readOrder(text, rank, "b", "f"),
        kernelOrder = readOrder(text, rank, "o", "i"),
        resultOrder = readOrder(text, rank, "b", "f");
-  if (rank < 3 || rank > 5 ||
+  if (rank < 2 || !source.resultTypes[0].hasStaticShape() ||
       inputOrder.size() != source.getOperandShape(0).size() ||
       kernelOrder.size() != source.getOperandShape(1).size() ||
       inputOrder.empty() || kernelOrder.empty() || resultOrder.empty())
-    return source.error() << "is supported with 1 to 3 spatial dimensions, and "
-                             "dimension numbers that name each dimension once";
-  for (ElementType type :
-       {source.getOperandType(0), source.getOperandType(1), source.getType()})
-    if (type != ElementType::F32 && type != ElementType::F16 &&
-        type != ElementType::BF16)
-      return source.error() << "is supported on f32, f16 and bf16";
+    return source.error() << "needs a static result, and dimension numbers "
+                             "that name each dimension once";
 
   Dims input = applyPermutation(source.getOperandShape(0), inputOrder),
        kernel = applyPermutation(source.getOperandShape(1), kernelOrder);
@@ -111,13 +218,22 @@ LogicalResult sl::translateConvolution(SourceOp &source) {
       (getSourceAttr(source.op, "window_reversal") &&
        failed(reversal = source.getIntegers("window_reversal", rank - 2))))
     return failure();
-  if (batchGroups->front() != 1)
+  if (batchGroups->front() < 1 || input[0] % batchGroups->front() != 0 ||
+      kernel[0] % batchGroups->front() != 0)
     return source.error()
-           << "is not supported with a 'batch_group_count' other than 1";
+           << "needs its batch groups to divide its batch and its outputs";
   if (kernel.back() * groups->front() != input.back() ||
       kernel[0] % groups->front() != 0)
     return source.error()
            << "needs its groups to divide its channels and its outputs";
+  if (isDynamic || rank < 3 || rank > 5 || batchGroups->front() != 1 ||
+      !llvm::all_of(std::array{source.getOperandType(0),
+                               source.getOperandType(1), source.getType()},
+                    hasConvolutionKernel))
+    return ConvolutionLoop{
+        source, *window, inputOrder, kernelOrder,     resultOrder,
+        input,  kernel,  *reversal,  groups->front(), batchGroups->front()}
+        .translate();
 
   OpBuilder &builder = source.builder;
   Location location = source.getLoc();

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::sl;
@@ -235,11 +236,24 @@ static bool hasDefaultLayouts(Attribute layouts) {
 
 LogicalResult sl::translateCustomCall(SourceOp &source) {
   std::string target = source.getText("call_target_name");
+  // An op that StableHLO lacked, such as `mhlo.erf`, was exported as a call.
+  if (StringRef name = target; name.consume_front("mhlo.") &&
+                               !name.ends_with("iota") &&
+                               lookupElementwise(name)) {
+    const llvm::SaveAndRestore rename(source.name, name);
+    return lookupElementwise(name)(source);
+  }
   Translation translate =
       llvm::StringSwitch<Translation>(target)
           .Case("__op$block_scaled_dot", translateScaledDot)
           .Case("__op$quantize", translateQuantize)
           .Case("__op$dequantize", translateDequantize)
+          .Cases({"TopK", "mhlo.topk", "stablehlo.dynamic_top_k"},
+                 translateTopK)
+          .Case("ApproxTopK", translateApproxTopK)
+          .Cases({"cu_threefry2x32", "cu_threefry2x32_ffi", "hip_threefry2x32",
+                  "hip_threefry2x32_ffi"},
+                 translateThreefry)
           .Case("shape_assertion", dropShapeAssertion)
           // A plan has one device, and one kind of memory.
           .Cases({"Sharding", "annotate_device_placement", "LayoutConstraint"},

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "SourceOp.h"
+#include "Products.h"
 #include "scaleloom/Dialect/SL/Utils/TensorView.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -71,6 +71,9 @@ struct Side : DotDimensions {
     return llvm::map_to_vector(
         dims, [&](int64_t dim) { return getShape(tensor.getType())[dim]; });
   }
+  DotSide forLoop() const {
+    return {tensor, format.element, batch, free, contracting};
+  }
   bool isDynamic() const {
     return ShapedType::isDynamicShape(getShape(tensor.getType()));
   }
@@ -106,7 +109,11 @@ static FailureOr<Side> readSide(SourceOp &source, size_t index) {
   FailureOr<DotDimensions> dims = DotDimensions::read(source, index);
   if (failed(dims))
     return failure();
-  return Side{*dims, source.operands[index], {source.getOperandType(index)}};
+  Side side = {*dims, source.operands[index], {source.getOperandType(index)}};
+  if (failed(
+          prepareDotOperand(source, index, side.tensor, side.format.element)))
+    return failure();
+  return side;
 }
 
 /// The one scalar op that computes `tensor` from another, views aside.
@@ -176,22 +183,14 @@ static void sortContractingDimensions(Side &lhs, Side &rhs) {
   applyPermutationToVector(rhs.contracting, order);
 }
 
-/// We compute at least as exactly as any algorithm asks, unless it asks for
-/// operands to be rounded first.
-static LogicalResult checkAlgorithm(SourceOp &source) {
-  std::string text = source.getText("algorithm");
-  for (int index : {0, 1}) {
-    const StringRef prefix = index == 0 ? "lhs_" : "rhs_";
-    std::optional<StringRef> type =
-        findField(text, (prefix + "precision_type").str());
-    if (type && *type != "f32" &&
-        *type != StringRef(getName(source.getOperandType(index))) &&
-        findField(text, (prefix + "component_count").str()) == "1")
-      return source.error()
-             << "is not supported with an algorithm that rounds "
-             << "its operands to " << *type << "; convert them explicitly";
-  }
-  return success();
+/// To the order of batch, free and contracting dimensions.
+static void moveSummedLast(SourceOp &source, Side &side) {
+  auto dims = llvm::concat<int64_t>(side.batch, side.free, side.contracting);
+  side.tensor = createTranspose(source.builder, source.getLoc(), side.tensor,
+                                llvm::to_vector(dims));
+  int64_t next = 0;
+  for (int64_t &dim : dims)
+    dim = next++;
 }
 
 /// Makes one dimension of all from the first `?` to the last.
@@ -210,13 +209,10 @@ static Extents mergeDynamicSizes(ArrayRef<Extent> shape) {
 
 /// To `[batch.., rows, K]`. With `keepFree` the free dimensions stay apart, as
 /// far as that leaves one `?`.
-static FailureOr<Value> arrange(SourceOp &source, const Side &side,
+static FailureOr<Value> arrange(SourceOp &source, Side side,
                                 bool keepFree) {
-
-  Value ordered =
-      createTranspose(source.builder, source.getLoc(), side.tensor,
-                      llvm::to_vector(llvm::concat<const int64_t>(
-                          side.batch, side.free, side.contracting)));
+  moveSummedLast(source, side);
+  const Value ordered = side.tensor;
   const Extents sizes = getExtents(ordered);
   Extents shape(ArrayRef(sizes).take_front(side.batch.size()));
   const ArrayRef<Extent> free =
@@ -239,9 +235,7 @@ static FailureOr<ElementType>
 chooseAccumulator(SourceOp &source, const Side &lhs, const Side &rhs) {
   int64_t k = llvm::product_of(lhs.getSizes(lhs.contracting));
   bool hasFloats = isFloat(lhs.format.element) || isFloat(rhs.format.element);
-  if (source.getType() == ElementType::F64 ||
-      source.getType() == ElementType::I1 ||
-      (hasFloats && !isFloat(source.getType())))
+  if (hasFloats && !isFloat(source.getType()))
     return source.error() << "is not supported with the result type "
                           << source.resultTypes[0];
   if (!hasFloats && sumFitsInt32(lhs.format, rhs.format, k))
@@ -254,8 +248,8 @@ chooseAccumulator(SourceOp &source, const Side &lhs, const Side &rhs) {
 
 LogicalResult sl::translateDotGeneral(SourceOp &source) {
   FailureOr<Side> lhs, rhs;
-  if (failed(source.expectCounts(2)) || failed(checkAlgorithm(source)) ||
-      failed(lhs = readSide(source, 0)) || failed(rhs = readSide(source, 1)))
+  if (failed(source.expectCounts(2)) || failed(lhs = readSide(source, 0)) ||
+      failed(rhs = readSide(source, 1)))
     return failure();
   if (lhs->getSizes(lhs->batch) != rhs->getSizes(rhs->batch) ||
       lhs->getSizes(lhs->contracting) != rhs->getSizes(rhs->contracting))
@@ -268,13 +262,17 @@ LogicalResult sl::translateDotGeneral(SourceOp &source) {
   if (failed(source.expectResult(shape, source.getType())))
     return failure();
   if (lhs->isDynamic() && rhs->isDynamic()) {
-    emitRemark(source.getLoc(), "this dot runs as a loop, since both of its "
-                                "operands have a dynamic size");
-    return source.replaceWith(contractByLoop(source, *lhs, *rhs));
+    moveSummedLast(source, *lhs);
+    moveSummedLast(source, *rhs);
+    return translateDotAsLoop(source, lhs->forLoop(), rhs->forLoop());
   }
-
+  const Side wideLhs = *lhs, wideRhs = *rhs;
   narrowIntegers(source, *lhs);
   narrowIntegers(source, *rhs);
+  if (lhs->format.findFault() || rhs->format.findFault() ||
+      source.getType() == ElementType::F64 ||
+      source.getType() == ElementType::I1)
+    return translateDotAsLoop(source, wideLhs.forLoop(), wideRhs.forLoop());
   sortContractingDimensions(*lhs, *rhs);
 
   // Only the left operand of sl.dot may be dynamic.

@@ -1,4 +1,4 @@
-//===- Elementwise.cpp - Elementwise ops and reductions -------------------===//
+//===- Elementwise.cpp - Elementwise ops ----------------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -8,13 +8,14 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "SourceOp.h"
+#include "ScalarRegion.h"
+#include "Scalars.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/ScopedPrinter.h"
 
 using namespace mlir;
 using namespace mlir::sl;
@@ -23,33 +24,6 @@ using FloatTest = arith::CmpFPredicate;
 using IntTest = arith::CmpIPredicate;
 
 namespace {
-/// Builds scalar ops on values of one type.
-struct Scalars {
-  OpBuilder &builder;
-  Location location;
-  ElementType type;
-
-  template <typename Op, typename... Args> Value make(Args... args) const {
-    return Op::create(builder, location, args...);
-  }
-  Value constant(double value) const {
-    return make<arith::ConstantOp>(
-        getScalarAttr(builder.getContext(), type, value));
-  }
-  Value select(Value condition, Value a, Value b) const {
-    return make<arith::SelectOp>(condition, a, b);
-  }
-  Value test(IntTest predicate, Value a, double b) const {
-    return make<arith::CmpIOp>(predicate, a, constant(b));
-  }
-  Value test(FloatTest predicate, Value a, double b) const {
-    return make<arith::CmpFOp>(predicate, a, constant(b));
-  }
-  bool isSigned() const { return getInfo(type).kind == Kind::Signed; }
-};
-
-using ScalarRule = Value (*)(const Scalars &, ValueRange);
-
 /// A null rule means that the op does not take that kind of type.
 struct ElementwiseOp {
   size_t numOperands;
@@ -147,33 +121,101 @@ static Value signOfFloat(const Scalars &s, ValueRange x) {
       s.select(s.test(FloatTest::OLT, x[0], 0), s.constant(-1), x[0]));
 }
 
+static Value keepFirst(const Scalars &, ValueRange x) { return x[0]; }
+static Value giveZero(const Scalars &s, ValueRange) { return s.constant(0); }
+
+/// By squaring. Under a negative exponent only 1 and -1 do not round to 0.
+static Value raiseInteger(const Scalars &s, ValueRange x) {
+  Value power = s.constant(1), square = x[0];
+  for (int bit = 0; bit < getBitWidth(s.type); ++bit) {
+    Value isSet =
+        s.test(IntTest::ne,
+               s.make<arith::AndIOp>(x[1], s.bits(uint64_t(1) << bit)), 0);
+    power = s.select(isSet, s.make<arith::MulIOp>(power, square), power);
+    square = s.make<arith::MulIOp>(square, square);
+  }
+  if (!s.isSigned())
+    return power;
+  Value isWhole = s.test(IntTest::sge, x[1], 0),
+        isUnit = s.test(IntTest::eq, absInteger(s, x), 1);
+  return s.select(s.make<arith::OrIOp>(isWhole, isUnit), power, s.constant(0));
+}
+
+/// The high half of a product, from the products of halves.
+static Value multiplyHigh(const Scalars &s, ValueRange x) {
+  const int bits = getBitWidth(s.type);
+  if (bits < 64) {
+    const Scalars wide = {s.builder, s.location, ElementType::I64};
+    Value a = convertScalar(s.builder, s.location, x[0], s.type, wide.type),
+          b = convertScalar(s.builder, s.location, x[1], s.type, wide.type);
+    Value product = s.make<arith::MulIOp>(a, b);
+    return s.make<arith::TruncIOp>(
+        s.getBitsType(), s.make<arith::ShRUIOp>(product, wide.bits(bits)));
+  }
+  auto getLow = [&](Value a) {
+    return s.make<arith::AndIOp>(a, s.bits(UINT32_MAX));
+  };
+  auto getHigh = [&](Value a) {
+    return bySign<arith::ShRSIOp, arith::ShRUIOp>(s, {a, s.bits(32)});
+  };
+  auto multiplyAdd = [&](Value a, Value b, Value c) {
+    return s.make<arith::AddIOp>(s.make<arith::MulIOp>(a, b), c);
+  };
+  Value a0 = getLow(x[0]), a1 = getHigh(x[0]), b0 = getLow(x[1]),
+        b1 = getHigh(x[1]), lowest = s.make<arith::MulIOp>(a0, b0);
+  Value first = multiplyAdd(a1, b0, s.make<arith::ShRUIOp>(lowest, s.bits(32)));
+  Value carry = getHigh(multiplyAdd(a0, b1, getLow(first)));
+  return s.make<arith::AddIOp>(multiplyAdd(a1, b1, getHigh(first)), carry);
+}
+
 static const llvm::StringMap<ElementwiseOp> &getElementwiseOps() {
   using namespace arith;
   static const llvm::StringMap<ElementwiseOp> ops = {
       {"abs", {1, unary<math::AbsFOp>, absInteger}},
+      {"acos", {1, unary<math::AcosOp>}},
+      {"acosh", {1, unary<math::AcoshOp>}},
       {"add", {2, binary<AddFOp>, add}},
       {"and", {2, nullptr, binary<AndIOp>}},
+      {"asin", {1, unary<math::AsinOp>}},
+      {"asinh", {1, unary<math::AsinhOp>}},
+      {"atan", {1, unary<math::AtanOp>}},
+      {"atan2", {2, binary<math::Atan2Op>}},
+      {"atanh", {1, unary<math::AtanhOp>}},
+      {"bessel_i1e", {1, computeBesselI1e}},
+      {"cbrt", {1, unary<math::CbrtOp>}},
       {"ceil", {1, unary<math::CeilOp>}},
       {"clamp",
        {3, clamp<binary<MaximumFOp>, binary<MinimumFOp>>,
         clamp<bySign<MaxSIOp, MaxUIOp>, bySign<MinSIOp, MinUIOp>>}},
+      {"conj", {1, keepFirst}},
+      {"cosh", {1, unary<math::CoshOp>}},
       {"cosine", {1, unary<math::CosOp>}},
+      {"count_leading_zeros", {1, nullptr, unary<math::CountLeadingZerosOp>}},
+      {"digamma", {1, computeDigamma}},
       {"divide", {2, binary<DivFOp>, divideIntegers<false>}},
       {"erf", {1, unary<math::ErfOp>}},
+      {"erf_inv", {1, computeErfInv}},
       {"erfc", {1, unary<math::ErfcOp>}},
       {"exponential", {1, unary<math::ExpOp>}},
       {"exponential_minus_one", {1, unary<math::ExpM1Op>}},
       {"floor", {1, unary<math::FloorOp>}},
+      {"imag", {1, giveZero}},
+      {"lgamma", {1, computeLgamma}},
       {"log", {1, unary<math::LogOp>}},
       {"log_plus_one", {1, unary<math::Log1pOp>}},
       {"logistic", {1, logistic}},
       {"maximum", {2, binary<MaximumFOp>, bySign<MaxSIOp, MaxUIOp>}},
       {"minimum", {2, binary<MinimumFOp>, bySign<MinSIOp, MinUIOp>}},
+      {"mulhi", {2, nullptr, multiplyHigh}},
       {"multiply", {2, binary<MulFOp>, binary<MulIOp>}},
       {"negate", {1, unary<NegFOp>, negateInteger}},
+      {"next_after", {2, computeNextAfter}},
       {"not", {1, nullptr, invert}},
       {"or", {2, nullptr, binary<OrIOp>}},
-      {"power", {2, binary<math::PowFOp>}},
+      {"polygamma", {2, computePolygamma}},
+      {"popcnt", {1, nullptr, unary<math::CtPopOp>}},
+      {"power", {2, binary<math::PowFOp>, raiseInteger}},
+      {"real", {1, keepFirst}},
       {"remainder", {2, binary<RemFOp>, divideIntegers<true>}},
       {"round_nearest_afz", {1, unary<math::RoundOp>}},
       {"round_nearest_even", {1, unary<math::RoundEvenOp>}},
@@ -183,11 +225,14 @@ static const llvm::StringMap<ElementwiseOp> &getElementwiseOps() {
       {"shift_right_logical", {2, nullptr, shift<ShRUIOp>}},
       {"sign", {1, signOfFloat, signOfInteger}},
       {"sine", {1, unary<math::SinOp>}},
+      {"sinh", {1, unary<math::SinhOp>}},
       {"sqrt", {1, unary<math::SqrtOp>}},
       {"square", {1, square<binary<MulFOp>>, square<binary<MulIOp>>}},
       {"subtract", {2, binary<SubFOp>, binary<SubIOp>}},
+      {"tan", {1, unary<math::TanOp>}},
       {"tanh", {1, unary<math::TanhOp>}},
       {"xor", {2, nullptr, binary<XOrIOp>}},
+      {"zeta", {2, computeZeta}},
   };
   return ops;
 }
@@ -265,11 +310,9 @@ Value sl::convertTensor(OpBuilder &builder, Location location, Value tensor,
                            });
 }
 
-/// Checks the operands from `first` on. `mayBeScalar` lists those that may
-/// have rank 0.
-static LogicalResult expectSameOperands(SourceOp &source, size_t first,
-                                        ElementType type,
-                                        ArrayRef<size_t> mayBeScalar = {}) {
+LogicalResult sl::expectSameOperands(SourceOp &source, size_t first,
+                                     ElementType type,
+                                     ArrayRef<size_t> mayBeScalar) {
   for (size_t index = 0; index < source.operands.size(); ++index) {
     ArrayRef<int64_t> shape = source.getOperandShape(index);
     bool isScalar = shape.empty() && llvm::is_contained(mayBeScalar, index);
@@ -282,9 +325,9 @@ static LogicalResult expectSameOperands(SourceOp &source, size_t first,
   return success();
 }
 
-static LogicalResult
-replaceWithBody(SourceOp &source, ElementType type,
-                function_ref<Value(const Scalars &, ValueRange)> rule) {
+LogicalResult
+sl::replaceWithBody(SourceOp &source, ElementType type,
+                    function_ref<Value(const Scalars &, ValueRange)> rule) {
   if (source.isScalar)
     return source.replaceWith(
         rule({source.builder, source.getLoc(), type}, source.operands));
@@ -331,70 +374,42 @@ static LogicalResult translateSelect(SourceOp &source) {
                          });
 }
 
+std::string sl::getDirection(Operation *compare) {
+  Attribute direction = getSourceAttr(compare, "comparison_direction");
+  const std::string text = direction ? llvm::to_string(direction) : "";
+  return StringRef(text).rtrim(">\"").take_back(2).lower();
+}
+
+bool sl::isTotalOrder(const SourceOp &compare) {
+  return StringRef(compare.getText("compare_type")).contains("TOTALORDER");
+}
+
 static LogicalResult translateCompare(SourceOp &source) {
   if (failed(source.expectCounts(2)) ||
       failed(source.expectResult(source.getOperandShape(0), ElementType::I1)) ||
       failed(expectSameOperands(source, 0, source.getOperandType(0))))
     return failure();
-  std::string text = source.getText("comparison_direction");
-  std::string direction = StringRef(text).rtrim('>').take_back(2).lower();
+  const std::string direction = getDirection(source.op);
   ElementType type = source.getOperandType(0);
+  const bool comparesKeys = isFloat(type) && isTotalOrder(source);
   bool isEquality = direction == "eq" || direction == "ne";
   std::optional<FloatTest> onFloats = arith::symbolizeCmpFPredicate(
       (direction == "ne" ? "u" : "o") + direction);
   std::optional<IntTest> onIntegers = arith::symbolizeCmpIPredicate(
-      (isEquality                           ? ""
-       : getInfo(type).kind == Kind::Signed ? "s"
-                                            : "u") +
+      (isEquality                                           ? ""
+       : comparesKeys || getInfo(type).kind == Kind::Signed ? "s"
+                                                            : "u") +
       direction);
   if (!onFloats || !onIntegers)
     return source.error() << "needs the direction EQ, NE, LT, LE, GT or GE";
-  if (StringRef(source.getText("compare_type")).contains("TOTALORDER"))
-    return source.error() << "is not supported with TOTALORDER";
   return replaceWithBody(source, type, [&](const Scalars &s, ValueRange x) {
+    if (comparesKeys) {
+      Value lhs = createOrderKey(s, x[0]), rhs = createOrderKey(s, x[1]);
+      return s.make<arith::CmpIOp>(*onIntegers, lhs, rhs);
+    }
     return isFloat(type) ? s.make<arith::CmpFOp>(*onFloats, x[0], x[1])
                          : s.make<arith::CmpIOp>(*onIntegers, x[0], x[1]);
   });
-}
-
-static Value bitcast(const Scalars &s, Value value, Type type) {
-  return value.getType() == type ? value
-                                 : s.make<arith::BitcastOp>(type, value);
-}
-
-/// A narrower result has a new last dimension, low bits first.
-static LogicalResult translateBitcast(SourceOp &source) {
-  if (failed(source.expectCounts(1)))
-    return failure();
-  int from = getBitWidth(source.getOperandType(0));
-  int to = getBitWidth(source.getType());
-  if (to > from || (to == 1) != (from == 1))
-    return source.error() << "is not supported to a wider type, or with i1";
-  SmallVector<int64_t> shape(source.getOperandShape(0));
-  auto targets = llvm::to_vector(llvm::seq<int64_t>(std::ssize(shape)));
-  if (to < from)
-    shape.push_back(from / to);
-  if (failed(source.expectResult(shape, source.getType())))
-    return failure();
-
-  if (to < from)
-    source.operands[0] = createBroadcast(source.builder, source.getLoc(),
-                                         source.operands[0], shape, targets);
-  Type wide = source.builder.getIntegerType(from);
-  return replaceWithBody(
-      source, getElementType(wide), [&](const Scalars &s, ValueRange x) {
-        Value bits = x[0];
-        if (to < from) {
-          Value piece = s.make<arith::IndexCastOp>(
-              wide, s.make<linalg::IndexOp>(targets.size()));
-          bits = s.make<arith::TruncIOp>(
-              s.builder.getIntegerType(to),
-              s.make<arith::ShRUIOp>(
-                  bitcast(s, bits, wide),
-                  s.make<arith::MulIOp>(piece, s.constant(to))));
-        }
-        return bitcast(s, bits, source.getScalarType());
-      });
 }
 
 static LogicalResult translateIota(SourceOp &source) {
@@ -417,17 +432,37 @@ static LogicalResult translateIota(SourceOp &source) {
       });
 }
 
-static LogicalResult translateIsFinite(SourceOp &source) {
+/// `is_finite`, and CHLO's `is_inf`, `is_neg_inf` and `is_pos_inf`.
+static LogicalResult translateRangeTest(SourceOp &source) {
   if (failed(source.expectCounts(1)) ||
       failed(source.expectResult(source.getOperandShape(0), ElementType::I1)))
     return failure();
   if (!isFloat(source.getOperandType(0)))
     return source.error() << "needs floats";
   return replaceWithBody(
-      source, source.getOperandType(0), [](const Scalars &s, ValueRange x) {
-        return s.test(FloatTest::OLE, s.make<math::AbsFOp>(x[0]),
-                      getMax(s.type));
+      source, source.getOperandType(0), [&](const Scalars &s, ValueRange x) {
+        if (source.name == "is_neg_inf")
+          return s.test(FloatTest::OLT, x[0], getLowest(s.type));
+        return s.test(
+            source.name == "is_finite" ? FloatTest::OLE : FloatTest::OGT,
+            source.name == "is_pos_inf" ? x[0] : s.make<math::AbsFOp>(x[0]),
+            getMax(s.type));
       });
+}
+
+static LogicalResult translateMap(SourceOp &source) {
+  const size_t count = std::max<size_t>(source.operands.size(), 1);
+  if (failed(source.expectCounts(count)) ||
+      failed(expectSameOperands(source, count, source.getType())))
+    return failure();
+  ScalarRegion region(source, 0, source.op->getOperandTypes(),
+                      source.resultTypes[0],
+                      "maps a scalar of each operand to one of the result");
+  region.leastFloat = source.leastFloat;
+  LogicalResult status = replaceWithBody(
+      source, source.getType(),
+      [&](const Scalars &s, ValueRange x) { return region(s.builder, x)[0]; });
+  return success(succeeded(status) && succeeded(region.getStatus()));
 }
 
 Translation sl::lookupElementwise(StringRef name) {
@@ -436,7 +471,10 @@ Translation sl::lookupElementwise(StringRef name) {
       .Case("compare", translateCompare)
       .Case("convert", translateConvert)
       .Cases({"iota", "dynamic_iota"}, translateIota)
-      .Case("is_finite", translateIsFinite)
+      .Cases({"is_finite", "is_inf", "is_neg_inf", "is_pos_inf"},
+             translateRangeTest)
+      .Case("map", translateMap)
+      .Case("reduce_precision", translateReducePrecision)
       .Case("select", translateSelect)
       .Default(getElementwiseOps().contains(name) ? translateByTable : nullptr);
 }

@@ -74,7 +74,7 @@ LogicalResult sl::translateWithEmpty(SourceOp &source, Translation translate) {
           .Cases({"convolution", "dot", "dot_general"}, translateEmptyDot)
           .Cases({"dynamic_update_slice", "scatter"}, translateEmptyUpdate)
           .Cases({"pad", "dynamic_pad"}, translateEmptyPad)
-          .Case("reduce", translateEmptyReduce)
+          .Cases({"reduce", "reduce_window"}, translateEmptyReduce)
           .Default(nullptr);
   if (!translate || source.operands.empty())
     return source.error() << "is not supported on a tensor of size 0";

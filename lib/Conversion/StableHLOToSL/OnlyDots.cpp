@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "SourceOp.h"
+#include "Products.h"
 #include "scaleloom/Backend/Cudnn/Rules.h"
 #include "scaleloom/Conversion/Passes.h"
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
@@ -74,6 +74,9 @@ public:
                        {},
                        {cast<RankedTensorType>(op->getResult(0).getType())},
                        builder};
+    // The host's own compiler rounds for an algorithm.
+    if (op->getNumOperands() == 2 && roundsOperands(source))
+      return {};
     for (Value operand : op->getOperands())
       source.operands.push_back(lookup(operand, depth + 1));
     built.clear();
@@ -82,9 +85,11 @@ public:
                : Value();
   }
 
-  /// The dot among the ops that the last translation built.
+  /// The dot among the ops that the last translation built. Null if it became a
+  /// loop.
   DotOp getDot() const {
-    return cast<DotOp>(*llvm::find_if(built, llvm::IsaPred<DotOp>));
+    const auto *dot = llvm::find_if(built, llvm::IsaPred<DotOp>);
+    return dot == built.end() ? DotOp() : cast<DotOp>(*dot);
   }
 
 private:
@@ -148,7 +153,7 @@ struct ConvertStableHLODotsToSLPass
       Value result = hasPlainTypes(op) ? importer.translate(op) : Value();
       if (!result && isCall)
         return signalPassFailure();
-      if (!result)
+      if (!result || !importer.getDot())
         continue;
       raiseDequantizedOperands(importer.getDot(), /*knowsExtent=*/false);
       if (isCall || (result.getType() == op->getResult(0).getType() &&

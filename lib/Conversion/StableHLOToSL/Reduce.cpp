@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Axis.h"
 #include "Combiner.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -18,11 +19,10 @@ namespace {
 /// Loops carry one value, so the partial results of an argmax share an i64.
 struct Packing {
   SmallVector<Type> types;
+  /// The bits that each takes, which for an index are fewer than it has.
+  SmallVector<unsigned> widths;
 
-  unsigned getBits() const {
-    return llvm::sum_of(llvm::map_range(
-        types, [](Type type) { return type.getIntOrFloatBitWidth(); }));
-  }
+  bool fits() const { return llvm::sum_of(widths) <= 64; }
   Type getType() const {
     return types.size() == 1 ? types[0]
                              : IntegerType::get(types[0].getContext(), 64);
@@ -32,10 +32,11 @@ struct Packing {
     if (types.size() == 1)
       return scalars[0];
     Value packed = at.make<arith::ConstantIntOp>(0, 64);
-    for (Value scalar : llvm::reverse(scalars)) {
-      unsigned bits = scalar.getType().getIntOrFloatBitWidth();
-      Value code =
-          at.make<arith::BitcastOp>(at.builder.getIntegerType(bits), scalar);
+    for (auto [scalar, bits] : llvm::reverse(llvm::zip(scalars, widths))) {
+      const Type narrow = at.builder.getIntegerType(bits);
+      Value code = bits < scalar.getType().getIntOrFloatBitWidth()
+                       ? at.make<arith::TruncIOp>(narrow, scalar)
+                       : at.make<arith::BitcastOp>(narrow, scalar);
       packed = at.make<arith::OrIOp>(
           at.make<arith::ShLIOp>(packed,
                                  at.make<arith::ConstantIntOp>(bits, 64)),
@@ -48,11 +49,12 @@ struct Packing {
     if (types.size() == 1)
       return {packed};
     Values scalars;
-    for (Type type : types) {
-      unsigned bits = type.getIntOrFloatBitWidth();
-      scalars.push_back(at.make<arith::BitcastOp>(
-          type,
-          at.make<arith::TruncIOp>(at.builder.getIntegerType(bits), packed)));
+    for (auto [type, bits] : llvm::zip_equal(types, widths)) {
+      Value code =
+          at.make<arith::TruncIOp>(at.builder.getIntegerType(bits), packed);
+      scalars.push_back(bits < type.getIntOrFloatBitWidth()
+                            ? at.make<arith::ExtSIOp>(type, code)
+                            : at.make<arith::BitcastOp>(type, code));
       packed = at.make<arith::ShRUIOp>(packed,
                                        at.make<arith::ConstantIntOp>(bits, 64));
     }
@@ -61,6 +63,91 @@ struct Packing {
 };
 } // namespace
 
+/// Whether result `index` is a 64-bit integer that always fits in 32, as it is
+/// chosen from an iota and a small initial value.
+static bool isSmallIndex(const SourceOp &source, const Combiner &combine,
+                         size_t index) {
+  Operation *input = source.op->getOperand(index).getDefiningOp();
+  auto start = dyn_cast_or_null<IntegerAttr>(
+      getSplat(source.operands[source.resultTypes.size() + index]));
+  return input && input->getName().stripDialect().ends_with("iota") && start &&
+         start.getType().isInteger(64) && start.getValue().isSignedIntN(32) &&
+         combine.onlySelects(index);
+}
+
+static Packing choosePacking(const SourceOp &source, const Combiner &combine,
+                             ArrayRef<size_t> group) {
+  Packing packing;
+  for (size_t index : group) {
+    const Type type = combine.getPartialType(index);
+    packing.types.push_back(type);
+    packing.widths.push_back(isSmallIndex(source, combine, index)
+                                 ? 32
+                                 : type.getIntOrFloatBitWidth());
+  }
+  return packing;
+}
+
+/// Combines each `kBranches` neighbours along `axis`, in order.
+static Values reduceNeighbours(const Axis &axis, Combiner &combine,
+                               ValueRange inputs) {
+  constexpr int64_t kBranches = 8;
+  const int64_t length = axis.getLength(inputs.front());
+  auto reduce = [&](const Axis::Place &place) {
+    IndexBuilder &at = place.at;
+    Values partials;
+    for (int64_t branch = 0; branch < std::min(kBranches, length); ++branch) {
+      Value from = at.add(at.multiply(place.index, kBranches), branch);
+      Values elements;
+      for (auto [index, input] : llvm::enumerate(inputs))
+        elements.push_back(createFloatCast(at.builder, at.location,
+                                           place.read(input, from),
+                                           combine.getPartialType(index)));
+      if (branch == 0) {
+        partials = elements;
+        continue;
+      }
+      for (auto [partial, next] :
+           llvm::zip_equal(partials, combine(at.builder, partials, elements)))
+        partial =
+            at.make<arith::SelectOp>(at.isBelow(from, length), next, partial);
+    }
+    return partials;
+  };
+  return llvm::map_to_vector(llvm::seq(inputs.size()), [&](size_t index) {
+    return axis.generate(
+        scaleloom::divideCeil(length, kBranches), combine.getPartialType(index),
+        [&](const Axis::Place &place) { return reduce(place)[index]; });
+  });
+}
+
+Values sl::reduceInTree(SourceOp &source, Combiner &combine, ValueRange inputs,
+                        ArrayRef<int64_t> dims) {
+  Values partials(inputs), results;
+  auto sorted = llvm::to_vector(dims);
+  llvm::sort(sorted);
+  for (int64_t dim : llvm::reverse(sorted))
+    while (getShape(partials[0].getType())[dim] > 1)
+      partials =
+          reduceNeighbours(Axis(source, partials[0], dim), combine, partials);
+
+  const size_t count = inputs.size();
+  Values operands(ArrayRef(source.operands).take_back(count));
+  for (Value partial : partials)
+    operands.push_back(createReshape(source.builder, source.getLoc(), partial,
+                                     source.getShape()));
+  for (size_t index = 0; index < count; ++index)
+    results.push_back(combine.toResult(
+        createElementwise(source.builder, source.getLoc(), operands,
+                          source.getShape(), combine.getPartialType(index),
+                          [&](OpBuilder &inner, Location, ValueRange x) {
+                            return combine(inner, x.take_front(count),
+                                           x.drop_front(count))[index];
+                          }),
+        index));
+  return results;
+}
+
 /// One loop for the results that `group` numbers.
 static LogicalResult reduceTogether(SourceOp &source, Combiner &combine,
                                     ArrayRef<int64_t> kept,
@@ -68,16 +155,10 @@ static LogicalResult reduceTogether(SourceOp &source, Combiner &combine,
   Values inputs(
       ArrayRef(source.operands).take_front(source.resultTypes.size())),
       inits;
-  Packing packing;
-  for (size_t index : group) {
+  const Packing packing = choosePacking(source, combine, group);
+  for (size_t index : group)
     inits.push_back(
         combine.toPartial(source.operands[inputs.size() + index], index));
-    packing.types.push_back(combine.getPartialType(index));
-  }
-  if (packing.getBits() > 64)
-    return source.error() << "is supported for results that depend on each "
-                             "other if they have up to 64 bits in all, such as "
-                             "an f32 and an i32 index";
 
   OpBuilder &builder = source.builder;
   Location location = source.getLoc();
@@ -147,10 +228,20 @@ LogicalResult sl::translateReduce(SourceOp &source) {
 
   // Only a sum in a loop of its own is formed in blocks.
   Combiner combine(source);
-  if (!combine.isSeparable())
-    return reduceTogether(source, combine, kept,
-                          llvm::to_vector(llvm::seq(count)));
-  return success(llvm::all_of(llvm::seq(count), [&](size_t index) {
-    return succeeded(reduceTogether(source, combine, kept, index));
-  }));
+  const auto all = llvm::to_vector(llvm::seq(count));
+  if (count == 1 || combine.isSeparable())
+    return success(llvm::all_of(all, [&](size_t index) {
+      return succeeded(reduceTogether(source, combine, kept, index));
+    }));
+  if (choosePacking(source, combine, all).fits())
+    return reduceTogether(source, combine, kept, all);
+  for (int64_t dim : *dims)
+    if (ShapedType::isDynamic(source.getOperandShape(0)[dim]))
+      return source.error()
+             << "is supported along a dynamic dimension if the results that "
+                "depend on each other have up to 64 bits in all, or are 32 "
+                "bits and an index";
+  source.results = reduceInTree(
+      source, combine, ArrayRef(source.operands).take_front(count), *dims);
+  return combine.getStatus();
 }

@@ -92,7 +92,7 @@ private:
 };
 } // namespace
 
-static bool isTrivial(const Window &window, size_t dim) {
+bool sl::isTrivialWindow(const Window &window, size_t dim) {
   return window.sizes[dim] == 1 && window.strides[dim] == 1 &&
          window.low[dim] == 0 && window.high[dim] == 0 &&
          window.interior[dim] == 0;
@@ -103,7 +103,7 @@ static std::optional<size_t> findScanDimension(const Window &window,
                                                ArrayRef<int64_t> shape) {
   const auto dims =
       llvm::filter_to_vector(llvm::seq(shape.size()), [&](size_t dim) {
-        return !isTrivial(window, dim);
+        return !isTrivialWindow(window, dim);
       });
   if (dims.size() != 1)
     return std::nullopt;
@@ -150,12 +150,53 @@ static FailureOr<Value> reduceEachWindow(SourceOp &source, Combiner &combine,
       });
 }
 
+/// With several inputs, each one's windows are laid out along a new last
+/// dimension, and reduced there.
+static LogicalResult reduceWindowsTogether(SourceOp &source, Combiner &combine,
+                                           const Window &window) {
+  const size_t count = source.resultTypes.size();
+  auto error = [&] { return source.error(); };
+  if (failed(checkShape(error, window.sizes)))
+    return failure();
+  SmallVector<int64_t> shape(source.getShape());
+  shape.push_back(llvm::product_of(window.sizes));
+  if (failed(checkShape(error, shape)))
+    return failure();
+  SmallVector<Value> windows;
+  for (size_t index = 0; index < count; ++index) {
+    FailureOr<Value> input =
+        padTensor(source, source.operands[index], window.low, window.high,
+                  window.interior, source.operands[count + index]);
+    if (failed(input) ||
+        failed(source.expectResult(window.getCounts(getShape(input->getType())),
+                                   source.getType())))
+      return failure();
+    windows.push_back(createGenerated(
+        source.builder, source.getLoc(),
+        RankedTensorType::get(shape, getElementTypeOrSelf(*input)),
+        [&](IndexBuilder &at, ValueRange position) {
+          Index from(position.drop_back());
+          Value number = position.back();
+          for (size_t dim : llvm::reverse(llvm::seq(from.size()))) {
+            Value step = at.remainder(number, window.sizes[dim]);
+            number = at.divide(number, window.sizes[dim]);
+            step = at.multiply(step, window.dilations[dim]);
+            from[dim] =
+                at.add(at.multiply(from[dim], window.strides[dim]), step);
+          }
+          return at.extract(*input, from);
+        }));
+  }
+  source.results =
+      reduceInTree(source, combine, windows, std::ssize(shape) - 1);
+  return combine.getStatus();
+}
+
 LogicalResult sl::translateReduceWindow(SourceOp &source) {
-  if (source.resultTypes.size() > 1)
-    return source.error() << "is not supported with more than one input";
+  const size_t count = std::max<size_t>(source.resultTypes.size(), 1);
   FailureOr<Window> window;
   FailureOr<SmallVector<int64_t>> sizes;
-  if (failed(checkReductionInputs(source, 1)) ||
+  if (failed(checkReductionInputs(source, count)) ||
       failed(sizes = source.getIntegers("window_dimensions",
                                         source.getOperandShape(0).size())) ||
       failed(window = Window::read(source, *sizes, "base_dilations",
@@ -163,10 +204,12 @@ LogicalResult sl::translateReduceWindow(SourceOp &source) {
     return failure();
   ArrayRef<int64_t> shape = source.getOperandShape(0);
   for (auto [dim, size] : llvm::enumerate(shape))
-    if (ShapedType::isDynamic(size) && !isTrivial(*window, dim))
+    if (ShapedType::isDynamic(size) && !isTrivialWindow(*window, dim))
       return source.refuseAlongDynamic();
 
   Combiner combine(source);
+  if (count > 1)
+    return reduceWindowsTogether(source, combine, *window);
   Value start = combine.toPartial(source.operands[1]);
   const TypedAttr identity = getSplat(start);
   const std::optional<size_t> dim = findScanDimension(*window, shape);

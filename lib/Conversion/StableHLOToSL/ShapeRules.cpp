@@ -58,7 +58,7 @@ struct ShapeRules {
 
   RuleResult broadcast(), concatenate(), dot(), elementwise(), gather(),
       identity(), iota(), pad(), realDynamicSlice(), reduce(), reshape(),
-      scatter(), slice(), transpose(), updateSlice();
+      scatter(), slice(), topK(), transpose(), updateSlice();
 
   SourceOp &source;
   ExtentInference &inference;
@@ -230,6 +230,15 @@ RuleResult ShapeRules::reduce() {
   return give(dropDimensions(getOperand(0), *dims));
 }
 
+RuleResult ShapeRules::topK() {
+  if (!has(1) || getRank() == 0 || getOperand(0).size() != getRank())
+    return giveNothing();
+  const int64_t k = source.getShape().back();
+  return give(getOperand(0),
+              inference.require(source.op, getOperand(0).back(),
+                                ShapedType::isDynamic(k) ? 0 : k));
+}
+
 RuleResult ShapeRules::dot() {
   FailureOr<DotDimensions> lhs, rhs;
   if (!has(2))
@@ -341,6 +350,7 @@ RuleResult sl::applyShapeRule(Operation *op, ExtentInference &inference) {
           .Case("scatter", &ShapeRules::scatter)
           .Cases({"slice", "dynamic_slice"}, &ShapeRules::slice)
           .Case("sort", &ShapeRules::elementwise)
+          .Case("top_k", &ShapeRules::topK)
           .Case("transpose", &ShapeRules::transpose)
           .Default(lookupElementwise(name) ? &ShapeRules::elementwise
                                            : nullptr);

@@ -90,7 +90,9 @@ Value SourceOp::getSize(IndexBuilder &at, int64_t size) const {
 Value SourceOp::getSize(IndexBuilder &at, const Extent &size) const {
   if (const std::optional<int64_t> constant = size.getConstant())
     return at.get(*constant);
-  return createSize(builder, getLoc(), size);
+  // `at` may be building a region that is in no function yet.
+  OpBuilder outside(op);
+  return createSize(outside, getLoc(), size);
 }
 
 LogicalResult SourceOp::expectExtents(Value sizes,

@@ -160,17 +160,27 @@ Translation lookupTranslation(StringRef name);
 Translation lookupElementwise(StringRef name);
 Translation lookupIndexing(StringRef name);
 Translation lookupMovement(StringRef name);
+LogicalResult translateApproxTopK(SourceOp &source);
+LogicalResult translateBitGenerator(SourceOp &source);
 LogicalResult translateConvolution(SourceOp &source);
 LogicalResult translatePad(SourceOp &source);
 LogicalResult translateReduce(SourceOp &source);
 LogicalResult translateReduceWindow(SourceOp &source);
 LogicalResult translateScatter(SourceOp &source);
+LogicalResult translateSelectAndScatter(SourceOp &source);
+LogicalResult translateSort(SourceOp &source);
+LogicalResult translateThreefry(SourceOp &source);
+LogicalResult translateTopK(SourceOp &source);
 LogicalResult translateDotGeneral(SourceOp &source);
 LogicalResult translateCustomCall(SourceOp &source);
 /// For an op that changes no value, such as a note about sharding.
 LogicalResult translateIdentity(SourceOp &source);
 /// For any op with an operand or a result of size 0. `translate` is its own.
 LogicalResult translateWithEmpty(SourceOp &source, Translation translate);
+
+/// Of a `compare`: "eq", "lt" and so on, and whether it orders every float.
+std::string getDirection(Operation *compare);
+bool isTotalOrder(const SourceOp &compare);
 
 /// StableHLO's `convert`, on a scalar and on a tensor.
 Value convertScalar(OpBuilder &builder, Location location, Value scalar,
@@ -198,9 +208,10 @@ FailureOr<Value> createDotOperand(SourceOp &source, Value tensor,
 Value createDot(SourceOp &source, Value lhs, Value rhs, ElementType acc,
                 Value factor = {});
 
-/// A `dot_general` as a loop, for operands that `sl.dot` does not take.
-Value contractByLoop(SourceOp &source, const DotDimensions &lhs,
-                     const DotDimensions &rhs);
+/// Turns each composite that is a top_k into that op. Gives each ApproxTopK
+/// this attribute in place of its comparator.
+void respellTopK(ModuleOp module);
+inline constexpr StringLiteral kWantsLargestAttr = "sl.wants_largest";
 
 /// Replaces each call, and each composite, by the body that it names.
 LogicalResult inlineCalls(ModuleOp module);

@@ -50,11 +50,15 @@ Translation sl::lookupTranslation(StringRef name) {
     if (Translation translate = lookup(name))
       return translate;
   return llvm::StringSwitch<Translation>(name)
-      .Case("convolution", translateConvolution)
+      .Cases({"convolution", "dynamic_conv"}, translateConvolution)
       .Case("custom_call", translateCustomCall)
       .Cases({"dot", "dot_general"}, translateDotGeneral)
       .Case("reduce", translateReduce)
       .Case("reduce_window", translateReduceWindow)
+      .Case("rng_bit_generator", translateBitGenerator)
+      .Case("select_and_scatter", translateSelectAndScatter)
+      .Case("sort", translateSort)
+      .Case("top_k", translateTopK)
       .Default(nullptr);
 }
 
@@ -184,7 +188,7 @@ static Extents findBuilderExtents(Operation *op, ExtentInference &extents) {
 static bool keepsExtentsApart(Operation *op, ExtentInference &extents) {
   const StringRef name = op->getName().stripDialect();
   return lookupIndexing(name) || lookupMovement(name) ||
-         llvm::is_contained({"dot", "dot_general", "reduce"}, name) ||
+         llvm::is_contained({"dot", "dot_general", "reduce", "top_k"}, name) ||
          llvm::all_equal(listDynamicExtents(op, extents));
 }
 
@@ -361,6 +365,7 @@ struct ConvertStableHLOToSLPass
     if (unlessMixed && !isStableHLOThroughout(getOperation()))
       return warnOfDots(getOperation());
     markSymbolicDimensions(getOperation());
+    respellTopK(getOperation());
     if (failed(inlineCalls(getOperation())))
       return signalPassFailure();
     for (auto function : getOperation().getOps<func::FuncOp>())

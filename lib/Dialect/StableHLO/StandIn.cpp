@@ -29,6 +29,7 @@ private:
   ParseResult parseDotDimensions(StringRef key);
   ParseResult parseAlgorithm();
   ParseResult parsePrecision();
+  ParseResult parseFloatFormat();
   ParseResult parseSlice();
   ParseResult parseReduce();
   ParseResult parseReducer();
@@ -129,7 +130,31 @@ ParseResult OpReader::parsePrecision() {
   return result;
 }
 
+/// `e5m10`
+ParseResult OpReader::parseFloatFormat() {
+  StringRef text;
+  int32_t exponent = 0, mantissa = 0;
+  if (parser.parseKeyword(&text))
+    return failure();
+  if (!text.consume_front("e") || text.consumeInteger(10, exponent) ||
+      !text.consume_front("m") || text.getAsInteger(10, mantissa))
+    return parser.emitError(parser.getNameLoc(),
+                            "expected a format such as e5m10");
+  state.addAttribute("exponent_bits", builder.getI32IntegerAttr(exponent));
+  state.addAttribute("mantissa_bits", builder.getI32IntegerAttr(mantissa));
+  return success();
+}
+
 ParseResult OpReader::parseClause(StringRef key) {
+  if (key == "k")
+    return parseIntegerAs(key);
+  if (key == "format")
+    return parseFloatFormat();
+  if (StringRef cipher; key == "algorithm" && name == "rng_bit_generator") {
+    ParseResult result = parser.parseKeyword(&cipher);
+    addText("rng_algorithm", "rng_algorithm " + cipher);
+    return result;
+  }
   if (key == "dim")
     return parseIntegerAs(name.ends_with("iota") ? "iota_dimension"
                                                  : "dimension");
@@ -365,7 +390,10 @@ ParseResult OpReader::parseHead() {
     return parseSlice();
   if (name == "reduce")
     return parseReduce();
-  return parser.parseCommaSeparatedList([&] { return parseItem(); });
+  return parser.parseCommaSeparatedList(name == "top_k"
+                                            ? AsmParser::Delimiter::Paren
+                                            : AsmParser::Delimiter::None,
+                                        [&] { return parseItem(); });
 }
 
 ParseResult OpReader::parseTypes() {
@@ -376,11 +404,9 @@ ParseResult OpReader::parseTypes() {
   if (auto function = dyn_cast<FunctionType>(listed.front())) {
     llvm::append_range(inputs, function.getInputs());
     state.addTypes(function.getResults());
-  } else if (succeeded(parser.parseOptionalArrow())) {
-    inputs = listed;
-    if (parser.parseType(state.types.emplace_back()))
-      return failure();
-  } else if (name == "return") {
+  } else if (parser.parseOptionalArrowTypeList(state.types)) {
+    return failure();
+  } else if (!state.types.empty() || name == "return") {
     inputs = listed;
   } else if (name == "optimization_barrier") {
     inputs = listed;

@@ -73,7 +73,7 @@ func.func @f(%x: tensor<4x64xf32>) {
 // -----
 
 func.func @f(%x: tensor<4x4xi32>) {
-  // expected-error @+1 {{is not supported on i32}}
+  // expected-remark @+1 {{no kernel takes this dot of i32 and i32 into i32, so it is a plain loop}}
   %0 = stablehlo.dot %x, %x : (tensor<4x4xi32>, tensor<4x4xi32>) -> tensor<4x4xi32>
   return
 }
@@ -81,8 +81,8 @@ func.func @f(%x: tensor<4x4xi32>) {
 // -----
 
 func.func @f(%x: tensor<4x4xf32>) {
-  // expected-error @+1 {{rounds its operands to tf32}}
-  %0 = stablehlo.dot_general %x, %x, contracting_dims = [1] x [0], algorithm = <lhs_precision_type = tf32, lhs_component_count = 1> : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+  // expected-error @+1 {{rounds its operands to i8}}
+  %0 = stablehlo.dot_general %x, %x, contracting_dims = [1] x [0], algorithm = <lhs_precision_type = i8, lhs_component_count = 1, num_primitive_operations = 1> : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
   return
 }
 

@@ -21,10 +21,14 @@ using namespace mlir::sl;
 
 bool sl::isSupportedTensor(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
+  auto dropError = [&] {
+    InFlightDiagnostic error = emitError(UnknownLoc::get(type.getContext()));
+    error.abandon();
+    return error;
+  };
   return tensor && !tensor.getEncoding() &&
          lookupElementType(tensor.getElementType()) &&
-         succeeded(checkShape([] { return InFlightDiagnostic(); },
-                              tensor.getShape()));
+         succeeded(checkShape(dropError, tensor.getShape()));
 }
 
 bool sl::isKnownOp(Operation *op) {

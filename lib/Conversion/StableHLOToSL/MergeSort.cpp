@@ -1,0 +1,239 @@
+//===- MergeSort.cpp - A stable sort as parallel loops --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "MergeSort.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+namespace {
+class MergeSorter {
+public:
+  MergeSorter(const Axis &axis, ValueRange tensors, const SortOrder &order,
+              int64_t kept)
+      : axis(axis), builder(axis.source.builder), tensors(tensors),
+        order(order), kept(kept) {}
+
+  SmallVector<Value> run();
+
+private:
+  using Place = Axis::Place;
+  using Test = arith::CmpIPredicate;
+
+  /// Counting takes the square of a run's length, but it vectorises, and it is
+  /// three loops where each merge is two more.
+  static constexpr int64_t kFirstRun = 16, kLongestCount = 64,
+                           kLongestDistinctCount = 512;
+  /// One element of a merge's loop decides this many outputs, in order.
+  static constexpr int64_t kBlock = 32;
+
+  int64_t getLength() const { return axis.getLength(tensors.front()); }
+  /// The length that is left when each `span` elements become one sorted run.
+  int64_t getLengthAfter(int64_t span) const {
+    return getLength() / span * std::min(span, kept) +
+           std::min(getLength() % span, kept);
+  }
+  SmallVector<Value> read(const Place &place, Value index) const {
+    return llvm::map_to_vector(
+        tensors, [&](Value tensor) { return place.read(tensor, index); });
+  }
+  void gather(int64_t length, function_ref<Value(const Place &)> getSource) {
+    for (Value &tensor : tensors)
+      tensor = axis.generate(length, getElementTypeOrSelf(tensor),
+                             [&](const Place &place) {
+                               return place.read(tensor, getSource(place));
+                             });
+  }
+
+  Value isBefore(const Place &place, Value other) const;
+  void sortByCounting(int64_t span);
+  Value planMerges(int64_t run, int64_t blocksPerPair) const;
+  void mergePairs(int64_t run);
+
+  const Axis &axis;
+  OpBuilder &builder;
+  SmallVector<Value> tensors;
+  const SortOrder &order;
+  int64_t kept;
+};
+} // namespace
+
+/// Whether the element at `other` ends before this one. The later of the two is
+/// always the comparator's first, so exactly one of them comes first.
+Value MergeSorter::isBefore(const Place &place, Value other) const {
+  IndexBuilder &at = place.at;
+  SmallVector<Value> later = read(place, other),
+                     earlier = read(place, place.index);
+  if (order.isDistinct)
+    return order.precedes(at, later, earlier);
+  Value isEarlier = at.make<arith::CmpIOp>(Test::ult, other, place.index);
+  for (auto [a, b] : llvm::zip_equal(later, earlier))
+    std::tie(a, b) = std::pair(at.make<arith::SelectOp>(isEarlier, b, a),
+                               at.make<arith::SelectOp>(isEarlier, a, b));
+  return at.make<arith::AndIOp>(
+      at.make<arith::XOrIOp>(order.precedes(at, later, earlier), isEarlier),
+      at.make<arith::CmpIOp>(Test::ne, other, place.index));
+}
+
+/// Sorts each `span` elements. Only a whole row may be a `?`.
+void MergeSorter::sortByCounting(int64_t span) {
+  const int64_t length = getLength();
+  const bool isWhole = span == length;
+  const int64_t run = isWhole ? kept : std::min(span, kept);
+  const IntegerAttr zero = builder.getI32IntegerAttr(0);
+  // The index of a step through the span that holds `index`, in runs of `size`.
+  auto locate = [&](const Place &place, int64_t size, Value step) {
+    IndexBuilder &at = place.at;
+    return isWhole
+               ? step
+               : at.add(at.multiply(at.divide(place.index, size), span), step);
+  };
+  auto ifInside = [&](IndexBuilder &at, Value index, Value condition) {
+    return isWhole || length % span == 0
+               ? condition
+               : at.make<arith::AndIOp>(condition, at.isBelow(index, length));
+  };
+
+  Value ranks = axis.fold(
+      length, zero, span, [&](const Place &place, Value step, Value count) {
+        Value other = locate(place, span, step);
+        return place.at.add(
+            count, place.at.make<arith::ExtUIOp>(
+                       zero.getType(),
+                       ifInside(place.at, other, isBefore(place, other))));
+      });
+  const int64_t left = isWhole ? kept : getLengthAfter(span);
+  Value sources = axis.fold(
+      left, zero, span, [&](const Place &place, Value step, Value found) {
+        IndexBuilder &at = place.at;
+        Value other = locate(place, run, step);
+        Value rank = at.make<arith::IndexCastOp>(
+            zero.getType(),
+            isWhole ? place.index : at.remainder(place.index, run));
+        Value isWanted =
+            at.make<arith::CmpIOp>(Test::eq, place.read(ranks, other), rank);
+        return at.make<arith::OrIOp>(
+            found, at.make<arith::SelectOp>(
+                       ifInside(at, other, isWanted),
+                       at.make<arith::IndexCastOp>(zero.getType(), other),
+                       at.make<arith::ConstantOp>(zero)));
+      });
+  gather(left, [&](const Place &place) {
+    return place.at.make<arith::IndexCastOp>(builder.getIndexType(),
+                                             place.read(sources, place.index));
+  });
+}
+
+/// An i64 for each block of outputs. Bit `i` says that output `i` is from the
+/// pair's left run, and the high half counts that run's elements up to the
+/// block's end.
+///
+/// Both stages ask whether the first `outputs` outputs hold `taken` elements of
+/// the left run: a binary search finds where the block starts, and each later
+/// step adds one output.
+Value MergeSorter::planMerges(int64_t run, int64_t blocksPerPair) const {
+  const int64_t length = getLength();
+  const int64_t searches = blocksPerPair == 1 ? 0 : llvm::Log2_64(run) + 1;
+  const Type i64 = builder.getI64Type();
+  return axis.fold(
+      scaleloom::divideCeil(length, 2 * run) * blocksPerPair,
+      builder.getI64IntegerAttr(0),
+      searches + std::min({kBlock, 2 * run, kept}),
+      [&](const Place &place, Value step, Value plan) {
+        IndexBuilder &at = place.at;
+        auto subtract = [&](Value a, Value b) {
+          return at.make<arith::SubIOp>(a, b);
+        };
+        auto clamp = [&](Value a, int64_t most) {
+          return clampIndex(at, a, at.get(most));
+        };
+        Value left =
+                  at.multiply(at.divide(place.index, blocksPerPair), 2 * run),
+              right = at.add(left, run);
+        Value merged = clamp(at.add(step, 1 - searches), kBlock);
+        Value outputs = at.add(
+            at.multiply(at.remainder(place.index, blocksPerPair), kBlock),
+            merged);
+        Value stride = at.make<arith::ShLIOp>(
+            at.get(1), clamp(subtract(at.get(searches - 1), step), searches));
+        Value state = at.make<arith::IndexCastOp>(builder.getIndexType(), plan);
+        Value taken =
+            at.add(at.make<arith::ShRUIOp>(state, at.get(kBlock)), stride);
+        Value others = subtract(outputs, taken);
+
+        Value isPossible = at.make<arith::CmpIOp>(
+            Test::sle, taken,
+            at.make<arith::MinSIOp>(
+                outputs, clamp(subtract(at.get(length), left), run)));
+        Value hasRival = at.make<arith::CmpIOp>(
+            Test::slt, others, clamp(subtract(at.get(length), right), run));
+        const SmallVector<Value> rival = read(place, at.add(right, others)),
+                                 last = read(place,
+                                             at.add(at.add(left, -1), taken));
+        Value isBeaten =
+            at.make<arith::AndIOp>(hasRival, order.precedes(at, rival, last));
+        Value bit = at.make<arith::ShRUIOp>(
+            at.make<arith::ShLIOp>(at.get(1), merged), at.get(1));
+        Value gain = at.make<arith::IndexCastOp>(
+            i64, at.add(at.make<arith::ShLIOp>(stride, at.get(kBlock)), bit));
+        // Masked and not selected: a branch here would be mispredicted half of
+        // the time.
+        Value holds = at.make<arith::CmpIOp>(Test::ugt, isPossible, isBeaten);
+        return at.add(plan, at.make<arith::AndIOp>(
+                                gain, at.make<arith::ExtSIOp>(i64, holds)));
+      });
+}
+
+void MergeSorter::mergePairs(int64_t run) {
+  const int64_t next = std::min(2 * run, kept),
+                blocksPerPair = scaleloom::divideCeil(next, kBlock);
+  Value plans = planMerges(run, blocksPerPair);
+  gather(getLengthAfter(2 * run), [&](const Place &place) {
+    IndexBuilder &at = place.at;
+    const Type i32 = builder.getI32Type(), index = builder.getIndexType();
+    Value pair = at.divide(place.index, next),
+          output = at.remainder(place.index, next);
+    Value plan = place.read(plans, at.add(at.multiply(pair, blocksPerPair),
+                                          at.divide(output, kBlock)));
+    Value ahead = at.make<arith::ShRUIOp>(
+        at.make<arith::TruncIOp>(i32, plan),
+        at.make<arith::IndexCastOp>(i32, at.remainder(output, kBlock)));
+    Value taken = at.make<arith::SubIOp>(
+        at.make<arith::ShRUIOp>(at.make<arith::IndexCastOp>(index, plan),
+                                at.get(kBlock)),
+        at.make<arith::IndexCastOp>(index, at.make<math::CtPopOp>(ahead)));
+    return at.add(at.multiply(pair, 2 * run),
+                  at.make<arith::SelectOp>(
+                      at.make<arith::TruncIOp>(builder.getI1Type(), ahead),
+                      taken,
+                      at.make<arith::SubIOp>(at.add(output, run), taken)));
+  });
+}
+
+SmallVector<Value> MergeSorter::run() {
+  const bool isDynamic = ShapedType::isDynamic(getLength());
+  if (isDynamic)
+    emitRemark(axis.source.getLoc(), "sorting along a dynamic dimension takes "
+                                     "time in the square of its size");
+  if (isDynamic || getLength() <= (order.isDistinct ? kLongestDistinctCount
+                                                    : kLongestCount)) {
+    sortByCounting(getLength());
+    return tensors;
+  }
+  sortByCounting(kFirstRun);
+  for (int64_t run = std::min(kFirstRun, kept); run < getLength();
+       run = std::min(2 * run, kept))
+    mergePairs(run);
+  return tensors;
+}
+
+SmallVector<Value> sl::createSort(const Axis &axis, ValueRange tensors,
+                                  const SortOrder &order, int64_t kept) {
+  return MergeSorter(axis, tensors, order, kept).run();
+}

@@ -1,0 +1,76 @@
+//===- Respell.cpp - Ops that name a function which is not inlined --------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "SourceOp.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+using namespace mlir;
+using namespace mlir::sl;
+
+static bool hasString(Operation *op, StringRef attribute, StringRef text) {
+  auto string = dyn_cast_or_null<StringAttr>(getSourceAttr(op, attribute));
+  return string && string == text;
+}
+
+/// The function that `op` calls, or else null.
+static FlatSymbolRefAttr getNamedFunction(Operation *op) {
+  if (auto list =
+          dyn_cast_or_null<ArrayAttr>(getSourceAttr(op, "called_computations"));
+      list && list.size() == 1)
+    return dyn_cast<FlatSymbolRefAttr>(list[0]);
+  return dyn_cast_or_null<FlatSymbolRefAttr>(
+      getSourceAttr(op, isa<func::CallOp>(op) ? "callee" : "decomposition"));
+}
+
+/// `jax.export` wraps top_k in a composite that sorts the whole row.
+static void unwrapTopK(Operation *composite) {
+  OpBuilder builder(composite);
+  composite->replaceAllUsesWith(
+      builder.create(composite->getLoc(), builder.getStringAttr("chlo.top_k"),
+                     composite->getOperands(), composite->getResultTypes()));
+  composite->erase();
+}
+
+static void noteDirection(Operation *call, func::FuncOp comparator) {
+  if (comparator.isExternal() || comparator.getNumArguments() < 2 ||
+      comparator.front().getOperations().size() != 2)
+    return;
+  Operation *compare = &comparator.front().front();
+  const std::string direction = getDirection(compare);
+  if (llvm::equal(compare->getOperands(),
+                  comparator.getArguments().take_front(2)) &&
+      (direction == "gt" || direction == "lt"))
+    call->setAttr(kWantsLargestAttr,
+                  BoolAttr::get(call->getContext(), direction == "gt"));
+}
+
+void sl::respellTopK(ModuleOp module) {
+  SymbolTable symbols(module);
+  SetVector<Operation *> unneeded;
+  DenseSet<Operation *> needed;
+  module.walk([&](Operation *op) {
+    FlatSymbolRefAttr name = getNamedFunction(op);
+    auto function =
+        name ? symbols.lookup<func::FuncOp>(name.getAttr()) : nullptr;
+    if (!function)
+      return;
+    if (hasString(op, "call_target_name", "ApproxTopK")) {
+      noteDirection(op, function);
+      unneeded.insert(function);
+    } else if (op->getName().getStringRef() == "stablehlo.composite" &&
+               hasString(op, "name", "chlo.top_k")) {
+      unwrapTopK(op);
+      if (function.isPrivate())
+        unneeded.insert(function);
+    } else {
+      needed.insert(function);
+    }
+  });
+  for (Operation *function : unneeded)
+    if (!needed.contains(function))
+      function->erase();
+}
