@@ -248,8 +248,8 @@ LogicalResult PlanWriter::writeCommands(Block &block,
       command.max_extent = when.max;
       command.attempt = when.attempt;
       command.is_backup = when.isBackup;
-      written = success(succeeded(writeSizes(&op, when, command)) &&
-                        succeeded(writeAction(*this, &op, command)));
+      written = success(succeeded(writeAction(*this, &op, command)) &&
+                        succeeded(writeSizes(&op, when, command)));
     }
     if (failed(written))
       return failure();

@@ -22,6 +22,8 @@ from harness import (
 from jax import export, lax
 from operands import random_codes
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*so it is a plain loop")
+
 I32 = np.int32
 CHIPS = gpu.FAMILIES + ["gfx906"] * HIP_SIMULATOR.exists()
 BOUNDS = {"b": 4, "t": 40, "s": 9}
@@ -153,7 +155,7 @@ def assert_close(got, expected):
     for ours, theirs in zip(jax.tree.leaves(got), jax.tree.leaves(expected), strict=True):
         wanted = np.asarray(theirs).astype(np.float64)
         tolerance = 2**-7 if theirs.dtype == BF16 else 2e-5
-        assert_within(ours, wanted, tolerance * (abs(wanted) + abs(wanted).mean(initial=0) + 1))
+        assert_within(ours, wanted, tolerance * (abs(wanted) + abs(wanted).sum() / max(wanted.size, 1) + 1))
 
 
 @pytest.mark.parametrize(("name", "chip"), list(zip(CASES, itertools.cycle(CHIPS))))

@@ -209,8 +209,7 @@ static Extents mergeDynamicSizes(ArrayRef<Extent> shape) {
 
 /// To `[batch.., rows, K]`. With `keepFree` the free dimensions stay apart, as
 /// far as that leaves one `?`.
-static FailureOr<Value> arrange(SourceOp &source, Side side,
-                                bool keepFree) {
+static FailureOr<Value> arrange(SourceOp &source, Side side, bool keepFree) {
   moveSummedLast(source, side);
   const Value ordered = side.tensor;
   const Extents sizes = getExtents(ordered);

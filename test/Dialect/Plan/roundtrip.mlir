@@ -4,7 +4,7 @@
 // RUN: sl-opt %s --mlir-print-op-generic | sl-opt | FileCheck %s
 // RUN: not sl-compile %s -o %t 2>&1 | FileCheck %s --check-prefix=FILE
 
-// FILE: cannot be written: version {{[0-9]+}} of the plan file has one dynamic extent
+// FILE: cannot be written: version {{[0-9]+}} of the plan file has no such command
 
 !tokens = !plan.buffer<tensor<?x?xi32>>
 !flag = !plan.buffer<tensor<i1>>
