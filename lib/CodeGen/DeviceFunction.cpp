@@ -23,18 +23,28 @@ public:
                        ModuleOp module)
       : ElementBuilder(function, builder, buffers, extent), module(module) {}
 
-  /// 4-bit elements are two to a byte, the even one low.
+  /// Elements of 4 and 6 bits follow one another from the low bits up.
   Value load(Value pointer, Type element, Value position) override {
-    if (element.getIntOrFloatBitWidth() != 4)
+    const int bits = getDeviceBits(getElementType(element));
+    if (bits >= 8)
       return ElementBuilder::load(pointer, element, position);
-    Type byte = builder.getI8Type();
-    Value pair = ElementBuilder::load(
-        pointer, byte, make<arith::ShRUIOp>(position, getSize(1)));
-    Value shift = make<arith::TruncIOp>(
-        byte, make<arith::ShLIOp>(make<arith::AndIOp>(position, getSize(1)),
-                                  getSize(2)));
+    Type word = builder.getI32Type();
+    auto loadByteWith = [&](Value bit) -> Value {
+      return make<arith::ExtUIOp>(
+          word, ElementBuilder::load(pointer, builder.getI8Type(),
+                                     make<arith::ShRUIOp>(bit, getSize(3))));
+    };
+    Value first = make<arith::MulIOp>(position, getSize(bits));
+    Value bytes = loadByteWith(first);
+    if (8 % bits != 0) {
+      Value last = loadByteWith(make<arith::AddIOp>(first, getSize(bits - 1)));
+      bytes = make<arith::OrIOp>(
+          bytes, make<arith::ShLIOp>(last, make<arith::ConstantIntOp>(8, 32)));
+    }
+    Value shift =
+        make<arith::TruncIOp>(word, make<arith::AndIOp>(first, getSize(7)));
     return bitcast(make<arith::TruncIOp>(getBitsType(element),
-                                         make<arith::ShRUIOp>(pair, shift)),
+                                         make<arith::ShRUIOp>(bytes, shift)),
                    element);
   }
 

@@ -13,21 +13,21 @@ void Device::upload(ElementType type, int64_t count, const uint8_t *host,
   auto bytes = size_t(getDeviceBytes(type, count));
   if (bytes == 0)
     return;
-  if (getBitWidth(type) != 4)
+  if (getDeviceBits(type) >= 8)
     return write(device, {host, bytes});
   std::vector<uint8_t> packed(bytes);
-  for (int64_t at = 0; at < count; ++at)
-    packed[at / 2] |= (host[at] & 0xF) << at % 2 * 4;
+  packBits({host, size_t(count)}, getDeviceBits(type), packed.data());
   write(device, packed);
 }
 
 void Device::download(ElementType type, int64_t count, const uint8_t *device,
                       uint8_t *host) {
-  if (count == 0)
+  auto bytes = size_t(getDeviceBytes(type, count));
+  if (bytes == 0)
     return;
-  read(device, {host, size_t(getDeviceBytes(type, count))});
-  // Backwards, so that no byte is overwritten before it is read.
-  if (getBitWidth(type) == 4)
-    for (int64_t at = count; at-- > 0;)
-      host[at] = host[at / 2] >> at % 2 * 4 & 0xF;
+  if (getDeviceBits(type) >= 8)
+    return read(device, {host, bytes});
+  std::vector<uint8_t> packed(bytes);
+  read(device, packed);
+  unpackBits(packed.data(), getDeviceBits(type), {host, size_t(count)});
 }

@@ -78,7 +78,7 @@ public:
     return std::nullopt;
   }
 
-  /// Both convert 4-bit elements between the two packings, and wait.
+  /// Both convert narrow elements between the two packings, and wait.
   void upload(ElementType type, int64_t count, const uint8_t *host,
               uint8_t *device);
   void download(ElementType type, int64_t count, const uint8_t *device,
