@@ -39,6 +39,8 @@ public:
         columnBits(matrix.columns) {
     for (int64_t k = 0; k < matrix.columns; ++k)
       columnBits[k] = fields.front().getAddress(Axis::Column, k);
+    for (int64_t k = 0; hasHighBits() && k < matrix.columns; ++k)
+      columnHighBits.push_back(fields[1].getAddress(Axis::Column, k));
     for (int slot = 0; slot < 4; ++slot)
       for (int code = 0; code < 16; ++code)
         for (int bit = 0; bit < 4; ++bit)
@@ -63,6 +65,8 @@ public:
   const FragmentLayout &getLayout() const { return layout; }
 
 private:
+  bool hasHighBits() const { return layout.getCodeBits() == 6; }
+
   static RecordLayout parse(const std::string &text) {
     std::string error;
     return RecordLayout::parse(text, error).value_or(RecordLayout());
@@ -70,7 +74,7 @@ private:
 
   void packScales(size_t level, const ScaleRow &scales, int64_t row,
                   std::span<uint8_t> codes, uint8_t *packed) const {
-    const RecordLayout::Placement &field = fields[1 + level];
+    const RecordLayout::Placement &field = fields[1 + hasHighBits() + level];
     const int64_t block = format.levels[level].getBlockColumns(matrix.columns),
                   step = level < format.getNumInnerLevels()
                              ? layout.getBlockColumns(level)
@@ -97,14 +101,21 @@ private:
               mask = (1 << getBitWidth(format.element)) - 1;
     for (int64_t k = 0; k < matrix.columns; ++k) {
       const int64_t bit = start + columnBits[k];
-      if (bits == 4)
+      if (bits < 8)
         storeCode(packed, bit / 16, 2,
                   loadCode(packed, bit / 16, 2) |
-                      nibbles[bit / 4 % 4][codes[k] & mask]);
+                      nibbles[bit / 4 % 4][codes[k] & 0xF]);
       else if (bits == 8)
         packed[bit / 8] = codes[k] & mask;
       else
         std::memcpy(packed + bit / 8, &codes[2 * k], 2);
+    }
+    if (!hasHighBits())
+      return;
+    const int64_t highStart = fields[1].getAddress(Axis::Row, row);
+    for (int64_t k = 0; k < matrix.columns; ++k) {
+      const int64_t bit = highStart + columnHighBits[k];
+      packed[bit / 8] |= (codes[k] >> 4 & 3) << bit % 8;
     }
   }
 
@@ -118,7 +129,10 @@ private:
         largest = std::max<uint8_t>(largest, code & magnitude);
       return largest;
     };
-    if (findLargest(codes) > getInfo(format.element).maxCode)
+    const ElementInfo &info = getInfo(format.element);
+    if (findLargest(codes) > info.maxCode ||
+        (info.hasNaNForNegativeZero() &&
+         std::ranges::count(codes, info.nanCode)))
       return true;
     if (layout.getScaling() != FragmentScaling::Folded ||
         layout.hasNormalizedScales())
@@ -138,9 +152,9 @@ private:
   const Format &format;
   const FragmentLayout layout;
   const RecordLayout records;
-  /// The codes, each level's scales, and the flags.
+  /// The codes, any high bits, each level's scales, and the flags.
   const std::vector<RecordLayout::Placement> fields;
-  std::vector<int64_t> columnBits;
+  std::vector<int64_t> columnBits, columnHighBits;
   /// The bits of each code, in each of the four places of 16 bits.
   uint16_t nibbles[4][16] = {};
 };

@@ -14,6 +14,7 @@
 #include <cassert>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 using namespace scaleloom;
 using Kind = ElementInfo::Kind;
@@ -90,12 +91,16 @@ scaleloom::lookupTable(std::span<const double> values) {
 }
 
 int scaleloom::getDeviceBits(ElementType type) {
-  return getBitWidth(type) == 4 ? 4 : 8 * getStorageBytes(type);
+  const int bits = getBitWidth(type);
+  return bits == 4 || (bits == 6 && isFloat(type)) ? bits
+                                                   : 8 * getStorageBytes(type);
 }
 
 int64_t scaleloom::getDeviceBytes(ElementType type, int64_t count) {
   const int bits = getDeviceBits(type);
-  return count / 8 * bits + (count % 8 * bits + 7) / 8;
+  // A thread stores a whole group of those that share bytes.
+  const int group = 8 / std::gcd(bits, 8);
+  return (count + group - 1) / group * (group * bits / 8);
 }
 
 void scaleloom::packBits(std::span<const uint8_t> codes, int bits,

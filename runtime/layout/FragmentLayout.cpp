@@ -51,7 +51,9 @@ std::optional<std::string> FragmentLayout::findFault(const Format &format,
     return "the weights' codes are not signed bytes";
   const int bits = getBitWidth(format.element);
   if (format.element == E8M0 || bits < 4 ||
-      (bits > 8 && format.element != BF16))
+      (bits > 8 && format.element != BF16) ||
+      (isTable(format.element) && !format.rounding &&
+       !holdsAllValuesOf(BF16, format.element)))
     return "bf16 does not hold the weights' codes";
   if (format.rounding.value_or(BF16) != BF16)
     return "the weights are rounded to a type other than bf16";
@@ -71,8 +73,7 @@ MmaType FragmentLayout::chooseMma(const Format &lhs, const Format &rhs) {
 }
 
 int FragmentLayout::getCodeBits() const {
-  const int bits = getBitWidth(format.element);
-  return bits == 4 ? 4 : int(roundUp(bits, 8));
+  return getDeviceBits(format.element);
 }
 
 /// Slowest first, the digits are the MMA's tile of rows, the 16-byte load, the
@@ -83,7 +84,7 @@ Layout FragmentLayout::getCodeOrder() const {
       mma == MmaType::I8
           ? (bits == 4 ? "r/16, c/64, r%8, c/4%4, c/16%4, c%4, r/8%2"
                        : "r/16, c/32, r%8, c/4%4, c/16%2, r/8%2, c%4")
-      : bits == 4 ? "r/16, c/64, r%8, c/2%4, c/16%4, c%2, c/8%2, r/8%2"
+      : bits < 8  ? "r/16, c/64, r%8, c/2%4, c/16%4, c%2, c/8%2, r/8%2"
       : bits == 8 ? "r/16, c/32, r%8, c/2%4, c/8%4, c%2, r/8%2"
                   : "r/16, c/16, r%8, c/2%4, c/8%2, r/8%2, c%2";
   std::string error;
@@ -105,20 +106,25 @@ FragmentScaling FragmentLayout::getScaling() const {
     return FragmentScaling::Rounded;
   if (format.getNumInnerLevels() == 0)
     return FragmentScaling::None;
-  const bool hasExponents = isFloat(format.element) && getCodeBits() <= 8 &&
-                            format.getNumInnerLevels() == 1 &&
-                            !format.hasOffset() &&
-                            format.levels[0].type == ElementType::E8M0;
+  const bool hasExponents =
+      isFloat(format.element) && !isTable(format.element) &&
+      getCodeBits() <= 8 && format.getNumInnerLevels() == 1 &&
+      !format.hasOffset() && format.levels[0].type == ElementType::E8M0;
   return hasExponents || hasNormalizedScales() ? FragmentScaling::Folded
                                                : FragmentScaling::PerBlock;
 }
 
 std::string FragmentLayout::spell() const {
   const bool isWidened = getCodeBits() != getBitWidth(format.element);
+  const bool isSplit = getCodeBits() == 6;
   std::string record = "codes " +
-                       (isWidened ? "ui8" : getSignedName(format.element)) +
+                       (isWidened ? "ui8"
+                        : isSplit ? "ui4"
+                                  : getSignedName(format.element)) +
                        " [" + getCodeOrder().toString() + "]",
               trailer;
+  if (isSplit)
+    record += "; high_bits ui2 [r/16, r%8, c/2%4, c/32, c%2, c/8%4, r/8%2]";
   for (size_t level = 0; level < format.levels.size(); ++level) {
     const std::string field =
         level == 0 && hasNormalizedScales()

@@ -78,9 +78,10 @@ LogicalResult GpuDotKernel::verifyDot(LaunchOp launch, const Target &target,
       kernel::lookupFunction(launch, launch.getEpilogueAttr()));
   if (failed(dot))
     return failure();
-  if (dot->getType().getElementTypeBitWidth() == 4)
-    return launch.emitOpError("cannot write 4-bit results, as two threads "
-                              "would share a byte; narrow them with a loop");
+  if (sharesBytes(dot->getType()))
+    return launch.emitOpError(
+        "cannot write 4-bit or FP6 results, as two threads "
+        "would share a byte; narrow them with a loop");
   if (Config(launch).has(kRhsTransposed.name) && rules::checkDot4(*dot, target))
     return launch.emitOpError("reads transposed codes only of the dots that "
                               "dl_dot4 takes; transpose them with a loop");

@@ -63,7 +63,7 @@ static LogicalResult launchDot(DotOp dot, PatternRewriter &rewriter,
   const Kernel *kernel = matchRoutedDot(dot, rewriter, context.target);
   if (!kernel)
     return failure();
-  if (dot.getType().getElementTypeBitWidth() == 4)
+  if (sharesBytes(dot.getType()))
     return notifyNotRouted(dot, rewriter, context.target);
 
   SmallVector<Value> inputs = dot->getOperands();

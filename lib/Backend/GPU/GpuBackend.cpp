@@ -25,8 +25,8 @@ GpuBackend::GpuBackend(StringLiteral name, DeviceKind device,
 }
 
 void GpuBackend::legalize(DotOp dot, const Target &) const {
-  // Two threads cannot each write half of a byte.
-  if (dot.getType().getElementTypeBitWidth() == 4)
+  // Two threads cannot each write part of a byte.
+  if (sharesBytes(dot.getType()))
     splitEpilogue(dot, dot.getEpilogue().getArgument(0));
 }
 

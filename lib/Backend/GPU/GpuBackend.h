@@ -62,6 +62,11 @@ RankedTensorType getGpuCacheType(Operation *op, RankedTensorType keys);
 /// All the kernels of one maker, as the build compiled them.
 StringRef getKernelBitcode(DeviceKind device);
 
+/// Whether neighbouring elements of a tensor share a byte on a GPU.
+inline bool sharesBytes(Type tensor) {
+  return getDeviceBits(getElementType(tensor)) < 8;
+}
+
 } // namespace mlir::sl
 
 #endif // SCALELOOM_LIB_BACKEND_GPU_GPUBACKEND_H

@@ -169,7 +169,14 @@ struct QuantizeKernel final : ScaleKernel {
             launch,
             ArrayRef(launch.getInputTypes()).drop_back(takesMaxima(launch)))))
       return failure();
-    const size_t inputs = getFormat(launch.getOutputTypes()[0]).levels.size();
+    const Format format = getFormat(launch.getOutputTypes()[0]);
+    if (const int64_t block = format.levels[0].getBlockColumns(
+            getShape(launch.getOutputTypes()[0]).back());
+        block * getDeviceBits(format.element) % 8 != 0)
+      return launch.emitOpError("cannot write blocks of ")
+             << block << " " << StringRef(scaleloom::getName(format.element))
+             << " codes, as two would share a byte; use a multiple of 4";
+    const size_t inputs = format.levels.size();
     if (const int64_t lanes = config.getCount("lanes");
         !llvm::isPowerOf2_64(lanes) || lanes > device::kWarpSize)
       return launch.emitOpError("needs 'lanes' to be a power of two up to ")

@@ -18,10 +18,26 @@ static_assert(device::MatrixConfig::kMaxLevels == Format::kMaxLevels &&
 
 static device::Element describeElement(ElementType type) {
   const scaleloom::ElementInfo &info = getInfo(type);
-  return {int32_t(type),          info.bits,        info.getMantissaBits(),
-          info.minExponent,       info.maxExponent, uint32_t(info.maxCode),
-          uint32_t(info.nanCode), isFloat(type),    float(getLowest(type)),
-          float(getMax(type))};
+  device::Element element = {int32_t(type),
+                             info.bits,
+                             info.getMantissaBits(),
+                             info.minExponent,
+                             info.maxExponent,
+                             uint32_t(info.maxCode),
+                             uint32_t(info.nanCode),
+                             isFloat(type),
+                             float(getLowest(type)),
+                             float(getMax(type)),
+                             getDeviceBits(type),
+                             isTable(type),
+                             {}};
+  for (int code = 0; element.isTable && code < 16; ++code)
+    for (int byte = 0; byte < 4; ++byte)
+      element.table[byte][code / 4] |=
+          (llvm::bit_cast<uint32_t>(getDecodeTable(type)[code]) >> 8 * byte &
+           0xFF)
+          << code % 4 * 8;
+  return element;
 }
 
 static device::Size multiply(ArrayRef<int64_t> sizes) {

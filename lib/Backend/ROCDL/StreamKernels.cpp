@@ -111,14 +111,16 @@ private:
   int64_t countMaxColumns(LaunchOp launch, int64_t rows) const {
     const int64_t free = word == DotWord::Float ? 44 : 50, unpacked = 4;
     const Format rhs = getFormat(launch.getInputTypes()[1]);
-    // Rounding each weight takes many more.
-    if (rhs.rounding)
+    // Rounding each weight takes many more, and so does a table.
+    if (rhs.rounding || isTable(rhs.element))
       return 1;
     const int64_t run = configure(launch, rows).partsPerTrip * kPart;
     int64_t registers = getDeviceBytes(rhs.element, run) / 4 + 2 * rows +
                         (rows > 1 ? unpacked : 0);
-    // Its NaNs are looked for in the codes, which are kept for that.
-    if (rhs.element == ElementType::E4M3)
+    // FP8's NaNs are looked for in the codes, which are kept for that. FP6's
+    // codes are first spread out.
+    if (isFloat(rhs.element) && rhs.element != ElementType::E5M2 &&
+        llvm::is_contained({6, 8}, getBitWidth(rhs.element)))
       registers += 2;
     for (const ScaleLevel &level :
          ArrayRef(rhs.levels).take_front(rhs.getNumInnerLevels()))

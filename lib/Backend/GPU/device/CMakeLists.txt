@@ -6,7 +6,6 @@ find_program(SCALELOOM_LLVM_LINK llvm-link PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEF
 
 file(GLOB headers CONFIGURE_DEPENDS ../../*/device/*.h)
 list(APPEND headers
-  ${PROJECT_SOURCE_DIR}/runtime/include/scaleloom/Layout/CodeTables.h
   ${PROJECT_SOURCE_DIR}/runtime/include/scaleloom/Layout/Enums.h
   ${PROJECT_SOURCE_DIR}/runtime/include/scaleloom/Layout/FragmentCodes.h
   ${PROJECT_SOURCE_DIR}/runtime/abi/Launch.h)

@@ -39,6 +39,11 @@ struct Element {
   uint32_t maxCode, nanCode;
   int32_t isFloat;
   float lowest, largest;
+  /// What it takes in memory.
+  int32_t storedBits;
+  int32_t isTable;
+  /// For each byte of an f32, that byte of a table's 16 values.
+  uint32_t table[4][4];
 
   bool is(ElementType type) const { return id == int32_t(type); }
   bool hasNaNForNegativeZero() const { return nanCode == 1U << (bits - 1); }

@@ -46,9 +46,38 @@ inline float decodeSmallFloat(const Element &element, uint32_t code) {
   return magnitude <= element.maxCode ? value : toFloat(sign | special);
 }
 
+/// One byte of the values of the four table codes in the low bits of `quad`.
+inline uint32_t lookUpBytes(const Element &element, uint32_t quad, int byte) {
+  if (8 * (byte + 1) <= 23 - element.mantissaBits)
+    return 0;
+  const uint32_t *table = element.table[byte];
+  return permuteBytes(permuteBytes(table[0], table[1], quad & 0x7777),
+                      permuteBytes(table[2], table[3], quad & 0x7777),
+                      (quad >> 1 & 0x4444) | 0x3210);
+}
+
+/// The low or the high halves of the values of the first or the second two.
+inline uint32_t lookUpHalves(const Element &element, uint32_t quad, bool isHigh,
+                             bool isSecond) {
+  return permuteBytes(lookUpBytes(element, quad, 2 * isHigh),
+                      lookUpBytes(element, quad, 2 * isHigh + 1),
+                      isSecond ? 0x7362 : 0x5140);
+}
+
+/// The value of the `index`th table code of a word. Four neighbours share most
+/// of the work.
+inline float lookUp(const Element &element, uint32_t word, int index) {
+  const uint32_t quad = word >> index / 4 * 16;
+  return toFloat(permuteBytes(lookUpHalves(element, quad, false, index & 2),
+                              lookUpHalves(element, quad, true, index & 2),
+                              index % 2 ? 0x7632 : 0x5410));
+}
+
 /// Bits above the element's are ignored.
 inline float decode(const Element &element, uint32_t code) {
   using enum ElementType;
+  if (element.isTable)
+    return lookUp(element, code, 0);
   const int unused = 32 - element.bits;
   if (!element.isFloat)
     return element.lowest < 0 ? float(int32_t(code << unused) >> unused)
@@ -70,9 +99,7 @@ inline FloatPair decodePair(const Element &element, uint32_t codes) {
     return decodeE4M3Pair(codes);
   if (element.is(ElementType::E2M1) && launch.convertsFp4)
     return widenF16Pair(convertE2M1Pair(codes));
-  return {
-      decode(element, codes),
-      decode(element, codes >> (element.bits == 4 ? 4 : max(element.bits, 8)))};
+  return {decode(element, codes), decode(element, codes >> element.storedBits)};
 }
 
 /// The least power of two that is no smaller than `value`, which is finite and
@@ -128,11 +155,15 @@ inline float roundTo(const Element &element, float value) {
   return decode(element, encode(element, value));
 }
 
-/// 4-bit elements are two to a byte, the even one low.
+/// Elements of 4 and 6 bits follow one another from the low bits up.
 inline uint64_t loadCode(const uint8_t *data, const Element &element,
                          uint64_t index) {
   if (element.bits == 4)
     return data[index / 2] >> index % 2 * 4 & 0xF;
+  if (element.storedBits == 6)
+    return (data[index * 6 / 8] | data[(index * 6 + 5) / 8] << 8) >>
+               index * 6 % 8 &
+           0x3F;
   if (element.bits <= 8)
     return data[index];
   if (element.bits == 16)
@@ -141,14 +172,28 @@ inline uint64_t loadCode(const uint8_t *data, const Element &element,
                             : reinterpret_cast<const uint64_t *>(data)[index];
 }
 
+/// `count` bits from the `first`th on, in the low bits. Others lie above them.
+inline uint32_t readBits(const uint32_t *words, int first, int count) {
+  const uint32_t low = words[first / 32] >> first % 32;
+  return first % 32 + count > 32
+             ? low | words[first / 32 + 1] << (32 - first % 32)
+             : low;
+}
+
 /// The elements that a thread must store together.
 inline uint32_t getStoreCount(const Element &element) {
-  return element.bits == 4 ? 2 : 1;
+  return element.storedBits == 4 ? 2 : element.storedBits == 6 ? 4 : 1;
 }
 
 /// Stores the `unit`th group of those.
 inline void storeCodes(uint8_t *data, const Element &element, uint64_t unit,
                        uint64_t codes) {
+  if (element.storedBits == 6) {
+    SL_UNROLL
+    for (int byte = 0; byte < 3; ++byte)
+      data[3 * unit + byte] = uint8_t(codes >> 8 * byte);
+    return;
+  }
   if (element.bits <= 8)
     data[unit] = uint8_t(codes);
   else if (element.bits == 16)
@@ -162,8 +207,17 @@ inline void storeCodes(uint8_t *data, const Element &element, uint64_t unit,
 /// Of the `unit`th group among `count` elements, each from `getCode(index)`.
 inline uint64_t gatherCodes(const Element &element, uint64_t unit,
                             uint64_t count, auto getCode) {
-  if (element.bits != 4)
+  if (element.storedBits >= 8)
     return getCode(unit);
+  if (element.storedBits == 6) {
+    uint64_t codes = 0;
+    SL_NO_UNROLL
+    for (uint64_t at = 4 * unit; at < 4 * unit + 4; ++at) {
+      const uint64_t code = getCode(min(at, count - 1));
+      codes |= at < count ? code << at % 4 * 6 : 0;
+    }
+    return codes;
+  }
   const uint64_t high = getCode(min(2 * unit + 1, count - 1));
   return getCode(2 * unit) | (2 * unit + 1 < count ? high << 4 : 0);
 }

@@ -28,6 +28,9 @@ inline int getRecordBlock(const MatrixConfig::Level &level) {
   return level.columns ? min(level.columns, kRecordColumns) : kRecordColumns;
 }
 
+/// Where the high two bits of FP6 codes start in a record, after the low four.
+inline constexpr uint32_t kHighBitsStart = kStripRows * kRecordColumns / 2;
+
 /// Reads one row of a matrix in the FragmentLayout.
 class FragmentReader {
 public:
@@ -62,6 +65,9 @@ public:
 
   uint32_t getCode(uint64_t k) const {
     const uint32_t index = locateCode(k);
+    if (format.fragments.codeBits == 6)
+      return (getRecord(k)[index / 2] >> index % 2 * 4 & 0xF) | getHighBits(k)
+                                                                    << 4;
     if (!format.element.is(ElementType::E2M1))
       return uint32_t(loadCode(getRecord(k), format.element, index));
     const uint32_t four =
@@ -97,6 +103,16 @@ public:
   }
 
 private:
+  /// Their digits are `r/16, r%8, c/2%4, c/32, c%2, c/8%4, r/8%2`.
+  uint32_t getHighBits(uint64_t k) const {
+    const auto c = uint32_t(k % kRecordColumns);
+    const uint32_t lane = (row / 16 * 8 + row % 8) * 4 + c / 2 % 4,
+                   index =
+                       (((lane * 4 + c / 32) * 2 + c % 2) * 4 + c / 8 % 4) * 2 +
+                       row / 8 % 2;
+    return getRecord(k)[kHighBitsStart + index / 4] >> index % 4 * 2 & 3;
+  }
+
   uint8_t *getTrailer() const { return start + recordsBytes; }
 
   const MatrixConfig &format;

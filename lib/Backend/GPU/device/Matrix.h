@@ -57,9 +57,10 @@ public:
   }
   const uint8_t *locateCodes(Row row, uint64_t k) const {
     const uint64_t index = getNumber(row) * columns + k;
-    return getCodes() + (format.element.bits == 4
-                             ? index / 2
-                             : index * divideCeil(format.element.bits, 8));
+    const int bits = format.element.storedBits;
+    return getCodes() + (bits == 4   ? index / 2
+                         : bits == 6 ? index / 4 * 3
+                                     : index * (bits / 8));
   }
 
   uint8_t *getScales(int level) const { return buffers[1 + level]; }

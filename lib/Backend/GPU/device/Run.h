@@ -20,18 +20,25 @@ public:
   /// `count` is 16 or 32, and divides `k`. Past the end of a row, its last code
   /// repeats.
   void load(const Matrix &matrix, Row row, uint64_t k, int count) {
+    const int size = count * getBits(matrix) / 32;
     if (matrix.format.isTransposed || matrix.columns % kPart != 0) {
       SL_UNROLL
-      for (int at = 0; at < count; ++at) {
-        const int bit = at * getBits(matrix);
-        words[bit / 32] = (bit % 32 ? words[bit / 32] : 0) |
-                          matrix.getCode(row, min(k + at, matrix.columns - 1))
-                              << bit % 32;
-      }
+      for (int at = 0; at < size; ++at)
+        words[at] = 0;
+      SL_UNROLL
+      for (int at = 0; at < count; ++at)
+        setCode(matrix, at,
+                matrix.getCode(row, min(k + at, matrix.columns - 1)));
       return;
     }
-    const int size = count * getBits(matrix) / 32;
     const uint8_t *codes = matrix.locateCodes(row, k);
+    // Sixteen codes of 6 bits are aligned only to a word.
+    if (getBits(matrix) == 6) {
+      SL_UNROLL
+      for (int at = 0; at < size; ++at)
+        words[at] = reinterpret_cast<const uint32_t *>(codes)[at];
+      return;
+    }
     SL_UNROLL
     for (int at = 0; at < size; at += 4) {
       if (at == 0 && size == 2)
@@ -47,11 +54,14 @@ public:
 
   uint32_t getCode(const Matrix &matrix, int at) const {
     const int bits = getBits(matrix);
-    return words[at * bits / 32] >> at * bits % 32 & ~0U >> (32 - bits);
+    return readBits(words, at * bits, bits) & ~0U >> (32 - bits);
   }
   /// Of a run that has not been loaded.
   void setCode(const Matrix &matrix, int at, uint32_t code) {
-    words[at * getBits(matrix) / 32] |= code << at * getBits(matrix) % 32;
+    const int bit = at * getBits(matrix);
+    words[bit / 32] |= code << bit % 32;
+    if (bit % 32 + getBits(matrix) > 32)
+      words[bit / 32 + 1] |= code >> (32 - bit % 32);
   }
 
   /// The codes of one part, less the zero point.
@@ -60,10 +70,13 @@ public:
     SL_UNROLL
     for (int at = 0; at < kPart; at += 2) {
       const int bit = (part * kPart + at) * getBits(matrix);
-      FloatPair pair = element.bits == 32
-                           ? FloatPair{toFloat(words[bit / 32]),
-                                       toFloat(words[bit / 32 + 1])}
-                           : decodePair(element, words[bit / 32] >> bit % 32);
+      FloatPair pair =
+          element.bits == 32 ? FloatPair{toFloat(words[bit / 32]),
+                                         toFloat(words[bit / 32 + 1])}
+          : element.isTable
+              ? FloatPair{lookUp(element, words[bit / 32], at % 8),
+                          lookUp(element, words[bit / 32], at % 8 + 1)}
+              : decodePair(element, readBits(words, bit, 2 * getBits(matrix)));
       steps[at] = pair.low - float(matrix.format.zero);
       steps[at + 1] = pair.high - float(matrix.format.zero);
     }
@@ -73,8 +86,7 @@ private:
   static constexpr int kMaxWords = 32;
 
   static int getBits(const Matrix &matrix) {
-    return matrix.format.element.bits == 4 ? 4
-                                           : max(matrix.format.element.bits, 8);
+    return matrix.format.element.storedBits;
   }
 
   alignas(16) uint32_t words[kMaxWords] = {};

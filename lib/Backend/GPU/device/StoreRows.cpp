@@ -24,9 +24,14 @@ static void storeRun(const Matrix &result, Row row, uint64_t k,
     *reinterpret_cast<Words<2> *>(to) = {codes.getWord(0), codes.getWord(1)};
     return;
   }
+  if (result.format.element.storedBits == 6) {
+    SL_UNROLL
+    for (int at = 0; at < 3; ++at)
+      reinterpret_cast<uint32_t *>(to)[at] = codes.getWord(at);
+    return;
+  }
   SL_UNROLL
-  for (int at = 0; at < kPart * max(result.format.element.bits, 8) / 32;
-       at += 4)
+  for (int at = 0; at < kPart * result.format.element.storedBits / 32; at += 4)
     reinterpret_cast<Words<4> *>(to)[at / 4] = {
         codes.getWord(at), codes.getWord(at + 1), codes.getWord(at + 2),
         codes.getWord(at + 3)};

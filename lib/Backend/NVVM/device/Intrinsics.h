@@ -92,6 +92,11 @@ inline float approximateExp2(float x) {
   return result;
 }
 
+/// Each nibble of `selectors` names a byte: 0 to 3 of `low`, 4 to 7 of `high`.
+inline uint32_t permuteBytes(uint32_t low, uint32_t high, uint32_t selectors) {
+  return __nvvm_prmt(low, high, selectors);
+}
+
 /// Each gives two halves, from the codes in the low bits.
 inline uint32_t convertE4M3Pair(uint32_t codes) {
   uint32_t halves;

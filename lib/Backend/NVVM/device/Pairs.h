@@ -36,11 +36,6 @@ inline uint32_t makeOpaque(uint32_t value) {
   return value;
 }
 
-/// Each nibble of `selectors` names a byte: 0 to 3 of `low`, 4 to 7 of `high`.
-inline uint32_t permuteBytes(uint32_t low, uint32_t high, uint32_t selectors) {
-  return __nvvm_prmt(low, high, selectors);
-}
-
 // The rest are on pairs of bf16 values, and keep subnormals.
 
 inline uint32_t subtractPairs(uint32_t a, uint32_t b) {

@@ -73,6 +73,9 @@ public:
         codes[tile] = atShared<Words<4>>(
             record + getLane() * 16 +
             (tile * kStepsPerRecord * getWordsPerStep() + word) / 4 * 512);
+      if (dot.rhs.fragments.codeBits == 6 && step == 0)
+        highBits[tile] = atShared<Words<4>>(record + kHighBitsStart +
+                                            tile * 512 + getLane() * 16);
       SL_UNROLL
       for (int level = 0; level < dot.rhs.numInnerLevels; ++level)
         loadScales(tile, level, step);
@@ -85,6 +88,10 @@ public:
     const uint32_t folded = isFolded ? getFoldedScales(tile, step) : 0;
     SL_UNROLL
     for (int index = 0; index < 4; ++index) {
+      if (dot.rhs.element.isTable) {
+        pairs[index] = lookUpPair(tile, step, index);
+        continue;
+      }
       uint32_t pair = dot.rhs.element.isFloat
                           ? placeFloats(tile, step, index)
                           : widenIntegers(tile, step, index);
@@ -195,6 +202,21 @@ private:
       return (high & signs) |
              (high & 0x7F007F00) >> (dot.rhs.element.mantissaBits + 1);
     }
+    if (dot.rhs.element.bits == 6) {
+      // The multiplication copies the top bit of the exponent and the sign to
+      // their places, and no two copies meet.
+      constexpr uint32_t both = 0x10001;
+      const int first = 7 - dot.rhs.element.mantissaBits,
+                shift = first - 4 * index;
+      const uint32_t word = getWord(tile, step, 0),
+                     low = shift < 0 ? word >> -shift : word << shift,
+                     high = highBits[tile][step / 2] >>
+                                (step % 2 * 4 + index) * 2 &
+                            3 * both;
+      return (low & (0xF << first) * both) |
+             (multiplyAdd(high, 0x10 << first | 1 << 14, 0) &
+              (signs | (0x10 << first) * both));
+    }
     // See kE2M1Bits. The multiplication copies the last code's bits to their
     // places, and no two copies meet.
     const uint32_t word = getWord(tile, step, 0),
@@ -202,6 +224,24 @@ private:
                                       : (word >> 7 & 0x00D800D8) *
                                             (1 | 1 << 5 | 1 << 11);
     return placed & (signs | 0x01C001C0);
+  }
+
+  /// A table's values, with their scales if those are Rounded. Otherwise bf16
+  /// holds them.
+  uint32_t lookUpPair(int tile, int step, int index) const {
+    const Element &table = dot.rhs.element;
+    const uint32_t word = getWord(tile, step, 0);
+    if (table.mantissaBits > 7)
+      return scaleAndRound(
+          {lookUp(table, word, index), lookUp(table, word, index + 4)}, tile,
+          step, index % 2);
+    const uint32_t pair = permuteBytes(
+        lookUpHalves(table, word, /*isHigh=*/true, index / 2),
+        lookUpHalves(table, word >> 16, /*isHigh=*/true, index / 2),
+        index % 2 ? 0x7632 : 0x5410);
+    return hasScaling(FragmentScaling::Rounded)
+               ? scaleAndRound(pair, tile, step, index % 2)
+               : pair;
   }
 
   /// A small integer in the mantissa of 128 is worth 128 more than itself.
@@ -245,7 +285,12 @@ private:
         dot.rhs.levels[0].element.is(ElementType::BF16))
       return multiplyByHalf(
           pair, scales[tile][0][locateScales(0, step) % 16 / 4], half);
-    float low = toFloat(pair << 16), high = toFloat(pair & 0xFFFF0000);
+    return scaleAndRound({toFloat(pair << 16), toFloat(pair & 0xFFFF0000)},
+                         tile, step, half);
+  }
+
+  uint32_t scaleAndRound(FloatPair pair, int tile, int step, int half) const {
+    auto [low, high] = pair;
     SL_UNROLL
     for (int level = 0; level < dot.rhs.numInnerLevels; ++level) {
       low *= getScale(tile, level, step, half);
@@ -255,7 +300,7 @@ private:
   }
 
   uint32_t record;
-  Words<4> codes[kTilesPerStrip] = {};
+  Words<4> codes[kTilesPerStrip] = {}, highBits[kTilesPerStrip] = {};
   Words<4> scales[kTilesPerStrip][MatrixConfig::kMaxLevels] = {};
 };
 

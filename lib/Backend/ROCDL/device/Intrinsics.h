@@ -99,6 +99,15 @@ inline void waitForEarlierLaunches() {}
 
 inline float approximateExp2(float x) { return __builtin_elementwise_exp2(x); }
 
+/// Each nibble of `selectors` names a byte: 0 to 3 of `low`, 4 to 7 of `high`.
+inline uint32_t permuteBytes(uint32_t low, uint32_t high, uint32_t selectors) {
+  // v_perm_b32 takes a byte for each.
+  return __builtin_amdgcn_perm(
+      high, low,
+      __builtin_amdgcn_perm(selectors >> 4, selectors, 0x05010400) &
+          0x07070707);
+}
+
 using HalfPair [[clang::ext_vector_type(2)]] = _Float16;
 
 /// Each gives two halves, from the codes in the low bits. Moved to a half's

@@ -39,13 +39,13 @@ static HalfUnpacker getHalves() { return {dot.rhs}; }
 
 /// Halves can meet f32 activations, in v_fma_mix_f32.
 static DotWord getWeightWord() {
-  return stream.word == DotWord::Float && getHalves().isPossible()
+  return stream.word == DotWord::Float && getHalves().movesBits()
              ? DotWord::Half
              : stream.word;
 }
 
 static int countElements(DotWord word) { return 4 >> int(word); }
-static int countCodesPerWord() { return 32 / getStoredBits(dot.rhs.element); }
+static int countCodesPerWord() { return countCodesPerWord(dot.rhs.element); }
 /// The words that one word of codes unpacks to.
 static int getGroups() {
   return countCodesPerWord() / countElements(getWeightWord());
@@ -227,14 +227,15 @@ public:
 
   /// The `index`th of the words that its codes unpack to.
   uint32_t unpack(const Matrix &rhs, int index) const {
-    const uint32_t word = words[index / getGroups()];
+    const uint32_t word =
+        getCodeWord(dot.rhs.element, words, index / getGroups());
     const int group = index % getGroups();
     if (getWeightWord() == DotWord::Int8)
       return getBytes().unpack(word, group);
     if (getWeightWord() == DotWord::Half)
       return getHalves().unpack(word, group);
     float value =
-        rhs.getStep(word >> group * getStoredBits(rhs.format.element));
+        decodeInWord(rhs.format.element, word, group) - float(rhs.format.zero);
     if (!rhs.format.rounding.bits)
       return toBits(value);
     rhs.forEachLevel(
@@ -262,8 +263,9 @@ public:
   }
 
 private:
+  /// As they are in memory.
   static int countWords() {
-    return stream.partsPerTrip * kPart / countCodesPerWord();
+    return stream.partsPerTrip * kPart * dot.rhs.element.storedBits / 32;
   }
 
   /// Whether the scales of both parts are the two bytes of one load.
@@ -290,6 +292,14 @@ private:
   void loadCodes(const Matrix &rhs, Row row, uint32_t k) {
     if (rhs.format.isTransposed)
       return gatherCodes(rhs, row, k);
+    if (rhs.format.element.storedBits == 6) {
+      // Their three words are one load, which needs only a word's alignment.
+      const uint8_t *codes = rhs.locateCodes(row, 0) + k / 4 * 3;
+      SL_UNROLL
+      for (int index = 0; index < countWords(); ++index)
+        words[index] = reinterpret_cast<const uint32_t *>(codes)[index];
+      return;
+    }
     const uint8_t *codes =
         rhs.locateCodes(row, 0) + k / countCodesPerWord() * 4;
     if (countWords() == 2)
@@ -309,7 +319,7 @@ private:
       SL_UNROLL
       for (int at = 0; at < countCodesPerWord(); ++at)
         words[index] |= rhs.getCode(row, k + index * countCodesPerWord() + at)
-                        << at * getStoredBits(rhs.format.element);
+                        << at * rhs.format.element.storedBits;
       __builtin_amdgcn_sched_barrier(0);
     }
   }
@@ -317,7 +327,7 @@ private:
   /// The scales are in rows.
   void loadScales(const Matrix &rhs, int level, Row row, uint32_t k) {
     const Matrix::Level &blocks = rhs.format.levels[level];
-    const uint32_t bytes = getStoredBits(blocks.element) / 8;
+    const uint32_t bytes = blocks.element.storedBits / 8;
     const uint8_t *first =
         rhs.getScales(level) +
         bytes * rhs.locateScale(

@@ -44,15 +44,33 @@ inline uint32_t lookUpE2M1(uint32_t codes) {
                      codes ^ 8 * kEachByte);
 }
 
-/// The bits that a code takes in memory.
-inline int getStoredBits(const Element &element) {
-  return element.bits == 4 ? 4 : max(element.bits, 8);
+/// A word has whole codes: four of FP6, two in the low bits of each half.
+inline int countCodesPerWord(const Element &element) {
+  return element.storedBits == 6 ? 4 : 32 / element.storedBits;
+}
+
+/// The `index`th such word of some codes as they are in memory.
+inline uint32_t getCodeWord(const Element &element, const uint32_t *words,
+                            int index) {
+  if (element.storedBits != 6)
+    return words[index];
+  const uint32_t four = readBits(words, 24 * index, 24);
+  return selectBytes(four, four >> 4, packBytes(0, 1, 5, 6));
+}
+
+/// The value of the `index`th code of such a word.
+inline float decodeInWord(const Element &element, uint32_t word, int index) {
+  if (element.isTable)
+    return lookUp(element, word, index);
+  return decode(element, word >> (element.storedBits == 6
+                                      ? index / 2 * 16 + index % 2 * 6
+                                      : index * element.storedBits));
 }
 
 /// Codes as signed bytes, for v_dot4_i32_i8. A code, less the format's zero
 /// point, is worth `(byte - getZero()) * getUnit()`.
 struct ByteUnpacker {
-  int getGroups() const { return 8 / getStoredBits(format.element); }
+  int getGroups() const { return countCodesPerWord(format.element) / 4; }
   float getUnit() const {
     return format.element.is(ElementType::E2M1) ? 0.5F : 1;
   }
@@ -78,33 +96,46 @@ struct ByteUnpacker {
 /// Codes as pairs of halves, for v_dot2_f32_f16 and v_fma_mix_f32. A code, less
 /// the format's zero point, is worth `half * getUnit()`.
 struct HalfUnpacker {
-  bool isPossible() const {
-    return !format.rounding.bits && (format.element.is(ElementType::F16) ||
-                                     (format.element.bits <= 8 &&
-                                      !format.element.is(ElementType::E8M0)));
+  /// Whether moving their bits makes halves of the codes. Any others that f16
+  /// holds are decoded and converted.
+  bool movesBits() const {
+    const Element &element = format.element;
+    return !format.rounding.bits && !element.isTable &&
+           element.minExponent >= -14 &&
+           (element.bits <= 8 || element.is(ElementType::F16));
   }
-  int getGroups() const { return 16 / getStoredBits(format.element); }
+  int getGroups() const { return countCodesPerWord(format.element) / 2; }
   /// A small float keeps its exponent's bits, which a half reads with its own
   /// bias.
   float getUnit() const {
-    return !format.element.isFloat                ? 0x1p10F
-           : format.element.is(ElementType::E2M1) ? 0x1p14F
-           : format.element.is(ElementType::E4M3) ? 0x1p8F
-                                                  : 1;
+    return !movesBits() ? 1
+           : format.element.isFloat
+               ? float(1 << (14 + format.element.minExponent))
+               : 0x1p10F;
   }
 
-  /// E4M3's NaN does not survive; see `markNaNs`.
+  /// Only a float with five bits of exponent keeps its NaNs; see `markNaNs`.
   uint32_t unpack(uint32_t word, int group) const {
+    if (!movesBits())
+      return __builtin_bit_cast(
+          uint32_t,
+          HalfPair{_Float16(decodeInWord(format.element, word, group)),
+                   _Float16(decodeInWord(format.element, word,
+                                         group + getGroups()))});
     return format.element.isFloat ? unpackFloats(word, group)
                                   : unpackIntegers(word, group);
   }
 
-  /// Sets one of the bits of `kNaNMarks` if `word` has such a NaN.
+  /// Sets one of the bits of `kNaNMarks` if `word` has a NaN or an infinity
+  /// that `unpack` loses.
   static constexpr uint32_t kNaNMarks = 0x80 * kEachByte;
   uint32_t markNaNs(uint32_t word) const {
-    return format.element.is(ElementType::E4M3)
-               ? (word & ~kNaNMarks) + kEachByte
-               : 0;
+    const Element &element = format.element;
+    if (!element.nanCode || element.minExponent <= -14)
+      return 0;
+    return element.hasNaNForNegativeZero()
+               ? word & ~((word & ~kNaNMarks) + ~kNaNMarks)
+               : (word & ~kNaNMarks) + (0x7F - element.maxCode) * kEachByte;
   }
 
   const MatrixConfig &format;
@@ -127,7 +158,7 @@ private:
   /// 2^-20s for the second nibble. One exact FMA makes either count 2^-10s.
   uint32_t unpackIntegers(uint32_t word, int group) const {
     const Element &element = format.element;
-    const int place = group * getStoredBits(element), low = place % 8;
+    const int place = group * element.storedBits, low = place % 8;
     const uint32_t signBit = element.lowest < 0 ? 1U << (element.bits - 1) : 0;
     word ^= signBit * (element.bits == 4 ? 0x11111111 : kEachByte);
     const uint32_t pair =

@@ -8,8 +8,6 @@
 // table needs only an ElementType, its ElementInfo and an entry below. In IR, a
 // tensor of such codes is one of i4.
 //
-// GPU kernels include this, so it uses no C++ library.
-//
 //===----------------------------------------------------------------------===//
 
 #ifndef SCALELOOM_RUNTIME_INCLUDE_SCALELOOM_LAYOUT_CODETABLES_H

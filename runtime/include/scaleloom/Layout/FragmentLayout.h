@@ -14,8 +14,9 @@
 //   }
 //
 // A record has the scales that vary along K, and the strip's trailer has the
-// rest. Scales that rows or records share are repeated. Codes of 5 and 6 bits
-// take a byte. All padding is zero bytes.
+// rest. Scales that rows or records share are repeated. Integers of 5 and 6
+// bits take a byte. FP6 takes six bits: the low four as 4-bit codes do, and the
+// high two in a field of their own. All padding is zero bytes.
 //
 // Two fields are encoded so that a shift and a mask make a pair of bf16 values:
 // see `kE2M1Bits` and `hasNormalizedScales`.
@@ -46,7 +47,7 @@ public:
 
   /// The same layout as the text of a RecordLayout.
   std::string spell() const;
-  /// The digits of a record's codes.
+  /// The digits of a record's codes, or of their low four bits.
   Layout getCodeOrder() const;
   int getCodeBits() const;
 
