@@ -7,6 +7,7 @@
 #include "cpu/Kernels.h"
 #include "cpu/ScaledMatrix.h"
 
+#include <cmath>
 #include <numeric>
 
 using namespace scaleloom;
@@ -31,9 +32,23 @@ const uint8_t *cpu::getBf16Bytes(ElementType element) {
     }
     return bytes;
   };
-  static const std::array tables = {tabulate(ElementType::E4M3),
-                                    tabulate(ElementType::E5M2)};
-  return tables[element == ElementType::E5M2].data();
+  static const auto tables = [] {
+    std::array<std::array<uint8_t, 256>, kNumElementTypes> all = {};
+    for (int index = 0; index < kNumElementTypes; ++index)
+      if (getBitWidth(ElementType(index)) == 8)
+        all[index] = tabulate(ElementType(index));
+    return all;
+  }();
+  return tables[size_t(element)].data();
+}
+
+static std::array<int8_t, 32> getNormalizedFp6(ElementType element) {
+  const float least = std::ldexp(1.0F, -126 - getTiniestExponent(element));
+  std::array<int8_t, 32> bytes = {};
+  for (size_t code = 0; code < bytes.size(); ++code)
+    bytes[code] = int8_t(
+        std::bit_cast<uint32_t>(getDecodeTable(element)[code] * least) >> 20);
+  return bytes;
 }
 
 /// Slices are nearly equal, as each prefetches as much as it reads.
@@ -47,11 +62,12 @@ static bool fitsSignedByte(const Format &format) {
   return range && range->min >= INT8_MIN && range->max <= INT8_MAX;
 }
 
-/// bf16 holds any code of up to 8 bits, and f32 any product of two.
+/// bf16 holds any FP8 code, and f32 any product of two bf16 values.
 static bool takesBf16(const Format &lhs, const Format &rhs) {
   return isFloat(rhs.element) && getBitWidth(rhs.element) == 8 &&
-         getBitWidth(lhs.element) <= 8 && !lhs.rounding && !rhs.rounding &&
-         lhs.getNumInnerLevels() <= 1 && !rhs.hasOffset() &&
+         getBitWidth(lhs.element) <= 8 &&
+         holdsAllValuesOf(ElementType::BF16, lhs.element) && !lhs.rounding &&
+         !rhs.rounding && lhs.getNumInnerLevels() <= 1 && !rhs.hasOffset() &&
          getSegmentLength(lhs, rhs) != 0;
 }
 
@@ -95,4 +111,6 @@ DotRecipe::DotRecipe(DotKernel routed, const Format &lhs, const Format &rhs,
     codeOffset = int((zero - getLowest(element)) / unit) -
                  (traits.hasSignedWeights && codeBits == 8 ? 128 : 0);
   nibbleValues = getNibbleValues(rhs);
+  if (isFloat(element) && codeBits == 6)
+    normalizedFp6 = getNormalizedFp6(element);
 }

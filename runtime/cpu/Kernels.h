@@ -52,6 +52,9 @@ struct DotRecipe {
   int32_t zero;
   double unit;
   std::array<int8_t, 16> nibbleValues = {};
+  /// FP6's magnitudes as bits 20 to 26 of an f32, once they are scaled so that
+  /// the smallest is f32's smallest normal value.
+  std::array<int8_t, 32> normalizedFp6 = {};
   /// Added to a weight's value, it gives the byte that is multiplied.
   int codeOffset = 0;
   int codeBits;

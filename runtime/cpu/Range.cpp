@@ -61,6 +61,9 @@ static Bounds measureCodes(const ScaledMatrix &matrix, int64_t row) {
   if (info.nanCode &&
       uint64_t(findLargestCode<int8_t>(codes, matrix.columns)) > info.maxCode)
     return kNotFinite;
+  if (info.hasNaNForNegativeZero() &&
+      std::memchr(codes, int(info.nanCode), matrix.columns))
+    return kNotFinite;
   return {getTiniestExponent(element), info.maxExponent + 1};
 }
 

@@ -41,8 +41,11 @@ void RecordReader::Field::forEach(const uint8_t *data, int64_t row,
   const int64_t start = placement.getAddress(Axis::Row, row);
   for (size_t index = 0; index < columnAddresses.size(); ++index) {
     const int64_t address = start + columnAddresses[index];
+    // An entry of 6 bits may end in the next byte.
     body(int64_t(index),
-         bits < 8 ? data[address / 8] >> address % 8 & ((1U << bits) - 1)
+         bits < 8 ? (data[address / 8] | data[(address + bits - 1) / 8] << 8) >>
+                            address % 8 &
+                        ((1U << bits) - 1)
                   : loadCode(data + address / 8, 0, bits / 8));
   }
 }
@@ -92,7 +95,7 @@ RecordReader::RecordReader(const Format &format, const RecordLayout &layout,
     element = *codes->placement.getField().type;
     flip = uint64_t(1) << (bits - 1);
   }
-  if (bits == 5 || bits == 6
+  if ((bits == 5 || bits == 6) && highBits
           ? !holds(codes, ElementType::U4) || !holds(highBits, std::nullopt)
           : !holds(codes, element) || highBits)
     fail("the layout does not hold the codes of ", format.toString(),

@@ -21,11 +21,11 @@ std::optional<std::string> Format::findFault() const {
   auto quoted = [](ElementType type) {
     return "'" + std::string(getName(type)) + "'";
   };
-  if (!isOneOf(element,
-               {I4, U4, U5, U6, I8, U8, E2M1, E4M3, E5M2, F16, BF16, F32}))
+  if (isFloat(element) ? isOneOf(element, {E8M0, F64})
+                       : !isOneOf(element, {I4, U4, U5, U6, I8, U8}))
     return quoted(element) +
            " cannot be a code; use si4, ui4, ui5, ui6, si8, ui8, "
-           "f4E2M1FN, f8E4M3FN, f8E5M2, f16, bf16 or f32";
+           "nf4, or a signed float of 4 to 32 bits";
   if (zero != 0 && isFloat(element))
     return "only integer codes have a zero point; remove 'zero'";
   if (zero < getLowest(element) || zero > getMax(element))
@@ -197,6 +197,8 @@ std::span<const NamedFormat> scaleloom::getNamedFormats() {
       {"nvfp4", {E2M1, {{E4M3, 1, 16}, {F32, all, all}}}},
       {"nvfp4_no_global", {E2M1, {{E4M3, 1, 16}}}},
       {"mxfp4", {E2M1, {{E8M0, 1, 32}}}},
+      {"mxfp6_e2m3", {E2M3, {{E8M0, 1, 32}}}},
+      {"mxfp6_e3m2", {E3M2, {{E8M0, 1, 32}}}},
       {"mxfp8", {E4M3, {{E8M0, 1, 32}}}},
       {"mxfp8_e5m2", {E5M2, {{E8M0, 1, 32}}}},
       {"q4_0", {U4, {{F16, 1, 32}}, 8}},
@@ -211,6 +213,7 @@ std::span<const NamedFormat> scaleloom::getNamedFormats() {
       {"int8_channel", {I8, {{F32, 1, all}}}},
       {"int4_g32", {I4, {{F16, 1, 32}}}},
       {"int4_g128", {I4, {{F16, 1, 128}}}},
+      {"nf4_g64", {NF4, {{F32, 1, 64}}}},
   };
   return formats;
 }

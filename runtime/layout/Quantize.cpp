@@ -24,7 +24,9 @@ std::optional<std::string> scaleloom::findQuantizeFault(const Format &format,
                                                         QuantizeRule rule) {
   const std::vector<ScaleLevel> &levels = format.levels;
   if (getBitWidth(format.element) > 8 || format.rounding)
-    return "the format must have codes of 4 or 8 bits and no 'round'";
+    return "the format must have codes of 4 to 8 bits and no 'round'";
+  if (isTable(format.element))
+    return "no rule picks the codes of a table";
   if (format.hasOffset() || (!levels.empty() && !isFloat(levels[0].type)))
     return "no rule picks an offset or integer scales";
   if (levels.empty() || levels[0].rows != 1)

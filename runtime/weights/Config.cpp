@@ -141,6 +141,8 @@ static std::string getFamily(const Format &format) {
   bool isMx = format.levels[0].type == E8M0 && format.levels[0].columns == 32;
   if (format.element == E2M1)
     return format.levels[0].columns == 16 ? "nvfp4" : "mxfp4";
+  if (isMx && getBitWidth(format.element) == 6)
+    return "mxfp6";
   if (isFloat(format.element))
     return isMx ? "mxfp8" : "fp8";
   return getBitWidth(format.element) == 4 ? "int4" : "int8";
@@ -149,7 +151,7 @@ static std::string getFamily(const Format &format) {
 /// What weights the text asks for; empty if it names none that we know.
 static std::string findFamily(const std::string &text) {
   std::string lower = toLower(text);
-  for (const char *family : {"nvfp4", "mxfp4", "mxfp8"})
+  for (const char *family : {"nvfp4", "mxfp4", "mxfp6", "mxfp8"})
     if (contains(lower, family))
       return family;
   if (lower.starts_with("w4") || contains(lower, "int4"))

@@ -15,8 +15,10 @@ using enum ElementType;
 
 using Encoding = PlanarStorage::Encoding;
 
-static bool isFp8(const RawTensor &raw) {
-  return raw.type == E4M3 || raw.type == E5M2;
+/// FP6 or FP8, which a file stores under the name of their own type.
+static bool isFp6Or8(const RawTensor &raw) {
+  return raw.type && isFloat(*raw.type) && raw.type != E8M0 &&
+         (getBitWidth(*raw.type) == 6 || getBitWidth(*raw.type) == 8);
 }
 static bool isFp4(const RawTensor &raw) {
   return raw.type == U8 || raw.type == E2M1;
@@ -198,10 +200,10 @@ static void readScaledWeight(WeightBuilder &builder, const std::string &layer) {
       refusePair(codes, scales);
     return builder.finish("weight_scale");
   }
-  if ((!isFp8(codes) && codes.type != I8) || global)
+  if ((!isFp6Or8(codes) && codes.type != I8) || global)
     refusePair(codes, scales);
   builder.setCodes(codes, *codes.type);
-  if (isE8M0(scales) && isFp8(codes) && (!inverse || scales.type == U8) &&
+  if (isE8M0(scales) && isFp6Or8(codes) && (!inverse || scales.type == U8) &&
       scales.shape.size() != codes.shape.size() + 2)
     builder.addBlockScales(scales, E8M0, 32);
   else
@@ -233,9 +235,8 @@ static void readTorchao(WeightBuilder &builder, const std::string &prefix) {
       /*allow_exceptions=*/false);
   std::string kind = toText(lookup(facts, "_type"));
   std::string element = toText(lookup(facts, "_data", "elem_dtype"));
-  if ((!kind.empty() && kind != "NVFP4Tensor" && kind != "MXTensor" &&
-       kind != "Float8Tensor") ||
-      element.starts_with("fp6"))
+  if (!kind.empty() && kind != "NVFP4Tensor" && kind != "MXTensor" &&
+      kind != "Float8Tensor")
     fail("torchao's ", kind, element.empty() ? "" : " of " + element,
          " is not supported");
   std::optional<bool> isSwizzled;
@@ -243,10 +244,18 @@ static void readTorchao(WeightBuilder &builder, const std::string &prefix) {
       flag.is_boolean())
     isSwizzled = flag.get<bool>();
 
-  if (!isFp8(codes) &&
+  if (!isFp6Or8(codes) &&
       !(isFp4(codes) && (scales.type == E4M3 || isE8M0(scales))))
     refusePair(codes, scales);
-  builder.setCodes(codes, isFp8(codes) ? *codes.type : E2M1);
+  if (!element.starts_with("fp6"))
+    builder.setCodes(codes, isFp6Or8(codes) ? *codes.type : E2M1);
+  else if (codes.type != U8 || !isE8M0(scales) ||
+           (element != "fp6_e2m3" && element != "fp6_e3m2"))
+    refusePair(codes, scales);
+  else if (lookup(facts, "_data", "pack_fp6") == true)
+    fail("torchao's 'pack_fp6' is not supported; save a byte for each code");
+  else
+    builder.setCodes(codes, element == "fp6_e2m3" ? E2M3 : E3M2);
   if (isE8M0(scales))
     builder.addBlockScales(scales, E8M0, 32, isSwizzled);
   else if (isFp4(codes))
@@ -288,10 +297,10 @@ static void readGgml(WeightBuilder &builder, const std::string &layer) {
 Tensor scaleloom::readDense(const RawTensor &raw) {
   if (!raw.type)
     fail("its type '", raw.typeName, "' is not supported");
-  if (raw.type != E2M1)
+  if (getDeviceBits(*raw.type) >= 8)
     return {raw.shape, std::make_shared<DenseStorage>(*raw.type, raw.bytes)};
   return {raw.shape, std::make_shared<PlanarStorage>(
-                         Format{E2M1}, PlanarStorage::Codes{raw.bytes},
+                         Format{*raw.type}, PlanarStorage::Codes{raw.bytes},
                          std::vector<PlanarStorage::Scales>())};
 }
 
@@ -344,7 +353,7 @@ static std::optional<Lead> findLead(const Container &container,
   // Codes without their scales, or scales without their codes, are a fault too.
   bool holdsCodes =
       raw.shape.size() >= 2 &&
-      (isFp8(raw) || isFp4(raw) || raw.type == I8 || raw.type == U32);
+      (isFp6Or8(raw) || isFp4(raw) || raw.type == I8 || raw.type == U32);
   for (const char *part :
        {"weight_scale", "weight_scale_inv", "weight_scale_2", "qweight",
         holdsCodes ? "weight" : "pre_quant_scale"})

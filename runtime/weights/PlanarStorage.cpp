@@ -37,8 +37,9 @@ std::string PlanarStorage::getLayoutName() const {
 }
 
 std::string PlanarStorage::getSettings() const {
-  std::string text =
-      std::to_string(int(codes.order)) + " " + std::to_string(codes.wordBytes);
+  std::string text = std::to_string(int(codes.order)) + " " +
+                     std::to_string(codes.wordBytes) +
+                     (codes.isWidened ? " widened" : "");
   for (const Scales &level : scales)
     text += "; " + level.layout.toString() + " " +
             std::to_string(int(level.encoding)) + " " +
@@ -63,7 +64,9 @@ PlanarStorage::withParts(std::span<const Bytes> parts) const {
 }
 
 int64_t PlanarStorage::getRowBytes(int64_t columns) const {
-  return roundUp(getDeviceBytes(format.element, columns), codes.wordBytes);
+  return roundUp(codes.isWidened ? columns
+                                 : getDeviceBytes(format.element, columns),
+                 codes.wordBytes);
 }
 
 std::vector<int64_t> PlanarStorage::getPartSizes(MatrixShape shape) const {
@@ -142,6 +145,8 @@ void PlanarStorage::readRow(MatrixShape shape, int64_t row,
     }
     if (shape.columns % 2)
       target[shape.columns - 1] = source[shape.columns / 2] >> first & 0xF;
+  } else if (getDeviceBits(format.element) == 6 && !codes.isWidened) {
+    unpackBits(source, 6, {out.codes, size_t(shape.columns)});
   } else {
     std::copy_n(source, shape.columns * getStorageBytes(format.element),
                 out.codes);

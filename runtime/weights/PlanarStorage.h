@@ -26,6 +26,8 @@ public:
     NibbleOrder order = NibbleOrder::LowFirst;
     /// Each row is padded to a multiple of this many bytes.
     int64_t wordBytes = 1;
+    /// FP6 codes take a byte each, and not three bytes for four.
+    bool isWidened = false;
   };
 
   /// What is stored in place of a scale.

@@ -12,11 +12,27 @@ using namespace scaleloom;
 using enum ElementType;
 
 static constexpr std::pair<std::string_view, ElementType> kTypes[] = {
-    {"BOOL", I1},      {"I8", I8},   {"U8", U8},        {"I16", I16},
-    {"U16", U16},      {"I32", I32}, {"U32", U32},      {"I64", I64},
-    {"U64", U64},      {"F4", E2M1}, {"F8_E4M3", E4M3}, {"F8_E5M2", E5M2},
-    {"F8_E8M0", E8M0}, {"F16", F16}, {"BF16", BF16},    {"F32", F32},
-    {"F64", F64}};
+    {"BOOL", I1},
+    {"I8", I8},
+    {"U8", U8},
+    {"I16", I16},
+    {"U16", U16},
+    {"I32", I32},
+    {"U32", U32},
+    {"I64", I64},
+    {"U64", U64},
+    {"F4", E2M1},
+    {"F8_E4M3", E4M3},
+    {"F8_E5M2", E5M2},
+    {"F8_E8M0", E8M0},
+    {"F16", F16},
+    {"BF16", BF16},
+    {"F32", F32},
+    {"F64", F64},
+    {"F6_E2M3", E2M3},
+    {"F6_E3M2", E3M2},
+    {"F8_E4M3FNUZ", E4M3FNUZ},
+    {"F8_E5M2FNUZ", E5M2FNUZ}};
 
 std::string_view scaleloom::getSafetensorsName(ElementType type) {
   for (auto [name, known] : kTypes)
@@ -54,7 +70,7 @@ static void readEntry(const Json &entry, const Bytes &data, RawTensor &tensor) {
   int64_t count = tensor.getNumElements();
   if (tensor.type &&
       (getDeviceBytes(*tensor.type, count) != tensor.bytes.size() ||
-       (tensor.type == E2M1 && count % 2 != 0)))
+       count % 8 * getDeviceBits(*tensor.type) % 8 != 0))
     fail(tensor.describe(), " does not fill its ", tensor.bytes.size(),
          " bytes");
 }

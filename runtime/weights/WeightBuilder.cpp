@@ -46,7 +46,8 @@ void WeightBuilder::setCodes(const RawTensor &raw, ElementType element,
   if (divideCeil(shape.back(), perWord) != raw.shape.back())
     fail(quote(raw), ", which does not hold rows of ", shape.back(), " codes");
   format = {element, {}, zero};
-  codes = {raw.bytes, options.nibbleOrder, getStorageBytes(*raw.type)};
+  codes = {raw.bytes, options.nibbleOrder, getStorageBytes(*raw.type),
+           /*isWidened=*/raw.type == U8 && getBitWidth(element) == 6};
   weight.evidence.format = quote(raw);
   weight.evidence.shape =
       quote(raw) + (perWord > 1
@@ -122,6 +123,13 @@ void WeightBuilder::addBlockScales(const RawTensor &raw, ElementType type,
                                              {Axis::Column, 1, storedColumns}}},
                        error);
   }
+  if (layout && !layout->isRowMajor() && layout != swizzled &&
+      layout == options.scaleLayout &&
+      raw.getNumElements() != batch * layout->getSize(rows, columns))
+    fail(quote(raw), ", but the layout of --scale-layout needs the shape ",
+         formatShape(
+             getGridShape(layout->getPaddedExtent(Axis::Row, rows),
+                          layout->getPaddedExtent(Axis::Column, columns))));
   if (!layout || raw.getNumElements() != batch * layout->getSize(rows, columns))
     fail(quote(raw), ", but blocks of ", block, " need the shape ",
          formatShape(getGridShape(rows, columns)), ", or ",

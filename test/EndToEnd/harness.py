@@ -35,6 +35,13 @@ TYPES = {
     "si8": np.int8,
     "ui8": np.uint8,
     "si32": np.int32,
+    "f6E2M3FN": ml_dtypes.float6_e2m3fn,
+    "f6E3M2FN": ml_dtypes.float6_e3m2fn,
+    "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
+    "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
+    "f8E4M3B11FNUZ": ml_dtypes.float8_e4m3b11fnuz,
+    "f8E3M4": ml_dtypes.float8_e3m4,
+    "f8E4M3": ml_dtypes.float8_e4m3,
 }
 NAMES = {np.dtype(dtype): name for name, dtype in TYPES.items()}
 # NumPy has no such types, so their codes are bytes that carry their name.

@@ -135,7 +135,7 @@ void weights::describeLayout(const Format &format,
     int64_t total = sizes["code_bytes"] = matrix.getTotalRows() * rowBytes;
     addPlace(places, "code",
              position / matrix.columns * rowBytes * 8 +
-                 column * getDeviceBytes(format.element, 2) * 4);
+                 column * getDeviceBits(format.element));
     for (size_t index = 0; index < format.levels.size(); ++index) {
       const ScaleLevel &level = format.levels[index];
       const Layout layout =

@@ -68,8 +68,9 @@ static void scanRow(std::span<const bool> isSigned, RowReader &reader,
   for (int64_t k = 0; info.nanCode && format.element != ElementType::E8M0 &&
                       k < matrix.columns;
        ++k)
-    if ((loadCode(matrix.codes, k, bytes) & ~(uint64_t(1) << (info.bits - 1))) >
-        info.maxCode + info.hasInfinity)
+    if (const uint64_t code = loadCode(matrix.codes, k, bytes);
+        code == info.nanCode || (code & ~(uint64_t(1) << (info.bits - 1))) >
+                                    info.maxCode + info.hasInfinity)
       census["NaN element"].add(row, k);
 }
 

@@ -149,11 +149,10 @@ packShard(const PackedEntry &entry, const Tensor &shard, ThreadPool &pool) {
     const cpu::ScaledMatrix &source = reader.read(row);
     source.copyScales(0, scales, row);
     uint8_t *codes = &parts[0][row * rowBytes];
-    if (getBitWidth(entry.format.element) != 4)
-      std::copy_n(source.codes, rowBytes, codes);
+    if (const int bits = getDeviceBits(entry.format.element); bits < 8)
+      packBits({source.codes, size_t(shape.columns)}, bits, codes);
     else
-      for (int64_t k = 0; k < shape.columns; ++k)
-        codes[k / 2] |= source.codes[k] << k % 2 * 4;
+      std::copy_n(source.codes, rowBytes, codes);
   });
   return parts;
 }

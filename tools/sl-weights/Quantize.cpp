@@ -62,6 +62,8 @@ static Scheme findScheme(const QuantizeOptions &options) {
   static constexpr Scheme schemes[] = {
       {"nvfp4", "nvfp4", Nearest, "nvfp4-pack-quantized", U8, E4M3},
       {"mxfp4", "mxfp4", RoundUp, "mxfp4-pack-quantized", U8, U8},
+      {"mxfp6_e2m3", "mxfp6_e2m3", RoundUp, "mxfp6-quantized", E2M3, U8},
+      {"mxfp6_e3m2", "mxfp6_e3m2", RoundUp, "mxfp6-quantized", E3M2, U8},
       {"mxfp8", "mxfp8", RoundUp, "mxfp8-quantized", E4M3, U8},
       {"q4_0", "q4_0", Ggml, "pack-quantized", I32, F16},
       {"q8_0", "q8_0", Ggml, "int-quantized", I8, F16},
@@ -71,13 +73,14 @@ static Scheme findScheme(const QuantizeOptions &options) {
                          [](unsigned char c) { return std::tolower(c); });
   const Scheme *found = std::ranges::find(schemes, name, &Scheme::name);
   if (found == std::end(schemes))
-    fail("--format takes nvfp4, mxfp4, mxfp8, q4_0, q8_0 or int8, not '",
+    fail("--format takes nvfp4, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, q4_0, "
+         "q8_0 or int8, not '",
          options.format, "'");
   Scheme scheme = *found;
   if (!options.rule.empty() &&
       (scheme.rule != RoundUp ||
        (options.rule != "floor" && options.rule != "round_up")))
-    fail("--rule takes floor or round_up, and is for mxfp4 and mxfp8");
+    fail("--rule takes floor or round_up, and is for the MX formats");
   if (options.rule == "floor")
     scheme.rule = Floor;
   return scheme;
@@ -247,9 +250,7 @@ double Quantization::write(SafetensorsWriter &writer, const Weight &weight) {
       }
     }
     squares[row] = {errors, norm};
-    uint8_t *out = &packed[row * columns * bits / 8];
-    for (int64_t at = 0; at < columns * bits / 8; ++at)
-      out[at] = bits == 4 ? codes[2 * at] | codes[2 * at + 1] << 4 : codes[at];
+    packBits({codes, size_t(columns)}, bits, &packed[row * columns * bits / 8]);
   });
 
   double errors = 0, norm = 0;

@@ -27,21 +27,23 @@ PATH is a safetensors or GGUF file, or a Hugging Face folder.
   dequantize PATH --tensor=NAME -o Y.npy
       One weight as float32
   quantize PATH --format=F -o OUT [--exclude=GLOB] [--include=GLOB] [--rule=R]
-      F is nvfp4, mxfp4, mxfp8, q4_0, q8_0 or int8; R is floor or round_up
+      F is nvfp4, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, q4_0, q8_0 or int8;
+      R is floor or round_up
   pack PATH --target=T -o OUT [--tp=N]
       The same values, in the layout that the target's kernels read
   diagnose PATH --tensor=NAME --input=X.npy --output=WRONG.npy [--tolerance=E]
       The mistake that reproduces another engine's output for that input
   layout --format=F --shape=N,K [--layout=L] [--element=R,C] [--json]
   layout PATH --tensor=NAME [--layout=L] [--element=R,C] [--json]
-      Sizes and offsets in bytes; L is row_major, swizzled_128x4, panels,
-      fragments or fragments_i8
+      Sizes and offsets in bytes; L is row_major, swizzled_128x4, swizzled_32x8,
+      panels, fragments or fragments_i8
   layout --layout=RECORDS --shape=N,K [--element=R,C] [--json]
       The same for a list of fields, or a name such as qsi4cxp8x8
 
 OUT is a new folder, or a file that ends with .safetensors. With any PATH:
 
-  --scale-layout=L     row_major or swizzled_128x4, where shapes cannot tell
+  --scale-layout=L     row_major, swizzled_128x4 or swizzled_32x8, where shapes
+                       cannot tell
   --nibble-order=O     low_first (default) or high_first
   --rank=R             One rank of a checkpoint that was packed with --tp
   --threads=N          By default, one for each available core
@@ -154,7 +156,7 @@ static void runLayout(Arguments &arguments) {
     Tensor tensor = arguments.open(/*allowsAdapter=*/true).get(*name).get();
     std::string own = tensor.getStorage().getLayoutName();
     if (!layout && own != "panels" && own != "row_major" &&
-        own != "swizzled_128x4")
+        own != "swizzled_128x4" && own != "swizzled_32x8")
       fail("'", *name, "' is stored as ", own,
            "; choose one of our layouts with --layout");
     return weights::describeLayout(tensor.getFormat(), tensor.getShape(),

@@ -116,8 +116,31 @@ static Type chooseArithmetic(const Format &format, Type result) {
                                            : builder.getF64Type();
 }
 
+/// A tree of selects, each level of which looks at one bit of the code.
+static Value lookUpCode(OpBuilder &builder, Location location, Value code,
+                        ElementType table, Type to) {
+  SmallVector<Value> values;
+  for (float value : getDecodeTable(table).first(16))
+    values.push_back(arith::ConstantOp::create(
+        builder, location, builder.getFloatAttr(to, value)));
+  code = arith::ExtUIOp::create(builder, location, builder.getI32Type(), code);
+  for (int bit = 1; values.size() > 1; bit *= 2) {
+    Value mask = arith::ConstantIntOp::create(builder, location, bit, 32);
+    Value isSet = arith::CmpIOp::create(
+        builder, location, arith::CmpIPredicate::eq,
+        arith::AndIOp::create(builder, location, code, mask), mask);
+    for (size_t at = 0; at < values.size() / 2; ++at)
+      values[at] = arith::SelectOp::create(builder, location, isSet,
+                                           values[2 * at + 1], values[2 * at]);
+    values.truncate(values.size() / 2);
+  }
+  return values.front();
+}
+
 static Value widenCode(OpBuilder &builder, Location location, Value code,
                        ElementType from, Type to) {
+  if (isTable(from))
+    return lookUpCode(builder, location, code, from, to);
   if (isFloat(from))
     return createFloatCast(builder, location, code, to);
   const bool isUnsigned = from == makeUnsigned(from);

@@ -57,6 +57,11 @@ struct NeonBase {
   static SL_INLINE I32 loadByteTable(const int8_t *entries) {
     return I32(vld1q_s8(entries));
   }
+  static SL_INLINE F32 lookupFloats(const float *table, U32 indices) {
+    return F32(
+        vqtbl4q_u8(vld1q_u8_x4(reinterpret_cast<const uint8_t *>(table)),
+                   uint8x16_t((indices & 15) * 0x04040404 + 0x03020100)));
+  }
   static SL_INLINE I32 raiseByte(I32 quad, int byte) {
     // An index past the table selects zero.
     return lookupBytes(quad, (I32{0, 4, 8, 12} + byte) << 24 | 0x808080);

@@ -62,6 +62,12 @@ struct Portable {
   }
   static I32 loadByteTable(const int8_t *entries) { return load<I32>(entries); }
 
+  /// The entry of 16 that the low four bits of each lane name.
+  static F32 lookupFloats(const float *table, U32 indices) {
+    indices &= 15;
+    return F32{table[indices[0]], table[indices[1]], table[indices[2]],
+               table[indices[3]]};
+  }
   /// Moves one byte of each lane to its top, and clears the rest.
   static I32 raiseByte(I32 quad, int byte) {
     return I32(U32(quad) << (24 - 8 * byte) & 0xFF000000);

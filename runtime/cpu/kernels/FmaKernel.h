@@ -16,6 +16,7 @@
 #include "cpu/kernels/Vector.h"
 
 #include <bit>
+#include <cmath>
 
 namespace scaleloom::cpu {
 
@@ -48,7 +49,30 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
     }
   };
 
+  /// Codes that index a table of floats.
+  struct Tabled {
+    static constexpr int kBits = 4;
+    float table[16];
+    float factor = 1;
+
+    explicit Tabled(const DotRecipe &recipe) {
+      std::copy_n(getDecodeTable(recipe.element).begin(), 16, table);
+    }
+    SL_INLINE F32 get(const uint8_t *codes, int column, int part, bool) const {
+      const auto word = Base::template load<U32>(codes + part * Base::kBytes);
+      return V::lookupFloats(table, word >> (column % 4 * 8 + column / 4 * 4));
+    }
+  };
+
   /// Two steps share a group of 16 columns, and its high bits.
+  static SL_INLINE I32 loadSixBits(const uint8_t *codes, int column, int part,
+                                   bool isSecond) {
+    return isSecond
+               ? Base::loadSixBitQuad(codes - kStep * kLanesPerPanel * 6 / 8,
+                                      2 + column / 4, part)
+               : Base::loadSixBitQuad(codes, column / 4, part);
+  }
+
   struct SixBits {
     static constexpr int kBits = 6;
     float bias;
@@ -58,12 +82,34 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
         : bias(float(-recipe.zero) * kTopByte) {}
     SL_INLINE F32 get(const uint8_t *codes, int column, int part,
                       bool isSecond) const {
-      I32 quad =
-          isSecond
-              ? Base::loadSixBitQuad(codes - kStep * kLanesPerPanel * kBits / 8,
-                                     2 + column / 4, part)
-              : Base::loadSixBitQuad(codes, column / 4, part);
+      I32 quad = loadSixBits(codes, column, part, isSecond);
       return Base::toFloat(V::raiseByte(quad, column % 4)) + bias;
+    }
+  };
+
+  /// A table takes the subnormals away, as multiplying by one is very slow.
+  struct SixBitFloats {
+    using U8 = typename V::U8;
+    static constexpr int kBits = 6;
+    I32 small, large;
+    float shortfall, factor = 1;
+
+    explicit SixBitFloats(const DotRecipe &recipe)
+        : small(V::loadByteTable(recipe.normalizedFp6.data())),
+          large(V::loadByteTable(recipe.normalizedFp6.data() + 16)),
+          shortfall(
+              std::ldexp(1.0F, 126 + getTiniestExponent(recipe.element))) {}
+    SL_INLINE F32 get(const uint8_t *codes, int column, int part,
+                      bool isSecond) const {
+      const I32 quad = loadSixBits(codes, column, part, isSecond),
+                low = quad & 0x0F0F0F0F;
+      const U8 magnitudes = (U8(quad) & 0x10) == 0
+                                ? U8(V::lookupBytes(small, low))
+                                : U8(V::lookupBytes(large, low));
+      const auto bytes = I32(U32(magnitudes) | (U32(quad) << 2 & 0x80808080));
+      // The arithmetic shift leaves the sign where it is.
+      return F32(U32(V::raiseByte(bytes, column % 4) >> 4) & 0x87F00000) *
+             shortfall;
     }
   };
 
@@ -90,6 +136,38 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
     SL_INLINE F32 get(const uint8_t *codes, int column, int part, bool) const {
       return Base::template loadFloats<Type>(codes, column * kLanesPerPanel +
                                                         part * kLanes);
+    }
+  };
+
+  /// The types with E4M3's fields, and any bias. Their NaNs and infinities are
+  /// misread: see Range.h.
+  struct BiasedE4M3 : Floats<ElementType::E4M3, 8> {
+    explicit BiasedE4M3(const DotRecipe &recipe)
+        : Floats<ElementType::E4M3, 8>(recipe) {
+      this->factor =
+          std::ldexp(this->factor, getInfo(recipe.element).minExponent -
+                                       getInfo(ElementType::E4M3).minExponent);
+    }
+  };
+
+  /// The finite codes of any FP8 type with a sign.
+  struct AnyFp8 {
+    static constexpr int kBits = 8;
+    int shift;
+    float leastNormal, factor = 1;
+
+    explicit AnyFp8(const DotRecipe &recipe)
+        : shift(23 - getInfo(recipe.element).getMantissaBits()),
+          leastNormal(std::ldexp(1.0F, getInfo(recipe.element).minExponent)) {}
+    SL_INLINE F32 get(const uint8_t *codes, int column, int part, bool) const {
+      const U32 code =
+          V::loadU8(codes + column * kLanesPerPanel + part * kLanes);
+      // Read both ways, the smaller value is the right one.
+      const auto normal = F32(((code & 0x7F) << shift) +
+                              std::bit_cast<uint32_t>(leastNormal / 2)),
+                 subnormal = normal + normal - leastNormal;
+      return F32(U32(subnormal < normal ? subnormal : normal) |
+                 code >> 7 << 31);
     }
   };
 
@@ -235,8 +313,17 @@ public:
     case ElementType::U5:
     case ElementType::U6:
       return selectRounding<SixBits>(recipe);
+    case ElementType::E2M3:
+    case ElementType::E3M2:
+      return selectRounding<SixBitFloats>(recipe);
     case ElementType::E4M3:
-      return selectRounding<Floats<ElementType::E4M3, 8>>(recipe);
+    case ElementType::E4M3FNUZ:
+    case ElementType::E4M3B11FNUZ:
+    case ElementType::E4M3IEEE:
+      return selectRounding<BiasedE4M3>(recipe);
+    case ElementType::E5M2FNUZ:
+    case ElementType::E3M4:
+      return selectRounding<AnyFp8>(recipe);
     case ElementType::E5M2:
       return selectRounding<Floats<ElementType::E5M2, 8>>(recipe);
     case ElementType::F16:
@@ -246,7 +333,8 @@ public:
     case ElementType::F32:
       return selectRounding<Floats<ElementType::F32, 32>>(recipe);
     default:
-      return selectRounding<Nibbles>(recipe);
+      return isTable(recipe.element) ? selectRounding<Tabled>(recipe)
+                                     : selectRounding<Nibbles>(recipe);
     }
   }
 };

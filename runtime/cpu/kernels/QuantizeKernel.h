@@ -54,12 +54,15 @@ template <typename V> class QuantizeKernel : VectorHelpers<V> {
 
   struct ToFloat {
     int32_t largest, smallestNormal, droppedBits, signShift;
+    /// The smallest magnitude's code that takes a sign: FNUZ has no -0.
+    int32_t leastSigned;
 
     explicit ToFloat(const Format &format)
         : largest(std::bit_cast<int32_t>(float(getMax(format.element)))),
           smallestNormal((getInfo(format.element).minExponent + 127) << 23),
           droppedBits(23 - getInfo(format.element).getMantissaBits()),
-          signShift(getBitWidth(format.element) - 1) {}
+          signShift(getBitWidth(format.element) - 1),
+          leastSigned(getInfo(format.element).hasNaNForNegativeZero()) {}
 
     SL_INLINE I32 encode(F32 value) const {
       I32 magnitude = min(I32(value) & kMagnitude, I32{} + largest);
@@ -67,8 +70,9 @@ template <typename V> class QuantizeKernel : VectorHelpers<V> {
       // The last bit of this power of two is one step of the target type.
       I32 magic = binade + (droppedBits << 23);
       I32 steps = I32(F32(magnitude) + F32(magic)) - magic;
-      return (((binade - smallestNormal) >> droppedBits) + steps) |
-             I32(U32(value) >> 31 << signShift);
+      I32 code = ((binade - smallestNormal) >> droppedBits) + steps;
+      return code |
+             (I32(U32(value) >> 31 << signShift) & (code >= leastSigned));
     }
   };
 

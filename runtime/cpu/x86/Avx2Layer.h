@@ -48,6 +48,12 @@ struct Avx2 {
   static SL_INLINE I32 loadByteTable(const int8_t *entries) {
     return I32(_mm256_broadcastsi128_si256(load16(entries)));
   }
+  static SL_INLINE F32 lookupFloats(const float *table, U32 indices) {
+    return _mm256_blendv_ps(
+        _mm256_permutevar8x32_ps(_mm256_loadu_ps(table), __m256i(indices)),
+        _mm256_permutevar8x32_ps(_mm256_loadu_ps(table + 8), __m256i(indices)),
+        F32(indices << 28));
+  }
   static SL_INLINE I32 raiseByte(I32 quad, int byte) {
     // An index with its top bit set selects zero.
     I32 sources = I32{0, 4, 8, 12, 0, 4, 8, 12} + byte;

@@ -48,6 +48,9 @@ struct Avx512 {
   static SL_INLINE I32 loadByteTable(const int8_t *entries) {
     return I32(_mm512_broadcast_i32x4(load16(entries)));
   }
+  static SL_INLINE F32 lookupFloats(const float *table, U32 indices) {
+    return _mm512_permutexvar_ps(__m512i(indices), _mm512_loadu_ps(table));
+  }
   static SL_INLINE I32 raiseByte(I32 quad, int byte) {
     // An index with its top bit set selects zero.
     I32 sources =

@@ -38,10 +38,10 @@ func.func @dynamic_right_operand_stays(%a: !a, %as: !as, %b: tensor<2x?x64xf8E4M
   return %y : tensor<2x4x?xf32>
 }
 
-// No format has FP6 codes.
-// CHECK-LABEL: @fp6_stays
-// CHECK-NEXT: tosa.matmul_t_block_scaled
-func.func @fp6_stays(%a: tensor<2x4x64xf6E2M3FN>, %as: !as) -> tensor<2x4x4xf32> {
+// CHECK-LABEL: @fp6
+// CHECK-NEXT: sl.assemble {{.*}} -> !sl.scaled<2x4x64, #mxfp6_e2m3,
+// CHECK: sl.dot
+func.func @fp6(%a: tensor<2x4x64xf6E2M3FN>, %as: !as) -> tensor<2x4x4xf32> {
   %y = tosa.matmul_t_block_scaled %a, %as, %a, %as {block_size = #blocks}
       : (tensor<2x4x64xf6E2M3FN>, !as, tensor<2x4x64xf6E2M3FN>, !as) -> tensor<2x4x4xf32>
   return %y : tensor<2x4x4xf32>

@@ -66,7 +66,7 @@ func.func @f(%w: !t) {
 
 !t = !sl.scaled<4x64, #sl.format<f16, scales = [f32 per [1, 32]]>, scales = #sl.layout<row_major>>
 func.func @f(%x: tensor<4x64xf32>) {
-  // expected-error @+1 {{codes of 4 or 8 bits}}
+  // expected-error @+1 {{codes of 4 to 8 bits}}
   %0 = sl.quantize %x rule = nearest : tensor<4x64xf32> -> !t
   return
 }

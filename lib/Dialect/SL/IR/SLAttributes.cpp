@@ -51,6 +51,12 @@ LogicalResult FormatAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 }
 
 static ParseResult parseElementType(AsmParser &parser, ElementType &result) {
+  // MLIR has no types for tables.
+  for (int index = 0; index < scaleloom::kNumElementTypes; ++index)
+    if (result = ElementType(index);
+        isTable(result) &&
+        succeeded(parser.parseOptionalKeyword(getName(result))))
+      return success();
   SMLoc location = parser.getCurrentLocation();
   Type type;
   if (parser.parseType(type))
