@@ -48,7 +48,8 @@ COMPILER = {
     "Backend/GPU": "Backend/Cudnn Dialect/Plan/IR",
     "Backend/NVVM": "Backend/GPU",
     "Backend/ROCDL": "Backend/GPU",
-    "Dialect/SL/Transforms": "Target",
+    # Raising evaluates tables and indices.
+    "Dialect/SL/Transforms": "Interpreter Target",
     "Dialect/NN/Transforms": "Target",
     "Dialect/Kernel/Transforms": "Target",
     "Dialect/Plan/Transforms": "Dialect/Plan/IR",

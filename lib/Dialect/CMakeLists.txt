@@ -53,15 +53,22 @@ scaleloom_add_mlir_library(ScaleloomTransforms
   SL/Transforms/Export/ExpandNarrowFloats.cpp
   SL/Transforms/Export/SplitPrepare.cpp
   SL/Transforms/Import/BindWeights.cpp
+  SL/Transforms/Import/BlockedOperand.cpp
   SL/Transforms/Import/DequantizeMatcher.cpp
+  SL/Transforms/Import/DotRewrites.cpp
+  SL/Transforms/Import/ElementFormula.cpp
   SL/Transforms/Import/InlineResources.cpp
   SL/Transforms/Import/LowerConvolutions.cpp
   SL/Transforms/Import/LowerStructure.cpp
   SL/Transforms/Import/MarkWeights.cpp
   SL/Transforms/Import/MergeExtents.cpp
+  SL/Transforms/Import/MoveMatcher.cpp
   SL/Transforms/Import/NormalizeMovement.cpp
   SL/Transforms/Import/PrepareEntry.cpp
   SL/Transforms/Import/RaiseDequantize.cpp
+  SL/Transforms/Import/ScaleBlocks.cpp
+  SL/Transforms/Import/TableMatcher.cpp
+  SL/Transforms/Import/Tabulation.cpp
   SL/Transforms/Import/WidenReductions.cpp
   SL/Transforms/Optimize/AbsorbChains.cpp
   SL/Transforms/Optimize/Boundaries.cpp
@@ -76,6 +83,6 @@ scaleloom_add_mlir_library(ScaleloomTransforms
   SL/Transforms/Optimize/QuantizeActivations.cpp
   SL/Transforms/Optimize/RouteDots.cpp
   SL/Transforms/Optimize/WriteScalesInPlace.cpp
-  LINK ScaleloomDialect ScaleloomTarget)
+  LINK ScaleloomDialect ScaleloomInterpreter ScaleloomTarget)
 
 scaleloom_add_mlir_library(ScaleloomStableHLOStandIn StableHLO/StandIn.cpp)

@@ -197,7 +197,7 @@ SPELLINGS = {
     "zero_points": (
         lambda x, w, z, s: dot(x, blocks(w.astype(F32) - jnp.repeat(z, 32, 1).astype(F32), s)),
         [X, (U4, N, K), (U4, N, 3), (F16, N, 3)],
-        "dequantize_then_dot",
+        "fma",
     ),
     "packed_in_int32": (unpack_int32, [X, (np.int32, N, K // 8), (F16, N, 3)], "fma"),
     "einsum_reorders_k": (

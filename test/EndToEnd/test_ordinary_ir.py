@@ -207,14 +207,7 @@ NIBBLES = [(np.uint8, 24, 48), (F32, 24, 1)]
 
 # name: (the weight, its inputs)
 EXPANDED = {
-    "sliced": (lambda w, s: blocks(w, s)[3:20], PAIR),
-    "joined": (lambda w, s: jnp.concatenate([blocks(w, s), 2 * blocks(w, s)]), PAIR),
-    "joined_to_floats": (lambda w, s, f: jnp.vstack([f, blocks(w, s)]), [*PAIR, (F32, 50, 96)]),
-    "stacked": (lambda w, s: jnp.stack([blocks(w, s)] * 2, 1).reshape(48, 96), PAIR),
-    "of_a_stack": (lambda w, s: blocks(w, s)[1], [(E2M1, 3, 8, 96), (E4M3, 3, 8, 6)]),
-    "padded": (lambda w, s: jnp.pad(blocks(w, s), ((0, 8), (0, 0))), PAIR),
     "reordered": (lambda w, s: blocks(w, s)[:, np.arange(96) * 5 % 96], PAIR),
-    "flipped": (lambda w, s: blocks(w, s)[::-1], PAIR),
     "patched": (lambda w, s: blocks(w, s).at[2].set(0), PAIR),
     "adapted": (lambda w, s, a: blocks(w, s) + a[:, :24].T @ a, [*PAIR, (F32, 2, 96)]),
     "by_table": (

@@ -57,6 +57,8 @@ static std::optional<SmallVector<Value>> getInputs(Value value) {
   if (auto loops = dyn_cast_or_null<linalg::LinalgOp>(op)) {
     if (loops.getNumReductionLoops() > 0)
       return std::nullopt;
+    if (op->hasAttr(CodeTracer::kAppliesScalesAttr))
+      return SmallVector<Value>{op->getOperand(0)};
     for (OpOperand &operand : op->getOpOperands())
       if (loops.payloadUsesValueFromOperand(&operand))
         inputs.push_back(operand.get());

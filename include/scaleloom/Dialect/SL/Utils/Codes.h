@@ -16,6 +16,11 @@ namespace mlir::sl {
 /// say so.
 class CodeTracer {
 public:
+  /// Marks a loop that multiplies its first input by a weight's scales, which
+  /// are no codes however narrow they are.
+  static constexpr StringLiteral kAppliesScalesAttr =
+      "scaleloom.applies_scales";
+
   explicit CodeTracer(func::FuncOp function);
 
   /// Whether `operand` owes more of its elements to codes than to any wider

@@ -5,18 +5,34 @@
 //===----------------------------------------------------------------------===//
 
 #include "DequantizeMatcher.h"
+#include "ElementFormula.h"
+#include "MoveMatcher.h"
+#include "TableMatcher.h"
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::sl;
 
 using Match = std::optional<Dequantization>;
 using Scales = SmallVector<MatchedScale, 2>;
+
+MatchedScale MatchedScale::getConstant(OpBuilder &builder, Location location,
+                                       ArrayRef<int64_t> shape,
+                                       ElementType type, double value) {
+  TensorView view(createSplat(
+      builder, location, {}, getScalarAttr(builder.getContext(), type, value)));
+  view.broadcast(shape, {});
+  return {view};
+}
 
 ElementType MatchedScale::getType() const {
   return getElementType(numNeeded ? steps[numNeeded - 1]->getResult(0).getType()
@@ -46,6 +62,50 @@ Value MatchedScale::materialize(OpBuilder &builder, Location location,
       });
 }
 
+MatchedScale MatchedScale::withStepsApplied(OpBuilder &builder) const {
+  MatchedScale applied = {view};
+  applied.view.source =
+      materialize(builder, view.source.getLoc(), TensorView(view.source));
+  return applied;
+}
+
+/// Maps each element of the source of `scale`, which has no steps.
+static MatchedScale mapSource(OpBuilder &builder, MatchedScale scale, Type type,
+                              BodyBuilder body) {
+  Value &source = scale.view.source;
+  source = createElementwise(builder, source.getLoc(), source,
+                             getShape(source.getType()), type, body);
+  return scale;
+}
+
+MatchedScale MatchedScale::withType(OpBuilder &builder,
+                                    ElementType type) const {
+  const MatchedScale applied = withStepsApplied(builder);
+  if (applied.getType() == type)
+    return applied;
+  const Type scalar = getScalarType(builder.getContext(), type);
+  return mapSource(
+      builder, applied, scalar,
+      [&](OpBuilder &inner, Location location, ValueRange x) -> Value {
+        if (x[0].getType().isInteger())
+          return arith::SIToFPOp::create(inner, location, scalar, x[0]);
+        return createFloatCast(inner, location, x[0], scalar);
+      });
+}
+
+TensorView sl::dropRepeats(TensorView view, ArrayRef<int64_t> factors) {
+  SmallVector<int64_t> split, kept;
+  for (auto [size, factor] : llvm::zip_equal(view.getShape(), factors)) {
+    kept.push_back(size / factor);
+    split.append({size / factor, factor});
+  }
+  view.reshape(split);
+  for (size_t dim = 0; dim < factors.size(); ++dim)
+    view.dropRepeat(2 * dim + 1);
+  view.reshape(kept);
+  return view;
+}
+
 namespace {
 /// What is known of a set of values, to tell whether a type holds them all.
 struct ValueSet {
@@ -67,6 +127,17 @@ struct ValueSet {
                  match.rounding ? 0 : match.zero) {
     if (match.rounding)
       return;
+    if (match.zeros) {
+      // Unknown zero points fit no type under 32 bits.
+      const auto range = match.zeroRange.value_or(
+          scaleloom::IntegerRange{-kMaxExtent, kMaxExtent});
+      lowest -= double(range.max);
+      max -= double(range.min);
+      precision =
+          int(std::ceil(std::log2(std::max(-lowest, max)))) - tiniestExponent;
+    }
+    if (match.offset)
+      precision += getInfo(ElementType::F32).precision;
     for (const MatchedScale &scale : match.scales) {
       ValueSet factor(scale.isDivisor ? ElementType::F32 : scale.getType(), 0);
       precision += factor.precision == 1 ? 0 : factor.precision;
@@ -92,21 +163,41 @@ public:
   Match matchTensor(Value tensor);
 
 private:
+  Match matchStructure(Value tensor);
+  /// Whether no wide floats but constants go into `value`.
+  bool isMadeOfIntegers(Value value);
   Match matchScalar(Value scalar, linalg::LinalgOp owner);
   Match matchCast(Operation *cast, linalg::LinalgOp owner);
-  Match matchOffset(Operation *op, linalg::LinalgOp owner);
+  Match matchConstantZero(Operation *op, linalg::LinalgOp owner);
+  Match matchAddend(Operation *op, linalg::LinalgOp owner, unsigned codesSide);
   Match matchProduct(Operation *op, linalg::LinalgOp owner, unsigned codesSide);
   Scales matchScaleTensor(Value tensor);
   Scales matchScaleScalar(Value scalar, linalg::LinalgOp owner);
 
   bool mayRegroup;
-  /// Bounds the search, and its depth, on graphs that are no dequantization.
-  int budget = 512;
+  /// These bound the search on graphs that are no dequantization.
+  int budget = 16384, depthLeft = 128;
+  DenseMap<Value, Match> matches;
+  DenseMap<Value, bool> madeOfIntegers;
 };
 } // namespace
 
+bool Dequantization::fitsIn(ElementType type) const {
+  return ValueSet(*this).fitsIn(type);
+}
+
+/// Inserts after the op that defines `tensor`, and takes sizes from it.
+static ExtentBuilder buildAfter(Value tensor) {
+  OpBuilder builder(tensor.getContext());
+  builder.setInsertionPointAfterValue(tensor);
+  return {builder, tensor};
+}
+
 static bool forEachView(Dequantization &match,
                         function_ref<bool(TensorView &)> apply) {
+  for (auto *part : {&match.zeros, &match.offset, &match.validity})
+    if (*part && !apply((*part)->view))
+      return false;
   return apply(match.codes) &&
          llvm::all_of(match.scales,
                       [&](MatchedScale &scale) { return apply(scale.view); });
@@ -197,9 +288,45 @@ static Match matchMask(arith::AndIOp op, linalg::LinalgOp owner) {
   return Dequantization{TensorView(codes), element};
 }
 
+bool Matcher::isMadeOfIntegers(Value value) {
+  const Type type = getElementTypeOrSelf(value);
+  if (!isa<FloatType>(type) || type.getIntOrFloatBitWidth() <= 8 ||
+      matchPattern(value, m_Constant()) ||
+      value.getDefiningOp<tensor::EmptyOp>())
+    return true;
+  if (auto known = madeOfIntegers.find(value); known != madeOfIntegers.end())
+    return known->second;
+  const llvm::SaveAndRestore deeper(depthLeft, depthLeft - 1);
+  Operation *op = value.getDefiningOp();
+  if (depthLeft < 0 ||
+      !(ElementFormula::canInline(value) || isa_and_nonnull<ScatterOp>(op)))
+    return false;
+  SetVector<Value> used(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), used);
+  const bool result = llvm::all_of(
+      used, [&](Value operand) { return isMadeOfIntegers(operand); });
+  return madeOfIntegers[value] = result;
+}
+
 Match Matcher::matchTensor(Value tensor) {
-  if (--budget < 0)
+  if (auto known = matches.find(tensor); known != matches.end())
+    return known->second;
+  const llvm::SaveAndRestore deeper(depthLeft, depthLeft - 1);
+  if (--budget < 0 || depthLeft < 0 || !isSupportedTensor(tensor.getType()))
     return std::nullopt;
+  Match match = matchStructure(tensor);
+  // Codes that were only rounded may be those of another table.
+  const bool isSettled = match && (!match->rounding || !match->scales.empty());
+  if (!isSettled && getBitWidth(getElementType(tensor.getType())) > 8 &&
+      ElementFormula::canInline(tensor) && isMadeOfIntegers(tensor)) {
+    ExtentBuilder builder = buildAfter(tensor);
+    if (Match table = matchTable(builder, tensor))
+      match = table;
+  }
+  return matches[tensor] = match;
+}
+
+Match Matcher::matchStructure(Value tensor) {
   if (auto dequantize = tensor.getDefiningOp<DequantizeOp>())
     return matchDequantizeOp(dequantize);
   if (Value source = getReshapeSource(tensor)) {
@@ -209,9 +336,47 @@ Match Matcher::matchTensor(Value tensor) {
     };
     return match && forEachView(*match, reshape) ? match : std::nullopt;
   }
-  linalg::LinalgOp op = asPointwise(tensor.getDefiningOp());
-  return op ? matchScalar(op.getBlock()->getTerminator()->getOperand(0), op)
-            : std::nullopt;
+  if (linalg::LinalgOp op = asPointwise(tensor.getDefiningOp()))
+    if (Match match =
+            matchScalar(op.getBlock()->getTerminator()->getOperand(0), op))
+      return match;
+  // Narrow tensors are moved as they are.
+  if (getBitWidth(getElementType(tensor.getType())) <= 8 ||
+      !tensor.getDefiningOp())
+    return std::nullopt;
+  ExtentBuilder builder = buildAfter(tensor);
+  return matchMove(builder, tensor,
+                   [&](Value source) { return matchTensor(source); });
+}
+
+/// A dynamic size counts as 1.
+static int64_t countStatic(Value tensor) {
+  return llvm::product_of(llvm::make_filter_range(getShape(tensor.getType()),
+                                                  ShapedType::isStatic));
+}
+
+/// The size of the largest tensor that `tensor` is computed from, or its own if
+/// that is less.
+static int64_t countStored(Value tensor) {
+  const ElementFormula formula(tensor);
+  int64_t largest = 1;
+  for (Operation *op : formula.getOps())
+    if (auto read = dyn_cast<tensor::ExtractOp>(op))
+      largest = std::max(largest, countStatic(read.getTensor()));
+  return std::min(largest, countStatic(tensor));
+}
+
+/// Narrow scales look like codes too, but there are fewer of them.
+static Match chooseLikelier(Match first, Match second) {
+  if (!first || !second)
+    return first ? first : second;
+  const bool isTie =
+      countStatic(first->codes.source) == countStatic(second->codes.source);
+  auto countCodes = [&](const TensorView &codes) {
+    return (isTie ? countStored : countStatic)(codes.source) *
+           (codes.hasBroadcast() ? 1 : 2);
+  };
+  return countCodes(first->codes) >= countCodes(second->codes) ? first : second;
 }
 
 Match Matcher::matchScalar(Value scalar, linalg::LinalgOp owner) {
@@ -232,25 +397,20 @@ Match Matcher::matchScalar(Value scalar, linalg::LinalgOp owner) {
   if (isa<arith::ExtFOp, arith::TruncFOp, arith::ExtSIOp, arith::ExtUIOp,
           arith::SIToFPOp, arith::UIToFPOp>(op))
     return matchCast(op, owner);
-  if (isa<arith::SubFOp, arith::AddFOp, arith::SubIOp, arith::AddIOp>(op))
-    return matchOffset(op, owner);
+  if (isa<arith::SubFOp, arith::AddFOp, arith::SubIOp, arith::AddIOp>(op)) {
+    if (Match match = matchConstantZero(op, owner))
+      return match;
+    Match first = matchAddend(op, owner, 0);
+    return chooseLikelier(first, matchAddend(op, owner, 1));
+  }
   if (auto mask = dyn_cast<arith::AndIOp>(op))
     return matchMask(mask, owner);
   if (isa<arith::DivFOp>(op))
     return matchProduct(op, owner, 0);
   if (!isa<arith::MulFOp>(op))
     return std::nullopt;
-
-  // Narrow scales look like codes too, but there are fewer of them.
-  Match first = matchProduct(op, owner, 0), second = matchProduct(op, owner, 1);
-  auto countCodes = [](const Match &match) -> int64_t {
-    if (!match)
-      return 0;
-    return llvm::product_of(llvm::make_filter_range(
-               getShape(match->codes.source.getType()), ShapedType::isStatic)) *
-           (match->codes.hasBroadcast() ? 1 : 2);
-  };
-  return countCodes(first) >= countCodes(second) ? first : second;
+  Match first = matchProduct(op, owner, 0);
+  return chooseLikelier(first, matchProduct(op, owner, 1));
 }
 
 /// Codes are the narrow tensor at the start of a chain of casts.
@@ -275,7 +435,7 @@ Match Matcher::matchCast(Operation *cast, linalg::LinalgOp owner) {
   return to.isInteger() ? match : roundTo(match, to);
 }
 
-Match Matcher::matchOffset(Operation *op, linalg::LinalgOp owner) {
+Match Matcher::matchConstantZero(Operation *op, linalg::LinalgOp owner) {
   bool isSum = isa<arith::AddFOp, arith::AddIOp>(op);
   Value codes = op->getOperand(0), offset = op->getOperand(1);
   if (isSum && matchPattern(codes, m_Constant()))
@@ -291,12 +451,66 @@ Match Matcher::matchOffset(Operation *op, linalg::LinalgOp owner) {
     return std::nullopt;
 
   Match match = matchScalar(codes, owner);
-  if (!match || !match->scales.empty() || match->rounding)
+  if (!match || !match->scales.empty() || match->offset || match->rounding)
     return std::nullopt;
   match->zero += int64_t(isSum ? -amount : amount);
   if (Format{match->element, {}, int32_t(match->zero)}.findFault())
     return std::nullopt;
   return codes.getType().isInteger() ? match : roundTo(match, codes.getType());
+}
+
+/// `a` and `b` combined by `Op` in f32, at their full size. Only one element of
+/// each block of the result is ever computed.
+template <typename Op>
+static MatchedScale combineAtFullSize(OpBuilder &builder, const MatchedScale &a,
+                                      const MatchedScale &b) {
+  const Location location = a.view.source.getLoc();
+  auto inputs = llvm::map_to_vector(std::array{a, b}, [&](const auto &part) {
+    return part.withType(builder, ElementType::F32)
+        .view.materialize(builder, location);
+  });
+  return {TensorView(createElementwise(
+      builder, location, inputs, a.view.getShape(), builder.getF32Type(),
+      [&](OpBuilder &inner, Location, ValueRange x) -> Value {
+        return Op::create(inner, location, x[0], x[1]);
+      }))};
+}
+
+/// What is added to bare codes is a zero point, and to scaled ones an offset.
+Match Matcher::matchAddend(Operation *op, linalg::LinalgOp owner,
+                           unsigned codesSide) {
+  const bool isSum = isa<arith::AddFOp, arith::AddIOp>(op);
+  const Type type = op->getResult(0).getType();
+  if ((!isSum && codesSide == 1) || (type.isInteger() && !mayRegroup))
+    return std::nullopt;
+  Match match = matchScalar(op->getOperand(codesSide), owner);
+  if (!match || match->rounding)
+    return std::nullopt;
+  const llvm::SaveAndRestore whole(mayRegroup, false);
+  const Scales addends = matchScaleScalar(op->getOperand(1 - codesSide), owner);
+  if (addends.size() != 1)
+    return std::nullopt;
+  MatchedScale addend = addends.front();
+  if (Value source = addend.view.source;
+      !addend.view.hasBroadcast() && countStored(source) == countStatic(source))
+    return std::nullopt;
+
+  ExtentBuilder builder = buildAfter(owner->getResult(0));
+  const bool isZero = match->scales.empty() && !match->offset;
+  addend = isZero || !isSum ? addend.withType(builder, ElementType::F32)
+                            : addend.withStepsApplied(builder);
+  if (isZero == isSum)
+    addend = mapSource(
+        builder, addend, builder.getF32Type(),
+        [](OpBuilder &inner, Location location, ValueRange x) -> Value {
+          return arith::NegFOp::create(inner, location, x[0]);
+        });
+  std::optional<MatchedScale> &total = isZero ? match->zeros : match->offset;
+  total = total ? combineAtFullSize<arith::AddFOp>(builder, *total, addend)
+                : addend;
+  if (isZero)
+    match->zeroRange = findIntegerRange(total->view.source);
+  return type.isInteger() ? match : roundTo(match, type);
 }
 
 Match Matcher::matchProduct(Operation *op, linalg::LinalgOp owner,
@@ -311,13 +525,18 @@ Match Matcher::matchProduct(Operation *op, linalg::LinalgOp owner,
   match->isRegrouped |= isDivision || scales.size() > 1;
   for (MatchedScale &scale : scales) {
     scale.isDivisor ^= isDivision;
+    ExtentBuilder builder = buildAfter(owner->getResult(0));
+    if (match->offset)
+      match->offset =
+          combineAtFullSize<arith::MulFOp>(builder, *match->offset, scale);
+    if (getBitWidth(scale.getType()) > 8 && isMadeOfIntegers(scale.view.source))
+      narrowToExponents(builder, scale, *match);
     match->scales.push_back(scale);
   }
   return roundTo(match, op->getResult(0).getType());
 }
 
-/// The value that `scalar` was widened from, if that can be a scale too.
-static Value skipWidening(Value scalar) {
+Value sl::skipWidening(Value scalar) {
   Value narrowest = scalar;
   for (Value value = scalar; Operation *op = value.getDefiningOp();) {
     if (!isa<arith::ExtFOp, arith::TruncFOp>(op))
@@ -327,7 +546,7 @@ static Value skipWidening(Value scalar) {
     if (value.getType().isF32() && value.getDefiningOp<arith::ExtFOp>())
       continue;
     ElementType type = getElementType(value.getType());
-    if (type == ElementType::E2M1 ||
+    if (Format{ElementType::I8, {{type, 1, 1}}}.findFault() ||
         !holdsAllValuesOf(getElementType(narrowest.getType()), type))
       break;
     narrowest = value;
@@ -370,7 +589,8 @@ Scales Matcher::matchScaleScalar(Value scalar, linalg::LinalgOp owner) {
 /// Never empty: at worst the tensor itself is the scale.
 Scales Matcher::matchScaleTensor(Value tensor) {
   Scales itself = {{TensorView(tensor)}};
-  if (--budget < 0)
+  const llvm::SaveAndRestore deeper(depthLeft, depthLeft - 1);
+  if (--budget < 0 || depthLeft < 0)
     return itself;
   if (Value source = getReshapeSource(tensor)) {
     Scales scales = matchScaleTensor(source);
@@ -403,5 +623,9 @@ Scales Matcher::matchScaleTensor(Value tensor) {
 
 Match sl::matchDequantization(Value tensor, bool mayRegroup) {
   Match match = Matcher(mayRegroup).matchTensor(tensor);
-  return match && match->rounding && match->isRegrouped ? std::nullopt : match;
+  if (!match || (match->rounding && match->isRegrouped))
+    return std::nullopt;
+  ExtentBuilder builder = buildAfter(tensor);
+  narrowToNibbles(builder, *match);
+  return match;
 }

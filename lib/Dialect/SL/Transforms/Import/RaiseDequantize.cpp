@@ -4,11 +4,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "DequantizeMatcher.h"
+#include "DotRewrites.h"
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
-#include "scaleloom/Dialect/SL/Utils/Builders.h"
+#include "scaleloom/Dialect/SL/Utils/Codes.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
-#include "scaleloom/Layout/DotKernel.h"
+
+#include <numeric>
 
 namespace mlir::sl {
 #define GEN_PASS_DEF_RAISEDEQUANTIZE
@@ -19,108 +20,244 @@ using namespace mlir;
 using namespace mlir::sl;
 
 namespace {
-struct Level {
-  ScaleLevel level;
-  const MatchedScale *scale;
-  /// In the shape that `sl.assemble` takes.
-  TensorView compact;
+/// Raises one operand of a dot.
+class OperandRaiser {
+public:
+  /// With `mayReplace`, `run` may erase the dot.
+  OperandRaiser(OpOperand &operand, bool mayReplace)
+      : dot(cast<DotOp>(operand.getOwner())), operand(operand),
+        other(*dot.getFactors()[1 - operand.getOperandNumber()]),
+        shape(getShape(operand.get().getType())),
+        builder(OpBuilder(dot), operand.get()), mayReplace(mayReplace) {}
+
+  enum class Outcome { Unchanged, Raised, Replaced };
+  Outcome run();
+
+  /// Whether the operand would be reported if it stayed floats. A left one that
+  /// would not is activations, and is worth no rewrite of the dot.
+  bool isWeight() const;
+
+private:
+  Outcome raise(BlockedOperand &blocked);
+  bool raiseInPlace(BlockedOperand &blocked);
+  bool raisePadded(BlockedOperand &blocked, bool mayReorder);
+  Outcome raiseAcross(BlockedOperand &blocked, ArrayRef<ScaleBlocks *> across);
+  /// Null unless the other operand is dequantized too, or is already scaled.
+  std::unique_ptr<BlockedOperand> matchOther();
+
+  DotOp dot;
+  OpOperand &operand, &other;
+  ArrayRef<int64_t> shape;
+  ExtentBuilder builder;
+  bool mayReplace;
 };
 } // namespace
 
-/// Reads the block size off the repeats in a scale's view.
-static std::optional<Level> findLevel(const MatchedScale &scale) {
-  TensorView view = scale.view;
-  SmallVector<int64_t> shape = view.getShape();
-  size_t rowDim = shape.size() - 2, columnDim = shape.size() - 1;
-  ElementType type = scale.isDivisor ? ElementType::F32 : scale.getType();
-  ScaleLevel level = {type, ScaleLevel::kAll, ScaleLevel::kAll};
-  if (canReshape(getShape(view.source.getType()), {})) {
-    TensorView scalar(view.source);
-    scalar.reshape({});
-    return Level{level, &scale, scalar};
-  }
-
-  if (view.getRepeat(columnDim) != shape[columnDim])
-    level.columns = view.getRepeat(columnDim);
-  if (level.columns == 1)
-    return std::nullopt;
-  view.dropRepeat(columnDim);
-  // `[*, *]` would be one scale for the whole batch.
-  level.rows = view.getRepeat(rowDim);
-  if (ShapedType::isDynamic(level.rows) && !level.variesAlongK()) {
-    level.rows = 1;
-    return Level{level, &scale, view};
-  }
-  if (ShapedType::isDynamic(level.rows))
-    level.rows = ScaleLevel::kAll;
-  view.dropRepeat(rowDim);
-  return Level{level, &scale, view};
+bool OperandRaiser::isWeight() const {
+  auto function = dot->getParentOfType<func::FuncOp>();
+  return function && CodeTracer(function).isExpandedFromCodes(
+                         operand.get(), operand.getOperandNumber() == 1);
 }
 
-/// Null unless `operand` is a dequantization that a kernel can take.
-static Value raise(OpBuilder &builder, Value operand, bool mayRegroup) {
-  std::optional<Dequantization> match =
-      matchDequantization(operand, mayRegroup);
-  if (!match)
-    return {};
-  SmallVector<Level, 2> levels;
-  for (const MatchedScale &scale : match->scales) {
-    std::optional<Level> level = findLevel(scale);
-    if (!level)
-      return {};
-    levels.push_back(*level);
+std::unique_ptr<BlockedOperand> OperandRaiser::matchOther() {
+  Value value = other.get();
+  if (ShapedType::isDynamicShape(getShape(value.getType())) &&
+      !hasOneExtent(dot))
+    return nullptr;
+  if (auto type = dyn_cast<ScaledType>(value.getType())) {
+    if (type.getPacked())
+      return nullptr;
+    value = DequantizeOp::create(
+        builder, dot.getLoc(),
+        RankedTensorType::get(type.getShape(), builder.getF32Type()), value);
   }
-  // Kernels want the block scales first; a rounded product has a fixed order.
-  auto *blocks = llvm::find_if(
-      levels, [](const Level &level) { return level.level.variesAlongK(); });
-  if (!match->rounding && blocks != levels.end())
-    std::rotate(levels.begin(), blocks, blocks + 1);
+  for (bool mayRegroup : {true, false})
+    if (auto blocked = BlockedOperand::match(builder, value, mayRegroup);
+        blocked && !blocked->getMatch().isLookedUp &&
+        blocked->markAcross().empty())
+      return blocked;
+  return nullptr;
+}
 
-  Format format = {match->element, {}, int32_t(match->zero), match->rounding};
-  for (const Level &level : levels)
-    format.levels.push_back(level.level);
-  if (format.findFault() ||
-      findKernelObstacle(scaleloom::DotKernel::Fma, format, format,
-                         ElementType::F32))
-    return {};
+bool OperandRaiser::raiseInPlace(BlockedOperand &blocked) {
+  std::optional<ScaledParts> parts =
+      blocked.build(AxisOrder(shape.end()[-2]), AxisOrder(shape.back()));
+  if (parts)
+    operand.set(parts->assemble(builder));
+  return parts.has_value();
+}
 
-  Location location = operand.getLoc();
-  SmallVector<Value> parts = {match->codes.materialize(builder, location)};
-  for (const Level &level : levels)
-    parts.push_back(level.scale->materialize(builder, location, level.compact));
-  return AssembleOp::create(builder, location,
-                            ScaledType::getUnpacked(builder.getContext(),
-                                                    getShape(operand.getType()),
-                                                    format),
-                            parts);
+/// Both operands get the same padding, and in one of them it must be worth 0.
+bool OperandRaiser::raisePadded(BlockedOperand &blocked, bool mayReorder) {
+  std::unique_ptr<BlockedOperand> partner = matchOther();
+  if (partner && partner->hasOffset() && blocked.hasOffset())
+    partner.reset();
+  if (!partner && isa<ScaledType>(other.get().getType()))
+    return false;
+  SmallVector<ScaleBlocks *> factors = blocked.getFactors();
+  if (partner)
+    factors.append(partner->getFactors());
+  const std::optional<AxisOrder> columns =
+      AxisOrder::choose(shape.back(),
+                        llvm::map_to_vector(factors,
+                                            [](const ScaleBlocks *factor) {
+                                              return &factor->getColumns();
+                                            }),
+                        mayReorder);
+  if (!columns)
+    return false;
+
+  const ArrayRef<int64_t> otherShape = getShape(other.get().getType());
+  std::optional<ScaledParts> parts = blocked.build(AxisOrder(shape.end()[-2]),
+                                                   *columns),
+                             otherParts;
+  if (partner)
+    otherParts = partner->build(AxisOrder(otherShape.end()[-2]), *columns);
+  if (!parts || (!otherParts && isa<ScaledType>(other.get().getType())))
+    return false;
+  operand.set(parts->assemble(builder));
+  other.set(otherParts
+                ? otherParts->assemble(builder)
+                : columns->apply(
+                      builder, other.get(), otherShape.size() - 1,
+                      builder.getZeroAttr(getElementTypeOrSelf(other.get()))));
+  return true;
+}
+
+/// Scales that change with each column either multiply the other operand, or
+/// stay in the format with blocks one column wide, which kernels read slowly.
+OperandRaiser::Outcome
+OperandRaiser::raiseAcross(BlockedOperand &blocked,
+                           ArrayRef<ScaleBlocks *> across) {
+  const int64_t size = shape.end()[-2];
+  if (!mayReplace || ShapedType::isDynamic(size) || size == 1)
+    return Outcome::Unchanged;
+  const auto keys = llvm::map_to_vector(
+      across, [](ScaleBlocks *factor) { return &factor->getRows(); });
+  auto getBlock = [&](const AxisOrder &order) {
+    int64_t block = 0;
+    for (const ScaleKeys *factor : keys)
+      block = std::gcd(block, order.getBlock(*factor));
+    return block;
+  };
+  const int64_t plainBlock = getBlock(AxisOrder(size));
+  std::optional<AxisOrder> rows = AxisOrder(size);
+  if (plainBlock == 1 || llvm::any_of(keys, [&](const ScaleKeys *factor) {
+        return !factor->isRegular(size);
+      }))
+    rows = AxisOrder::choose(size, keys, blocked.getMatch().isJoined);
+  if (!rows || !isWeight())
+    return Outcome::Unchanged;
+
+  // The other operand is copied for each block, which pays for few rows.
+  const int64_t block = getBlock(*rows);
+  const ArrayRef<int64_t> otherShape = getShape(other.get().getType());
+  const ArrayRef<int64_t> otherRows = otherShape.drop_back().drop_front(
+      std::min(shape.size(), otherShape.size()) - 2);
+  const bool isCheap =
+      block == size || (ShapedType::isStaticShape(otherRows) &&
+                        llvm::product_of(otherRows) <= 2 * block);
+  const bool canMove =
+      !blocked.getMatch().rounding && !isa<ScaledType>(other.get().getType());
+  if (!(canMove && isCheap && !matchOther()) && !blocked.hasOffset() &&
+      (plainBlock > 1 || !canMove) && raiseInPlace(blocked))
+    return Outcome::Raised;
+  std::optional<ScaledParts> parts =
+      canMove ? blocked.build(*rows, AxisOrder(shape.back()), block)
+              : std::nullopt;
+  return parts && moveScalesAcross(builder, operand, *parts, *rows, block)
+             ? Outcome::Replaced
+             : Outcome::Unchanged;
+}
+
+OperandRaiser::Outcome OperandRaiser::raise(BlockedOperand &blocked) {
+  if (blocked.getMatch().isLookedUp && !isWeight())
+    return Outcome::Unchanged;
+  const SmallVector<ScaleBlocks *> across = blocked.markAcross();
+  if (!across.empty()) {
+    if (const Outcome outcome = raiseAcross(blocked, across);
+        outcome != Outcome::Unchanged)
+      return outcome;
+    // Weights that were interleaved along K have their blocks interleaved too.
+    for (ScaleBlocks *factor : across)
+      factor->isAcross = false;
+    return blocked.getMatch().isJoined &&
+                   raisePadded(blocked, /*mayReorder=*/true)
+               ? Outcome::Raised
+               : Outcome::Unchanged;
+  }
+  bool isRegular = true, hasBlocks = true;
+  for (const ScaleBlocks *factor : blocked.getFactors()) {
+    isRegular &= factor->getColumns().isRegular(shape.back());
+    hasBlocks &= AxisOrder(shape.back()).getBlock(factor->getColumns()) > 1;
+  }
+  return (isRegular && raiseInPlace(blocked)) ||
+                 raisePadded(blocked, blocked.getMatch().isJoined) ||
+                 (!isRegular && hasBlocks && raiseInPlace(blocked))
+             ? Outcome::Raised
+             : Outcome::Unchanged;
+}
+
+OperandRaiser::Outcome OperandRaiser::run() {
+  if (auto dequantize = operand.get().getDefiningOp<DequantizeOp>();
+      dequantize && dequantize.getType().getElementType().isF32()) {
+    operand.set(dequantize.getInput());
+    return Outcome::Raised;
+  }
+  for (bool mayRegroup : {true, false})
+    if (auto blocked =
+            BlockedOperand::match(builder, operand.get(), mayRegroup))
+      if (const Outcome outcome = raise(*blocked);
+          outcome != Outcome::Unchanged)
+        return outcome;
+  return Outcome::Unchanged;
+}
+
+static void raiseOperands(DotOp dot, bool knowsExtent, bool mayReplace) {
+  // A dot that fell back was dequantized on purpose.
+  if (dot.getFallback())
+    return;
+  SmallVector<OpOperand *> left;
+  for (OpOperand *operand : dot.getFactors()) {
+    const Type type = operand->get().getType();
+    if (!isSupportedTensor(type) ||
+        ShapedType::isDynamic(getShape(type).back()) ||
+        (!knowsExtent && ShapedType::isDynamicShape(getShape(type))))
+      continue;
+    const OperandRaiser::Outcome outcome =
+        OperandRaiser(*operand, mayReplace).run();
+    if (outcome == OperandRaiser::Outcome::Replaced)
+      return;
+    if (outcome == OperandRaiser::Outcome::Unchanged)
+      left.push_back(operand);
+  }
+
+  // Pieces that share no format, or that are floats, get a dot each.
+  for (OpOperand *operand : left) {
+    if (!mayReplace || isa<ScaledType>(operand->get().getType()) ||
+        !TensorView::trace(operand->get())
+             .source.getDefiningOp<tensor::ConcatOp>() ||
+        !OperandRaiser(*operand, mayReplace).isWeight())
+      continue;
+    const SmallVector<DotOp> pieces = splitAtJoin(*operand);
+    for (DotOp piece : pieces)
+      raiseOperands(piece, knowsExtent, mayReplace);
+    if (!pieces.empty())
+      return;
+  }
 }
 
 void sl::raiseDequantizedOperands(DotOp dot, bool knowsExtent) {
-  ExtentBuilder builder(OpBuilder(dot), dot.getLhs());
-  for (OpOperand *operand : dot.getFactors()) {
-    const Type type = operand->get().getType();
-    // A dot that fell back was dequantized on purpose.
-    if (!isSupportedTensor(type) || dot.getFallback() ||
-        (!knowsExtent && ShapedType::isDynamicShape(getShape(type))))
-      continue;
-    Value scaled = raise(builder, operand->get(), /*mayRegroup=*/true);
-    if (!scaled)
-      scaled = raise(builder, operand->get(), /*mayRegroup=*/false);
-    if (auto dequantize = operand->get().getDefiningOp<DequantizeOp>();
-        dequantize && dequantize.getType().getElementType().isF32())
-      scaled = dequantize.getInput();
-    if (scaled)
-      operand->set(scaled);
-  }
+  raiseOperands(dot, knowsExtent, /*mayReplace=*/false);
 }
 
 namespace {
 struct RaiseDequantizePass
     : sl::impl::RaiseDequantizeBase<RaiseDequantizePass> {
   void runOnOperation() override {
-    const bool knowsExtent = knowsExtents(getOperation());
+    const bool knowsExtent = hasOneExtent(getOperation());
     for (DotOp dot : collectOps<DotOp>(getOperation()))
-      raiseDequantizedOperands(dot, knowsExtent);
+      raiseOperands(dot, knowsExtent, /*mayReplace=*/true);
   }
 };
 } // namespace

@@ -210,6 +210,13 @@ void Router::remarkOnUnpacked(DotOp dot, const Kernel &kernel) const {
     }
 }
 
+static bool hasColumnScales(OpOperand *operand) {
+  const Format format = getFormat(operand->get().getType());
+  return llvm::any_of(format.levels, [](const ScaleLevel &level) {
+    return level.columns == 1;
+  });
+}
+
 LogicalResult Router::route(DotOp dot, bool hasLostCodes) const {
   const bool isQuantized = hasQuantizedOperand(dot);
   StringRef asked = isQuantized ? forced : "";
@@ -229,12 +236,15 @@ LogicalResult Router::route(DotOp dot, bool hasLostCodes) const {
       return failure();
     kernel = chooseKernel(kernels, dot, target);
   } else if (hasLostCodes) {
-    reason = "an operand is not (codes - constant) * block scales in a form "
-             "that a kernel takes";
+    reason = "an operand is not (codes - zero points) * block scales in a "
+             "form that a kernel takes";
     if (!only.hasFallback())
       return dot.emitError()
              << only.getTitle() << " cannot take this dot: " << reason;
   }
+  if (reason.empty() && llvm::any_of(dot.getFactors(), hasColumnScales))
+    dot.emitRemark("this dot is slow, as an operand's scales change with each "
+                   "element along K");
   if (!reason.empty()) {
     dot.setFallback(reason);
     dot.emitRemark("falling back to dequantize, then dot: ") << reason;

@@ -1,0 +1,446 @@
+//===- MoveMatcher.cpp - Moves that follow a dequantization ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Scales are moved without the repeats that the move keeps whole. Where it cuts
+// a block they are moved at full size, but that tensor is never computed:
+// ScaleBlocks reads only one scale of each block through it.
+//
+//===----------------------------------------------------------------------===//
+
+#include "MoveMatcher.h"
+#include "ElementFormula.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::sl;
+
+/// Repeats each element of `tensor` until that has `shape`.
+static TensorView addRepeats(Value tensor, ArrayRef<int64_t> shape) {
+  SmallVector<int64_t> split, targets;
+  for (auto [size, full] : llvm::zip_equal(getShape(tensor.getType()), shape)) {
+    targets.push_back(std::ssize(split));
+    split.append({size, full / size});
+  }
+  TensorView view(tensor);
+  view.broadcast(split, targets);
+  view.reshape(shape);
+  return view;
+}
+
+/// The read that is all a loop does, but for computing where.
+static tensor::ExtractOp getGatheringRead(Operation *op) {
+  auto loop = dyn_cast<linalg::GenericOp>(op);
+  if (!loop || loop.getNumDpsInputs() != 0 ||
+      !loop.getIndexingMapsArray().back().isIdentity() ||
+      !loop.getBody()->getArgument(0).use_empty())
+    return {};
+  return loop.getBody()
+      ->getTerminator()
+      ->getOperand(0)
+      .getDefiningOp<tensor::ExtractOp>();
+}
+
+namespace {
+/// An op that takes each element of its result from one of its sources.
+class Rearrangement {
+public:
+  static std::optional<Rearrangement> match(OpBuilder &builder, Value tensor);
+
+  /// Applies the op to other tensors of the sources' shapes. A pad adds `fill`.
+  TensorView apply(ArrayRef<TensorView> pieces, TypedAttr fill) const;
+
+  bool dependsOnData() const;
+
+  SmallVector<Value> sources;
+
+private:
+  Rearrangement(OpBuilder &builder, Value tensor)
+      : builder(builder), op(tensor.getDefiningOp()), location(op->getLoc()),
+        shape(getShape(tensor.getType())) {}
+
+  bool matchChoice(linalg::LinalgOp choice);
+  /// The result's dimension that a gather copies `dim` of its source to.
+  std::optional<size_t> getGatheredDim(size_t dim) const;
+  /// The most neighbours along `dim` of a source that the op keeps together,
+  /// or 0 for any number.
+  int64_t getGranule(size_t dim) const;
+  Value applyGather(Value source, ArrayRef<int64_t> factors) const;
+  /// `parts` have one element for every `factors` of the sources'.
+  Value applyTo(ValueRange parts, ArrayRef<int64_t> factors,
+                TypedAttr fill) const;
+
+  OpBuilder &builder;
+  Operation *op;
+  Location location;
+  ArrayRef<int64_t> shape;
+  /// Of a choice.
+  std::optional<TensorView> condition;
+};
+} // namespace
+
+bool Rearrangement::matchChoice(linalg::LinalgOp choice) {
+  auto select = choice.getBlock()
+                    ->getTerminator()
+                    ->getOperand(0)
+                    .getDefiningOp<arith::SelectOp>();
+  if (!select)
+    return false;
+  SmallVector<TensorView> views;
+  for (Value operand : select.getOperands()) {
+    if (TypedAttr constant; matchPattern(operand, m_Constant(&constant))) {
+      views.emplace_back(createSplat(builder, location, shape, constant));
+    } else if (auto argument = dyn_cast<BlockArgument>(operand)) {
+      OpOperand *input = choice.getMatchingOpOperand(argument);
+      views.push_back(TensorView::trace(input->get()));
+      views.back().applyIndexing(*input);
+    } else {
+      return false;
+    }
+  }
+  // A choice for each element leaves no blocks.
+  if (!views[0].hasBroadcast())
+    return false;
+  condition = views[0];
+  // jnp.take fills with NaN where an index is outside, as a fixed one is not.
+  if (std::optional<BitPatterns> fixed = evaluateTensor(condition->source);
+      fixed && !llvm::is_contained(*fixed, 0))
+    views[2] = views[1];
+  for (const TensorView &view : llvm::drop_begin(views))
+    sources.push_back(view.materialize(builder, location));
+  return true;
+}
+
+std::optional<Rearrangement> Rearrangement::match(OpBuilder &builder,
+                                                  Value tensor) {
+  if (!ElementFormula::canInline(tensor) ||
+      ShapedType::isDynamicShape(getShape(tensor.getType())))
+    return std::nullopt;
+  Rearrangement move(builder, tensor);
+  if (isa<tensor::ConcatOp, tensor::ExtractSliceOp, tensor::PadOp>(move.op))
+    move.sources = move.op->getOperands();
+  else if (tensor::ExtractOp read = getGatheringRead(move.op);
+           read && read.getTensor().getType().hasStaticShape())
+    move.sources = {read.getTensor()};
+  else if (linalg::LinalgOp choice = asPointwise(move.op);
+           !choice || !move.matchChoice(choice))
+    return std::nullopt;
+  return move;
+}
+
+bool Rearrangement::dependsOnData() const {
+  tensor::ExtractOp read = getGatheringRead(op);
+  return read && llvm::any_of(read->getBlock()->getOps<tensor::ExtractOp>(),
+                              [&](tensor::ExtractOp other) {
+                                return other != read && !isCompileTimeConstant(
+                                                            other.getTensor());
+                              });
+}
+
+std::optional<size_t> Rearrangement::getGatheredDim(size_t dim) const {
+  tensor::ExtractOp read = getGatheringRead(op);
+  auto index = read.getIndices()[dim].getDefiningOp<linalg::IndexOp>();
+  if (!index || !index->hasOneUse() ||
+      shape[index.getDim()] != getShape(sources[0].getType())[dim])
+    return std::nullopt;
+  for (auto other : read->getBlock()->getOps<linalg::IndexOp>())
+    if (other != index && other.getDim() == index.getDim() &&
+        !other.use_empty())
+      return std::nullopt;
+  return index.getDim();
+}
+
+int64_t Rearrangement::getGranule(size_t dim) const {
+  if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
+    return slice.getStaticStride(dim) == 1
+               ? std::gcd(slice.getStaticOffset(dim), shape[dim])
+               : 1;
+  if (auto pad = dyn_cast<tensor::PadOp>(op))
+    return std::gcd(pad.getStaticLow()[dim], shape[dim]);
+  return getGatheringRead(op) && !getGatheredDim(dim) ? 1 : 0;
+}
+
+Value Rearrangement::applyGather(Value source,
+                                 ArrayRef<int64_t> factors) const {
+  tensor::ExtractOp read = getGatheringRead(op);
+  SmallVector<int64_t> sizes(shape);
+  for (auto [dim, factor] : llvm::enumerate(factors))
+    if (std::optional<size_t> target = getGatheredDim(dim))
+      sizes[*target] /= factor;
+  return createGenerated(
+      builder, location, cast<RankedTensorType>(source.getType()).clone(sizes),
+      [&](IndexBuilder &at, ValueRange position) {
+        IRMapping mapping;
+        for (Operation &step : read->getBlock()->without_terminator())
+          if (auto index = dyn_cast<linalg::IndexOp>(step))
+            mapping.map(index.getResult(), position[index.getDim()]);
+          else if (&step != read && !step.use_empty() &&
+                   step.isBeforeInBlock(read))
+            at.builder.clone(step, mapping);
+        return at.extract(
+            source, llvm::map_to_vector(read.getIndices(), [&](Value index) {
+              return mapping.lookupOrDefault(index);
+            }));
+      });
+}
+
+Value Rearrangement::applyTo(ValueRange parts, ArrayRef<int64_t> factors,
+                             TypedAttr fill) const {
+  if (getGatheringRead(op))
+    return applyGather(parts[0], factors);
+  if (auto concat = dyn_cast<tensor::ConcatOp>(op))
+    return tensor::ConcatOp::create(builder, location, int64_t(concat.getDim()),
+                                    parts);
+  auto shrink = [&](ArrayRef<int64_t> sizes) {
+    SmallVector<int64_t> fewer;
+    for (auto [size, factor] : llvm::zip_equal(sizes, factors))
+      fewer.push_back(size / factor);
+    return fewer;
+  };
+  if (auto pad = dyn_cast<tensor::PadOp>(op))
+    return createPad(builder, location, parts[0], shrink(pad.getStaticLow()),
+                     shrink(shape), fill);
+  if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op)) {
+    SmallVector<int64_t> starts = shrink(slice.getStaticOffsets()),
+                         sizes = shrink(shape);
+    // Any slice of one repeated element is that element.
+    for (int64_t &size : sizes)
+      size = std::max<int64_t>(size, 1);
+    return createSlice(builder, location, parts[0], starts, sizes,
+                       slice.getStaticStrides());
+  }
+  return createElementwise(
+      builder, location, parts, shrink(shape), getElementTypeOrSelf(parts[0]),
+      [&](OpBuilder &inner, Location, ValueRange x) -> Value {
+        return arith::SelectOp::create(inner, location, x[2], x[0], x[1]);
+      });
+}
+
+TensorView Rearrangement::apply(ArrayRef<TensorView> pieces,
+                                TypedAttr fill) const {
+  Value first = pieces[0].source;
+  if (pieces.size() == 1 && !isa<tensor::PadOp>(op) &&
+      canReshape(getShape(first.getType()), {})) {
+    TensorView scalar(first);
+    scalar.reshape({});
+    scalar.broadcast(shape, {});
+    return scalar;
+  }
+  SmallVector<TensorView> views(pieces);
+  if (condition)
+    views.push_back(*condition);
+  SmallVector<int64_t> factors;
+  for (auto [dim, size] : llvm::enumerate(views[0].getShape())) {
+    const bool isConstant =
+        isa<tensor::ExtractSliceOp>(op) && views[0].getRepeat(dim) == size;
+    int64_t factor = isConstant ? 0 : getGranule(dim);
+    for (const TensorView &view : views)
+      factor = std::gcd(factor, view.getRepeat(dim));
+    factors.push_back(factor);
+  }
+  auto parts = llvm::map_to_vector(views, [&](const TensorView &view) {
+    return dropRepeats(view, factors).materialize(builder, location);
+  });
+  return addRepeats(applyTo(parts, factors, fill), shape);
+}
+
+//===----------------------------------------------------------------------===//
+// One format for several pieces
+//===----------------------------------------------------------------------===//
+
+static Value convertCode(OpBuilder &builder, Location location, Value code,
+                         const Dequantization &from, ElementType to) {
+  IndexBuilder at = {builder, location};
+  const Type f32 = builder.getF32Type(),
+             type = getScalarType(builder.getContext(), to);
+  Value value =
+      isFloat(from.element) ? createFloatCast(builder, location, code, f32)
+      : getLowest(from.element) < 0 ? at.make<arith::SIToFPOp>(f32, code)
+                                    : at.make<arith::UIToFPOp>(f32, code);
+  value = at.make<arith::SubFOp>(
+      value,
+      at.make<arith::ConstantOp>(builder.getF32FloatAttr(float(from.zero))));
+  return isFloat(to) ? createFloatCast(builder, location, value, type)
+                     : at.make<arith::FPToSIOp>(type, value);
+}
+
+/// Gives the pieces one element type and one zero point.
+static bool unifyCodes(OpBuilder &builder, Location location,
+                       ArrayRef<Dequantization *> pieces) {
+  if (llvm::all_equal(llvm::map_range(pieces, [](const Dequantization *piece) {
+        return std::pair(piece->element, piece->zero);
+      })))
+    return true;
+  for (ElementType common : {ElementType::I4, ElementType::I8,
+                             ElementType::E4M3, ElementType::E5M2}) {
+    auto fits = [&](const Dequantization *piece) {
+      // A table's codes are integers in the IR, with no cast to its values.
+      if (isFloat(piece->element) &&
+          getElementTypeOrSelf(piece->codes.source).isInteger())
+        return false;
+      return llvm::all_of(
+          llvm::seq(1U << getBitWidth(piece->element)), [&](unsigned code) {
+            const double value =
+                             decode(piece->element, code) - double(piece->zero),
+                         held = roundTo(common, value);
+            return held == value || (std::isnan(held) && std::isnan(value));
+          });
+    };
+    if (!llvm::all_of(pieces, [&](const Dequantization *piece) {
+          return getBitWidth(piece->element) <= 8 && fits(piece);
+        }))
+      continue;
+    for (Dequantization *piece : pieces) {
+      Value &source = piece->codes.source;
+      if (piece->element != common || piece->zero != 0)
+        source = createElementwise(
+            builder, location, source, getShape(source.getType()),
+            getScalarType(builder.getContext(), common),
+            [&](OpBuilder &inner, Location, ValueRange x) {
+              return convertCode(inner, location, x[0], *piece, common);
+            });
+      piece->element = common;
+      piece->zero = 0;
+    }
+    return true;
+  }
+  return false;
+}
+
+/// Moves one level of each piece. A piece that lacks it has `neutral`.
+static std::optional<MatchedScale>
+moveLevel(OpBuilder &builder, const Rearrangement &move,
+          ArrayRef<std::optional<MatchedScale>> levels, double neutral) {
+  std::optional<ElementType> type;
+  for (const std::optional<MatchedScale> &level : levels)
+    if (level) {
+      const ElementType own =
+          level->isDivisor ? ElementType::F32 : level->getType();
+      type = type.value_or(own) == own && roundTo(own, neutral) == neutral
+                 ? own
+                 : ElementType::F32;
+    }
+  if (!type)
+    return std::nullopt;
+  SmallVector<TensorView> views;
+  for (auto [level, source] : llvm::zip_equal(levels, move.sources))
+    views.push_back((level ? level->withType(builder, *type)
+                           : MatchedScale::getConstant(
+                                 builder, source.getLoc(),
+                                 getShape(source.getType()), *type, neutral))
+                        .view);
+  return MatchedScale{
+      move.apply(views, getScalarAttr(builder.getContext(), *type, neutral))};
+}
+
+static bool isZeroOrNaN(Attribute constant) {
+  auto real = dyn_cast_or_null<FloatAttr>(constant);
+  return real && (real.getValue().isZero() || real.getValue().isNaN());
+}
+
+std::optional<Dequantization>
+sl::matchMove(OpBuilder &builder, Value tensor,
+              function_ref<std::optional<Dequantization>(Value)> matchSource) {
+  const Location location = tensor.getLoc();
+  std::optional<Rearrangement> move = Rearrangement::match(builder, tensor);
+  if (auto pad = tensor.getDefiningOp<tensor::PadOp>();
+      !move ||
+      (pad && !matchPattern(pad.getConstantPaddingValue(), m_AnyZeroFloat())))
+    return std::nullopt;
+
+  // Constants take the format of the other pieces.
+  std::vector<std::optional<Dequantization>> pieces(move->sources.size());
+  SmallVector<Dequantization *> matched;
+  for (auto [piece, source] : llvm::zip_equal(pieces, move->sources)) {
+    if (isZeroOrNaN(getSplat(source)))
+      continue;
+    piece = matchSource(source);
+    if (!piece ||
+        ShapedType::isDynamicShape(getShape(piece->codes.source.getType())))
+      return std::nullopt;
+    matched.push_back(&*piece);
+  }
+  if (matched.empty() || !unifyCodes(builder, location, matched))
+    return std::nullopt;
+
+  Dequantization result = {matched[0]->codes, matched[0]->element,
+                           matched[0]->zero};
+  result.isJoined = matched.size() > 1;
+  result.isLookedUp = move->dependsOnData();
+  result.zeroRange = {0, 0};
+  size_t numLevels = 0;
+  for (const Dequantization *piece : matched) {
+    result.rounding = result.rounding ? result.rounding : piece->rounding;
+    result.isRegrouped |= piece->isRegrouped;
+    result.isJoined |= piece->isJoined;
+    result.isLookedUp |= piece->isLookedUp;
+    if (piece->zeros && !piece->zeroRange)
+      result.zeroRange.reset();
+    else if (piece->zeros && result.zeroRange)
+      result.zeroRange = {
+          std::min(result.zeroRange->min, piece->zeroRange->min),
+          std::max(result.zeroRange->max, piece->zeroRange->max)};
+    numLevels = std::max(numLevels, piece->scales.size());
+  }
+  for (Dequantization *piece : matched) {
+    if (piece->rounding != result.rounding &&
+        (piece->rounding || !piece->fitsIn(*result.rounding)))
+      return std::nullopt;
+    // Block scales meet block scales, in whatever order each piece multiplied.
+    auto count = [](const MatchedScale &scale) {
+      return llvm::product_of(toSizes(getShape(scale.view.source.getType())));
+    };
+    if (matched.size() > 1 && !result.rounding) {
+      auto isLarger = [&](const MatchedScale &a, const MatchedScale &b) {
+        return count(a) > count(b);
+      };
+      result.isRegrouped |= !llvm::is_sorted(piece->scales, isLarger);
+      for (auto *next = piece->scales.begin(); next != piece->scales.end();
+           ++next)
+        std::rotate(
+            std::upper_bound(piece->scales.begin(), next, *next, isLarger),
+            next, next + 1);
+    }
+  }
+
+  SmallVector<TensorView> codes;
+  for (auto [piece, source] : llvm::zip_equal(pieces, move->sources)) {
+    auto getConstant = [&](ElementType type, double value) {
+      return MatchedScale::getConstant(builder, location,
+                                       getShape(source.getType()), type, value);
+    };
+    if (!piece) {
+      piece = {getConstant(result.element, double(result.zero)).view,
+               result.element};
+      if (cast<FloatAttr>(getSplat(source)).getValue().isNaN())
+        piece->validity = getConstant(ElementType::E8M0, NAN);
+    }
+    codes.push_back(piece->codes);
+  }
+  result.codes =
+      move->apply(codes, getScalarAttr(builder.getContext(), result.element,
+                                       double(result.zero)));
+  auto moveEach = [&](double neutral, auto getLevel) {
+    SmallVector<std::optional<MatchedScale>, 2> levels;
+    for (const std::optional<Dequantization> &piece : pieces)
+      levels.push_back(std::invoke(getLevel, *piece));
+    return moveLevel(builder, *move, levels, neutral);
+  };
+  for (size_t index = 0; index < numLevels; ++index)
+    result.scales.push_back(*moveEach(1, [&](const Dequantization &piece) {
+      return index < piece.scales.size() ? std::optional(piece.scales[index])
+                                         : std::nullopt;
+    }));
+  result.zeros = moveEach(0, &Dequantization::zeros);
+  result.offset = moveEach(0, &Dequantization::offset);
+  result.validity = moveEach(1, &Dequantization::validity);
+  return result;
+}
