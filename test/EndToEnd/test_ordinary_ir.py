@@ -208,7 +208,7 @@ NIBBLES = [(np.uint8, 24, 48), (F32, 24, 1)]
 # name: (the weight, its inputs)
 EXPANDED = {
     "reordered": (lambda w, s: blocks(w, s)[:, np.arange(96) * 5 % 96], PAIR),
-    "patched": (lambda w, s: blocks(w, s).at[2].set(0), PAIR),
+    "patched": (lambda w, s: blocks(w, s).at[2, 3].set(1), PAIR),
     "adapted": (lambda w, s, a: blocks(w, s) + a[:, :24].T @ a, [*PAIR, (F32, 2, 96)]),
     "by_table": (
         lambda w, s: jnp.asarray(TABLE)[jnp.stack([w & 15, w >> 4], -1).reshape(24, 96)] * s,

@@ -195,7 +195,8 @@ def check(folder, function, arrays, weights, expected, bound, is_fallback=False)
     assert {dot["fallback"] for dot in program.compile(weights=weights)["dots"]} == {is_fallback}
     for (result,) in [*runs, program.run()]:
         assert_within(result, expected, bound)
-    return succeed("sl-compile", program.source, "--emit=kernel-ir", "-o", "-")
+    flags = ["--weight-args=" + ",".join(map(str, weights))] if weights else []
+    return succeed("sl-compile", program.source, "--emit=kernel-ir", "-o", "-", *flags)
 
 
 def check_weight(folder, draw, weight, rows=5, is_fixed=True, **options):
@@ -231,6 +232,10 @@ KINDS = {
     "joined_to_floats": (join(jnp.hstack, MXFP4, lambda draw: draw.normal(F32, 24, 5)), "mxfp4"),
     "interleaved": (join(lambda w: jnp.stack(w, 1).reshape(48, 64), MXFP4, MXFP4), "mxfp4"),
     "interleaved_along_k": (join(lambda w: jnp.stack(w, 2).reshape(24, -1), MXFP4, MXFP4), "mxfp4"),
+    "interleaved_by_scatter": (
+        join(lambda w: jnp.zeros((48, 64)).at[::2].set(w[0]).at[1::2].set(w[1]), MXFP4, MXFP4),
+        "mxfp4",
+    ),
     "rounded_then_cut": (then(plain, lambda w: w[2:, 32:], **ROUNDED), "round = bf16"),
     **{f"table_{name}": (just(by_table, lookup=name), "mxfp4") for name in LOOKUPS},
     **{f"table_{name}": (just(by_table, power=name), "mxfp4") for name in POWERS},
@@ -240,6 +245,8 @@ KINDS = {
     ),
     "table_permuted": (just(by_table, table=np.sort(FP4) * F32(0.37)), "f4E2M1FN"),
     "table_of_integers": (just(by_table, table=np.arange(-3, 13, dtype=F32)), "ui4, zero = 3"),
+    "nf4": (just(nf4), "nf4"),
+    "nf4_in_bf16": (just(nf4, dtype=BF16), "nf4_bf16"),
     **{
         f"partial_{name}": (just(partial, (24, 70), spread=name), "per [1, 32]") for name in SPREADS
     },
@@ -333,6 +340,28 @@ def test_near_miss(tmp_path, name):
     draw = Draw(0)
     result = check_weight(tmp_path, draw, NEAR_MISSES[name](draw), is_fallback=True)
     assert "remark: falling back" in result.stderr
+
+
+def test_an_adapter_of_each_call_is_reported(tmp_path):
+    draw = Draw(0)
+    weight, x, a = plain(draw, (24, 64)), draw.normal(F32, 5, 64), draw.normal(F32, 2, 64)
+
+    def function(*arrays):
+        return x(arrays) @ (weight(arrays) + a(arrays)[:, :24].T @ a(arrays)).T
+
+    expected = run_in_jax(function, draw.arrays)
+    check(tmp_path, function, draw.arrays, (0, 1), expected, 1e-4, is_fallback=True)
+
+
+def test_a_tied_embedding_is_never_floats(tmp_path):
+    draw = Draw(0)
+    table, tokens = plain(draw, (40, 64)), draw.integers(0, 40, I32, 5)
+
+    def function(*a):
+        return jnp.tanh(table(a)[tokens(a)]) @ table(a).T
+
+    expected = run_in_jax(function, draw.arrays)
+    assert "40x64xf32" not in check(tmp_path, function, draw.arrays, (0, 1), expected, 1e-4).stdout
 
 
 def test_decoder_with_no_table(tmp_path):

@@ -12,6 +12,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 
@@ -27,18 +28,40 @@ static int64_t countElements(Value value) {
   return count;
 }
 
-/// Whether `value` holds integers of 2 to 8 bits that were masked out of wider
-/// ones.
+/// Whether `op` leaves 2 to 8 bits of a wider integer.
+static bool keepsFewBits(Operation &op) {
+  APInt constant;
+  if (op.getNumOperands() != 2 ||
+      !(matchPattern(op.getOperand(1), m_ConstantInt(&constant)) ||
+        (isa<arith::AndIOp>(op) &&
+         matchPattern(op.getOperand(0), m_ConstantInt(&constant)))))
+    return false;
+  const unsigned bits = constant.getBitWidth();
+  if (isa<arith::ShRSIOp, arith::ShRUIOp>(op))
+    return bits > 8 && constant.uge(bits - 8) && constant.ult(bits - 1);
+  if (isa<arith::RemSIOp, arith::RemUIOp>(op))
+    --constant;
+  else if (!isa<arith::AndIOp>(op))
+    return false;
+  return constant.isMask() && constant.ugt(1) && constant.ule(255);
+}
+
+/// Whether `value` holds codes that were cut out of wider integers.
 static bool isUnpacked(Value value) {
   auto op = value.getDefiningOp<linalg::GenericOp>();
-  Value yielded = op ? op.getBody()->getTerminator()->getOperand(0) : Value();
-  APInt mask;
-  return yielded && yielded.getDefiningOp<arith::AndIOp>() &&
-         llvm::any_of(yielded.getDefiningOp()->getOperands(),
-                      [&](Value operand) {
-                        return matchPattern(operand, m_ConstantInt(&mask)) &&
-                               mask.isMask() && mask.ugt(1) && mask.ule(255);
-                      });
+  Operation *last =
+      op ? op.getBody()->getTerminator()->getOperand(0).getDefiningOp()
+         : nullptr;
+  return last && keepsFewBits(*last);
+}
+
+/// Whether `op` may add two tensors, as it would an adapter to a weight.
+static bool mayAdd(Operation *op) {
+  auto loops = dyn_cast<linalg::GenericOp>(op);
+  return isa<DotOp>(op) ||
+         (loops &&
+          isa_and_nonnull<arith::AddFOp, arith::SubFOp>(
+              loops.getBody()->getTerminator()->getOperand(0).getDefiningOp()));
 }
 
 static bool isCodes(Value value) {
@@ -48,14 +71,14 @@ static bool isCodes(Value value) {
 }
 
 /// The tensors that each element of `value` is moved or computed from. Nothing
-/// if it is new data: an argument, a constant, or the result of a reduction.
-static std::optional<SmallVector<Value>> getInputs(Value value) {
+/// if it is new data: an argument, a constant, or what a call reduces.
+static std::optional<SmallVector<Value>> getInputs(Value value, bool isFixed) {
   Operation *op = value.getDefiningOp();
   if (getSplat(value))
     return SmallVector<Value>();
   SmallVector<Value> inputs;
   if (auto loops = dyn_cast_or_null<linalg::LinalgOp>(op)) {
-    if (loops.getNumReductionLoops() > 0)
+    if (loops.getNumReductionLoops() > 0 && !isFixed)
       return std::nullopt;
     if (op->hasAttr(CodeTracer::kAppliesScalesAttr))
       return SmallVector<Value>{op->getOperand(0)};
@@ -68,6 +91,12 @@ static std::optional<SmallVector<Value>> getInputs(Value value) {
     inputs = dot.getExtras();
   } else if (auto scatter = dyn_cast_or_null<ScatterOp>(op)) {
     inputs = {scatter.getInput(), scatter.getUpdates()};
+  } else if (auto pick = dyn_cast_or_null<PickOp>(op)) {
+    inputs = {pick->getOperand(0)};
+  } else if (isa_and_nonnull<scf::IfOp, scf::IndexSwitchOp>(op)) {
+    for (Region &branch : op->getRegions())
+      inputs.push_back(branch.front().getTerminator()->getOperand(
+          cast<OpResult>(value).getResultNumber()));
   } else if (isa_and_nonnull<tensor::CollapseShapeOp, tensor::ConcatOp,
                              tensor::ExpandShapeOp, tensor::ExtractSliceOp,
                              tensor::PadOp>(op)) {
@@ -100,12 +129,17 @@ CodeTracer::Sources CodeTracer::combine(Value value,
   for (Value input : inputs) {
     const Sources sources = known.at(input);
     // A join keeps each part whole, so no part outweighs another.
-    if (isa<ScatterOp, tensor::ConcatOp>(op) && sources.isMostlyCodes())
+    if (isa<ScatterOp, scf::IfOp, scf::IndexSwitchOp, tensor::ConcatOp>(op) &&
+        sources.isMostlyCodes())
       return {size, 0, sources.isLookedUp};
     if (sources.codes > all.codes)
       std::tie(all.codes, all.isLookedUp) =
           std::tie(sources.codes, sources.isLookedUp);
     all.wide = std::max(all.wide, sources.wide);
+    all.addsCodes |= countElements(input) >= size &&
+                     (sources.addsCodes ||
+                      (mayAdd(op) && !isCodes(input) && sources.codes == size &&
+                       sources.isMostlyCodes()));
   }
 
   // A call gives one index for each row.
@@ -140,7 +174,8 @@ CodeTracer::Sources CodeTracer::trace(Value root) {
                           dequantize.getInput().getDefiningOp<GatherOp>()};
       continue;
     }
-    const std::optional<SmallVector<Value>> inputs = getInputs(value);
+    const std::optional<SmallVector<Value>> inputs =
+        getInputs(value, loadTime.contains(value));
     if (!inputs) {
       known[value] = getNewData(value);
       continue;
@@ -160,5 +195,6 @@ bool CodeTracer::isExpandedFromCodes(Value operand, bool isWeight) {
   if (!isSupportedTensor(operand.getType()))
     return false;
   const Sources sources = trace(operand);
-  return sources.isMostlyCodes() && (isWeight || !sources.isLookedUp);
+  return isWeight ? sources.isMostlyCodes() || sources.addsCodes
+                  : sources.isMostlyCodes() && !sources.isLookedUp;
 }

@@ -25,7 +25,7 @@ public:
 
   /// Whether `operand` owes more of its elements to codes than to any wider
   /// tensor. Rows that a call looks up, as it does embeddings, are activations;
-  /// they count only if `isWeight`.
+  /// they count only if `isWeight`, as does a sum of codes and floats.
   bool isExpandedFromCodes(Value operand, bool isWeight);
 
 private:
@@ -35,6 +35,8 @@ private:
     int64_t codes = 0, wide = 0;
     /// Whether the codes came through a lookup of rows.
     bool isLookedUp = false;
+    /// Whether it is a sum, of which one term is all codes.
+    bool addsCodes = false;
 
     bool isMostlyCodes() const { return codes > wide; }
   };

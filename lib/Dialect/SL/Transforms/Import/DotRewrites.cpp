@@ -6,6 +6,7 @@
 
 #include "DotRewrites.h"
 #include "scaleloom/Dialect/SL/Utils/Codes.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -153,7 +154,7 @@ bool sl::moveScalesAcross(OpBuilder &outer, OpOperand &weight,
   }
   SmallVector<int64_t> shape(matrix.take_front(numBatch));
   shape.append({count, flat.end()[-2], flat.back()});
-  if (failed(checkShape([] { return InFlightDiagnostic(); }, shape)))
+  if (!isSupportedTensor(RankedTensorType::get(shape, dot.getAcc())))
     return false;
   SmallVector<int64_t> targets = getAllDims(flat.size() - 2),
                        scaleTargets = getAllDims(numBatch + 1);

@@ -36,8 +36,51 @@ static TensorView addRepeats(Value tensor, ArrayRef<int64_t> shape) {
   return view;
 }
 
-/// The read that is all a loop does, but for computing where.
-static tensor::ExtractOp getGatheringRead(Operation *op) {
+ScatterOp sl::asOverwrite(Operation *op) {
+  auto scatter = dyn_cast_or_null<ScatterOp>(op);
+  Block *body = scatter ? &scatter.getCombiner().front() : nullptr;
+  return body && body->getTerminator()->getOperand(0) == body->getArgument(1)
+             ? scatter
+             : ScatterOp();
+}
+
+/// Between elements of under 8 bits and the bytes that hold them.
+static Value castByteCodes(OpBuilder &builder, Value tensor, Type type) {
+  const Type from = getElementTypeOrSelf(tensor);
+  if (from == type)
+    return tensor;
+  return createElementwise(
+      builder, tensor.getLoc(), tensor, getShape(tensor.getType()), type,
+      [&](OpBuilder &inner, Location location, ValueRange x) {
+        IndexBuilder at = {inner, location};
+        const Type bits = inner.getIntegerType(std::min(
+            from.getIntOrFloatBitWidth(), type.getIntOrFloatBitWidth()));
+        return type.isInteger(8)
+                   ? at.make<arith::ExtUIOp>(
+                         type, at.make<arith::BitcastOp>(bits, x[0]))
+                   : at.make<arith::BitcastOp>(
+                         type, at.make<arith::TruncIOp>(bits, x[0]));
+      });
+}
+
+Value sl::createOverwrite(OpBuilder &builder, Value input, Value rows,
+                          Value updates) {
+  const Location location = rows.getLoc();
+  const Type type = getElementTypeOrSelf(input),
+             stored =
+                 type.getIntOrFloatBitWidth() < 8 ? builder.getI8Type() : type;
+  input = castByteCodes(builder, input, stored);
+  updates = castByteCodes(builder, updates, stored);
+  auto scatter = ScatterOp::create(builder, location, input.getType(), input,
+                                   rows, updates);
+  OpBuilder inner(builder.getContext());
+  Block *body = inner.createBlock(&scatter.getCombiner(), {}, {stored, stored},
+                                  {location, location});
+  YieldOp::create(inner, location, body->getArgument(1));
+  return castByteCodes(builder, scatter, type);
+}
+
+tensor::ExtractOp sl::getGatheringRead(Operation *op) {
   auto loop = dyn_cast<linalg::GenericOp>(op);
   if (!loop || loop.getNumDpsInputs() != 0 ||
       !loop.getIndexingMapsArray().back().isIdentity() ||
@@ -74,6 +117,7 @@ private:
   /// or 0 for any number.
   int64_t getGranule(size_t dim) const;
   Value applyGather(Value source, ArrayRef<int64_t> factors) const;
+  TensorView applyScatter(ArrayRef<TensorView> pieces) const;
   /// `parts` have one element for every `factors` of the sources'.
   Value applyTo(ValueRange parts, ArrayRef<int64_t> factors,
                 TypedAttr fill) const;
@@ -121,11 +165,17 @@ bool Rearrangement::matchChoice(linalg::LinalgOp choice) {
 
 std::optional<Rearrangement> Rearrangement::match(OpBuilder &builder,
                                                   Value tensor) {
-  if (!ElementFormula::canInline(tensor) ||
+  ScatterOp scatter = asOverwrite(tensor.getDefiningOp());
+  if (!(scatter ? scatter.getUpdates().getType().hasStaticShape() &&
+                      scatter.getType().getShape().back() > 1
+                : ElementFormula::canInline(tensor)) ||
       ShapedType::isDynamicShape(getShape(tensor.getType())))
     return std::nullopt;
   Rearrangement move(builder, tensor);
-  if (isa<tensor::ConcatOp, tensor::ExtractSliceOp, tensor::PadOp>(move.op))
+  if (scatter)
+    move.sources = {scatter.getInput(), scatter.getUpdates()};
+  else if (isa<tensor::ConcatOp, tensor::ExtractSliceOp, tensor::PadOp>(
+               move.op))
     move.sources = move.op->getOperands();
   else if (tensor::ExtractOp read = getGatheringRead(move.op);
            read && read.getTensor().getType().hasStaticShape())
@@ -224,8 +274,24 @@ Value Rearrangement::applyTo(ValueRange parts, ArrayRef<int64_t> factors,
       });
 }
 
+TensorView Rearrangement::applyScatter(ArrayRef<TensorView> pieces) const {
+  int64_t repeat = 0;
+  for (const TensorView &piece : pieces)
+    repeat = std::gcd(repeat, piece.getRepeat(piece.getShape().size() - 1));
+  auto parts = llvm::map_to_vector(pieces, [&](const TensorView &piece) {
+    SmallVector<int64_t> factors(piece.getShape().size(), 1);
+    factors.back() = repeat;
+    return dropRepeats(piece, factors).materialize(builder, location);
+  });
+  return addRepeats(createOverwrite(builder, parts[0],
+                                    cast<ScatterOp>(op).getRows(), parts[1]),
+                    shape);
+}
+
 TensorView Rearrangement::apply(ArrayRef<TensorView> pieces,
                                 TypedAttr fill) const {
+  if (isa<ScatterOp>(op))
+    return applyScatter(pieces);
   Value first = pieces[0].source;
   if (pieces.size() == 1 && !isa<tensor::PadOp>(op) &&
       canReshape(getShape(first.getType()), {})) {

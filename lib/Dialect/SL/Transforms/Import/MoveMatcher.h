@@ -8,12 +8,25 @@
 #define SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_IMPORT_MOVEMATCHER_H
 
 #include "DequantizeMatcher.h"
+#include "scaleloom/Dialect/SL/IR/SLOps.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::sl {
 
-/// Matches a slice, a gather, a pad, a join or a choice of tensors that
-/// `matchSource` matches, by moving their codes and their scales alike. What it
-/// builds goes where `builder` stands.
+/// The read that is all that `op` does, but for computing where; or null.
+tensor::ExtractOp getGatheringRead(Operation *op);
+
+/// `op`, if it is a scatter whose updates replace what was there.
+ScatterOp asOverwrite(Operation *op);
+
+/// Such a scatter, of any element type.
+Value createOverwrite(OpBuilder &builder, Value input, Value rows,
+                      Value updates);
+
+/// Matches a slice, a gather, a scatter of rows, a pad, a join or a choice of
+/// tensors that `matchSource` matches, by moving their codes and their scales
+/// alike. What it builds goes where `builder` stands.
 std::optional<Dequantization>
 matchMove(OpBuilder &builder, Value tensor,
           function_ref<std::optional<Dequantization>(Value)> matchSource);

@@ -5,8 +5,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "DotRewrites.h"
+#include "MoveMatcher.h"
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Codes.h"
+#include "scaleloom/Dialect/SL/Utils/Entry.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
 
 #include <numeric>
@@ -28,7 +30,7 @@ public:
       : dot(cast<DotOp>(operand.getOwner())), operand(operand),
         other(*dot.getFactors()[1 - operand.getOperandNumber()]),
         shape(getShape(operand.get().getType())),
-        builder(OpBuilder(dot), operand.get()), mayReplace(mayReplace) {}
+        builder(OpBuilder(dot), dot.getLhs()), mayReplace(mayReplace) {}
 
   enum class Outcome { Unchanged, Raised, Replaced };
   Outcome run();
@@ -62,7 +64,7 @@ bool OperandRaiser::isWeight() const {
 std::unique_ptr<BlockedOperand> OperandRaiser::matchOther() {
   Value value = other.get();
   if (ShapedType::isDynamicShape(getShape(value.getType())) &&
-      !hasOneExtent(dot))
+      !knowsExtents(dot))
     return nullptr;
   if (auto type = dyn_cast<ScaledType>(value.getType())) {
     if (type.getPacked())
@@ -247,6 +249,29 @@ static void raiseOperands(DotOp dot, bool knowsExtent, bool mayReplace) {
   }
 }
 
+/// A call that looks up rows of a dequantized table, as it does embeddings,
+/// would have the whole table kept in floats. It decodes just those instead.
+static void dequantizeAfterLookups(func::FuncOp function, bool knowsExtent) {
+  CodeTracer tracer(function);
+  auto lookups = llvm::filter_to_vector(
+      collectOps<linalg::GenericOp>(function), [&](linalg::GenericOp op) {
+        tensor::ExtractOp read = getGatheringRead(op);
+        Value rows = op->getResult(0);
+        return read && isa<FloatType>(read.getType()) &&
+               read.getType().getIntOrFloatBitWidth() > 8 &&
+               ElementFormula::canInline(rows) &&
+               (knowsExtent ||
+                ShapedType::isStaticShape(getShape(rows.getType()))) &&
+               isKnownAtLoad(read.getTensor()) && !isKnownAtLoad(rows) &&
+               tracer.isExpandedFromCodes(read.getTensor(), /*isWeight=*/true);
+      });
+  for (linalg::GenericOp op : lookups) {
+    OpBuilder builder(op);
+    op->getResult(0).replaceAllUsesWith(
+        createInlined(builder, op.getLoc(), op->getResult(0)));
+  }
+}
+
 void sl::raiseDequantizedOperands(DotOp dot, bool knowsExtent) {
   raiseOperands(dot, knowsExtent, /*mayReplace=*/false);
 }
@@ -255,9 +280,11 @@ namespace {
 struct RaiseDequantizePass
     : sl::impl::RaiseDequantizeBase<RaiseDequantizePass> {
   void runOnOperation() override {
-    const bool knowsExtent = hasOneExtent(getOperation());
+    const bool knowsExtent = knowsExtents(getOperation());
     for (DotOp dot : collectOps<DotOp>(getOperation()))
       raiseOperands(dot, knowsExtent, /*mayReplace=*/true);
+    eraseDeadKnownOps(getOperation());
+    dequantizeAfterLookups(getOperation(), knowsExtent);
   }
 };
 } // namespace

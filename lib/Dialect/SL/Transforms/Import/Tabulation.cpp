@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Tabulation.h"
-#include "scaleloom/Dialect/SL/IR/SLOps.h"
+#include "MoveMatcher.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -18,14 +18,8 @@ static constexpr size_t kMaxDomain = 256;
 
 /// The scatter that `op` reads, if its updates replace what was there.
 static ScatterOp getOverwritingScatter(Operation *op) {
-  auto scatter = isa<tensor::ExtractOp>(op)
-                     ? op->getOperand(0).getDefiningOp<ScatterOp>()
-                     : ScatterOp();
-  if (!scatter)
-    return {};
-  Block &body = scatter.getCombiner().front();
-  return body.getTerminator()->getOperand(0) == body.getArgument(1)
-             ? scatter
+  return isa<tensor::ExtractOp>(op)
+             ? asOverwrite(op->getOperand(0).getDefiningOp())
              : ScatterOp();
 }
 
@@ -216,13 +210,8 @@ Value Tabulation::recodeScalar(OpBuilder &outer, IndexBuilder &at,
       return part->recodeTensor(outer, part->formula.getResult(), recoding,
                                 byte);
     });
-    auto scatter =
-        ScatterOp::create(outer, at.location, parts[0].getType(), parts[0],
-                          getOverwritingScatter(op).getRows(), parts[1]);
-    OpBuilder inner(outer.getContext());
-    Block *body = inner.createBlock(&scatter.getCombiner(), {}, {byte, byte},
-                                    {at.location, at.location});
-    YieldOp::create(inner, at.location, body->getArgument(1));
+    Value scatter = createOverwrite(
+        outer, parts[0], getOverwritingScatter(op).getRows(), parts[1]);
     return at.extract(
         scatter, llvm::map_to_vector(op->getOperands().drop_front(), clone));
   }
