@@ -21,6 +21,7 @@ scaleloom_add_mlir_library(ScaleloomStableHLOToSL
   StableHLOToSL/ReduceWindow.cpp
   StableHLOToSL/Respell.cpp
   StableHLOToSL/ScalarRegion.cpp
+  StableHLOToSL/Scan.cpp
   StableHLOToSL/Scatter.cpp
   StableHLOToSL/SelectAndScatter.cpp
   StableHLOToSL/ShapeRules.cpp

@@ -22,7 +22,7 @@ from harness import (
 from jax import export, lax
 from operands import random_codes
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*so it is a plain loop")
+pytestmark = pytest.mark.filterwarnings("ignore:.*remark")
 
 I32 = np.int32
 CHIPS = gpu.FAMILIES + ["gfx906"] * HIP_SIMULATOR.exists()
@@ -111,10 +111,18 @@ CASES = {
         lambda x, at: x.at[jnp.arange(x.shape[0]), at].add(1.0, mode="drop"),
         [X, (I32, "b")],
     ),
+    "positions": (
+        lambda x: (jnp.cumsum(x > 0, 1), lax.cummax(x, 1, reverse=True)),
+        [(F32, "b, t")],
+    ),
+    "best_of_each_token": (lambda x: (*lax.top_k(x, 3), jnp.sort(x)), [X]),
+    "best_tokens": (lambda x: (*lax.top_k(x, 2), jnp.argsort(x)), [(F32, "b, t")]),
+    "noise": (lambda x: x + jax.random.uniform(jax.random.key(3), x.shape), [(F32, "b, t")]),
     "twice_a_name": (lambda x: x.reshape(-1, 2, 8).sum(1), [(F32, "2*t, 8")]),
     "sizes_as_values": (lambda x: x / x.shape[0] + x.shape[1], [(F32, "b, t")]),
 }
 CONSTRAINTS = {"slices": ["t >= 3"], "window": ["t >= 2"], "pairs_of_tokens": ["t >= 2"]}
+CONSTRAINTS |= {"best_tokens": ["t >= 2"]}
 CONSTRAINTS |= {"padded_to_a_constant": ["t <= 40"], "update": ["b <= 4", "t <= 50"]}
 
 
@@ -155,7 +163,9 @@ def assert_close(got, expected):
     for ours, theirs in zip(jax.tree.leaves(got), jax.tree.leaves(expected), strict=True):
         wanted = np.asarray(theirs).astype(np.float64)
         tolerance = 2**-7 if theirs.dtype == BF16 else 2e-5
-        assert_within(ours, wanted, tolerance * (abs(wanted) + abs(wanted).sum() / max(wanted.size, 1) + 1))
+        assert_within(
+            ours, wanted, tolerance * (abs(wanted) + abs(wanted).sum() / max(wanted.size, 1) + 1)
+        )
 
 
 @pytest.mark.parametrize(("name", "chip"), list(zip(CASES, itertools.cycle(CHIPS))))

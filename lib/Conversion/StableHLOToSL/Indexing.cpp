@@ -160,10 +160,11 @@ static LogicalResult translateGather(SourceOp &source) {
 Value sl::createReverse(SourceOp &source, Value tensor,
                         ArrayRef<int64_t> dims) {
   auto type = cast<RankedTensorType>(tensor.getType());
+  ExtentBuilder builder(source.builder, getExtents(tensor));
   return dims.empty()
              ? tensor
              : createGenerated(
-                   source.builder, source.getLoc(), type,
+                   builder, source.getLoc(), type,
                    [&](IndexBuilder &at, ValueRange position) {
                      Index from(position);
                      for (int64_t dim : dims)

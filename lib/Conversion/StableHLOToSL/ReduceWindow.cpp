@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Combiner.h"
+#include "Scan.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -12,85 +13,6 @@ using namespace mlir;
 using namespace mlir::sl;
 
 using Index = SmallVector<Value>;
-
-namespace {
-/// A cumulative reduction along one dimension. JAX spells it as a window as
-/// long as the input, which would take quadratic time. Here each block is
-/// reduced, the blocks' totals are scanned in turn, and each element then adds
-/// the part of its own block to the total of those before.
-class Scan {
-public:
-  static constexpr int64_t kBlock = 16;
-
-  Scan(SourceOp &source, Combiner &combine, size_t dim, TypedAttr identity)
-      : source(source), combine(combine), dim(dim), identity(identity) {}
-
-  Value build(Value input) {
-    SmallVector<int64_t> shape(getShape(input.getType())), blocks = shape;
-    const int64_t length = shape[dim];
-    if (length <= kBlock)
-      return addOwnBlock(input, createIdentities(shape));
-
-    blocks[dim] = scaleloom::divideCeil(length, kBlock);
-    Value totals = build(createFold(
-        source.builder, source.getLoc(), createIdentities(blocks), kBlock,
-        [&](IndexBuilder &at, ValueRange position, ValueRange step, Value sum) {
-          Value index = at.add(at.multiply(position[dim], kBlock), step[0]);
-          return take(
-              at, sum,
-              read(at, input, position, index, at.isBelow(index, length)));
-        }));
-    return addOwnBlock(
-        input, createGenerated(source.builder, source.getLoc(),
-                               RankedTensorType::get(shape, identity.getType()),
-                               [&](IndexBuilder &at, ValueRange position) {
-                                 Value previous = at.add(
-                                     at.divide(position[dim], kBlock), -1);
-                                 return read(at, totals, position, previous,
-                                             at.isBelow(previous, blocks[dim]));
-                               }));
-  }
-
-private:
-  Value createIdentities(ArrayRef<int64_t> shape) {
-    return createSplat(source.builder, source.getLoc(), shape, identity);
-  }
-  Value take(IndexBuilder &at, Value partial, Value element) {
-    return combine(at.builder, partial, element)[0];
-  }
-
-  /// The element at `position` but `index` along the scan, or else the
-  /// identity.
-  Value read(IndexBuilder &at, Value tensor, Index position, Value index,
-             Value isWanted) {
-    position[dim] = at.make<arith::SelectOp>(isWanted, index, at.get(0));
-    return at.make<arith::SelectOp>(
-        isWanted,
-        createFloatCast(at.builder, at.location, at.extract(tensor, position),
-                        identity.getType()),
-        at.make<arith::ConstantOp>(identity));
-  }
-
-  Value addOwnBlock(Value input, Value before) {
-    return createFold(
-        source.builder, source.getLoc(), before,
-        std::min(kBlock, getShape(input.getType())[dim]),
-        [&](IndexBuilder &at, ValueRange position, ValueRange step, Value sum) {
-          Value index = at.add(
-              at.multiply(at.divide(position[dim], kBlock), kBlock), step[0]);
-          return take(at, sum,
-                      read(at, input, position, index,
-                           at.make<arith::CmpIOp>(arith::CmpIPredicate::ule,
-                                                  index, position[dim])));
-        });
-  }
-
-  SourceOp &source;
-  Combiner &combine;
-  size_t dim;
-  TypedAttr identity;
-};
-} // namespace
 
 bool sl::isTrivialWindow(const Window &window, size_t dim) {
   return window.sizes[dim] == 1 && window.strides[dim] == 1 &&
@@ -114,16 +36,6 @@ static std::optional<size_t> findScanDimension(const Window &window,
       window.interior[dim] != 0)
     return std::nullopt;
   return dim;
-}
-
-/// StableHLO leaves the result open unless the initial value changes nothing.
-/// Where it plainly does, we still count each padded element.
-static bool mayBeIdentity(const Combiner &combine, TypedAttr start) {
-  auto real = dyn_cast<FloatAttr>(start);
-  const double value =
-      real ? real.getValueAsDouble()
-           : double(cast<IntegerAttr>(start).getValue().getZExtValue());
-  return combine.is("add") ? value == 0 : !combine.is("multiply") || value == 1;
 }
 
 static FailureOr<Value> reduceEachWindow(SourceOp &source, Combiner &combine,
@@ -193,6 +105,8 @@ static LogicalResult reduceWindowsTogether(SourceOp &source, Combiner &combine,
 }
 
 LogicalResult sl::translateReduceWindow(SourceOp &source) {
+  if (isDynamicWindow(source.op))
+    return translateDynamicWindow(source);
   const size_t count = std::max<size_t>(source.resultTypes.size(), 1);
   FailureOr<Window> window;
   FailureOr<SmallVector<int64_t>> sizes;
@@ -211,19 +125,12 @@ LogicalResult sl::translateReduceWindow(SourceOp &source) {
   if (count > 1)
     return reduceWindowsTogether(source, combine, *window);
   Value start = combine.toPartial(source.operands[1]);
-  const TypedAttr identity = getSplat(start);
   const std::optional<size_t> dim = findScanDimension(*window, shape);
   FailureOr<Value> result;
-  if (dim && identity && mayBeIdentity(combine, identity)) {
-    SmallVector<int64_t> reversed;
-    if (window->low[*dim] == 0)
-      reversed.push_back(int64_t(*dim));
+  if (dim && canScan(combine, start)) {
     if (succeeded(source.expectResult(shape, source.getType())))
-      result = createReverse(
-          source,
-          Scan(source, combine, *dim, identity)
-              .build(createReverse(source, source.operands[0], reversed)),
-          reversed);
+      result = createScan(source, combine, start, *dim,
+                          /*isReversed=*/window->low[*dim] == 0);
   } else {
     result = reduceEachWindow(source, combine, *window, start);
   }

@@ -10,6 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "ExtentInference.h"
+#include "Scan.h"
 #include "Windows.h"
 
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
@@ -354,6 +355,9 @@ RuleResult sl::applyShapeRule(Operation *op, ExtentInference &inference) {
           .Case("transpose", &ShapeRules::transpose)
           .Default(lookupElementwise(name) ? &ShapeRules::elementwise
                                            : nullptr);
+  // A scan's blocks have sizes of their own.
+  if (isDynamicWindow(op))
+    inference.requireNames();
   auto isTensor = llvm::IsaPred<RankedTensorType>;
   if (!rule || !isSourceOp(op) ||
       !llvm::all_of(op->getOperandTypes(), isTensor) ||

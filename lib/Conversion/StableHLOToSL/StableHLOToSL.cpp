@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "ExtentInference.h"
+#include "Scan.h"
 #include "SourceOp.h"
 #include "scaleloom/Conversion/Passes.h"
 
@@ -365,6 +366,7 @@ struct ConvertStableHLOToSLPass
     if (unlessMixed && !isStableHLOThroughout(getOperation()))
       return warnOfDots(getOperation());
     markSymbolicDimensions(getOperation());
+    respellDynamicWindows(getOperation());
     respellTopK(getOperation());
     if (failed(inlineCalls(getOperation())))
       return signalPassFailure();
