@@ -3,6 +3,7 @@ find_package(GTest REQUIRED)
 # Neither this nor the runtime uses LLVM, so it also runs under the sanitizers.
 scaleloom_add_executable(sl-unit-tests
   unit/ChainTest.cpp
+  unit/ExtentTest.cpp
   unit/ChangedFileTest.cpp
   unit/CpuQuotaTest.cpp
   unit/ElementTypeTest.cpp

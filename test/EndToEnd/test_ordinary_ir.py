@@ -164,9 +164,9 @@ def test_beside_a_dynamic_dimension(tmp_path, name):
     "function",
     [lambda x, i: x[1:], lambda x, i: x[::2], lambda x, i: jnp.vstack([x, x]), lambda x, i: x[0]],
 )
-def test_along_a_dynamic_dimension_is_refused(tmp_path, function):
-    program = Program(tmp_path, export_with_dynamic_rows(function), [])
-    expect_error(" dynamic ", "sl-compile", program.source, "-o", program.plan, "--max-m=16")
+def test_along_a_dynamic_dimension(tmp_path, function):
+    inputs = [random(7, 32), np.zeros(7, "i4")]
+    check(tmp_path, function, inputs, export_with_dynamic_rows(function), ["--max-m=16"])
 
 
 @pytest.mark.parametrize(
