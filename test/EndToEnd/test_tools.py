@@ -108,8 +108,8 @@ def test_bad_plan(program, damage, message):
         ("", "expected a function named @main"),
         (TEXT[: len(TEXT) // 2], "in.mlir:"),
         (
-            TEXT.replace("stablehlo.multiply %5", "stablehlo.atan2 %5"),
-            ":10:10: error: 'stablehlo.atan2' op is not",
+            TEXT.replace("stablehlo.multiply %5", "stablehlo.cholesky %5"),
+            ":10:10: error: 'stablehlo.cholesky' op is not",
         ),
         (TEXT.replace("[1] x [1]", "[1] x [7]"), "names dimension 7"),
         ("module attributes {a = " + "[" * 100000, "nests brackets"),
