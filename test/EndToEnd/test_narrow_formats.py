@@ -278,3 +278,34 @@ def test_what_cannot_be_quantized(tmp_path, format, rule, message):
     expect_error(
         message, "sl-compile", tmp_path / "in.mlir", "--target=sm_90a", "-o", tmp_path / "p"
     )
+
+
+@pytest.mark.parametrize(
+    ("element", "wide"),
+    [("f6E2M3FN", "f32"), ("f6E3M2FN", "bf16"), ("f8E4M3FNUZ", "bf16"), ("f8E5M2FNUZ", "f32")],
+)
+def test_a_dequantized_weight_stays_quantized(tmp_path, element, wide):
+    rng = np.random.default_rng(0)
+    x, w = (
+        Operand.random(rng, f, (rows, 64))
+        for f, rows in ((FORMATS[wide], 5), (Format(element, MX), 24))
+    )
+    values, scales, blocks = (f"tensor<24x{shape}x{wide}>" for shape in ("64", "2", "2x32"))
+    inputs = [x.codes, *w.parts]
+    text = f"""func.func @main({parameters(inputs)}) -> tensor<5x24xf32> {{
+      %0 = stablehlo.convert %a1 : ({type_of(w.codes)}) -> {values}
+      %1 = stablehlo.convert %a2 : ({type_of(w.scales[0])}) -> {scales}
+      %2 = stablehlo.broadcast_in_dim %1, dims = [0, 1] : ({scales}) -> {blocks}
+      %3 = stablehlo.reshape %2 : ({blocks}) -> {values}
+      %w = stablehlo.multiply %0, %3 : {values}
+      %y = stablehlo.dot_general %a0, %w, contracting_dims = [1] x [1]
+          : ({type_of(x.codes)}, {values}) -> tensor<5x24xf32>
+      return %y : tensor<5x24xf32>
+    }}"""
+    program = Program(tmp_path, text, inputs)
+    for (result,) in program.everywhere(weights=[1, 2]):
+        assert_within(result, *multiply(x, w))
+    assert (
+        f"input: {element}[24, 64] with"
+        in succeed("sl-compile", "--print-plan", program.plan).stdout
+    )

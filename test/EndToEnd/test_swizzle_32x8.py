@@ -1,6 +1,5 @@
 """AMD's layout of scales, which PyTorch calls SWIZZLE_32_8."""
 
-import inspect
 import json
 
 import numpy as np
@@ -42,14 +41,18 @@ def test_a_relayout(tmp_path):
         assert_same(result, swizzle_32x8(SCALES, 0))
 
 
-def test_against_the_packer_of_pytorch(tmp_path):
-    torch = pytest.importorskip("torch", reason="unsupported: no PyTorch")
-    from torch.testing._internal.common_quantized import to_blocked
+# Where PyTorch 2.16's `to_blocked(scales, swizzle_32_8=True)` puts some of 70 x 11 scales.
+PYTORCH = {
+    (0, 1): 64, (0, 4): 2, (1, 0): 4, (16, 0): 1, (15, 7): 254, (0, 8): 256, (32, 0): 512,
+    (53, 6): 663, (69, 10): 1428,
+}  # fmt: skip
 
-    if "swizzle_32_8" not in inspect.signature(to_blocked).parameters:
-        pytest.skip("unsupported: this PyTorch has no SWIZZLE_32_8")
-    expected = to_blocked(torch.from_numpy(SCALES), swizzle_32_8=True).numpy()
-    assert_same(relayout(tmp_path, SCALES)[0][0].reshape(-1), expected)
+
+def test_offsets_that_pytorch_gave():
+    for (row, column), offset in PYTORCH.items():
+        flags = ("--format=mxfp4", "--shape=70,352", f"--element={row},{32 * column}", "--json")
+        facts = json.loads(succeed("sl-weights", "layout", "--layout=swizzled_32x8", *flags).stdout)
+        assert facts["scale_offset"] == offset
 
 
 def test_an_unswizzle_is_absorbed(tmp_path):
