@@ -54,7 +54,9 @@ void BlockKernel::multiplySlice(const StagedMatrix &lhs, const Block &block,
   if (format.rounding)
     for (int lane = 0; lane < kPanelRows; ++lane)
       secondScales[lane] =
-          format.levels.size() > 1 ? float(reader.getScale(1, lane, 0)) : 1;
+          format.levels.size() > 1 && !format.levels[1].isOffset
+              ? float(reader.getScale(1, lane, 0))
+              : 1;
 
   const uint8_t *row = lhs.getRow(block.firstRow);
   const Slice slice = {

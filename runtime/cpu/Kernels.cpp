@@ -93,17 +93,17 @@ DotRecipe::DotRecipe(DotKernel routed, const Format &lhs, const Format &rhs,
       zero(rhs.zero), unit(rhs.getIntegerUnit()),
       codeBits(PanelLayout::getCodeBits(element)), rounding(rhs.rounding) {
   const PanelLayout layout(rhs, 1, k);
-  // A rounded format's second level is applied after its first, element by
-  // element.
-  size_t count =
-      std::min(rhs.getNumInnerLevels(), rounding ? 1 : Format::kMaxLevels);
-  for (size_t index = 0; index < count; ++index) {
+  for (size_t index = 0; index < rhs.getNumInnerLevels(); ++index) {
     const ScaleLevel &level = rhs.levels[index];
+    // A rounded format's second level is applied after its first, element by
+    // element, and then its offset.
+    if (rounding && index > 0 && !level.isOffset)
+      continue;
     Fields &fields = level.isOffset ? offsets : scales;
     fields.items[fields.size++] = {level.type, layout.getScalesStart(index),
                                    level.getBlockColumns(k),
                                    level.getScaleColumns(k)};
-    if (level.isOffset)
+    if (level.isOffset && !rounding)
       offsetColumns =
           int(std::gcd(offsetColumns ? offsetColumns : 32, level.columns));
   }

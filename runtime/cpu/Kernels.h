@@ -72,7 +72,8 @@ struct DotRecipe {
   };
   /// The levels that multiply the codes, and those of the offset.
   Fields scales, offsets;
-  /// The offset is constant over this many columns. 0 if there is none.
+  /// The offset is constant over this many columns. 0 if there is none, or if
+  /// it is rounded with each weight.
   int offsetColumns = 0;
   std::optional<ElementType> rounding;
 };

@@ -29,10 +29,12 @@ int scaleloom::getSegmentLength(const Format &lhs, const Format &rhs) {
 static std::optional<std::string> findLevelObstacle(const Format &format) {
   for (size_t index = 1; index < format.levels.size(); ++index) {
     const ScaleLevel &level = format.levels[index];
-    if (level.columns % 16 != 0 || (format.rounding && level.variesAlongK()))
+    if (level.columns % 16 != 0 ||
+        (format.rounding && level.variesAlongK() && !level.isOffset))
       return "a later scale level varies within 16 columns, or is rounded";
   }
-  if (format.rounding && format.levels.size() > 2)
+  if (format.rounding &&
+      std::ranges::count(format.levels, false, &ScaleLevel::isOffset) > 2)
     return "a rounded format has more than two scale levels";
   return std::nullopt;
 }

@@ -47,8 +47,6 @@ std::optional<std::string> Format::findFault() const {
   if (!std::ranges::is_sorted(levels, {}, &ScaleLevel::isOffset) ||
       (hasOffset() && levels.front().isOffset))
     return "an offset goes with scales; write 'scales' first";
-  if (rounding && hasOffset())
-    return "a format with an offset is exact; remove 'round'";
   if (rounding && !isOneOf(*rounding, {F16, BF16}))
     return "values are rounded to f16 or bf16, not " + quoted(*rounding) +
            "; remove 'round' for exact values";
@@ -64,8 +62,8 @@ double Format::getValue(double code, std::span<const double> scales) const {
       product = roundTo(F32, product);
   }
   if (hasOffset())
-    return value + offset;
-  return rounding ? roundTo(*rounding, value) : value;
+    value += offset;
+  return rounding ? roundTo(*rounding, roundTo(F32, value)) : value;
 }
 
 size_t Format::getNumInnerLevels() const {

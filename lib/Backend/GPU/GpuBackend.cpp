@@ -47,7 +47,7 @@ Kernel sl::describeSmallM(StringLiteral backend, OperandStorage storage) {
           .backend = backend,
           .features = {},
           .storage = storage,
-          .check = rules::checkRuns,
+          .check = rules::checkRunsOfAnyBlocks,
           .gpuId = GpuKernel::SmallM,
           .findDrawback = rules::checkFewRows,
           .rank = FewRowsRank,

@@ -18,7 +18,7 @@ using Obstacle = std::optional<std::string>;
 static constexpr int kBf16Precision = 8, kF32Pieces = 3;
 
 int rules::countBf16Pieces(const Format &format) {
-  if (format.hasOffset())
+  if (format.hasOffset() && !format.rounding)
     return kF32Pieces;
   int bits = getInfo(format.rounding.value_or(format.element)).precision;
   if (!format.rounding && !isFloat(format.element))
@@ -33,12 +33,18 @@ int rules::countBf16Pieces(const Format &format) {
                          kF32Pieces);
 }
 
-Obstacle rules::checkRuns(DotOp dot, const Target &) {
+Obstacle rules::checkRunsOfAnyBlocks(DotOp dot, const Target &) {
   if (!dot.getAcc().isF32())
     return "it sums in f32";
   if (int64_t k = getShape(dot.getRhs().getType()).back(); k % 16 != 0)
     return "it needs a K that is a multiple of 16, and K = " +
            std::to_string(k);
+  return std::nullopt;
+}
+
+Obstacle rules::checkRuns(DotOp dot, const Target &target) {
+  if (Obstacle obstacle = checkRunsOfAnyBlocks(dot, target))
+    return obstacle;
   for (OpOperand *operand : dot.getFactors())
     for (Format format = getFormat(operand->get().getType());
          const ScaleLevel &level : format.levels)

@@ -24,7 +24,8 @@ static Kernel describeTensorCore(const DeviceKernel &kernel, GpuKernel id,
           .features = feature,
           .storage = id == GpuKernel::Tcgen05 ? OperandStorage::Swizzled
                                               : OperandStorage::Either,
-          .check = decodes ? rules::checkRuns : rules::checkBlockScaledMma,
+          .check = decodes ? rules::checkRunsOfAnyBlocks
+                           : rules::checkBlockScaledMma,
           .gpuId = id,
           .findDrawback = decodes ? rules::checkFewPieces : nullptr,
           .rank = TiledRank,

@@ -242,7 +242,7 @@ const Backend &sl::getROCDLBackend() {
       describeSmallM("rocdl", OperandStorage::RowMajor),
       describeDl("dot4", dot4, GpuKernel::Dot4, hasDot4, rules::checkDot4),
       describeDl("dot2", dot2, GpuKernel::Dot2, hasDot2, rules::checkDot2),
-      describeDl("fma", fma, GpuKernel::Fma, {}, rules::checkRuns),
+      describeDl("fma", fma, GpuKernel::Fma, {}, rules::checkRunsOfAnyBlocks),
       describeNaive("rocdl", OperandStorage::RowMajor)};
   static const GpuBackend backend(
       "rocdl", DeviceKind::Hip, kernels,

@@ -169,6 +169,8 @@ Kernel sl::describeStream(DotWord word) {
   } else if (word == DotWord::Half) {
     kernel.features = hasDot2;
     kernel.check = rules::checkDot2;
+  } else {
+    kernel.check = rules::checkRuns;
   }
   return kernel;
 }

@@ -185,13 +185,25 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
     const Source source(*slice.recipe);
     // Scales are decoded for every 32, 16 or 8 columns, or else for each.
     int shift = 5;
-    for (const DotRecipe::Field &field : slice.recipe->scales.get())
-      if (field.numBlocks > 1)
-        shift = std::min(shift, std::countr_zero(uint64_t(field.blockColumns)));
+    auto fitBlocks = [&](const DotRecipe::Fields &fields) {
+      for (const DotRecipe::Field &field : fields.get())
+        if (field.numBlocks > 1)
+          shift =
+              std::min(shift, std::countr_zero(uint64_t(field.blockColumns)));
+    };
+    const bool addsOffsets =
+        Round != Rounding::None && slice.recipe->offsets.size > 0;
+    fitBlocks(slice.recipe->scales);
+    if (addsOffsets)
+      fitBlocks(slice.recipe->offsets);
     shift = shift < 3 ? 0 : shift;
     alignas(kCacheLine) float scales[kSliceColumns * kLanesPerPanel];
     Base::decodeScales(slice, slice.recipe->scales, 1 << shift, source.factor,
                        scales);
+    alignas(kCacheLine) float
+        offsets[Round == Rounding::None ? 1 : kSliceColumns * kLanesPerPanel];
+    if (addsOffsets)
+      Base::decodeScales(slice, slice.recipe->offsets, 1 << shift, 1, offsets);
     const int64_t scaleStride = shift == 0 ? kLanesPerPanel : 0;
 
     constexpr int stepBytes = kStep * kLanesPerPanel * Source::kBits / 8;
@@ -213,6 +225,9 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
                   Base::template load<F32>(scale + part * kLanes);
           if constexpr (Round != Rounding::None) {
             w *= Base::template load<F32>(secondScales + part * kLanes);
+            if (addsOffsets)
+              w += Base::template load<F32>(offsets + (scale - scales) +
+                                            part * kLanes);
             w = Round == Rounding::ToF16 ? V::roundToF16(w) : roundToBF16(w);
           }
           if constexpr (Direct)

@@ -23,6 +23,10 @@ int countBf16Pieces(const Format &format);
 std::optional<std::string> checkBlockScaledMma(DotOp dot, const Target &target);
 /// For the kernels that decode 16 neighbours at a time.
 std::optional<std::string> checkRuns(DotOp dot, const Target &target);
+/// The same, for kernels that can also give each element of a run its own
+/// scale.
+std::optional<std::string> checkRunsOfAnyBlocks(DotOp dot,
+                                                const Target &target);
 
 /// For the kernels that read weights in fragments.
 std::optional<std::string> checkFragments(DotOp dot, const Target &target);

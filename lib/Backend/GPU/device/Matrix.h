@@ -145,18 +145,30 @@ public:
     return format.numLevels > 0 && format.levels[format.numLevels - 1].isOffset;
   }
 
+  /// Applies to a code's value, in f32, the inner levels that `getScale(level)`
+  /// gives, and any rounding.
+  float applyScales(float value, auto getScale) const {
+    float offset = 1;
+    forEachLevel([&](int level) {
+      if (level < format.numInnerLevels)
+        (format.levels[level].isOffset ? offset : value) *= getScale(level);
+    });
+    value = hasOffset() ? value + offset : value;
+    return format.rounding.bits ? roundTo(format.rounding, value) : value;
+  }
+
   /// What the format says that the element is worth, with no loss of range.
   double getValue(Row row, uint64_t k) const {
-    float rounded = getStep(getCode(row, k));
-    double value = rounded, offset = 1;
+    const float step = getStep(getCode(row, k));
+    if (format.rounding.bits)
+      return applyScales(step,
+                         [&](int level) { return getScale(level, row, k); });
+    double value = step, offset = 1;
     forEachLevel([&](int level) {
-      const float scale = getScale(level, row, k);
-      (format.levels[level].isOffset ? offset : value) *= scale;
-      rounded *= scale;
+      (format.levels[level].isOffset ? offset : value) *=
+          getScale(level, row, k);
     });
-    return format.rounding.bits ? roundTo(format.rounding, rounded)
-           : hasOffset()        ? value + offset
-                                : value;
+    return hasOffset() ? value + offset : value;
   }
 
   /// Applies the levels that do not vary along K.

@@ -14,7 +14,7 @@ namespace scaleloom::gpu {
 /// Up to 32 neighbouring codes of a row, in registers.
 class Run {
 public:
-  /// No scale may change within this many elements.
+  /// Scales are read once for this many elements, unless they change sooner.
   static constexpr int kPart = 16;
 
   /// `count` is 16 or 32, and divides `k`. Past the end of a row, its last code
@@ -97,8 +97,28 @@ class ScaledRun {
 public:
   static constexpr int kPart = Run::kPart;
 
+  /// Whether a scale changes within a part, as it does if the blocks run down
+  /// the rows. A run is then one part, whose values are computed as it is
+  /// loaded.
+  static bool hasShortBlocks(const Matrix &matrix) {
+    bool isShort = false;
+    matrix.forEachLevel([&](int level) {
+      isShort |= matrix.format.levels[level].columns % kPart != 0;
+    });
+    return isShort;
+  }
+
   void load(const Matrix &matrix, Row row, uint64_t k, int count) {
     codes.load(matrix, row, k, count);
+    if (hasShortBlocks(matrix)) {
+      codes.decodePart(matrix, 0, scaled);
+      SL_UNROLL
+      for (int at = 0; at < kPart; ++at)
+        scaled[at] = matrix.applyScales(scaled[at], [&](int level) {
+          return matrix.getScale(level, row, k + at);
+        });
+      return;
+    }
     SL_UNROLL
     for (int part = 0; part < count / kPart; ++part)
       matrix.forEachLevel([&](int level) {
@@ -133,24 +153,27 @@ public:
   float decodePart(const Matrix &matrix, int part,
                    float (&values)[kPart]) const {
     const MatrixConfig &format = matrix.format;
+    if (hasShortBlocks(matrix)) {
+      __builtin_memcpy(values, scaled, sizeof scaled);
+      return 1;
+    }
     codes.decodePart(matrix, part, values);
     const float factor = getProduct(matrix, part, false),
                 offset = getProduct(matrix, part, true);
     if (!format.rounding.bits && !matrix.hasOffset())
       return factor;
     SL_UNROLL
-    for (float &value : values) {
-      if (format.rounding.bits)
-        matrix.forEachLevel([&](int level) { value *= scales[part][level]; });
-      value = format.rounding.bits ? roundTo(format.rounding, value)
-                                   : __builtin_fmaf(value, factor, offset);
-    }
+    for (float &value : values)
+      value = format.rounding.bits
+                  ? matrix.applyScales(
+                        value, [&](int level) { return scales[part][level]; })
+                  : __builtin_fmaf(value, factor, offset);
     return 1;
   }
 
 private:
   Run codes;
-  float scales[2][MatrixConfig::kMaxLevels] = {};
+  float scales[2][MatrixConfig::kMaxLevels] = {}, scaled[kPart] = {};
 };
 } // namespace scaleloom::gpu
 

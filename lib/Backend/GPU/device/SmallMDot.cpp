@@ -34,6 +34,8 @@ extern "C" void slSmallMDot(const Arguments &arguments) {
   input.prepare(tile.getLeft(0), dot.tileRows, getWarp(), kWarps, syncThreads);
   // Wide elements fill the registers sooner.
   const bool isLong = !prologue.isPresent && lhs.columns % 32 == 0 &&
+                      !ScaledRun::hasShortBlocks(lhs) &&
+                      !ScaledRun::hasShortBlocks(rhs) &&
                       rhs.format.element.bits <= 8 &&
                       (dot.tileRows == 1 || lhs.format.element.bits <= 16);
   const int count = isLong ? 2 * kPart : kPart;

@@ -29,8 +29,9 @@ inline bool multipliesIntegers() {
 inline bool hasScaling(FragmentScaling scaling) {
   return dot.rhs.fragments.scaling == scaling;
 }
+/// Whether the weights have an offset that their decoded values lack.
 inline bool hasRightOffset() {
-  return dot.rhs.numLevels > 0 &&
+  return !hasScaling(FragmentScaling::Rounded) && dot.rhs.numLevels > 0 &&
          dot.rhs.levels[dot.rhs.numLevels - 1].isOffset;
 }
 /// Whether sums are scaled as they go along K.
@@ -291,12 +292,21 @@ private:
 
   uint32_t scaleAndRound(FloatPair pair, int tile, int step, int half) const {
     auto [low, high] = pair;
+    float offset = 1;
     SL_UNROLL
     for (int level = 0; level < dot.rhs.numInnerLevels; ++level) {
-      low *= getScale(tile, level, step, half);
-      high *= getScale(tile, level, step, half);
+      const float scale = getScale(tile, level, step, half);
+      if (dot.rhs.levels[level].isOffset) {
+        offset *= scale;
+      } else {
+        low *= scale;
+        high *= scale;
+      }
     }
-    return roundToBf16Pair(low, high);
+    return dot.rhs.numLevels > 0 &&
+                   dot.rhs.levels[dot.rhs.numLevels - 1].isOffset
+               ? roundToBf16Pair(low + offset, high + offset)
+               : roundToBf16Pair(low, high);
   }
 
   uint32_t record;

@@ -82,6 +82,10 @@ static uint32_t locateExtra(uint32_t row, int extra, uint32_t slot) {
 static bool hasFactors() {
   return stream.word == DotWord::Half || dot.lhs.numInnerLevels > 0;
 }
+/// An offset that is not rounded with each weight multiplies a part's total.
+static bool hasTotals(const Matrix &rhs) {
+  return rhs.hasOffset() && !rhs.format.rounding.bits;
+}
 static bool hasStarts() {
   return stream.word == DotWord::Int8 && getBytes().getZero() != 0;
 }
@@ -159,7 +163,7 @@ struct StagedPart {
       storeExtra(StreamConfig::kFactor, toBits(factor));
     if (hasStarts())
       storeExtra(StreamConfig::kStart, start);
-    if (rhs.hasOffset())
+    if (hasTotals(rhs))
       storeExtra(StreamConfig::kTotal, toBits(total));
   }
 
@@ -238,9 +242,8 @@ public:
         decodeInWord(rhs.format.element, word, group) - float(rhs.format.zero);
     if (!rhs.format.rounding.bits)
       return toBits(value);
-    rhs.forEachLevel(
-        [&](int level) { value *= getScale(rhs, level, index / kPart); });
-    return toBits(roundTo(rhs.format.rounding, value));
+    return toBits(rhs.applyScales(
+        value, [&](int level) { return getScale(rhs, level, index / kPart); }));
   }
 
   uint32_t markNaNs() const {
@@ -492,7 +495,7 @@ private:
       if (hasFactors())
         factor *= toFloat(readExtra(row, StreamConfig::kFactor, first));
       sum = __builtin_fmaf(sum, factor, sums[row][column]);
-      if (rhs.hasOffset()) {
+      if (hasTotals(rhs)) {
         float total = toFloat(readExtra(row, StreamConfig::kTotal, first));
         if (count > 1)
           total += toFloat(readExtra(row, StreamConfig::kTotal, first + 1));
