@@ -13,6 +13,17 @@ target_link_libraries(_core PRIVATE ScaleloomPipelines ScaleloomRuntime Scaleloo
 set_target_properties(_core PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/scaleloom)
 
+# XLA's FFI is headers alone, which jaxlib ships. Nothing links to JAX.
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import jaxlib; print(jaxlib.__path__[0])"
+  OUTPUT_VARIABLE jaxlib_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(EXISTS "${jaxlib_folder}/include/xla/ffi/api/ffi.h")
+  target_sources(_core PRIVATE bindings/Xla.cpp)
+  target_include_directories(_core SYSTEM PRIVATE ${jaxlib_folder}/include)
+  target_compile_definitions(_core PRIVATE SCALELOOM_HAS_XLA)
+else()
+  message(STATUS "No jaxlib: plans cannot be called inside jax.jit")
+endif()
+
 if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION scaleloom)
   install(TARGETS sl-compile sl-interpret sl-opt sl-run sl-weights

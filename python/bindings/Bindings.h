@@ -18,6 +18,7 @@ namespace scaleloom::python {
 void bindCompiler(nanobind::module_ &module);
 void bindGpu(nanobind::module_ &module);
 void bindRuntime(nanobind::module_ &module);
+void bindXla(nanobind::module_ &module);
 
 } // namespace scaleloom::python
 

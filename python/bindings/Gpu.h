@@ -18,7 +18,7 @@ struct Gpu {
   explicit Gpu(Handle<SlDevice> opened)
       : handle(std::move(opened)), device(getGpuDevice(handle.get())) {}
 
-  Handle<SlDevice> handle;
+  std::shared_ptr<SlDevice> handle;
   std::shared_ptr<GpuDevice> device;
 };
 

@@ -15,4 +15,7 @@ NB_MODULE(_core, module) {
   scaleloom::python::bindCompiler(module);
   scaleloom::python::bindGpu(module);
   scaleloom::python::bindRuntime(module);
+#ifdef SCALELOOM_HAS_XLA
+  scaleloom::python::bindXla(module);
+#endif
 }

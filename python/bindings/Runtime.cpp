@@ -9,8 +9,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Runtime.h"
 #include "Bindings.h"
-#include "Gpu.h"
 #include "abi/PlanFile.h"
 #include "capi/Handles.h"
 #include "support/File.h"
@@ -23,6 +23,9 @@
 #include <mutex>
 
 using namespace scaleloom;
+using python::LoadedModel;
+using python::Plan;
+using python::Pool;
 namespace nb = nanobind;
 
 using Shape = std::vector<int64_t>;
@@ -59,43 +62,22 @@ static std::tuple<std::string, Shape> describe(const SlTensor &tensor) {
   return {std::string(getName(spec.type)), spec.shape};
 }
 
+/// Constructs `self`.
+static void loadModel(LoadedModel *self, const Plan &plan,
+                      const Tensors &weights, const Pool &pool,
+                      const std::string &kernels,
+                      const std::string &weightsPath, const python::Gpu *gpu) {
+  std::vector<SlTensor> views = getViews(weights);
+  nb::gil_scoped_release release;
+  SlLoadOptions options = {sizeof options, pool.handle.get(), kernels.c_str(),
+                           gpu ? gpu->handle.get() : nullptr,
+                           weightsPath.c_str()};
+  new (self)
+      LoadedModel{create<SlModel>(slModelLoadWithOptions, plan.handle.get(),
+                                  views.data(), views.size(), &options)};
+}
+
 namespace {
-struct Plan {
-  Handle<SlPlan> handle;
-  /// The checkpoint that the plan records; empty if there is none.
-  std::string weightsPath;
-};
-
-struct Pool {
-  explicit Pool(int threads)
-      : handle(create<SlThreadPool>(slThreadPoolCreate, threads)) {}
-
-  Handle<SlThreadPool> handle;
-};
-
-/// Packed weights, which any number of sessions may share.
-struct LoadedModel {
-  LoadedModel(const Plan &plan, const Tensors &weights, const Pool &pool,
-              const std::string &kernels, const std::string &weightsPath,
-              const python::Gpu *gpu) {
-    std::vector<SlTensor> views = getViews(weights);
-    nb::gil_scoped_release release;
-    SlLoadOptions options = {sizeof options, pool.handle.get(), kernels.c_str(),
-                             gpu ? gpu->handle.get() : nullptr,
-                             weightsPath.c_str()};
-    handle = create<SlModel>(slModelLoadWithOptions, plan.handle.get(),
-                             views.data(), views.size(), &options);
-  }
-
-  const char *getKernels() const { return slModelGetKernels(handle.get()); }
-  std::string takeWarning() {
-    const char *warning = slModelTakeWarning(handle.get());
-    return warning ? warning : "";
-  }
-
-  Handle<SlModel> handle;
-};
-
 class Session {
 public:
   Session(const LoadedModel &model, const Pool &pool)
@@ -263,11 +245,8 @@ void python::bindRuntime(nb::module_ &module) {
   bindPlan(module);
   nb::class_<Pool>(module, "Pool").def(nb::init<int>());
   nb::class_<LoadedModel>(module, "Model", nb::is_weak_referenceable())
-      .def(nb::init<const Plan &, const Tensors &, const Pool &,
-                    const std::string &, const std::string &,
-                    const python::Gpu *>(),
-           "plan"_a, "weights"_a, "pool"_a, "kernels"_a, "checkpoint"_a,
-           "gpu"_a.none())
+      .def("__init__", loadModel, "plan"_a, "weights"_a, "pool"_a, "kernels"_a,
+           "checkpoint"_a, "gpu"_a.none())
       .def("take_warning", &LoadedModel::takeWarning)
       .def("kernels", &LoadedModel::getKernels);
   nb::class_<Session>(module, "Session")
