@@ -84,3 +84,10 @@ add_test(NAME end-to-end
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(end-to-end PROPERTIES
   ENVIRONMENT "SCALELOOM_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=${PROJECT_BINARY_DIR}/python;SCALELOOM_LLVM=${LLVM_TOOLS_BINARY_DIR}")
+
+# It needs requirements/torch.txt, in the folder `torch` of the build.
+add_test(NAME pytorch
+  COMMAND ${Python_EXECUTABLE} -m pytest -q -rs -n auto test/PyTorch
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(pytorch PROPERTIES
+  ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_BINARY_DIR}/torch")

@@ -88,6 +88,12 @@ def _read_jax(source: Any, weight_args: Sequence[int]) -> tuple[str, Convention,
     return text, Convention(trees, kept, sorted(set(weight_args)), source.out_tree), flat_weights
 
 
+def choose_target(target: str, device: str | Device) -> str:
+    if target == "host" and device not in ("", "cpu"):
+        return (open_device(device) if isinstance(device, str) else device).target
+    return target
+
+
 def compile(
     source: Any,
     *,
@@ -106,20 +112,29 @@ def compile(
     tuning: str | os.PathLike[str] = "",
     device: str | Device = "",
 ) -> CompiledPlan:
-    """Compiles `jax.jit(f).lower(...)`, a `jax.export`, IR text, or the path of IR or of a model.
+    """Compiles `jax.jit(f).lower(...)`, a `jax.export` or `torch.export`, IR text, or a path.
 
-    Each option is as in `sl-compile`. For JAX, `weight_args` counts the function's own
+    The path is that of IR or of a model. Each option is as in `sl-compile`.
+    For JAX and PyTorch, `weight_args` counts the function's own
     arguments, each of which may be a tree of arrays. `device` is where the plan is loaded, and
     gives the target unless that is named.
     """
-    if target == "host" and device not in ("", "cpu"):
-        target = (open_device(device) if isinstance(device, str) else device).target
+    target = choose_target(target, device)
+    if hasattr(source, "graph_signature"):
+        from scaleloom._torch.exported import ExportedPlan
+
+        if bounds:
+            raise _core.Error("an exported program states its bounds by Dim(name, max=...)")
+        options = {"target": target, "backend": backend, "kernel": kernel, "device": device}
+        others = {"activations": activations, "max_m": max_m, "tuning": tuning}
+        return ExportedPlan(source, weight_args, options | others)
     convention, inputs = None, []
     if hasattr(source, "in_tree"):
         source, convention, weight_args = _read_jax(source, weight_args)
     elif not isinstance(source, (str, os.PathLike)):
         raise TypeError(
-            f"cannot compile a {type(source).__name__}; pass jax.jit(f).lower(*arguments)"
+            f"cannot compile a {type(source).__name__}; pass jax.jit(f).lower(*arguments) "
+            "or torch.export.export(module, arguments)"
         )
     is_text = (
         isinstance(source, str)

@@ -1,0 +1,268 @@
+"""Elementwise ops. As in PyTorch, narrow floats are computed in f32 and rounded once."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import torch
+
+from scaleloom._torch.importer import Importer, translates
+from scaleloom._torch.ir import Unsupported, Value, is_float
+from scaleloom._torch.tensors import get_element
+
+_SAME_MEANING = {
+    **{name: name for name in ("abs", "maximum", "minimum", "rsqrt", "sqrt", "tanh", "log")},
+    **{name: f"chlo.{name}" for name in ("erf", "erfc", "sinh", "cosh", "lgamma", "digamma")},
+    **{name: f"chlo.{name}" for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")},
+    **{f"bitwise_{name}": name for name in ("and", "or", "xor", "not")},
+    "atan2": "atan2",
+    "bitwise_left_shift": "shift_left",
+    "__lshift__": "shift_left",
+    "cos": "cosine",
+    "erfinv": "chlo.erf_inv",
+    "exp": "exponential",
+    "expm1": "exponential_minus_one",
+    "log1p": "log_plus_one",
+    "mul": "multiply",
+    "neg": "negate",
+    "sigmoid": "logistic",
+    "sin": "sine",
+    "tan": "tan",
+}
+
+
+def widen(element: str) -> str:
+    return "f32" if is_float(element) and element != "f64" else element
+
+
+def promote(g: Importer, *operands: Any) -> list[Value]:
+    """To the result's type and then the one that PyTorch computes in. Scalars skip the first."""
+    return [
+        g.scalar(
+            g.convert(x, g.element) if isinstance(x, Value) and x.rank else x, widen(g.element)
+        )
+        for x in operands
+    ]
+
+
+def _map(op: str, g: Importer, *operands: Any) -> Value:
+    return g.map(op, *promote(g, *operands))
+
+
+def _round(op: str, g: Importer, x: Value) -> Value:
+    return _map(op, g, x) if is_float(x.element) else x
+
+
+def _compare(direction: str, g: Importer, a: Any, b: Any) -> Value:
+    fakes = torch.fx.map_arg(g.node.args, lambda node: node.meta["val"])
+    common = get_element(
+        torch.result_type(*(1 if isinstance(x, torch.SymInt) else x for x in fakes))
+    )
+    return g.compare(direction, *(g.convert(g.scalar(x, common), widen(common)) for x in (a, b)))
+
+
+def _combine_truths(op: str, g: Importer, *operands: Value) -> Value:
+    return g.map(op, *(g.convert(x, "i1") for x in operands))
+
+
+for _name, _op in _SAME_MEANING.items():
+    translates(_name)(functools.partial(_map, _op))
+for _name, _op in (("floor",) * 2, ("ceil",) * 2, ("round.default", "round_nearest_even")):
+    translates(_name)(functools.partial(_round, _op))
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    translates(_name)(functools.partial(_compare, _name.upper()))
+for _name in ("and", "or", "xor", "not"):
+    translates(f"logical_{_name}")(functools.partial(_combine_truths, _name))
+
+
+def _add_multiple(op: str, g: Importer, a: Any, b: Any, alpha: Any) -> Value:
+    a, b, factor = promote(g, a, b, alpha)
+    return g.map(op, a, b if alpha == 1 else g.map("multiply", b, factor))
+
+
+translates("add")(functools.partial(_add_multiple, "add"))
+translates("sub")(functools.partial(_add_multiple, "subtract"))
+
+
+@translates("trunc")
+def _truncate(g: Importer, x: Value) -> Value:
+    if not is_float(x.element):
+        return x
+    return g.map("select", g.compare("LT", x, 0), g.map("ceil", x), g.map("floor", x))
+
+
+def _take_remainder(g: Importer, a: Value, b: Value) -> tuple[Value, Value]:
+    """The remainder with the sign of `a`, and where Python's would have the other."""
+    if not is_float(b.element) and not b.splat:
+        g.require(g.compare("EQ", b, 0), "an integer is divided by zero")
+    rest = g.map("remainder", a, b)
+    differs = g.compare("NE", g.compare("LT", rest, 0), g.compare("LT", b, 0))
+    return rest, g.map("and", differs, g.compare("NE", rest, 0))
+
+
+@translates("fmod")
+def _fmod(g: Importer, a: Any, b: Any) -> Value:
+    return _take_remainder(g, *promote(g, a, b))[0]
+
+
+@translates("remainder")
+def _remainder(g: Importer, a: Any, b: Any) -> Value:
+    a, b = promote(g, a, b)
+    rest, differs = _take_remainder(g, a, b)
+    return g.map("select", differs, g.map("add", rest, b), rest)
+
+
+@translates("div")
+def _divide(g: Importer, a: Any, b: Any, mode: str | None = None) -> Value:
+    a, b = promote(g, a, b)
+    quotient = g.map("divide", a, b)
+    if mode is None:
+        return quotient
+    rest, differs = _take_remainder(g, a, b)
+    if mode == "trunc":
+        return _truncate(g, quotient)
+    if is_float(a.element):
+        # The rounded quotient may be a whole number that the true one is just below.
+        whole = g.map("round_nearest_even", g.map("divide", g.map("subtract", a, rest), b))
+        quotient = g.map("select", g.compare("EQ", b, 0), quotient, whole)
+    return g.map("subtract", quotient, g.convert(differs, a.element))
+
+
+@translates("floor_divide")
+def _floor_divide(g: Importer, a: Any, b: Any) -> Value:
+    return _divide(g, a, b, "floor")
+
+
+@translates("reciprocal")
+def _reciprocal(g: Importer, x: Value) -> Value:
+    return g.map("divide", 1, *promote(g, x))
+
+
+@translates("pow")
+def _power(g: Importer, base: Any, exponent: Any) -> Value:
+    x, y = promote(g, base, exponent)
+    if isinstance(exponent, (int, float)):
+        if exponent in (1, 2, 3) or (exponent in range(4, 64) and not is_float(x.element)):
+            return functools.reduce(functools.partial(g.map, "multiply"), [x] * int(exponent))
+        if abs(exponent) == 0.5:
+            return g.map("sqrt" if exponent > 0 else "rsqrt", x)
+    if not is_float(x.element):
+        raise Unsupported("on integers, but with a small constant exponent")
+    return g.map("power", x, y)
+
+
+@translates("exp2")
+def _exp2(g: Importer, x: Value) -> Value:
+    return g.map("power", 2, *promote(g, x))
+
+
+@translates("log2", "log10")
+def _logarithm(g: Importer, x: Value) -> Value:
+    """In f64, so that a power of the base gives a whole number."""
+    base = 2 if g.node.target is torch.ops.aten.log2.default else 10
+    return g.map("divide", g.map("log", g.convert(x, "f64")), math.log(base))
+
+
+@translates("bitwise_right_shift", "__rshift__")
+def _shift_right(g: Importer, a: Any, b: Any) -> Value:
+    kind = "logical" if g.element.startswith("u") else "arithmetic"
+    return _map(f"shift_right_{kind}", g, a, b)
+
+
+@translates("sign")
+def _sign(g: Importer, x: Value) -> Value:
+    """Of a NaN it is 0."""
+    above, below = (g.convert(g.compare(way, x, 0), "i8") for way in ("GT", "LT"))
+    return g.map("subtract", above, below)
+
+
+@translates("isnan")
+def _is_nan(g: Importer, x: Value) -> Value:
+    return g.compare("NE", x, x)
+
+
+@translates("isinf")
+def _is_infinite(g: Importer, x: Value) -> Value:
+    return g.compare(
+        "EQ",
+        g.map("abs", g.convert(x, widen(x.element) if is_float(x.element) else "f32")),
+        math.inf,
+    )
+
+
+@translates("where.self")
+def _where(g: Importer, condition: Value, a: Value, b: Value) -> Value:
+    return g.map("select", g.convert(condition, "i1"), *(g.convert(x, g.element) for x in (a, b)))
+
+
+@translates("clamp", "hardtanh")
+def _clamp(g: Importer, x: Value, low: Any, high: Any) -> Value:
+    (x,) = promote(g, x)
+    for op, limit in (("maximum", low), ("minimum", high)):
+        if limit is not None:
+            x = g.map(op, x, *promote(g, limit))
+    return x
+
+
+@translates("relu")
+def _relu(g: Importer, x: Value) -> Value:
+    return g.map("maximum", x, 0)
+
+
+@translates("leaky_relu")
+def _leaky_relu(g: Importer, x: Value, slope: float) -> Value:
+    x, factor = promote(g, x, slope)
+    return g.map("select", g.compare("GT", x, 0), x, g.map("multiply", x, factor))
+
+
+@translates("elu")
+def _elu(g: Importer, x: Value, alpha: float, scale: float, input_scale: float) -> Value:
+    (x,) = promote(g, x)
+    below = g.map("exponential_minus_one", g.map("multiply", x, input_scale))
+    result = g.map("select", g.compare("GT", x, 0), x, g.map("multiply", below, alpha))
+    return g.map("multiply", result, scale)
+
+
+@translates("silu")
+def _silu(g: Importer, x: Value) -> Value:
+    (x,) = promote(g, x)
+    return g.map("multiply", x, g.map("logistic", x))
+
+
+@translates("gelu")
+def _gelu(g: Importer, x: Value, approximate: str) -> Value:
+    (x,) = promote(g, x)
+    if approximate == "tanh":
+        cube = g.map("multiply", g.map("multiply", x, x), x)
+        inner = g.map("add", x, g.map("multiply", cube, 0.044715))
+        curve = g.map("tanh", g.map("multiply", inner, math.sqrt(2 / math.pi)))
+    else:
+        curve = g.map("chlo.erf", g.map("multiply", x, math.sqrt(0.5)))
+    return g.map("multiply", g.map("multiply", x, 0.5), g.map("add", curve, 1))
+
+
+def cast(g: Importer, x: Value) -> Value:
+    """To the result's type, as `Tensor.to` does it."""
+    if x.element == g.element:
+        return x
+    if g.result.dtype == torch.float4_e2m1fn_x2 or g.element == "f8E8M0FNU":
+        raise Unsupported(f"to {g.result.dtype}")
+    if g.element == "f8E4M3FN":
+        x = g.map("clamp", -448, g.convert(x, "f32"), 448)
+    elif is_float(x.element) and g.element in ("i8", "ui8", "i16", "ui16"):
+        x = g.convert(x, "i32")  # PyTorch wraps around, where StableHLO saturates.
+    return g.convert(x, g.element)
+
+
+@translates("_to_copy", "prims.convert_element_type")
+def _to_copy(g: Importer, x: Value, *_: Any) -> Value:
+    if g.node.all_input_nodes[0].meta["val"].device != g.result.device:
+        raise Unsupported("between devices")
+    return cast(g, x)
+
+
+@translates("copy")
+def _copy(g: Importer, _: Value, source: Value, *__: Any) -> Value:
+    return g.broadcast(cast(g, source), g.shape)

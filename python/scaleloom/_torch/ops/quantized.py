@@ -1,0 +1,242 @@
+"""`_scaled_mm` and its kin, and the ops that stand for torchao's tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch.nn.functional import ScalingType, SwizzleType
+
+from scaleloom._torch import scaled
+from scaleloom._torch.importer import Importer, translates
+from scaleloom._torch.ir import Size, Unsupported, Value, count, is_static, simplify
+from scaleloom._torch.ops.dots import add_product
+from scaleloom._torch.ops.elementwise import cast
+from scaleloom._torch.scaled import Level, Scaled
+
+# The rows and columns of each layout's tiles.
+_TILES = {
+    "row_major": (1, 1),
+    "swizzled_128x4": (128, 4),
+    "swizzled_32x8": (32, 8),
+    '"c/4, r/4, r%4, c%4"': (4, 4),
+    '"c/4, r, c%4"': (1, 4),
+    '"c/8, r, c%8"': (1, 8),
+}
+# By the number of a `SwizzleType`. SWIZZLE_128 groups 128 codes, so blocks of 16 take the last.
+_LAYOUTS = list(_TILES)
+
+
+def _round_up(size: Size, multiple: int) -> Size:
+    return size if multiple == 1 else simplify((size + multiple - 1) // multiple * multiple)
+
+
+def _pad_to_tiles(codes: Value, block: int, layout: str) -> list[Size]:
+    rows, columns = _TILES[layout]
+    return [_round_up(codes.shape[0], rows), _round_up(codes.shape[1] // block, columns)]
+
+
+def _read_blocks(g: Importer, codes: Value, scales: Value, block: int, layout: str) -> Level:
+    if not isinstance(codes.shape[1], int) or codes.shape[1] % block:
+        raise Unsupported(f"unless K is a fixed multiple of {block}")
+    shape = _pad_to_tiles(codes, block, layout)
+    if is_static([*shape, *scales.shape]) and count(shape) != count(scales.shape):
+        raise Unsupported(
+            f"with {count(scales.shape)} scales for {codes.shape[0]} x {codes.shape[1]} codes, "
+            f"where {layout} has {count(shape)}"
+        )
+    return Level(g.reshape(scales, shape), 1, block)
+
+
+def _undo_to_blocked(scales: Value, columns: int) -> Value | None:
+    """The matrix that torchao's `to_blocked` made `scales` of, if its rows are dynamic.
+
+    `sl-absorb-chains` cannot follow a dimension that is padded by a dynamic amount.
+    """
+
+    def skip(x: Value, move: str) -> Value:
+        while x.origin and x.origin[0] == move:
+            x = x.origin[1]
+        return x
+
+    for tile in ((4, 32, 4), (128, (columns + 3) // 4, 4)):
+        move, scales = skip(scales, "reshape").origin or ("", scales)
+        if move != "transpose [0, 2, 1, 3]" or scales.shape[1:] != tile:
+            return None
+    padded = skip(scales, "reshape")
+    matrix = skip(padded, "pad")
+    is_whole = padded.shape[1:] == (_round_up(columns, 4),) and matrix.shape[1:] == (columns,)
+    return matrix if is_whole and not is_static(matrix.shape) else None
+
+
+def _unpack(g: Importer, codes: Value) -> Value:
+    return g.bitcast(codes, "f4E2M1FN", 2) if codes.element == "ui8" else codes
+
+
+def _rounds(g: Importer) -> bool:
+    """Whether values are rounded to their type. One who narrows activations wants speed instead."""
+    return g.element != "f32" and g.options.get("activations", "") in ("", "exact")
+
+
+@translates("scaleloom.dequantize_floats")
+def _dequantize_floats(g: Importer, codes: Value, scales: Value, *rest: Any) -> Scaled:
+    global_scale, element, block, is_swizzled, _ = rest
+    if element.startswith("f6"):
+        codes = g.bitcast(g.convert(codes, "ui6"), element)
+    codes, layout = _unpack(g, codes), "swizzled_128x4" if is_swizzled else "row_major"
+    levels = [_read_blocks(g, codes, scales, block, layout)]
+    if global_scale is not None:
+        levels.append(Level(g.reshape(global_scale, ()), 0, 0))
+    # bf16 holds any code times one block scale.
+    rounds = _rounds(g) and (global_scale is not None or g.element == "f16")
+    return scaled.assemble(g, codes, levels, g.element, layout, rounds=rounds)
+
+
+@translates("scaleloom.dequantize_integers")
+def _dequantize_integers(g: Importer, codes: Value, scales: Value, *rest: Any) -> Scaled:
+    zero_points, offsets, bits, _ = rest
+    if not is_static(codes.shape):
+        raise Unsupported("on dynamic shapes")
+
+    def level(values: Value) -> Level:
+        pairs = list(zip(codes.shape, values.shape, strict=True))
+        rows, columns = (0 if blocks == 1 else size // blocks for size, blocks in pairs)
+        return Level(values if rows or columns else g.reshape(values, ()), rows, columns)
+
+    offset = [] if offsets is None or g.is_zero(offsets) else [level(offsets)]
+    if zero_points is not None and not g.is_zero(zero_points):
+        product = g.map("multiply", g.convert(zero_points, "f32"), g.convert(scales, "f32"))
+        offset = [level(g.map("negate", product))]
+    codes = g.convert(codes, "i4" if bits <= 4 else "i8")
+    rounds = _rounds(g) and not offset
+    return scaled.assemble(g, codes, [level(scales)], g.element, offset=offset, rounds=rounds)
+
+
+@translates("scaleloom.round_to_mx")
+def _round_to_mx(g: Importer, x: Value, element: str, block: int, rule: str) -> Scaled:
+    return scaled.quantize(g, x, f"{element}, scales = [f8E8M0FNU per [1, {block}]]", rule)
+
+
+@translates("scaleloom.round_to_nvfp4")
+def _round_to_nvfp4(g: Importer, x: Value, global_scale: Value | None) -> Scaled:
+    x = g.convert(x, "f32")
+    if global_scale is not None and g.options.get("target", "").startswith("sm_"):
+        # `sl.quantize` writes the tensor cores' layout for any number of rows.
+        return scaled.quantize(g, g.map("divide", x, global_scale), "nvfp4_no_global", "nearest")
+    # No rule of `sl.quantize` breaks ties as torchao does, which multiplies by reciprocals.
+    blocks = g.reshape(x, [x.shape[0], x.shape[1] // 16, 16])
+    ideal = g.map("divide", g.reduce("maximum", g.map("abs", blocks), [2]), 6)
+    inverse: Value | float = 1
+    if global_scale is not None:
+        ideal, inverse = g.map("divide", ideal, global_scale), g.map("divide", 1, global_scale)
+    scales = g.convert(g.map("clamp", 2**-6, ideal, 448), "f8E4M3FN")
+    factors = g.broadcast(g.map("divide", inverse, g.convert(scales, "f32")), blocks.shape, [0, 1])
+    codes = g.convert(g.map("clamp", -6, g.map("multiply", blocks, factors), 6), "f4E2M1FN")
+    return scaled.assemble(g, g.reshape(codes, x.shape), [Level(scales, 1, 16)], "f32")
+
+
+def _read_side(
+    g: Importer,
+    codes: Value,
+    scales: Sequence[Value],
+    recipes: Sequence[str],
+    layout: str,
+    is_transposed: bool,
+) -> Scaled:
+    """`codes` are `[rows, K]`. `is_transposed` says that f32 block scales have K first."""
+    rows, k = codes.shape
+    levels = []
+    for values, recipe in zip(scales, recipes, strict=True):
+        if recipe == "TensorWise":
+            levels.append(Level(g.reshape(values, ()), 0, 0))
+        elif recipe == "RowWise":
+            levels.append(Level(g.reshape(values, [rows, 1]), 1, 0))
+        elif values.element != "f32":
+            block = int(recipe.partition("x")[2])
+            if layout == "swizzled_128x4" and (plain := _undo_to_blocked(values, k // block)):
+                values, layout = plain, "row_major"
+            levels.append(_read_blocks(g, codes, values, block, layout))
+        elif values.rank == 2 and isinstance(k, int) and k % 128 == 0:
+            height = 1 if recipe == "BlockWise1x128" else 128
+            if is_transposed:
+                values = g.transpose(values, [1, 0])
+            if values.shape[0] != simplify((rows + height - 1) // height):
+                raise Unsupported(f"with {recipe} scales of the shape {list(values.shape)}")
+            levels.append(Level(g.slice(values, 1, 0, k // 128), height, 128))
+        else:
+            raise Unsupported(f"with {recipe} scales, unless K is a fixed multiple of 128")
+    is_blocked = scales[0].element != "f32"
+    return scaled.assemble(g, codes, levels, "f32", layout if is_blocked else "row_major")
+
+
+def _read_codes(g: Importer, a: Value, b: Value) -> tuple[Value, Value]:
+    if not is_static(b.shape):
+        raise Unsupported("with a dynamic right operand")
+    return _unpack(g, a), _unpack(g, g.transpose(b, [1, 0]))
+
+
+def _infer_recipe(codes: Value, scales: Value, is_right: bool) -> tuple[str, str]:
+    """`_scaled_mm` states neither the blocks nor their layout, so the scales' shape must."""
+    rows = codes.shape[0]
+    if scales.element != "f32":
+        block = 32 if scales.element == "f8E8M0FNU" else 16
+        plain, padded = (count(_pad_to_tiles(codes, block, name)) for name in _LAYOUTS[:2])
+        is_plain = count(scales.shape) == plain != padded
+        return f"BlockWise1x{block}", "row_major" if is_plain else "swizzled_128x4"
+    if count(scales.shape) == 1:
+        return "TensorWise", "row_major"
+    if count(scales.shape) == rows:
+        return "RowWise", "row_major"
+    is_by_row = scales.rank == 2 and scales.shape[is_right] == rows
+    return "BlockWise1x128" if is_by_row else "BlockWise128x128", "row_major"
+
+
+def _finish(g: Importer, product: Value, bias: Value | None) -> Value:
+    return cast(g, product if bias is None else add_product(g, bias, product, 1, 1))
+
+
+@translates("_scaled_mm")
+def _scaled_mm(g: Importer, a: Value, b: Value, *rest: Any) -> Value:
+    bias, result_scale = rest[2:4]
+    if result_scale is not None and g.element.startswith("f8"):
+        raise Unsupported("with scale_result")
+    sides = []
+    for is_right, codes in enumerate(_read_codes(g, a, b)):
+        recipe, layout = _infer_recipe(codes, rest[is_right], bool(is_right))
+        sides.append(_read_side(g, codes, [rest[is_right]], [recipe], layout, bool(is_right)))
+    return _finish(g, scaled.dot(g, *sides), bias)
+
+
+def _multiply_by_recipes(
+    g: Importer, a: Value, b: Value, settings: Sequence[Any], dims: Any
+) -> Value:
+    if dims and [dim % 2 for dim in dims] != [1, 0]:
+        raise Unsupported("with a contraction_dim")
+    sides = []
+    for codes, (scales, numbers, swizzles) in zip(
+        _read_codes(g, a, b), (settings[:3], settings[3:6]), strict=True
+    ):
+        recipes = [ScalingType(number).name for number in numbers]
+        swizzle = SwizzleType(swizzles[0] if swizzles else 0)
+        if swizzle.value > 4:
+            raise Unsupported(f"with {swizzle.name}")
+        layout = _LAYOUTS[swizzle.value + (swizzle.value == 4 and recipes[0] == "BlockWise1x16")]
+        is_transposed = recipes[0] == "BlockWise128x128"
+        sides.append(_read_side(g, codes, scales, recipes, layout, is_transposed))
+    return scaled.dot(g, *sides)
+
+
+@translates("_scaled_mm_v2")
+def _scaled_mm_v2(g: Importer, a: Value, b: Value, *rest: Any) -> Value:
+    return _finish(g, _multiply_by_recipes(g, a, b, rest[:6], rest[8]), rest[6])
+
+
+@translates("_scaled_addmm")
+def _scaled_addmm(g: Importer, bias: Value, a: Value, b: Value, *rest: Any) -> Value:
+    return add_product(g, bias, _multiply_by_recipes(g, a, b, rest[:6], rest[6]), *rest[7:9])
+
+
+@translates("_weight_int8pack_mm")
+def _weight_int8_mm(g: Importer, x: Value, codes: Value, scales: Value) -> Value:
+    level = Level(g.reshape(scales, [codes.shape[0], 1]), 1, 0)
+    return scaled.dot(g, x, scaled.assemble(g, codes, [level], "f32"))

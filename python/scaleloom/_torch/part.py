@@ -1,0 +1,97 @@
+"""One part of a graph under `torch.compile`, and the plans that its calls have needed."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+
+from scaleloom._compile import compile
+from scaleloom._core import Error
+from scaleloom._plan import Session
+from scaleloom._torch.importer import Importer
+from scaleloom._torch.ir import Size, Unsupported
+from scaleloom._torch.runner import Runner
+from scaleloom._torch.sizes import Symbols
+
+_logger = logging.getLogger("scaleloom")
+# A weight that has changed this often is trained or is state, and is no longer packed ahead.
+_MOST_CHANGES = 2
+# Where a part compiles only for fixed sizes, it does so for this many.
+_MOST_SHAPES = 8
+
+
+class Part:
+    """It compiles at its first call, since the weights' values and the sizes shape the plan."""
+
+    def __init__(self, module: fx.GraphModule, weights: set[int], options: Mapping[str, Any]):
+        self._module, self._weights, self._options = module, weights, dict(options)
+        self._on_plan = self._options.pop("on_plan", None)
+        inputs = module.graph.find_nodes(op="placeholder")
+        self._symbols = Symbols([node.meta.get("val") for node in inputs])
+        self._runners: dict[tuple[Size, ...], Runner | None] = {}
+        self._is_dynamic = bool(self._symbols.in_shapes)
+        self._lock = threading.Lock()
+
+    def _rename(self, sizes: dict[Size, int]) -> dict[Size, Size]:
+        """Sizes that are equal in this call share an extent: each layer's cache has a symbol."""
+        if not self._is_dynamic:
+            return {s: size for s, size in sizes.items() if s in self._symbols.in_shapes}
+        first: dict[int, Size] = {}
+        return {s: first.setdefault(n, s) for s, n in sizes.items() if s in self._symbols.in_shapes}
+
+    def _compile(
+        self, inputs: Sequence[Any], sizes: dict[Size, int], renamed: dict[Size, Size]
+    ) -> Runner:
+        # Memory is planned for the bounds, so they leave room to grow but stay near.
+        least = self._options.get("max_m", 0)
+        most = {s: max(least, 4 << max(size - 1, 1).bit_length()) for s, size in sizes.items()}
+        weights = {index: inputs[index] for index in self._weights}
+        importer = Importer(self._module, self._options, renamed, weights)
+        program = importer.write_program(most, keeps_strides=True)
+        plan = compile(program.text, **self._options)
+        load = functools.partial(plan.load, threads=torch.get_num_threads())
+        if self._on_plan:
+            self._on_plan(plan)
+        _logger.info("compiled a plan with %d scaled dots", len(plan.report["dots"]))
+        return Runner(program, set(weights), load)
+
+    def _prepare(
+        self, inputs: Sequence[Any], sizes: dict[Size, int]
+    ) -> tuple[Runner, Session] | None:
+        renamed = self._rename(sizes)
+        key = tuple(renamed.values())
+        if key in self._runners:
+            if (runner := self._runners[key]) is None:
+                return None
+            restless = {i for i, changes in runner.changes.items() if changes >= _MOST_CHANGES}
+            self._weights -= restless
+            fits = all(sizes[s] <= most for s, most in runner.program.bounds.items())
+            if fits and not restless and (session := runner.pack(inputs)):
+                return runner, session
+        elif not self._is_dynamic and len(self._runners) >= _MOST_SHAPES:
+            return None
+        try:
+            self._runners[key] = self._compile(inputs, sizes, renamed)
+        except (Error, Unsupported) as error:
+            if self._is_dynamic:
+                _logger.warning("compiling for up to %d fixed shapes: %s", _MOST_SHAPES, error)
+                self._is_dynamic, self._runners = False, {}
+            else:
+                _logger.warning("a part of the graph stays with PyTorch: %s", error)
+                self._runners[key] = None
+        return self._prepare(inputs, sizes)
+
+    def run(self, *inputs: Any) -> Sequence[Any]:
+        sizes = self._symbols.read(inputs)
+        with self._lock:
+            prepared = self._prepare(inputs, sizes)
+        if prepared is None:
+            return tuple(self._module(*inputs))
+        runner, session = prepared
+        return runner.run(session, inputs, sizes)

@@ -1,0 +1,43 @@
+"""Notices that a packed weight has changed.
+
+A tensor's version misses writes through `.data`, and inference tensors have none. So a weight's
+storage is marked copy-on-write with no second owner: any write clears the mark, and copies nothing.
+"""
+
+from __future__ import annotations
+
+import weakref
+import zlib
+
+import torch
+
+from scaleloom._torch.tensors import view_memory
+
+_checksums = weakref.WeakKeyDictionary[torch.UntypedStorage, int | None]()
+
+
+def _sum_words(tensor: torch.Tensor) -> int:
+    data = tensor.detach().reshape(-1).view(torch.uint8)
+    start = -data.storage_offset() % 8
+    end = start + max(len(data) - start, 0) // 8 * 8
+    words = data[start:end].view(torch.int64).sum() if end > start else 0
+    return int(words + data[:start].sum() + data[end:].sum())
+
+
+def fingerprint(tensor: torch.Tensor) -> object:
+    """Changes with the tensor's values. It reads them only if they may have been written."""
+    storage = tensor.untyped_storage()
+    known = _checksums.get(storage, -1)
+    if known not in (None, -1) and torch._C._is_cow_tensor(tensor):
+        return known
+    if known is not None and tensor.device.type == "cpu":
+        try:
+            torch._lazy_clone(tensor.detach())
+        except RuntimeError:
+            _checksums[storage] = None
+        else:
+            start = tensor.const_data_ptr() - tensor.storage_offset() * tensor.itemsize
+            checksum = _checksums[storage] = zlib.crc32(view_memory(start, storage.nbytes()).data)
+            return checksum
+    # Memory that PyTorch does not own, such as NumPy's or a mapped file, cannot be marked.
+    return _sum_words(tensor), 0 if tensor.is_inference() else tensor._version

@@ -1,0 +1,151 @@
+"""ATen's ops against eager mode. They go through export, where nothing can stay with PyTorch."""
+
+import doors
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+
+def compute_elementwise(x, y, n):
+    return (
+        *(x + y, torch.sub(x, y, alpha=3), 2 - x, x * 0.1, x / y, x**2, y.abs() ** -0.5, 2**x),
+        *(x.exp(), x.expm1(), y.abs().log(), y.abs().log2(), y.abs().log1p(), x.sin(), x.cos()),
+        *(
+            x.tanh(),
+            x.sigmoid(),
+            x.erf(),
+            x.floor(),
+            x.round(),
+            x.trunc(),
+            x.sign(),
+            y.reciprocal(),
+        ),
+        *(F.silu(x), F.gelu(x), F.gelu(x, approximate="tanh"), F.relu(x), F.leaky_relu(x)),
+        *(F.elu(x), F.softplus(x), F.hardswish(x), F.relu6(x), x.clamp(min=y), x.maximum(y)),
+        *(x % y, x.fmod(y), x // y, x > y, x <= 0.5, x.isnan(), (x / 0).isinf(), x.bool()),
+        *(torch.where(x > 0, x, 1.5), x.masked_fill(n > 0, -torch.inf), x * n, x + y[0]),
+    )
+
+
+def compute_integers(x, y, n):
+    m = n.to(torch.int8)
+    return (
+        *(n // 3, n % -3, n.fmod(3), n / 2, n * 0.5, n**3, -n, n.abs(), n.sign(), n > 0.5, ~n),
+        *(n & 6, n | 1, n ^ n[0], n << 2, n >> 1, m.to(torch.uint8) >> 1, m * 100, m + n, m.sum()),
+        *((n > 0) + (n > 2), (n > 0) * 3, (n > 0).logical_and(x), (n > 0).sum(1), (x * 9).long()),
+        *(n.div(4, rounding_mode="trunc"), n.clamp(-1, 2), n.sqrt().nan_to_num(), n.cumsum(1)),
+        *((x * 300).to(torch.float8_e4m3fn).float(), x.view(torch.uint8), (x * 9).to(torch.uint8)),
+    )
+
+
+def move(x, y, n):
+    z = x.clone()
+    z[1:3, ::2] = 7
+    z[0] = y
+    z[n > 3] = -1
+    return (
+        *(z, x.t().reshape(-1), x[1:, -7:-1:2], x[-1], x[:, None].expand(-1, 2, -1), x[3:1]),
+        *(torch.cat([x, n, torch.empty(0)], 1), torch.stack([x, x]), *x.chunk(3, 1), x.flip(0)),
+        *(F.pad(x, (2, -1, 0, 1), value=3), x.repeat(2, 1, 2), x.roll(2, 1), x.tril(1)),
+        *(torch.arange(2, 9, 3), torch.arange(0, 1, 0.1), torch.ones_like(n), torch.eye(3)),
+        *(x + torch.tensor([[1.0], [2], [3], [4], [5]]), F.pad(x[None], (2, 2), mode="reflect")),
+    )
+
+
+def index(x, y, n):
+    rows, places = n[0, :4] % 5, n.abs()
+    return (
+        *(F.embedding(places % 5, x), x[rows], x[:, n[0]], x[rows, n[1, :4]], x.gather(1, places)),
+        *(x.view(5, 4, 6)[rows, :, n[1, :4] % 6], x.index_select(1, places[0]), F.one_hot(rows, 5)),
+        *(x.scatter(1, places[:, :1], 2.0), n.scatter_add(1, places, n)),
+        *(n.index_put((rows,), n[0], accumulate=True), x.index_copy(0, rows[:1], y[None])),
+    )
+
+
+def reduce(x, y, n):
+    return (
+        *(x.sum(), x.sum(0, keepdim=True), x.mean(-1), x.amax((0, 1)), x.min(), *n.max(1)),
+        *(
+            n.argmax(),
+            n.argmin(0),
+            x.var(1),
+            x.std(),
+            (n > 6).any(1),
+            (n > -7).all(),
+            x[:, :3].prod(1),
+        ),
+        *(x.softmax(-1), x.log_softmax(0), x.logsumexp(1), x.cumsum(1), x.float().norm(dim=1)),
+        *(F.layer_norm(x, [24], y, y), F.rms_norm(x, [24], y), F.group_norm(x[..., None], 3, y, y)),
+    )
+
+
+def multiply(x, y, n):
+    q, k = x.view(1, 4, 5, 6), x[:4].view(1, 2, 8, 6)
+    attend, mask = F.scaled_dot_product_attention, n[:, :8] > 0
+    return (
+        *(x @ y, x @ x.t(), F.linear(x, x, y[:5]), torch.einsum("abcd,abed->abce", q, q)),
+        *(torch.addmm(y[:5], x, x.t(), beta=2, alpha=0.5), attend(q, q, q, is_causal=True)),
+        attend(q, k, k, mask & (torch.arange(5)[:, None] != 2), enable_gqa=True, scale=0.3),
+    )
+
+
+def make_inputs(dtype):
+    return (
+        (2 * torch.randn(5, 24)).to(dtype),
+        torch.randn(24).to(dtype),
+        torch.randint(-8, 8, (5, 24)),
+    )
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [
+        *((f, torch.float32) for f in (compute_elementwise, compute_integers, move, index)),
+        *((f, dtype) for f in (reduce, multiply) for dtype in (torch.float32, torch.bfloat16)),
+        (compute_elementwise, torch.bfloat16),
+    ],
+)
+def test_ops(function, dtype):
+    inputs = make_inputs(dtype)
+    limits = (
+        {"rtol": 1e-5, "atol": 1e-5} if dtype == torch.float32 else {"rtol": 2**-7, "atol": 0.02}
+    )
+    got = doors.export(function, *inputs)(*inputs)
+    torch.testing.assert_close(got, function(*inputs), **limits)
+
+
+def test_narrow_floats_are_rounded_where_pytorch_rounds_them():
+    def function(x, y, n):
+        return x * 0.1 + y, torch.add(x, y, alpha=4), x * n, F.silu(x) * y, x == 0.1
+
+    inputs = make_inputs(torch.bfloat16)
+    inputs[0][0, 0] = 0.1
+    got = doors.export(function, *inputs)(*inputs)
+    torch.testing.assert_close(got, function(*inputs), rtol=0, atol=0)
+
+
+def test_sorts_and_special_functions():
+    def function(x, y, n):
+        ordered = (*x.sort(), *n.sort(dim=0, descending=True, stable=True), *x.topk(3))
+        return *ordered, x.atan2(y), x.tanh().mul(0.9).erfinv(), x.tan(), x.asinh(), x.cosh()
+
+    inputs = make_inputs(torch.float32)
+    inputs[0][1, 2] = torch.nan
+    got = doors.export(function, *inputs)(*inputs)
+    torch.testing.assert_close(got, function(*inputs), rtol=1e-5, atol=1e-5, equal_nan=True)
+
+
+def test_convolutional_network():
+    model = nn.Sequential(
+        *(nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU()),
+        *(nn.MaxPool2d(3, 2, 1, ceil_mode=True), nn.Conv2d(8, 8, 3, groups=4, dilation=2)),
+        nn.ConvTranspose2d(8, 6, 3, stride=2, padding=1, output_padding=1, groups=2),
+        *(nn.AvgPool2d(3, 2, 1, ceil_mode=True), nn.Upsample(scale_factor=2)),
+        *(nn.AvgPool2d(3, 1, 1, count_include_pad=False), nn.AdaptiveAvgPool2d(2)),
+        *(nn.Flatten(2), nn.Conv1d(6, 4, 2), nn.Flatten(), nn.Dropout(), nn.Linear(12, 5)),
+    ).eval()
+    model[1].running_mean.normal_()
+    model[1].running_var.uniform_(0.5, 2)
+    x = torch.randn(2, 3, 18, 14)
+    doors.assert_near(doors.export(model, x)(x), model(x), 1e-5)
