@@ -256,10 +256,9 @@ int64_t PickOp::getCount() {
 bool PickOp::isAligned() {
   if (isa<StackType>(getStack().getType()))
     return true;
-  // Two layers make whole bytes, even of 4-bit codes.
-  const int64_t twoLayers = getDeviceBytes(
-      getElementType(getType()), 2 * llvm::product_of(getShape(getType())));
-  return twoLayers % (2 * scaleloom::Window::kAlignment) == 0;
+  const int64_t bits = getDeviceBits(getElementType(getType())) *
+                       llvm::product_of(getShape(getType()));
+  return bits % (8 * scaleloom::Window::kAlignment) == 0;
 }
 
 LogicalResult PickOp::verify() {
