@@ -82,7 +82,10 @@ class Session {
 public:
   Session(const LoadedModel &model, const Pool &pool)
       : context(create<SlContext>(slContextCreate, model.handle.get(),
-                                  pool.handle.get())) {}
+                                  pool.handle.get())) {
+    throwIfError(
+        slContextSetInterruptPoll(context.get(), checkSignals, nullptr));
+  }
 
   /// With no outputs, it feeds.
   template <typename List>
@@ -90,12 +93,20 @@ public:
     const std::vector<SlTensor> in = getViews(inputs),
                                 out = outputs ? getViews(*outputs)
                                               : std::vector<SlTensor>();
-    nb::gil_scoped_release release;
-    std::scoped_lock lock(turn);
-    throwIfError(outputs ? slContextRun(context.get(), in.data(), in.size(),
-                                        out.data(), out.size())
-                         : slContextFeed(context.get(), in.data(), in.size()));
+    Handle<SlError> error;
+    {
+      nb::gil_scoped_release release;
+      std::scoped_lock lock(turn);
+      error.reset(outputs ? slContextRun(context.get(), in.data(), in.size(),
+                                         out.data(), out.size())
+                          : slContextFeed(context.get(), in.data(), in.size()));
+    }
+    if (PyErr_Occurred())
+      throw nb::python_error();
+    throwIfError(error.release());
   }
+
+  void interrupt() { slContextInterrupt(context.get()); }
 
   void wait() {
     nb::gil_scoped_release release;
@@ -120,6 +131,12 @@ public:
   }
 
 private:
+  /// Runs Python's handlers. What one raises stays set, and ends the call.
+  static bool checkSignals(void *) {
+    const nb::gil_scoped_acquire acquire;
+    return PyErr_CheckSignals() != 0;
+  }
+
   Handle<SlContext> context;
   std::mutex turn;
 };
@@ -254,6 +271,7 @@ void python::bindRuntime(nb::module_ &module) {
       .def("run", &Session::run<Tensors>, "inputs"_a, "outputs"_a.none())
       .def("queue", &Session::run<DeviceTensors>, "inputs"_a,
            "outputs"_a.none())
+      .def("interrupt", &Session::interrupt)
       .def("wait", &Session::wait)
       .def("set_stream", &Session::setStream)
       .def("rewind", &Session::rewind)

@@ -309,6 +309,10 @@ class Session:
             self._gpu.run(self._specs[False], values, None, None)
         warn_of_backup(self._model)
 
+    def interrupt(self) -> None:
+        """From another thread: has the call that is in a loop raise an Error, as Ctrl-C would."""
+        self._handle.interrupt()
+
     def wait(self) -> None:
         """Waits for the queued calls, and raises if one met a token or an index out of range."""
         if self.device is not None:

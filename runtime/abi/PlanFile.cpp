@@ -33,6 +33,8 @@ static uint32_t chooseVersion(const plan::CommandT &command) {
   auto hasOwnBox = [](const auto &map) {
     return map->box_rows != plan::TensorMapT().box_rows;
   };
+  if (isControl(command.action.type))
+    return 4;
   if (command.action.AsPackFragments() ||
       (launch &&
        (launch->counts || std::ranges::any_of(launch->tensor_maps, hasOwnBox))))

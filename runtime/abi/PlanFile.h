@@ -39,6 +39,11 @@ inline bool hasBackup(const CommandT &command) {
   return command.attempt != 0 && !command.is_backup;
 }
 
+/// Whether the host runs it to find what comes next, and it is no work.
+inline bool isControl(Action action) {
+  return action >= Action::Compute && action <= Action::Jump;
+}
+
 std::vector<uint8_t> serialize(const PlanT &plan);
 
 /// One file from those of one function, compiled for several GPUs.

@@ -264,6 +264,18 @@ SlError *slContextSetProfiler(SlContext *context, SlProfiler profiler,
       [&] { require(context, "context").context.setProfiler(profiler, user); });
 }
 
+void slContextInterrupt(SlContext *context) {
+  if (context)
+    context->context.getInterrupts().raise();
+}
+
+SlError *slContextSetInterruptPoll(SlContext *context, SlInterruptPoll poll,
+                                   void *user) {
+  return guard([&] {
+    require(context, "context").context.getInterrupts().setPoll(poll, user);
+  });
+}
+
 void slContextDestroy(SlContext *context) { delete context; }
 
 SlError *slDeviceOpen(const char *kind, int index, SlDevice **device) {

@@ -13,5 +13,6 @@ scaleloom_add_library(ScaleloomRuntimeCore
   ParameterCommand.cpp
   Program.cpp
   ReplayQueue.cpp
+  Sequencer.cpp
   LINK ScaleloomWeights)
 scaleloom_optimize(ScaleloomRuntimeCore -O3)

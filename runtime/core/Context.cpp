@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "core/Context.h"
+#include "core/Sequencer.h"
 #include "support/Error.h"
 #include "support/FloatEnvironment.h"
 
@@ -25,6 +26,7 @@ Context::Context(const Model &model, Phase phase,
       pointers(plan::kMaxProducts * plan::kMaxTileBuffers),
       arena(list.arenaBytes),
       scratch(list.scratch.getTotal(this->pool->getNumThreads())),
+      registers(storedList.registers),
       maxContext(phase == Phase::Call ? program.stored->max_context : 0) {
   if (maxContext > 0)
     state =
@@ -151,7 +153,9 @@ void Context::runCommands(const Frame &frame, size_t numCommands) {
     return queue->run(frame, numCommands);
   cpu::Workspace workspace = {*pool, model.kernels, list.scratch,
                               scratch.data()};
-  for (size_t index = 0; index < numCommands; ++index) {
+  Sequencer sequencer(storedList, numCommands, frame);
+  while (const std::optional<size_t> next = sequencer.advance()) {
+    const size_t index = *next;
     int64_t begin = profiler ? getNanoseconds() : 0;
     list.commands[index]->run(frame.at(*storedList.commands[index]), workspace);
     if (profiler)
@@ -173,9 +177,13 @@ void Context::execute(size_t numCommands, const Checkpoint *checkpoint) {
                  .position = position,
                  .pointers = pointers,
                  .device = model.device.get(),
-                 .checkpoint = checkpoint};
+                 .checkpoint = checkpoint,
+                 .registers = registers,
+                 .interrupts = &interrupts};
+  interrupts.clear();
   for (size_t index = 0; index < list.commands.size(); ++index)
-    list.commands[index]->check(frame.at(*storedList.commands[index]));
+    if (list.commands[index])
+      list.commands[index]->check(frame.at(*storedList.commands[index]));
   if (maxContext == 0)
     return runCommands(frame, numCommands);
 

@@ -8,6 +8,7 @@
 #define SCALELOOM_RUNTIME_CORE_CONTEXT_H
 
 #include "core/CallShapes.h"
+#include "core/Interrupts.h"
 #include "core/Model.h"
 
 namespace scaleloom {
@@ -38,6 +39,8 @@ public:
   /// Builds what a call with this dynamic extent would build first.
   void prepare(int64_t extent);
 
+  Interrupts &getInterrupts() { return interrupts; }
+
   /// Null unless the calls run on a device.
   Queue *getQueue() const { return queue.get(); }
 
@@ -66,6 +69,8 @@ private:
   CallShapes shapes;
   std::vector<uint8_t *> arguments, results, pointers;
   Memory arena, scratch, state;
+  std::vector<uint64_t> registers;
+  Interrupts interrupts;
   /// 0 unless the calls continue a sequence.
   int64_t maxContext;
   int64_t position = 0, settledPosition = 0;

@@ -13,6 +13,7 @@ namespace scaleloom {
 
 class Device;
 class Checkpoint;
+class Interrupts;
 
 /// For one run of a command list.
 struct Frame {
@@ -33,6 +34,10 @@ struct Frame {
   Device *device = nullptr;
   /// At load, if the plan has parameters.
   const Checkpoint *checkpoint = nullptr;
+  /// The counters of loops, and the addresses of picked layers.
+  std::span<uint64_t> registers = {};
+  /// Null if nothing may stop the run.
+  Interrupts *interrupts = nullptr;
 
   int64_t getSize(int32_t number) const {
     return sizes.empty() ? extent : sizes[number];
@@ -59,6 +64,10 @@ struct Frame {
     case plan::Space::Size:
       // NOLINTNEXTLINE(performance-no-int-to-ptr): it is never read through.
       return reinterpret_cast<uint8_t *>(sizes[buffer.index()]);
+    case plan::Space::Picked:
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): a Pick has put one there.
+      return reinterpret_cast<uint8_t *>(registers[buffer.index()]) +
+             buffer.offset();
     case plan::Space::Arena:
       break;
     }

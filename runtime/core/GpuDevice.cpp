@@ -6,8 +6,10 @@
 
 #include "core/GpuDevice.h"
 
+#include "core/Interrupts.h"
 #include "core/Operand.h"
 #include "core/ReplayQueue.h"
+#include "core/Sequencer.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -68,6 +70,8 @@ public:
       } else if (command->action.AsCudnnMatmul()) {
         usesLibrary = true;
         needsLibrary |= !hasBackup(*command);
+      } else if (isControl(*command)) {
+        readsBack |= readsDevice(*command);
       } else if (!command->action.AsCopy()) {
         requireValid("it holds a command that a GPU cannot run");
       }
@@ -118,6 +122,8 @@ public:
   std::unique_ptr<Library> library;
   bool needsStatus = plan.max_context > 0;
   bool needsLibrary = false;
+  /// Whether a call may wait for the device, to learn what to queue next.
+  bool readsBack = false;
 
 private:
   mutable std::mutex mutex;
@@ -169,11 +175,14 @@ public:
   }
 
   void run(const Frame &frame, size_t numCommands) override {
+    if (executable.readsBack && device.isCapturing(stream))
+      fail("a call of this plan cannot be captured: the host must read a "
+           "condition or an index that the GPU has, to know what to queue");
     // A shape that cuDNN refuses is then found before anything is written.
     prepareCall(frame);
-    for (size_t index = 0; index < numCommands; ++index)
-      if (isChosen(*commands[index], frame))
-        runCommand(index, frame.at(*commands[index]));
+    StreamSequencer sequencer(*this, numCommands, frame);
+    while (const std::optional<size_t> index = sequencer.advance())
+      runCommand(*index, frame.at(*commands[*index]));
   }
 
   std::vector<CommandSpan> profile(const Frame &frame,
@@ -181,16 +190,21 @@ public:
     if (device.isCapturing(stream))
       fail("a call cannot be profiled while its stream is being captured");
     prepareCall(frame);
+    std::vector<CommandSpan> spans;
+    auto mark = [&] {
+      if (events.size() == spans.size())
+        events.push_back(device.createEvent());
+      events[spans.size()]->record(stream);
+    };
+    // So that no event is made between two commands, but in a loop.
     while (events.size() <= numCommands)
       events.push_back(device.createEvent());
-    std::vector<CommandSpan> spans;
-    events[0]->record(stream);
-    for (size_t index = 0; index < numCommands; ++index) {
-      if (!isChosen(*commands[index], frame))
-        continue;
-      runCommand(index, frame.at(*commands[index]));
-      spans.push_back({index, 0, 0});
-      events[spans.size()]->record(stream);
+    mark();
+    StreamSequencer sequencer(*this, numCommands, frame);
+    while (const std::optional<size_t> index = sequencer.advance()) {
+      runCommand(*index, frame.at(*commands[*index]));
+      spans.push_back({*index, 0, 0});
+      mark();
     }
     events[spans.size()]->wait();
     for (size_t at = 0; at < spans.size(); ++at) {
@@ -203,11 +217,14 @@ public:
 
   Work describe(const Frame &frame, size_t numCommands) const override {
     Work work;
-    for (const auto &command : std::span(commands).first(numCommands))
-      if (isChosen(*command, frame)) {
-        ++work.commands;
-        work.usesLibrary |= command->action.AsCudnnMatmul() != nullptr;
-      }
+    if (executable.readsBack)
+      return work;
+    Rehearsal rehearsal(*this, numCommands, frame, work);
+    while (const std::optional<size_t> index = rehearsal.advance()) {
+      ++work.commands;
+      work.usesLibrary |= commands[*index]->action.AsCudnnMatmul() != nullptr;
+    }
+    work.fitsGraph = !rehearsal.isCutShort;
     return work;
   }
 
@@ -238,6 +255,69 @@ public:
   }
 
 private:
+  class StreamSequencer : public Sequencer {
+  public:
+    StreamSequencer(const GpuQueue &queue, size_t end, const Frame &frame)
+        : Sequencer(*queue.executable.plan.call, end, frame), queue(queue) {}
+
+  private:
+    bool isChosen(const plan::CommandT &command) const override {
+      return queue.isChosen(command, frame);
+    }
+
+    uint64_t read(const uint8_t *tensor, uint8_t element,
+                  uint64_t position) override {
+      const auto type = ElementType(element);
+      const int bytes = getStorageBytes(type), bits = getDeviceBits(type),
+                perByte = std::max(8 / bits, 1);
+      std::array<uint8_t, sizeof(uint64_t)> code = {};
+      queue.device.synchronize(queue.stream);
+      queue.device.download(ElementType::U8, bytes,
+                            tensor + position / perByte * bytes, code.data());
+      return loadCode(code.data(), 0, bytes) >> position % perByte * bits;
+    }
+
+    void write(uint8_t *target, uint64_t value, int words) override {
+      for (int64_t word = 0; word < words; ++word)
+        queue.device.fill(target + 4 * word, int32_t(value >> 32 * word), 1,
+                          queue.stream);
+    }
+
+    bool mayRepeat() override {
+      if (!frame.interrupts || !frame.interrupts->shouldStop())
+        return true;
+      // The caller may then free the tensors.
+      if (!queue.device.isCapturing(queue.stream))
+        queue.device.synchronize(queue.stream);
+      throw Interrupted();
+    }
+
+    const GpuQueue &queue;
+  };
+
+  /// Follows a call that reads nothing back, and queues nothing.
+  class Rehearsal final : public StreamSequencer {
+  public:
+    Rehearsal(const GpuQueue &queue, size_t end, const Frame &frame,
+              const Work &work)
+        : StreamSequencer(queue, end, frame), work(work) {}
+
+    bool isCutShort = false;
+
+  private:
+    /// A graph holds every round of a loop.
+    static constexpr size_t kMaxUnrolled = 1 << 14;
+
+    void write(uint8_t *, uint64_t, int) override {}
+    bool mayRepeat() override {
+      isCutShort = std::max(++rounds, work.commands) > kMaxUnrolled;
+      return !isCutShort;
+    }
+
+    const Work &work;
+    size_t rounds = 0;
+  };
+
   bool isChosen(const plan::CommandT &command, const Frame &frame) const {
     if (!runsAt(command, frame))
       return false;

@@ -6,6 +6,7 @@
 
 #include "core/Program.h"
 #include "core/Operand.h"
+#include "core/Sequencer.h"
 #include "support/Error.h"
 
 #include <utility>
@@ -72,8 +73,10 @@ static CommandList readCommands(const plan::CommandListT &stored,
   CommandList list;
   list.arenaBytes = stored.arena_bytes;
   for (const auto &command : stored.commands) {
-    list.commands.push_back(Command::create(*command, code));
-    list.scratch.cover(list.commands.back()->getScratchSize(maxExtent));
+    list.commands.push_back(
+        isControl(*command) ? nullptr : Command::create(*command, code));
+    if (list.commands.back())
+      list.scratch.cover(list.commands.back()->getScratchSize(maxExtent));
   }
   return list;
 }
@@ -88,6 +91,8 @@ checkPlan(std::unique_ptr<plan::PlanT> stored) {
       (stored->max_extent < 1 ||
        uint64_t(stored->state_commands) > stored->call->commands.size()))
     fail("the plan is invalid: it cannot take its tokens in chunks");
+  checkControl(*stored->load);
+  checkControl(*stored->call);
   return stored;
 }
 

@@ -13,6 +13,7 @@
 namespace scaleloom {
 
 struct CommandList {
+  /// Null for those that a Sequencer runs.
   std::vector<std::unique_ptr<Command>> commands;
   int64_t arenaBytes = 0;
   cpu::ScratchSize scratch;

@@ -109,7 +109,7 @@ private:
     commands->prepareCall(frame);
     const CommandQueue::Work work = commands->describe(frame, numCommands);
     // A library's first run may load code or try engines, so it is a real one.
-    return !hasFailed && work.commands > 1 &&
+    return !hasFailed && work.fitsGraph && work.commands > 1 &&
            ((willRecur && !work.usesLibrary) ||
             cache.recurs(frame, numCommands));
   }
@@ -117,10 +117,13 @@ private:
   /// Null if that failed. A fault of the call itself then shows when it runs.
   Graph *capture(const Frame &frame, size_t numCommands) {
     Graph *graph = nullptr;
+    // Its loops are short, and an interrupt is no failure of the driver.
+    Frame brief = frame;
+    brief.interrupts = nullptr;
     try {
       graph = cache.add(frame, numCommands, device.capture([&](void *other) {
         commands->setStream(other);
-        commands->run(frame, numCommands);
+        commands->run(brief, numCommands);
       }));
     } catch (const Error &error) {
       hasFailed = true;

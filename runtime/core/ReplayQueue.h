@@ -17,6 +17,9 @@ public:
   struct Work {
     size_t commands = 0;
     bool usesLibrary = false;
+    /// If not, the others mean nothing: the host must wait for the device, or
+    /// a loop is too long.
+    bool fitsGraph = false;
   };
   /// `prepare`, for the extents of `frame`.
   virtual void prepareCall(const Frame &frame) = 0;

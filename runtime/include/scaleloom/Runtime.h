@@ -179,6 +179,19 @@ SlError *slContextRun(SlContext *context, const SlTensor *inputs,
                       size_t numOutputs);
 void slContextDestroy(SlContext *context);
 
+/* Stops the call that the context is running, before the next round of a loop.
+ * That call gives an error, and may have written part of its outputs; the
+ * context is still usable. Any thread may call this, and so may a signal
+ * handler. It has no effect on a call that starts later. */
+void slContextInterrupt(SlContext *context);
+
+/* For a host that must be asked, as Python must for its signals: while a call
+ * loops, its own thread calls `poll` about ten times a second, and true stops
+ * it as above. `poll` must not use the context. Null turns that off. */
+typedef bool (*SlInterruptPoll)(void *user);
+SlError *slContextSetInterruptPoll(SlContext *context, SlInterruptPoll poll,
+                                   void *user);
+
 /* Language models. Each call takes the next tokens of one sequence, and the
  * context keeps their keys and values. A call that fails adds none. */
 
@@ -208,7 +221,8 @@ SlError *slContextSetProfiler(SlContext *context, SlProfiler profiler,
  * and returns; it neither allocates device memory nor waits. An error from the
  * device itself can leave the outputs partly written. A language model's call
  * for one token, and any call that recurs, is one launch of a graph that the
- * context keeps. */
+ * context keeps. But if a loop, a branch or the choice of a stack's layer
+ * depends on data, slContextRun waits to read that, and cannot be captured. */
 
 /* `kind` is "cuda" or "hip". CUDA's uses the GPU's primary context, as the CUDA
  * runtime does, and so accepts that runtime's pointers and streams. */
