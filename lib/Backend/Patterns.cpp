@@ -73,6 +73,8 @@ void sl::populateFreePatterns(RewritePatternSet &patterns) {
 }
 
 int64_t sl::getScatterBand(ScatterOp op) {
+  if (op.walksUpdates())
+    return 1;
   return std::min({llvm::product_of(getLargestShape(op.getRows())),
                    llvm::product_of(ArrayRef(getLargestShape(op)).drop_back()),
                    kMaxExtent});

@@ -345,6 +345,7 @@ Value ElementBuilder::compute(ValueRange index, Value sum) {
 
 /// The rectangle is copied from the input, and then takes the updates that fall
 /// in it, in order. So threads need no atomics, and every run gives equal bits.
+/// If the scatter walks its updates, the rectangle is of those.
 LogicalResult ElementBuilder::buildScatter(Value output, Range rows,
                                            Range columns) {
   auto scatter = cast<ScatterOp>(op);
@@ -363,13 +364,22 @@ LogicalResult ElementBuilder::buildScatter(Value output, Range rows,
   for (Value size : getSizes(scatter.getRows()))
     count = make<arith::MulIOp>(count, size);
 
-  forEach(rows, [&](Value row) {
-    forEach(columns, [&](Value column) {
-      Value position = multiplyAdd(row, width, column);
-      store(read(scatter.getInput(), position), output, position);
+  Range updates = {getSize(0), count};
+  if (scatter.walksUpdates()) {
+    Value height = getSize(1);
+    for (const Index sizes = getResultSizes();
+         Value size : ArrayRef(sizes).drop_back())
+      height = make<arith::MulIOp>(height, size);
+    updates = std::exchange(rows, {getSize(0), height});
+  }
+  if (!scatter.getInPlace())
+    forEach(rows, [&](Value row) {
+      forEach(columns, [&](Value column) {
+        Value position = multiplyAdd(row, width, column);
+        store(read(scatter.getInput(), position), output, position);
+      });
     });
-  });
-  forEach({getSize(0), count}, [&](Value update) {
+  forEach(updates, [&](Value update) {
     Value row = read(scatter.getRows(), update);
     auto inside = scf::IfOp::create(
         builder, location,

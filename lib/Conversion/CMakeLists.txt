@@ -2,6 +2,7 @@ scaleloom_add_mlir_library(ScaleloomStableHLOToSL
   StableHLOToSL/Axis.cpp
   StableHLOToSL/Bits.cpp
   StableHLOToSL/Combiner.cpp
+  StableHLOToSL/ControlFlow.cpp
   StableHLOToSL/Convolution.cpp
   StableHLOToSL/CustomCalls.cpp
   StableHLOToSL/DotGeneral.cpp
@@ -31,10 +32,12 @@ scaleloom_add_mlir_library(ScaleloomStableHLOToSL
   StableHLOToSL/SpecialFunctions.cpp
   StableHLOToSL/StableHLOToSL.cpp
   StableHLOToSL/TopK.cpp
+  StableHLOToSL/UpdateInPlace.cpp
   StableHLOToSL/Windows.cpp
   LINK ScaleloomTransforms)
 
 scaleloom_add_mlir_library(ScaleloomConversion
+  KernelToPlan/ControlFlow.cpp
   KernelToPlan/KernelToPlan.cpp
   KernelToPlan/ProgramBuilder.cpp
   LinalgToSL/LinalgToSL.cpp

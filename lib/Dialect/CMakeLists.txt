@@ -27,6 +27,8 @@ scaleloom_add_mlir_library(ScaleloomDialect
   SL/Utils/ExtentChecks.cpp
   SL/Utils/Extents.cpp
   SL/Utils/HostIR.cpp
+  SL/Utils/HostScalars.cpp
+  SL/Utils/LoadTime.cpp
   SL/Utils/Moves.cpp
   SL/Utils/Reductions.cpp
   SL/Utils/ScaleRelayouts.cpp
@@ -50,6 +52,12 @@ scaleloom_add_mlir_library(ScaleloomTransforms
   NN/Transforms/Decompose.cpp
   NN/Transforms/SetCacheType.cpp
   Plan/Transforms/AssignOffsets.cpp
+  Plan/Transforms/ElideCopies.cpp
+  SL/Transforms/Control/CountOnHost.cpp
+  SL/Transforms/Control/LayerSlicer.cpp
+  SL/Transforms/Control/PickLayers.cpp
+  SL/Transforms/Control/Scalarizer.cpp
+  SL/Transforms/Control/SettleControl.cpp
   SL/Transforms/Export/ExpandNarrowFloats.cpp
   SL/Transforms/Export/SplitPrepare.cpp
   SL/Transforms/Import/BindWeights.cpp

@@ -1,4 +1,5 @@
 scaleloom_add_mlir_library(ScaleloomInterpreter
+  ControlOps.cpp
   Interpreter.cpp
   ModelOps.cpp
   ScalarOps.cpp

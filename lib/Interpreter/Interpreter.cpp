@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Interpreter/Interpreter.h"
-#include "Values.h"
+#include "ControlOps.h"
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
 
@@ -17,18 +17,9 @@ using namespace mlir::sl;
 using namespace mlir::sl::interpreter;
 using scaleloom::HostTensor;
 
-static LogicalResult evaluateBlock(Block &block, State &state);
-
 static LogicalResult evaluateAnyOp(Operation *op, State &state) {
-  if (auto atLoad = dyn_cast<AtLoadOp>(op)) {
-    Block &body = atLoad.getBody().front();
-    if (failed(evaluateBlock(body, state)))
-      return failure();
-    for (auto [result, value] :
-         llvm::zip_equal(op->getResults(), body.getTerminator()->getOperands()))
-      state.setParts(result, state.getParts(value));
-    return success();
-  }
+  if (std::optional<LogicalResult> status = evaluateControlOp(op, state))
+    return *status;
   if (isa_and_nonnull<nn::NNDialect>(op->getDialect()))
     return evaluateModelOp(op, state);
   if (isa<ScatterOp>(op))
@@ -42,7 +33,7 @@ static LogicalResult evaluateAnyOp(Operation *op, State &state) {
   return evaluateScalarOp(op, state);
 }
 
-static LogicalResult evaluateBlock(Block &block, State &state) {
+LogicalResult interpreter::evaluateBlock(Block &block, State &state) {
   for (Operation &op : block.without_terminator()) {
     if (failed(evaluateAnyOp(&op, state)))
       return failure();

@@ -64,6 +64,7 @@ void sl::buildKernelPipeline(OpPassManager &passes, ModuleOp module,
 
 void sl::buildPlanPipeline(OpPassManager &passes) {
   passes.addPass(createConvertKernelToPlan());
+  passes.addPass(plan::createElideCopies());
   passes.addPass(plan::createAssignOffsets());
 }
 

@@ -10,6 +10,7 @@
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Pipelines/Tuning.h"
 
+#include "mlir/Dialect/SCF/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -19,6 +20,7 @@ using namespace mlir::sl;
 void sl::buildImportPipeline(OpPassManager &passes) {
   passes.addPass(createConvertStableHLOToSL());
   passes.addPass(createConvertTosaToSL());
+  passes.addNestedPass<func::FuncOp>(createForToWhileLoopPass());
   passes.addNestedPass<func::FuncOp>(createInlineResources());
   passes.addNestedPass<func::FuncOp>(createNormalizeMovement());
   passes.addNestedPass<func::FuncOp>(createWidenReductions());
@@ -46,6 +48,10 @@ void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   function.addPass(createLowerConvolutions());
   function.addPass(createLowerStructure());
   cleanUp();
+  function.addPass(createCountOnHost());
+  cleanUp();
+  function.addPass(createPickLayers());
+  cleanUp();
   function.addPass(createRaiseDequantize());
   cleanUp();
   if (!options.keepRelayouts) {
@@ -72,6 +78,7 @@ void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
     cleanUp();
   }
   function.addPass(createHoistToLoad());
+  function.addPass(createSettleControl());
   function.addPass(createMergeSiblings());
 }
 

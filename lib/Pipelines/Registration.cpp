@@ -24,7 +24,7 @@ using namespace mlir::sl;
 
 void sl::registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect,
-                  math::MathDialect, nn::NNDialect, SLDialect,
+                  math::MathDialect, nn::NNDialect, scf::SCFDialect, SLDialect,
                   tensor::TensorDialect, tosa::TosaDialect>();
   registerStableHLOStandIns(registry, isSupportedStableHLOOp);
   func::registerInlinerExtension(registry);

@@ -70,11 +70,12 @@ static LogicalResult writeLoop(PlanWriter &writer, kernel::CpuLoopOp op,
   if (!op.getTile())
     return refuseUntiled(op);
   const auto source = ElementFunction::forLoop(op, op.getBodyAttr());
-  ArrayRef<int64_t> shape = source.result.getShape(), tile = op.getTileAttr();
+  auto domain = kernel::getLoopDomain(op).getDefiningOp<plan::ViewOp>();
+  ArrayRef<int64_t> shape = getShape(domain.getType().getValueType()),
+                    tile = op.getTileAttr();
   schema::LoopT loop;
   loop.shape = toRuntimeShape(shape);
-  loop.sizes = writer.numberSizes(
-      op.getOutputs().front().getDefiningOp<plan::ViewOp>().getExtentsAttr());
+  loop.sizes = writer.numberSizes(domain.getExtentsAttr());
   loop.tile_rows = tile[0];
   loop.tile_columns = tile[1];
   loop.function = describeFunction(writer, op, source,

@@ -83,6 +83,39 @@ public:
     printBuffers(launch.buffers);
   }
 
+  void print(const schema::ComputeT &step) {
+    start("r" + std::to_string(step.result)) << EnumNameOperator(step.op);
+    if (step.op == schema::Operator::Constant)
+      os << " " << step.constant;
+    if (step.op > schema::Operator::Size)
+      os << " r" << step.a;
+    if (step.op >= schema::Operator::Select)
+      os << ", r" << step.b;
+    if (step.op == schema::Operator::Select)
+      os << ", r" << step.c;
+    os << "\n";
+  }
+  void print(const schema::ReadT &read) {
+    field("r" + std::to_string(read.result) + ", element r" +
+              std::to_string(read.position) + " of",
+          read.input);
+  }
+  void print(const schema::WriteT &write) {
+    field("r" + std::to_string(write.value) + " to", write.output);
+  }
+  void print(const schema::PickT &pick) {
+    start("picked " + std::to_string(pick.result))
+        << "layer r" << pick.index << " of " << pick.count << ", "
+        << pick.stride << " bytes apart\n";
+    field("stack", pick.stack);
+  }
+  void print(const schema::JumpT &jump) {
+    start("to") << jump.target;
+    if (jump.unless)
+      os << ", unless r" << *jump.unless;
+    os << "\n";
+  }
+
   static std::string formatTensor(uint8_t element,
                                   std::span<const int64_t> shape) {
     return std::string(element < scaleloom::kNumElementTypes
@@ -98,7 +131,8 @@ private:
     llvm::interleaveComma(buffers, os, [&](const schema::Buffer &buffer) {
       os << StringRef(EnumNameSpace(buffer.space())).lower();
       const bool isSize = buffer.space() == schema::Space::Size;
-      if (isSize || buffer.space() <= schema::Space::Result)
+      if (isSize || buffer.space() <= schema::Space::Result ||
+          buffer.space() == schema::Space::Picked)
         os << " " << buffer.index();
       if (!isSize)
         os << " + " << buffer.offset();
@@ -156,7 +190,8 @@ static void printList(raw_ostream &os, StringRef name,
     os << "\n";
     printAction<CopyT, LoopT, QuantizeT, DequantizeT, RelayoutT, PackPanelsT,
                 PackFragmentsT, DotT, UploadT, CudnnMatmulT, LoadParameterT,
-                GatherT, PositionsT, AttentionT, LaunchT>(os, command->action);
+                GatherT, PositionsT, AttentionT, LaunchT, ComputeT, ReadT,
+                WriteT, PickT, JumpT>(os, command->action);
   }
 }
 

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "PlanWriter.h"
+#include "ControlWriter.h"
 #include "scaleloom/Dialect/NN/IR/NNOps.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
 
@@ -102,16 +103,14 @@ void PlanWriter::writeExtents() {
       result.conditions.push_back(condition.str());
 }
 
-LogicalResult PlanWriter::writeSizes(Operation *op, const Conditions &when,
-                                     schema::CommandT &command) {
+LogicalResult PlanWriter::writeSizes(Operation *op, schema::CommandT &command) {
   if (!program.namesExtents())
     return success();
-  if (!when.extent.empty())
-    command.limited_size = numberSize(*Extent::parse(when.extent));
   Extents sizes;
   const bool isLoop = op->hasAttr("body") || isa<plan::CopyOp>(op);
   if (isLoop)
-    sizes = getDynamicExtents(op->getOperands().back());
+    sizes = getDynamicExtents(
+        kernel::getLoopDomain(cast<kernel::StepOpInterface>(op)));
   else
     op->walk([&](Operation *step) { sizes.append(getDistinctExtents(step)); });
   if (sizes.empty())
@@ -231,6 +230,20 @@ LogicalResult PlanWriter::writeAttempt(plan::TryOp op,
 LogicalResult PlanWriter::writeCommands(Block &block,
                                         schema::CommandListT &list,
                                         Conditions when) {
+  auto append = [&]() -> schema::CommandT & {
+    schema::CommandT &command =
+        *list.commands.emplace_back(std::make_unique<schema::CommandT>());
+    command.min_extent = when.min;
+    command.max_extent = when.max;
+    command.attempt = when.attempt;
+    command.is_backup = when.isBackup;
+    if (program.namesExtents() && !when.extent.empty())
+      command.limited_size = numberSize(*Extent::parse(when.extent));
+    return command;
+  };
+  auto writeInner = [&](Block &inner) {
+    return writeCommands(inner, list, when);
+  };
   for (Operation &op : block) {
     LogicalResult written = success();
     if (auto alloc = dyn_cast<plan::AllocOp>(op)) {
@@ -241,15 +254,12 @@ LogicalResult PlanWriter::writeCommands(Block &block,
       written = writeAttempt(attempt, list, when);
     } else if (isa<plan::EndOfStateOp>(op)) {
       result.state_commands = std::ssize(list.commands);
+    } else if (ControlWriter::takes(&op)) {
+      written = ControlWriter(*this, list, append, writeInner).write(&op);
     } else if (!isa<plan::ViewOp, kernel::PrologueOp>(op)) {
-      schema::CommandT &command =
-          *list.commands.emplace_back(std::make_unique<schema::CommandT>());
-      command.min_extent = when.min;
-      command.max_extent = when.max;
-      command.attempt = when.attempt;
-      command.is_backup = when.isBackup;
+      schema::CommandT &command = append();
       written = success(succeeded(writeAction(*this, &op, command)) &&
-                        succeeded(writeSizes(&op, when, command)));
+                        succeeded(writeSizes(&op, command)));
     }
     if (failed(written))
       return failure();

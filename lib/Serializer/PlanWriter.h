@@ -45,6 +45,8 @@ public:
   KernelLibrary kernels;
 
 private:
+  friend class ControlWriter;
+
   /// When a command runs.
   struct Conditions {
     /// The extent that must be from `min` to `max`.
@@ -57,8 +59,7 @@ private:
 
   LogicalResult writeSignature();
   void writeExtents();
-  LogicalResult writeSizes(Operation *op, const Conditions &when,
-                           schema::CommandT &command);
+  LogicalResult writeSizes(Operation *op, schema::CommandT &command);
   LogicalResult writeConstant(plan::ConstantOp op);
   LogicalResult place(plan::AllocOp op, int64_t &spaceBytes);
   LogicalResult writeCommands(Block &block, schema::CommandListT &list,
@@ -71,6 +72,8 @@ private:
   plan::ProgramOp program;
   /// Where each memory starts.
   DenseMap<Value, schema::Buffer> starts;
+  /// Of each scalar and each picked layer, within its list.
+  DenseMap<Value, int32_t> registers;
   int32_t numAttempts = 0;
 };
 

@@ -33,7 +33,7 @@ scaleloom_add_executable(sl-cudnn-check CudnnCheck.cpp
 scaleloom_add_executable(sl-cuda-tests CudaAPITest.cpp ReplayTest.cpp OrderingTest.cpp SimulatorTest.cpp
   LINK ScaleloomRuntime ScaleloomSimulator ScaleloomCudaHeaders FakeDriver GTest::gtest_main)
 # With no path of its own to the double, this one also runs on a real driver.
-scaleloom_add_executable(sl-capture-tests GraphCaptureTest.cpp
+scaleloom_add_executable(sl-capture-tests GraphCaptureTest.cpp LoopCaptureTest.cpp
   LINK ScaleloomRuntime ScaleloomCudaHeaders FakeDriver GTest::gtest_main)
 set_target_properties(sl-capture-tests PROPERTIES SKIP_BUILD_RPATH ON)
 set(programs sl-capture-tests sl-cuda-tests sl-cudnn-check)
@@ -43,13 +43,23 @@ add_dependencies(tests ${programs})
 set(plan ${CMAKE_CURRENT_BINARY_DIR}/dynamic.slp)
 set(model ${CMAKE_CURRENT_BINARY_DIR}/model.slp)
 target_compile_definitions(sl-cuda-tests PRIVATE SL_TEST_PLAN="${plan}" SL_TEST_MODEL="${model}")
-target_compile_definitions(sl-capture-tests PRIVATE SL_TEST_MODEL="${model}")
+target_compile_definitions(sl-capture-tests PRIVATE
+  SL_TEST_MODEL="${model}" SL_TEST_LOOPS="${CMAKE_CURRENT_BINARY_DIR}")
 add_test(NAME cuda-api-plan
   COMMAND sl-compile ${CMAKE_CURRENT_SOURCE_DIR}/Inputs/dynamic.mlir
           --target=sm_100a --backend=cudnn -o ${plan})
 add_test(NAME cuda-api-model
   COMMAND sl-compile ${PROJECT_SOURCE_DIR}/test/EndToEnd/models/llama_modelopt_nvfp4
           --target=sm_100a --max-context=4 --ptxas=none -o ${model})
+function(scaleloom_add_loop_plan name weights)
+  add_test(NAME cuda-api-${name}
+    COMMAND sl-compile ${PROJECT_SOURCE_DIR}/test/EndToEnd/loops/${name}/pretty.mlir
+            --weight-args=${weights} --target=sm_100a --backend=nvvm --ptxas=none
+            -o ${CMAKE_CURRENT_BINARY_DIR}/${name}.slp)
+  set_tests_properties(cuda-api-${name} PROPERTIES FIXTURES_SETUP cuda-plan)
+endfunction()
+scaleloom_add_loop_plan(loop_decode 2,3,4)
+scaleloom_add_loop_plan(scan_layers 1,2)
 add_test(NAME cuda-api COMMAND sl-cuda-tests --gtest_brief=1)
 add_test(NAME cuda-capture COMMAND sl-capture-tests --gtest_brief=1)
 set_tests_properties(cuda-api-plan cuda-api-model PROPERTIES FIXTURES_SETUP cuda-plan)

@@ -7,6 +7,7 @@
 #ifndef SCALELOOM_CONVERSION_PASSES_H
 #define SCALELOOM_CONVERSION_PASSES_H
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 

@@ -10,7 +10,7 @@
 include "mlir/Pass/PassBase.td"
 
 def ConvertStableHLOToSL : Pass<"convert-stablehlo-to-sl", "ModuleOp"> {
-  let summary = "Translate StableHLO to sl, linalg and tensor ops";
+  let summary = "Translate StableHLO to sl, linalg, tensor and scf ops";
   let description = [{
     Inlines calls and composites, then translates op by op, with no change of
     meaning. It goes by op and attribute names and checks every operand itself,
@@ -23,8 +23,8 @@ def ConvertStableHLOToSL : Pass<"convert-stablehlo-to-sl", "ModuleOp"> {
            "warn of a StableHLO dot that stays">
   ];
   let dependentDialects = ["arith::ArithDialect", "linalg::LinalgDialect",
-                           "math::MathDialect", "sl::SLDialect",
-                           "tensor::TensorDialect"];
+                           "math::MathDialect", "scf::SCFDialect",
+                           "sl::SLDialect", "tensor::TensorDialect"];
 }
 
 class SL_ConversionPass<string name> : Pass<name, "ModuleOp"> {

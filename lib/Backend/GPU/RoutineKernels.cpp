@@ -89,6 +89,10 @@ struct LoopKernel final : ItemKernel {
 struct ScatterKernel final : ItemKernel {
   ScatterKernel() : ItemKernel("scatter") {}
 
+  static Type getDomainType(LaunchOp launch) {
+    return kernel::getValueType(kernel::getLoopDomain(launch).getType());
+  }
+
   LogicalResult verify(LaunchOp launch, const Target &) const override {
     if (failed(verifyExtras(launch, LaunchExtra::Body)) ||
         failed(Config(launch).verify({{"rows", ConfigField::Count}})))
@@ -102,7 +106,7 @@ struct ScatterKernel final : ItemKernel {
   }
 
   Geometry getGeometry(LaunchOp launch, ArrayRef<int64_t>) const override {
-    return coverItems(launch.getOutputTypes().front(),
+    return coverItems(getDomainType(launch),
                       1 / double(Config(launch).getCount("rows")));
   }
 
@@ -110,8 +114,9 @@ struct ScatterKernel final : ItemKernel {
                             const Target &target) const override {
     Specializer scatter(launch, target, "slScatter");
     scatter.define("ScatterConfig",
-                   device::ScatterConfig{scatter.getOutput(),
-                                         Config(launch).getCount("rows")});
+                   device::ScatterConfig{
+                       describeMatrix(getDomainType(launch), /*firstBuffer=*/0),
+                       Config(launch).getCount("rows")});
     scatter.result.element =
         kernel::ElementFunction::forLoop(launch, launch.getBodyAttr());
     return scatter.result;

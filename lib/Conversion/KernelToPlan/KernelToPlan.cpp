@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "ProgramBuilder.h"
+#include "Bufferizer.h"
 #include "scaleloom/Conversion/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
 #include "scaleloom/Dialect/SL/Utils/Extents.h"
@@ -23,51 +23,6 @@ namespace mlir::sl {
 using namespace mlir;
 using namespace mlir::sl;
 using kernel::StepOpInterface;
-
-namespace {
-/// Walks a function of kernel IR, and keeps track of where each value is.
-class Bufferizer {
-public:
-  Bufferizer(func::FuncOp function, bool isOnDevice)
-      : function(function), program(function, isOnDevice) {}
-
-  /// Builds the program in front of the function.
-  LogicalResult run();
-
-private:
-  Parts lookup(Value value);
-  Parts read(Value value) { return program.makeReadable(lookup(value), value); }
-  Value view(Value value, ArrayRef<Part> parts) {
-    return program.view(value, parts);
-  }
-  void forward(ValueRange to, ValueRange from) {
-    for (auto [result, source] : llvm::zip_equal(to, from))
-      if (!result.getType().isIntOrIndexOrFloat())
-        values.try_emplace(result, lookup(source));
-  }
-
-  LogicalResult convertBlock(Block &block);
-  LogicalResult convertOp(Operation *op);
-  LogicalResult reportUnlowered(Operation *op);
-  void convertStep(StepOpInterface step);
-  void convertPrologue(kernel::PrologueOp op);
-  LogicalResult convertAtLoad(AtLoadOp op);
-  LogicalResult convertSiblings(kernel::SiblingsOp op);
-  /// For an op whose regions are ways to its results.
-  template <typename PlanOp>
-  LogicalResult convertChoice(Operation *op, auto... attributes);
-  bool placeResult(Value value, Block &block, const Parts &place);
-  LogicalResult convertBranch(Region &from, Region &to,
-                              ArrayRef<Parts> results);
-  void spreadParts(Value input, ValueRange results);
-
-  func::FuncOp function;
-  ProgramBuilder program;
-  DenseMap<Value, Parts> values;
-  /// Each prologue of the function, and its copy in the program.
-  DenseMap<Value, Value> prologues;
-};
-} // namespace
 
 Parts Bufferizer::lookup(Value value) {
   if (auto found = values.find(value); found != values.end())
@@ -106,6 +61,11 @@ void Bufferizer::convertStep(StepOpInterface step) {
       parts = program.allocate(result, step.getLoc());
     }
     outputs.push_back(view(result, parts));
+    if (kernel::findInPlaceScatter(step)) {
+      program.copy(result, readable.front().front(), parts.front(),
+                   step.getLoc(), "copy of what is updated");
+      inputs.front() = outputs.back();
+    }
   }
   // The views state the extents.
   NamedAttrList attributes(step->getAttrDictionary());
@@ -223,11 +183,12 @@ LogicalResult Bufferizer::reportUnlowered(Operation *op) {
 }
 
 LogicalResult Bufferizer::convertOp(Operation *op) {
-  // Scalars are computed inside the loops that use them.
-  if (op->getNumResults() == 1 &&
+  if (op->getNumResults() == 1 && !isa<scf::IfOp, scf::WhileOp>(op) &&
       op->getResult(0).getType().isIntOrIndexOrFloat())
-    return success();
+    return convertScalar(op);
   return TypeSwitch<Operation *, LogicalResult>(op)
+      .Case<PickOp, scf::IfOp, scf::WhileOp, StackOp, tensor::FromElementsOp>(
+          [&](auto typed) { return convertControl(typed); })
       .Case([&](tensor::EmptyOp) { return success(); })
       .Case([&](arith::ConstantOp constant) -> LogicalResult {
         if (isa<DenseElementsAttr>(constant.getValue()))
@@ -284,6 +245,7 @@ LogicalResult Bufferizer::convertBlock(Block &block) {
 }
 
 LogicalResult Bufferizer::run() {
+  findHostScalars();
   for (BlockArgument argument : function.getArguments())
     values[argument] = {program.getArgument(argument.getArgNumber())};
   if (failed(convertBlock(function.front())))

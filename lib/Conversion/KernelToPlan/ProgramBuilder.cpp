@@ -71,12 +71,15 @@ ProgramBuilder::ProgramBuilder(func::FuncOp function, bool hasDevice)
 // Memory
 //===----------------------------------------------------------------------===//
 
-OpBuilder ProgramBuilder::getListBuilder() {
-  Block *list = isAtLoad() ? load.getBody() : call.getBody(),
-        *open = builder.getInsertionBlock();
-  return open == list
-             ? builder
-             : OpBuilder(list->findAncestorOpInBlock(*open->getParentOp()));
+OpBuilder ProgramBuilder::getListBuilder(ArrayRef<Part> parts) {
+  OpBuilder list = builder;
+  while (!isa<plan::CallOp, plan::LoadOp, scf::IfOp, scf::WhileOp>(
+             list.getInsertionBlock()->getParentOp()) &&
+         llvm::none_of(parts, [&](Part part) {
+           return part.memory.getParentBlock() == list.getInsertionBlock();
+         }))
+    list.setInsertionPoint(list.getInsertionBlock()->getParentOp());
+  return list;
 }
 
 SmallVector<RankedTensorType> ProgramBuilder::getPartTypes(SizedType type) {
@@ -124,18 +127,46 @@ Part ProgramBuilder::allocateState(kernel::StateOp state) {
                       /*offset=*/nullptr)};
 }
 
-Value ProgramBuilder::createWeights(RankedTensorType type, Location location) {
+Value ProgramBuilder::createWeights(int64_t bytes, Location location) {
   OpBuilder declarations(load);
-  return AllocOp::create(declarations, location, Space::Weights,
-                         plan::getStoredBytes(type, program.getOnDevice()),
+  return AllocOp::create(declarations, location, Space::Weights, bytes,
                          /*offset=*/nullptr);
 }
 
+void ProgramBuilder::fillWeights(RankedTensorType type, Part from, Part to) {
+  const Location location = to.memory.getLoc();
+  if (!program.getOnDevice())
+    return copy(type, from, to, location, "copy of a weight");
+  const Value input = view(type, from), output = view(type, to);
+  uploads[plan::getWholeMemory(to.memory)] = cast<plan::UploadOp>(
+      append(plan::UploadOp::getOperationName(), location, input, output,
+             {{"label", builder.getStringAttr("upload of a weight")}}));
+}
+
+Part ProgramBuilder::pick(Part stack, Value index, int64_t count,
+                          int64_t stride) {
+  return {plan::PickOp::create(builder, stack.memory.getLoc(), stack.memory,
+                               index, count, stride, stack.offset)};
+}
+
+int64_t ProgramBuilder::getStackStride(RankedTensorType layer) {
+  return scaleloom::roundUp(plan::getStoredBytes(layer, program.getOnDevice()),
+                            AllocOp::kAlignment);
+}
+
+Part ProgramBuilder::keepLayer(Part layer, RankedTensorType type, Value index,
+                               int64_t count) {
+  const int64_t stride = getStackStride(type);
+  const Part stack = {createWeights(count * stride, layer.memory.getLoc())};
+  fillWeights(type, layer, pick(stack, index, count, stride));
+  return stack;
+}
+
 bool ProgramBuilder::isFilledAtLoad(Value memory) {
-  Operation *op = memory.getDefiningOp();
+  Operation *op = plan::getWholeMemory(memory).getDefiningOp();
   auto argument = dyn_cast<plan::ArgumentOp>(op);
   return argument ? argument.getIsWeight()
-                  : isa<plan::ConstantOp>(op) || op->getParentOp() == load;
+                  : isa<plan::ConstantOp>(op) || load->isAncestor(op);
 }
 
 Part ProgramBuilder::advance(Part part, Type element, int64_t count) {
@@ -161,17 +192,10 @@ Part ProgramBuilder::makePartReadable(Part part, RankedTensorType type) {
       kept[{part.getKey(), plan::getStoredBytes(type, /*isOnDevice=*/false)}];
   if (weights)
     return {weights};
-  const Location location = part.memory.getLoc();
-  weights = createWeights(type, location);
+  weights = createWeights(plan::getStoredBytes(type, program.getOnDevice()),
+                          part.memory.getLoc());
   const LoadScope atLoad(*this);
-  if (!program.getOnDevice()) {
-    copy(type, part, {weights}, location, "copy of a weight");
-    return {weights};
-  }
-  const Value from = view(type, part), to = view(type, Part{weights});
-  uploads[weights] = cast<plan::UploadOp>(
-      append(plan::UploadOp::getOperationName(), location, from, to,
-             {{"label", builder.getStringAttr("upload of a weight")}}));
+  fillWeights(type, part, {weights});
   return {weights};
 }
 
@@ -182,7 +206,7 @@ Parts ProgramBuilder::makeReadable(Parts parts, SizedType type) {
 }
 
 void ProgramBuilder::refuseNegatives(Part part) {
-  if (plan::UploadOp upload = uploads.lookup(part.memory))
+  if (plan::UploadOp upload = uploads.lookup(plan::getWholeMemory(part.memory)))
     upload.setRefusesNegatives(true);
 }
 
@@ -199,11 +223,12 @@ Value ProgramBuilder::view(SizedType type, ArrayRef<Part> parts) {
     memories.push_back(part.memory);
     offsets.push_back(part.offset);
   }
-  Value &buffer = views[{isAtLoad(), type.type.getAsOpaquePointer(),
-                         type.extents.getAsOpaquePointer(), keys}];
+  OpBuilder list = getListBuilder(parts);
+  Value &buffer =
+      views[{list.getInsertionBlock(), type.type.getAsOpaquePointer(),
+             type.extents.getAsOpaquePointer(), keys}];
   if (buffer)
     return buffer;
-  OpBuilder list = getListBuilder();
   const bool hasOffsets = llvm::any_of(offsets, llvm::identity());
   buffer = plan::ViewOp::create(
       list, memories.front().getLoc(),

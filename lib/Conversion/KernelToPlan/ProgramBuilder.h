@@ -67,6 +67,11 @@ public:
   Part allocateState(kernel::StateOp state);
   /// The place that is `count` elements further on.
   Part advance(Part part, Type element, int64_t count);
+  Part pick(Part stack, Value index, int64_t count, int64_t stride);
+  /// At load, copies a layer into a new stack that the model keeps.
+  Part keepLayer(Part layer, RankedTensorType type, Value index, int64_t count);
+  /// Between the layers of such a stack.
+  int64_t getStackStride(RankedTensorType layer);
 
   /// Where the next command finds a value. By the time of a call the caller's
   /// weights are gone, and a device cannot read what the host made, so this may
@@ -90,10 +95,13 @@ private:
   }
   /// Whether the host fills it before the first call.
   bool isFilledAtLoad(Value memory);
-  /// Inserts in the current list itself, in front of any region that is open.
-  OpBuilder getListBuilder();
+  /// Inserts in the current list, loop or branch, in front of any other region
+  /// that is open and declares none of `parts`.
+  OpBuilder getListBuilder(ArrayRef<Part> parts = {});
   SmallVector<RankedTensorType> getPartTypes(SizedType type);
-  Value createWeights(RankedTensorType type, Location location);
+  Value createWeights(int64_t bytes, Location location);
+  /// Copies or uploads what the host has at load.
+  void fillWeights(RankedTensorType type, Part from, Part to);
   Part makePartReadable(Part part, RankedTensorType type);
   bool canBeResult(Part part, plan::ResultOp result, Operation *endOfState);
 
@@ -106,8 +114,8 @@ private:
 
   using Key = std::pair<void *, int64_t>;
   DenseMap<Attribute, Value> constants;
-  /// By the list, the type, its extents and the parts.
-  std::map<std::tuple<bool, const void *, const void *, std::vector<Key>>,
+  /// By the block, the type, its extents and the parts.
+  std::map<std::tuple<Block *, const void *, const void *, std::vector<Key>>,
            Value>
       views;
   /// The model's copy of each range of bytes that calls cannot read in place.

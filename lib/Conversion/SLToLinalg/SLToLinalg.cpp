@@ -158,9 +158,28 @@ static LogicalResult lowerScatter(ScatterOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+static LogicalResult lowerPick(PickOp op, PatternRewriter &rewriter) {
+  if (!isa<RankedTensorType>(op.getStack().getType()))
+    return failure();
+  auto type = cast<RankedTensorType>(op.getType());
+  IndexBuilder at = {rewriter, op.getLoc()};
+  Value layer =
+      at.make<arith::MinSIOp>(at.make<arith::MaxSIOp>(op.getIndex(), at.get(0)),
+                              at.get(op.getCount() - 1));
+  rewriter.replaceOp(
+      op, createGenerated(rewriter, op.getLoc(), type,
+                          [&](IndexBuilder &inner, ValueRange position) {
+                            SmallVector<Value> from(position);
+                            from.insert(from.begin(), layer);
+                            return inner.extract(op.getStack(), from);
+                          }));
+  return success();
+}
+
 void sl::populateSLToLinalgPatterns(RewritePatternSet &patterns) {
   patterns.add(lowerDequantize);
   patterns.add(lowerDot);
+  patterns.add(lowerPick);
   patterns.add(lowerQuantize);
   patterns.add(lowerRelayout);
   patterns.add(lowerScatter);
@@ -217,7 +236,7 @@ static WalkResult checkLowerable(Operation *op) {
     return op->emitOpError(
         "is lowered with a dynamic shape only if its scales are row_major");
   if (isa_and_nonnull<SLDialect>(op->getDialect()) &&
-      !isa<AssembleOp, DequantizeOp, DisassembleOp, DotOp, QuantizeOp,
+      !isa<AssembleOp, DequantizeOp, DisassembleOp, DotOp, PickOp, QuantizeOp,
            RelayoutOp, ScatterOp, YieldOp>(op))
     return op->emitOpError(
         isa<GatherOp, ParameterOp>(op)

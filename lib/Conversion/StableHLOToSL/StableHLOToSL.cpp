@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "ControlFlow.h"
 #include "ExtentInference.h"
 #include "Scan.h"
 #include "SourceOp.h"
@@ -64,7 +65,7 @@ Translation sl::lookupTranslation(StringRef name) {
 }
 
 bool sl::isSupportedStableHLOOp(StringRef name) {
-  return lookupTranslation(name) ||
+  return lookupTranslation(name) || isControlFlow(name) ||
          llvm::is_contained(
              {"composite", "get_tuple_element", "mesh", "return", "tuple"},
              name);
@@ -197,6 +198,12 @@ LogicalResult FunctionImporter::importOp(Operation *op) {
   StringRef name = op->getName().stripDialect();
   if (name == "tuple" || name == "get_tuple_element")
     return importTupleOp(op);
+  if (isControlFlow(name))
+    return importControlFlow(
+        op,
+        {builder, translations,
+         [&](Operation *inner) { return importOp(inner); },
+         [&](Operation *user, Type type) { return checkType(user, type); }});
   Translation translate = lookupTranslation(name);
   if (!translate)
     return op->emitOpError("is not supported");
@@ -370,6 +377,7 @@ struct ConvertStableHLOToSLPass
     respellTopK(getOperation());
     if (failed(inlineCalls(getOperation())))
       return signalPassFailure();
+    bypassLoops(getOperation());
     for (auto function : getOperation().getOps<func::FuncOp>())
       if (!function.isExternal() && failed(FunctionImporter(function).run()))
         return signalPassFailure();

@@ -9,14 +9,6 @@ func.func @f(%x: tensor<4x4xf32>) {
 // -----
 
 func.func @f(%x: tensor<4xf32>) {
-  // expected-error @+1 {{'stablehlo.while' op is not supported}}
-  %0 = stablehlo.while(%i = %x) : tensor<4xf32>
-  return
-}
-
-// -----
-
-func.func @f(%x: tensor<4xf32>) {
   // expected-error @+1 {{is not supported with the target @lapack_sgetrf}}
   %0 = stablehlo.custom_call @lapack_sgetrf(%x) : (tensor<4xf32>) -> tensor<4xf32>
   return

@@ -257,7 +257,7 @@ plan.program @main {
   plan.load {}
   plan.call {
     // expected-error @+1 {{is no command on views of memory}}
-    %0 = arith.constant 1 : i32
+    %0 = tensor.empty() : tensor<i32>
   }
 }
 

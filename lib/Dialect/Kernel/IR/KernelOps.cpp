@@ -41,6 +41,31 @@ func::FuncOp kernel::lookupFunction(Operation *step, FlatSymbolRefAttr name) {
               : nullptr;
 }
 
+ScatterOp kernel::findInPlaceScatter(StepOpInterface step) {
+  auto name = step->getAttrOfType<FlatSymbolRefAttr>("body");
+  // Most loops can be told apart without a search for their body.
+  if (!name || step.getInputs().size() < 3 ||
+      step.getOutputTypes() != SmallVector<Type>{step.getInputTypes().front()})
+    return nullptr;
+  func::FuncOp body = lookupFunction(step, name);
+  if (!body || body.getNumArguments() != step.getInputs().size())
+    return nullptr;
+  for (auto scatter : body.getOps<ScatterOp>())
+    if (scatter.getInPlace() && scatter.getInput() == body.getArgument(0) &&
+        isa<BlockArgument>(scatter.getUpdates()))
+      return scatter;
+  return nullptr;
+}
+
+Value kernel::getLoopDomain(StepOpInterface step) {
+  if (ScatterOp scatter = findInPlaceScatter(step);
+      scatter && scatter.walksUpdates())
+    return step
+        .getInputs()[cast<BlockArgument>(scatter.getUpdates()).getArgNumber()];
+  return step.getOutputs().empty() ? Value(step->getResult(0))
+                                   : step.getOutputs().front();
+}
+
 int64_t kernel::countRows(Type type, int64_t extent) {
   uint64_t rows = 1;
   for (ArrayRef<int64_t> shape = getShape(type);

@@ -7,6 +7,7 @@
 #include "Motion.h"
 #include "scaleloom/Dialect/Kernel/Transforms/Passes.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -186,9 +187,11 @@ static void mergeDispatchesIn(Block &block) {
       readers[operand] = dispatch;
   }
   sinkIntoBranches(block);
-  for (DispatchOp dispatch : block.getOps<DispatchOp>())
-    for (Region &region : dispatch->getRegions())
-      mergeDispatchesIn(region.front());
+  for (Operation &op : block)
+    if (isa<DispatchOp, scf::IfOp, scf::WhileOp>(op))
+      for (Region &region : op.getRegions())
+        for (Block &inner : region)
+          mergeDispatchesIn(inner);
 }
 
 namespace {

@@ -94,6 +94,10 @@ LogicalResult kernel::verifyLoop(StepOpInterface step, func::FuncOp body) {
     return body.emitError("an outlined loop must return one linalg op, slice, "
                           "pad, concatenation or scatter of its arguments; "
                           "give any other a step of its own");
+  if (auto scatter = dyn_cast<ScatterOp>(root);
+      scatter && scatter.getInPlace() && findInPlaceScatter(step) != scatter)
+    return body.emitError("a scatter that is 'in_place' must be on the first "
+                          "of three or more arguments");
   return failure(body.getBody()
                      .walk([](Operation *op) -> WalkResult {
                        auto empty = dyn_cast<tensor::EmptyOp>(op);

@@ -11,14 +11,23 @@ using namespace mlir::sl;
 using plan::Lifetime;
 using plan::SharedSpace;
 
+void plan::forEachMemory(Value operand, function_ref<void(Value)> visit) {
+  if (auto view = operand.getDefiningOp<ViewOp>())
+    for (Value memory : view.getMemories())
+      visit(getWholeMemory(memory));
+  // A prologue's buffers are read by the launches that use it.
+  if (auto prologue = operand.getDefiningOp<kernel::PrologueOp>())
+    for (Value buffer : prologue->getOperands())
+      forEachMemory(buffer, visit);
+}
+
 namespace {
 class ArenaWalker {
 public:
   explicit ArenaWalker(Block &list) {
     visit(list, /*isOneInstant=*/false);
     // One that no command names overlaps nothing.
-    for (auto alloc : list.getOps<plan::AllocOp>())
-      use(alloc, ++now);
+    list.walk([&](plan::AllocOp alloc) { use(alloc, ++now); });
   }
 
   SharedSpace take() {
@@ -33,31 +42,42 @@ private:
   void visit(Block &block, bool isOneInstant) {
     for (Operation &op : block) {
       now += !isOneInstant;
+      if (isa<scf::WhileOp>(op))
+        useThroughout(&op);
       if (!isa<kernel::PrologueOp>(op))
-        extendOperands(&op);
+        forEachAlloc(&op, [&](plan::AllocOp alloc) { extend(alloc); });
       for (Region &region : op.getRegions())
-        visit(region.front(),
-              isOneInstant || isa<kernel::SiblingsOp, plan::WhileOp>(op));
+        for (Block &inner : region)
+          visit(inner,
+                isOneInstant || isa<kernel::SiblingsOp, plan::WhileOp>(op));
+      if (isa<scf::WhileOp>(op))
+        useThroughout(&op);
     }
   }
 
-  /// A prologue's buffers are read by the launches that use it.
-  void extendOperands(Operation *op) {
-    for (Value buffer : op->getOperands())
-      if (auto view = buffer.getDefiningOp<plan::ViewOp>())
-        extendParts(view);
-      else if (auto prologue = buffer.getDefiningOp<kernel::PrologueOp>())
-        extendOperands(prologue);
+  static void forEachAlloc(Operation *op,
+                           function_ref<void(plan::AllocOp)> visit) {
+    for (Value operand : op->getOperands())
+      plan::forEachMemory(operand, [&](Value memory) {
+        auto alloc = memory.getDefiningOp<plan::AllocOp>();
+        if (alloc && alloc.getSpace() == plan::Space::Arena)
+          visit(alloc);
+      });
   }
 
-  void extendParts(plan::ViewOp view) {
-    for (Value memory : view.getMemories()) {
-      auto alloc = memory.getDefiningOp<plan::AllocOp>();
-      if (!alloc || alloc.getSpace() != plan::Space::Arena)
-        continue;
-      use(alloc, now);
-      lifetimes.find(alloc)->second.last = now;
-    }
+  /// A later round may read what an earlier one wrote.
+  void useThroughout(Operation *loop) {
+    loop->walk([&](Operation *op) {
+      forEachAlloc(op, [&](plan::AllocOp alloc) {
+        if (!loop->isAncestor(alloc))
+          extend(alloc);
+      });
+    });
+  }
+
+  void extend(plan::AllocOp alloc) {
+    use(alloc, now);
+    lifetimes.find(alloc)->second.last = now;
   }
 
   int64_t now = 0;

@@ -106,6 +106,12 @@ int64_t ProgramOp::getBound(StringRef extent) {
   return std::max<int64_t>(formula->getRange(bounds).max, 1);
 }
 
+Value plan::getWholeMemory(Value memory) {
+  while (auto pick = memory.getDefiningOp<plan::PickOp>())
+    memory = pick.getStack();
+  return memory;
+}
+
 LoadOp ProgramOp::getLoad() { return cast<LoadOp>(getCall()->getPrevNode()); }
 plan::CallOp ProgramOp::getCall() { return cast<CallOp>(getBody()->back()); }
 
@@ -177,14 +183,37 @@ LogicalResult LibraryCallOp::verify() {
   return verifyInProgram(*this);
 }
 
-LogicalResult IfExtentOp::verify() {
-  auto program = (*this)->getParentOfType<ProgramOp>();
-  if (!program || !(*this)->getParentOfType<CallOp>() ||
-      program.getBound(getExtent()) == 0)
-    return emitOpError("needs to be in the plan.call of a program that has the "
-                       "extent '")
-           << getExtent() << "'";
+static LogicalResult verifyExtent(Operation *op, StringRef extent) {
+  auto program = op->getParentOfType<ProgramOp>();
+  if (!program || !op->getParentOfType<plan::CallOp>() ||
+      program.getBound(extent) == 0)
+    return op->emitOpError(
+               "needs to be in the plan.call of a program that has the "
+               "extent '")
+           << extent << "'";
   return success();
+}
+
+LogicalResult IfExtentOp::verify() { return verifyExtent(*this, getExtent()); }
+
+LogicalResult plan::ExtentOp::verify() {
+  return verifyExtent(*this, getExtent());
+}
+
+LogicalResult plan::ReadOp::verify() {
+  auto type = dyn_cast<RankedTensorType>(getBuffer().getType().getValueType());
+  if (!type || !type.hasStaticShape() || type.getNumElements() == 0 ||
+      type.getElementType() != getType())
+    return emitOpError("needs a static tensor of ") << getType();
+  return verifyInProgram(*this);
+}
+
+LogicalResult plan::WriteOp::verify() {
+  auto type = dyn_cast<RankedTensorType>(getBuffer().getType().getValueType());
+  if (!type || !type.hasStaticShape() || type.getNumElements() != 1 ||
+      type.getElementType() != getValue().getType())
+    return emitOpError("needs a tensor of one ") << getValue().getType();
+  return verifyInProgram(*this);
 }
 
 LogicalResult plan::TryOp::verify() {

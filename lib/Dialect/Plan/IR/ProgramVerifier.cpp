@@ -48,7 +48,9 @@ private:
   bool isOnDevice(Operation *memory);
   int64_t getCapacity(Operation *memory, bool atSmallest);
 
+  LogicalResult verifyPick(plan::PickOp pick);
   LogicalResult verifyView(ViewOp view);
+  LogicalResult verifyControl(Operation *op, bool isCall);
   LogicalResult verifyList(Block &block, bool isCall);
   LogicalResult verifyStep(StepOpInterface step, bool isCall);
   LogicalResult verifyRead(Operation *op, Operation *memory, bool isCall);
@@ -127,16 +129,18 @@ template <typename Op> LogicalResult ProgramVerifier::verifyParameters() {
 }
 
 bool ProgramVerifier::isOnDevice(Operation *memory) {
+  memory = getWholeMemory(memory->getResult(0)).getDefiningOp();
   auto argument = dyn_cast<ArgumentOp>(memory);
   return program.getOnDevice() && !isa<ConstantOp>(memory) &&
          !(argument && argument.getIsWeight()) &&
-         !isa<LoadOp>(memory->getParentOp());
+         !memory->getParentOfType<LoadOp>();
 }
 
 /// An argument or a result is only as large as the call's extents make it.
 int64_t ProgramVerifier::getCapacity(Operation *memory, bool atSmallest) {
   return TypeSwitch<Operation *, int64_t>(memory)
       .Case([](AllocOp alloc) { return int64_t(alloc.getBytes()); })
+      .Case([](plan::PickOp pick) { return int64_t(pick.getStride()); })
       .Case([](ConstantOp constant) {
         return getStoredBytes(
             cast<RankedTensorType>(constant.getValue().getType()),
@@ -149,6 +153,22 @@ int64_t ProgramVerifier::getCapacity(Operation *memory, bool atSmallest) {
             getStoredTypes(parameter.getTensorType(), sizes).front(),
             isOnDevice(memory));
       });
+}
+
+LogicalResult ProgramVerifier::verifyPick(plan::PickOp pick) {
+  const auto offset = int64_t(pick.getOffset()),
+             stride = int64_t(pick.getStride());
+  const int64_t capacity =
+      getCapacity(pick.getStack().getDefiningOp(), /*atSmallest=*/true);
+  if (int64_t(pick.getCount()) > (capacity - offset) / stride)
+    return pick.emitOpError("reaches past the ")
+           << capacity << " bytes of its stack";
+  if (isOnDevice(pick) &&
+      (offset | stride) % scaleloom::Window::kAlignment != 0)
+    return pick.emitOpError(
+               "needs an offset and a stride that are multiples of ")
+           << scaleloom::Window::kAlignment;
+  return success();
 }
 
 LogicalResult ProgramVerifier::verifyView(ViewOp view) {
@@ -190,9 +210,14 @@ LogicalResult ProgramVerifier::verifyView(ViewOp view) {
                << bytes << " bytes from offset " << offset << " for part "
                << part << ", but that memory has " << capacity;
     }
+    // A picked layer may be any of its stack's.
+    Operation *whole = getWholeMemory(value).getDefiningOp();
     ranges[view].push_back(
-        {memory, offset,
-         offset + getStoredBytes(largest[part], isOnDevice(memory))});
+        whole != memory
+            ? ByteRange{whole, 0, getCapacity(whole, /*atSmallest=*/false)}
+            : ByteRange{memory, offset,
+                        offset +
+                            getStoredBytes(largest[part], isOnDevice(memory))});
   }
   return success();
 }
@@ -280,7 +305,14 @@ ProgramVerifier::verifyNoAliasing(ArrayRef<StepOpInterface> steps) {
           index > 0 && !StepOpInterface(step).runsOnDevice() &&
           llvm::is_contained(StepOpInterface(steps[index - 1]).getOutputs(),
                              input);
-      if (!isPreviousProduct && llvm::any_of(ranges[input], isWritten))
+      const bool isUpdated =
+          input == StepOpInterface(step).getInputs().front() &&
+          kernel::findInPlaceScatter(step);
+      if (isUpdated && ranges[input] != writes)
+        return step->emitOpError(
+            "works in place, so its output must view its first input");
+      if (!isPreviousProduct && !isUpdated &&
+          llvm::any_of(ranges[input], isWritten))
         return step->emitOpError("writes a buffer that overlaps one that it "
                                  "reads; give each its own memory");
     }
@@ -314,10 +346,40 @@ LogicalResult ProgramVerifier::verifyStep(StepOpInterface step, bool isCall) {
   return verifyNoAliasing(step);
 }
 
+/// For what the host runs to find the next command.
+LogicalResult ProgramVerifier::verifyControl(Operation *op, bool isCall) {
+  if (auto pick = dyn_cast<plan::PickOp>(op))
+    return verifyPick(pick);
+  for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) {
+    if (value.getType().isIntOrIndex())
+      continue;
+    if (!isa<plan::ReadOp, plan::WriteOp>(op) || !ranges.contains(value))
+      return op->emitOpError("works on integers in a plan; lower it with "
+                             "convert-kernel-to-plan");
+    Operation *memory = ranges[value].front().memory;
+    if (isa<plan::WriteOp>(op))
+      return verifyWrite(op, memory, isCall);
+    if (!isa<ConstantOp>(memory))
+      return verifyRead(op, memory, isCall);
+  }
+  for (Region &region : op->getRegions())
+    for (Block &block : region)
+      if (failed(verifyList(block, isCall)))
+        return failure();
+  return success();
+}
+
 LogicalResult ProgramVerifier::verifyList(Block &block, bool isCall) {
   for (Operation &op : block) {
     if (auto view = dyn_cast<ViewOp>(op)) {
       if (failed(verifyView(view)))
+        return failure();
+      continue;
+    }
+    if (isa<plan::ExtentOp, plan::PickOp, plan::ReadOp, plan::WriteOp,
+            scf::ConditionOp, scf::IfOp, scf::WhileOp, scf::YieldOp>(op) ||
+        isa_and_nonnull<arith::ArithDialect>(op.getDialect())) {
+      if (failed(verifyControl(&op, isCall)))
         return failure();
       continue;
     }

@@ -9,8 +9,6 @@
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
 
-#include "mlir/Transforms/RegionUtils.h"
-
 using namespace mlir;
 using namespace mlir::sl;
 
@@ -65,16 +63,6 @@ void sl::eraseOtherFunctions(func::FuncOp entry) {
       function.erase();
 }
 
-void sl::undoHoisting(Operation *root) {
-  IRRewriter rewriter(root->getContext());
-  root->walk([&](AtLoadOp atLoad) {
-    Operation *yield = atLoad.getBody().front().getTerminator();
-    rewriter.inlineBlockBefore(&atLoad.getBody().front(), atLoad);
-    rewriter.replaceOp(atLoad, yield->getOperands());
-    rewriter.eraseOp(yield);
-  });
-}
-
 std::vector<int64_t> sl::toRuntimeShape(ArrayRef<int64_t> shape) {
   std::vector<int64_t> sizes = shape.vec();
   llvm::replace(sizes, ShapedType::kDynamic, scaleloom::TensorSpec::kDynamic);
@@ -97,43 +85,4 @@ Signature::Signature(func::FuncOp function) {
   if (auto bound = function->getAttrOfType<IntegerAttr>(SLDialect::kMaxMAttr))
     maxExtent = bound.getValue().getSExtValue();
   maxContext = nn::getContextSize(function);
-}
-
-static bool canRunAtLoad(Operation *op) {
-  // Loading runs on the host, whose kernels are those that read panels.
-  if (auto dot = dyn_cast<DotOp>(op)) {
-    auto weight = dyn_cast<ScaledType>(dot.getRhs().getType());
-    return !dot.getBackend() || (weight && weight.isInPanels());
-  }
-  return !isa<DequantizeOp>(op) && isMemoryEffectFree(op);
-}
-
-bool sl::isKnownAtLoad(Value value) {
-  SetVector<Value> needed;
-  needed.insert(value);
-  for (size_t next = 0; next < needed.size(); ++next) {
-    Operation *op = needed[next].getDefiningOp();
-    if (op ? isa<AtLoadOp>(op) : isWeightArgument(needed[next]))
-      continue;
-    if (!op || !canRunAtLoad(op))
-      return false;
-    needed.insert_range(op->getOperands());
-    getUsedValuesDefinedAbove(op->getRegions(), needed);
-  }
-  return true;
-}
-
-DenseSet<Value> sl::findLoadTimeValues(func::FuncOp function) {
-  DenseSet<Value> values;
-  for (Value argument : function.getArguments())
-    if (isWeightArgument(argument))
-      values.insert(argument);
-  for (Operation &op : function.getOps()) {
-    SetVector<Value> used(op.operand_begin(), op.operand_end());
-    getUsedValuesDefinedAbove(op.getRegions(), used);
-    if (canRunAtLoad(&op) &&
-        llvm::all_of(used, [&](Value value) { return values.contains(value); }))
-      values.insert_range(op.getResults());
-  }
-  return values;
 }

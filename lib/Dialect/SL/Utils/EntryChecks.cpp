@@ -23,7 +23,7 @@ static LogicalResult checkType(Location location, Type type, bool allowDynamic,
   if (isa<ScaledType, RankedTensorType>(type) && !allowDynamic &&
       ShapedType::isDynamicShape(getShape(type)))
     return error() << "a dynamic dimension must come from an argument";
-  if (isa<ScaledType, IndexType>(type))
+  if (isa<ScaledType, IndexType, StackType>(type))
     return success();
   auto tensor = dyn_cast<RankedTensorType>(type);
   Type element = tensor ? tensor.getElementType() : type;

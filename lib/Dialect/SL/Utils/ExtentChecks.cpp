@@ -10,6 +10,7 @@
 #include "scaleloom/Dialect/SL/Utils/Extents.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -85,6 +86,20 @@ static LogicalResult checkLoopSizes(linalg::LinalgOp op) {
   return success();
 }
 
+/// A loop's values keep their sizes, and all branches give the same ones.
+static LogicalResult checkYieldedSizes(scf::YieldOp yield) {
+  Operation *parent = yield->getParentOp();
+  const ValueRange wanted = isa<scf::WhileOp>(parent)
+                                ? ValueRange(parent->getOperands())
+                                : ValueRange(parent->getResults());
+  for (auto [given, other] : llvm::zip(yield.getOperands(), wanted))
+    for (auto [a, b] :
+         llvm::zip(getDynamicExtents(given), getDynamicExtents(other)))
+      if (failed(expectEqual(parent, a, b)))
+        return failure();
+  return success();
+}
+
 /// Memory is planned for the bounds.
 static LogicalResult checkLargestSize(Operation *op, Value value) {
   const scaleloom::ExtentValues bounds = getStatedBounds(op);
@@ -125,6 +140,8 @@ LogicalResult sl::checkExtentsAgree(Operation *op) {
   }
   if (auto loops = dyn_cast<linalg::LinalgOp>(op))
     return checkLoopSizes(loops);
+  if (auto yield = dyn_cast<scf::YieldOp>(op))
+    return checkYieldedSizes(yield);
   if (isa<tensor::ExpandShapeOp>(op) ||
       (op->getName().getStringRef() == "kernel.view" &&
        op->hasAttr(SLDialect::kExtentsAttr)))

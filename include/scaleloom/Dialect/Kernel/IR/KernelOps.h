@@ -58,6 +58,14 @@ TargetAttr getTargetAttr(Operation *op);
 /// The outlined function that `step` names. Null if `name` is.
 func::FuncOp lookupFunction(Operation *step, FlatSymbolRefAttr name);
 
+/// The scatter that `step` runs, if it is `in_place`. In a plan, such a step's
+/// output is its first input.
+ScatterOp findInPlaceScatter(StepOpInterface step);
+
+/// What a loop's threads share out: its result, or the updates of a scatter
+/// that walks those.
+Value getLoopDomain(StepOpInterface step);
+
 /// The rows of a value, in all its matrices, when the dynamic extent is
 /// `extent`.
 int64_t countRows(Type type, int64_t extent);

@@ -21,8 +21,12 @@ struct Lifetime {
 using SharedSpace = SmallVector<Lifetime>;
 
 /// The weights, the state, and the arena of each list. Whatever a command of
-/// `kernel.siblings` or `plan.while` names is in use throughout that op.
+/// `kernel.siblings` or `plan.while` names is in use throughout that op, and
+/// so is what an `scf.while` names and does not declare.
 SmallVector<SharedSpace> findLifetimes(ProgramOp program);
+
+/// Visits the declared memory behind a command's operand, if it has any.
+void forEachMemory(Value operand, function_ref<void(Value)> visit);
 
 } // namespace mlir::sl::plan
 

@@ -9,6 +9,9 @@
 
 #include "scaleloom/Dialect/Kernel/IR/KernelOps.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
 namespace mlir::sl::plan {
 class CallOp;
 class LoadOp;
@@ -33,6 +36,9 @@ SmallVector<RankedTensorType> getStoredTypes(Type type,
 /// A device packs 4-bit codes two to a byte, and the host gives each its own.
 int64_t getStoredBytes(Type element, int64_t count, bool isOnDevice);
 int64_t getStoredBytes(RankedTensorType type, bool isOnDevice);
+
+/// The declared memory that `memory` is, or is a picked layer of.
+Value getWholeMemory(Value memory);
 
 } // namespace mlir::sl::plan
 

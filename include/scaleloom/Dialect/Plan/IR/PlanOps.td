@@ -22,11 +22,15 @@ def Plan_Dialect : Dialect {
     bytes. A `plan.view` reads memory as a typed *buffer*, and the steps of the kernel
     dialect read and write buffers.
 
+    Loops and branches are `scf.while` and `scf.if`. They carry only integers, which the
+    host computes with `arith`.
+
     The dialect says more than the file can hold. The serializer refuses
-    `plan.if`, `plan.while` and `plan.library_call`, one `plan.try` inside
-    another, and on a CPU `plan.if_extent` and `plan.try`.
+    `plan.library_call`, one `plan.try` inside another, and on a CPU `plan.if_extent` and
+    `plan.try`.
   }];
-  let dependentDialects = ["::mlir::sl::kernel::KernelDialect"];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::sl::kernel::KernelDialect"];
   let useDefaultTypePrinterParser = 1;
 }
 
@@ -170,12 +174,14 @@ def Plan_ConstantOp : Plan_Op<"constant", [HasParent<"ProgramOp">]> {
   let hasVerifier = 1;
 }
 
-def Plan_AllocOp : Plan_Op<"alloc", [ParentOneOf<["ProgramOp", "LoadOp", "CallOp"]>]> {
+def Plan_AllocOp : Plan_Op<"alloc", [ParentOneOf<["ProgramOp", "LoadOp", "CallOp",
+                                                 "scf::IfOp", "scf::WhileOp"]>]> {
   let summary = "Memory that the runtime provides";
   let description = [{
     `weights` are written at load and kept with the model. A context keeps its `state`
     from one call to the next. Each list has an `arena` of its own, whose memory is in use
-    only from the first command that names it to the last.
+    only from the first command that names it to the last. Memory that is declared inside
+    a loop holds nothing from one round to the next.
 
     `plan-assign-offsets` says where it is `at` in its space.
 
@@ -191,6 +197,25 @@ def Plan_AllocOp : Plan_Op<"alloc", [ParentOneOf<["ProgramOp", "LoadOp", "CallOp
   let extraClassDeclaration = [{
     /// Of every offset.
     static constexpr int64_t kAlignment = 64;
+  }];
+}
+
+def Plan_PickOp : Plan_Op<"pick", [Pure]> {
+  let summary = "The memory of one layer of a stack";
+  let description = [{
+    The stack has `count` layers of `stride` bytes, from `offset` on. The index is clamped.
+
+    ```mlir
+    %layer = plan.pick %weights[%i] count 24 stride 4096
+    ```
+  }];
+  let arguments = (ins Plan_MemoryType:$stack, Index:$index,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$count,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$stride,
+                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$offset);
+  let results = (outs Plan_MemoryType:$memory);
+  let assemblyFormat = [{
+    $stack `[` $index `]` `count` $count `stride` $stride (`offset` $offset^)? attr-dict
   }];
 }
 
@@ -254,6 +279,46 @@ def Plan_LibraryCallOp : Plan_StepOp<"library_call", (ins StrAttr:$callee,
 //===----------------------------------------------------------------------===//
 // Control flow
 //===----------------------------------------------------------------------===//
+
+def Plan_ExtentOp : Plan_Op<"extent", [Pure]> {
+  let summary = "The value of a formula of the extents, in this call";
+  let arguments = (ins StrAttr:$extent);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$extent attr-dict";
+  let hasVerifier = 1;
+}
+
+def Plan_ReadOp : Plan_Op<"read"> {
+  let summary = "Gives the host one integer of a static tensor";
+  let description = [{
+    `position` counts through all the elements, and is 0 if it is left out. If a GPU has the
+    tensor, the host waits for every earlier command.
+
+    ```mlir
+    %more = plan.read %flag : !plan.buffer<tensor<i1>> -> i1
+    ```
+  }];
+  let arguments = (ins Plan_BufferType:$buffer, Optional<Index>:$position);
+  let results = (outs AnySignlessInteger:$result);
+  let assemblyFormat = [{
+    $buffer (`[` $position^ `]`)? attr-dict `:` qualified(type($buffer)) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Plan_WriteOp : Plan_Op<"write"> {
+  let summary = "Stores one of the host's integers, with no wait";
+  let description = [{
+    ```mlir
+    plan.write %i into %counter : i32, !plan.buffer<tensor<i32>>
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[I32, I64]>:$value, Plan_BufferType:$buffer);
+  let assemblyFormat = [{
+    $value `into` $buffer attr-dict `:` type($value) `,` qualified(type($buffer))
+  }];
+  let hasVerifier = 1;
+}
 
 def Plan_IfExtentOp : Plan_RegionOp<"if_extent"> {
   let summary = "Chooses between two lists of commands by an extent";

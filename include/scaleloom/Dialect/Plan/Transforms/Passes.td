@@ -9,6 +9,14 @@
 
 include "mlir/Pass/PassBase.td"
 
+def ElideCopies : Pass<"plan-elide-copies", "ModuleOp"> {
+  let summary = "Give the two ends of a copy one memory, where nothing needs both";
+  let description = [{
+    A loop then writes its next values over the last ones, and a KV cache is updated in
+    place. The copies in the innermost loops are tried first.
+  }];
+}
+
 def AssignOffsets : Pass<"plan-assign-offsets", "ModuleOp"> {
   let summary = "Place each allocation in its space";
   let description = [{

@@ -195,6 +195,37 @@ def WriteScalesInPlace : SL_FunctionPass<"sl-write-scales-in-place"> {
 
 def HoistToLoad : SL_FunctionPass<"sl-hoist-to-load"> {
   let summary = "Move the work on weights and constants into an `sl.at_load`";
+  let description = [{
+    It leaves loops and branches too. What a dot needs of a picked layer is computed for
+    every layer, by an `sl.stack`, and the call then picks from that.
+  }];
+}
+
+def CountOnHost : SL_FunctionPass<"sl-count-on-host"> {
+  let summary = "Turn counters, and the integers that follow from them, into scalars";
+  let description = [{
+    The host computes scalars, so a condition or an index that depends only on counters,
+    sizes and constants makes it wait for no device. If a loop's condition also needs
+    integers from outside the loop, they are read once, in front of it.
+  }];
+}
+
+def PickLayers : SL_FunctionPass<"sl-pick-layers"> {
+  let summary = "Read a layer of a stack in place, with an `sl.pick`";
+  let description = [{
+    It takes a dynamic slice of one whole layer, if the host has the index, or if the layer is
+    a quantized dot's weight. An index into a dequantized stack moves to the codes and scales.
+  }];
+}
+
+def SettleControl : SL_FunctionPass<"sl-settle-control"> {
+  let summary = "Make loops and branches ready to be lowered";
+  let description = [{
+    What no round changes leaves its loop, a scatter in a loop becomes `in_place`, a large
+    carried splat is filled and not stored, and generated code gets each counter in a tensor.
+  }];
+  let dependentDialects = ["arith::ArithDialect", "linalg::LinalgDialect",
+                           "scf::SCFDialect", "tensor::TensorDialect"];
 }
 
 def MergeSiblings : SL_FunctionPass<"sl-merge-siblings"> {

@@ -65,7 +65,8 @@ std::vector<int64_t> toRuntimeShape(ArrayRef<int64_t> shape);
 
 /// The values of `function` that its weights and constants alone determine. A
 /// dequantized value is never one, so that weights do not grow in memory. Nor
-/// is a dot that is routed to a GPU, as loading runs on the host.
+/// is a dot that is routed to a GPU, as loading runs on the host. They include
+/// what also depends on the choice of one layer: see LoadTime.h.
 DenseSet<Value> findLoadTimeValues(func::FuncOp function);
 /// The same for one value, which may also have been hoisted to load time.
 bool isKnownAtLoad(Value value);

@@ -219,7 +219,7 @@ static LogicalResult foldIntoConstant(RelayoutOp op,
 static void setFixedScalesApart(func::FuncOp function) {
   DenseSet<Value> loadTime = findLoadTimeValues(function);
   PatternRewriter rewriter(function.getContext());
-  for (RelayoutOp op : llvm::to_vector(function.getOps<RelayoutOp>())) {
+  for (RelayoutOp op : collectOps<RelayoutOp>(function)) {
     AssembleOp source = getStaticSource(op);
     if (!source || loadTime.contains(source) ||
         !loadTime.contains(source.getParts()[1]))

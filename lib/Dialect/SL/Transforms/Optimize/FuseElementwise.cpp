@@ -28,7 +28,9 @@ static bool shouldFuse(OpOperand *use) {
   size_t work = producer.getBody()->getOperations().size() - 1;
   if (work == 0)
     return consumer.getNumReductionLoops() == 0 && producer->hasOneUse();
+  // A loop would do the work again in each round.
   return producer->hasOneUse() &&
+         producer->getBlock() == consumer->getBlock() &&
          consumer.getMatchingIndexingMap(use).isPermutation() &&
          work + consumer.getBody()->getOperations().size() <= maxSize;
 }

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
+#include "scaleloom/Dialect/SL/Utils/HostScalars.h"
 #include "scaleloom/Target/Backend.h"
 
 #include "abi/PlanFile.h"
@@ -17,12 +18,14 @@ namespace mlir::sl {
 using namespace mlir;
 using namespace mlir::sl;
 
-/// Makes `value` available in front of `first`, if only reshapes have to move.
+/// Makes `value` available in front of `first`, if no work has to move.
 static bool hoistBefore(Value value, Operation *first) {
   Operation *op = value.getDefiningOp();
   if (!op || op->getBlock() != first->getBlock() || op->isBeforeInBlock(first))
     return true;
-  if (!isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::DimOp>(op) ||
+  if ((!isHostArithmetic(op) &&
+       !isa<PickOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+            tensor::DimOp>(op)) ||
       !llvm::all_of(op->getOperands(),
                     [&](Value operand) { return hoistBefore(operand, first); }))
     return false;
@@ -33,9 +36,15 @@ static bool hoistBefore(Value value, Operation *first) {
 namespace {
 struct MergeSiblingsPass : sl::impl::MergeSiblingsBase<MergeSiblingsPass> {
   void runOnOperation() override {
-    DenseMap<Value, SmallVector<DotOp>> groups;
-    for (DotOp dot : llvm::to_vector(getOperation().getOps<DotOp>())) {
-      SmallVector<DotOp> &group = groups[dot.getLhs()];
+    SmallVector<DotOp> dots;
+    for (Block &block : getOperation())
+      forEachStep(block, [&](Operation *op) {
+        if (auto dot = dyn_cast<DotOp>(op))
+          dots.push_back(dot);
+      });
+    DenseMap<std::pair<Block *, Value>, SmallVector<DotOp>> groups;
+    for (DotOp dot : dots) {
+      SmallVector<DotOp> &group = groups[{dot->getBlock(), dot.getLhs()}];
       auto isReady = [&](Value operand) {
         return operand == group.back() || hoistBefore(operand, group.front());
       };

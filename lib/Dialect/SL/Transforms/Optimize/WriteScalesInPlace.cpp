@@ -7,6 +7,7 @@
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 #include "scaleloom/Dialect/SL/Utils/Moves.h"
 #include "scaleloom/Dialect/SL/Utils/TensorView.h"
 #include "scaleloom/Target/Kernels.h"
@@ -229,7 +230,7 @@ struct WriteScalesInPlacePass
     if (!target.empty() && packsPanels(target, &getContext()))
       return markAllAnalysesPreserved();
     DenseSet<Value> loadTime = findLoadTimeValues(getOperation());
-    for (RelayoutOp op : llvm::to_vector(getOperation().getOps<RelayoutOp>()))
+    for (RelayoutOp op : collectOps<RelayoutOp>(getOperation()))
       if (!loadTime.contains(op) && !op->use_empty())
         writeInPlace(op);
   }
