@@ -280,6 +280,7 @@ static LogicalResult writeLaunches(PlanWriter &writer,
         std::make_unique<schema::TensorMapT>());
     map.buffer = source.buffer;
     map.box_rows = source.boxRows;
+    map.code_bits = source.codeBits;
     map.shape = toRuntimeShape(source.shape);
   }
   action.Set(std::move(launch));

@@ -33,7 +33,9 @@ static uint32_t chooseVersion(const plan::CommandT &command) {
   auto hasOwnBox = [](const auto &map) {
     return map->box_rows != plan::TensorMapT().box_rows;
   };
-  if (isControl(command.action.type))
+  auto isPadded = [](const auto &map) { return map->code_bits != 8; };
+  if (isControl(command.action.type) ||
+      (launch && std::ranges::any_of(launch->tensor_maps, isPadded)))
     return 4;
   if (command.action.AsPackFragments() ||
       (launch &&

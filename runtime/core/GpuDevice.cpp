@@ -35,7 +35,9 @@ static void checkLaunch(const plan::LaunchT &launch) {
       launch.shape.size() == launch.tile.size() &&
       std::ranges::all_of(launch.tile, [](int64_t size) { return size > 0; });
   for (const auto &map : launch.tensor_maps)
-    isValid &= size_t(map->buffer) < launch.buffers.size();
+    isValid &=
+        size_t(map->buffer) < launch.buffers.size() &&
+        (map->code_bits == 4 || map->code_bits == 6 || map->code_bits == 8);
   if (!isValid)
     requireValid("a launch has the wrong buffers or tiles");
 }

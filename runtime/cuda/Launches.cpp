@@ -40,20 +40,27 @@ static void repairSmallMap(const Driver &driver, uint64_t bytes,
 }
 
 static void encodeTensorMap(const Driver &driver, const MatrixShape &shape,
-                            int boxRows, uint8_t *data, CUtensorMap *map) {
+                            int boxRows, int codeBits, uint8_t *data,
+                            CUtensorMap *map) {
+  // 16U4_ALIGN16B and 16U6_ALIGN16B, which headers before CUDA 12.8 lack.
+  constexpr int padded4 = 14, padded6 = 15;
+  const auto type =
+      codeBits == 8 ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+                    : CUtensorMapDataType(codeBits == 4 ? padded4 : padded6);
+  if (codeBits < 8 && reinterpret_cast<uintptr_t>(data) % 32 != 0)
+    fail("TMA needs these ", codeBits, "-bit codes aligned to 32 bytes");
   const cuuint64_t columns = shape.columns, rows = shape.rows,
-                   batch = shape.batch;
+                   batch = shape.batch, rowBytes = columns * codeBits / 8;
   const cuuint64_t sizes[] = {columns, rows, batch},
-                   strides[] = {columns, columns * rows};
+                   strides[] = {rowBytes, rowBytes * rows};
   const cuuint32_t box[] = {128, cuuint32_t(boxRows), 1}, steps[] = {1, 1, 1};
   driver.check(driver.cuTensorMapEncodeTiled(
-                   map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 3, data, sizes, strides,
-                   box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                   CU_TENSOR_MAP_SWIZZLE_128B,
+                   map, type, 3, data, sizes, strides, box, steps,
+                   CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
                    CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                    CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
                "describe a tensor for TMA");
-  repairSmallMap(driver, batch * rows * columns, map);
+  repairSmallMap(driver, batch * rows * rowBytes, map);
 }
 
 static CUresult launchInOrder(const Driver &driver, CUfunction function,
@@ -117,6 +124,7 @@ public:
       encodeTensorMap(
           gpu.driver, {stored.tensor_maps[index]->shape, arguments.extent},
           stored.tensor_maps[index]->box_rows,
+          stored.tensor_maps[index]->code_bits,
           arguments.buffers[stored.tensor_maps[index]->buffer],
           reinterpret_cast<CUtensorMap *>(arguments.tensorMaps[index]));
     void *parameters[] = {&arguments};

@@ -92,7 +92,9 @@ struct Delivery {
   /// Has `copy(block, offset, isFirst)` run for each block that gets the
   /// `bytes`. The mbarrier is in that block; or with `.cta_group::2`, in the
   /// one of its pair that is odd or even as the given mbarrier's block is.
-  void issue(Warp &warp, int lane, int64_t bytes, auto copy) const {
+  /// It counts the `bytes`, and not the `padding` that lies among them.
+  void issue(Warp &warp, int lane, int64_t bytes, auto copy,
+             int64_t padding = 0) const {
     const SharedPlace to = warp.block.locate(warp.getAddress(target, lane)),
                       at = warp.block.locate(warp.getAddress(barrier, lane));
     if (!ranks && (to.block.rank ^ at.block.rank) > uint32_t(isPaired))
@@ -104,7 +106,7 @@ struct Delivery {
           isPaired ? cluster.getBlock((block.rank & ~1U) | (at.block.rank & 1))
                    : block;
       const bool isFirst = int(block.rank) == std::countr_zero(mask);
-      block.shared.reserve(to.offset, bytes);
+      block.shared.reserve(to.offset, bytes + padding);
       signalled.defer(at.offset, {warp.statement, [=, &block, &signalled] {
                                     copy(block, to.offset, isFirst);
                                     signalled.arrive(at.offset, 0, -bytes);
@@ -182,12 +184,21 @@ struct Tile {
       fail("its map has bit 85 set, for a tensor of only ", span, " bytes");
     checkAlignment(shared, 128);
     checkAlignment(start[0] * map.elementBits / 8, 16);
+    if (map.isPadded && start[0] % 128 != 0)
+      fail("a box of padded elements does not start at a multiple of 128");
   }
 
   int64_t getRowBytes() const {
     return int64_t(map.box[0]) * map.elementBits / 8;
   }
   int64_t getBytes() const { return rows * getRowBytes(); }
+  /// How many of each 16 bytes of shared memory hold elements.
+  int64_t getChunkBytes() const {
+    return map.isPadded ? 2 * map.elementBits : 16;
+  }
+  int64_t getPadding() const {
+    return getBytes() / getChunkBytes() * (16 - getChunkBytes());
+  }
 
   /// Calls `visit(shared, global, bytes)` for each 16 bytes; fewer may be
   /// inside the tensor.
@@ -202,11 +213,15 @@ struct Tile {
         isInside &= index >= 0 && index < map.sizes[dim];
         address += index * map.strides[dim];
       }
-      for (int64_t byte = 0; byte < getRowBytes(); byte += 16) {
+      for (int64_t byte = 0; byte < getRowBytes(); byte += getChunkBytes()) {
         int64_t at = start[0] * map.elementBits / 8 + byte;
-        visit(swizzle(shared + row * getRowBytes() + byte, map.swizzle),
+        visit(swizzle(shared +
+                          (row * getRowBytes() + byte) / getChunkBytes() * 16,
+                      map.swizzle),
               address + at,
-              isInside && at >= 0 ? std::clamp<int64_t>(limit - at, 0, 16) : 0);
+              isInside && at >= 0
+                  ? std::clamp<int64_t>(limit - at, 0, getChunkBytes())
+                  : 0);
       }
     }
   }
@@ -229,12 +244,14 @@ static Handler decodeTensorLoad(Decoder &decoder) {
       auto copy = [tile](Block &block, uint64_t, bool isFirst) {
         tile.forEachChunk([&](uint64_t to, uint64_t from, int64_t bytes) {
           uint8_t *data = block.shared.write(to, 16, {});
-          std::fill_n(data, 16, 0);
+          // The padding is undefined.
+          std::fill_n(data, 16, 0xFF);
+          std::fill_n(data, tile.getChunkBytes(), 0);
           if (bytes > 0)
             std::copy_n(readSource(block, from, bytes, isFirst), bytes, data);
         });
       };
-      delivery.issue(warp, lane, tile.getBytes(), copy);
+      delivery.issue(warp, lane, tile.getBytes(), copy, tile.getPadding());
     });
   };
 }
@@ -244,6 +261,8 @@ static Handler decodeTensorStore(Decoder &decoder) {
           &source = decoder.address(1)](Warp &warp) {
     forEachLane(warp.active, [&](int lane) {
       const Tile tile(warp, lane, tensor, source);
+      if (tile.map.isPadded)
+        fail("a store of padded elements is not simulated");
       tile.forEachChunk([&](uint64_t, uint64_t to, int64_t bytes) {
         warp.block.log.write(warp.accessor, to, bytes);
       });

@@ -309,9 +309,10 @@ static void addKernels(cuda::Driver &driver) {
 }
 
 static uint8_t getElementBits(CUtensorMapDataType type) {
-  // By number, as the 4-bit type is newer than some headers.
+  // By number, as the narrow types are newer than some headers.
   static const std::map<int, uint8_t> widths = {
-      {0, 8}, {1, 16}, {2, 32}, {3, 32}, {6, 16}, {7, 32}, {9, 16}, {13, 4}};
+      {0, 8},  {1, 16}, {2, 32}, {3, 32}, {6, 16},
+      {7, 32}, {9, 16}, {13, 4}, {14, 4}, {15, 6}};
   auto found = widths.find(type);
   if (found == widths.end())
     fail("the element type is not simulated");
@@ -339,6 +340,15 @@ encodeTensorMap(CUtensorMap *result, CUtensorMapDataType type, cuuint32_t rank,
                      uint8_t(rank),
                      getElementBits(type),
                      uint8_t(swizzle ? 16 << swizzle : 0)};
+    // 16U4_ALIGN16B and 16U6_ALIGN16B.
+    map.isPadded = int(type) >= 14;
+    if (map.isPadded &&
+        (sizes[0] % 128 != 0 || box[0] != 128 || map.address % 32 != 0 ||
+         std::any_of(strides, strides + rank - 1,
+                     [](uint64_t stride) { return stride % 32 != 0; }) ||
+         (map.swizzle != 0 && map.swizzle != 128)))
+      fail("padded elements need rows and a box of multiples of 128, aligned "
+           "to 32 bytes, and no narrow swizzle");
     for (cuuint32_t dim = 0; dim < rank; ++dim) {
       map.strides[dim] = dim > 0 ? strides[dim - 1] : 0;
       map.sizes[dim] = uint32_t(sizes[dim]);

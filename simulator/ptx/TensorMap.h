@@ -28,6 +28,8 @@ struct TensorMap {
   uint32_t magic;
   /// `swizzle` is the width of its pattern in bytes, or 0.
   uint8_t rank, elementBits, swizzle;
+  /// Each 16 elements take 16 bytes of shared memory, though they are narrower.
+  bool isPadded = false;
 };
 
 } // namespace scaleloom::sim

@@ -48,6 +48,9 @@ struct Specialization {
     SmallVector<int64_t> shape;
     /// A box is 128 bytes of this many rows.
     int boxRows = 128;
+    /// If 4 or 6, `shape` counts codes of that many bits, and each 16 of them
+    /// are padded to 16 bytes in a box.
+    int codeBits = 8;
   };
 
   /// `void entry(const LaunchArguments &)` is a function of `bitcode`.
