@@ -22,25 +22,23 @@ using Registers = std::span<const Operand>;
 
 inline ElementType takeOperandType(Decoder &decoder) {
   using enum ElementType;
-  static const std::map<std::string_view, ElementType> types = {{"f16", F16},
-                                                                {"bf16", BF16},
-                                                                {"e4m3", E4M3},
-                                                                {"e5m2", E5M2},
-                                                                {"e2m1", E2M1}};
+  static const std::map<std::string_view, ElementType> types = {
+      {"f16", F16},   {"bf16", BF16}, {"e4m3", E4M3}, {"e5m2", E5M2},
+      {"e2m3", E2M3}, {"e3m2", E3M2}, {"e2m1", E2M1}};
   auto found = types.find(decoder.takeNext());
   if (found == types.end())
     decoder.refuse();
   return found->second;
 }
 
-inline MmaRow readRow(Warp &warp, ElementType type, Registers fragment,
-                      int row) {
+inline MmaRow readRow(Warp &warp, ElementType type, Registers fragment, int row,
+                      MmaRow::Packing packing = MmaRow::Packing::Dense) {
   std::array<uint8_t, MmaRow::kBytes> bytes;
   for (int word = 0; word < 8; ++word)
     storeCode(bytes.data(), word, 4,
               warp[fragment[row / 8 + word / 4 * fragment.size() / 2]]
                   [row % 8 * 4 + word % 4]);
-  return {type, bytes.data()};
+  return {type, bytes.data(), packing};
 }
 
 inline uint64_t &locateSum(Warp &warp, Registers sums, int row, int column) {

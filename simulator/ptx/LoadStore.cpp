@@ -203,7 +203,18 @@ static Handler decodeAtomic(Decoder &decoder) {
 static Handler decodeMatrixTransfer(Decoder &decoder) {
   const bool isLoad = decoder.name == "ldmatrix",
              transposes = decoder.take("trans");
-  decoder.require({"sync", "aligned", "m8n8", "b16"});
+  decoder.require({"sync", "aligned"});
+  // These widen a row of 16 padded codes to the low bits of 16 bytes.
+  int bits = 8;
+  if (isLoad && !transposes && decoder.take("m8n16")) {
+    decoder.requireFeature(feature::kFp4Conversion);
+    decoder.require({"b8x16"});
+    bits = decoder.take("b4x16_p64") ? 4 : 6;
+    if (bits == 6)
+      decoder.require({"b6x16_p32"});
+  } else {
+    decoder.require({"m8n8", "b16"});
+  }
   const std::string_view count = decoder.takeAny({"x1", "x2", "x4"});
   if (count.empty() || decoder.takeSpace() != Space::Shared)
     decoder.refuse();
@@ -218,7 +229,13 @@ static Handler decodeMatrixTransfer(Decoder &decoder) {
     for (int row = 0; row < 8 * std::ssize(values); ++row) {
       const uint64_t offset = warp.block.getOffset(rows[row]);
       checkAlignment(offset, 16);
-      const uint8_t *from = isLoad ? shared.read(offset, 16) : nullptr;
+      const uint8_t *from =
+          isLoad ? shared.read(offset, int64_t(2) * bits) : nullptr;
+      std::array<uint8_t, 16> widened;
+      if (bits < 8) {
+        unpackBits(from, bits, widened);
+        from = widened.data();
+      }
       uint8_t *to = isLoad ? nullptr : shared.write(offset, 16, warp.index);
       for (int column = 0; column < 8; ++column) {
         const int half =

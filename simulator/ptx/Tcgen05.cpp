@@ -44,8 +44,12 @@ namespace instruction_descriptor {
 /// ID").
 constexpr BitField kScaleByteA = {29, 30}, kScaleByteB = {4, 5};
 constexpr BitField kTypeA = {7, 9}, kTypeB = {10, 12};
-/// The codes of those two: for kind::mxf8f6f4, and for the FP4 kinds.
-constexpr uint64_t kE4M3 = 0, kE5M2 = 1, kE2M1 = 1;
+/// What those two stand for: with kind::mxf8f6f4, and with the FP4 kinds.
+using Types = std::array<std::optional<ElementType>, 8>;
+constexpr Types kMixedTypes = {ElementType::E4M3, ElementType::E5M2,
+                               std::nullopt,      ElementType::E2M3,
+                               ElementType::E3M2, ElementType::E2M1},
+                kFp4Types = {std::nullopt, ElementType::E2M1};
 /// These count units of kUnitM rows and of kUnitN columns.
 constexpr BitField kM = {27, 28}, kN = {17, 22};
 constexpr int kUnitM = 128, kUnitN = 8, kMaxN = 256;
@@ -208,6 +212,7 @@ struct ScaledMma {
     const int group = int(blocks.size());
     // Only the FP4 kinds have more than one scale in a row's 32 bytes.
     const bool isFp4 = scalesPerRow > 1;
+    packing = isFp4 ? MmaRow::Packing::Dense : MmaRow::Packing::PaddedGroups;
     bool isValid = !(bits & ~kSimulatedBits) &&
                    int(kM.read(bits)) * kUnitM == kRows * group &&
                    columns >= kUnitN && columns % (kUnitN * group) == 0 &&
@@ -216,10 +221,10 @@ struct ScaledMma {
     for (auto [side, type, byte] :
          {std::tuple(&left, kTypeA.read(bits), kScaleByteA.read(bits)),
           std::tuple(&right, kTypeB.read(bits), kScaleByteB.read(bits))}) {
-      isValid &= isFp4 ? type == kE2M1 : type == kE4M3 || type == kE5M2;
-      side->type = isFp4           ? ElementType::E2M1
-                   : type == kE5M2 ? ElementType::E5M2
-                                   : ElementType::E4M3;
+      const std::optional<ElementType> known =
+          (isFp4 ? kFp4Types : kMixedTypes)[type];
+      isValid &= known.has_value();
+      side->type = known.value_or(side->type);
       side->firstByte = int(byte);
     }
     if (!isValid)
@@ -246,14 +251,16 @@ struct ScaledMma {
     std::vector<MmaRow> codes, b(columns);
     for (Block *owner : blocks)
       for (int row = 0; row < columns / std::ssize(blocks); ++row)
-        codes.push_back(right.matrix.read(owner->shared, right.type, row));
+        codes.push_back(
+            right.matrix.read(owner->shared, right.type, row, packing));
     for (int row = 0; row < kRows; ++row) {
       const int quarter = row / kQuarterRows;
       if (row % kQuarterRows == 0)
         for (int column = 0; column < columns; ++column)
           b[column] = scale(codes[column], block, right, column, quarter);
-      const MmaRow a = scale(left.matrix.read(block.shared, left.type, row),
-                             block, left, row, quarter);
+      const MmaRow a =
+          scale(left.matrix.read(block.shared, left.type, row, packing), block,
+                left, row, quarter);
       for (int column = 0; column < columns; ++column) {
         const float sum = accumulates ? std::bit_cast<float>(readCell(
                                             block.tensor, sums, row, column))
@@ -273,6 +280,7 @@ struct ScaledMma {
   int scalesPerRow;
   int columns = 0;
   ElementType scaleType = ElementType::E8M0;
+  MmaRow::Packing packing = MmaRow::Packing::Dense;
 };
 } // namespace
 

@@ -14,15 +14,28 @@
 using namespace scaleloom;
 using namespace scaleloom::sim;
 
-MmaRow::MmaRow(ElementType type, const uint8_t *bytes)
-    : size(kBytes * 8 / getBitWidth(type)) {
+MmaRow::MmaRow(ElementType type, const uint8_t *bytes, Packing packing)
+    : size(packing == Packing::Dense ? kBytes * 8 / getBitWidth(type)
+                                     : kBytes) {
   const int bits = getBitWidth(type);
-  for (int k = 0; k < size; ++k)
-    values[k] =
-        bits == 16
-            ? decode(type, loadCode(bytes, k, 2))
-            : getDecodeTable(
-                  type)[bits == 8 ? bytes[k] : bytes[k / 2] >> k % 2 * 4];
+  if (bits == 16) {
+    for (int k = 0; k < size; ++k)
+      values[k] = decode(type, loadCode(bytes, k, 2));
+    return;
+  }
+  const std::span<const float, 256> table = getDecodeTable(type);
+  for (int k = 0; k < size; ++k) {
+    const int bit = packing == Packing::Dense ? k * bits
+                    : packing == Packing::PaddedGroups
+                        ? k / 16 * 128 + k % 16 * bits
+                        : k * 8 + (bits == 4 ? 2 : 0);
+    const int code =
+        (bytes[bit / 8] | bytes[(bit + bits - 1) / 8] << 8) >> bit % 8 &
+        ((1 << bits) - 1);
+    if (packing == Packing::PaddedCodes && bytes[k] != code << bit % 8)
+      fail("the padding of a ", getName(type), " code is not zero");
+    values[k] = table[code];
+  }
 }
 
 void MmaRow::scale(ElementType type, uint32_t word, int first, int count) {
@@ -116,11 +129,11 @@ uint64_t MatrixDescriptor::getAddress(int row, int byte) const {
                      uint64_t(byte / 16) * leadingBytes;
 }
 
-MmaRow MatrixDescriptor::read(SharedMemory &shared, ElementType type,
-                              int row) const {
+MmaRow MatrixDescriptor::read(SharedMemory &shared, ElementType type, int row,
+                              MmaRow::Packing packing) const {
   std::array<uint8_t, MmaRow::kBytes> bytes;
   for (int byte = 0; byte < MmaRow::kBytes; byte += 16)
     std::copy_n(shared.read(getAddress(row, byte), 16, Proxy::Async), 16,
                 &bytes[byte]);
-  return {type, bytes.data()};
+  return {type, bytes.data(), packing};
 }

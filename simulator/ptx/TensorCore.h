@@ -17,8 +17,19 @@ class MmaRow {
 public:
   static constexpr int kBytes = 32;
 
+  /// How FP4 and FP6 codes lie in those bytes (PTX ISA, "Packing formats of
+  /// elements in Tensor and Shared memory", and "mma").
+  enum class Packing : uint8_t {
+    Dense,
+    /// kind::mxf8f6f4 in shared memory: each 16 are padded to 16 bytes.
+    PaddedGroups,
+    /// The same in registers: FP6 has bits 0 to 5 of a byte, and FP4 2 to 5.
+    PaddedCodes,
+  };
+
   MmaRow() = default;
-  MmaRow(ElementType type, const uint8_t *bytes);
+  MmaRow(ElementType type, const uint8_t *bytes,
+         Packing packing = Packing::Dense);
 
   /// Applies `count` block scales, from byte `first` of `word` on.
   void scale(ElementType type, uint32_t word, int first, int count);
@@ -39,7 +50,8 @@ struct MatrixDescriptor {
   static MatrixDescriptor forTcgen05(uint64_t bits);
 
   uint64_t getAddress(int row, int byte) const;
-  MmaRow read(SharedMemory &shared, ElementType type, int row) const;
+  MmaRow read(SharedMemory &shared, ElementType type, int row,
+              MmaRow::Packing packing = MmaRow::Packing::Dense) const;
 
   uint64_t start;
   /// With no swizzle, the distance from 16 bytes of a row to its next 16.

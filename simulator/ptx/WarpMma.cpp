@@ -95,10 +95,15 @@ static Handler decodeMma(Decoder &decoder) {
         decoder.takeAny({"kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"}));
   const ElementType leftType = takeOperandType(decoder),
                     rightType = takeOperandType(decoder);
-  const int bits = getBitWidth(leftType);
-  if (shape != "m16n8k" + std::to_string(256 / bits) ||
-      getBitWidth(rightType) != bits ||
-      (scales ? bits != (scales->count == 1 ? 8 : 4) : bits != 16))
+  // kind::mxf8f6f4 gives a byte to any type that fits one.
+  const int bits = !scales ? 16 : scales->count == 1 ? 8 : 4;
+  const auto packing =
+      bits == 8 ? MmaRow::Packing::PaddedCodes : MmaRow::Packing::Dense;
+  auto fits = [&](ElementType type) {
+    return bits == 8 ? getBitWidth(type) <= 8 : getBitWidth(type) == bits;
+  };
+  if (shape != "m16n8k" + std::to_string(256 / bits) || !fits(leftType) ||
+      !fits(rightType))
     decoder.refuse();
 
   return [=, results = decoder.list(0, 4), left = decoder.list(1, 4),
@@ -108,9 +113,9 @@ static Handler decodeMma(Decoder &decoder) {
     std::array<MmaRow, 16> a;
     std::array<MmaRow, 8> b;
     for (int row = 0; row < 16; ++row)
-      a[row] = readRow(warp, leftType, left, row);
+      a[row] = readRow(warp, leftType, left, row, packing);
     for (int row = 0; row < 8; ++row)
-      b[row] = readRow(warp, rightType, right, row);
+      b[row] = readRow(warp, rightType, right, row, packing);
     if (scales) {
       scales->apply(warp, a, *scales->left, scales->leftSelectors);
       scales->apply(warp, b, *scales->right, scales->rightSelectors);

@@ -116,7 +116,7 @@ static Handler decodeGroupMma(Decoder &decoder) {
   const int columns = 2 * int(sums.size()), bits = getBitWidth(leftType);
   if (shape !=
           "m64n" + std::to_string(columns) + "k" + std::to_string(256 / bits) ||
-      columns % 8 != 0 || bits == 4 || getBitWidth(rightType) != bits ||
+      columns % 8 != 0 || bits < 8 || getBitWidth(rightType) != bits ||
       (left.size() != 1 && left.size() != 4))
     decoder.refuse();
   const Registers options = Registers(decoder.statement.operands)

@@ -117,9 +117,31 @@ Obstacle rules::checkDot2(DotOp dot, const Target &target) {
   return checkRuns(dot, target);
 }
 
+/// MXFP4, MXFP6 or MXFP8, with any global scales.
+static bool isMx(const Format &format) {
+  using enum ElementType;
+  return llvm::is_contained({E2M1, E2M3, E3M2, E4M3, E5M2}, format.element) &&
+         format.getNumInnerLevels() == 1 && !format.rounding &&
+         format.levels[0] == ScaleLevel{E8M0, 1, 32} &&
+         llvm::all_of(llvm::drop_begin(format.levels),
+                      [](const ScaleLevel &level) { return level.isGlobal(); });
+}
+
 Obstacle rules::checkBlockScaledMma(DotOp dot, const Target &target) {
-  // cuDNN drives the same instructions, and only its versions do not matter
-  // here.
+  const Format lhs = getFormat(dot.getLhs().getType()),
+               rhs = getFormat(dot.getRhs().getType());
+  // kind::mxf8f6f4 takes any two, once each 16 codes are padded to 16 bytes.
+  if (const int bits = getBitWidth(lhs.element);
+      isMx(lhs) && isMx(rhs) &&
+      (bits == 6 || bits != getBitWidth(rhs.element))) {
+    if (int64_t k = getShape(dot.getRhs().getType()).back();
+        target.has(feature::kTcgen05) && k % 128 != 0)
+      return "TMA pads FP4 and FP6 codes only if K is a multiple of 128, and K "
+             "= " +
+             std::to_string(k);
+    return std::nullopt;
+  }
+  // cuDNN drives the other pairs, and only its versions do not matter here.
   Target newest = target;
   newest.cudnnVersion = INT_MAX;
   return cudnn::checkBlockScaledMatmul(dot, newest);

@@ -13,9 +13,17 @@ using kernel::LaunchOp;
 
 static constexpr int64_t kMaxBlockScaledSplits = 16;
 
+int BlockScaledKernel::getMmaBits(LaunchOp launch) {
+  auto isFp4 = [&](int input) {
+    return getFormat(launch.getInputTypes()[input]).element ==
+           ElementType::E2M1;
+  };
+  return isFp4(0) && isFp4(1) ? 4 : 8;
+}
+
 int64_t BlockScaledKernel::countScaleBytes(LaunchOp launch, int64_t bytes) {
   const Format format = getFormat(launch.getInputTypes().front());
-  return bytes * 8 / getBitWidth(format.element) / format.levels[0].columns;
+  return bytes * 8 / getMmaBits(launch) / format.levels[0].columns;
 }
 
 ArrayRef<int64_t> BlockScaledKernel::getRowSteps() const {
@@ -46,7 +54,7 @@ struct BlockScaledProblem {
   /// A call with no bound on its rows is taken to have this many.
   static constexpr int64_t kTypicalRows = 4096;
 
-  BlockScaledProblem(LaunchOp launch, int64_t maxExtent) {
+  BlockScaledProblem(LaunchOp launch, int64_t maxExtent, int mmaBits) {
     const Type lhs = launch.getInputTypes()[0],
                result = launch.getOutputTypes()[0];
     SmallVector<int64_t> shape(getShape(result));
@@ -57,7 +65,7 @@ struct BlockScaledProblem {
     rows = ShapedType::isDynamic(getShape(result).end()[-2])
                ? std::min(maxRows, kTypicalRows)
                : maxRows;
-    rowBytes = getDeviceBytes(getFormat(lhs).element, getShape(lhs).back());
+    rowBytes = getShape(lhs).back() * mmaBits / 8;
     resultBytes = getDeviceBytes(getFormat(result).element, 1);
   }
 
@@ -115,7 +123,7 @@ SmallVector<Variant> BlockScaledKernel::getVariants(LaunchOp launch,
   constexpr double doubt = 1.35, minFill = 0.85;
   constexpr int64_t maxSize = 256;
 
-  const BlockScaledProblem problem(launch, maxExtent);
+  const BlockScaledProblem problem(launch, maxExtent, getMmaBits(launch));
   const double memory =
       problem.countMemoryBytes(problem.rowBytes +
                                    countScaleBytes(launch, problem.rowBytes),

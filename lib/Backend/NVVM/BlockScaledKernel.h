@@ -49,6 +49,9 @@ protected:
   virtual TileCost getCost(kernel::LaunchOp launch, const Target &target,
                            int64_t rows, int64_t columns) const = 0;
 
+  /// As `getMmaBits` in the kernels.
+  static int getMmaBits(kernel::LaunchOp launch);
+
   /// The bytes of scales that go with `bytes` of a row's codes.
   static int64_t countScaleBytes(kernel::LaunchOp launch, int64_t bytes);
 };

@@ -64,9 +64,10 @@ public:
           std::pair(1 - config.isSwapped, config.b.rows)}) {
       const Type type = launch.getInputTypes()[input];
       SmallVector<int64_t> bytes(getShape(type));
-      bytes.back() = getDeviceBytes(getFormat(type).element, bytes.back());
+      bytes.back() = bytes.back() * getMmaBits(launch) / 8;
       dot.result.tensorMaps.push_back(
-          {dot.getInput(input).firstBuffer, bytes, rows});
+          {dot.getInput(input).firstBuffer, bytes, rows,
+           getBitWidth(getFormat(type).element) * 8 / getMmaBits(launch)});
     }
     return dot.result;
   }

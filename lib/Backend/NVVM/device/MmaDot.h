@@ -12,6 +12,16 @@
 
 namespace scaleloom::gpu {
 
+/// What a code takes of the 32 bytes that a block-scaled MMA reads of a row.
+/// Unless both operands are FP4, each 16 codes are padded to 16 bytes.
+inline int getMmaBits() {
+  return dot.lhs.element.bits == 4 && dot.rhs.element.bits == 4 ? 4 : 8;
+}
+/// The bits of an operand's codes if they are padded, and otherwise 8.
+inline int getPaddedBits(const MatrixConfig &operand) {
+  return operand.element.bits * 8 / getMmaBits();
+}
+
 /// The NaN that has `finishTile` sum again.
 inline constexpr uint32_t kDoubtfulSum = 0x7FC00000;
 

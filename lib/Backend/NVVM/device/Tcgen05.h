@@ -14,7 +14,7 @@
 #define SCALELOOM_LIB_BACKEND_NVVM_DEVICE_TCGEN05_H
 
 #include "Async.h"
-#include "Dot.h"
+#include "MmaDot.h"
 #include "Tcgen05Config.h"
 
 namespace scaleloom::gpu::tcgen05 {
@@ -173,14 +173,21 @@ enum Field : uint8_t {
   ScaleIdA = 29,
 };
 
-/// For mxf8f6f4, E4M3 is 0 and E5M2 is 1. For mxf4 and mxf4nvf4, E2M1 is 1.
+/// For mxf4 and mxf4nvf4, E2M1 is 1. The rest are the types of mxf8f6f4.
 inline uint32_t encode(const Element &element) {
-  return !element.is(ElementType::E4M3);
+  using enum ElementType;
+  if (getMmaBits() == 4)
+    return 1;
+  return element.is(E4M3)   ? 0
+         : element.is(E5M2) ? 1
+         : element.is(E2M3) ? 3
+         : element.is(E3M2) ? 4
+                            : 5;
 }
 } // namespace instruction_descriptor
 
 inline uint32_t getScalesPerStep() {
-  return kStepBytes * 8 / dot.lhs.element.bits / dot.lhs.levels[0].columns;
+  return kStepBytes * 8 / getMmaBits() / dot.lhs.levels[0].columns;
 }
 
 /// `scaleId` says at which of the four bytes of a column of tensor memory the

@@ -63,8 +63,9 @@ static uint32_t getDoubt(uint32_t turn) {
   return getTensorSlot() + kBarrierBytes + turn % kMaxTilesInFlight;
 }
 
+/// In shared memory, with any padding.
 static uint32_t getRowBytes() {
-  return uint32_t(dot.lhs.columns.factor * dot.lhs.element.bits / 8);
+  return uint32_t(dot.lhs.columns.factor * getMmaBits() / 8);
 }
 /// Of the `index`th stage along K. The last may have fewer than the others.
 static uint32_t countSteps(uint32_t index) {
@@ -129,8 +130,10 @@ public:
       groups[group] = share.locateGroup(group);
   }
 
+  /// A barrier does not count the padding that TMA puts after narrow codes.
   uint32_t countBytes(uint32_t index) const {
-    return share.side.rows * kRowBytes +
+    return share.side.rows * kRowBytes * getPaddedBits(share.matrix.format) /
+               8 +
            share.countGroups() * countScaleTiles(index) * kScaleTileBytes;
   }
 

@@ -25,7 +25,7 @@ static_assert(2 * kMmaTile <= kThreads);
 /// A stage holds the left rows, the right rows, and then two words of scales
 /// for each.
 static uint32_t countRows() { return dot.tileRows + dot.tileColumns; }
-static uint32_t getTileK() { return kRowBytes * 8 / dot.lhs.element.bits; }
+static uint32_t getTileK() { return kRowBytes * 8 / getMmaBits(); }
 static uint32_t getScalesPerStage() {
   return getTileK() / dot.lhs.levels[0].columns;
 }
@@ -38,6 +38,24 @@ static uint32_t getRightRows(uint32_t index) {
 static uint32_t locateScales(uint32_t index, uint32_t word, uint32_t row) {
   return getStage(index) + countRows() * kRowBytes +
          (word * countRows() + row) * 4;
+}
+
+/// Copies the codes of a chunk of 16 bytes, and leaves any padding as it is.
+static void copyChunk(uint32_t target, const uint8_t *source, int bits,
+                      bool isInside) {
+#define SL_COPY(CACHE, AT, BYTES)                                              \
+  asm volatile("cp.async." CACHE ".shared.global [%0], [%1], " #BYTES          \
+               ", %2;" ::"r"(target + (AT)),                                   \
+               "l"(source + (AT)), "r"(isInside ? (BYTES) : 0)                 \
+               : "memory")
+  if (bits == 8)
+    SL_COPY("cg", 0, 16);
+  if (bits == 4)
+    SL_COPY("ca", 0, 8);
+  SL_UNROLL
+  for (int at = 0; at < (bits == 6 ? 12 : 0); at += 4)
+    SL_COPY("ca", at, 4);
+#undef SL_COPY
 }
 
 /// Past the last row or column, it copies zeros.
@@ -56,11 +74,10 @@ static void copyCodes(const Matrix &matrix, Row first, uint32_t rows,
         matrix.columns % getTileK() == 0 || k < matrix.columns;
     const uint8_t *codes = matrix.locateCodes(
         {first.matrix, min(first.index + row, matrix.rows - 1)}, 0);
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(
-                     target + locateChunk<kRowBytes>(row, chunk)),
-                 "l"(codes + (hasColumn ? index * kRowBytes + chunk * 16 : 0)),
-                 "r"(hasColumn && first.index + row < matrix.rows ? 16 : 0)
-                 : "memory");
+    const int bits = getPaddedBits(matrix.format);
+    copyChunk(target + locateChunk<kRowBytes>(row, chunk),
+              codes + (hasColumn ? (index * chunks + chunk) * 2 * bits : 0),
+              bits, hasColumn && first.index + row < matrix.rows);
   }
 }
 
@@ -184,26 +201,35 @@ static void multiplyScaled(float *d, const uint32_t *a, const uint32_t *b,
                : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]),        \
                  "r"(b[1]), "r"(aScales), "r"(bScales))
-#define SL_MMA_FP8(TYPES)                                                      \
+#define SL_MMA_IF(RIGHT, TYPES)                                                \
+  if (right.is(RIGHT))                                                         \
   SL_MMA("mxf8f6f4.block_scale.scale_vec::1X", "m16n8k32", TYPES, "ue8m0")
+#define SL_MMA_WITH(LEFT, NAME)                                                \
+  if (left.is(LEFT)) {                                                         \
+    SL_MMA_IF(E4M3, NAME ".e4m3");                                             \
+    SL_MMA_IF(E5M2, NAME ".e5m2");                                             \
+    SL_MMA_IF(E2M3, NAME ".e2m3");                                             \
+    SL_MMA_IF(E3M2, NAME ".e3m2");                                             \
+    SL_MMA_IF(E2M1, NAME ".e2m1");                                             \
+  }
   using enum ElementType;
   const Element &left = dot.lhs.element, &right = dot.rhs.element;
   // NOLINTBEGIN(bugprone-branch-clone): it does not compare asm strings.
-  if (dot.lhs.levels[0].element.is(E4M3))
+  if (dot.lhs.levels[0].element.is(E4M3)) {
     SL_MMA("mxf4nvf4.block_scale.scale_vec::4X", "m16n8k64", "e2m1.e2m1",
            "ue4m3");
-  else if (left.is(E2M1))
+  } else if (getMmaBits() == 4) {
     SL_MMA("mxf4.block_scale.scale_vec::2X", "m16n8k64", "e2m1.e2m1", "ue8m0");
-  else if (left.is(E4M3) && right.is(E4M3))
-    SL_MMA_FP8("e4m3.e4m3");
-  else if (left.is(E4M3))
-    SL_MMA_FP8("e4m3.e5m2");
-  else if (right.is(E4M3))
-    SL_MMA_FP8("e5m2.e4m3");
-  else
-    SL_MMA_FP8("e5m2.e5m2");
+  } else {
+    SL_MMA_WITH(E4M3, "e4m3")
+    SL_MMA_WITH(E5M2, "e5m2")
+    SL_MMA_WITH(E2M3, "e2m3")
+    SL_MMA_WITH(E3M2, "e3m2")
+    SL_MMA_WITH(E2M1, "e2m1")
+  }
 // NOLINTEND(bugprone-branch-clone)
-#undef SL_MMA_FP8
+#undef SL_MMA_WITH
+#undef SL_MMA_IF
 #undef SL_MMA
 }
 
@@ -231,12 +257,11 @@ static void multiplyStage(WarpTile &warp, uint32_t index, uint32_t firstByte) {
       if (at < WarpTile::countAcross())
         right[at] = loadScales(rightRow, at * 8);
     }
-    warp.multiply<kRowBytes>(getStage(index), getRightRows(index), int(step),
-                             [&](float *d, const uint32_t *a, const uint32_t *b,
-                                 int down, int across) {
-                               multiplyScaled(d, a, b, left[down],
-                                              right[across]);
-                             });
+    warp.multiply<kRowBytes>(
+        getStage(index), getRightRows(index), int(step),
+        [&](float *d, const uint32_t *a, const uint32_t *b, int down,
+            int across) { multiplyScaled(d, a, b, left[down], right[across]); },
+        getPaddedBits(dot.lhs), getPaddedBits(dot.rhs));
   }
 }
 

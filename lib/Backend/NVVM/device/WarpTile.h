@@ -32,6 +32,30 @@ inline void stageSums(uint32_t row, uint32_t column, const float *sums) {
       Words<2>{toBits(sums[2]), toBits(sums[3])};
 }
 
+/// As `loadMatrices`, for rows of 16 codes that are padded to 16 bytes. Each
+/// code goes where mma.sync wants it in a byte: FP6 in bits 0 to 5, and FP4 in
+/// bits 2 to 5 (PTX ISA, "ldmatrix" and "mma").
+inline void loadCodes(uint32_t (&words)[4], uint32_t address, int bits) {
+#define SL_LOAD(FORMAT)                                                        \
+  asm volatile("ldmatrix.sync.aligned.m8n16.x4.shared.b8x16." FORMAT           \
+               " {%0, %1, %2, %3}, [%4];"                                      \
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]),               \
+                 "=r"(words[3])                                                \
+               : "r"(address)                                                  \
+               : "memory")
+  if (bits == 8)
+    return loadMatrices(words, address);
+  if (bits == 6) {
+    SL_LOAD("b6x16_p32");
+    return;
+  }
+  SL_LOAD("b4x16_p64");
+  SL_UNROLL
+  for (uint32_t &word : words)
+    word <<= 2;
+#undef SL_LOAD
+}
+
 class WarpTile {
 public:
   /// The most MMAs down and across.
@@ -47,26 +71,29 @@ public:
   }
 
   /// Calls `mma(sums, a, b, down, across)` on bytes `32 * step` on of each row.
+  /// The bits are as `getPaddedBits` gives them.
   template <int RowBytes>
-  void multiply(uint32_t left, uint32_t right, int step, auto mma) {
+  void multiply(uint32_t left, uint32_t right, int step, auto mma,
+                int leftBits = 8, int rightBits = 8) {
     const uint32_t lane = getLane();
     uint32_t a[kMaxDown][4], b[kMaxAcross / 2][4];
     SL_UNROLL
     for (int down = 0; down < kMaxDown; ++down)
       if (down < countDown())
-        loadMatrices(a[down],
-                     left + locateChunk<RowBytes>(getRow(down) + lane % 16,
-                                                  2 * step + lane / 16));
+        loadCodes(a[down],
+                  left + locateChunk<RowBytes>(getRow(down) + lane % 16,
+                                               2 * step + lane / 16),
+                  leftBits);
     SL_UNROLL
     for (int across = 0; across < kMaxAcross; across += 2) {
       // A last one with no neighbour is loaded twice.
       const uint32_t second = across + 1 < countAcross() ? 8 : 0;
       if (across < countAcross())
-        loadMatrices(b[across / 2],
-                     right + locateChunk<RowBytes>(getColumn(across) +
-                                                       lane / 16 * second +
-                                                       lane % 8,
-                                                   2 * step + lane / 8 % 2));
+        loadCodes(b[across / 2],
+                  right + locateChunk<RowBytes>(
+                              getColumn(across) + lane / 16 * second + lane % 8,
+                              2 * step + lane / 8 % 2),
+                  rightBits);
     }
     forEachMma([&](int down, int across) {
       mma(sums[down][across], a[down], &b[across / 2][across % 2 * 2], down,
