@@ -9,8 +9,8 @@ import functools
 import os
 import threading
 import weakref
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,10 @@ from scaleloom._arrays import TensorSpec
 from scaleloom._cudnn import offer_installed_cudnn, warn_of_backup
 from scaleloom._device import Device, DeviceArray, choose_device, is_on_gpu
 from scaleloom._gpu_calls import GpuCalls
+from scaleloom._jax_values import has_tracer, unwrap_key, wrap_key
+
+if TYPE_CHECKING:
+    from scaleloom._jax_call import Callee
 
 
 class MemoryUse(NamedTuple):
@@ -38,6 +42,8 @@ class Convention:
     kept: Sequence[Sequence[int]]
     weights: Sequence[int]
     result_tree: Any = None
+    # The type of each flat result that is one of JAX's random keys.
+    key_types: Mapping[int, Any] = dataclasses.field(default_factory=dict)
 
     def flatten(self, values: Sequence[Any], *, weights: bool) -> list[Any]:
         indices = [i for i in range(len(self.trees)) if (i in self.weights) == weights]
@@ -49,10 +55,13 @@ class Convention:
             leaves = (
                 [value] if self.trees[index] is None else self.trees[index].flatten_up_to(value)
             )
-            flat += [leaves[leaf] for leaf in self.kept[index]]
+            flat += [unwrap_key(leaves[leaf]) for leaf in self.kept[index]]
         return flat
 
     def unflatten(self, results: list[Any]) -> Any:
+        for index, dtype in self.key_types.items():
+            if not isinstance(results[index], DeviceArray):
+                results[index] = wrap_key(results[index], dtype)
         if self.result_tree is not None:
             return self.result_tree.unflatten(results)
         return results[0] if len(results) == 1 else tuple(results)
@@ -99,6 +108,16 @@ class Plan:
     @functools.cached_property
     def _session(self) -> Session:
         return self.load()
+
+    @functools.cached_property
+    def _callee(self) -> Callee:
+        """For JAX, when it traces the weights too."""
+        from scaleloom._jax_call import Callee  # noqa: PLC0415: it imports JAX.
+
+        handle = self._handle
+        device = choose_device(self._device, handle.device_kind(), handle.targets()[0])
+        offer_installed_cudnn()
+        return Callee(handle, None, _core.Pool(0), device)
 
     def _pack(
         self,
@@ -168,8 +187,19 @@ class Plan:
                 f"the plan takes {len(self._convention.trees)} arguments, but got {len(arguments)}"
             )
         inputs = [value for i, value in enumerate(arguments) if i not in fixed]
+        weights = [arguments[i] for i in sorted(fixed)]
+        flat = {
+            role: self._convention.flatten(values, weights=role)
+            for role, values in ((False, inputs), (True, weights))
+        }
+        if has_tracer(flat[True]):
+            values = [flat[mark].pop(0) for mark in self._handle.are_weights()]
+            return self._convention.unflatten(self._callee(values))
+        if has_tracer(flat[False]):
+            session = self.load(*weights) if fixed else self._session
+            return self._convention.unflatten(session._callee(flat[False]))
         if fixed:
-            return self.load(*(arguments[i] for i in sorted(fixed)))(*inputs)
+            return self.load(*weights)(*inputs)
         try:
             session = self._idle.pop()
         except IndexError:
@@ -246,6 +276,13 @@ class Session:
                 self._gpu_calls = GpuCalls(self._plan, context, self.device)
             return self._gpu_calls
 
+    @functools.cached_property
+    def _callee(self) -> Callee:
+        """For JAX."""
+        from scaleloom._jax_call import Callee  # noqa: PLC0415: it imports JAX.
+
+        return Callee(self._plan, self._model, self._pool, self.device)
+
     def spawn(self) -> Session:
         """Another session on the same weights and threads, whose sequence is empty."""
         other = copy.copy(self)
@@ -272,7 +309,18 @@ class Session:
 
         If an argument is on the GPU then so are the results, and the call only queues its work
         on `stream`. So it does with `out`, which has arrays on the GPU for the results.
+        Inside `jax.jit` the call becomes a part of JAX's program.
         """
+        values = self._convention.flatten(inputs, weights=False)
+        if has_tracer(values):
+            if self._plan.max_context():
+                raise _core.Error(
+                    "JAX cannot trace a language model's session, which keeps a sequence; "
+                    "call the plan itself, which starts a new one"
+                )
+            if out is not None:
+                raise _core.Error("out= cannot be used while JAX traces")
+            return self._convention.unflatten(self._callee(values))
         if self.device is None:
             if out is not None:
                 raise _core.Error("out= is for plans on a GPU")
@@ -283,7 +331,6 @@ class Session:
                 raise _core.Error(
                     f"the plan has {len(self._results)} results, but out= has {len(given)}"
                 )
-            values = self._convention.flatten(inputs, weights=False)
             results = self._gpu.run(self._specs[False], values, self._results, given)
         warn_of_backup(self._model)
         return self._convention.unflatten(results)
