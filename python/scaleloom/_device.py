@@ -184,8 +184,10 @@ class DeviceArray:
 
 
 def count_device_bytes(element: str, shape: Sequence[int]) -> int:
-    """4-bit elements are two to a byte."""
+    """4-bit elements are two to a byte, and FP6 has whole groups of four in three bytes."""
     count = math.prod(shape)
     if element in ("i4", "ui4", "f4E2M1FN"):
         return (count + 1) // 2
+    if element.startswith("f6"):
+        return (count + 3) // 4 * 3
     return count * TensorSpec(element, ()).dtype.itemsize
