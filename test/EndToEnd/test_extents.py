@@ -118,11 +118,13 @@ CASES = {
     "best_of_each_token": (lambda x: (*lax.top_k(x, 3), jnp.sort(x)), [X]),
     "best_tokens": (lambda x: (*lax.top_k(x, 2), jnp.argsort(x)), [(F32, "b, t")]),
     "noise": (lambda x: x + jax.random.uniform(jax.random.key(3), x.shape), [(F32, "b, t")]),
+    "differences": (lambda x: x[:, 1:] - x[:, :-1], [X]),
+    "time_major": (lambda x: jnp.tanh(x.reshape(-1, 32)).reshape(x.shape), [(F32, "t, b, 32")]),
     "twice_a_name": (lambda x: x.reshape(-1, 2, 8).sum(1), [(F32, "2*t, 8")]),
     "sizes_as_values": (lambda x: x / x.shape[0] + x.shape[1], [(F32, "b, t")]),
 }
 CONSTRAINTS = {"slices": ["t >= 3"], "window": ["t >= 2"], "pairs_of_tokens": ["t >= 2"]}
-CONSTRAINTS |= {"best_tokens": ["t >= 2"]}
+CONSTRAINTS |= {"best_tokens": ["t >= 2"], "differences": ["t >= 2"]}
 CONSTRAINTS |= {"padded_to_a_constant": ["t <= 40"], "update": ["b <= 4", "t <= 50"]}
 
 
@@ -199,7 +201,14 @@ def test_a_lowering_needs_no_export(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "is_guessed"), [("mlp", False), ("cross_attention", False), ("slices", True)]
+    ("name", "is_guessed"),
+    [
+        ("mlp", False),
+        ("cross_attention", False),
+        ("slices", True),
+        ("differences", True),
+        ("time_major", False),
+    ],
 )
 def test_the_text_of_a_lowering(tmp_path, name, is_guessed):
     """It does not say which sizes are b and t, and the plan does not take their values."""

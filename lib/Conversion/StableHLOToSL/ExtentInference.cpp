@@ -336,14 +336,17 @@ LogicalResult ExtentInference::visit(Block &block) {
 
 ExtentInference::Names ExtentInference::getNames(bool ofArguments) {
   Names names;
+  Names inFormulas;
   for (const auto &[value, parts] : shapes) {
     // The arguments come first.
     if (ofArguments && !llvm::is_contained(function.getArguments(), value))
       break;
     for (const Extents &shape : parts)
       for (const Extent &size : shape)
-        names.insert_range(equations.resolve(size).getNames());
+        (equations.resolve(size).getName() ? names : inFormulas)
+            .insert_range(equations.resolve(size).getNames());
   }
+  names.insert_range(inFormulas);
   return names;
 }
 
@@ -386,8 +389,10 @@ void ExtentInference::guessSymbolicDimensions() {
           part.getLine() && llvm::is_contained(loose, part.getLine()->name) &&
           (!longest || (part - *longest).getRange().min >= 0))
         longest = part;
+    // `x[1:]` takes `t - 1` elements, and far more likely of `t` than of those.
     if (longest)
-      assume(unknown, *longest);
+      assume(unknown,
+             *longest - std::min<int64_t>(longest->getLine()->offset, 0));
   }
   (void)equations.getConditions();
   const Names loose = getLooseNames();
@@ -455,7 +460,7 @@ void ExtentInference::stateNames() {
   scaleloom::ExtentValues bounds;
   auto limit = [&](const Extent &size, int64_t most) {
     const std::optional<Extent::Line> line = equations.resolve(size).getLine();
-    if (!line || most < line->factor + line->offset)
+    if (!line || most < std::max<int64_t>(line->factor + line->offset, 1))
       return;
     most = (most - line->offset) / line->factor;
     int64_t &bound = bounds.try_emplace(line->name, most).first->second;

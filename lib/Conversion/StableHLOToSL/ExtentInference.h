@@ -64,7 +64,8 @@ private:
 
   using Names =
       SetVector<std::string, std::vector<std::string>, std::set<std::string>>;
-  /// Those in the shapes of the arguments, or of all values, in order.
+  /// Those in the shapes of the arguments, or of all values, in order. Those
+  /// that are only part of a formula come last.
   Names getNames(bool ofArguments);
   /// Those that the function uses, and that no argument's shape has.
   Names getLooseNames();
