@@ -28,8 +28,9 @@ class GpuCalls:
         self.stream = 0
 
     def __del__(self) -> None:
-        with contextlib.suppress(_core.Error):
-            self._drain(0)
+        if self._queued:
+            with contextlib.suppress(_core.Error):
+                self._drain(0)
 
     def _drain(self, left: int) -> None:
         while len(self._queued) > left:

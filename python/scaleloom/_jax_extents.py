@@ -23,7 +23,7 @@ def state_extents(lowered: Any, text: str, kept: Sequence[int]) -> str:
         return text
     with lowered.compiler_ir().context:
         module = ir.Module.parse(text)
-        main = ir.SymbolTable(module.operation)["main"]
+        main: Any = ir.SymbolTable(module.operation)["main"]
         attributes = [{item.name: item.attr for item in own} for own in main.arg_attrs]
         for own, sizes in zip(attributes[-len(formulas) :], formulas, strict=True):
             if sizes:
