@@ -76,6 +76,11 @@ LOOKUPS = {
     "stacked_values": lambda table, packed: jnp.stack(
         [table[packed >> 4], table[packed & 15]], -1
     ).reshape(*packed.shape[:-1], -1),
+    "both_nibbles": lambda table, packed: jnp.asarray(
+        np.stack([np.tile(FP4, 16), np.repeat(FP4, 16)], -1)
+    )[packed].reshape(*packed.shape[:-1], -1),
+    "sign_apart": lambda table, packed: table[nibbles(packed) & 7]
+    * jnp.where(nibbles(packed) & 8, -1.0, 1.0),
     "shifts": lambda table, packed: table[packed[..., None] >> jnp.array([0, 4], U8) & 15].reshape(
         *packed.shape[:-1], -1
     ),
@@ -229,6 +234,7 @@ KINDS = {
     "joined": (join(jnp.vstack, NVFP4, NVFP4), "f32 per [24, *]"),
     "joined_along_k": (join(jnp.hstack, MXFP4, MXFP4), "mxfp4"),
     "joined_formats": (join(jnp.vstack, MXFP4, MXFP8), "mxfp8"),
+    "joined_to_bytes": (join(jnp.vstack, MXFP8, just(plain, code=I8, scale=F32)), "mxfp8"),
     "joined_to_floats": (join(jnp.hstack, MXFP4, lambda draw: draw.normal(F32, 24, 5)), "mxfp4"),
     "interleaved": (join(lambda w: jnp.stack(w, 1).reshape(48, 64), MXFP4, MXFP4), "mxfp4"),
     "interleaved_along_k": (join(lambda w: jnp.stack(w, 2).reshape(24, -1), MXFP4, MXFP4), "mxfp4"),
@@ -236,6 +242,8 @@ KINDS = {
         join(lambda w: jnp.zeros((48, 64)).at[::2].set(w[0]).at[1::2].set(w[1]), MXFP4, MXFP4),
         "mxfp4",
     ),
+    "rows_end_in_blocks": (then(plain, lambda w: w.reshape(32, 48)), "f8E8M0FNU per [1, 16]"),
+    "negated": (then(plain, jnp.negative), "f4E2M1FN"),
     "rounded_then_cut": (then(plain, lambda w: w[2:, 32:], **ROUNDED), "round = bf16"),
     **{f"table_{name}": (just(by_table, lookup=name), "mxfp4") for name in LOOKUPS},
     **{f"table_{name}": (just(by_table, power=name), "mxfp4") for name in POWERS},
@@ -254,10 +262,12 @@ KINDS = {
     "zero_points_in_floats": (just(asymmetric, zero=F16), "si4"),
     "zero_points_by_channel": (just(asymmetric, code=U8, zero=U8, block=64, between=I32), "si8"),
     "zero_points_partial": (just(asymmetric, (24, 75)), "si4"),
-    "zero_points_rounded": (just(asymmetric, dtype=BF16, between=BF16), "ui5"),
+    "zero_points_rounded": (just(asymmetric, dtype=BF16, between=BF16), "si4"),
+    "zero_points_of_8_bits_rounded": (just(asymmetric, code=U8, zero=U8, dtype=BF16), "si8"),
+    "zero_points_then_rounded": (then(asymmetric, lambda w: w.astype(BF16)), "ui5"),
     "zero_points_packed": (just(gptq), "si4"),
     "minimum": (just(with_minimum), "offset = [f16 per [1, 32]]"),
-    "transposed": (then(nvfp4, jnp.transpose), "<f4E2M1FN"),
+    "transposed": (then(nvfp4, jnp.transpose), "f8E4M3FN per [16, 1]"),
     "transposed_and_cut": (then(plain, lambda w: w[:, 5:90].T, (24, 96)), "<f4E2M1FN"),
     "transposed_zero_points": (then(asymmetric, jnp.transpose), "<si4>"),
     "transposed_rounded": (then(plain, jnp.transpose, **ROUNDED), "bf16 per [32, 1]"),
@@ -395,7 +405,7 @@ def test_codes_near_their_zero_point_lose_nothing(tmp_path, zero):
     )
 
 
-@pytest.mark.parametrize("rows", [1, 80])
+@pytest.mark.parametrize("rows", [3, 20])
 def test_backward_pass(tmp_path, rows):
     draw = Draw(0)
     weight, x = plain(draw, (40, 96)), draw.normal(F32, rows, 96)
@@ -405,7 +415,7 @@ def test_backward_pass(tmp_path, rows):
         return jax.grad(lambda x: (jnp.tanh(x @ gate.T / 32) * (x @ up.T)).sum())(x(a))
 
     result = check(tmp_path, function, draw.arrays, (0, 1), run_in_jax(function, draw.arrays), 2e-4)
-    assert ("this dot is slow" in result.stderr) == (rows == 80)
+    assert ("reads one for each element" in result.stderr) == (rows == 20)
 
 
 @pytest.mark.parametrize("groups", [1, 2])
@@ -420,3 +430,37 @@ def test_int8_cache(tmp_path, spec, groups):
         return jnp.einsum(spec, p(a), jnp.repeat(blocks(values, s(a)), 2, 1))
 
     check(tmp_path, function, draw.arrays, (), run_in_jax(function, draw.arrays), 1e-3)
+
+
+def test_int8_cache_of_any_length(tmp_path):
+    def function(p, v, s):
+        return jnp.einsum("bhqt,bhtd->bhqd", p, v.astype(F32) * s)
+
+    b, t = jax.export.symbolic_shape("b, t")
+    shapes = [((b, 2, 3, t), F32), ((b, 2, t, 16), I8), ((b, 2, t, 1), F32)]
+    exported = jax.export.export(jax.jit(function))(*(jax.ShapeDtypeStruct(*s) for s in shapes))
+    draw = Draw(0)
+    draw.scales(F32, 3, 2, 3, 7), draw.integers(-128, 128, I8, 3, 2, 7, 16)
+    draw.scales(F32, 3, 2, 7, 1)
+    program = Program(tmp_path, exported.mlir_module(), draw.arrays)
+    for (result,) in program.everywhere("--max-m=9"):
+        assert_within(result, run_in_jax(function, draw.arrays), 1e-3)
+    routed = succeed("sl-opt", program.source, "--sl-pipeline=max-m=9").stdout
+    assert "?x2x?x16xf32" not in routed and "?x2x16x?xf32" not in routed
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["zero_points_partial", "joined_to_floats", "joined_to_bytes", "transposed_zero_points"],
+)
+def test_any_number_of_rows(tmp_path, name):
+    draw = Draw(0)
+    weight = KINDS[name][0](draw)
+    values, parts = run_in_jax(weight, [draw.arrays]), list(draw.arrays)
+    rows = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("m"), values.shape[1]), F32)
+    exported = jax.export.export(jax.jit(lambda x, *a: x @ weight(a).T))(rows, *parts)
+    x = draw.rng.standard_normal((3, values.shape[1]), F32)
+    program = Program(tmp_path, exported.mlir_module(), [x, *parts])
+    for (result,) in program.everywhere("--max-m=9", weights=range(1, len(parts) + 1)):
+        assert_within(result, x @ values.T.astype(float), 4e-6 * abs(x) @ abs(values.T))
+    assert {dot["fallback"] for dot in program.report["dots"]} == {False}

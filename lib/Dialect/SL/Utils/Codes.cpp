@@ -8,7 +8,6 @@
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
-#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -19,13 +18,19 @@
 using namespace mlir;
 using namespace mlir::sl;
 
+bool sl::hasStoredElements(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && !tensor.getEncoding() &&
+         lookupElementType(tensor.getElementType());
+}
+
 /// Sizes are only compared, so any large number will do for a `?`.
 static int64_t countElements(Value value) {
   constexpr int64_t extent = 1024;
-  int64_t count = 1;
+  double count = 1;
   for (int64_t size : getShape(value.getType()))
-    count *= ShapedType::isDynamic(size) ? extent : size;
-  return count;
+    count *= double(ShapedType::isDynamic(size) ? extent : size);
+  return int64_t(std::min(count, double(kMaxElements)));
 }
 
 /// Whether `op` leaves 2 to 8 bits of a wider integer.
@@ -105,7 +110,7 @@ static std::optional<SmallVector<Value>> getInputs(Value value, bool isFixed) {
     return std::nullopt;
   }
   llvm::erase_if(
-      inputs, [](Value input) { return !isSupportedTensor(input.getType()); });
+      inputs, [](Value input) { return !hasStoredElements(input.getType()); });
   return inputs;
 }
 
@@ -192,7 +197,7 @@ CodeTracer::Sources CodeTracer::trace(Value root) {
 }
 
 bool CodeTracer::isExpandedFromCodes(Value operand, bool isWeight) {
-  if (!isSupportedTensor(operand.getType()))
+  if (!hasStoredElements(operand.getType()))
     return false;
   const Sources sources = trace(operand);
   return isWeight ? sources.isMostlyCodes() || sources.addsCodes

@@ -11,6 +11,9 @@
 
 namespace mlir::sl {
 
+/// A ranked tensor of an element type that we store, with any number of `?`.
+bool hasStoredElements(Type type);
+
 /// Finds the plain tensors of a function that are expanded from narrow codes,
 /// however that is spelled. A dot on one has lost its quantization, and must
 /// say so.

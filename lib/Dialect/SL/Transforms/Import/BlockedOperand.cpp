@@ -41,7 +41,12 @@ static Value shiftCode(IndexBuilder &at, Value code, ElementType from,
           at.make<arith::FPToSIOp>(at.builder.getI32Type(), shift)));
 }
 
-/// A rounded format has no offset, so its zero points go into wider codes.
+static bool isExactInF32(Dequantization match) {
+  match.rounding.reset();
+  return match.fitsIn(ElementType::F32);
+}
+
+/// Puts integer zero points into wider codes, if those have at most 8 bits.
 static bool subtractZeroPoints(OpBuilder &builder, Location location,
                                Dequantization &match) {
   if (!match.zeroRange || isFloat(match.element))
@@ -82,11 +87,20 @@ std::unique_ptr<BlockedOperand>
 BlockedOperand::match(OpBuilder &builder, Value operand, bool mayRegroup) {
   std::optional<Dequantization> found =
       matchDequantization(operand, mayRegroup);
-  if (!found || (found->rounding && found->zeros &&
-                 !subtractZeroPoints(builder, operand.getLoc(), *found)))
+  if (!found)
     return nullptr;
-  return std::unique_ptr<BlockedOperand>(
-      new BlockedOperand(builder, operand.getLoc(), *found));
+  auto create = [&] {
+    return std::unique_ptr<BlockedOperand>(
+        new BlockedOperand(builder, operand.getLoc(), *found));
+  };
+  std::unique_ptr<BlockedOperand> blocked = create();
+  // With an offset the sum that is rounded may be off in its last bit, unless
+  // f32 holds every product. Nor can an offset change with each column.
+  if (found->rounding && found->zeros &&
+      (!isExactInF32(*found) || !blocked->markAcross().empty()) &&
+      subtractZeroPoints(builder, operand.getLoc(), *found))
+    return create();
+  return blocked;
 }
 
 BlockedOperand::BlockedOperand(OpBuilder &builder, Location location,

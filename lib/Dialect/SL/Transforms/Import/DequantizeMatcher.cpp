@@ -193,14 +193,14 @@ static ExtentBuilder buildAfter(Value tensor) {
   return {builder, tensor};
 }
 
-static bool forEachView(Dequantization &match,
-                        function_ref<bool(TensorView &)> apply) {
+static void forEachView(Dequantization &match,
+                        function_ref<void(TensorView &)> apply) {
+  apply(match.codes);
+  for (MatchedScale &scale : match.scales)
+    apply(scale.view);
   for (auto *part : {&match.zeros, &match.offset, &match.validity})
-    if (*part && !apply((*part)->view))
-      return false;
-  return apply(match.codes) &&
-         llvm::all_of(match.scales,
-                      [&](MatchedScale &scale) { return apply(scale.view); });
+    if (*part)
+      apply((*part)->view);
 }
 
 /// Accounts for the values being held in `type`.
@@ -308,6 +308,14 @@ bool Matcher::isMadeOfIntegers(Value value) {
   return madeOfIntegers[value] = result;
 }
 
+static bool isProduct(Value tensor) {
+  linalg::LinalgOp op = asPointwise(tensor.getDefiningOp());
+  return op && op.getBlock()
+                   ->getTerminator()
+                   ->getOperand(0)
+                   .getDefiningOp<arith::MulFOp>();
+}
+
 Match Matcher::matchTensor(Value tensor) {
   if (auto known = matches.find(tensor); known != matches.end())
     return known->second;
@@ -317,10 +325,17 @@ Match Matcher::matchTensor(Value tensor) {
   Match match = matchStructure(tensor);
   // Codes that were only rounded may be those of another table.
   const bool isSettled = match && (!match->rounding || !match->scales.empty());
-  if (!isSettled && getBitWidth(getElementType(tensor.getType())) > 8 &&
+  // A factor for each element may be part of the code, as a sign is.
+  const bool hasOwnFactors = isSettled && !match->scales.empty() &&
+                             !match->scales.back().view.hasBroadcast() &&
+                             isProduct(tensor);
+  if ((!isSettled || hasOwnFactors) &&
+      getBitWidth(getElementType(tensor.getType())) > 8 &&
       ElementFormula::canInline(tensor) && isMadeOfIntegers(tensor)) {
     ExtentBuilder builder = buildAfter(tensor);
-    if (Match table = matchTable(builder, tensor))
+    if (Match table = matchTable(builder, tensor);
+        table &&
+        (!hasOwnFactors || table->scales.size() < match->scales.size()))
       match = table;
   }
   return matches[tensor] = match;
@@ -331,10 +346,17 @@ Match Matcher::matchStructure(Value tensor) {
     return matchDequantizeOp(dequantize);
   if (Value source = getReshapeSource(tensor)) {
     Match match = matchTensor(source);
-    auto reshape = [&](TensorView &view) {
-      return view.reshape(getShape(tensor.getType()));
-    };
-    return match && forEachView(*match, reshape) ? match : std::nullopt;
+    ExtentBuilder builder = buildAfter(tensor);
+    // Rows may end within a block, which no view can say.
+    if (match)
+      forEachView(*match, [&](TensorView &view) {
+        if (!view.reshape(getShape(tensor.getType())))
+          view = TensorView(
+              createReshape(builder, tensor.getLoc(),
+                            view.materialize(builder, tensor.getLoc()),
+                            getShape(tensor.getType())));
+      });
+    return match;
   }
   if (linalg::LinalgOp op = asPointwise(tensor.getDefiningOp()))
     if (Match match =
@@ -379,6 +401,18 @@ static Match chooseLikelier(Match first, Match second) {
   return countCodes(first->codes) >= countCodes(second->codes) ? first : second;
 }
 
+/// A sign commutes with any rounding, so it is simply the last scale.
+static Match negate(Match match, linalg::LinalgOp owner) {
+  if (!match || match->offset)
+    return std::nullopt;
+  Value result = owner->getResult(0);
+  ExtentBuilder builder = buildAfter(result);
+  match->scales.push_back(MatchedScale::getConstant(builder, owner.getLoc(),
+                                                    getShape(result.getType()),
+                                                    ElementType::E5M2, -1));
+  return match;
+}
+
 Match Matcher::matchScalar(Value scalar, linalg::LinalgOp owner) {
   if (--budget < 0)
     return std::nullopt;
@@ -386,10 +420,8 @@ Match Matcher::matchScalar(Value scalar, linalg::LinalgOp owner) {
     OpOperand *input = owner.getMatchingOpOperand(argument);
     Match match = matchTensor(input->get());
     if (match)
-      forEachView(*match, [&](TensorView &view) {
-        view.applyIndexing(*input);
-        return true;
-      });
+      forEachView(*match,
+                  [&](TensorView &view) { view.applyIndexing(*input); });
     return match;
   }
 
@@ -403,6 +435,8 @@ Match Matcher::matchScalar(Value scalar, linalg::LinalgOp owner) {
     Match first = matchAddend(op, owner, 0);
     return chooseLikelier(first, matchAddend(op, owner, 1));
   }
+  if (isa<arith::NegFOp>(op))
+    return negate(matchScalar(op->getOperand(0), owner), owner);
   if (auto mask = dyn_cast<arith::AndIOp>(op))
     return matchMask(mask, owner);
   if (isa<arith::DivFOp>(op))
@@ -481,10 +515,11 @@ Match Matcher::matchAddend(Operation *op, linalg::LinalgOp owner,
                            unsigned codesSide) {
   const bool isSum = isa<arith::AddFOp, arith::AddIOp>(op);
   const Type type = op->getResult(0).getType();
-  if ((!isSum && codesSide == 1) || (type.isInteger() && !mayRegroup))
+  const bool isReversed = !isSum && codesSide == 1;
+  if (type.isInteger() && (isReversed || !mayRegroup))
     return std::nullopt;
   Match match = matchScalar(op->getOperand(codesSide), owner);
-  if (!match || match->rounding)
+  if (!match || match->rounding || (isReversed && !match->scales.empty()))
     return std::nullopt;
   const llvm::SaveAndRestore whole(mayRegroup, false);
   const Scales addends = matchScaleScalar(op->getOperand(1 - codesSide), owner);
@@ -510,7 +545,10 @@ Match Matcher::matchAddend(Operation *op, linalg::LinalgOp owner,
                 : addend;
   if (isZero)
     match->zeroRange = findIntegerRange(total->view.source);
-  return type.isInteger() ? match : roundTo(match, type);
+  if (type.isInteger())
+    return match;
+  match = roundTo(match, type);
+  return isReversed ? negate(match, owner) : match;
 }
 
 Match Matcher::matchProduct(Operation *op, linalg::LinalgOp owner,

@@ -1,14 +1,17 @@
-//===- DotRewrites.cpp - One dot as a sum of others -----------------------===//
+//===- DotRewrites.cpp - Rewrites of a weight's users ---------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
 #include "DotRewrites.h"
+#include "MoveMatcher.h"
 #include "scaleloom/Dialect/SL/Utils/Codes.h"
+#include "scaleloom/Dialect/SL/Utils/Entry.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -217,14 +220,54 @@ findTranspose(const TensorView &view) {
   return targets;
 }
 
+/// Beside a `?`, later passes take slices and joins only as loops.
+static Value sliceColumns(OpBuilder &builder, Value tensor, int64_t start,
+                          int64_t size) {
+  SmallVector<int64_t> shape(getShape(tensor.getType())), starts(shape.size());
+  shape.back() = size;
+  starts.back() = start;
+  if (ShapedType::isStaticShape(shape))
+    return createSlice(builder, tensor.getLoc(), tensor, starts, shape);
+  return createGenerated(builder, tensor.getLoc(),
+                         cast<RankedTensorType>(tensor.getType()).clone(shape),
+                         [&](IndexBuilder &at, ValueRange position) {
+                           SmallVector<Value> from(position);
+                           from.back() = at.add(from.back(), start);
+                           return at.extract(tensor, from);
+                         });
+}
+
+static Value joinSums(OpBuilder &builder, ValueRange parts,
+                      RankedTensorType type, int64_t dim) {
+  const Location location = parts.front().getLoc();
+  if (type.hasStaticShape())
+    return tensor::ConcatOp::create(builder, location, dim, parts);
+  return createGenerated(
+      builder, location, type, [&](IndexBuilder &at, ValueRange position) {
+        SmallVector<Value> from(position);
+        Value sum;
+        int64_t start = 0;
+        for (Value part : parts) {
+          const int64_t size = getShape(part.getType())[dim];
+          Value offset = at.add(position[dim], -start);
+          from[dim] = at.make<arith::MinUIOp>(offset, at.get(size - 1));
+          Value next = at.extract(part, from);
+          sum = sum ? at.make<arith::SelectOp>(at.isBelow(offset, size), next,
+                                               sum)
+                    : next;
+          start += size;
+        }
+        return sum;
+      });
+}
+
 SmallVector<DotOp> sl::splitAtJoin(OpOperand &operand) {
   auto dot = cast<DotOp>(operand.getOwner());
   const bool isLeft = operand.getOperandNumber() == 0;
   Value other = dot.getFactors()[isLeft]->get();
   const TensorView view = TensorView::trace(operand.get());
   auto join = view.source.getDefiningOp<tensor::ConcatOp>();
-  if (!join || !ElementFormula::canInline(join) ||
-      !dot.getType().hasStaticShape())
+  if (!join || !ElementFormula::canInline(join))
     return {};
   std::optional<SmallVector<int64_t>> targets = findTranspose(view);
   SmallVector<int64_t> shape = view.getShape();
@@ -234,18 +277,17 @@ SmallVector<DotOp> sl::splitAtJoin(OpOperand &operand) {
       (dim == columnDim && isa<ScaledType>(other.getType())))
     return {};
 
-  OpBuilder builder(dot);
+  ExtentBuilder builder(OpBuilder(dot), dot.getLhs());
   const Location location = dot.getLoc();
-  SmallVector<int64_t> sizes(getShape(other.getType())), starts(sizes.size());
+  int64_t start = 0;
   SmallVector<DotOp> dots;
   for (Value input : join.getInputs()) {
     shape[dim] = getShape(input.getType())[join.getDim()];
     Value piece = createBroadcast(builder, location, input, shape, *targets),
           partner = other;
     if (dim == columnDim) {
-      sizes.back() = shape[dim];
-      partner = createSlice(builder, location, other, starts, sizes);
-      starts.back() += shape[dim];
+      partner = sliceColumns(builder, other, start, shape[dim]);
+      start += shape[dim];
     }
     dots.push_back(isLeft ? createSums(builder, dot, piece, partner)
                           : createSums(builder, dot, partner, piece));
@@ -257,8 +299,87 @@ SmallVector<DotOp> sl::splitAtJoin(OpOperand &operand) {
     for (Value part : llvm::drop_begin(sums))
       total = addSums(builder, total, part);
   else
-    total = tensor::ConcatOp::create(
-        builder, location, dot.getType().getRank() - 1 - isLeft, sums);
+    total = joinSums(builder, sums, dot.getType().clone(dot.getAcc()),
+                     dot.getType().getRank() - 1 - isLeft);
   replaceSums(builder, dot, total);
   return dots;
+}
+
+/// Whether `tensor` holds floats that were codes, by ops that can be inlined.
+static bool canDecodeInPlace(CodeTracer &tracer, Value tensor) {
+  auto type = dyn_cast<FloatType>(getElementTypeOrSelf(tensor));
+  return type && type.getWidth() > 8 && ElementFormula::canInline(tensor) &&
+         tracer.isExpandedFromCodes(tensor, /*isWeight=*/false);
+}
+
+/// Whether `op` reads only a part of a tensor that may be decoded in place.
+static bool isLookup(CodeTracer &tracer, linalg::GenericOp op) {
+  tensor::ExtractOp read = getGatheringRead(op);
+  if (!read || !ElementFormula::canInline(op.getResult(0)))
+    return false;
+  const RankedTensorType table = read.getTensor().getType();
+  const auto rows = cast<RankedTensorType>(op.getResult(0).getType());
+  return table.hasStaticShape() && canDecodeInPlace(tracer, read.getTensor()) &&
+         !isKnownAtLoad(op.getResult(0)) &&
+         (!rows.hasStaticShape() ||
+          rows.getNumElements() < table.getNumElements());
+}
+
+/// The input that may be decoded in place, or null, of a contraction whose
+/// inputs are both dynamic. The other operands must give every loop its size.
+static OpOperand *findDecodedInput(CodeTracer &tracer, linalg::GenericOp op) {
+  if (op.getNumDpsInputs() != 2 || op.getNumResults() != 1 ||
+      op.getNumReductionLoops() == 0 ||
+      llvm::any_of(op.getDpsInputOperands(), [&](OpOperand *input) {
+        return ShapedType::isStaticShape(op.getShape(input));
+      }))
+    return nullptr;
+  for (unsigned side : {1, 0}) {
+    OpOperand *input = op.getDpsInputOperand(side);
+    SmallVector<AffineMap> others = op.getIndexingMapsArray();
+    others.erase(others.begin() + side);
+    if (op.getMatchingIndexingMap(input).isProjectedPermutation() &&
+        inversePermutation(concatAffineMaps(others, op.getContext())) &&
+        canDecodeInPlace(tracer, input->get()))
+      return input;
+  }
+  return nullptr;
+}
+
+static Value decodeInput(OpBuilder &builder, OpOperand &input) {
+  auto op = cast<linalg::GenericOp>(input.getOwner());
+  const unsigned side = input.getOperandNumber();
+  const ElementFormula formula(input.get());
+  const AffineMap map = op.getMatchingIndexingMap(&input);
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  maps.erase(maps.begin() + side);
+  auto buildBody = [&](OpBuilder &inner, Location location, ValueRange x) {
+    SmallVector<Value> position, arguments(x);
+    for (unsigned dim = 0; dim < map.getNumResults(); ++dim)
+      position.push_back(
+          linalg::IndexOp::create(inner, location, map.getDimPosition(dim)));
+    arguments.insert(arguments.begin() + side,
+                     formula.cloneAt(inner, formula.getResult(), position));
+    linalg::YieldOp::create(inner, location,
+                            cloneBody(inner, *op.getBody(), arguments));
+  };
+  return linalg::GenericOp::create(builder, op.getLoc(), op.getResultTypes(),
+                                   op.getInputs()[1 - side], op.getOutputs(),
+                                   maps, op.getIteratorTypesArray(), buildBody)
+      .getResult(0);
+}
+
+void sl::decodeInLoops(func::FuncOp function, bool knowsExtent) {
+  // A loop's result stays the same, so what the tracer knows of others holds.
+  CodeTracer tracer(function);
+  for (linalg::GenericOp op : collectOps<linalg::GenericOp>(function)) {
+    if (!op.hasPureTensorSemantics() || (!knowsExtent && op.hasDynamicShape()))
+      continue;
+    OpBuilder builder(op);
+    if (isLookup(tracer, op))
+      op.getResult(0).replaceAllUsesWith(
+          createInlined(builder, op.getLoc(), op.getResult(0)));
+    else if (OpOperand *input = findDecodedInput(tracer, op))
+      op.getResult(0).replaceAllUsesWith(decodeInput(builder, *input));
+  }
 }

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "ElementFormula.h"
+#include "scaleloom/Dialect/SL/Utils/Codes.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
 #include "scaleloom/Interpreter/Interpreter.h"
 
@@ -62,7 +63,7 @@ bool ElementFormula::canInline(Value tensor) {
   auto isStatic = [](Type type) {
     return isSupportedTensor(type) && ShapedType::isStaticShape(getShape(type));
   };
-  if (!op || !isSupportedTensor(tensor.getType()))
+  if (!op || !hasStoredElements(tensor.getType()))
     return false;
   if (auto loops = dyn_cast<linalg::LinalgOp>(op))
     return canInlineLoops(loops);

@@ -5,10 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "DotRewrites.h"
-#include "MoveMatcher.h"
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
 #include "scaleloom/Dialect/SL/Utils/Codes.h"
-#include "scaleloom/Dialect/SL/Utils/Entry.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
 
 #include <numeric>
@@ -127,12 +125,12 @@ bool OperandRaiser::raisePadded(BlockedOperand &blocked, bool mayReorder) {
 }
 
 /// Scales that change with each column either multiply the other operand, or
-/// stay in the format with blocks one column wide, which kernels read slowly.
+/// stay in the format with blocks one column wide, which take more memory.
 OperandRaiser::Outcome
 OperandRaiser::raiseAcross(BlockedOperand &blocked,
                            ArrayRef<ScaleBlocks *> across) {
   const int64_t size = shape.end()[-2];
-  if (!mayReplace || ShapedType::isDynamic(size) || size == 1)
+  if (!mayReplace || ShapedType::isDynamic(size))
     return Outcome::Unchanged;
   const auto keys = llvm::map_to_vector(
       across, [](ScaleBlocks *factor) { return &factor->getRows(); });
@@ -144,7 +142,8 @@ OperandRaiser::raiseAcross(BlockedOperand &blocked,
   };
   const int64_t plainBlock = getBlock(AxisOrder(size));
   std::optional<AxisOrder> rows = AxisOrder(size);
-  if (plainBlock == 1 || llvm::any_of(keys, [&](const ScaleKeys *factor) {
+  if ((plainBlock == 1 && size > 1) ||
+      llvm::any_of(keys, [&](const ScaleKeys *factor) {
         return !factor->isRegular(size);
       }))
     rows = AxisOrder::choose(size, keys, blocked.getMatch().isJoined);
@@ -158,7 +157,7 @@ OperandRaiser::raiseAcross(BlockedOperand &blocked,
       std::min(shape.size(), otherShape.size()) - 2);
   const bool isCheap =
       block == size || (ShapedType::isStaticShape(otherRows) &&
-                        llvm::product_of(otherRows) <= 2 * block);
+                        llvm::product_of(otherRows) <= block / 4);
   const bool canMove =
       !blocked.getMatch().rounding && !isa<ScaledType>(other.get().getType());
   if (!(canMove && isCheap && !matchOther()) && !blocked.hasOffset() &&
@@ -249,29 +248,6 @@ static void raiseOperands(DotOp dot, bool knowsExtent, bool mayReplace) {
   }
 }
 
-/// A call that looks up rows of a dequantized table, as it does embeddings,
-/// would have the whole table kept in floats. It decodes just those instead.
-static void dequantizeAfterLookups(func::FuncOp function, bool knowsExtent) {
-  CodeTracer tracer(function);
-  auto lookups = llvm::filter_to_vector(
-      collectOps<linalg::GenericOp>(function), [&](linalg::GenericOp op) {
-        tensor::ExtractOp read = getGatheringRead(op);
-        Value rows = op->getResult(0);
-        return read && isa<FloatType>(read.getType()) &&
-               read.getType().getIntOrFloatBitWidth() > 8 &&
-               ElementFormula::canInline(rows) &&
-               (knowsExtent ||
-                ShapedType::isStaticShape(getShape(rows.getType()))) &&
-               isKnownAtLoad(read.getTensor()) && !isKnownAtLoad(rows) &&
-               tracer.isExpandedFromCodes(read.getTensor(), /*isWeight=*/true);
-      });
-  for (linalg::GenericOp op : lookups) {
-    OpBuilder builder(op);
-    op->getResult(0).replaceAllUsesWith(
-        createInlined(builder, op.getLoc(), op->getResult(0)));
-  }
-}
-
 void sl::raiseDequantizedOperands(DotOp dot, bool knowsExtent) {
   raiseOperands(dot, knowsExtent, /*mayReplace=*/false);
 }
@@ -284,7 +260,7 @@ struct RaiseDequantizePass
     for (DotOp dot : collectOps<DotOp>(getOperation()))
       raiseOperands(dot, knowsExtent, /*mayReplace=*/true);
     eraseDeadKnownOps(getOperation());
-    dequantizeAfterLookups(getOperation(), knowsExtent);
+    decodeInLoops(getOperation(), knowsExtent);
   }
 };
 } // namespace

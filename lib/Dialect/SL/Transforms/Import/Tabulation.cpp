@@ -116,6 +116,14 @@ void Tabulation::tryVariable(Operation *op) {
       either.insert_range(*values);
     }
     domain.assign(either.begin(), either.end());
+  } else if (auto read = dyn_cast<tensor::ExtractOp>(op);
+             read && llvm::any_of(read.getIndices(), [&](Value index) {
+               return data.contains(index);
+             })) {
+    // A table of several dimensions, such as one of both nibbles of a byte.
+    domain = evaluateTensor(read.getTensor()).value_or(BitPatterns());
+    llvm::sort(domain);
+    domain.erase(llvm::unique(domain), domain.end());
   }
   if (domain.empty() || domain.size() > kMaxDomain)
     return;
@@ -205,6 +213,21 @@ Value Tabulation::recodeScalar(OpBuilder &outer, IndexBuilder &at,
         recodeScalar(outer, at, position, op->getOperand(2), recoding);
     return at.make<arith::SelectOp>(clone(op->getOperand(0)), first, second);
   }
+  auto createTable = [&](ArrayRef<int64_t> shape,
+                         ArrayRef<uint8_t> codes) -> Value {
+    return arith::ConstantOp::create(
+        outer, at.location,
+        DenseElementsAttr::get(RankedTensorType::get(shape, byte), codes));
+  };
+  if (real && real.getWidth() > 8 && !scatters.contains(scalar)) {
+    Value table = op->getOperand(0);
+    auto codes =
+        llvm::map_to_vector(evaluateTensor(table).value_or(BitPatterns()),
+                            [&](uint64_t value) { return recoding.at(value); });
+    return at.extract(
+        createTable(getShape(table.getType()), codes),
+        llvm::map_to_vector(op->getOperands().drop_front(), clone));
+  }
   if (real && real.getWidth() > 8) {
     auto parts = llvm::map_to_vector(scatters.at(scalar), [&](auto &part) {
       return part->recodeTensor(outer, part->formula.getResult(), recoding,
@@ -232,12 +255,9 @@ Value Tabulation::recodeScalar(OpBuilder &outer, IndexBuilder &at,
     table.resize(std::max<size_t>(table.size(), uint8_t(value) + 1));
     table[uint8_t(value)] = recoding.at(value);
   }
-  Value constant = arith::ConstantOp::create(
-      outer, at.location,
-      DenseElementsAttr::get(RankedTensorType::get(std::ssize(table), byte),
-                             ArrayRef(table)));
   return at.extract(
-      constant, at.make<arith::IndexCastUIOp>(at.builder.getIndexType(), bits));
+      createTable(std::ssize(table), table),
+      at.make<arith::IndexCastUIOp>(at.builder.getIndexType(), bits));
 }
 
 Value Tabulation::recodeTensor(OpBuilder &builder, Value scalar,

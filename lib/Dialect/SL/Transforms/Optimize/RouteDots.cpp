@@ -243,8 +243,8 @@ LogicalResult Router::route(DotOp dot, bool hasLostCodes) const {
              << only.getTitle() << " cannot take this dot: " << reason;
   }
   if (reason.empty() && llvm::any_of(dot.getFactors(), hasColumnScales))
-    dot.emitRemark("this dot is slow, as an operand's scales change with each "
-                   "element along K");
+    dot.emitRemark("an operand's scales change with each step along K, so the "
+                   "kernel reads one for each element");
   if (!reason.empty()) {
     dot.setFallback(reason);
     dot.emitRemark("falling back to dequantize, then dot: ") << reason;

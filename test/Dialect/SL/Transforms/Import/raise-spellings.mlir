@@ -61,3 +61,14 @@ func.func @table(%x: tensor<3x64xf32>, %q: tensor<8x64x1xui4>) -> tensor<3x8xf32
   %1 = stablehlo.dot_general %x, %0, contracting_dims = [1] x [1] : (tensor<3x64xf32>, tensor<8x64xf32>) -> tensor<3x8xf32>
   return %1 : tensor<3x8xf32>
 }
+
+// CHECK-LABEL: @lookup
+// CHECK-NOT: tensor<8x64xf32>
+// CHECK-DAG: tensor.extract %arg1
+// CHECK-DAG: tensor.extract %arg2
+// CHECK: arith.mulf
+func.func @lookup(%ids: tensor<3x1xi32>, %q: tensor<8x64xi8>, %s: tensor<8x2xf32>) -> tensor<3x64xf32> {
+  %w = call @dequantize(%q, %s) : (tensor<8x64xi8>, tensor<8x2xf32>) -> tensor<8x64xf32>
+  %0 = "stablehlo.gather"(%w, %ids) <{dimension_numbers = #stablehlo.gather<offset_dims = [1], collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 1>, slice_sizes = array<i64: 1, 64>}> : (tensor<8x64xf32>, tensor<3x1xi32>) -> tensor<3x64xf32>
+  return %0 : tensor<3x64xf32>
+}
