@@ -66,6 +66,37 @@ LogicalResult Driver::parseFile(StringRef path) {
   return parse(std::move(*buffer));
 }
 
+/// MLIR's error for a dialect that we lack advises a flag that we lack too, and
+/// may not say what it met. This says so, or is empty for any other error.
+static std::string nameUnknown(Diagnostic &error, llvm::SourceMgr &sources) {
+  const std::string text = error.str();
+  const StringRef message = text;
+  if (!message.contains("unregistered dialect"))
+    return "";
+  // `!"quant"<"uniform<...>">` type created with ...
+  if (const StringRef type = message.split("`!\"").second; !type.empty()) {
+    const auto [dialect, rest] = type.split("\"<\"");
+    return ("the type !" + dialect + "." + rest.split("\">`").first +
+            " is not supported")
+        .str();
+  }
+  // The error points just past the op's quoted name.
+  auto place = dyn_cast<FileLineColLoc>(error.getLocation());
+  if (!place || !message.starts_with("operation"))
+    return "";
+  const char *line =
+      sources
+          .FindLocForLineAndColumn(sources.getMainFileID(), place.getLine(), 1)
+          .getPointer();
+  if (!line)
+    return "";
+  const StringRef name = StringRef(line, place.getColumn() - 1)
+                             .rsplit('"')
+                             .first.rsplit('"')
+                             .second;
+  return name.empty() ? "" : ("'" + name + "' op is not supported").str();
+}
+
 LogicalResult Driver::parse(std::unique_ptr<llvm::MemoryBuffer> buffer) {
   StringRef text = buffer->getBuffer();
   auto error = [&] {
@@ -78,6 +109,13 @@ LogicalResult Driver::parse(std::unique_ptr<llvm::MemoryBuffer> buffer) {
     return error() << "is not UTF-8 text; export StableHLO with as_text()";
 
   sources.AddNewSourceBuffer(normalizeText(std::move(buffer)), SMLoc());
+  const ScopedDiagnosticHandler reword(&context, [&](Diagnostic &diagnostic) {
+    const std::string message = nameUnknown(diagnostic, sources);
+    if (!message.empty())
+      diagnostics.emitDiagnostic(diagnostic.getLocation(), message,
+                                 DiagnosticSeverity::Error);
+    return success(!message.empty());
+  });
   module = parseSourceFile<ModuleOp>(sources, &context);
   return success(module && succeeded(checkOpCount(*module)));
 }

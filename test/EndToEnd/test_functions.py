@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from against_jax import check_bits, lower, run_everywhere
-from harness import BF16, F16, F32, NATIVE, Program, assert_same, assert_within, bits
+from harness import BF16, F16, F32, NATIVE, Program, assert_same, assert_within, bits, expect_error
 from jax import lax
 from scipy import special
 
@@ -218,3 +218,26 @@ def test_products_without_a_kernel(tmp_path):
     for results in program.everywhere(processors=NATIVE[-1:]):
         for got, want in zip(results, expected, strict=True):
             np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('"other.thing"() {a = "b"} : () -> ()', "'other.thing' op is not supported"),
+        (
+            "%0 = stablehlo.convert %x : (tensor<f32>) -> tensor<!quant.uniform<i8:f32, 2.0>>",
+            "the type !quant.uniform<i8:f32, 2.0> is not supported",
+        ),
+        (
+            "%0 = stablehlo.convert %x : (tensor<f32>) -> tensor<complex<f32>>",
+            "'stablehlo.convert' op is not supported on 'tensor<complex<f32>>'",
+        ),
+        (
+            "%0 = stablehlo.cholesky %x, lower = true : tensor<f32>",
+            "'stablehlo.cholesky' op is not supported",
+        ),
+    ],
+)
+def test_what_we_lack_is_named(tmp_path, line, message):
+    program = Program(tmp_path, f"func.func @main(%x: tensor<f32>) {{\n{line}\nreturn\n}}", [])
+    expect_error(message, "sl-compile", program.source, "-o", program.plan)
