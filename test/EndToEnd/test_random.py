@@ -8,7 +8,7 @@ from harness import F32, assert_within
 from jax import lax, random
 
 
-@pytest.mark.parametrize("platform", ["cuda"])
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
 def test_sampling(tmp_path, platform):
     def function(data, logits):
         key = random.fold_in(random.wrap_key_data(data), 7)

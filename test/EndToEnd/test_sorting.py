@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from against_jax import assert_same_bits, check_bits, lower, run_everywhere
-from harness import BF16, E4M3, F32, NATIVE, Program, assert_within, succeed
+from harness import BF16, E4M3, F32, NATIVE, Program, assert_within
 from jax import export, lax
 
 
@@ -83,7 +83,7 @@ def test_approximate_top_k_is_exact(tmp_path):
 @pytest.mark.parametrize("shape", ["m, 150", "3, m"])
 def test_beside_and_along_a_dynamic_dimension(tmp_path, shape):
     def function(x):
-        return jnp.argsort(x), lax.top_k(x, 2), x.argmax(1)
+        return jnp.argsort(x), lax.top_k(x, 2), x.argmax(1), x.astype(float).argmin(1)
 
     x = make_keys((3, 150))
     with jax.enable_x64():
@@ -93,8 +93,6 @@ def test_beside_and_along_a_dynamic_dimension(tmp_path, shape):
     program = Program(tmp_path, text, [x], [leaf.dtype for leaf in expected])
     for results in program.everywhere("--max-m=200", processors=NATIVE[-1:]):
         assert_same_bits(results, expected)
-    remarks = succeed("sl-compile", program.source, "-o", program.plan, "--max-m=200").stderr
-    assert ("the square of its size" in remarks) == shape.endswith("m")
 
 
 def test_argmax_with_i64(tmp_path):

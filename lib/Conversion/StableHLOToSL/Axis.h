@@ -41,6 +41,16 @@ public:
   Value fold(int64_t length, TypedAttr start, int64_t steps,
              function_ref<Value(const Place &, Value, Value)> body) const;
 
+  /// Along a `?` the number of passes is not known, so the host loops over
+  /// them. It starts with `counters`, and goes on while the first is below the
+  /// axis's length. `pass` updates the counters and the tensors, in place.
+  using Pass = function_ref<void(IndexBuilder &, MutableArrayRef<Value>,
+                                 MutableArrayRef<Value>)>;
+  SmallVector<Value> repeat(ArrayRef<int64_t> counters, ValueRange tensors,
+                            Pass pass) const;
+  /// The length of `like`, as an index.
+  Value getSize(IndexBuilder &at) const;
+
   const SourceOp &source;
 
 private:

@@ -48,7 +48,7 @@ private:
 /// initial values.
 LogicalResult checkReductionInputs(SourceOp &source, size_t count);
 
-/// Reduces `inputs` along `dims`, which are static, in a tree of loops that
+/// Reduces `inputs` along `dims`, in a tree of loops that
 /// each have one result. Gives the source's results.
 SmallVector<Value> reduceInTree(SourceOp &source, Combiner &combine,
                                 ValueRange inputs, ArrayRef<int64_t> dims);

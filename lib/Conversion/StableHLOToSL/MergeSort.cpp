@@ -51,10 +51,14 @@ private:
                              });
   }
 
+  Value precedesStably(IndexBuilder &at, SmallVector<Value> first,
+                       SmallVector<Value> second, Value isEarlier) const;
   Value isBefore(const Place &place, Value other) const;
   void sortByCounting(int64_t span);
   Value planMerges(int64_t run, int64_t blocksPerPair) const;
   void mergePairs(int64_t run);
+  Value findSource(const Place &place, ValueRange rows, Value mask) const;
+  void sortByNetwork();
 
   const Axis &axis;
   OpBuilder &builder;
@@ -64,24 +68,31 @@ private:
 };
 } // namespace
 
-/// Whether the element at `other` ends before this one. The later of the two is
-/// always the comparator's first, so exactly one of them comes first.
-Value MergeSorter::isBefore(const Place &place, Value other) const {
-  IndexBuilder &at = place.at;
-  SmallVector<Value> later = read(place, other),
-                     earlier = read(place, place.index);
-  if (order.isDistinct)
-    return order.precedes(at, later, earlier);
-  Value isEarlier = at.make<arith::CmpIOp>(Test::ult, other, place.index);
-  for (auto [a, b] : llvm::zip_equal(later, earlier))
+/// Whether `first` ends before `second`. The comparator always gets the later
+/// of the two first, so exactly one of them comes first, even if it is a `<=`.
+Value MergeSorter::precedesStably(IndexBuilder &at, SmallVector<Value> first,
+                                  SmallVector<Value> second,
+                                  Value isEarlier) const {
+  for (auto [a, b] : llvm::zip_equal(first, second))
     std::tie(a, b) = std::pair(at.make<arith::SelectOp>(isEarlier, b, a),
                                at.make<arith::SelectOp>(isEarlier, a, b));
-  return at.make<arith::AndIOp>(
-      at.make<arith::XOrIOp>(order.precedes(at, later, earlier), isEarlier),
-      at.make<arith::CmpIOp>(Test::ne, other, place.index));
+  return at.make<arith::XOrIOp>(order.precedes(at, first, second), isEarlier);
 }
 
-/// Sorts each `span` elements. Only a whole row may be a `?`.
+/// Whether the element at `other` ends before this one.
+Value MergeSorter::isBefore(const Place &place, Value other) const {
+  IndexBuilder &at = place.at;
+  const SmallVector<Value> theirs = read(place, other),
+                           own = read(place, place.index);
+  if (order.isDistinct)
+    return order.precedes(at, theirs, own);
+  Value precedes = precedesStably(
+      at, theirs, own, at.make<arith::CmpIOp>(Test::ult, other, place.index));
+  return at.make<arith::AndIOp>(
+      precedes, at.make<arith::CmpIOp>(Test::ne, other, place.index));
+}
+
+/// Sorts each `span` elements.
 void MergeSorter::sortByCounting(int64_t span) {
   const int64_t length = getLength();
   const bool isWhole = span == length;
@@ -216,13 +227,75 @@ void MergeSorter::mergePairs(int64_t run) {
   });
 }
 
+/// The index of the element that comes here, of this one and its partner. If
+/// there may be ties, the last of `rows` has each element's first place.
+Value MergeSorter::findSource(const Place &place, ValueRange rows,
+                              Value mask) const {
+  IndexBuilder &at = place.at;
+  Value partner = at.make<arith::XOrIOp>(place.index, mask);
+  Value lower = at.make<arith::MinUIOp>(place.index, partner),
+        upper = at.make<arith::MaxUIOp>(place.index, partner);
+  SmallVector<Value> low, high;
+  for (Value row : rows) {
+    low.push_back(place.read(row, lower));
+    high.push_back(place.read(row, upper));
+  }
+  Value swaps;
+  if (order.isDistinct) {
+    swaps = order.precedes(at, high, low);
+  } else {
+    Value highStart = high.pop_back_val(), lowStart = low.pop_back_val();
+    swaps = precedesStably(
+        at, high, low, at.make<arith::CmpIOp>(Test::ult, highStart, lowStart));
+  }
+  Value exists = at.make<arith::CmpIOp>(Test::ult, upper, axis.getSize(at));
+  return at.make<arith::SelectOp>(at.make<arith::AndIOp>(exists, swaps),
+                                  partner, place.index);
+}
+
+/// Batcher's bitonic network, whose passes all have one shape and so can be a
+/// loop's body. Every pair is put in ascending order, so elements past the end
+/// act as the greatest, and need not exist.
+void MergeSorter::sortByNetwork() {
+  SmallVector<Value> rows = tensors;
+  if (!order.isDistinct)
+    rows.push_back(axis.generate(getLength(), builder.getI32Type(),
+                                 [&](const Place &place) {
+                                   return place.at.make<arith::IndexCastOp>(
+                                       builder.getI32Type(), place.index);
+                                 }));
+  // Runs of `run` are merged by comparing each element with its mirror image,
+  // and then at distances that halve from `run / 2`.
+  auto exchange = [&](IndexBuilder &at, MutableArrayRef<Value> counters,
+                      MutableArrayRef<Value> current) {
+    Value &run = counters[0], &distance = counters[1];
+    Value twice = at.add(run, run);
+    Value mask = at.make<arith::SelectOp>(
+        at.make<arith::CmpIOp>(Test::eq, distance, run), at.add(twice, -1),
+        distance);
+    const SmallVector<Value> old(current);
+    for (Value &row : current)
+      row = axis.generate(
+          getLength(), getElementTypeOrSelf(row), [&](const Place &place) {
+            return place.read(row, findSource(place, old, mask));
+          });
+    Value isLast = at.make<arith::CmpIOp>(Test::eq, distance, at.get(1));
+    distance = at.make<arith::SelectOp>(isLast, twice, at.divide(distance, 2));
+    run = at.make<arith::SelectOp>(isLast, twice, run);
+  };
+  rows = axis.repeat({1, 1}, rows, exchange);
+  tensors.assign(rows.begin(), rows.begin() + tensors.size());
+  if (kept != getLength())
+    gather(kept, [](const Place &place) { return place.index; });
+}
+
 SmallVector<Value> MergeSorter::run() {
-  const bool isDynamic = ShapedType::isDynamic(getLength());
-  if (isDynamic)
-    emitRemark(axis.source.getLoc(), "sorting along a dynamic dimension takes "
-                                     "time in the square of its size");
-  if (isDynamic || getLength() <= (order.isDistinct ? kLongestDistinctCount
-                                                    : kLongestCount)) {
+  if (ShapedType::isDynamic(getLength())) {
+    sortByNetwork();
+    return tensors;
+  }
+  if (getLength() <=
+      (order.isDistinct ? kLongestDistinctCount : kLongestCount)) {
     sortByCounting(getLength());
     return tensors;
   }

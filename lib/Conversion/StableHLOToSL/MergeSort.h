@@ -6,8 +6,8 @@
 //
 // Every loop computes each element of its result alone, so the same loops serve
 // a CPU's threads, a GPU and the interpreter. Short runs are ordered by
-// counting what precedes each element. Pairs of runs are then merged, in n log
-// n steps.
+// counting what precedes each element. Pairs of runs are then merged,
+// in n log n steps. A dynamic length takes a network instead, of n log^2 n.
 //
 //===----------------------------------------------------------------------===//
 

@@ -121,15 +121,73 @@ static Values reduceNeighbours(const Axis &axis, Combiner &combine,
   });
 }
 
+/// Along a `?`, each element takes in the one at a distance that doubles, until
+/// the first has the whole row.
+static Values reduceByDoubling(const Axis &axis, Combiner &combine,
+                               ValueRange inputs) {
+  auto generate = [&](int64_t length,
+                      function_ref<Value(const Axis::Place &, size_t)> body) {
+    return llvm::map_to_vector(llvm::seq(inputs.size()), [&](size_t index) {
+      return axis.generate(
+          length, combine.getPartialType(index), [&](const Axis::Place &place) {
+            return createFloatCast(place.at.builder, place.at.location,
+                                   body(place, index),
+                                   combine.getPartialType(index));
+          });
+    });
+  };
+  auto isInside = [&](IndexBuilder &at, Value index) {
+    return at.make<arith::CmpIOp>(arith::CmpIPredicate::ult, index,
+                                  axis.getSize(at));
+  };
+  auto takeIn = [&](IndexBuilder &host, MutableArrayRef<Value> distance,
+                    MutableArrayRef<Value> rows) {
+    auto combinePair = [&](const Axis::Place &place, size_t index) {
+      Value far = place.at.add(place.index, distance[0]);
+      Values own, other;
+      for (Value row : rows) {
+        own.push_back(place.read(row, place.index));
+        other.push_back(place.read(row, far));
+      }
+      Value both = combine(place.at.builder, own, other)[index];
+      return place.at.make<arith::SelectOp>(isInside(place.at, far), both,
+                                            own[index]);
+    };
+    llvm::copy(generate(ShapedType::kDynamic, combinePair), rows.begin());
+    distance[0] = host.add(distance[0], distance[0]);
+  };
+  const Values rows =
+      axis.repeat(1,
+                  generate(ShapedType::kDynamic,
+                           [&](const Axis::Place &place, size_t index) {
+                             return place.read(inputs[index], place.index);
+                           }),
+                  takeIn);
+  // A row may be empty.
+  return generate(1, [&](const Axis::Place &place, size_t index) {
+    IndexBuilder &at = place.at;
+    Value start = createFloatCast(
+        at.builder, at.location,
+        at.extract(axis.source.operands[inputs.size() + index], {}),
+        combine.getPartialType(index));
+    return at.make<arith::SelectOp>(
+        isInside(at, place.index), place.read(rows[index], place.index), start);
+  });
+}
+
 Values sl::reduceInTree(SourceOp &source, Combiner &combine, ValueRange inputs,
                         ArrayRef<int64_t> dims) {
   Values partials(inputs), results;
   auto sorted = llvm::to_vector(dims);
   llvm::sort(sorted);
-  for (int64_t dim : llvm::reverse(sorted))
+  for (int64_t dim : llvm::reverse(sorted)) {
+    if (ShapedType::isDynamic(getShape(partials[0].getType())[dim]))
+      partials =
+          reduceByDoubling(Axis(source, partials[0], dim), combine, partials);
     while (getShape(partials[0].getType())[dim] > 1)
       partials =
           reduceNeighbours(Axis(source, partials[0], dim), combine, partials);
+  }
 
   const size_t count = inputs.size();
   Values operands(ArrayRef(source.operands).take_back(count));
@@ -235,12 +293,6 @@ LogicalResult sl::translateReduce(SourceOp &source) {
     }));
   if (choosePacking(source, combine, all).fits())
     return reduceTogether(source, combine, kept, all);
-  for (int64_t dim : *dims)
-    if (ShapedType::isDynamic(source.getOperandShape(0)[dim]))
-      return source.error()
-             << "is supported along a dynamic dimension if the results that "
-                "depend on each other have up to 64 bits in all, or are 32 "
-                "bits and an index";
   source.results = reduceInTree(
       source, combine, ArrayRef(source.operands).take_front(count), *dims);
   return combine.getStatus();
