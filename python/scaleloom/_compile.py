@@ -13,6 +13,7 @@ from typing import Any
 from scaleloom import _core
 from scaleloom._device import Device, open_device
 from scaleloom._jax_extents import state_extents
+from scaleloom._jax_values import find_key_types
 from scaleloom._plan import Convention, Plan
 
 
@@ -85,7 +86,8 @@ def _read_jax(source: Any, weight_args: Sequence[int]) -> tuple[str, Convention,
     ]
     owners = [index for index, leaves in enumerate(kept) for _ in leaves]
     flat_weights = [flat for flat, owner in enumerate(owners) if owner in weight_args]
-    return text, Convention(trees, kept, sorted(set(weight_args)), source.out_tree), flat_weights
+    weights, keys = sorted(set(weight_args)), find_key_types(source)
+    return text, Convention(trees, kept, weights, source.out_tree, keys), flat_weights
 
 
 def choose_target(target: str, device: str | Device) -> str:

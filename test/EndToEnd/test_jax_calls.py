@@ -82,6 +82,20 @@ def test_scan_and_vmap(plan):
         check(jax.tree.map(lambda y: y[1], jax.vmap(session)(X)), X[1])
 
 
+def test_keys_and_narrow_types():
+    def function(key, codes, step):
+        return jax.random.split(key)[1], (codes.astype(F32) * step).astype(jnp.int4)
+
+    arguments = jax.random.key(3), WEIGHT["codes"][:3, :5], 0.5
+    plan = scaleloom.compile(
+        jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda",))
+    )
+    expected = function(*arguments)
+    for key, codes in plan(*arguments), jax.jit(plan)(*arguments):
+        assert key == expected[0]
+        assert_same(np.asarray(codes), np.asarray(expected[1]))
+
+
 def test_the_executable_owns_the_plan(plan):
     session = plan.load(WEIGHT)
     lowered = jax.jit(session).lower(X[0])
