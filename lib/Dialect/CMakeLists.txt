@@ -41,6 +41,7 @@ scaleloom_add_mlir_library(ScaleloomTransforms
   Kernel/Transforms/BranchOnRows.cpp
   Kernel/Transforms/Branches.cpp
   Kernel/Transforms/ChooseTiles.cpp
+  Kernel/Transforms/CopyLayers.cpp
   Kernel/Transforms/DispatchOnM.cpp
   Kernel/Transforms/DispatchTuned.cpp
   Kernel/Transforms/FusePrologues.cpp

@@ -45,6 +45,7 @@ void sl::buildKernelPipeline(OpPassManager &passes, StringRef target,
   passes.addPass(createConvertSLToNVVM());
   passes.addPass(createConvertSLToROCDL());
   passes.addPass(createConvertSLToCPU());
+  passes.addPass(kernel::createCopyLayers());
   passes.addPass(kernel::createBranchOnRows());
   passes.addPass(kernel::createFusePrologues());
   passes.addPass(kernel::createMergeDispatches());

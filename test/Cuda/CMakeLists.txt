@@ -51,15 +51,16 @@ add_test(NAME cuda-api-plan
 add_test(NAME cuda-api-model
   COMMAND sl-compile ${PROJECT_SOURCE_DIR}/test/EndToEnd/models/llama_modelopt_nvfp4
           --target=sm_100a --max-context=4 --ptxas=none -o ${model})
-function(scaleloom_add_loop_plan name weights)
+function(scaleloom_add_loop_plan name source weights)
   add_test(NAME cuda-api-${name}
-    COMMAND sl-compile ${PROJECT_SOURCE_DIR}/test/EndToEnd/loops/${name}/pretty.mlir
+    COMMAND sl-compile ${CMAKE_CURRENT_SOURCE_DIR}/${source}
             --weight-args=${weights} --target=sm_100a --backend=nvvm --ptxas=none
             -o ${CMAKE_CURRENT_BINARY_DIR}/${name}.slp)
   set_tests_properties(cuda-api-${name} PROPERTIES FIXTURES_SETUP cuda-plan)
 endfunction()
-scaleloom_add_loop_plan(loop_decode 2,3,4)
-scaleloom_add_loop_plan(scan_layers 1,2)
+scaleloom_add_loop_plan(loop_decode ../EndToEnd/loops/loop_decode/pretty.mlir 2,3,4)
+scaleloom_add_loop_plan(scan_layers ../EndToEnd/loops/scan_layers/pretty.mlir 1,2)
+scaleloom_add_loop_plan(indexed Inputs/indexed.mlir 2,3)
 add_test(NAME cuda-api COMMAND sl-cuda-tests --gtest_brief=1)
 add_test(NAME cuda-capture COMMAND sl-capture-tests --gtest_brief=1)
 set_tests_properties(cuda-api-plan cuda-api-model PROPERTIES FIXTURES_SETUP cuda-plan)

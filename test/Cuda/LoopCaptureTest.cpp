@@ -17,20 +17,20 @@ namespace {
 
 class LoopCapture : public testing::Test {
 protected:
-  /// Every element of every input is the byte 0x21.
+  /// Every element of every input is the byte 0x21, and of the outputs 0xFF.
   void load(const char *path) {
     auto plan = create<SlPlan>(slPlanOpenFile, path);
     std::vector<SlTensor> weights;
-    auto add = [&](const SlTensor &signature) {
+    auto add = [&](const SlTensor &signature, uint8_t byte) {
       const TensorSpec spec = getSpec(signature);
       return getView(tensors.emplace_back(
-          spec.type, spec.shape, std::vector<uint8_t>(spec.getBytes(0), 0x21)));
+          spec.type, spec.shape, std::vector<uint8_t>(spec.getBytes(0), byte)));
     };
     for (size_t index = 0; index < slPlanGetNumArguments(plan.get()); ++index)
       (slPlanIsWeight(plan.get(), index) ? weights : inputs)
-          .push_back(add(slPlanGetArgument(plan.get(), index)));
+          .push_back(add(slPlanGetArgument(plan.get(), index), 0x21));
     for (size_t index = 0; index < slPlanGetNumResults(plan.get()); ++index)
-      outputs.push_back(add(slPlanGetResult(plan.get(), index)));
+      outputs.push_back(add(slPlanGetResult(plan.get(), index), 0xFF));
 
     device = create<SlDevice>(slDeviceOpen, "cuda", 0);
     auto model = create<SlModel>(slModelLoad, plan.get(), weights.data(),
@@ -74,6 +74,21 @@ protected:
     return tensors.back().data;
   }
 
+  void expectCapturable() {
+    const std::vector<uint8_t> unwritten = getLastResult();
+    ASSERT_EQ(capture(), "");
+    EXPECT_EQ(getLastResult(), unwritten);
+
+    CUgraphExec executable = nullptr;
+    ASSERT_EQ(cuGraphInstantiate(&executable, graph, 0), CUDA_SUCCESS);
+    ASSERT_EQ(cuGraphLaunch(executable, stream), CUDA_SUCCESS);
+    const std::vector<uint8_t> replayed = getLastResult();
+    cuGraphExecDestroy(executable);
+    EXPECT_NE(replayed, unwritten);
+    throwIfError(call());
+    EXPECT_EQ(getLastResult(), replayed);
+  }
+
   std::deque<HostTensor> tensors;
   std::vector<SlTensor> inputs, outputs;
   Handle<SlDevice> device;
@@ -87,18 +102,12 @@ protected:
 
 TEST_F(LoopCapture, AFixedCountNeedsNoWait) {
   load(SL_TEST_LOOPS "/scan_layers.slp");
-  const std::vector<uint8_t> unwritten = getLastResult();
-  ASSERT_EQ(capture(), "");
-  EXPECT_EQ(getLastResult(), unwritten);
+  expectCapturable();
+}
 
-  CUgraphExec executable = nullptr;
-  ASSERT_EQ(cuGraphInstantiate(&executable, graph, 0), CUDA_SUCCESS);
-  ASSERT_EQ(cuGraphLaunch(executable, stream), CUDA_SUCCESS);
-  const std::vector<uint8_t> replayed = getLastResult();
-  cuGraphExecDestroy(executable);
-  EXPECT_NE(replayed, unwritten);
-  throwIfError(call());
-  EXPECT_EQ(getLastResult(), replayed);
+TEST_F(LoopCapture, AnIndexIntoAStackNeedsNoWait) {
+  load(SL_TEST_LOOPS "/indexed.slp");
+  expectCapturable();
 }
 
 TEST_F(LoopCapture, ACountOnTheDeviceIsRefused) {

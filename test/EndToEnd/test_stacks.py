@@ -120,6 +120,21 @@ def test_stacks_that_are_given_with_each_call(tmp_path):
             traced.run()
 
 
+@pytest.mark.parametrize("target", GPUS)
+def test_an_index_that_only_the_gpu_has_needs_no_wait(tmp_path, target):
+    function, name = SPELLINGS["index_before"]
+    traced = Traced(tmp_path, function, make_inputs(name, index=9), weights=(2, 3, 4, 5))
+    traced.compile(target)
+    traced.run()
+    assert "plan.read" not in get_calls(traced, target)
+
+
+def test_a_stack_of_one(tmp_path):
+    traced = Traced(tmp_path, scan, make_inputs("nvfp4", layers=1), weights=(2, 3, 4, 5))
+    assert traced.compile("host")["scale_relayouts"]["per_call"] == 0
+    traced.run()
+
+
 def test_routed_ir_can_be_routed_again(tmp_path):
     traced = Traced(tmp_path, scan, make_inputs("nvfp4"))
     traced.check(traced.program.interpret_routed("target=sm_90a weight-args=2,3,4,5"))

@@ -65,6 +65,7 @@ private:
   LogicalResult convertControl(scf::WhileOp op);
   LogicalResult convertControl(scf::IfOp op);
   LogicalResult convertControl(PickOp op);
+  LogicalResult convertControl(kernel::ReinterpretOp op);
   LogicalResult convertControl(StackOp op);
 
   func::FuncOp function;

@@ -273,6 +273,19 @@ LogicalResult Bufferizer::convertControl(PickOp op) {
   return success();
 }
 
+LogicalResult Bufferizer::convertControl(kernel::ReinterpretOp op) {
+  Parts parts;
+  for (Value input : op.getInputs())
+    parts.append(isa<StackType>(input.getType()) ? lookup(input) : read(input));
+  ArrayRef<Part> rest = parts;
+  for (Value result : op->getResults()) {
+    const size_t count = plan::getStoredTypes(result.getType(), {}).size();
+    values[result] = Parts(rest.take_front(count));
+    rest = rest.drop_front(count);
+  }
+  return success();
+}
+
 LogicalResult Bufferizer::convertControl(StackOp op) {
   OpBuilder &builder = program.getBuilder();
   const Location location = op.getLoc();

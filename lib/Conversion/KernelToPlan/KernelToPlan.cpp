@@ -187,7 +187,8 @@ LogicalResult Bufferizer::convertOp(Operation *op) {
       op->getResult(0).getType().isIntOrIndexOrFloat())
     return convertScalar(op);
   return TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<PickOp, scf::IfOp, scf::WhileOp, StackOp, tensor::FromElementsOp>(
+      .Case<kernel::ReinterpretOp, PickOp, scf::IfOp, scf::WhileOp, StackOp,
+            tensor::FromElementsOp>(
           [&](auto typed) { return convertControl(typed); })
       .Case([&](tensor::EmptyOp) { return success(); })
       .Case([&](arith::ConstantOp constant) -> LogicalResult {

@@ -280,6 +280,27 @@ LogicalResult ViewOp::verify() {
   return success();
 }
 
+LogicalResult ReinterpretOp::verify() {
+  int64_t balance = 0;
+  for (auto [types, sign] : {std::pair(TypeRange(getOperandTypes()), 1),
+                             std::pair(TypeRange(getResultTypes()), -1)})
+    for (Type type : types) {
+      if (auto stack = dyn_cast<StackType>(type); stack && sign > 0)
+        type = stack.getLayerType();
+      if (failed(verifyStored(*this, type)))
+        return failure();
+      auto scaled = dyn_cast<ScaledType>(type);
+      if (ShapedType::isDynamicShape(getShape(type)))
+        return emitOpError("takes only static values");
+      balance += sign * (scaled && !scaled.getPacked()
+                             ? 1 + std::ssize(scaled.getFormat().levels)
+                             : 1);
+    }
+  if (balance != 0)
+    return emitOpError("needs as many buffers in its results as in its inputs");
+  return success();
+}
+
 /// The blocks, and then each global scale.
 static SmallVector<Type> getSplitTypes(ScaledType type) {
   Format format = type.getFormat();

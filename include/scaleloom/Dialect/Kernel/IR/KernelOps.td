@@ -315,6 +315,24 @@ def Kernel_ViewOp : Kernel_Op<"view", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Kernel_ReinterpretOp : Kernel_Op<"reinterpret", [Pure]> {
+  let summary = "Reads the buffers of some values as those of others";
+  let description = [{
+    The results have as many buffers as the inputs, in the same order. A stack has one for
+    each of a layer's, with the layers 64 bytes or a multiple apart. The plan's verifier
+    checks the sizes.
+
+    ```mlir
+    %words = kernel.reinterpret %stack
+        : (!sl.stack<3 x !sl.scaled<32x64, #mxfp4, fragments<bf16>>>) -> tensor<3x136xi64>
+    ```
+  }];
+  let arguments = (ins Variadic<AnyType>:$inputs);
+  let results = (outs Variadic<AnyType>:$results);
+  let assemblyFormat = "$inputs attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
 def Kernel_SplitGlobalOp : Kernel_Op<"split_global", [Pure]> {
   let summary = "Sets a value's global scales apart from its blocks";
   let description = [{

@@ -63,6 +63,17 @@ def FusePrologues : Pass<"kernel-fuse-prologues", "ModuleOp"> {
   let dependentDialects = ["::mlir::arith::ArithDialect"];
 }
 
+def CopyLayers : Pass<"kernel-copy-layers", "ModuleOp"> {
+  let summary = "Copy a layer whose index only a GPU has, so that the host need not wait";
+  let description = [{
+    The `sl.pick` becomes a launch that copies the layer as it is packed, with a remark. The
+    call can then be captured as a graph. If the host waits for a condition anyway, it also
+    reads the index, and the layer stays where it is.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
 def BranchOnRows : Pass<"kernel-branch-on-rows", "ModuleOp"> {
   let summary = "Give a dot with dynamic rows a launch for each range of them";
   let description = [{

@@ -33,7 +33,7 @@ namespace mlir::sl::plan {
 SmallVector<RankedTensorType> getStoredTypes(Type type,
                                              ArrayRef<int64_t> sizes);
 
-/// A device packs 4-bit codes two to a byte, and the host gives each its own.
+/// A device packs 4-bit and FP6 codes densely, and the host gives each a byte.
 int64_t getStoredBytes(Type element, int64_t count, bool isOnDevice);
 int64_t getStoredBytes(RankedTensorType type, bool isOnDevice);
 

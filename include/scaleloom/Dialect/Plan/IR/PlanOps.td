@@ -260,7 +260,7 @@ def Plan_CopyOp : Plan_StepOp<"copy"> {
 def Plan_UploadOp : Plan_StepOp<"upload", (ins UnitAttr:$refuses_negatives)> {
   let summary = "Copies a tensor from the host to the device's weights";
   let description = [{
-    4-bit codes are packed two to a byte on the way. `refuses_negatives` is for scales
+    4-bit and FP6 codes are packed densely on the way. `refuses_negatives` is for scales
     whose signs a tensor core would ignore: loading then fails on a negative one.
   }];
 }

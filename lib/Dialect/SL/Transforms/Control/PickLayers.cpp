@@ -100,9 +100,10 @@ std::optional<LayerRead> LayerRead::match(linalg::GenericOp loop) {
     elements *= size;
   }
   if (elements != llvm::product_of(shape) ||
-      llvm::all_of(layer.choices, [](const auto &choice) {
-        return matchPattern(choice.second, m_Constant());
-      }))
+      (!layer.choices.empty() &&
+       llvm::all_of(layer.choices, [](const auto &choice) {
+         return matchPattern(choice.second, m_Constant());
+       })))
     return std::nullopt;
   return layer;
 }
@@ -239,7 +240,8 @@ void LayerPicker::rewrite(const LayerRead &read) {
   SmallVector<Value> indices;
   for (auto [dim, scalar] : read.choices)
     indices.push_back(hoistScalar(builder, scalar, loop, mapping));
-  if (!isWeight && !isExpanded &&
+  // With no choice, it reads the only layer of a stack of one.
+  if (!isWeight && !isExpanded && !indices.empty() &&
       (!llvm::all_of(indices, isKnownToHost) ||
        llvm::all_of(indices, isFixedAtLoad)))
     return;
