@@ -18,7 +18,8 @@ using scaleloom::divideCeil;
 static bool isInWeightsSpace(Value buffer) {
   auto view = buffer.getDefiningOp<plan::ViewOp>();
   return view && llvm::all_of(view.getMemories(), [](Value memory) {
-           auto alloc = memory.getDefiningOp<plan::AllocOp>();
+           auto alloc =
+               plan::getWholeMemory(memory).getDefiningOp<plan::AllocOp>();
            return alloc && alloc.getSpace() == plan::Space::Weights;
          });
 }
