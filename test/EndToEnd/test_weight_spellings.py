@@ -464,3 +464,19 @@ def test_any_number_of_rows(tmp_path, name):
     for (result,) in program.everywhere("--max-m=9", weights=range(1, len(parts) + 1)):
         assert_within(result, x @ values.T.astype(float), 4e-6 * abs(x) @ abs(values.T))
     assert {dot["fallback"] for dot in program.report["dots"]} == {False}
+
+
+@pytest.mark.parametrize("name", ["table_as_gpt_oss", "table_scattered_values", "zero_points"])
+def test_layer_of_each_call(tmp_path, name):
+    draws = [Draw(seed) for seed in range(3)]
+    weight, *_ = [KINDS[name][0](draw) for draw in draws]
+    stacks = [np.stack(parts) for parts in zip(*(draw.arrays for draw in draws), strict=True)]
+    values = run_in_jax(weight, [draws[2].arrays])
+    x = draws[0].rng.standard_normal((2, 64)).astype(values.dtype)
+
+    def function(x, index, *a):
+        return jnp.einsum("mk,nk->mn", x, jax.vmap(weight)(a)[index], preferred_element_type=F32)
+
+    arrays, expected = [x, I32(2), *stacks], x.astype(float) @ values.astype(float).T
+    result = check(tmp_path, function, arrays, range(2, len(arrays)), expected, 1e-4)
+    assert "per_call = 0" in result.stdout

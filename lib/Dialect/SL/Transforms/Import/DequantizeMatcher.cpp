@@ -8,6 +8,7 @@
 #include "ElementFormula.h"
 #include "MoveMatcher.h"
 #include "TableMatcher.h"
+#include "Tabulation.h"
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
@@ -298,8 +299,8 @@ bool Matcher::isMadeOfIntegers(Value value) {
     return known->second;
   const llvm::SaveAndRestore deeper(depthLeft, depthLeft - 1);
   Operation *op = value.getDefiningOp();
-  if (depthLeft < 0 ||
-      !(ElementFormula::canInline(value) || isa_and_nonnull<ScatterOp>(op)))
+  if (depthLeft < 0 || !(ElementFormula::canInline(value) ||
+                         !Tabulation::getCopiedTensors(op).empty()))
     return false;
   SetVector<Value> used(op->operand_begin(), op->operand_end());
   getUsedValuesDefinedAbove(op->getRegions(), used);
@@ -331,7 +332,8 @@ Match Matcher::matchTensor(Value tensor) {
                              isProduct(tensor);
   if ((!isSettled || hasOwnFactors) &&
       getBitWidth(getElementType(tensor.getType())) > 8 &&
-      ElementFormula::canInline(tensor) && isMadeOfIntegers(tensor)) {
+      (ElementFormula::canInline(tensor) || tensor.getDefiningOp<PickOp>()) &&
+      isMadeOfIntegers(tensor)) {
     ExtentBuilder builder = buildAfter(tensor);
     if (Match table = matchTable(builder, tensor);
         table &&

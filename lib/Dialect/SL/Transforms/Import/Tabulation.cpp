@@ -16,11 +16,19 @@ using namespace mlir::sl;
 
 static constexpr size_t kMaxDomain = 256;
 
-/// The scatter that `op` reads, if its updates replace what was there.
-static ScatterOp getOverwritingScatter(Operation *op) {
-  return isa<tensor::ExtractOp>(op)
-             ? asOverwrite(op->getOperand(0).getDefiningOp())
-             : ScatterOp();
+/// The op that made what `op` reads, or null.
+static Operation *getReadSource(Operation *op) {
+  return isa<tensor::ExtractOp>(op) ? op->getOperand(0).getDefiningOp()
+                                    : nullptr;
+}
+
+SmallVector<Value, 2> Tabulation::getCopiedTensors(Operation *op) {
+  if (ScatterOp scatter = asOverwrite(op))
+    return {scatter.getInput(), scatter.getUpdates()};
+  if (auto pick = dyn_cast_or_null<PickOp>(op);
+      pick && isa<RankedTensorType>(pick.getStack().getType()))
+    return {pick.getStack()};
+  return {};
 }
 
 Tabulation::Tabulation(Value tensor) : Tabulation(tensor, /*depth=*/0) {}
@@ -40,17 +48,18 @@ ConstantIntRanges Tabulation::getRange(Value scalar) const {
 }
 
 void Tabulation::visit(Operation *op, int depth) {
-  // A byte unpacks to at most eight codes.
-  constexpr int maxScatters = 8;
+  // A word unpacks to at most eight codes, each by a scatter into the last.
+  constexpr int maxDepth = 10;
   Value result = op->getResult(0);
-  if (ScatterOp scatter = getOverwritingScatter(op);
-      scatter && depth < maxScatters) {
-    auto &parts = scatters[result];
-    parts[0].reset(new Tabulation(scatter.getInput(), depth + 1));
-    parts[1].reset(new Tabulation(scatter.getUpdates(), maxScatters));
-    if (result.getType().isInteger())
-      ranges.try_emplace(result,
-                         parts[0]->getRange().rangeUnion(parts[1]->getRange()));
+  for (auto [index, source] : llvm::enumerate(
+           getCopiedTensors(depth < maxDepth ? getReadSource(op) : nullptr))) {
+    const auto &part = copies[result].emplace_back(
+        new Tabulation(source, index == 0 ? depth + 1 : maxDepth));
+    if (!result.getType().isInteger())
+      continue;
+    ConstantIntRanges &range =
+        ranges.try_emplace(result, part->getRange()).first->second;
+    range = range.rangeUnion(part->getRange());
   }
   if (auto inference = dyn_cast<InferIntRangeInterface>(op);
       inference && result.getType().isIntOrIndex() &&
@@ -104,13 +113,15 @@ void Tabulation::tryVariable(Operation *op) {
       addRange(range.smin(), range.smax());
   } else if (const unsigned bits = type.getIntOrFloatBitWidth(); bits <= 8) {
     addRange(APInt::getZero(bits), APInt::getAllOnes(bits));
-  } else if (isa<arith::SelectOp>(op) || scatters.contains(result)) {
+  } else if (isa<arith::SelectOp>(op) || copies.contains(result)) {
     SetVector<uint64_t> either;
-    for (unsigned side : {0, 1}) {
-      const Tabulation &part =
-          isa<arith::SelectOp>(op) ? *this : *scatters.at(result)[side];
-      std::optional<BitPatterns> values = part.getValues(
-          &part == this ? op->getOperand(1 + side) : part.formula.getResult());
+    SmallVector<std::optional<BitPatterns>, 2> sides;
+    if (isa<arith::SelectOp>(op))
+      sides = {getValues(op->getOperand(1)), getValues(op->getOperand(2))};
+    else
+      for (const std::unique_ptr<Tabulation> &part : copies.at(result))
+        sides.push_back(part->getValues(part->formula.getResult()));
+    for (const std::optional<BitPatterns> &values : sides) {
       if (!values)
         return;
       either.insert_range(*values);
@@ -219,7 +230,7 @@ Value Tabulation::recodeScalar(OpBuilder &outer, IndexBuilder &at,
         outer, at.location,
         DenseElementsAttr::get(RankedTensorType::get(shape, byte), codes));
   };
-  if (real && real.getWidth() > 8 && !scatters.contains(scalar)) {
+  if (real && real.getWidth() > 8 && !copies.contains(scalar)) {
     Value table = op->getOperand(0);
     auto codes =
         llvm::map_to_vector(evaluateTensor(table).value_or(BitPatterns()),
@@ -229,14 +240,21 @@ Value Tabulation::recodeScalar(OpBuilder &outer, IndexBuilder &at,
         llvm::map_to_vector(op->getOperands().drop_front(), clone));
   }
   if (real && real.getWidth() > 8) {
-    auto parts = llvm::map_to_vector(scatters.at(scalar), [&](auto &part) {
+    auto parts = llvm::map_to_vector(copies.at(scalar), [&](auto &part) {
       return part->recodeTensor(outer, part->formula.getResult(), recoding,
                                 byte);
     });
-    Value scatter = createOverwrite(
-        outer, parts[0], getOverwritingScatter(op).getRows(), parts[1]);
-    return at.extract(
-        scatter, llvm::map_to_vector(op->getOperands().drop_front(), clone));
+    auto from = llvm::map_to_vector(op->getOperands().drop_front(), clone);
+    if (ScatterOp scatter = asOverwrite(getReadSource(op)))
+      return at.extract(
+          createOverwrite(outer, parts[0], scatter.getRows(), parts[1]), from);
+    Value index = cast<PickOp>(getReadSource(op)).getIndex();
+    auto layer = PickOp::create(outer, at.location, parts[0], index);
+    if (layer.isAligned())
+      return at.extract(layer, from);
+    from.insert(from.begin(),
+                at.make<arith::MinUIOp>(index, at.get(layer.getCount() - 1)));
+    return at.extract(parts[0], from);
   }
 
   // The domain is a range of at most 256, so its low bytes differ.

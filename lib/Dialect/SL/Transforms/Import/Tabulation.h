@@ -30,6 +30,10 @@ public:
 
   explicit Tabulation(Value tensor);
 
+  /// The tensors whose elements `op` copies, if it is a pick or a scatter that
+  /// overwrites. No formula sees through those, but a tabulation does.
+  static SmallVector<Value, 2> getCopiedTensors(Operation *op);
+
   /// Empty if there are too many, or if anything else matters.
   ArrayRef<Value> getVariables() const;
   const BitPatterns &getDomain(Value variable) const {
@@ -71,8 +75,8 @@ private:
   DenseMap<Value, ConstantIntRanges> ranges;
   /// The scalars that depend on a tensor's elements.
   DenseSet<Value> data;
-  /// For each read of a scatter that only overwrites: its input and updates.
-  DenseMap<Value, std::array<std::unique_ptr<Tabulation>, 2>> scatters;
+  /// For each read of a copy, the tensors that it was copied from.
+  DenseMap<Value, SmallVector<std::unique_ptr<Tabulation>, 2>> copies;
 };
 
 } // namespace mlir::sl
