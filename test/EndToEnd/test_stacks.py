@@ -135,6 +135,15 @@ def test_a_stack_of_one(tmp_path):
     traced.run()
 
 
+def test_floats_that_a_scan_keeps_for_its_gradient_are_reported(tmp_path):
+    def function(n, x, *weights):
+        return jax.grad(lambda x: scan(n, x, *weights)[0].sum())(x)
+
+    traced = Traced(tmp_path, function, make_inputs("nvfp4"), weights=(2, 3, 4, 5))
+    assert [dot["fallback"] for dot in traced.compile("host")["dots"]] == [False, True]
+    traced.run()
+
+
 def test_routed_ir_can_be_routed_again(tmp_path):
     traced = Traced(tmp_path, scan, make_inputs("nvfp4"))
     traced.check(traced.program.interpret_routed("target=sm_90a weight-args=2,3,4,5"))

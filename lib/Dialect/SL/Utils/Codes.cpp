@@ -98,6 +98,14 @@ static std::optional<SmallVector<Value>> getInputs(Value value, bool isFixed) {
     inputs = {scatter.getInput(), scatter.getUpdates()};
   } else if (auto pick = dyn_cast_or_null<PickOp>(op)) {
     inputs = {pick->getOperand(0)};
+  } else if (auto loop = dyn_cast_or_null<scf::WhileOp>(op)) {
+    // A scan's stacked outputs are what its last round yields.
+    auto carried = dyn_cast<BlockArgument>(
+        loop.getConditionOp()
+            .getArgs()[cast<OpResult>(value).getResultNumber()]);
+    if (!carried || carried.getOwner() != loop.getBeforeBody())
+      return std::nullopt;
+    inputs = {loop.getYieldOp().getOperand(carried.getArgNumber())};
   } else if (isa_and_nonnull<scf::IfOp, scf::IndexSwitchOp>(op)) {
     for (Region &branch : op->getRegions())
       inputs.push_back(branch.front().getTerminator()->getOperand(
