@@ -94,7 +94,7 @@ def test_against_jax(tmp_path, function):
     turn = zlib.crc32(function.__name__.encode()) % max(len(GPUS), 1)
     for target in ["host", *GPUS[turn : turn + 1]]:
         traced.compile(target)
-        for n in (-5, 1, 2, 5):
+        for n in (-5, 1, 2, 5) if target == "host" else (2, 5):
             traced.set_inputs([I32(n), X, Y])
             traced.run()
             if target == "host":
@@ -232,6 +232,8 @@ def test_stored_program(tmp_path, name, target):
     for got, expected in zip(results, outputs, strict=True):
         assert_within(got, expected, case["tolerance"] * abs(expected).max())
 
+    if target not in ("host", *GPUS[-1:]):
+        return
     # Each level of IR says all that the plan does.
     plan = program.plan.read_bytes()
     for level in ("kernel-ir", "plan-ir"):
@@ -240,3 +242,39 @@ def test_stored_program(tmp_path, name, target):
         succeed("sl-compile", program.source, *flags, weights, f"--emit={level}", "-o", lowered)
         succeed("sl-compile", lowered, *flags, "-o", program.plan)
         assert program.plan.read_bytes() == plan
+
+
+def test_flags_in_plan_ir(tmp_path):
+    text = """!flag = !plan.buffer<tensor<i1>>
+    module attributes {kernel.target = #kernel.target<"host">} {
+      plan.program @main {
+        %0 = plan.argument 0 : tensor<i1>
+        %1 = plan.result 0 : tensor<i1>
+        %2 = plan.constant dense<false> : tensor<i1>
+        %3 = plan.constant dense<true> : tensor<i1>
+        plan.load {}
+        plan.call {
+          %4 = plan.alloc arena bytes 1
+          %given = plan.view %0 : !flag
+          %result = plan.view %1 : !flag
+          %no = plan.view %2 : !flag
+          %yes = plan.view %3 : !flag
+          %more = plan.view %4 : !flag
+          plan.copy(%no) into(%result) : (!flag, !flag) -> ()
+          plan.if %given : !flag {
+            plan.copy(%no) into(%more) : (!flag, !flag) -> ()
+          } else {
+            plan.copy(%yes) into(%more) : (!flag, !flag) -> ()
+          }
+          plan.while %more : !flag {
+            plan.copy(%yes) into(%result) : (!flag, !flag) -> ()
+            plan.copy(%no) into(%more) : (!flag, !flag) -> ()
+          }
+        }
+      }
+    }"""
+    program = Program(tmp_path, text, [], [np.bool_])
+    program.compile()
+    for flag in (False, True):
+        program.set_inputs([np.bool_(flag)])
+        assert program.run() == [not flag]

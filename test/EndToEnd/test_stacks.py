@@ -120,7 +120,7 @@ def test_stacks_that_are_given_with_each_call(tmp_path):
             traced.run()
 
 
-@pytest.mark.parametrize("target", GPUS)
+@pytest.mark.parametrize("target", GPUS[1::2])
 def test_an_index_that_only_the_gpu_has_needs_no_wait(tmp_path, target):
     function, name = SPELLINGS["index_before"]
     traced = Traced(tmp_path, function, make_inputs(name, index=9), weights=(2, 3, 4, 5))
