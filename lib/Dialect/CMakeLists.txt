@@ -63,6 +63,8 @@ scaleloom_add_mlir_library(ScaleloomTransforms
   SL/Transforms/Export/SplitPrepare.cpp
   SL/Transforms/Import/BindWeights.cpp
   SL/Transforms/Import/BlockedOperand.cpp
+  SL/Transforms/Import/DecodeInLoops.cpp
+  SL/Transforms/Import/Dequantization.cpp
   SL/Transforms/Import/DequantizeMatcher.cpp
   SL/Transforms/Import/DotRewrites.cpp
   SL/Transforms/Import/ElementFormula.cpp

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "BlockedOperand.h"
+#include "DequantizeMatcher.h"
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
 #include "scaleloom/Layout/DotKernel.h"
 

@@ -26,137 +26,7 @@ using namespace mlir::sl;
 using Match = std::optional<Dequantization>;
 using Scales = SmallVector<MatchedScale, 2>;
 
-MatchedScale MatchedScale::getConstant(OpBuilder &builder, Location location,
-                                       ArrayRef<int64_t> shape,
-                                       ElementType type, double value) {
-  TensorView view(createSplat(
-      builder, location, {}, getScalarAttr(builder.getContext(), type, value)));
-  view.broadcast(shape, {});
-  return {view};
-}
-
-ElementType MatchedScale::getType() const {
-  return getElementType(numNeeded ? steps[numNeeded - 1]->getResult(0).getType()
-                                  : view.source.getType());
-}
-
-Value MatchedScale::materialize(OpBuilder &builder, Location location,
-                                const TensorView &compact) const {
-  Value value = compact.materialize(builder, location);
-  SmallVector<int64_t> shape = compact.getShape();
-  for (Operation *step : ArrayRef(steps).take_front(numNeeded))
-    value = createElementwise(builder, location, value, shape,
-                              getElementTypeOrSelf(step->getResult(0)),
-                              [&](OpBuilder &inner, Location, ValueRange x) {
-                                return cloneBody(inner,
-                                                 step->getRegion(0).front(), x);
-                              });
-  if (!isDivisor)
-    return value;
-  Value one = createSplat(builder, location, {}, builder.getF32FloatAttr(1));
-  return createElementwise(
-      builder, location, {one, value}, shape, builder.getF32Type(),
-      [&](OpBuilder &inner, Location, ValueRange x) -> Value {
-        return arith::DivFOp::create(
-            inner, location, x[0],
-            createFloatCast(inner, location, x[1], x[0].getType()));
-      });
-}
-
-MatchedScale MatchedScale::withStepsApplied(OpBuilder &builder) const {
-  MatchedScale applied = {view};
-  applied.view.source =
-      materialize(builder, view.source.getLoc(), TensorView(view.source));
-  return applied;
-}
-
-/// Maps each element of the source of `scale`, which has no steps.
-static MatchedScale mapSource(OpBuilder &builder, MatchedScale scale, Type type,
-                              BodyBuilder body) {
-  Value &source = scale.view.source;
-  source = createElementwise(builder, source.getLoc(), source,
-                             getShape(source.getType()), type, body);
-  return scale;
-}
-
-MatchedScale MatchedScale::withType(OpBuilder &builder,
-                                    ElementType type) const {
-  const MatchedScale applied = withStepsApplied(builder);
-  if (applied.getType() == type)
-    return applied;
-  const Type scalar = getScalarType(builder.getContext(), type);
-  return mapSource(
-      builder, applied, scalar,
-      [&](OpBuilder &inner, Location location, ValueRange x) -> Value {
-        if (x[0].getType().isInteger())
-          return arith::SIToFPOp::create(inner, location, scalar, x[0]);
-        return createFloatCast(inner, location, x[0], scalar);
-      });
-}
-
-TensorView sl::dropRepeats(TensorView view, ArrayRef<int64_t> factors) {
-  SmallVector<int64_t> split, kept;
-  for (auto [size, factor] : llvm::zip_equal(view.getShape(), factors)) {
-    kept.push_back(size / factor);
-    split.append({size / factor, factor});
-  }
-  view.reshape(split);
-  for (size_t dim = 0; dim < factors.size(); ++dim)
-    view.dropRepeat(2 * dim + 1);
-  view.reshape(kept);
-  return view;
-}
-
 namespace {
-/// What is known of a set of values, to tell whether a type holds them all.
-struct ValueSet {
-  int precision;
-  double lowest, max;
-  int tiniestExponent;
-
-  ValueSet(ElementType type, int64_t zero)
-      : precision(getInfo(type).precision),
-        lowest(getLowest(type) - double(zero)),
-        max(getMax(type) - double(zero)),
-        tiniestExponent(getTiniestExponent(type)) {
-    if (!isFloat(type))
-      precision = int(std::ceil(std::log2(std::max(-lowest, max))));
-  }
-
-  explicit ValueSet(const Dequantization &match)
-      : ValueSet(match.rounding.value_or(match.element),
-                 match.rounding ? 0 : match.zero) {
-    if (match.rounding)
-      return;
-    if (match.zeros) {
-      // Unknown zero points fit no type under 32 bits.
-      const auto range = match.zeroRange.value_or(
-          scaleloom::IntegerRange{-kMaxExtent, kMaxExtent});
-      lowest -= double(range.max);
-      max -= double(range.min);
-      precision =
-          int(std::ceil(std::log2(std::max(-lowest, max)))) - tiniestExponent;
-    }
-    if (match.offset)
-      precision += getInfo(ElementType::F32).precision;
-    for (const MatchedScale &scale : match.scales) {
-      ValueSet factor(scale.isDivisor ? ElementType::F32 : scale.getType(), 0);
-      precision += factor.precision == 1 ? 0 : factor.precision;
-      max = std::max(max, -lowest) * factor.max;
-      lowest = -max;
-      tiniestExponent += factor.tiniestExponent;
-    }
-  }
-
-  /// Leaving f32's range is not modelled: such a product stays finite.
-  bool fitsIn(ElementType type) const {
-    bool hasRange = getInfo(type).maxExponent >= 127 ||
-                    (max <= getMax(type) && lowest >= getLowest(type) &&
-                     tiniestExponent >= getTiniestExponent(type));
-    return hasRange && (!isFloat(type) || precision <= getInfo(type).precision);
-  }
-};
-
 class Matcher {
 public:
   explicit Matcher(bool mayRegroup) : mayRegroup(mayRegroup) {}
@@ -183,10 +53,6 @@ private:
 };
 } // namespace
 
-bool Dequantization::fitsIn(ElementType type) const {
-  return ValueSet(*this).fitsIn(type);
-}
-
 /// Inserts after the op that defines `tensor`, and takes sizes from it.
 static ExtentBuilder buildAfter(Value tensor) {
   OpBuilder builder(tensor.getContext());
@@ -211,7 +77,7 @@ static Match roundTo(Match match, Type type) {
     return match;
   if (getBitWidth(element) < 16)
     return std::nullopt;
-  if (ValueSet(*match).fitsIn(element))
+  if (match->fitsIn(element))
     return match;
   if (match->rounding)
     return std::nullopt;
@@ -264,7 +130,7 @@ static Match matchDequantizeOp(DequantizeOp op) {
     match.scales.push_back({*view});
   }
   // The op rounds once, and a rounded format goes through f32.
-  match.isRegrouped = !ValueSet(match).fitsIn(ElementType::F32);
+  match.isRegrouped = !match.fitsIn(ElementType::F32);
   return roundTo(match, op.getType());
 }
 
@@ -458,7 +324,7 @@ Match Matcher::matchCast(Operation *cast, linalg::LinalgOp owner) {
 
   Match match = matchScalar(operand, owner);
   // Integer arithmetic wraps; only a cast says how to read its result.
-  if (match && !isFloat(from) && !ValueSet(*match).fitsIn(from))
+  if (match && !isFloat(from) && !match->fitsIn(from))
     match.reset();
   auto argument = dyn_cast<BlockArgument>(operand);
   if (!match && argument && getBitWidth(from) <= 8 &&
@@ -537,8 +403,8 @@ Match Matcher::matchAddend(Operation *op, linalg::LinalgOp owner,
   addend = isZero || !isSum ? addend.withType(builder, ElementType::F32)
                             : addend.withStepsApplied(builder);
   if (isZero == isSum)
-    addend = mapSource(
-        builder, addend, builder.getF32Type(),
+    addend = addend.mapSource(
+        builder, builder.getF32Type(),
         [](OpBuilder &inner, Location location, ValueRange x) -> Value {
           return arith::NegFOp::create(inner, location, x[0]);
         });
@@ -574,24 +440,6 @@ Match Matcher::matchProduct(Operation *op, linalg::LinalgOp owner,
     match->scales.push_back(scale);
   }
   return roundTo(match, op->getResult(0).getType());
-}
-
-Value sl::skipWidening(Value scalar) {
-  Value narrowest = scalar;
-  for (Value value = scalar; Operation *op = value.getDefiningOp();) {
-    if (!isa<arith::ExtFOp, arith::TruncFOp>(op))
-      break;
-    value = op->getOperand(0);
-    // A cast between narrow types passes through f32.
-    if (value.getType().isF32() && value.getDefiningOp<arith::ExtFOp>())
-      continue;
-    ElementType type = getElementType(value.getType());
-    if (Format{ElementType::I8, {{type, 1, 1}}}.findFault() ||
-        !holdsAllValuesOf(getElementType(narrowest.getType()), type))
-      break;
-    narrowest = value;
-  }
-  return narrowest;
 }
 
 /// Empty if `scalar` is computed in a way that no tensor holds.

@@ -1,4 +1,4 @@
-//===- DotRewrites.h - Rewrites of a weight's users -------------*- C++ -*-===//
+//===- DotRewrites.h - One dot as a sum of others ---------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -9,8 +9,6 @@
 
 #include "BlockedOperand.h"
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
-
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::sl {
 
@@ -24,11 +22,6 @@ bool moveScalesAcross(OpBuilder &builder, OpOperand &weight, ScaledParts parts,
 /// If `operand` is a join along its rows or K, replaces its dot by one for each
 /// piece. Returns those.
 SmallVector<DotOp> splitAtJoin(OpOperand &operand);
-
-/// Has two kinds of loop decode codes as they read them, so that no tensor of
-/// floats is kept: a lookup, as of embeddings, and a dot of two dynamic
-/// operands.
-void decodeInLoops(func::FuncOp function, bool knowsExtent);
 
 } // namespace mlir::sl
 

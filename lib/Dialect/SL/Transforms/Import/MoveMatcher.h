@@ -7,7 +7,7 @@
 #ifndef SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_IMPORT_MOVEMATCHER_H
 #define SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_IMPORT_MOVEMATCHER_H
 
-#include "DequantizeMatcher.h"
+#include "Dequantization.h"
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -7,7 +7,7 @@
 #ifndef SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_IMPORT_SCALEBLOCKS_H
 #define SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_IMPORT_SCALEBLOCKS_H
 
-#include "DequantizeMatcher.h"
+#include "Dequantization.h"
 #include "ElementFormula.h"
 
 namespace mlir::sl {

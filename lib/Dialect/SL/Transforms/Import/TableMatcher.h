@@ -7,7 +7,7 @@
 #ifndef SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_IMPORT_TABLEMATCHER_H
 #define SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_IMPORT_TABLEMATCHER_H
 
-#include "DequantizeMatcher.h"
+#include "Dequantization.h"
 
 namespace mlir::sl {
 
