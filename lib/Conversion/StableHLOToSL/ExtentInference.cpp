@@ -225,6 +225,11 @@ LogicalResult ExtentInference::setShape(Value result,
     // `checkEntry` judges an op of another dialect.
     if (extent.getConstant() && !isSourceOp(op))
       return success();
+    if (auto target =
+            dyn_cast_or_null<StringAttr>(getSourceAttr(op, "call_target_name"));
+        target && extent.getConstant())
+      return op->emitOpError("is not supported with the target @")
+             << target.getValue() << " and these dynamic sizes";
     if (extent.getConstant())
       return op->emitOpError("has a '?' whose size does not follow from those "
                              "of the arguments");

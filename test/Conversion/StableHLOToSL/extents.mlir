@@ -74,3 +74,21 @@ func.func @size_from_data(%x: tensor<?xf32>, %size: tensor<1xi32>) -> tensor<?xi
   %y = stablehlo.dynamic_iota %size, dim = 0 : (tensor<1xi32>) -> tensor<?xi32>
   return %y : tensor<?xi32>
 }
+
+// -----
+
+// A size that is less than its name says nothing about that name's bound.
+// CHECK-LABEL: func.func @shorter
+// CHECK-SAME: sl.bounds = {t = 32 : i64}
+func.func @shorter(%x: tensor<?xf32> {sl.extents = ["t - 1"]}) -> tensor<?xf32> attributes {sl.bounds = {t = 32}} {
+  %y = stablehlo.negate %x : tensor<?xf32>
+  return %y : tensor<?xf32>
+}
+
+// -----
+
+func.func @unknown_call(%x: tensor<?x?xf32>) -> tensor<?xf32> {
+  // expected-error @below {{is not supported with the target @mystery and these dynamic sizes}}
+  %y = stablehlo.custom_call @mystery(%x) : (tensor<?x?xf32>) -> tensor<?xf32>
+  return %y : tensor<?xf32>
+}
