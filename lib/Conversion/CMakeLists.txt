@@ -10,6 +10,7 @@ scaleloom_add_mlir_library(ScaleloomStableHLOToSL
   StableHLOToSL/EmptyTensors.cpp
   StableHLOToSL/ExtentEquations.cpp
   StableHLOToSL/ExtentInference.cpp
+  StableHLOToSL/ExtentNames.cpp
   StableHLOToSL/Indexing.cpp
   StableHLOToSL/Inline.cpp
   StableHLOToSL/MergeSort.cpp
