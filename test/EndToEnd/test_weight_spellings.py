@@ -1,6 +1,7 @@
 """A weight stays quantized however it is spelled. Each program is checked against JAX itself."""
 
 import os
+import re
 
 import jax
 import jax.numpy as jnp
@@ -432,8 +433,11 @@ def test_int8_cache(tmp_path, spec, groups):
     check(tmp_path, function, draw.arrays, (), run_in_jax(function, draw.arrays), 1e-3)
 
 
-def test_int8_cache_of_any_length(tmp_path):
+@pytest.mark.parametrize("heads", [1, 2])
+def test_int8_cache_of_any_length(tmp_path, heads):
     def function(p, v, s):
+        if heads == 1:
+            return jnp.einsum("bqt,btd->bqd", p[:, 0], v[:, 0].astype(F32) * s[:, 0])
         return jnp.einsum("bhqt,bhtd->bhqd", p, v.astype(F32) * s)
 
     b, t = jax.export.symbolic_shape("b, t")
@@ -446,7 +450,8 @@ def test_int8_cache_of_any_length(tmp_path):
     for (result,) in program.everywhere("--max-m=9"):
         assert_within(result, run_in_jax(function, draw.arrays), 1e-3)
     routed = succeed("sl-opt", program.source, "--sl-pipeline=max-m=9").stdout
-    assert "?x2x?x16xf32" not in routed and "?x2x16x?xf32" not in routed
+    assert not re.search(r"\?x16xf32|16x\?xf32", routed)
+    assert program.report["dots"] == []
 
 
 @pytest.mark.parametrize(

@@ -67,9 +67,8 @@ bool ElementFormula::canInline(Value tensor) {
     return false;
   if (auto loops = dyn_cast<linalg::LinalgOp>(op))
     return canInlineLoops(loops);
-  if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op))
-    return hasStaticStrides(expand.getReassociationIndices(),
-                            expand.getResultType().getShape());
+  if (isa<tensor::ExpandShapeOp>(op))
+    return true;
   if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op))
     return hasStaticStrides(collapse.getReassociationIndices(),
                             collapse.getSrcType().getShape());
@@ -343,10 +342,18 @@ Value FormulaBuilder::inlineOp(Operation *op, ArrayRef<Value> position) {
     }
   } else if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op)) {
     for (auto [sum, group] : llvm::zip(at, expand.getReassociationIndices())) {
-      int64_t stride = 1;
-      for (int64_t dim : llvm::reverse(group)) {
-        sum.add(toSum(position[dim], to[dim]), stride);
-        stride *= std::max<int64_t>(to[dim], 1);
+      for (int64_t dim : group) {
+        const IndexSum slower =
+            std::exchange(sum, toSum(position[dim], to[dim]));
+        if (ShapedType::isStatic(to[dim]) || slower.getMax() == 0) {
+          sum.add(slower, std::max<int64_t>(to[dim], 1));
+          continue;
+        }
+        Value size =
+            expand.getOutputShape()[expand.getResultType().getDynamicDimIndex(
+                dim)];
+        sum.add(toSum(make<arith::MulIOp>(toValue(slower), size),
+                      ShapedType::kDynamic));
       }
     }
   } else {
