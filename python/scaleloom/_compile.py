@@ -35,6 +35,8 @@ class CompiledPlan(Plan):
 
     def _warn(self) -> None:
         if text := self._compilation.take_diagnostics():
+            # Each layer of a model repeats the remarks of the first.
+            text = "".join(dict.fromkeys(text.splitlines(keepends=True)))
             warnings.warn(text.replace("<unknown>:0: warning: ", ""), stacklevel=4)
 
     @functools.cached_property
