@@ -22,6 +22,10 @@ def time_prompt(forward: Callable[..., Any], prompt: Any) -> tuple[float, Any]:
 
 
 def time_generation(forward: Callable[..., Any], output: Any, count: int) -> float:
+    for layer in output.past_key_values.layers:
+        # Spares each compiler a graph for the first token alone.
+        torch._dynamo.maybe_mark_dynamic(layer.keys, 2)
+        torch._dynamo.maybe_mark_dynamic(layer.values, 2)
     start = time.perf_counter()
     for _ in range(count):
         token = output.logits.argmax(-1)
@@ -33,9 +37,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--dtype", default="bfloat16", help="the checkpoint's own, or float32")
+    parser.add_argument("--activations", default="exact", help="int8 changes the results")
     parser.add_argument("--prompt", type=int, default=128)
-    parser.add_argument("--tokens", type=int, default=8)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--tokens", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     settings = parser.parse_args()
 
@@ -49,16 +54,14 @@ def main() -> None:
         name: model if name == "eager" else torch.compile(model, backend=name)
         for name in settings.peers
     }
-    for activations in ("exact", "int8"):
-        forwards[f"scaleloom, {activations}"] = torch.compile(
-            model, backend="scaleloom", options={"activations": activations}
-        )
+    forwards["scaleloom"] = torch.compile(
+        model, backend="scaleloom", options={"activations": settings.activations}
+    )
 
     for name, forward in forwards.items():
-        # The third token is the first that needs no new graph. Then the shapes have settled.
         start = time.perf_counter()
-        for _ in range(1 if name == "eager" else 2):
-            time_generation(forward, time_prompt(forward, prompt)[1], 3)
+        if name != "eager":
+            time_generation(forward, time_prompt(forward, prompt)[1], 2)
         print(f"{name} warmed up in {time.perf_counter() - start:.0f} s", flush=True)
 
     rates: dict[str, dict[str, list[float]]] = {"prompt": {}, "generation": {}}
