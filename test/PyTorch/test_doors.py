@@ -78,6 +78,12 @@ def test_weights_are_packed_once_and_never_stale(door, monkeypatch):
         torch.testing.assert_close(run(x), model(x))
 
 
+@pytest.mark.parametrize("option", ["activations", "activation"])
+def test_a_wrong_option_is_an_error(option):
+    with pytest.raises(Exception, match="'int9'|unknown option 'activation'"):
+        doors.compile(make_mlp(), **{option: "int9"})[0](torch.ones(16))
+
+
 def test_modules_of_one_class_share_a_plan():
     models, x = [make_mlp(), make_mlp()], torch.randn(3, 16)
     compiled, plans = doors.compile(lambda model, x: model(x))
@@ -190,3 +196,23 @@ def test_export_needs_a_bound_and_the_exported_types(tmp_path):
     plan.save(tmp_path / "mlp.slp")
     saved = scaleloom.open_plan(tmp_path / "mlp.slp")(*model.state_dict().values(), x)
     torch.testing.assert_close(torch.from_numpy(saved), model(x))
+
+
+def test_symbolic_integers_of_either_sign(caplog):
+    def function(x, n):
+        return x[n : n + 2] * n, x[-n:] + 1, x[:n].sum(), x[n] * 2
+
+    compiled, x = doors.compile(function, dynamic=True)[0], torch.randn(20, 3)
+    for n in (3, 5, -4):
+        torch.testing.assert_close(compiled(x, n), function(x, n))
+    assert not caplog.text
+
+
+def test_export_checks_what_tracing_assumed():
+    def function(x):
+        return x * 2 if x.shape[0] % 2 == 0 else x * 3
+
+    plan = doors.export(function, torch.ones(4), shapes=({0: Dim.AUTO},), max_m=9)
+    assert plan(torch.ones(6)).tolist() == [2] * 6
+    with pytest.raises(scaleloom.Error):
+        plan(torch.ones(5))

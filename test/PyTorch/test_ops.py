@@ -4,6 +4,7 @@ import doors
 import pytest
 import torch
 from torch import nn
+from torch.export import Dim
 from torch.nn import functional as F
 
 
@@ -35,7 +36,13 @@ def compute_integers(x, y, n):
         *(n & 6, n | 1, n ^ n[0], n << 2, n >> 1, m.to(torch.uint8) >> 1, m * 100, m + n, m.sum()),
         *((n > 0) + (n > 2), (n > 0) * 3, (n > 0).logical_and(x), (n > 0).sum(1), (x * 9).long()),
         *(n.div(4, rounding_mode="trunc"), n.clamp(-1, 2), n.sqrt().nan_to_num(), n.cumsum(1)),
-        *((x * 300).to(torch.float8_e4m3fn).float(), x.view(torch.uint8), (x * 9).to(torch.uint8)),
+        *(
+            (x * 300).to(torch.float8_e4m3fn).float(),
+            x.view(torch.uint8),
+            x.view(torch.int64),
+            x.to(torch.float8_e8m0fnu).float(),
+            (x * 9).to(torch.uint8),
+        ),
     )
 
 
@@ -149,3 +156,26 @@ def test_convolutional_network():
     model[1].running_var.uniform_(0.5, 2)
     x = torch.randn(2, 3, 18, 14)
     doors.assert_near(doors.export(model, x)(x), model(x), 1e-5)
+
+
+def test_convolutions_of_dynamic_shapes():
+    model = nn.Sequential(nn.Conv2d(4, 6, 3, 2, 1, groups=2), nn.Conv2d(6, 5, (1, 2), dilation=2))
+    shapes = ({0: Dim("batch", max=4), 3: Dim.DYNAMIC},)
+    plan = doors.export(model, torch.ones(2, 4, 9, 12), shapes=shapes, max_m=32)
+    x = torch.randn(3, 4, 9, 17)
+    doors.assert_near(plan(x), model(x), 1e-5)
+
+
+def test_cond_and_while_loop():
+    def function(x, n):
+        y = torch.cond(x.sum() > 0, lambda x: x.cos(), lambda x: x[n] * 2, (x,))
+        start = torch.zeros((), dtype=torch.int64), y
+        return torch.while_loop(lambda i, y: i < n[0], lambda i, y: (i + 1, y * 2 + x), start)
+
+    x, n = torch.rand(3, 4), torch.tensor([2, 0, 1])
+    plan = doors.export(function, x, n)
+    for sign in (1, -1):
+        y = x.cos() if sign > 0 else -2 * x[n]
+        torch.testing.assert_close(plan(sign * x, n), (n[0], 4 * y + 3 * sign * x))
+    with pytest.raises(IndexError, match="out of range"):
+        plan(-x, n + 1)

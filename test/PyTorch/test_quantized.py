@@ -13,6 +13,7 @@ from torchao.prototype.mx_formats.config import ScaleCalculationMode
 from torchao.prototype.mx_formats.mx_tensor import MXTensor, QuantizeTensorToMXKwargs
 from torchao.prototype.mx_formats.nvfp4_tensor import NVFP4Tensor, QuantizeTensorToNVFP4Kwargs
 from torchao.prototype.mx_formats.utils import to_blocked
+from torchao.prototype.quantization.int4.int4_opaque_tensor import Int4OpaqueTensor
 from torchao.quantization.quantize_.workflows import QuantizeTensorToFloat8Kwargs
 
 E4M3, E2M1 = torch.float8_e4m3fn, torch.float4_e2m1fn_x2
@@ -77,6 +78,8 @@ WEIGHTS = {
     "int8_dynamic": by_config(ao.Int8DynamicActivationInt8WeightConfig()),
     "int4": by_config(ao.IntxWeightOnlyConfig(torch.int4, GROUPS)),
     "int4_asymmetric": by_config(ao.IntxWeightOnlyConfig(torch.int4, GROUPS, **ASYMMETRIC)),
+    "int4_opaque": lambda w: Int4OpaqueTensor.from_hp(w, [1, 32]),
+    "int4_dynamic": by_config(ao.Int8DynamicActivationIntxWeightConfig(torch.int4, GROUPS)),
 }
 
 
@@ -119,6 +122,33 @@ def test_blackwell_has_no_relayout_per_call(name):
     plan = doors.export(layer, x, shapes=shapes, device="sim:sm_100a", backend="nvvm")
     assert doors.list_kernels(plan) and plan.report["scale_relayouts"]["per_call"] == 0
     doors.assert_near(plan(x), run_eagerly(layer, x), 0.02)
+
+
+def test_int4_for_gpus():
+    """Its kernels are in MSLK, which needs a GPU. So the tensor and the op are made by hand."""
+    name = "mslk::bf16i4bf16_rowwise"
+    torch.library.define(name, "(Tensor x, Tensor w, Tensor scales, Tensor offsets) -> Tensor")
+    torch.library.register_fake(name, lambda x, w, *_: x.new_empty(len(x), len(w)))
+    codes = torch.randint(-8, 8, (N, K), dtype=torch.int8)
+    scales, offsets = torch.rand(2, K // 32, N).bfloat16()
+    packed = codes[:, ::2] & 15 | codes[:, 1::2] << 4
+    weight = ao.Int4Tensor(packed, scales, offsets, [1, 32], codes.shape)
+    values = codes.float().view(N, -1, 32) * scales.t()[..., None] + offsets.t()[..., None]
+    x = make_values(3, torch.bfloat16)
+    layer = nn.Linear(K, N, bias=False)
+    layer.weight = nn.Parameter(weight, requires_grad=False)
+    doors.assert_near(
+        doors.export(layer, x)(x), (x.float() @ values.view(N, K).t()).bfloat16(), 2**-7
+    )
+
+
+@pytest.mark.parametrize("name", ["nvfp4_dynamic", "int4_dynamic", "int8_dynamic"])
+def test_dynamic_activations_of_any_number_of_rows(name):
+    layer = make_layer(name, torch.float32)
+    compiled, plans = doors.compile(layer, dynamic=True)
+    for x in (make_values(5), make_values(9)):
+        doors.assert_near(compiled(x), run_eagerly(layer, x), 1e-5)
+    assert len(doors.list_kernels(*plans)) == 1
 
 
 def test_zero_points_may_stop_being_zero():

@@ -13,7 +13,7 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 
-from scaleloom._compile import choose_target
+from scaleloom._compile import choose_target, compile
 from scaleloom._torch.importer import Importer, describe_refusal
 from scaleloom._torch.part import Part
 from scaleloom._torch.partition import partition
@@ -21,6 +21,7 @@ from scaleloom._torch.tracing import list_decompositions, respell_graph
 
 _logger = logging.getLogger("scaleloom")
 _OPTIONS = ("activations", "backend", "device", "kernel", "max_m", "on_plan", "tuning")
+_IDENTITY = "func.func @main(%x: tensor<f32>) -> tensor<f32> { return %x : tensor<f32> }"
 # The ops whose fixed operands are worth packing.
 _PACKING_OPS = ("mm", "convolution", "dequantize")
 
@@ -80,6 +81,8 @@ def compile_graph(
                 "device", f"{'hip' if torch.version.hip else 'cuda'}:{x.device.index}"
             )
     options["target"] = choose_target("host", options.get("device", ""))
+    # A wrong option is the caller's error, and no reason to stay with PyTorch.
+    compile(_IDENTITY, **{name: value for name, value in options.items() if name != "on_plan"})
     compiler = aot_autograd(
         fw_compiler=functools.partial(_compile_aten, options=options, is_forward=True),
         bw_compiler=functools.partial(_compile_aten, options=options, is_forward=False),

@@ -52,23 +52,20 @@ def dequantize_integers(
     codes: torch.Tensor,
     scales: torch.Tensor,
     zero_points: torch.Tensor | None,
-    offsets: torch.Tensor | None,
     bits: int,
     dtype: torch.dtype,
 ) -> torch.Tensor:
-    """`(codes - zero_points) * scales + offsets`, by blocks. The codes are int8 and fit `bits`."""
+    """`(codes - zero_points) * scales`, by blocks. The codes are int8 and fit `bits`."""
     rows, columns = scales.shape
     values = codes.reshape(rows, -1, columns, codes.shape[1] // columns).float()
     if zero_points is not None:
         values = values - zero_points[:, None, :, None]
     values = values * scales[:, None, :, None]
-    if offsets is not None:
-        values = values + offsets[:, None, :, None]
     return values.reshape(codes.shape).to(dtype)
 
 
 @dequantize_integers.register_fake
-def _(codes, scales, zero_points, offsets, bits, dtype):  # type: ignore[no-untyped-def]
+def _(codes, scales, zero_points, bits, dtype):  # type: ignore[no-untyped-def]
     return codes.new_empty(codes.shape, dtype=dtype)
 
 

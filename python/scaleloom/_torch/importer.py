@@ -106,6 +106,7 @@ class Importer(Builder):
         self._arguments: list[Argument] = []
         self._zeros: set[int] = set()
         self._where = ""
+        self._examples: dict[Size, int] = {}
 
     @property
     def shape(self) -> list[Size]:
@@ -157,6 +158,10 @@ class Importer(Builder):
             (self._where + message, self.reduce("or", is_wrong, range(is_wrong.rank)))
         )
 
+    def is_negative(self, index: Size) -> bool:
+        """Of an op's argument. Tracing has asked too, so every call has the example's answer."""
+        return (index if isinstance(index, int) else self._examples[index]) < 0
+
     def is_zero(self, x: Value) -> bool:
         """Whether `x` is a weight of zeros. The plan is then only used while it stays one."""
         index = next((a.index for a in self._arguments if a.value == x), None)
@@ -192,7 +197,10 @@ class Importer(Builder):
             if isinstance(number, torch.SymBool):
                 self._symbols.check(number.node.expr)
                 return number.node.expr.xreplace(self._renamed)
-            return self._read_size(number) if isinstance(number, torch.SymInt) else number
+            if isinstance(number, torch.SymInt):
+                self._examples[size := self._read_size(number)] = optimization_hint(number)
+                return size
+            return number
         if node.op == "get_attr":
             found = operator.attrgetter(node.target)(node.graph.owning_module)
             return self._embed(found) if isinstance(found, torch.Tensor) else found
@@ -318,4 +326,5 @@ class Importer(Builder):
                 f"return {', '.join(x.name for x in values)} : {types}\n}}\n",
             ]
         )
+        text += "".join(sorted(self.functions))
         return Program(text, arguments, bounds, results, [m for m, _ in self.faults], self._zeros)

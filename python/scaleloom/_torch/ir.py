@@ -105,6 +105,8 @@ class Builder:
 
     def __init__(self, read_extent: Callable[[Size], Value]) -> None:
         self.location = ""
+        # The text of each function that an op calls.
+        self.functions: set[str] = set()
         self._read_extent = read_extent
         self._names = 0
         self._lines: list[tuple[str, str, set[str]]] = []

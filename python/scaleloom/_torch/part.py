@@ -22,8 +22,8 @@ from scaleloom._torch.sizes import Symbols
 _logger = logging.getLogger("scaleloom")
 # A weight that has changed this often is trained or is state, and is no longer packed ahead.
 _MOST_CHANGES = 2
-# Where a part compiles only for fixed sizes, it does so for this many.
-_MOST_SHAPES = 8
+# Each plan has its own copy of the weights.
+_MOST_PLANS = 8
 
 
 class Part:
@@ -35,22 +35,29 @@ class Part:
         inputs = module.graph.find_nodes(op="placeholder")
         self._symbols = Symbols([node.meta.get("val") for node in inputs])
         self._runners: dict[tuple[Size, ...], Runner | None] = {}
-        self._is_dynamic = bool(self._symbols.in_shapes)
+        self._is_dynamic = bool(self._symbols)
+        self._is_full = False
         self._lock = threading.Lock()
 
     def _rename(self, sizes: dict[Size, int]) -> dict[Size, Size]:
         """Sizes that are equal in this call share an extent: each layer's cache has a symbol."""
-        if not self._is_dynamic:
-            return {s: size for s, size in sizes.items() if s in self._symbols.in_shapes}
         first: dict[int, Size] = {}
-        return {s: first.setdefault(n, s) for s, n in sizes.items() if s in self._symbols.in_shapes}
+        renamed: dict[Size, Size] = {}
+        for symbol, size in sizes.items():
+            if not self._is_dynamic or size < 1:
+                renamed[symbol] = size
+            elif symbol in self._symbols.in_shapes:
+                renamed[symbol] = first.setdefault(size, symbol)
+        return renamed
 
     def _compile(
         self, inputs: Sequence[Any], sizes: dict[Size, int], renamed: dict[Size, Size]
     ) -> Runner:
         # Memory is planned for the bounds, so they leave room to grow but stay near.
-        least = self._options.get("max_m", 0)
-        most = {s: max(least, 4 << max(size - 1, 1).bit_length()) for s, size in sizes.items()}
+        least = self._options.get("max_m") or (16 if len(set(renamed.values())) > 1 else 256)
+        most = {s: max(least, 2 << (size - 1).bit_length()) for s, size in sizes.items()}
+        if outgrown := self._runners.get(tuple(renamed.items())):
+            most |= {s: max(most[s], bound) for s, bound in outgrown.program.bounds.items()}
         weights = {index: inputs[index] for index in self._weights}
         importer = Importer(self._module, self._options, renamed, weights)
         program = importer.write_program(most, keeps_strides=True)
@@ -65,7 +72,7 @@ class Part:
         self, inputs: Sequence[Any], sizes: dict[Size, int]
     ) -> tuple[Runner, Session] | None:
         renamed = self._rename(sizes)
-        key = tuple(renamed.values())
+        key = tuple(renamed.items())
         if key in self._runners:
             if (runner := self._runners[key]) is None:
                 return None
@@ -74,13 +81,16 @@ class Part:
             fits = all(sizes[s] <= most for s, most in runner.program.bounds.items())
             if fits and not restless and (session := runner.pack(inputs)):
                 return runner, session
-        elif not self._is_dynamic and len(self._runners) >= _MOST_SHAPES:
+        elif len(self._runners) >= _MOST_PLANS:
+            if not self._is_full:
+                _logger.warning("a graph has %d plans; other sizes stay with PyTorch", _MOST_PLANS)
+            self._is_full = True
             return None
         try:
             self._runners[key] = self._compile(inputs, sizes, renamed)
         except (Error, Unsupported) as error:
             if self._is_dynamic:
-                _logger.warning("compiling for up to %d fixed shapes: %s", _MOST_SHAPES, error)
+                _logger.warning("compiling a graph for each of its sizes: %s", error)
                 self._is_dynamic, self._runners = False, {}
             else:
                 _logger.warning("a part of the graph stays with PyTorch: %s", error)

@@ -43,7 +43,7 @@ class Runner:
         taken = {argument.index for argument in program.arguments}
         self._weights = [i for i in sorted(weights) if i in taken]
         self._others = [a for a in program.arguments if a.index not in weights]
-        self._packed: dict[tuple[int, ...], _Packed] = {}
+        self._packed: dict[tuple[object, ...], _Packed] = {}
         # How often each weight has been seen to change.
         self.changes = dict.fromkeys(self._weights, 0)
 
@@ -51,7 +51,7 @@ class Runner:
         """None if the program does not hold for these weights."""
         watched = [*self._weights, *self.program.zeros]
         tensors = [inputs[index] for index in watched]
-        key = tuple([tensor.const_data_ptr() for tensor in tensors])
+        key = tuple([(tensor.const_data_ptr(), tensor.stride()) for tensor in tensors])
         fingerprints = list(map(fingerprint, tensors))
         if packed := self._packed.get(key):
             if packed.fingerprints == fingerprints:

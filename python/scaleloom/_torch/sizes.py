@@ -51,6 +51,9 @@ class Symbols:
                     if rest == symbol:
                         self._places.setdefault(symbol, (index, dim, int(factor), int(offset)))
 
+    def __len__(self) -> int:
+        return len(self._places)
+
     def check(self, size: Size) -> None:
         if not size.free_symbols <= self._places.keys():
             raise Unsupported("with a size that depends on the data")

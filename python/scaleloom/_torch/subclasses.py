@@ -1,6 +1,6 @@
 """Products with torchao's tensors, respelled so that tracing does not take them apart.
 
-Only the tensors that torchao would unpack by bit manipulation or by a kernel of its own are here.
+Only the tensors that torchao would unpack by bit manipulation or widen by groups are here.
 Tracing turns the others, such as FP8 and int8 by row, into products that the compiler recognises.
 """
 
@@ -30,13 +30,6 @@ def _dequantize_mx(w: Any, dtype: torch.dtype) -> torch.Tensor:
     )
 
 
-def _dequantize_int4(w: Any) -> torch.Tensor:
-    """Signed nibbles, the low one first. Scales and offsets are `[groups, N]`."""
-    pairs = w.qdata.view(torch.int8)
-    codes = torch.stack([pairs << 4 >> 4, pairs >> 4], -1).flatten(1)
-    return custom_ops.dequantize_integers(codes, w.scale.t(), None, w.zero_point.t(), 4, w.dtype)
-
-
 def dequantize_affine(
     codes: torch.Tensor,
     block_size: Any,
@@ -48,17 +41,17 @@ def dequantize_affine(
     output_dtype: torch.dtype = torch.float32,
 ) -> torch.Tensor:
     """Stands in for torchao's op of this name."""
-    is_fixed = all(isinstance(size, int) for size in codes.shape)
-    if codes.ndim != 2 or codes.dtype != torch.int8 or not is_fixed:
+    if codes.ndim != 2 or codes.dtype != torch.int8:
         arguments = codes, block_size, scales, zero_points, input_dtype, quant_min, quant_max
         return torch.ops.torchao.dequantize_affine(*arguments, output_dtype=output_dtype)
     shape = tuple(size // block for size, block in zip(codes.shape, block_size, strict=True))
+    # A reshape would hide from the importer that the zero points are a weight.
     scales, zero_points = (
         x if x is None or x.shape == shape else x.reshape(shape) for x in (scales, zero_points)
     )
     is_narrow = quant_min is not None and quant_max is not None and -8 <= quant_min < quant_max < 8
     bits = 4 if is_narrow else 8
-    return custom_ops.dequantize_integers(codes, scales, zero_points, None, bits, output_dtype)
+    return custom_ops.dequantize_integers(codes, scales, zero_points, bits, output_dtype)
 
 
 def _dequantize(w: Any) -> torch.Tensor:
@@ -67,8 +60,6 @@ def _dequantize(w: Any) -> torch.Tensor:
         return _dequantize_nvfp4(w, w.dtype, w.per_tensor_scale)
     if kind == "MXTensor":
         return _dequantize_mx(w, w.dtype)
-    if kind == "Int4Tensor":
-        return _dequantize_int4(w)
     most = 7 if str(getattr(w, "target_dtype", ""))[-1:] in tuple("1234") else 127
     parts = w.qdata, w.block_size, w.scale, w.zero_point
     return dequantize_affine(*parts, torch.int8, -most - 1, most, output_dtype=w.dtype)
@@ -107,6 +98,18 @@ def _multiply_mx(x: Any, w: Any, bias: torch.Tensor | None) -> torch.Tensor:
     return (result if bias is None else result + bias).to(dtype)
 
 
+def _round_rows_to_int8(x: torch.Tensor) -> torch.Tensor:
+    """torchao's asymmetric quantization of each token."""
+    from torchao import quantization as ao
+
+    block, limits = (1, x.shape[1]), (torch.int8, -128, 127)
+    scales, zero_points = ao.choose_qparams_affine(
+        x, ao.MappingType.ASYMMETRIC, block, *limits, zero_point_dtype=torch.int8
+    )
+    codes = ao.quantize_affine(x, block, scales, zero_points, *limits)
+    return dequantize_affine(codes, block, scales, zero_points, *limits, x.dtype)
+
+
 def _multiply(x: Any, w: Any, bias: torch.Tensor | None) -> torch.Tensor:
     """`x` is a matrix."""
     kind, has_activations = type(w).__name__, getattr(w, "act_quant_kwargs", None) is not None
@@ -117,9 +120,7 @@ def _multiply(x: Any, w: Any, bias: torch.Tensor | None) -> torch.Tensor:
     if type(x) is type(w):
         x = _dequantize(x)
     if getattr(w, "activation_quantization", None) is not None:
-        from torchao.quantization.quantize_.workflows.intx import intx_unpacked_to_int8_tensor
-
-        x = intx_unpacked_to_int8_tensor._apply_int8_act_asym_per_token_quant_dequant(x)
+        x = _round_rows_to_int8(x)
     return functional.linear(x, _dequantize(w), bias)
 
 
@@ -143,8 +144,6 @@ def _is_known(w: Any) -> bool:
     kind = type(w).__name__
     if kind == "Int8Tensor":
         return bool(w.act_quant_kwargs is None and w.block_size[1] < w.shape[1])
-    if kind == "Int4Tensor":
-        return bool(w.activation_dtype == torch.bfloat16)
     if kind in ("NVFP4Tensor", "MXTensor"):
         return bool(w.qdata.is_contiguous())
     return kind == "IntxUnpackedToInt8Tensor"

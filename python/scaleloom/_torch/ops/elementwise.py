@@ -114,7 +114,7 @@ def _remainder(g: Importer, a: Any, b: Any) -> Value:
     return g.map("select", differs, g.map("add", rest, b), rest)
 
 
-@translates("div")
+@translates("div", "true_divide")
 def _divide(g: Importer, a: Any, b: Any, mode: str | None = None) -> Value:
     a, b = promote(g, a, b)
     quotient = g.map("divide", a, b)
@@ -247,8 +247,14 @@ def cast(g: Importer, x: Value) -> Value:
     """To the result's type, as `Tensor.to` does it."""
     if x.element == g.element:
         return x
-    if g.result.dtype == torch.float4_e2m1fn_x2 or g.element == "f8E8M0FNU":
+    if g.result.dtype == torch.float4_e2m1fn_x2:
         raise Unsupported(f"to {g.result.dtype}")
+    if g.element == "f8E8M0FNU":
+        # PyTorch drops the sign, and rounds a tie up unless it is subnormal.
+        bits = g.map("minimum", g.bitcast(g.map("abs", g.convert(x, "f32")), "i32"), 255 << 23)
+        half = g.map("select", g.compare("LT", bits, 1 << 23), g.constant(2**22 - 1, "i32"), 2**22)
+        exponent = g.map("shift_right_logical", g.map("add", bits, half), 23)
+        return g.bitcast(g.convert(exponent, "ui8"), g.element)
     if g.element == "f8E4M3FN":
         x = g.map("clamp", -448, g.convert(x, "f32"), 448)
     elif is_float(x.element) and g.element in ("i8", "ui8", "i16", "ui16"):

@@ -54,8 +54,10 @@ def _reshape(g: Importer, x: Value | Scaled, *_: Any) -> Value | Scaled:
 @translates("view.dtype")
 def _view_as_type(g: Importer, x: Value, _: Any) -> Value:
     old, new = g.node.args[0].meta["val"].dtype.itemsize, g.result.dtype.itemsize
-    if x.element != g.element and (new > old or "i1" in (x.element, g.element)):
-        raise Unsupported("to a wider type, or with bool")
+    if x.element != g.element and "i1" in (x.element, g.element):
+        raise Unsupported("with bool")
+    if new > old:
+        return g.emit("bitcast_convert", [g.reshape(x, [*g.shape, new // old])], g.shape, g.element)
     return g.bitcast(x, g.element, old // new)
 
 
@@ -72,16 +74,15 @@ def _permute(g: Importer, x: Value | Scaled, dims: Sequence[int]) -> Value | Sca
     return g.transpose(x, order)
 
 
-def _find_start(start: Size | None, size: Size) -> Size:
+def _find_start(g: Importer, start: Size | None, size: Size) -> Size:
     """Where Python's `[start:]` begins."""
-    if start is None or start == 0:
+    if start is None:
         return 0
     if isinstance(start, int) and isinstance(size, int):
         return slice(start, None).indices(size)[0]
-    start = sympy.sympify(start)
-    if start.is_negative or (-start).is_positive:
-        return size + start if start == -1 else sympy.Max(size + start, 0)
-    return start
+    if not g.is_negative(start):
+        return start
+    return size + start if start == -1 else sympy.Max(size + start, 0)
 
 
 @translates("slice")
@@ -91,13 +92,15 @@ def _slice(g: Importer, x: Value, dim: int, start: Size | None, end: Size, step:
         raise Unsupported("with a symbolic step")
     size, length = x.shape[dim], g.shape[dim]
     is_to_end = step == 1 and (end is None or end == 2**63 - 1)
-    return g.slice(x, dim, size - length if is_to_end else _find_start(start, size), length, step)
+    return g.slice(
+        x, dim, size - length if is_to_end else _find_start(g, start, size), length, step
+    )
 
 
 @translates("select")
 def _select(g: Importer, x: Value, dim: int, index: Size) -> Value:
     dim %= x.rank
-    return g.slice(x, dim, index + x.shape[dim] if sympy.sympify(index).is_negative else index, 1)
+    return g.slice(x, dim, index + x.shape[dim] if g.is_negative(index) else index, 1)
 
 
 @translates("split_with_sizes")
@@ -117,7 +120,7 @@ def _slice_scatter(
     g: Importer, x: Value, update: Value, dim: int, start: Size | None, _: Any, step: int
 ) -> Value:
     dim %= x.rank
-    update, start = g.convert(update, x.element), _find_start(start, x.shape[dim])
+    update, start = g.convert(update, x.element), _find_start(g, start, x.shape[dim])
     if step != 1:
         return _scatter_with_step(g, x, update, dim, start, step)
     end = simplify(start + update.shape[dim])
@@ -150,8 +153,7 @@ def _scatter_with_step(
 def _select_scatter(g: Importer, x: Value, update: Value, dim: int, index: Size) -> Value:
     dim %= x.rank
     update = g.reshape(update, [*x.shape[:dim], 1, *x.shape[dim + 1 :]])
-    start = index + x.shape[dim] if sympy.sympify(index).is_negative else index
-    return _slice_scatter(g, x, update, dim, start, None, 1)
+    return _slice_scatter(g, x, update, dim, index, None, 1)
 
 
 @translates("constant_pad_nd")

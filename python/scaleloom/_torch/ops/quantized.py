@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.nn.functional import ScalingType, SwizzleType
 
 from scaleloom._torch import scaled
@@ -94,22 +97,21 @@ def _dequantize_floats(g: Importer, codes: Value, scales: Value, *rest: Any) -> 
 
 @translates("scaleloom.dequantize_integers")
 def _dequantize_integers(g: Importer, codes: Value, scales: Value, *rest: Any) -> Scaled:
-    zero_points, offsets, bits, _ = rest
-    if not is_static(codes.shape):
-        raise Unsupported("on dynamic shapes")
+    zero_points, bits, _ = rest
+    pairs = zip(codes.shape, scales.shape, strict=True)
+    rows, columns = (0 if blocks == 1 else simplify(size // blocks) for size, blocks in pairs)
+    if not is_static([codes.shape[1], rows, columns]):
+        raise Unsupported("with a dynamic K, or dynamic blocks")
 
     def level(values: Value) -> Level:
-        pairs = list(zip(codes.shape, values.shape, strict=True))
-        rows, columns = (0 if blocks == 1 else size // blocks for size, blocks in pairs)
         return Level(values if rows or columns else g.reshape(values, ()), rows, columns)
 
-    offset = [] if offsets is None or g.is_zero(offsets) else [level(offsets)]
+    offset = []
     if zero_points is not None and not g.is_zero(zero_points):
         product = g.map("multiply", g.convert(zero_points, "f32"), g.convert(scales, "f32"))
         offset = [level(g.map("negate", product))]
     codes = g.convert(codes, "i4" if bits <= 4 else "i8")
-    rounds = _rounds(g) and not offset
-    return scaled.assemble(g, codes, [level(scales)], g.element, offset=offset, rounds=rounds)
+    return scaled.assemble(g, codes, [level(scales)], g.element, offset=offset, rounds=_rounds(g))
 
 
 @translates("scaleloom.round_to_mx")
@@ -240,3 +242,54 @@ def _scaled_addmm(g: Importer, bias: Value, a: Value, b: Value, *rest: Any) -> V
 def _weight_int8_mm(g: Importer, x: Value, codes: Value, scales: Value) -> Value:
     level = Level(g.reshape(scales, [codes.shape[0], 1]), 1, 0)
     return scaled.dot(g, x, scaled.assemble(g, codes, [level], "f32"))
+
+
+@functools.cache
+def _find_int4_partner() -> int:
+    """The row that shares its bytes with row 0 in PyTorch's packing, which varies by processor."""
+    with unset_fake_temporarily():
+        # Column `k` holds the digit `k` of each row's number, in base 8.
+        digits = torch.arange(64, dtype=torch.int32)[:, None] // torch.tensor([1, 8]).int() % 8
+        firsts = [
+            int(torch.ops.aten._convert_weight_to_int4pack_for_cpu(column, 1).flatten()[0]) >> 4
+            for column in (digits[:, k, None].expand(64, 32).contiguous() for k in (0, 1))
+        ]
+    return firsts[0] + 8 * firsts[1]
+
+
+@translates("_weight_int4pack_mm_for_cpu")
+def _weight_int4_mm(g: Importer, x: Value, packed: Value, group: int, factors: Value) -> Value:
+    """Rows are packed in blocks, K first. A byte has two neighbours, or one row of each half."""
+    rows, k, partner = packed.shape[0], x.shape[1], _find_int4_partner()
+    if not is_static([rows, k, group]):
+        raise Unsupported("with a dynamic weight")
+    nibbles = g.reshape(g.bitcast(packed, "ui4", 2), [rows * k])
+    block = max(2 * partner, 32)
+    whole, parts = rows // block * block, []
+    for start, length, height in ((0, whole, block), (whole, rows - whole, rows - whole)):
+        if length:
+            part = g.slice(nibbles, 0, start * k, length * k)
+            part = g.reshape(part, [length // height, k, height // 2, 2])
+            order = [0, 3, 2, 1] if height == 2 * partner > 2 else [0, 2, 3, 1]
+            parts.append(g.reshape(g.transpose(part, order), [length, k]))
+    codes = g.convert(g.map("subtract", g.convert(g.concatenate(parts, 0), "i8"), 8), "i4")
+    scales, offsets = (
+        Level(
+            g.transpose(g.reshape(g.slice(factors, 2, i, 1), [k // group, rows]), [1, 0]), 1, group
+        )
+        for i in (0, 1)
+    )
+    return scaled.dot(g, x, scaled.assemble(g, codes, [scales], "f32", offset=[offsets]))
+
+
+@translates("mslk.bf16i4bf16_rowwise")
+def _multiply_by_int4(g: Importer, x: Value, packed: Value, *factors: Value) -> Value:
+    """`Int4Tensor`'s product: signed nibbles, and scales and offsets of the shape `[groups, N]`."""
+    codes = g.bitcast(packed, "i4", 2)
+    if not is_static([*codes.shape, *factors[0].shape]):
+        raise Unsupported("with a dynamic weight")
+    scales, offsets = (
+        Level(g.transpose(values, [1, 0]), 1, codes.shape[1] // values.shape[0])
+        for values in factors[:2]
+    )
+    return scaled.dot(g, x, scaled.assemble(g, codes, [scales], "f32", offset=[offsets]))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from scaleloom._torch.importer import Importer, translates
-from scaleloom._torch.ir import Size, Unsupported, Value, array, count, is_float
+from scaleloom._torch.ir import Size, Unsupported, Value, array, count, is_float, is_static
 from scaleloom._torch.ops.elementwise import widen
 
 
@@ -201,16 +201,23 @@ def _scan(op: str, g: Importer, x: Value, dim: int, _: Any) -> Value:
     if not x.rank:
         return x
     dim %= x.rank
-    if not isinstance(length := x.shape[dim], int):
-        # A window has a fixed size, so each result reduces the terms up to it under a mask.
-        shape = [*x.shape, length]
-        terms = g.broadcast(x, shape, [x.rank if d == dim else d for d in range(x.rank)])
-        is_before = g.compare("LE", g.iota(shape, x.rank, "i32"), g.iota(shape, dim, "i32"))
-        return g.reduce(op, g.map("select", is_before, terms, g.identity(op, x.element)), [x.rank])
-    window = [max(length, 1) if d == dim else 1 for d in range(x.rank)]
+    window = [x.shape[dim] or 1 if d == dim else 1 for d in range(x.rank)]
+    operands = [x, g.identity(op, x.element)]
+    if not is_static(window):
+        ones, type = g.sizes([1] * x.rank), operands[1].type
+        pads = g.reshape(g.sizes([n for size in window for n in (size - 1, 0)]), [x.rank, 2])
+        g.functions.add(
+            f"func.func private @{op}_{x.element}(%a: {type}, %b: {type}) -> {type} {{\n"
+            f"  %0 = stablehlo.{op} %a, %b : {type}\n  return %0 : {type}\n}}\n"
+        )
+        attributes = (
+            'call_target_name = "stablehlo.dynamic_reduce_window", '
+            f"called_computations = [@{op}_{x.element}]"
+        )
+        operands += [g.sizes(window), ones, ones, ones, pads]
+        return g.emit("custom_call", operands, x.shape, x.element, attributes)
     padding = f"dense<{[[size - 1, 0] for size in window]}> : tensor<{x.rank}x2xi64>"
     attributes = f"window_dimensions = {array(window)}, padding = {padding}"
-    operands = [x, g.identity(op, x.element)]
     region = g.combiner(op, x.element)
     return g.emit("reduce_window", operands, x.shape, x.element, attributes, [region])
 

@@ -9,6 +9,7 @@ from typing import Any
 from scaleloom._torch.importer import Importer, translates
 from scaleloom._torch.ir import Unsupported, Value, array, count, is_float, is_static
 from scaleloom._torch.ops.elementwise import widen
+from scaleloom._torch.ops.indexing import take
 
 
 def _spread(numbers: Sequence[int], rank: int) -> list[int]:
@@ -19,14 +20,43 @@ def _write_padding(pairs: Sequence[Sequence[int]]) -> str:
     return f"padding = dense<{[list(pair) for pair in pairs]}> : tensor<{len(pairs)}x2xi64>"
 
 
+def _add_bias(g: Importer, x: Value, bias: Value | None) -> Value:
+    return x if bias is None else g.map("add", x, g.broadcast(g.convert(bias, "f32"), x.shape, [1]))
+
+
+def _multiply_patches(g: Importer, x: Value, kernel: Value, *settings: Sequence[int]) -> Value:
+    """A convolution as one dot, since StableHLO's is imported only for static shapes."""
+    strides, padding, dilations = settings
+    (batch, outputs, *space), (_, inputs, *window) = g.shape, kernel.shape
+    rank, groups, grid = len(space), x.shape[1] // inputs, [*space, *window]
+    places = {
+        2 + d: g.map(
+            "add",
+            g.map("multiply", g.iota(grid, d, "i32"), strides[d]),
+            g.map("multiply", g.iota(grid, rank + d, "i32"), dilations[d]),
+        )
+        for d in range(rank)
+    }
+    patches = take(g, g.pad(x, [0, 0, *padding], [0, 0, *padding], 0), places)
+    patches = g.reshape(patches, [batch, groups, inputs, *grid])
+    patches = g.transpose(patches, [1, 0, *range(3, 3 + rank), 2, *range(3 + rank, patches.rank)])
+    k = count([inputs, *window])
+    rows = g.reshape(patches, [groups, count([batch, *space]), k])
+    sums = g.dot(rows, g.reshape(kernel, [groups, outputs // groups, k]), 1, (2, 2), "f32")
+    sums = g.reshape(sums, [groups, batch, count(space), outputs // groups])
+    return g.reshape(g.transpose(sums, [1, 0, 3, 2]), g.shape)
+
+
 @translates("convolution")
 def _convolution(g: Importer, x: Value, kernel: Value, bias: Value | None, *rest: Any) -> Value:
     rank, is_transposed, groups = x.rank - 2, rest[3], rest[5]
     strides, padding, dilations, extra = (_spread(rest[i], rank) for i in (0, 1, 2, 4))
     if x.element not in ("f32", "f16", "bf16"):
         raise Unsupported(f"on {x.element}")
-    if not is_static([*x.shape, *kernel.shape]):
-        raise Unsupported("on dynamic shapes")
+    if not is_static(kernel.shape) or (is_transposed and not is_static(x.shape)):
+        raise Unsupported("with a dynamic kernel, or transposed on dynamic shapes")
+    if not is_static(x.shape):
+        return _add_bias(g, _multiply_patches(g, x, kernel, strides, padding, dilations), bias)
     pairs, gaps = [(amount, amount) for amount in padding], [1] * rank
     if is_transposed:
         inputs, outputs, *window = kernel.shape
@@ -47,10 +77,7 @@ def _convolution(g: Importer, x: Value, kernel: Value, bias: Value | None, *rest
         f"rhs_dilation = {array(dilations)}, {_write_padding(pairs)}, "
         f"feature_group_count = {groups} : i64, batch_group_count = 1 : i64"
     )
-    result = g.emit("convolution", [x, kernel], g.shape, "f32", attributes)
-    if bias is None:
-        return result
-    return g.map("add", result, g.broadcast(g.convert(bias, "f32"), g.shape, [1]))
+    return _add_bias(g, g.emit("convolution", [x, kernel], g.shape, "f32", attributes), bias)
 
 
 def _pool(g: Importer, op: str, x: Value, window: Sequence[int], *settings: Sequence[int]) -> Value:
