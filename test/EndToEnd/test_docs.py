@@ -37,6 +37,8 @@ def test_commands(tmp_path, page):
         map(str, [BIN, LLVM, pathlib.Path(sys.executable).parent, os.environ["PATH"]])
     )
     environment = os.environ | {"PATH": path, "PYTHONPATH": str(BIN.parent / "python")}
+    if page.stem == "pytorch":
+        environment["PYTHONPATH"] += f"{os.pathsep}{BIN.parent / 'torch'}"
     done = None
     for name, language, text in BLOCK.findall(page.read_text()):
         if name:
