@@ -216,3 +216,14 @@ def test_export_checks_what_tracing_assumed():
     assert plan(torch.ones(6)).tolist() == [2] * 6
     with pytest.raises(scaleloom.Error):
         plan(torch.ones(5))
+
+
+def test_arithmetic_on_sizes_has_64_bits():
+    compiled = doors.compile(lambda x: x + x.shape[0] ** 2, dynamic=True)[0]
+    assert compiled(torch.zeros(50000, dtype=torch.int64))[0] == 50000**2
+
+
+def test_a_slice_past_the_end_is_empty():
+    compiled = doors.compile(lambda x, n: x[:, n : n + 2] * 2, dynamic=True)[0]
+    assert compiled(torch.ones(2, 7), 3).shape == (2, 2)
+    assert compiled(torch.ones(2, 2), 5).shape == (2, 0)

@@ -149,7 +149,7 @@ class Importer(Builder):
             return self.constant(number, element)
         is_size = isinstance(number, sympy.Expr) and number.is_polynomial()
         if is_size and number.free_symbols <= self._symbols.in_shapes:
-            return self.convert(self.size(number), element)
+            return self.convert(self.size(number, "i64"), element)
         return self.convert(self._add_argument(number, (), "i64"), element)
 
     def require(self, is_wrong: Value, message: str) -> None:

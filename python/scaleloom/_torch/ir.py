@@ -214,15 +214,15 @@ class Builder:
     def full(self, shape: Shape, number: float, element: str) -> Value:
         return self.broadcast(self.constant(number, element), shape)
 
-    def size(self, size: Size) -> Value:
-        """As an i32 of rank 0."""
+    def size(self, size: Size, element: str = "i32") -> Value:
+        """Of rank 0, and computed in the type `element`."""
         size = simplify(size)
         if isinstance(size, int):
-            return self.constant(size, "i32")
+            return self.constant(size, element)
         if size.is_Symbol:
-            return self._read_extent(size)
+            return self.convert(self._read_extent(size), element)
         op, operands = split_size(size)
-        values = list(map(self.size, operands))
+        values = [self.size(operand, element) for operand in operands]
         if op not in ("floordiv", "mod"):
             return functools.reduce(functools.partial(self.map, op), values)
         # StableHLO divides towards zero, and the compiler knows this way of rounding down.

@@ -16,7 +16,7 @@ from scaleloom._core import Error
 from scaleloom._plan import Session
 from scaleloom._torch.importer import Importer
 from scaleloom._torch.ir import Size, Unsupported
-from scaleloom._torch.runner import Runner
+from scaleloom._torch.runner import CheckError, Runner
 from scaleloom._torch.sizes import Symbols
 
 _logger = logging.getLogger("scaleloom")
@@ -101,7 +101,13 @@ class Part:
         sizes = self._symbols.read(inputs)
         with self._lock:
             prepared = self._prepare(inputs, sizes)
-        if prepared is None:
-            return tuple(self._module(*inputs))
-        runner, session = prepared
-        return runner.run(session, inputs, sizes)
+        if prepared is not None:
+            runner, session = prepared
+            try:
+                return runner.run(session, inputs, sizes)
+            except CheckError:
+                raise
+            except Error as error:
+                # A plan may ask more of its sizes than PyTorch does, as of a slice past the end.
+                _logger.warning("a call stays with PyTorch: %s", error)
+        return tuple(self._module(*inputs))
