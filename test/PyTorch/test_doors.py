@@ -69,6 +69,7 @@ def test_weights_are_packed_once_and_never_stale(door, monkeypatch):
     for change in (
         lambda: model[0].weight.data[3, 4].add_(1),
         lambda: shared.__setitem__((1, 2), 5),
+        lambda: shared.__setitem__([0, 1], shared[[1, 0]]),
         lambda: model[2].bias.mul_(2),
         lambda: setattr(model[0].weight, "data", torch.randn(32, 16)),
         lambda: model.load_state_dict(make_mlp().state_dict()),
@@ -203,7 +204,7 @@ def test_symbolic_integers_of_either_sign(caplog):
         return x[n : n + 2] * n, x[-n:] + 1, x[:n].sum(), x[n] * 2
 
     compiled, x = doors.compile(function, dynamic=True)[0], torch.randn(20, 3)
-    for n in (3, 5, -4):
+    for n in (3, 5, -4, 0):
         torch.testing.assert_close(compiled(x, n), function(x, n))
     assert not caplog.text
 

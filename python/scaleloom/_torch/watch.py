@@ -16,14 +16,6 @@ from scaleloom._torch.tensors import view_memory
 _checksums = weakref.WeakKeyDictionary[torch.UntypedStorage, int | None]()
 
 
-def _sum_words(tensor: torch.Tensor) -> int:
-    data = tensor.detach().reshape(-1).view(torch.uint8)
-    start = -data.storage_offset() % 8
-    end = start + max(len(data) - start, 0) // 8 * 8
-    words = data[start:end].view(torch.int64).sum() if end > start else 0
-    return int(words + data[:start].sum() + data[end:].sum())
-
-
 def fingerprint(tensor: torch.Tensor) -> object:
     """Changes with the tensor's values. It reads them only if they may have been written."""
     storage = tensor.untyped_storage()
@@ -40,4 +32,5 @@ def fingerprint(tensor: torch.Tensor) -> object:
             checksum = _checksums[storage] = zlib.crc32(view_memory(start, storage.nbytes()).data)
             return checksum
     # Memory that PyTorch does not own, such as NumPy's or a mapped file, cannot be marked.
-    return _sum_words(tensor), 0 if tensor.is_inference() else tensor._version
+    dense = tensor.detach().cpu().contiguous()
+    return zlib.crc32(view_memory(dense.const_data_ptr(), dense.nbytes).data)
