@@ -5,12 +5,15 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Pipelines/Report.h"
+#include "scaleloom/Dialect/SL/Utils/Codes.h"
 #include "scaleloom/Dialect/SL/Utils/Extents.h"
 #include "scaleloom/Dialect/SL/Utils/ScaleRelayouts.h"
 #include "scaleloom/Target/Backend.h"
 #include "scaleloom/Target/ModuleTarget.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/JSON.h"
 
@@ -33,6 +36,32 @@ static int64_t getScaleBytes(Operation *op) {
   return scales.getNumElements() * getStorageBytes(getElementType(scales));
 }
 
+/// Whether `op` is a dot of two dynamic operands, which is a loop, and reads
+/// floats that were codes.
+static bool isLoopOnExpandedCodes(linalg::GenericOp op) {
+  auto isDynamic = [&](OpOperand *input) {
+    return ShapedType::isDynamicShape(op.getShape(input));
+  };
+  auto isProduct = [](Value term) {
+    return bool(term.getDefiningOp<arith::MulFOp>());
+  };
+  if (op.getNumReductionLoops() == 0 || op.getNumResults() != 1 ||
+      llvm::count_if(op.getDpsInputOperands(), isDynamic) < 2)
+    return false;
+  auto sum = op.getBody()
+                 ->getTerminator()
+                 ->getOperand(0)
+                 .getDefiningOp<arith::AddFOp>();
+  if (!sum || llvm::none_of(sum->getOperands(), isProduct))
+    return false;
+  CodeTracer tracer(op->getParentOfType<func::FuncOp>());
+  return llvm::any_of(op.getInputs(), [&](Value input) {
+    auto type = dyn_cast<FloatType>(getElementTypeOrSelf(input));
+    return type && type.getWidth() > 8 &&
+           tracer.isExpandedFromCodes(input, /*isWeight=*/false);
+  });
+}
+
 Report::Report(ModuleOp module, const Target &target)
     : target(target), location(module.getLoc()) {
   module.walk([&](DotOp dot) {
@@ -44,6 +73,10 @@ Report::Report(ModuleOp module, const Target &target)
     readLoweredRelayouts(module);
     return;
   }
+  module.walk([&](linalg::GenericOp op) {
+    if (isLoopOnExpandedCodes(op))
+      loweredDots.push_back({getKernels(target).back(), /*isFallback=*/true});
+  });
   for (Operation *op : findScaleRelayouts(module)) {
     relayouts.push_back({op, isPerCall(op), getScaleBytes(op)});
     ++(isPerCall(op) ? perCallRelayouts : loadTimeRelayouts);

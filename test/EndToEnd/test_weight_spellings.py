@@ -454,6 +454,17 @@ def test_int8_cache_of_any_length(tmp_path, heads):
     assert program.report["dots"] == []
 
 
+def test_a_loop_on_floats_that_were_codes_is_reported(tmp_path):
+    def function(x, experts, q, s):
+        return jnp.einsum("btk,btenk->bten", x, blocks(q.astype(F32), s)[experts])
+
+    b, t = jax.export.symbolic_shape("b, t")
+    shapes = [((b, t, 64), F32), ((b, t, 2), I32), ((4, 8, 64), I8), ((4, 8, 2), F32)]
+    exported = jax.export.export(jax.jit(function))(*(jax.ShapeDtypeStruct(*s) for s in shapes))
+    report = Program(tmp_path, exported.mlir_module(), []).compile("--max-m=9")
+    assert [dot["fallback"] for dot in report["dots"]] == [True]
+
+
 @pytest.mark.parametrize(
     "name",
     ["zero_points_partial", "joined_to_floats", "joined_to_bytes", "transposed_zero_points"],

@@ -90,8 +90,18 @@ static std::optional<SmallVector<Value>> getInputs(Value value, bool isFixed) {
     for (OpOperand &operand : op->getOpOperands())
       if (loops.payloadUsesValueFromOperand(&operand))
         inputs.push_back(operand.get());
+    SmallVector<Value> reads;
     op->walk(
-        [&](tensor::ExtractOp read) { inputs.push_back(read.getTensor()); });
+        [&](tensor::ExtractOp read) { reads.push_back(read.getTensor()); });
+    // Wide integers that are read beside codes are their indices.
+    const bool readsCodes = llvm::any_of(reads, [](Value read) {
+      return hasStoredElements(read.getType()) && isCodes(read);
+    });
+    llvm::copy_if(reads, std::back_inserter(inputs), [&](Value read) {
+      const Type element = getElementTypeOrSelf(read);
+      return !readsCodes || !(element.isInteger(32) || element.isInteger(64)) ||
+             isCodes(read);
+    });
   } else if (auto dot = dyn_cast_or_null<DotOp>(op)) {
     inputs = dot.getExtras();
   } else if (auto scatter = dyn_cast_or_null<ScatterOp>(op)) {
