@@ -46,11 +46,12 @@ def check_going_on(folder, source, target, flags, compares_plans):
     ids=[folder.name for folder in CASES],
 )
 def test_going_on(tmp_path, folder, turn):
-    """Generating code is slow, so the targets take turns at comparing whole plans."""
+    """Each export meets half of the targets, of which one compares whole plans, as that is slow."""
     case = Case(tmp_path, folder)
     flags = [f"--{case.options}"] * bool(case.options)
-    for target in EVERY_TARGET:
-        compares_plans = target == turn or "SCALELOOM_EVERY_CHIP" in os.environ
+    is_thorough = "SCALELOOM_EVERY_CHIP" in os.environ
+    for target in EVERY_TARGET if is_thorough else EVERY_TARGET[EVERY_TARGET.index(turn) % 2 :: 2]:
+        compares_plans = target == turn or is_thorough
         check_going_on(tmp_path, case.program.source, target, flags, compares_plans)
 
 

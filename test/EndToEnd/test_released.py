@@ -121,6 +121,7 @@ def test_c_symbols():
     """A new function is added to the list. None is ever taken off it."""
     added = {"slAddCudnnFolder", "slModelTakeWarning", "slPlanGetResultShapes"}
     added |= {"slPlanGetNumExtents", "slPlanGetExtentName", "slPlanGetExtentBound"}
+    added |= {"slContextInterrupt", "slContextSetInterruptPoll"}
     runtime = {name.split("@")[0] for name in list_symbols("libscaleloom.so", "--dynamic")}
     compiler = {name for name in list_symbols("libScaleloomCAPI.a") if name.startswith("mlir")}
     assert runtime | compiler == added | set((RELEASED / "symbols.txt").read_text().split())
