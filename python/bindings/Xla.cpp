@@ -183,6 +183,7 @@ private:
 /// so numbers its types apart.
 template <bool OnGpu> struct Hold {
   static inline ffi::TypeId id = {};
+  // NOLINTNEXTLINE(bugprone-throwing-static-initialization): it is one pointer.
   static inline ffi::TypeInfo info = ffi::MakeTypeInfo<Hold>();
 
   static ffi::ErrorOr<std::unique_ptr<Hold>> instantiate(int64_t key) {

@@ -48,7 +48,7 @@ std::string ExtentSolver::describe(const std::set<std::string> &names) const {
 void ExtentSolver::read(const Source &source) {
   const auto &[name, factor, offset] = source.line;
   const std::span<const int64_t> shape = shapes[source.argument];
-  auto refuse = [&](auto... reason) {
+  auto refuse = [&](const auto &...reason) {
     fail("argument ", source.argument, " has shape ", formatShape(shape),
          ", but ", reason...);
   };

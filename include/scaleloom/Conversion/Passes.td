@@ -59,7 +59,7 @@ def ConvertLinalgToSL : SL_ConversionPass<"convert-linalg-to-sl"> {
 def ConvertTosaToSL : SL_ConversionPass<"convert-tosa-to-sl"> {
   let summary = "Turn `tosa.matmul_t_block_scaled` into an `sl.dot`";
   let description = [{
-    Takes FP8 and FP4 codes, with a static right operand. Any other op stays as it is.
+    Takes FP8, FP6 and FP4 codes, with a static right operand. Any other op stays as it is.
   }];
 }
 

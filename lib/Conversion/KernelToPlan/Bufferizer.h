@@ -43,7 +43,7 @@ private:
   LogicalResult convertSiblings(kernel::SiblingsOp op);
   /// For an op whose regions are ways to its results.
   template <typename PlanOp>
-  LogicalResult convertChoice(Operation *op, auto... attributes);
+  LogicalResult convertChoice(Operation *op, const auto &...attributes);
   bool placeResult(Value value, Block &block, const Parts &place);
   LogicalResult convertBranch(Region &from, Region &to,
                               ArrayRef<Parts> results);

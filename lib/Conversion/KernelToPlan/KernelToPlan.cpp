@@ -138,7 +138,8 @@ LogicalResult Bufferizer::convertBranch(Region &from, Region &to,
 }
 
 template <typename PlanOp>
-LogicalResult Bufferizer::convertChoice(Operation *op, auto... attributes) {
+LogicalResult Bufferizer::convertChoice(Operation *op,
+                                        const auto &...attributes) {
   SmallVector<Parts> results;
   for (Value result : op->getResults()) {
     // One that is another choice's result has its place already.

@@ -105,9 +105,10 @@ def LowerStructure : SL_FunctionPass<"sl-lower-structure"> {
 def RaiseDequantize : SL_FunctionPass<"sl-raise-dequantize"> {
   let summary = "Give a dot the codes and scales behind its float operands";
   let description = [{
-    Recognises `(codes - zero) * scales` through any casts, reshapes, transposes
-    and broadcasts. If the graph rounds that product to f16 or bf16, the format
-    says so, and the kernel does the same.
+    Recognises `(codes - zero points) * scales + offset` through casts, moves and table
+    lookups. It may pad K, move scales to the other operand, or split a dot at a join.
+    If the graph rounds that product to f16 or bf16, the format says so, and the kernel
+    does the same.
   }];
 }
 

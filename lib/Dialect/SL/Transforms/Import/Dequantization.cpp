@@ -66,7 +66,7 @@ MatchedScale MatchedScale::mapSource(OpBuilder &builder, Type type,
 
 MatchedScale MatchedScale::withType(OpBuilder &builder,
                                     ElementType type) const {
-  const MatchedScale applied = withStepsApplied(builder);
+  MatchedScale applied = withStepsApplied(builder);
   if (applied.getType() == type)
     return applied;
   const Type scalar = getScalarType(builder.getContext(), type);

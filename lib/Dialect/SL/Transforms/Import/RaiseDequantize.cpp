@@ -31,7 +31,7 @@ public:
         shape(getShape(operand.get().getType())),
         builder(OpBuilder(dot), dot.getLhs()), mayReplace(mayReplace) {}
 
-  enum class Outcome { Unchanged, Raised, Replaced };
+  enum class Outcome : uint8_t { Unchanged, Raised, Replaced };
   Outcome run();
 
   /// Whether the operand would be reported if it stayed floats. A left one that

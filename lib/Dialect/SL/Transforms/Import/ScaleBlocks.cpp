@@ -198,7 +198,7 @@ const ElementFormula &ScaleBlocks::getFormula() {
 /// depend on it and on constants alone, and then meet anything else.
 static SetVector<Value> findEntryPoints(const ElementFormula &formula,
                                         Value index) {
-  enum Source : unsigned { Index = 1, Other = 2 };
+  enum Source : uint8_t { Index = 1, Other = 2 };
   DenseMap<Value, unsigned> sources = {{index, Index}};
   auto getSources = [&](Value value) -> unsigned {
     if (auto known = sources.find(value); known != sources.end())
