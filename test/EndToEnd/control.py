@@ -3,9 +3,22 @@
 import jax
 import numpy as np
 from gpu import DEVICE, FAMILIES, compile_for, run
-from harness import DOUBLES, E2M1, E4M3, E8M0, F32, HIP_SIMULATOR, Program, assert_within
+from harness import (
+    BIN,
+    DOUBLES,
+    E2M1,
+    E4M3,
+    E8M0,
+    F32,
+    HIP_SIMULATOR,
+    RUNTIME_BIN,
+    Program,
+    assert_within,
+)
 
-GPUS = [*FAMILIES, *["gfx906"] * (HIP_SIMULATOR.exists() and DEVICE == "sim")] * DOUBLES.exists()
+# AMD's simulator is built with the compiler, so a sanitized runtime lacks it.
+HAS_AMD = HIP_SIMULATOR.exists() and DEVICE == "sim" and RUNTIME_BIN == BIN
+GPUS = [*FAMILIES, *["gfx906"] * HAS_AMD] * DOUBLES.exists()
 FORMATS = {"nvfp4": (E2M1, E4M3, 16), "mxfp4": (E2M1, E8M0, 32), "mxfp8": (E4M3, E8M0, 32)}
 
 
