@@ -57,8 +57,7 @@ public:
     std::ranges::copy(stored.shape, shape.begin());
     for (int32_t size : stored.sizes)
       *std::ranges::find(shape, plan::kDynamic) = frame.sizes[size];
-    const MatrixShape matrix(std::span(shape).first(stored.shape.size()),
-                             frame.extent);
+    const MatrixShape matrix({shape.data(), stored.shape.size()}, frame.extent);
     const int64_t rows = matrix.getTotalRows(),
                   across = divideCeil(matrix.columns, stored.tile_columns);
     cpu::Epilogue bound = function.bind(frame);
