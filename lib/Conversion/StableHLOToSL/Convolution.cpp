@@ -85,7 +85,7 @@ namespace {
 /// the batch or the outputs, the spatial dimensions, and then the channels.
 struct ConvolutionLoop {
   LogicalResult check() const {
-    Dims padded(ArrayRef(input).drop_front().drop_back());
+    Dims padded(ArrayRef<int64_t>(input).drop_front().drop_back());
     for (auto [size, low, high, interior] :
          llvm::zip_equal(padded, window.low, window.high, window.interior))
       size += (size - 1) * interior + low + high;

@@ -213,7 +213,7 @@ static FailureOr<Value> arrange(SourceOp &source, Side side, bool keepFree) {
   moveSummedLast(source, side);
   const Value ordered = side.tensor;
   const Extents sizes = getExtents(ordered);
-  Extents shape(ArrayRef(sizes).take_front(side.batch.size()));
+  Extents shape(ArrayRef<Extent>(sizes).take_front(side.batch.size()));
   const ArrayRef<Extent> free =
       ArrayRef(sizes).slice(shape.size(), side.free.size());
   if (keepFree && !free.empty())
