@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "capi/Handles.h"
+#include "CallerStream.h"
 
 #include <cuda.h>
 #include <gtest/gtest.h>
@@ -14,7 +14,7 @@ using namespace scaleloom;
 namespace {
 
 /// The model has 256 tokens and a context of 4.
-class GraphCapture : public testing::Test {
+class GraphCapture : public CallerStreamTest {
 protected:
   void SetUp() override {
     auto plan = create<SlPlan>(slPlanOpenFile, SL_TEST_MODEL);
@@ -25,17 +25,7 @@ protected:
     tensors = {getView(token), getView(logits)};
     buffers = upload(device.get(), tensors);
 
-    CUcontext primary = nullptr;
-    ASSERT_EQ(cuDevicePrimaryCtxRetain(&primary, 0), CUDA_SUCCESS);
-    ASSERT_EQ(cuCtxPushCurrent(primary), CUDA_SUCCESS);
-    ASSERT_EQ(cuStreamCreate(&stream, CU_STREAM_DEFAULT), CUDA_SUCCESS);
-    throwIfError(slContextSetStream(context.get(), stream));
-  }
-
-  void TearDown() override {
-    cuStreamDestroy(stream);
-    CUcontext primary = nullptr;
-    cuCtxPopCurrent(&primary);
+    attachStream(context.get());
   }
 
   void call() {
@@ -58,7 +48,6 @@ protected:
   Handle<SlContext> context;
   std::vector<SlTensor> tensors;
   std::vector<Handle<SlBuffer>> buffers;
-  CUstream stream = nullptr;
 };
 
 } // namespace

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "capi/Handles.h"
+#include "CallerStream.h"
 
 #include <cuda.h>
 #include <gtest/gtest.h>
@@ -15,7 +15,7 @@ using namespace scaleloom;
 
 namespace {
 
-class LoopCapture : public testing::Test {
+class LoopCapture : public CallerStreamTest {
 protected:
   /// Every element of every input is the byte 0x21, and of the outputs 0xFF.
   void load(const char *path) {
@@ -39,18 +39,12 @@ protected:
     inputBuffers = upload(device.get(), inputs);
     outputBuffers = upload(device.get(), outputs);
 
-    CUcontext primary = nullptr;
-    ASSERT_EQ(cuDevicePrimaryCtxRetain(&primary, 0), CUDA_SUCCESS);
-    ASSERT_EQ(cuCtxPushCurrent(primary), CUDA_SUCCESS);
-    ASSERT_EQ(cuStreamCreate(&stream, CU_STREAM_DEFAULT), CUDA_SUCCESS);
-    throwIfError(slContextSetStream(context.get(), stream));
+    attachStream(context.get());
   }
 
   void TearDown() override {
     cuGraphDestroy(graph);
-    cuStreamDestroy(stream);
-    CUcontext primary = nullptr;
-    cuCtxPopCurrent(&primary);
+    CallerStreamTest::TearDown();
   }
 
   SlError *call() {
@@ -94,7 +88,6 @@ protected:
   Handle<SlDevice> device;
   Handle<SlContext> context;
   std::vector<Handle<SlBuffer>> inputBuffers, outputBuffers;
-  CUstream stream = nullptr;
   CUgraph graph = nullptr;
 };
 
