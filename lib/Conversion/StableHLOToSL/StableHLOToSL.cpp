@@ -167,6 +167,7 @@ LogicalResult FunctionImporter::importTupleOp(Operation *op) {
   return success();
 }
 
+/// The `?` of each result and then of each operand, for those that have any.
 static SmallVector<Extents> listDynamicExtents(Operation *op,
                                                ExtentInference &extents) {
   SmallVector<Extents> lists;
@@ -178,20 +179,12 @@ static SmallVector<Extents> listDynamicExtents(Operation *op,
   return lists;
 }
 
-/// A translation's new tensors have the `?` of its result, unless it says
-/// otherwise.
-static Extents findBuilderExtents(Operation *op, ExtentInference &extents) {
-  const SmallVector<Extents> lists = listDynamicExtents(op, extents);
-  return lists.empty() ? Extents() : lists.front();
-}
-
 /// Only some translations tell one `?` from another. For any other, all of the
 /// op's tensors must have the same ones.
-static bool keepsExtentsApart(Operation *op, ExtentInference &extents) {
-  const StringRef name = op->getName().stripDialect();
+static bool keepsExtentsApart(StringRef name, ArrayRef<Extents> lists) {
   return lookupIndexing(name) || lookupMovement(name) ||
          llvm::is_contained({"dot", "dot_general", "reduce", "top_k"}, name) ||
-         llvm::all_equal(listDynamicExtents(op, extents));
+         llvm::all_equal(lists);
 }
 
 LogicalResult FunctionImporter::importOp(Operation *op) {
@@ -208,7 +201,10 @@ LogicalResult FunctionImporter::importOp(Operation *op) {
   if (!translate)
     return op->emitOpError("is not supported");
 
-  ExtentBuilder sized(builder, findBuilderExtents(op, extents));
+  // A translation's new tensors have the `?` of its result, unless it says
+  // otherwise.
+  const SmallVector<Extents> lists = listDynamicExtents(op, extents);
+  ExtentBuilder sized(builder, lists.empty() ? Extents() : lists.front());
   SourceOp source = {op, name, {}, {}, sized};
   source.extents = &extents;
   for (Value operand : op->getOperands()) {
@@ -234,7 +230,7 @@ LogicalResult FunctionImporter::importOp(Operation *op) {
   auto refuseExtents = [&] {
     return op->emitOpError("is not supported with these several extents");
   };
-  if (!keepsExtentsApart(op, extents))
+  if (!keepsExtentsApart(name, lists))
     return refuseExtents();
   if (failed(hasEmpty ? translateWithEmpty(source, translate)
                       : translate(source)))

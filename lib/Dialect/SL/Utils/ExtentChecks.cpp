@@ -17,15 +17,6 @@ using namespace mlir;
 using namespace mlir::sl;
 using scaleloom::ExtentCondition;
 
-static SmallVector<ExtentCondition, 0> getConditions(Operation *function) {
-  SmallVector<ExtentCondition, 0> conditions;
-  if (auto list =
-          function->getAttrOfType<ArrayAttr>(SLDialect::kConditionsAttr))
-    for (StringRef text : list.getAsValueRange<StringAttr>())
-      conditions.push_back(*ExtentCondition::parse(text));
-  return conditions;
-}
-
 LogicalResult sl::checkExtentNames(func::FuncOp function) {
   if (nn::getContextSize(function))
     return function.emitError("with 'nn.context' the tokens are the one "
@@ -41,7 +32,7 @@ LogicalResult sl::checkExtentNames(func::FuncOp function) {
       if (const std::optional<Extent::Line> line = extent.getLine())
         found.insert(line->name);
     }
-  for (const ExtentCondition &condition : getConditions(function))
+  for (const ExtentCondition &condition : getNamedExtents(function).conditions)
     for (const Extent &side : {condition.lhs, condition.rhs})
       used.merge(side.getNames());
   for (const std::string &name : used)
@@ -54,13 +45,13 @@ LogicalResult sl::checkExtentNames(func::FuncOp function) {
 
 static LogicalResult expectEqual(Operation *op, const Extent &a,
                                  const Extent &b) {
-  if (a == b || llvm::any_of(getConditions(op->getParentOfType<func::FuncOp>()),
-                             [&](const ExtentCondition &condition) {
-                               const Extent zero =
-                                   condition.lhs - condition.rhs;
-                               return condition.isEquality &&
-                                      (zero == a - b || zero == b - a);
-                             }))
+  if (a == b ||
+      llvm::any_of(
+          getNamedExtents(op->getParentOfType<func::FuncOp>()).conditions,
+          [&](const ExtentCondition &condition) {
+            const Extent zero = condition.lhs - condition.rhs;
+            return condition.isEquality && (zero == a - b || zero == b - a);
+          }))
     return success();
   return op->emitOpError("needs the sizes ")
          << a.toString() << " and " << b.toString() << " to be equal";
