@@ -51,7 +51,7 @@ private:
   };
 
   void read(const Source &source);
-  /// As in "b = 2 and t = 7".
+  /// As in "argument 0 sets b to 2".
   std::string describe(const std::set<std::string> &names) const;
 
   const NamedExtents &extents;
