@@ -15,7 +15,7 @@ static constexpr int64_t kFewRows = 16;
 static constexpr int64_t kMaxPanelsForFewRows = 4;
 static constexpr int64_t kTasksPerThread = 4;
 /// How far ahead of itself a panel's stream is prefetched.
-static constexpr int64_t kStreamDistance = 4096;
+static constexpr int64_t kStreamDistance = 6144;
 /// Whether to prefetch into the L1 cache rather than the L2. That reads about
 /// 7% faster on Zen 5. It has not been timed on other makers' cores.
 #ifdef __x86_64__
@@ -24,6 +24,8 @@ static const bool kStreamsToL1 =
 #else
 static constexpr bool kStreamsToL1 = false;
 #endif
+/// The activations of more rows than this need the L1 cache for themselves.
+static constexpr int64_t kMaxRowsForL1 = 8;
 /// Multiply-adds below which a task is not worth another thread.
 static constexpr int64_t kMinBlockWork = 1 << 18;
 
@@ -101,7 +103,7 @@ void BlockKernel::multiplySlice(const StagedMatrix &lhs, const Block &block,
       .next = next,
       .nextBytes = nextBytes,
       .isNextWhole = block.rows <= kFewRows,
-      .isNextNear = kStreamsToL1 && block.rows <= kFewRows / 2 && panels == 1};
+      .isNextNear = kStreamsToL1 && block.rows <= kMaxRowsForL1 && panels == 1};
   kernel.multiply(slice);
   if (recipe.offsetColumns)
     kernels.addOffsets(slice);

@@ -151,6 +151,14 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
           std::ldexp(this->factor, getInfo(recipe.element).minExponent -
                                        getInfo(ElementType::E4M3).minExponent);
     }
+    SL_INLINE F32 get(const uint8_t *codes, int column, int part, bool) const {
+      // Two columns share all but the last instruction of their decoding.
+      if constexpr (requires { &V::loadHalfOfE4M3Over256; })
+        return V::loadHalfOfE4M3Over256(codes + column / 2 * 2 * kLanesPerPanel,
+                                        column % 2);
+      else
+        return Floats<ElementType::E4M3, 8>::get(codes, column, part, false);
+    }
   };
 
   /// The finite codes of any FP8 type with a sign.
@@ -331,14 +339,19 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
   }
 
   template <typename Source, Rounding Round> struct Kernel {
-    /// Enough for four chains of FMAs, unless memory is slower than fewer.
-    /// Rounding is slower than one.
+    /// Each vector of sums is a chain of dependent FMAs, and four chains keep
+    /// the pipes busy. But each panel is a stream of memory, and codes of a
+    /// byte or more read faster as few streams. Rounding is slower than even
+    /// one chain.
+    static constexpr int kMaxStreams = Source::kBits < 8    ? 4
+                                       : Source::kBits < 32 ? 2
+                                                            : 1;
     static constexpr int kDirectPanels =
         Round == Rounding::None
-            ? std::max(std::min(SliceKernel::kMaxPanels, 32 / Source::kBits) /
-                           kParts,
-                       1)
+            ? std::clamp(std::min(4, 32 / Source::kBits) / kParts, 1,
+                         kMaxStreams)
             : 1;
+    static_assert(kDirectPanels <= SliceKernel::kMaxPanels);
 
     static int countPanels(int64_t rows) {
       return rows == 1 ? kDirectPanels : V::kTilePanels;

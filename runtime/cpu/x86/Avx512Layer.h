@@ -77,6 +77,13 @@ struct Avx512Bw {
     return _mm512_cvtph_ps(
         _mm256_and_si256(shifted, _mm256_set1_epi16(int16_t(0xBF80))));
   }
+  /// The same of the first or second 16 of 32 codes.
+  static SL_INLINE F32 loadHalfOfE4M3Over256(const uint8_t *data, int half) {
+    const auto both =
+        __m512i(U16(_mm512_cvtepi8_epi16(load32(data))) << 7 & 0xBF80);
+    return _mm512_cvtph_ps(half ? _mm512_extracti64x4_epi64(both, 1)
+                                : _mm512_castsi512_si256(both));
+  }
   static SL_INLINE F32 roundToF16(F32 value) {
     return _mm512_cvtph_ps(_mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
   }
