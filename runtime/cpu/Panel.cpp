@@ -56,7 +56,18 @@ static void packCodes(ElementType element, const uint8_t *row, int64_t columns,
       storeCode(field, 2 * kPanelRows + lane, 4, high);
     }
   } else if (bits == 4) {
-    for (int64_t k = 0; k < columns; k += 8) {
+    // Two words at a time, in whatever vectors the processor has.
+    using Pair [[gnu::vector_size(16)]] = uint64_t;
+    int64_t k = 0;
+    for (; k + 16 <= columns; k += 16) {
+      Pair codes;
+      std::memcpy(&codes, row + k, sizeof codes);
+      codes &= 0x0F0F0F0F0F0F0F0F;
+      codes |= codes >> 28;
+      storeCode(field, k / 8 * kPanelRows + lane, 4, codes[0]);
+      storeCode(field, (k / 8 + 1) * kPanelRows + lane, 4, codes[1]);
+    }
+    for (; k < columns; k += 8) {
       uint64_t codes = loadPadded(row + k, columns - k) & 0x0F0F0F0F0F0F0F0F;
       storeCode(field, k / 8 * kPanelRows + lane, 4, codes | codes >> 28);
     }

@@ -79,6 +79,20 @@ static bool isZeroBlock(const ScaledMatrix &matrix, int64_t row,
   return true;
 }
 
+/// The smallest magnitude but zero, and the largest, of a run of codes that
+/// order as their values do. This vectorises, where decoding each does not.
+template <typename Code>
+static std::array<Code, 2> findExtremeCodes(const ScaleRow &scales, Code mask) {
+  const uint8_t *codes = scales.getRun();
+  Code belowSmallest = std::numeric_limits<Code>::max(), largest = 0;
+  for (int64_t block = 0, count = scales.size(); block < count; ++block) {
+    const Code magnitude = loadCode(codes, block, sizeof(Code)) & mask;
+    belowSmallest = std::min(belowSmallest, Code(magnitude - 1));
+    largest = std::max(largest, magnitude);
+  }
+  return {Code(belowSmallest + 1), largest};
+}
+
 static Bounds measureScales(const ScaledMatrix &matrix, size_t level,
                             int64_t row) {
   const ScaleRow scales = matrix.getScales(level, row);
@@ -89,7 +103,15 @@ static Bounds measureScales(const ScaledMatrix &matrix, size_t level,
     belowSmallest = std::min(belowSmallest, magnitude - 1);
     largest = std::max(largest, magnitude);
   };
-  scales.forEachValue(take);
+  const ElementType type = matrix.format->levels[level].type;
+  if (scales.getRun() && type == ElementType::F16)
+    for (uint16_t code : findExtremeCodes<uint16_t>(scales, 0x7FFF))
+      take(0, widenF16(code));
+  else if (scales.getRun() && type == ElementType::U8)
+    for (uint8_t code : findExtremeCodes<uint8_t>(scales, 0xFF))
+      take(0, code);
+  else
+    scales.forEachValue(take);
 
   // MX quantizers give a block of zeros the smallest scale there is.
   constexpr float tiny = 0x1p-60F;

@@ -16,8 +16,12 @@ ScaleRow::ScaleRow(ElementType type, uint8_t *matrix, const Layout &layout,
     : type(type), bytes(getStorageBytes(type)), isRowMajor(layout.isRowMajor()),
       columns(columns),
       table(bytes == 1 ? getDecodeTable(type).data() : nullptr),
-      addressing(layout, rows, columns),
-      data(matrix + addressing.getOffset(Axis::Row, row) * bytes) {}
+      data(matrix + row * columns * bytes) {
+  if (!isRowMajor)
+    data = matrix +
+           addressing.emplace(layout, rows, columns).getOffset(Axis::Row, row) *
+               bytes;
+}
 
 void ScaleRow::setCodes(const uint32_t *codes) const {
   if (isRowMajor && bytes == 4)
@@ -54,7 +58,7 @@ ScaleRow ScaledMatrix::getScales(size_t index, int64_t row) const {
   if (scaleStride)
     return {level.type, matrix + row * scaleStride,     getLayout(*this, index),
             1,          level.getScaleColumns(columns), 0};
-  if (!level.isGlobal())
+  if (!level.isGlobal() && row >= rows)
     matrix += row / rows * getScaleBytesPerMatrix(*this, index);
   return {level.type,
           matrix,

@@ -11,6 +11,7 @@
 #include "scaleloom/Layout/PanelLayout.h"
 
 #include <bit>
+#include <optional>
 
 namespace scaleloom::cpu {
 
@@ -73,7 +74,7 @@ public:
 
 private:
   int64_t getOffset(int64_t block) const {
-    return isRowMajor ? block : addressing.getOffset(Axis::Column, block);
+    return addressing ? addressing->getOffset(Axis::Column, block) : block;
   }
 
   ElementType type;
@@ -81,7 +82,8 @@ private:
   bool isRowMajor;
   int64_t columns;
   const float *table;
-  Addressing addressing;
+  /// Nothing if the scales are row-major.
+  std::optional<Addressing> addressing;
   uint8_t *data;
 };
 
