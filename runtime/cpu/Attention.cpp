@@ -100,7 +100,7 @@ private:
               float *results) const;
   void merge(const RowTile &tile, float *merged, const float *part) const;
   void finish(const RowTile &tile, const float *merged) const;
-  void runTiles(int64_t count, int64_t step) const;
+  void runTiles(int64_t count, int64_t step, bool remembers) const;
   void runSpans(int64_t count, int64_t tokens, int64_t spans) const;
 
   const AttentionShape &shape;
@@ -210,13 +210,16 @@ void AttentionRunner::finish(const RowTile &tile, const float *merged) const {
   }
 }
 
-void AttentionRunner::runTiles(int64_t count, int64_t step) const {
+void AttentionRunner::runTiles(int64_t count, int64_t step,
+                               bool remembers) const {
   workspace.pool.forEach(divideCeil(count, step), [&](int64_t task,
                                                       int thread) {
     float *merged = getBuffer(thread, Merged), *part = getBuffer(thread, Part);
     for (int64_t index = task * step;
          index < std::min(count, (task + 1) * step); ++index) {
       const RowTile tile = getTile(index);
+      if (remembers)
+        remember(tile.segment, tile.keyHead);
       gatherQueries(tile, thread);
       const auto [first, end] = getSpans(tile);
       attend(tile, first, thread, merged);
@@ -259,7 +262,7 @@ void AttentionRunner::runSpans(int64_t count, int64_t tokens,
 }
 
 void AttentionRunner::run() const {
-  int64_t tokens = 0, work = 0, spans = 0;
+  int64_t tokens = 0, work = 0, spans = 0, mostRows = 0;
   starts[0] = 0;
   for (size_t index = 0; index < call.segments.size(); ++index) {
     const plan::Segment &segment = call.segments[index];
@@ -268,6 +271,7 @@ void AttentionRunner::run() const {
     if (rows == 0)
       continue;
     tokens += segment.count;
+    mostRows = std::max(mostRows, rows);
     work += 2 * rows * shape.headSize *
             std::min<int64_t>(segment.position + segment.count, shape.window);
     const auto [first, end] = getSpans({segment, 0, 0, rows});
@@ -276,21 +280,27 @@ void AttentionRunner::run() const {
   if (tokens == 0)
     return;
 
-  workspace.forEachRowRange(
-      shape.keyHeads, 8 * tokens * shape.headSize,
-      [&](int64_t begin, int64_t end, int) {
-        for (int64_t keyHead = begin; keyHead < end; ++keyHead)
-          for (const plan::Segment &segment : call.segments)
-            remember(segment, keyHead);
-      });
-
   const int64_t count = shape.keyHeads * starts.back(),
                 threads = workspace.pool.getNumThreads();
-  if (spans > 1 && threads > 1 && tokens <= kMaxSplitTokens &&
-      count < kTilesPerThread * threads)
+  const bool splitsTiles = spans > 1 && threads > 1 &&
+                           tokens <= kMaxSplitTokens &&
+                           count < kTilesPerThread * threads;
+  // If one task alone reads a head's new keys, it stores them too, and the
+  // threads need no barrier between the two steps. Decoding is so.
+  const bool tasksRemember = !splitsTiles && mostRows <= tileRows;
+  if (!tasksRemember)
+    workspace.forEachRowRange(
+        shape.keyHeads, 8 * tokens * shape.headSize,
+        [&](int64_t begin, int64_t end, int) {
+          for (int64_t keyHead = begin; keyHead < end; ++keyHead)
+            for (const plan::Segment &segment : call.segments)
+              remember(segment, keyHead);
+        });
+  if (splitsTiles)
     runSpans(count, tokens, spans);
   else
-    runTiles(count, divideCeil(kMinTaskWork, divideCeil(work, starts.back())));
+    runTiles(count, divideCeil(kMinTaskWork, divideCeil(work, starts.back())),
+             tasksRemember);
 }
 
 void cpu::runAttention(const AttentionShape &shape, const AttentionCall &call,
