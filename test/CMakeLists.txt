@@ -9,6 +9,7 @@ scaleloom_add_executable(sl-unit-tests
   unit/ElementTypeTest.cpp
   unit/LayoutTest.cpp
   unit/MicroKernelTest.cpp
+  unit/NumaTest.cpp
   unit/PanelTest.cpp
   unit/QuantizeTest.cpp
   unit/RecordLayoutTest.cpp

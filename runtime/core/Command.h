@@ -23,6 +23,10 @@ public:
   virtual cpu::ScratchSize getScratchSize(int64_t /*maxExtent*/) const {
     return {};
   }
+  /// Before `weights` are written, puts those that the command streams on the
+  /// NUMA nodes whose threads will read them.
+  virtual void placeWeights(const uint8_t * /*weights*/,
+                            const ThreadPool &) const {}
   /// Throws if `run` would refuse the call's arguments.
   virtual void check(const Frame &) const {}
   virtual void run(const Frame &frame,

@@ -38,6 +38,27 @@ public:
                   : cpu::getScratchSize(kernel, left, rhs);
   }
 
+  void placeWeights(const uint8_t *weights,
+                    const ThreadPool &pool) const override {
+    // A product that reads the previous one runs in that one's tasks.
+    std::vector<int64_t> starts, sizes;
+    int64_t total = 0;
+    for (const Product &product : products) {
+      const cpu::ScaledMatrix rhs = product.rhs.getShape(0);
+      sizes.push_back(
+          rhs.batch *
+          PanelLayout(*rhs.format, rhs.rows, rhs.columns).getBytes());
+      const bool follows = product.readsPrevious && !starts.empty();
+      starts.push_back(follows ? starts.back() : total);
+      total += follows ? 0 : sizes.back();
+    }
+    for (size_t index = 0; index < products.size(); ++index)
+      if (const plan::Buffer &buffer = products[index].rhs.getBuffers()[0];
+          buffer.space() == plan::Space::Weights)
+        pool.placeForRuns({weights + buffer.offset(), size_t(sizes[index])},
+                          starts[index], total);
+  }
+
   void run(const Frame &frame, const cpu::Workspace &workspace) const override {
     std::array<cpu::Product, plan::kMaxProducts> bound;
     for (size_t index = 0; index < products.size(); ++index) {

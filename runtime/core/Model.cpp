@@ -64,6 +64,9 @@ Model::Model(const std::shared_ptr<const Program> &given,
       *program, options.weightsPath, ranks ? ranks->job.getRank() : 0);
   if (ranks && checkpoint)
     ranks->requireSameWeights(*checkpoint);
+  for (const std::unique_ptr<Command> &command : program->call.commands)
+    if (command)
+      command->placeWeights(weights.data(), *options.pool);
   Context(*this, Context::Phase::Load, options.pool)
       .run(tensors, {}, checkpoint.get());
   if (!ranks)

@@ -3,7 +3,9 @@ scaleloom_add_library(ScaleloomSupport
   File.cpp
   Launcher.cpp
   Memory.cpp
+  Numa.cpp
   SharedLibrary.cpp
+  Spelling.cpp
   ThreadPool.cpp
   LINK Threads::Threads ${CMAKE_DL_LIBS})
 scaleloom_optimize(ScaleloomSupport -O3)

@@ -49,12 +49,22 @@ template <typename Predicate> static bool poll(Predicate isReady) {
   return false;
 }
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads, std::vector<NumaNode> available) {
   if (threads < 0 || threads > kMaxThreads)
     fail("the number of threads must be from 0 to ", kMaxThreads, ", not ",
          threads);
   if (threads == 0)
     threads = countAvailableCores();
+  // A pool that fits one node is left to the kernel, which knows what else
+  // runs.
+  int64_t cores = 0, counted = 0;
+  for (const NumaNode &node : available)
+    cores += std::ssize(node.cores);
+  if (available.size() > 1 && threads > std::ssize(available[0].cores))
+    nodes = std::move(available);
+  for (const NumaNode &node : nodes)
+    firstThreads.push_back(
+        int(threads * (counted += std::ssize(node.cores)) / cores));
   try {
     for (int thread = 1; thread < threads; ++thread)
       workers.emplace_back([this, thread] { work(thread); });
@@ -62,6 +72,17 @@ ThreadPool::ThreadPool(int threads) {
     stop();
     fail("cannot start ", threads, " threads: ", error.what());
   }
+}
+
+void ThreadPool::placeForRuns(std::span<const uint8_t> bytes, int64_t offset,
+                              int64_t total) const {
+  auto getStart = [&](size_t node) {
+    return std::clamp<int64_t>(total * firstThreads[node] / getNumThreads() -
+                                   offset,
+                               0, std::ssize(bytes));
+  };
+  for (size_t node = 0; node < nodes.size(); ++node)
+    nodes[node].place(bytes.first(getStart(node + 1)).subspan(getStart(node)));
 }
 
 void ThreadPool::stop() {
@@ -84,6 +105,10 @@ void ThreadPool::drain(int thread) {
 
 void ThreadPool::work(int thread) {
   FloatEnvironment environment;
+  if (!nodes.empty())
+    nodes[std::ranges::upper_bound(firstThreads, thread) -
+          firstThreads.begin() - 1]
+        .holdThisThread();
   for (uint32_t seen = generation; !isStopping; seen = generation) {
     drain(thread);
     if (!poll([&] { return generation != seen; }))

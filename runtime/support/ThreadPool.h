@@ -7,6 +7,8 @@
 #ifndef SCALELOOM_RUNTIME_SUPPORT_THREADPOOL_H
 #define SCALELOOM_RUNTIME_SUPPORT_THREADPOOL_H
 
+#include "support/Numa.h"
+
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
@@ -24,13 +26,21 @@ public:
   static constexpr int kMaxThreads = 1024;
 
   /// `threads` counts the caller; 0 means one for each available core, within
-  /// any CPU quota.
-  explicit ThreadPool(int threads);
+  /// any CPU quota. With several `nodes`, each has a range of the threads in
+  /// proportion to its cores, and holds its workers.
+  explicit ThreadPool(int threads,
+                      std::vector<NumaNode> nodes = readNumaNodes());
   ThreadPool(const ThreadPool &) = delete;
   ThreadPool &operator=(const ThreadPool &) = delete;
   ~ThreadPool() { stop(); }
 
   int getNumThreads() const { return int(workers.size()) + 1; }
+
+  /// Takes the memory that a `forEachInRuns` will read from its first task to
+  /// its last, and puts each part on the node whose threads start with it.
+  /// `bytes` begins at `offset` of that memory's `total`.
+  void placeForRuns(std::span<const uint8_t> bytes, int64_t offset,
+                    int64_t total) const;
 
   /// Calls `body(task, thread)` for every task below `count`, and waits. No
   /// two calls at one time have the same `thread`. `body` must not throw.
@@ -46,7 +56,8 @@ public:
   }
 
   /// The same, but each thread takes a run of neighbouring tasks in order, and
-  /// then helps with the others' runs. Tasks can be small and still stream.
+  /// then helps with the others' runs. Tasks can be small and still stream, and
+  /// a slow core holds nothing up. A thread always starts with the same run.
   template <typename Body> void forEachInRuns(int64_t count, Body body) {
     constexpr int64_t maxRuns = 64;
     struct alignas(64) Cursor {
@@ -57,7 +68,8 @@ public:
     for (int64_t run = 0; run < runs; ++run)
       cursors[run].next = count * run / runs;
     forEach(std::min<int64_t>(count, getNumThreads()),
-            [&](int64_t first, int thread) {
+            [&](int64_t, int thread) {
+              const int64_t first = thread * runs / getNumThreads();
               for (int64_t step = 0; step < runs; ++step) {
                 const int64_t run = (first + step) % runs,
                               end = count * (run + 1) / runs;
@@ -81,6 +93,10 @@ private:
   void work(int thread);
   void stop();
 
+  /// Empty unless the threads span several. Node `i` has the threads from
+  /// `firstThreads[i]` up to the next entry.
+  std::vector<NumaNode> nodes;
+  std::vector<int> firstThreads = {0};
   std::vector<std::thread> workers;
   std::mutex turn;
   /// Stable from when a thread claims a task until it finishes it.
