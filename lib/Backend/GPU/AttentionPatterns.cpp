@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "../Patterns.h"
-#include "AttentionKernels.h"
+#include "CacheKernels.h"
 #include "GpuBackend.h"
 
 using namespace mlir;

@@ -115,6 +115,14 @@ attention::DecodeLayout::DecodeLayout(const AttentionShape &shape,
   sharedBytes = decoding.voteOffset + 4;
 }
 
+RankedTensorType attention::getPartsType(MLIRContext *context,
+                                         const AttentionShape &shape,
+                                         int64_t tokens, int64_t splits) {
+  return RankedTensorType::get(
+      {tokens, shape.heads, splits, shape.headSize + scaleloom::gpu::kPartTail},
+      Float32Type::get(context));
+}
+
 /// Each token and key head needs a counter. A share's start is the product of
 /// its number and the keys, in 32 bits.
 int64_t attention::getMaxSplits(const AttentionShape &shape, int64_t tokens) {

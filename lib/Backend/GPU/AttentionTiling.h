@@ -10,6 +10,8 @@
 #include "device/AttentionConfig.h"
 #include "scaleloom/Target/Target.h"
 
+#include "mlir/IR/BuiltinTypes.h"
+
 namespace mlir::sl::attention {
 
 using scaleloom::gpu::AttentionShape;
@@ -42,6 +44,11 @@ struct DecodeLayout {
   DecodeConfig decoding;
   int64_t sharedBytes;
 };
+
+/// The scratch output in which each block of `decode_attention` leaves its
+/// partial softmax.
+RankedTensorType getPartsType(MLIRContext *context, const AttentionShape &shape,
+                              int64_t tokens, int64_t splits);
 
 /// The most blocks that can share a key head's keys, in calls of `tokens`.
 int64_t getMaxSplits(const AttentionShape &shape, int64_t tokens);

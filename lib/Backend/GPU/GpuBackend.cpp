@@ -20,8 +20,8 @@ GpuBackend::GpuBackend(StringLiteral name, DeviceKind device,
     : Backend(name), device(device), kernels(kernels) {
   for (ArrayRef<const DeviceKernel *> some :
        {ownKernels, getSharedDotKernels(), getRoutineKernels(),
-        getAttentionKernels(), getGroupKernels(), getPaddedGroupKernels(),
-        getRecurrenceKernels()})
+        getCacheKernels(), getAttentionKernels(), getGroupKernels(),
+        getPaddedGroupKernels(), getRecurrenceKernels()})
     llvm::append_range(deviceKernels, some);
 }
 
@@ -42,6 +42,7 @@ void GpuBackend::populatePatterns(RewritePatternSet &patterns,
   addLowering(patterns, context, lowerCollective);
   populateGpuDotPatterns(patterns, context);
   populateGpuRaggedPatterns(patterns, context);
+  populateGpuAttentionPatterns(patterns, context);
   populateGpuRoutinePatterns(patterns, context);
 }
 

@@ -7,7 +7,6 @@
 #ifndef SCALELOOM_LIB_BACKEND_GPU_GPUBACKEND_H
 #define SCALELOOM_LIB_BACKEND_GPU_GPUBACKEND_H
 
-#include "scaleloom/Dialect/NN/IR/Cache.h"
 #include "scaleloom/Target/Backend.h"
 
 namespace mlir::sl {
@@ -50,6 +49,8 @@ void populateGpuDotPatterns(RewritePatternSet &patterns,
                             const LoweringContext &context);
 void populateGpuRaggedPatterns(RewritePatternSet &patterns,
                                const LoweringContext &context);
+void populateGpuAttentionPatterns(RewritePatternSet &patterns,
+                                  const LoweringContext &context);
 void populateGpuRoutinePatterns(RewritePatternSet &patterns,
                                 const LoweringContext &context);
 
@@ -57,18 +58,11 @@ void populateGpuRoutinePatterns(RewritePatternSet &patterns,
 const DeviceKernel &getSmallMKernel();
 ArrayRef<const DeviceKernel *> getSharedDotKernels();
 ArrayRef<const DeviceKernel *> getRoutineKernels();
+ArrayRef<const DeviceKernel *> getCacheKernels();
 ArrayRef<const DeviceKernel *> getAttentionKernels();
 ArrayRef<const DeviceKernel *> getGroupKernels();
 ArrayRef<const DeviceKernel *> getPaddedGroupKernels();
 ArrayRef<const DeviceKernel *> getRecurrenceKernels();
-
-/// For a launch that reads the sequence's position.
-LogicalResult verifyBeforeAdvance(kernel::LaunchOp launch);
-
-/// Every key and then every value, for the context around `op`; with
-/// `nn.batch`, for `pages`.
-Type getGpuCacheType(Operation *op, RankedTensorType keys, nn::CacheType type,
-                     int64_t pages);
 
 /// All the kernels of one maker, as the build compiled them.
 StringRef getKernelBitcode(DeviceKind device);

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "AttentionKernels.h"
+#include "CacheKernels.h"
 #include "GpuBackend.h"
 #include "Specializer.h"
 #include "scaleloom/Dialect/Kernel/Utils/Checks.h"

@@ -5,7 +5,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "../Patterns.h"
-#include "AttentionKernels.h"
 #include "GpuBackend.h"
 #include "device/Config.h"
 #include "scaleloom/Dialect/Kernel/Utils/Loops.h"
@@ -103,7 +102,6 @@ static LogicalResult launchLoop(Operation *op, PatternRewriter &rewriter,
 
 void sl::populateGpuRoutinePatterns(RewritePatternSet &patterns,
                                     const LoweringContext &context) {
-  populateGpuAttentionPatterns(patterns, context);
   addLowering(patterns, context, launchDequantize);
   addLowering(patterns, context, launchGather);
   addLowering(patterns, context, launchLoop);
