@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Kernels.h"
-#include "SquareMmaKernel.h"
+#include "device/MmaConfig.h"
 
 using namespace mlir;
 using namespace mlir::sl;
@@ -13,12 +13,19 @@ using kernel::LaunchOp;
 
 namespace {
 /// Decodes any format to bf16, for wgmma or for mma.sync.
-class DecodedMmaKernel final : public SquareMmaKernel {
+class DecodedMmaKernel final : public GpuDotKernel {
 public:
   DecodedMmaKernel(StringLiteral name, bool usesWarpGroups)
-      : SquareMmaKernel(name, device::decoded_mma::kThreads,
-                        device::decoded_mma::kSharedBytes),
-        config{usesWarpGroups} {}
+      : GpuDotKernel(name), config{usesWarpGroups} {}
+
+  Tile chooseTile(LaunchOp, int64_t) const override {
+    return {device::kMmaTile, device::kMmaTile};
+  }
+
+  Geometry getGeometry(LaunchOp launch, ArrayRef<int64_t> tile) const override {
+    return {coverResult(launch, tile), device::decoded_mma::kThreads,
+            device::decoded_mma::kSharedBytes};
+  }
 
   Specialization specialize(LaunchOp launch,
                             const Target &target) const override {
