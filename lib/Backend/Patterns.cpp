@@ -105,12 +105,16 @@ int64_t sl::getScatterBand(ScatterOp op) {
                    kMaxExtent});
 }
 
+std::string sl::getShapeLabel(StringRef action, Type type) {
+  return action.str() + " " +
+         scaleloom::formatShape(toRuntimeShape(getShape(type)));
+}
+
 StringAttr sl::getLabel(Operation *source) {
-  std::string label = source->getName().stripDialect().str();
+  StringRef action = source->getName().stripDialect();
   if (auto loops = dyn_cast<linalg::LinalgOp>(source))
-    label = loops.getNumReductionLoops() ? "reduce" : "loop";
-  label += " " + scaleloom::formatShape(
-                     toRuntimeShape(getShape(source->getResult(0).getType())));
+    action = loops.getNumReductionLoops() ? "reduce" : "loop";
+  std::string label = getShapeLabel(action, source->getResult(0).getType());
   if (auto name = source->getLoc()->findInstanceOf<NameLoc>())
     label += " " + name.getName().str();
   else if (auto file = source->getLoc()->findInstanceOf<FileLineColLoc>())

@@ -50,7 +50,10 @@ void populateFreePatterns(RewritePatternSet &patterns);
 LogicalResult lowerCollective(Operation *op, PatternRewriter &rewriter,
                               const LoweringContext &context);
 
-/// As in "dot [?, 2048] model.layers.0.mlp.down_proj".
+/// A step's label that is only an action and a shape, as in "sort [?, 2048]".
+std::string getShapeLabel(StringRef action, Type type);
+/// The label of the step that computes `source`, with its name or line, as in
+/// "dot [?, 2048] model.layers.0.mlp.down_proj".
 StringAttr getLabel(Operation *source);
 
 /// Builds one of the steps that compute `source`, and labels it after that.

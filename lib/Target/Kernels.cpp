@@ -15,11 +15,15 @@
 using namespace mlir;
 using namespace mlir::sl;
 
+bool Kernel::runsOn(const Target &target) const {
+  return features.empty() || llvm::any_of(features, [&](StringRef feature) {
+           return target.has(feature);
+         });
+}
+
 std::optional<std::string> Kernel::findObstacle(DotOp dot,
                                                 const Target &target) const {
-  if (!features.empty() && llvm::none_of(features, [&](StringRef feature) {
-        return target.has(feature);
-      }))
+  if (!runsOn(target))
     return (target.name + " has no " + llvm::join(features, " or ")).str();
   if (!takesGroups && isGroupDot(dot))
     return "it takes no ragged dots";

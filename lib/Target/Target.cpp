@@ -37,11 +37,8 @@ Target::Target(const Chip &chip)
 
 static void addKernels(Target &target, const Catalogue &catalogue) {
   for (const Kernel &kernel : catalogue.getKernels()) {
-    if (!getBackend(kernel.backend, catalogue.getContext()).serves(target))
-      continue;
-    if (!kernel.features.empty() &&
-        llvm::none_of(kernel.features,
-                      [&](StringRef feature) { return target.has(feature); }))
+    if (!getBackend(kernel.backend, catalogue.getContext()).serves(target) ||
+        !kernel.runsOn(target))
       continue;
     target.addedKernels.push_back(&kernel);
     if (!llvm::is_contained(target.backends, kernel.backend))

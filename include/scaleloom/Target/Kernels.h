@@ -44,6 +44,8 @@ enum class GpuKernel : uint8_t {
 struct Kernel {
   using Check = std::optional<std::string> (*)(DotOp, const Target &);
 
+  /// Whether `target` has one of `features`, or the kernel needs none.
+  bool runsOn(const Target &target) const;
   /// Why it cannot compute `dot`, whatever the layouts of the operands; or
   /// nothing if it can.
   std::optional<std::string> findObstacle(DotOp dot,

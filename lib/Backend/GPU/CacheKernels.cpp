@@ -58,11 +58,11 @@ AttentionShape sl::describeAttention(LaunchOp launch, Type cache) {
   if (config.has("scale"))
     shape.scale = config.getFloat("scale");
   std::tie(shape.keyScale, shape.valueScale) = kernel::getCacheScales(launch);
-  for (Type input :
-       config.has("sinks")
-           ? llvm::to_vector(llvm::drop_end(launch.getInputTypes()))
-           : SmallVector<Type>())
-    shape.sinksBuffer += 1 + getFormat(input).levels.size();
+  // The sinks are the last input, so their buffer follows those of the others.
+  const SmallVector<Type> inputs = launch.getInputTypes();
+  if (config.has("sinks"))
+    for (Type input : llvm::drop_end(inputs))
+      shape.sinksBuffer += 1 + getFormat(input).levels.size();
   return shape;
 }
 

@@ -117,8 +117,7 @@ Value sl::launchSort(OpBuilder &builder, RaggedDotOp dot, ValueRange table,
       return earlier.getResult(0);
   auto sort = createStepFor<LaunchOp>(builder, dot, inputs, result,
                                       nameKernel(builder, kernel));
-  sort.setLabel("sort " + scaleloom::formatShape(toRuntimeShape(
-                              getShape(dot.getLhs().getType()))));
+  sort.setLabel(getShapeLabel("sort", dot.getLhs().getType()));
   return sort.getResult(0);
 }
 

@@ -40,8 +40,7 @@ ValueRange sl::launchPadRows(OpBuilder &builder, RaggedDotOp dot,
       getPaddedTypes(dot, cast<ScaledType>(dot.getLhs().getType()),
                      table[1].getType(), dot.getNumGroups()),
       nameKernel(builder, kPadRows));
-  launch.setLabel("pad " + scaleloom::formatShape(toRuntimeShape(
-                               getShape(dot.getLhs().getType()))));
+  launch.setLabel(getShapeLabel("pad", dot.getLhs().getType()));
   return launch.getResults();
 }
 

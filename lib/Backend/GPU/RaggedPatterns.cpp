@@ -45,8 +45,7 @@ ValueRange sl::findOrLaunchTable(PatternRewriter &rewriter, RaggedDotOp dot) {
   auto launch =
       createStepFor<LaunchOp>(rewriter, dot, dot.getGroups(), types,
                               nameKernel(rewriter, kGroupRows, config));
-  launch.setLabel("group " +
-                  scaleloom::formatShape(toRuntimeShape(getShape(types[1]))));
+  launch.setLabel(getShapeLabel("group", types[1]));
   stateExtents(launch, dot);
   return launch.getResults();
 }

@@ -17,14 +17,6 @@ using kernel::ConfigField;
 using kernel::LaunchOp;
 using kernel::verifyArity;
 
-static Specialization specializeTransfer(LaunchOp launch, const Target &target,
-                                         StringRef entry) {
-  Specializer kernel(launch, target, entry);
-  kernel.define("TransferConfig",
-                device::TransferConfig{kernel.getInput(0), kernel.getOutput()});
-  return kernel.result;
-}
-
 static RankedTensorType getMaximaType(MLIRContext *context) {
   return RankedTensorType::get({device::kPartialMaxima},
                                Float32Type::get(context));

@@ -116,6 +116,14 @@ Specializer::Specializer(LaunchOp launch, const Target &target, StringRef entry)
                               target.has(feature::kFp4Conversion)});
 }
 
+Specialization sl::specializeTransfer(LaunchOp launch, const Target &target,
+                                      StringRef entry) {
+  Specializer kernel(launch, target, entry);
+  kernel.define("TransferConfig",
+                device::TransferConfig{kernel.getInput(0), kernel.getOutput()});
+  return kernel.result;
+}
+
 kernel::GridAttr sl::coverTiles(MLIRContext *context, ArrayRef<int64_t> shape,
                                 ArrayRef<int64_t> tile) {
   SmallVector<int64_t> steps(shape.size() - tile.size(), 1);

@@ -45,6 +45,11 @@ private:
   size_t numInputs;
 };
 
+/// For a kernel whose only config is a TransferConfig, from its first input to
+/// its first output.
+Specialization specializeTransfer(kernel::LaunchOp launch, const Target &target,
+                                  StringRef entry);
+
 /// A block for each tile of a batch of matrices.
 kernel::GridAttr coverTiles(MLIRContext *context, ArrayRef<int64_t> shape,
                             ArrayRef<int64_t> tile);

@@ -61,11 +61,7 @@ struct OperandKernel : ItemKernel {
   }
 
   Specialization specialize(LaunchOp launch, const Target &target) const final {
-    Specializer transfer(launch, target, entry);
-    transfer.define(
-        "TransferConfig",
-        device::TransferConfig{transfer.getInput(0), transfer.getOutput()});
-    return transfer.result;
+    return specializeTransfer(launch, target, entry);
   }
 
   StringLiteral entry;
@@ -154,8 +150,7 @@ Value sl::splitToBf16(OpBuilder &builder, DotOp dot) {
   auto split =
       createStepFor<LaunchOp>(builder, dot, lhs, getSplitType(lhs.getType()),
                               nameKernel(builder, name));
-  split.setLabel("split " + scaleloom::formatShape(
-                                toRuntimeShape(getShape(lhs.getType()))));
+  split.setLabel(getShapeLabel("split", lhs.getType()));
   return split.getResult(0);
 }
 
