@@ -21,7 +21,8 @@ const Backend &getROCDLBackend();
 enum KernelRank : uint8_t {
   /// With few rows, reading the weights is all that counts.
   FewRowsRank,
-  /// Ours have not been timed on a chip, so a vendor's library comes first.
+  /// Our kernels have not been timed on hardware, so a vendor's library comes
+  /// before them.
   LibraryRank,
   TiledRank,
   LastResortRank,

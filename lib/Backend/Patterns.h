@@ -39,14 +39,16 @@ void addLowering(RewritePatternSet &patterns, const LoweringContext &context,
   patterns.add<Pattern>(patterns.getContext(), context, lower);
 }
 
-/// Whether `op` is other than a dot, and is for the processor that runs the
-/// code around it to lower.
+/// Whether `op` is one of the ops, other than dots, that every device has a
+/// lowering for. Routing does not assign these: the processor that runs the
+/// code around one lowers it.
 bool isCommonWork(Operation *op);
 
-/// For the ops that move no bytes. They rank above any other pattern.
+/// Adds the patterns for ops that move no bytes, such as reshapes. Their
+/// benefit is higher than that of the patterns from `addLowering`.
 void populateFreePatterns(RewritePatternSet &patterns);
 
-/// The same step serves every device.
+/// Lowers a collective to `kernel.collective`, which serves every device.
 LogicalResult lowerCollective(Operation *op, PatternRewriter &rewriter,
                               const LoweringContext &context);
 
@@ -75,10 +77,11 @@ NamedAttrList nameKernel(Builder &builder, StringRef kernel,
 SmallVector<NamedAttribute> getConfig(QuantizeOp op);
 SmallVector<NamedAttribute> getConfig(GatherOp op);
 SmallVector<NamedAttribute> getConfig(nn::AttentionOp op);
-/// The rest of that, for a step that writes the cache.
+/// The scales of an FP8 cache, which a step that writes the cache also needs.
 SmallVector<NamedAttribute> getCacheConfig(nn::AttentionOp op);
 
-/// For an op whose step has its own name and attributes.
+/// As `nameKernel`, for a kernel that has the name of `op`, and the op's
+/// inherent attributes as its config.
 NamedAttrList nameKernelAfter(Operation *op);
 
 /// The state of an `nn.causal_conv` or an `nn.delta_rule`.
@@ -88,10 +91,12 @@ Value createRecurrentState(OpBuilder &builder, Operation *op);
 /// them. Otherwise null, after `notifyMatchFailure`.
 const Kernel *matchRoutedDot(DotOp dot, PatternRewriter &rewriter,
                              const Target &target);
-/// For a dot that routing would not have left as it is.
+/// Fails the match with a message that says to run routing, for a dot that is
+/// not in the form that routing leaves.
 LogicalResult notifyNotRouted(DotOp dot, PatternRewriter &rewriter,
                               const Target &target);
-/// For a kernel that takes no `sl.tile`. `who` chooses the tile instead.
+/// Fails the match if `dot` pins a tile or a split of K. `who` names what
+/// chooses the tiles instead, for the message.
 LogicalResult matchNoPinnedTile(DotOp dot, PatternRewriter &rewriter,
                                 StringRef who);
 
@@ -99,8 +104,9 @@ FailureOr<kernel::Outliner::Loop> outlineLoop(Operation *op,
                                               PatternRewriter &rewriter,
                                               const LoweringContext &context);
 
-/// A thread of a scatter reads every row number, however few rows it writes.
-/// Returns how many rows make that worth while.
+/// The rows of the result that one thread of a scatter should own. Each thread
+/// reads every row index, however few rows it writes, so it needs enough rows
+/// to pay for that.
 int64_t getScatterBand(ScatterOp op);
 
 } // namespace mlir::sl

@@ -18,7 +18,7 @@ using namespace mlir;
 using namespace mlir::sl;
 using kernel::LaunchOp;
 
-/// On every GPU that we know.
+/// The limit on a block's threads, on every GPU that we know.
 static constexpr int64_t kMaxThreads = 1024;
 
 DeviceKernel::~DeviceKernel() = default;
@@ -123,8 +123,9 @@ static std::optional<Extent> findOwnExtent(Operation *op) {
   return extents.empty() ? std::nullopt : std::optional(extents.front());
 }
 
-/// Calls `visit` with the `at_most` of each branch on the extent of `op` that
-/// has it in the region `number`.
+/// Calls `visit` with the `at_most` of each enclosing branch that tests the
+/// extent of `op`, and has `op` in its region `number`. Region 0 runs up to
+/// that limit, and region 1 above it.
 static void forEachBranchLimit(Operation *op, unsigned number,
                                function_ref<void(int64_t)> visit) {
   const std::optional<Extent> own = findOwnExtent(op);

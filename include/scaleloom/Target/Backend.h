@@ -16,7 +16,7 @@ namespace mlir::sl {
 
 class DeviceKernel;
 
-/// What a back end's patterns work with. It outlives them.
+/// The state that a back end's patterns share. It outlives the patterns.
 struct LoweringContext {
   const Target &target;
   kernel::Outliner &outliner;
@@ -32,7 +32,7 @@ public:
   virtual ~Backend();
 
   StringLiteral getName() const { return name; }
-  /// What a message calls it.
+  /// Its name in diagnostics.
   virtual StringRef getTitle() const { return name; }
 
   //===--------------------------------------------------------------------===//
@@ -43,20 +43,22 @@ public:
   virtual ArrayRef<Kernel> getKernels() const { return {}; }
   /// Whether its kernels are candidates on `target`.
   virtual bool serves(const Target &target) const { return true; }
-  /// Whether a dot that it is asked for, and cannot take, may be dequantized
-  /// first. If not, that is an error.
+  /// What happens when the user asks for this back end and none of its kernels
+  /// takes a dot: true dequantizes the operands first, and false is an error.
   virtual bool hasFallback() const { return true; }
-  /// Why a later kernel that could take a dot loses to one of its own.
+  /// The reason that routing reports for preferring one of this back end's
+  /// kernels to a later one that could also take the dot.
   virtual StringRef explainRank() const { return "it is slower"; }
-  /// Whether a call with few rows may use a kernel with `maxRows` instead.
+  /// Whether its dots may switch at run time to a kernel with `maxRows`, in
+  /// calls that have few rows.
   virtual bool allowsDispatch() const { return false; }
-  /// Whether it is a library that the runtime may lack, or that may refuse a
-  /// dot then. A dot that goes to it by default gets a backup.
+  /// Whether it is a library that may be missing at run time, or may refuse a
+  /// dot then. A dot that is routed to it by default also gets a backup kernel.
   virtual bool mayBeUnavailable() const { return false; }
   /// Whether it runs dots that share their left operand as one command.
   virtual bool mergesSiblings() const { return false; }
-  /// Rewrites a dot that has just been routed to it, if the kernel takes only
-  /// the start of the epilogue.
+  /// Called on each dot that has just been routed to it. If the kernel can run
+  /// only the start of the epilogue, this splits off the rest.
   virtual void legalize(DotOp dot, const Target &target) const {}
 
   //===--------------------------------------------------------------------===//
@@ -76,9 +78,11 @@ public:
   // Kernel IR
   //===--------------------------------------------------------------------===//
 
-  /// What a `kernel.launch` can name on the targets that it serves.
+  /// The kernels that a `kernel.launch` can name, on the targets that it
+  /// serves.
   virtual ArrayRef<const DeviceKernel *> getDeviceKernels() const { return {}; }
-  /// These two see every step but launches, and ignore those of others.
+  /// These two are called on every step that is not a launch, so they must
+  /// ignore the steps of other back ends.
   virtual LogicalResult verifyStep(kernel::StepOpInterface step,
                                    const Target &target) const {
     return success();
@@ -95,8 +99,8 @@ ArrayRef<const Backend *> getBuiltinBackends();
 /// Those of the context's Catalogue, if there is one, and then ours.
 SmallVector<const Backend *> getAllBackends(MLIRContext *context);
 
-/// A name that only `Catalogue::addKernel` knows, or nothing does, has the
-/// defaults of `Backend`.
+/// The back end called `name`. If there is none, as for the kernels of
+/// `Catalogue::addKernel`, returns one with all the defaults of `Backend`.
 const Backend &getBackend(StringRef name, MLIRContext *context);
 
 /// Has the kernel dialect's verifiers apply the rules of the back ends.

@@ -15,8 +15,9 @@
 
 namespace mlir::sl {
 
-/// What a host has added to one context. Add to it before any pass runs. The
-/// names and features that it is given must outlive the context.
+/// The chips, layouts, back ends and kernels that a host, a compiler that
+/// embeds Scaleloom, has added to one context. Add them before any pass runs.
+/// The strings of their names and features must outlive the context.
 class Catalogue : public DialectInterface::Base<Catalogue> {
 public:
   explicit Catalogue(Dialect *dialect) : Base(dialect) {}
@@ -27,7 +28,7 @@ public:
 
   // Each reports an error, and adds nothing, if a name is taken.
 
-  /// The kernels of its kind of device serve it too.
+  /// Our kernels for that kind of device serve the new chip too.
   LogicalResult addChip(const scaleloom::Chip &chip);
   /// `digits` are as in "r/4, c, r%4".
   LogicalResult addLayout(StringRef name, StringRef digits);

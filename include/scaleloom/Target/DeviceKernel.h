@@ -12,16 +12,17 @@
 
 namespace mlir::sl {
 
-/// How a launch is made, given its tile.
+/// The grid, the threads of a block and its shared memory, for a given tile.
 struct Geometry {
   kernel::GridAttr grid;
   int64_t threads, sharedBytes;
 };
 
-/// A dot whose K is split, so that more blocks have work.
+/// A split of K across two launches, so that more blocks have work. The first
+/// writes partial sums, and the second adds them.
 struct KSplit {
   int64_t count;
-  /// What each part's sums are.
+  /// The element type of the partial sums.
   Type partialSum;
   /// The kernel that takes the factors, the partial sums and the epilogue's
   /// operands, and gives the result.
@@ -39,14 +40,16 @@ struct Variant {
   double microseconds;
 };
 
-/// What the code of one launch is made from. Its buffers are the parts of the
-/// launch's inputs, and then those of its outputs.
+/// All that code generation needs to specialize a kernel's bitcode for one
+/// launch. Buffers are numbered through the parts (codes, then scales) of the
+/// launch's inputs, and then through those of its outputs.
 struct Specialization {
   /// A batch of matrices of bytes that TMA reads.
   struct TensorMap {
     int buffer;
     SmallVector<int64_t> shape;
-    /// A box is 128 bytes of this many rows.
+    /// The rows of a box, which is the tile that one TMA copy moves. A box has
+    /// 128 bytes of each row.
     int boxRows = 128;
     /// If 4 or 6, `shape` counts codes of that many bits, and each 16 of them
     /// are padded to 16 bytes in a box.
@@ -60,15 +63,17 @@ struct Specialization {
   /// What its `sl_element` computes, if it calls one.
   std::optional<kernel::ElementFunction> element = std::nullopt;
   SmallVector<TensorMap> tensorMaps = {};
-  /// What a fault that it reports means. "{}" stands for the culprit.
+  /// The message for a fault that the kernel reports at run time. "{}" stands
+  /// for the value that it passes to `reportFault`.
   std::string fault = {};
   /// Outlined functions of scalars, by the symbol that `bitcode` calls. Each
   /// scalar is passed as 32 bits.
   SmallVector<std::pair<StringRef, Operation *>> scalarFunctions = {};
-  /// Whether it calls `arriveLast`.
+  /// Whether the kernel calls `arriveLast`, and so needs counters.
   bool counts = false;
-  /// On NVIDIA, a kernel may start before the earlier ones end. It first waits
-  /// for them, unless it calls `waitForEarlierLaunches` itself.
+  /// On NVIDIA, a kernel may start before the earlier ones end. If this is
+  /// false, its entry point waits for them first. If true, the kernel calls
+  /// `waitForEarlierLaunches` itself.
   bool waitsItself = false;
   /// The blocks of a cluster. It divides the grid.
   int cluster = 1;
@@ -86,7 +91,8 @@ public:
 
   StringLiteral getName() const { return name; }
 
-  /// Checks the operands and the config. The rest get only launches that pass.
+  /// Checks the operands and the config. The other methods are called only on
+  /// launches that have passed.
   virtual LogicalResult verify(kernel::LaunchOp launch,
                                const Target &target) const = 0;
 
@@ -101,8 +107,8 @@ public:
                                            int64_t maxExtent) const {
     return {};
   }
-  /// If a dot's rows are dynamic, the calls with up to each of these numbers of
-  /// rows get their own variant.
+  /// Thresholds for a dot whose number of rows is dynamic. The calls with up to
+  /// each of these numbers of rows get their own variant.
   virtual ArrayRef<int64_t> getRowSteps() const { return {}; }
 
   /// For a kernel with no variants: the best tile, for calls whose dynamic
@@ -110,16 +116,18 @@ public:
   virtual Tile chooseTile(kernel::LaunchOp launch, int64_t maxExtent) const {
     return {};
   }
-  /// Which tiles it takes, if `tile` is not one of them. By default it takes
-  /// only the one that it chooses.
+  /// Nothing if the kernel supports `tile`, and otherwise a description of the
+  /// tiles that it does support. By default that is only the one from
+  /// `chooseTile`.
   virtual std::optional<std::string>
   findTileFault(kernel::LaunchOp launch, ArrayRef<int64_t> tile) const;
   virtual Geometry getGeometry(kernel::LaunchOp launch,
                                ArrayRef<int64_t> tile) const = 0;
 
-  /// For a launch with a tile. A kernel that can split K reads the count as
-  /// `splits` in its config, and if that is above 1 has no epilogue and gives
-  /// `[splits, ...]` partial sums.
+  /// How to split the K of a launch that has its tile, if that is worthwhile.
+  /// The kernel reads the count as `splits` in its config. If the count is
+  /// above 1, the launch has no epilogue and gives `[splits, ...]` partial
+  /// sums.
   virtual std::optional<KSplit> chooseSplit(kernel::LaunchOp launch,
                                             int64_t maxExtent) const {
     return std::nullopt;
@@ -133,7 +141,8 @@ private:
   StringLiteral name;
 };
 
-/// Null if the target's back ends have none of that name.
+/// The kernel that `launch` names, or null if the target's back ends have none
+/// of that name.
 const DeviceKernel *lookupDeviceKernel(kernel::LaunchOp launch,
                                        const Target &target);
 

@@ -13,18 +13,19 @@
 
 namespace mlir::sl::kernel {
 
-/// One kernel, in which each of some launches has its own range of blocks, of
-/// buffers and of counters.
+/// Several launches that are merged into one kernel. Each member has its own
+/// range of blocks, of buffers and of counters.
 struct JointLaunch {
   struct Member {
     Specialization code;
-    /// For each `rowsPerBlock` of the dynamic extent, if there is one.
+    /// Its number of blocks; with a dynamic extent, for each `rowsPerBlock`
+    /// rows.
     int64_t blocks;
     int64_t firstBuffer, firstCounter;
   };
 
-  /// `launches` have their grids. If there are several, the error says why they
-  /// cannot run as one.
+  /// Each of `launches` must already have its grid. If several cannot run as
+  /// one, the error says why.
   static llvm::Expected<JointLaunch> get(ArrayRef<LaunchOp> launches,
                                          const Target &target);
 

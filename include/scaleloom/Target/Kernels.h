@@ -28,6 +28,7 @@ enum class OperandStorage : uint8_t {
   Fragments,
 };
 
+/// Tells our own GPU dot kernels apart, for code that treats one specially.
 enum class GpuKernel : uint8_t {
   SmallM,
   Tcgen05,
@@ -41,6 +42,8 @@ enum class GpuKernel : uint8_t {
   FragmentMma,
 };
 
+/// A dot kernel as routing sees it: which dots it takes, how it wants their
+/// operands stored, and how it ranks. A DeviceKernel describes its launches.
 struct Kernel {
   using Check = std::optional<std::string> (*)(DotOp, const Target &);
 
@@ -50,11 +53,14 @@ struct Kernel {
   /// nothing if it can.
   std::optional<std::string> findObstacle(DotOp dot,
                                           const Target &target) const;
-  /// How it wants the operands stored, if they are not so.
+  /// Nothing if the operands of `dot` are stored as it wants them, and
+  /// otherwise a description of what it wants.
   std::optional<std::string> findLayoutFault(DotOp dot) const;
-  /// For a kernel that wants one layout: a value of `type`, stored in that.
+  /// `type` with the scale layout and zero padding that the kernel wants. Only
+  /// for a kernel that wants one particular layout.
   ScaledType getWantedType(ScaledType type) const;
-  /// Reports either kind of fault at the `step` that computes `dot`.
+  /// Reports any obstacle or layout fault as an error at `step`, which computes
+  /// `dot`.
   LogicalResult verifyTakes(Operation *step, DotOp dot,
                             const Target &target) const;
 
@@ -65,7 +71,7 @@ struct Kernel {
     return some == name || some == getStepName();
   }
 
-  /// Kernels for several kinds of chip may share it, as a family.
+  /// Kernels for different chips may share one name, and so form a family.
   StringLiteral name;
   StringLiteral backend;
   /// The chip must have one of these, if there are any.
@@ -76,7 +82,8 @@ struct Kernel {
   std::optional<scaleloom::DotKernel> id = std::nullopt;
   /// For our own GPU kernels only.
   std::optional<GpuKernel> gpuId = std::nullopt;
-  /// Why it is passed over for `dot`, unless every other kernel is too.
+  /// Why it is a poor choice for a dot. Routing then picks it only if every
+  /// other kernel that can take the dot has a drawback too.
   Check findDrawback = nullptr;
   /// For `OperandStorage::Stated`: a name, or digits.
   StringRef layout = {};
@@ -87,7 +94,8 @@ struct Kernel {
   /// If not 0, it is the best kernel for up to this many rows, and a dot whose
   /// rows are dynamic may dispatch to it.
   int64_t maxRows = 0;
-  /// Whether it also runs ragged dots. It is asked about one group of each.
+  /// Whether it also runs ragged dots. Its checks then see a dense dot that
+  /// stands for one group.
   bool takesGroups = false;
 };
 
@@ -99,10 +107,11 @@ SmallVector<const Kernel *> getKernels(const Target &target);
 const Kernel *chooseKernel(ArrayRef<const Kernel *> kernels, DotOp dot,
                            const Target &target);
 
-/// Null unless `dot` is routed to one of them. Of the kernels with that name,
-/// it is the first that can take it, and that its `sl.kernel` allows.
+/// The kernel that `dot` is routed to, or null. Within a family, it is the
+/// first that can take the dot and that any `sl.kernel` allows; one that reads
+/// the operands as they are stored is preferred.
 const Kernel *lookupKernel(DotOp dot, const Target &target);
-/// By what a step calls it. Null if the target has none.
+/// The kernel with that `getStepName`, or null if the target has none.
 const Kernel *lookupKernel(StringRef stepName, const Target &target);
 
 /// The first kernel with `maxRows` that can take `dot` and reads its operands

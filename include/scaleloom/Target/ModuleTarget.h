@@ -16,11 +16,11 @@ namespace mlir::sl {
 /// Whether lowering has begun, so that the module has a `kernel.target`.
 bool hasModuleTarget(ModuleOp module);
 
-/// Of the module that `op` is, or is in. Reports an error if it names none, or
-/// an unknown one.
+/// The target of the module that is or contains `op`. Reports an error if the
+/// module names no chip, or an unknown one.
 FailureOr<Target> getModuleTarget(Operation *op);
 
-/// What every pass that can begin the lowering starts with. It gives a module
+/// Every pass that can begin the lowering calls this first. It gives a module
 /// of routed IR its `kernel.target` and `kernel.scale_relayouts`. A module that
 /// has a target must agree with `name` and `cudnnVersion`, which may be empty.
 FailureOr<Target> settleModuleTarget(ModuleOp module, StringRef name,

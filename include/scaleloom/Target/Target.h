@@ -59,17 +59,20 @@ struct Target {
   /// for one.
   std::string ptxas;
   SmallVector<StringLiteral> backends;
-  /// Those of a Catalogue that it has a feature for.
+  /// The kernels that a host has added to the Catalogue, and that run on this
+  /// chip.
   SmallVector<const Kernel *> addedKernels;
-  /// The most that one block of a GPU may have. 0 if the chip does not say.
+  /// The most shared memory that one block of a GPU may have. 0 if the chip
+  /// does not say.
   int sharedBytes;
   /// As in Chip.
   int multiprocessors, cacheBytes, bytesPerMicrosecond;
 };
 
-/// `host` is the best CPU target that this machine can run, and `sm_121` is
-/// `sm_121a`. `backend` and `cudnnVersion`, as in "9.13", may be empty. With a
-/// `context`, its Catalogue counts too.
+/// Finds a chip by its name. `host` means the best CPU target that this machine
+/// can run, and `sm_121` means `sm_121a`. `backend` and `cudnnVersion` (as in
+/// "9.13") may be empty. If `context` is given, the chips and kernels of its
+/// Catalogue are included.
 llvm::Expected<Target> lookupTarget(StringRef name, StringRef backend,
                                     StringRef cudnnVersion = {},
                                     MLIRContext *context = nullptr);

@@ -4,7 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// It lowers all of a CPU's plan, and the work at load of a GPU's.
+// This back end lowers all of a CPU's plan. In a GPU's plan, it lowers the work
+// that runs on the host when the model is loaded.
 //
 //===----------------------------------------------------------------------===//
 
@@ -42,8 +43,8 @@ static constexpr Kernel kCpuKernels[] = {describe<DotKernel::Int4>("int4"),
                                          describe<DotKernel::Int8>("int8"),
                                          describe<DotKernel::Fma>("fma")};
 
-/// A task is long enough to pay for handing it to a thread, and is made of
-/// whole rows or whole vectors.
+/// The rows and columns of one task of a loop. A task has enough work to pay
+/// for handing it to a thread, and is made of whole rows or whole vectors.
 static SmallVector<int64_t> chooseLoopTile(Operation *op) {
   constexpr int64_t stepsPerTask = 16384, columnMultiple = 16,
                     typicalExtent = 128;
@@ -65,7 +66,8 @@ static SmallVector<int64_t> chooseLoopTile(Operation *op) {
   return {elements / columns, columns};
 }
 
-/// Tasks are kept tall, and split long rows between them instead.
+/// Each task of a scatter reads every row index. So tasks have many rows, and
+/// long rows are split by columns to keep the threads busy.
 static SmallVector<int64_t> chooseScatterTile(ScatterOp op) {
   constexpr int64_t columnsPerTask = 256;
   const int64_t columns = op.getType().getShape().back();

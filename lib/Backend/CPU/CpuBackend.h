@@ -15,8 +15,9 @@ namespace mlir::sl {
 void populateCpuPatterns(RewritePatternSet &patterns,
                          const LoweringContext &context);
 
-/// `[key heads, pages, 32, width]`: a page has 16 keys and then their values,
-/// with the codes in the runtime's own order. `window` chooses the pool.
+/// The type of a KV cache: `[key heads, pages, 32, width]`. A page has 16 keys
+/// and then their values, with the codes in the runtime's own order. `window`
+/// chooses the pool.
 Type getCpuCacheType(Operation *op, RankedTensorType keys, nn::CacheType type,
                      int64_t window);
 

@@ -75,8 +75,8 @@ static LogicalResult verifyNodes(CudnnMatmulOp op) {
   return success();
 }
 
-/// Whatever the graph, cuDNN reads row-major scales, and swizzled ones only for
-/// its tensor cores.
+/// Checks the layouts of the scales. Both graphs read row-major scales, and
+/// only the block-scaled one reads swizzled scales.
 static LogicalResult verifyFactors(CudnnMatmulOp op) {
   for (Type factor : ArrayRef(op.getInputTypes()).take_front(2).vec()) {
     auto scaled = dyn_cast<ScaledType>(factor);

@@ -19,7 +19,8 @@ using enum scaleloom::ElementType;
 
 using Obstacle = std::optional<std::string>;
 
-/// Bounds the graph. What is longer goes on in a loop.
+/// The most epilogue ops that become pointwise nodes. Any further ones run as a
+/// separate loop.
 static constexpr size_t kMaxSteps = 4;
 
 static Obstacle requireVersion(const Target &target, int version,
@@ -31,8 +32,9 @@ static Obstacle requireVersion(const Target &target, int version,
          scaleloom::formatCudnnVersion(target.cudnnVersion);
 }
 
-/// NVFP4, MXFP4 or MXFP8, with any global scales. A launch of ours finishes a
-/// ragged dot, and takes any scales that are constant along K.
+/// Whether `format` is NVFP4, MXFP4 or MXFP8, with any global scales. A ragged
+/// dot may have any outer scales that are constant along K, because our own
+/// `finish_groups` launch applies them.
 static bool isMicroscaled(const Format &format, bool isRagged) {
   if (format.levels.empty() ||
       !llvm::all_of(
@@ -121,8 +123,9 @@ Obstacle cudnn::checkDequantizeMatmul(DotOp dot, const Target &target) {
   return requireVersion(target, kRowMajorScalesVersion, "it");
 }
 
-// Nothing of ours has run on a chip, so the default follows FlashInfer, which
-// has: see `gemm_base.py` and `gemm_bf16_fp4.py` there.
+// None of our GPU code has run on hardware, so the choice of when to trust
+// cuDNN follows FlashInfer, which has: see its `gemm_base.py` and
+// `gemm_bf16_fp4.py`.
 
 static bool isHalfTimesFp4(const Format &lhs, const Format &rhs) {
   return lhs.isQuantized() != rhs.isQuantized() &&

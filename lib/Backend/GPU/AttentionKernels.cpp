@@ -3,6 +3,13 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// `decode_attention` serves calls with few tokens. A prompt uses
+// `mma_attention`, `tiled_attention` or `attention`, after a kernel of
+// CacheKernels.cpp has written its keys and values. AttentionTiling.h sizes
+// their tiles.
+//
+//===----------------------------------------------------------------------===//
 
 #include "AttentionTiling.h"
 #include "CacheKernels.h"
@@ -33,8 +40,8 @@ static LogicalResult refuseObstacle(LaunchOp launch,
 //===----------------------------------------------------------------------===//
 
 namespace {
-/// All of attention for a few tokens. Its tile is a group's heads, and the keys
-/// that a block takes at one time.
+/// All of attention for a few tokens, in one launch. Its tile is the query
+/// heads that share a key head, by the keys that a block takes at one time.
 class DecodeAttentionKernel final : public DeviceKernel {
 public:
   DecodeAttentionKernel() : DeviceKernel("decode_attention") {}
@@ -143,8 +150,9 @@ protected:
     kernel.define("AttentionShape", describe(launch));
     return kernel;
   }
-  /// Enough blocks of `rows` for every head of every token. Any token may be a
-  /// sequence's only one, and a block takes one sequence.
+  /// A grid whose blocks have `rows` rows each, where a row is one head of one
+  /// token. With a paged cache every token gets its own blocks, because a block
+  /// serves one sequence and each token may belong to a different one.
   static kernel::GridAttr coverRows(LaunchOp launch, int64_t rows) {
     if (const AttentionShape shape = describe(launch); shape.isPaged)
       return coverTiles(
@@ -156,7 +164,7 @@ protected:
   }
 };
 
-/// A block takes one head of one token, of any size.
+/// The slow kernel for any head size. A block takes one head of one token.
 struct PlainAttentionKernel final : CacheReadingKernel {
   PlainAttentionKernel() : CacheReadingKernel("attention") {}
 

@@ -82,7 +82,8 @@ private:
       inputs.push_back(op.getSinks());
     return inputs;
   }
-  /// Layers are alike, so only the first with such a cache gets a remark.
+  /// A model's layers are alike, so only the first attention with this type of
+  /// cache gets a remark.
   void remarkOnce(const Twine &message);
 
   nn::AttentionOp op;

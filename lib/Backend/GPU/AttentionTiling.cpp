@@ -19,9 +19,10 @@ using attention::TeamsConfig;
 // Teams
 //===----------------------------------------------------------------------===//
 
-/// A lane takes eight columns, unless a warp is then too narrow or a chunk has
-/// more, and as many rows as keep its queries and its sums to 32 registers
-/// each.
+/// Chooses a team's lanes and rows. A lane takes eight columns of a head, or
+/// more if a warp is too narrow for the head or the cache has 8 bits. A team
+/// takes as many rows as keep a lane's queries, and its sums, within 32
+/// registers each.
 static TeamsConfig shapeTeam(const AttentionShape &shape) {
   const uint32_t columns = shape.isScaled() ? TeamsConfig::kChunkBytes : 8;
   TeamsConfig teams = {};
@@ -46,7 +47,7 @@ static uint32_t shapeTiles(TeamsConfig &teams, const AttentionShape &shape,
                  teamKeys =
                      std::min(bytes / shape.getRowBytes() / teams.keyTeams,
                               llvm::divideCeil(maxKeys, teams.keyTeams));
-  // A tile in flight takes registers, and more keys would then spill.
+  // With one stage, the next tile waits in registers, so more keys would spill.
   teams.keys = std::clamp(teamKeys, 1U,
                           TeamsConfig::kMaxKeys / (teams.stages == 1 ? 2 : 1));
   teams.tileKeys =
@@ -61,8 +62,8 @@ attention::Obstacle attention::findTiledObstacle(const AttentionShape &shape) {
          " bytes is no multiple of 16";
 }
 
-/// A prompt waits for arithmetic, so small tiles will do. They leave registers
-/// for its masks.
+/// A prompt is bound by arithmetic and not by memory, so small tiles will do.
+/// They leave registers free for the causal mask.
 static constexpr uint32_t kPromptTileBytes = 4096;
 
 attention::TiledLayout::TiledLayout(const AttentionShape &shape,
@@ -85,8 +86,9 @@ attention::Obstacle attention::findDecodeObstacle(const AttentionShape &shape) {
          " heads share a key head, and a block holds " + std::to_string(rows);
 }
 
-/// Fewer keys than this are not worth the merge, unless the chip needs the
-/// blocks. It has them all from `kFullChipKeys` on.
+/// A block should have at least `kSplitKeys` keys, to pay for merging its
+/// result. It gets fewer if that is needed to give every block work once there
+/// are `kFullChipKeys` keys.
 static constexpr uint32_t kSplitKeys = 32, kFullChipKeys = 2047;
 
 attention::DecodeLayout::DecodeLayout(const AttentionShape &shape,
@@ -97,7 +99,8 @@ attention::DecodeLayout::DecodeLayout(const AttentionShape &shape,
                  rowTeams = llvm::bit_ceil(llvm::divideCeil(group, teams.rows));
   teams.rows = llvm::divideCeil(group, rowTeams);
   teams.keyTeams = TeamsConfig::kThreads / teams.lanes / rowTeams;
-  // Each warp that has a row leaves a part of it, where the tiles were.
+  // At the end, each warp stores its partial softmax of each row in the shared
+  // memory that held the tiles.
   const uint32_t parts = llvm::divideCeil(teams.lanes * teams.keyTeams,
                                           uint32_t(scaleloom::gpu::kWarpSize)),
                  partBytes = parts * group *
@@ -123,8 +126,8 @@ RankedTensorType attention::getPartsType(MLIRContext *context,
       Float32Type::get(context));
 }
 
-/// Each token and key head needs a counter. A share's start is the product of
-/// its number and the keys, in 32 bits.
+/// Splitting needs a counter for each token and key head. The limit of 255
+/// keeps the product of a block's number and the count of keys within 32 bits.
 int64_t attention::getMaxSplits(const AttentionShape &shape, int64_t tokens) {
   return tokens * shape.keyHeads > scaleloom::plan::DeviceStatus::kCounters
              ? 1
@@ -133,7 +136,8 @@ int64_t attention::getMaxSplits(const AttentionShape &shape, int64_t tokens) {
 
 int64_t attention::chooseSplits(const AttentionShape &shape,
                                 const Target &target, int64_t tokens) {
-  // A few blocks too many are harmless only if they need not wait their turn.
+  // Round up only if two blocks fit a multiprocessor. Otherwise the extra
+  // blocks would have to wait for the others to finish.
   const bool fitsTwice =
       2 * DecodeLayout(shape, target, tokens, 1).sharedBytes <=
       target.sharedBytes;
@@ -157,13 +161,15 @@ MmaAttentionConfig attention::getMmaTiling(const AttentionShape &shape,
           shape.element.bits == 32 ? MmaAttentionConfig::kMaxPieces : 1};
 }
 
-/// Of 255. With more, ptxas spills.
+/// The registers, of a thread's 255, that may hold data. With more, ptxas
+/// spills.
 static constexpr uint32_t kMaxDataRegisters = 160;
 /// Larger tiles would leave no room for a second block.
 static constexpr uint32_t kMaxTileElements = 8192;
 
-/// Those of a lane that hold its sums and scores, and where each row's window
-/// starts. With pieces, also those of the weights and the next tile.
+/// The registers in which a lane holds its sums, its scores and the start of
+/// each row's window. An f32 cache, which is split into pieces, also needs some
+/// for the softmax weights and the next tile.
 static uint32_t countDataRegisters(const AttentionShape &shape,
                                    const MmaAttentionConfig &tiling) {
   // Threads share a row of a tile as if it had a power of two of columns.

@@ -3,6 +3,11 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Which shapes each attention kernel takes, and how it divides its threads,
+// registers and shared memory. device/AttentionConfig.h defines rows and teams.
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef SCALELOOM_LIB_BACKEND_GPU_ATTENTIONTILING_H
 #define SCALELOOM_LIB_BACKEND_GPU_ATTENTIONTILING_H
@@ -32,8 +37,8 @@ struct TiledLayout {
   int64_t sharedBytes;
 };
 
-/// Each token reads the cache for itself, so past this many a prompt's kernel
-/// is better.
+/// In `decode_attention` each token reads the cache separately, so a prompt's
+/// kernel is better above this many tokens.
 inline constexpr int64_t kMaxDecodeTokens = 8;
 
 struct DecodeLayout {
@@ -52,7 +57,8 @@ RankedTensorType getPartsType(MLIRContext *context, const AttentionShape &shape,
 
 /// The most blocks that can share a key head's keys, in calls of `tokens`.
 int64_t getMaxSplits(const AttentionShape &shape, int64_t tokens);
-/// The blocks for each key head that give one token the whole chip.
+/// How many blocks should share the keys of each key head, so that a single
+/// token keeps the whole chip busy.
 int64_t chooseSplits(const AttentionShape &shape, const Target &target,
                      int64_t tokens);
 

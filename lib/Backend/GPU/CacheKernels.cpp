@@ -3,6 +3,13 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// `positions` reads a sequence's position, and `advance` moves it on.
+// `append_to_cache` and `prepare_heads` write keys and values to the cache, and
+// `rope_turns` computes RoPE's cosines and sines. Their source is
+// device/Attention.cpp.
+//
+//===----------------------------------------------------------------------===//
 
 #include "CacheKernels.h"
 #include "GpuBackend.h"
@@ -292,7 +299,8 @@ Specializer sl::specializeHeads(LaunchOp launch, const Target &target,
 }
 
 namespace {
-/// A cosine and a sine for each token and frequency.
+/// Computes a cosine and a sine, together called a turn, for each token and
+/// frequency.
 struct RopeTurnsKernel final : ItemKernel {
   RopeTurnsKernel() : ItemKernel("rope_turns") {}
 
@@ -329,7 +337,8 @@ struct RopeTurnsKernel final : ItemKernel {
   }
 };
 
-/// A prompt's norms, RoPE and cache write.
+/// Applies a prompt's norms and RoPE, writes its keys and values to the cache,
+/// and gives its queries.
 struct PrepareHeadsKernel final : ItemKernel {
   PrepareHeadsKernel() : ItemKernel("prepare_heads") {}
 

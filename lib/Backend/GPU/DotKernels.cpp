@@ -109,8 +109,9 @@ kernel::GridAttr GpuDotKernel::coverResult(LaunchOp launch,
   return coverTiles(launch.getContext(), shape, tile);
 }
 
-/// As many as take a quarter of L2. The weights stream through the rest, and on
-/// the large chips each half of the cache keeps its own copy.
+/// `DotConfig::tilesDown`: as many tiles of the left operand as fill a quarter
+/// of L2. We use only a quarter because the weights stream through the cache
+/// too, and on the large chips each half of it keeps its own copy.
 static int32_t countTilesDown(Type lhs, int64_t tileRows,
                               const Target &target) {
   constexpr int64_t most = 64;

@@ -36,8 +36,8 @@ public:
   virtual void prepareInputs(OpBuilder &builder, DotOp dot,
                              SmallVectorImpl<Value> &inputs) const {}
 
-  /// The same for a ragged dot with that table: one input of the kernel's own,
-  /// or null.
+  /// As `prepareInputs`, for a ragged dot and its table of groups. Returns one
+  /// more input for the kernel, or null.
   virtual Value prepareRaggedInput(OpBuilder &builder, RaggedDotOp dot,
                                    ValueRange table) const {
     return nullptr;
@@ -52,7 +52,7 @@ protected:
   static constexpr kernel::ConfigField kRhsTransposed = {
       "rhs_transposed", kernel::ConfigField::Flag, /*isOptional=*/true};
 
-  /// As in Variant, or for a DL GEMM as in KSplit.
+  /// The number of parts of K: see Variant, or KSplit for AMD's DL GEMMs.
   static constexpr kernel::ConfigField kSplits = {
       "splits", kernel::ConfigField::Count, /*isOptional=*/true};
 
@@ -69,7 +69,8 @@ protected:
   /// kernel-split-k has run, whatever the config asks for.
   static int64_t countSplits(kernel::LaunchOp launch);
 
-  /// `blocks` for each tile, and each of those splits.
+  /// A grid with `blocks` blocks for each tile of the result and each split of
+  /// K.
   static kernel::GridAttr coverResult(kernel::LaunchOp launch,
                                       ArrayRef<int64_t> tile,
                                       int64_t blocks = 1);
@@ -80,7 +81,8 @@ protected:
                                    size_t ownInputs = 0);
 };
 
-/// What a kernel of our own GPU back ends launches.
+/// The DeviceKernel that `kernel` launches. `kernel` must belong to one of our
+/// own GPU back ends.
 const GpuDotKernel &getGpuDotKernel(const Kernel &kernel, MLIRContext *context);
 
 /// Builds the launch of a dense or a ragged dot, with its epilogue and its

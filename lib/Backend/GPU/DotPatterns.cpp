@@ -32,8 +32,9 @@ static bool isWholeTranspose(const Move &move, ScaledType type) {
          is(2, n, 1) && is(1, k, n);
 }
 
-/// dl_dot4 reads its right codes either way round, and so does the small_m_dot
-/// that stands in for it when a call has few rows.
+/// Whether `use` is the right operand of a dot whose kernel can also read
+/// transposed codes. That is dl_dot4, or the few-rows kernel that replaces it
+/// in small calls.
 static bool readsEitherWayRound(OpOperand &use, const Target &target) {
   auto dot = dyn_cast<DotOp>(use.getOwner());
   const Kernel *kernel =
@@ -44,8 +45,8 @@ static bool readsEitherWayRound(OpOperand &use, const Target &target) {
   return kernel && kernel->gpuId == GpuKernel::Dot4;
 }
 
-/// If only such dots use a transpose of codes, the tensor in front of it.
-/// Otherwise null.
+/// If the codes of `assemble` are a transpose that only such dots use, returns
+/// the input of the transpose. Otherwise null.
 static Value findTransposedCodes(AssembleOp assemble, const Target &target) {
   Value codes = assemble.getParts().front();
   if (!codes.hasOneUse() ||

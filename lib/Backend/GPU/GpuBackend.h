@@ -64,7 +64,7 @@ ArrayRef<const DeviceKernel *> getGroupKernels();
 ArrayRef<const DeviceKernel *> getPaddedGroupKernels();
 ArrayRef<const DeviceKernel *> getRecurrenceKernels();
 
-/// All the kernels of one maker, as the build compiled them.
+/// The bitcode of all the kernels for one vendor, which the build embeds.
 StringRef getKernelBitcode(DeviceKind device);
 
 /// Whether neighbouring elements of a tensor share a byte on a GPU.

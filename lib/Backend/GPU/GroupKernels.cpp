@@ -21,7 +21,7 @@ static_assert(device::ChoiceConfig::kMaxExperts ==
                   nn::ChooseExpertsOp::kMaxExperts &&
               GroupsConfig::kThreads == ItemKernel::kThreads);
 
-/// For a launch whose last two outputs are a table.
+/// Describes the table of groups in the last two outputs of `launch`.
 static device::GroupRowsConfig
 describeTable(LaunchOp launch, const Specializer &kernel, bool byId) {
   const SmallVector<Type> outputs = launch.getOutputTypes();
@@ -79,7 +79,8 @@ struct GroupRowsKernel final : DeviceKernel {
   }
 };
 
-/// It may also write the table of its ids.
+/// Picks each token's experts. It may also write the table of groups for those
+/// ids, which saves a launch of `group_rows`.
 struct ChooseExpertsKernel final : ItemKernel {
   ChooseExpertsKernel() : ItemKernel("choose_experts") {}
 

@@ -4,8 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A table is two tensors: the runs, and the order, which has the shape of the
-// result's rows. device/Groups.h says what they hold.
+// A ragged dot finds its groups through a table of two tensors. The order lists
+// the result's rows sorted by group, and has the shape of those rows. The runs
+// say where each group's rows start in that list. device/Groups.h has the
+// details.
 //
 //===----------------------------------------------------------------------===//
 
@@ -22,7 +24,8 @@ RankedTensorType getRunsType(MLIRContext *context, int64_t groups);
 /// The inverse; 0 if `runs` is no such type.
 int64_t countGroups(Type runs);
 
-/// Dots with the same groups share a table, which no branch on M holds.
+/// Returns the table for the groups of `dot`. Dots with the same groups share
+/// one, so its launch is placed outside any `kernel.dispatch` on the rows.
 ValueRange findOrLaunchTable(PatternRewriter &rewriter, RaggedDotOp dot);
 
 /// How many tiles the rows of `order` may take, in a call in which `op` runs.
@@ -65,8 +68,8 @@ Specializer specializeSort(kernel::LaunchOp launch, const Target &target,
 
 // The launches before and after a library's grouped matmul.
 
-/// Gives the left operand's rows, with each group's from a multiple of 128 on,
-/// and those starts.
+/// Copies the left operand's rows so that each group starts at a multiple of
+/// 128. Returns the copy, and the start of each group.
 ValueRange launchPadRows(OpBuilder &builder, RaggedDotOp dot, ValueRange table);
 RankedTensorType getPaddedSumsType(Type padded, Type rhs);
 /// Gives the result of `dot`, from the sums of those rows.

@@ -87,7 +87,8 @@ struct PadRowsKernel final : ItemKernel {
   }
 };
 
-/// A ragged dot that reads its sums. A thread takes one.
+/// Finishes a ragged dot whose sums a library has computed: applies the outer
+/// scales, the bias and the epilogue. A thread takes one sum.
 struct FinishGroupsKernel final : GpuDotKernel {
   FinishGroupsKernel() : GpuDotKernel(kFinishGroups) {}
 

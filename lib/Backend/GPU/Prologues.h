@@ -4,8 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Such a kernel says `readsPrologue`, adds `getPrologueBytes` to its shared
-// memory, calls `definePrologue`, and reads through device/Prologue.h.
+// A `kernel.prologue` computes a kernel's first input, such as a norm and a
+// quantizer, as the kernel reads it. To support one, a kernel returns true from
+// `readsPrologue`, adds `getPrologueBytes` to its shared memory, calls
+// `definePrologue`, and reads through device/Prologue.h.
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,7 +18,8 @@
 
 namespace mlir::sl {
 
-/// A multiple of 16, and 0 for a launch that has none.
+/// The shared memory that the prologue of `launch` needs: a multiple of 16
+/// bytes, and 0 if there is no prologue.
 int64_t getPrologueBytes(kernel::LaunchOp launch);
 
 /// Defines the PrologueConfig, also for a launch that has none.

@@ -79,8 +79,8 @@ static LogicalResult launchRaggedDot(RaggedDotOp dot, PatternRewriter &rewriter,
   return success();
 }
 
-/// Dots are lowered first, so a table of these ids has its launch by now. This
-/// one takes its place.
+/// Dots are lowered first, so any `group_rows` launch for these ids exists by
+/// now. `choose_experts` writes that table too, and replaces the launch.
 static LogicalResult launchChooseExperts(nn::ChooseExpertsOp op,
                                          PatternRewriter &rewriter,
                                          const LoweringContext &) {

@@ -19,7 +19,7 @@ static_assert(device::ConvConfig::kMaxTaps == nn::CausalConvOp::kMaxTaps &&
                   nn::DeltaRuleOp::kMaxHeadSize);
 
 namespace {
-/// Its threads share the state, and each goes through all of the tokens.
+/// Each thread owns a part of the state, and goes through all of the tokens.
 struct RecurrenceKernel : ItemKernel {
   using ItemKernel::ItemKernel;
 

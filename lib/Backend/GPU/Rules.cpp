@@ -69,8 +69,9 @@ Obstacle rules::checkFragments(DotOp dot, const Target &target) {
            countBf16Pieces(lhs) * pieceBytes + slack) >
       target.sharedBytes)
     return "two stages of these formats do not fit the shared memory";
-  // Nothing else gives an integer sum a tensor core, and bytes are cheap to
-  // pack.
+  // Weights are normally packed at load. An integer dot of bytes may pack them
+  // in each call, because that is cheap and no other kernel would give it
+  // tensor cores.
   const bool packsPerCall =
       !dot.getAcc().isF32() && getBitWidth(rhs.element) == 8;
   auto stored = dyn_cast<ScaledType>(dot.getRhs().getType());
@@ -141,7 +142,8 @@ Obstacle rules::checkBlockScaledMma(DotOp dot, const Target &target) {
              std::to_string(k);
     return std::nullopt;
   }
-  // cuDNN drives the other pairs, and only its versions do not matter here.
+  // For any other pair of formats we accept what cuDNN accepts, ignoring its
+  // limits on versions.
   Target newest = target;
   newest.cudnnVersion = INT_MAX;
   return cudnn::checkBlockScaledMatmul(dot, newest);

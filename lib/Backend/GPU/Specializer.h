@@ -14,7 +14,10 @@ namespace mlir::sl {
 
 namespace device = scaleloom::gpu;
 
+/// The product of `sizes`. All the dynamic ones together count as the launch's
+/// dynamic extent.
 device::Size multiplySizes(ArrayRef<int64_t> sizes);
+/// Describes a tensor or a scaled value whose codes are in `firstBuffer`.
 device::MatrixConfig describeMatrix(Type type, int32_t firstBuffer);
 
 /// Builds the Specialization of one of the kernels in the `device` folders.
@@ -63,11 +66,13 @@ enum class LaunchExtra : uint8_t {
   EndsState
 };
 
-/// Checks that `launch` has `own`, unless that is an epilogue, and no other.
+/// Checks that `launch` has the attribute `own` and none of the others. An
+/// epilogue is optional even for a kernel that takes one.
 LogicalResult verifyExtras(kernel::LaunchOp launch,
                            LaunchExtra own = LaunchExtra::None);
 
-/// A kernel whose blocks share a list of items. Its tile is a block's threads.
+/// A kernel that spreads independent items over its grid, by `forEachItem`. Its
+/// tile is just the number of threads in a block.
 class ItemKernel : public DeviceKernel {
 public:
   using DeviceKernel::DeviceKernel;

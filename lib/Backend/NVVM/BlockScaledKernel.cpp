@@ -89,16 +89,17 @@ struct BlockScaledProblem {
 };
 } // namespace
 
-/// `stages` cover all of K, and `memory` is the time that the traffic alone
-/// takes.
+/// In microseconds. `waves` is the number of rounds in which the blocks run,
+/// `stages` is the number of pipeline stages in all of K, and `memory` is the
+/// time that the memory traffic alone would take.
 static double estimateTime(const BlockScaledKernel::TileCost &cost,
                            double waves, int64_t stages, int64_t splits,
                            double memory) {
   // Assumed, in microseconds: starting a block and filling its stages, an
   // atomic with its fences, and a load from L2.
   constexpr double startup = 2, handoff = 1, roundTrip = 0.35;
-  // The share of the shorter of memory's time and the blocks' that the longer
-  // does not hide.
+  // Memory traffic and computation overlap, except for this fraction of the
+  // shorter one.
   constexpr double exposed = 0.25;
   const double loop =
                    double(scaleloom::divideCeil(stages, splits)) * cost.stage,

@@ -11,8 +11,9 @@
 
 namespace mlir::sl {
 
-/// Has tiles of many sizes, can split K within its launch, and ranks those
-/// variants by a cost model. Its times are estimates from counts.
+/// The base of the Blackwell dots. They have tiles of many sizes and can split
+/// K within a launch. A cost model ranks those variants; its times are
+/// estimated from counts of work, and not measured.
 class BlockScaledKernel : public GpuDotKernel {
 public:
   using GpuDotKernel::GpuDotKernel;

@@ -85,8 +85,8 @@ SmallVector<Variant> FragmentKernel::getVariants(LaunchOp launch,
                                                  const Target &target,
                                                  int64_t maxExtent) const {
   constexpr int64_t maxSplits = 32, maxWaves = 4;
-  // In microseconds: a launch, the first loads of a block, and meeting the
-  // other blocks of a split tile.
+  // In microseconds: a launch, the first loads of a block, and synchronizing
+  // with the other blocks of a split tile.
   constexpr double perLaunch = 1.5, perBlock = 0.5, perMeeting = 1;
   // Storing and loading one partial sum, at 32 bytes a cycle.
   constexpr double cyclesPerPartial = 4.0 / 32;

@@ -3,6 +3,12 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// The weights are repacked into MMA fragments, usually at load.
+// FragmentLayout.h defines their strips (32 rows) and records (128 columns of a
+// strip).
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef SCALELOOM_LIB_BACKEND_NVVM_FRAGMENTKERNEL_H
 #define SCALELOOM_LIB_BACKEND_NVVM_FRAGMENTKERNEL_H

@@ -33,7 +33,8 @@ static Kernel describeTensorCore(const DeviceKernel &kernel, GpuKernel id,
           .takesGroups = true};
 }
 
-/// wgmma leaves no time to scale the sums of each block.
+/// The wgmma kernel cannot scale the sum of each block, so it takes only
+/// weights whose scales can be applied before the MMA.
 static std::optional<std::string> checkWgmmaFragments(DotOp dot,
                                                       const Target &target) {
   if (std::optional<std::string> obstacle = rules::checkFragments(dot, target))

@@ -40,7 +40,9 @@ public:
         succeeded(verifyFragmentDot(launch, target, launch.getInputTypes())));
   }
 
-  /// A model that generates has one row. The pieces of two fit one MMA.
+  /// Calls of up to two rows get their own variant: generation has one row, and
+  /// the bf16 pieces of two rows still fit one MMA. The NVFP4 kernel has no
+  /// pieces, and so no such step.
   ArrayRef<int64_t> getRowSteps() const override {
     static constexpr int64_t steps[] = {2};
     return ArrayRef(steps).drop_back(minColumns > device::kStripRows);
@@ -89,6 +91,7 @@ private:
   static int64_t getHalfOfShared(const Target &target) {
     return (target.sharedBytes - 1024) / 2;
   }
+  /// The warps that share each strip of weights.
   static int64_t countWays(ArrayRef<int64_t> tile) {
     return kWarps * device::kStripRows / tile[1];
   }

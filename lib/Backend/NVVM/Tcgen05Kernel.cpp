@@ -78,14 +78,15 @@ private:
   static constexpr int kLanes = device::tcgen05::kLanes,
                        kRowBytes = device::tcgen05::kRowBytes;
 
-  /// A tile starts at a multiple of its rows, which may be within a group.
+  /// Swizzled scales come in groups of 128 rows. A tile may start within a
+  /// group, so its scales can span one more.
   static device::Tcgen05Config::Side describeSide(int rows, int scaleRows) {
     const int lastOffset = kLanes - std::gcd(scaleRows, kLanes);
     return {rows, scaleRows,
             int(scaleloom::divideCeil(lastOffset + scaleRows, kLanes)), 0, 0};
   }
 
-  /// As many stages as fit in `sharedBytes`.
+  /// Lays out shared memory, with as many stages as fit in `sharedBytes`.
   static device::Tcgen05Config layOut(LaunchOp launch, int64_t rows,
                                       int64_t columns, int64_t sharedBytes) {
     namespace tcgen05 = device::tcgen05;

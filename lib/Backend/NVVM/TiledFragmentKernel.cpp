@@ -23,8 +23,10 @@ static double getWarpMmaRate(const Target &target, bool isInteger) {
 }
 
 namespace {
-/// If the activations need it, it takes their bf16 pieces before the epilogue's
-/// operands. A ragged dot always takes those, or else their codes, in order.
+/// A dot of many rows by weights in fragments. If the activations must be split
+/// into bf16 pieces, those are one more input, before the epilogue's operands.
+/// A ragged dot always has that input: the pieces or the codes, sorted by
+/// group.
 class TiledFragmentKernel final : public FragmentKernel {
 public:
   TiledFragmentKernel(StringLiteral name, bool usesWarpGroups)
@@ -125,8 +127,9 @@ private:
                          pieces ? pieces : getCodesType(inputs[0]));
   }
 
-  /// Beside the sums of 128 rows, no registers are left to scale each block;
-  /// nor beside those of 64, with several pieces.
+  /// The tile heights that this dot can use. Scaling each block's sums takes
+  /// registers, which rules out 128 rows, and also 64 if there are several
+  /// pieces. wgmma has no tile of 16 rows.
   ArrayRef<int64_t> getHeights(const FragmentProblem &problem) const {
     return ArrayRef(kHeights)
         .drop_front(problem.scalesBlocks() ? 1 + (problem.pieces > 1) : 0)

@@ -23,7 +23,8 @@ using kernel::LaunchOp;
 
 static constexpr StringLiteral kFinisher = "finish_split_dot";
 
-/// 0 if K is whole. `splits = 1` asks for it to stay so.
+/// The parts of K, or 0 if it is not split. A config of `splits = 1` forbids a
+/// split.
 static int64_t getSplits(LaunchOp launch) {
   const int64_t count = Config(launch).getCount("splits");
   return count > 1 ? count : 0;

@@ -110,14 +110,15 @@ private:
   int64_t countMaxColumns(LaunchOp launch, int64_t rows) const {
     const int64_t free = word == DotWord::Float ? 44 : 50, unpacked = 4;
     const Format rhs = getFormat(launch.getInputTypes()[1]);
-    // Rounding each weight takes many more, and so does a table of floats.
+    // Rounding each weight needs many more registers, and so does a table of
+    // floats.
     if (rhs.rounding || (isTable(rhs.element) && word != DotWord::Int8))
       return 1;
     const int64_t run = configure(launch, rows).partsPerTrip * kPart;
     int64_t registers = getDeviceBytes(rhs.element, run) / 4 + 2 * rows +
                         (rows > 1 ? unpacked : 0);
-    // FP8's NaNs are looked for in the codes, which are kept for that. FP6's
-    // codes are first spread out.
+    // FP8 codes stay in registers, to be checked for NaN. FP6 codes need
+    // registers to be spread out in.
     if (isFloat(rhs.element) && rhs.element != ElementType::E5M2 &&
         llvm::is_contained({6, 8}, getBitWidth(rhs.element)))
       registers += 2;

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// cuDNN builds a plan for some graphs that it then computes wrongly, so these
-// rules, and not its acceptance, decide what it is given.
+// cuDNN accepts some graphs that it then computes wrongly. So these rules
+// decide which dots it gets, and we do not rely on it to refuse the others.
 //
 //===----------------------------------------------------------------------===//
 
@@ -17,9 +17,10 @@
 
 namespace mlir::sl::cudnn {
 
-/// The first version that is known to do each of these.
+/// The first cuDNN version that is known to support each feature.
 inline constexpr int kBlockScaledMatmulVersion = 91000;
-/// Earlier ones build the graph, and leave the global scale out.
+/// Earlier versions build a graph with pointwise nodes, but leave the global
+/// scale out of its result.
 inline constexpr int kEpilogueVersion = 91300;
 inline constexpr int kGroupedMatmulVersion = 92100;
 inline constexpr int kRowMajorScalesVersion = 91900;
@@ -30,7 +31,8 @@ std::optional<std::string> checkBlockScaledMatmul(DotOp dot,
 std::optional<std::string> checkDequantizeMatmul(DotOp dot,
                                                  const Target &target);
 
-/// Why a graph that can compute `dot` is not to be the default for it.
+/// Why routing should not pick cuDNN for `dot` by default, although a graph can
+/// compute it; or nothing.
 std::optional<std::string> findDrawback(DotOp dot, const Target &target);
 
 /// Why XLA's `__cudnn$blockScaledDot` cannot compute `dot`, or nothing if it
@@ -40,31 +42,36 @@ std::optional<std::string> findXlaObstacle(DotOp dot);
 /// The type to which a graph of that kind widens its scaled operands.
 ElementType getDequantizedType(DotOp dot, bool isBlockScaledMatmul);
 
-/// cuDNN has one batch dimension, which a pointwise node's operand must span or
-/// be broadcast over.
+/// Whether `operand` either has the whole batch of `result`, or is broadcast
+/// over all of it. A pointwise node needs that, since cuDNN has only one batch
+/// dimension.
 bool fitsOneBatch(ArrayRef<int64_t> operand, ArrayRef<int64_t> result);
 
-/// The oldest cuDNN that computes a graph rightly, and what needs it.
+/// The oldest cuDNN version that computes a graph correctly, and the feature of
+/// the graph that needs that version.
 struct Requirement {
   int version;
   StringRef reason;
 };
 Requirement getRequirement(kernel::CudnnMatmulOp op);
 
-/// Some factors are trusted only to a later cuDNN than the first that takes
-/// them. The version is 0 for any others.
+/// For some operand formats, we trust only a later cuDNN than the first one
+/// that accepts them. Returns that version, or version 0 for any other formats.
 Requirement getTrustedVersion(Type lhs, Type rhs, const Target &target);
 
-/// The later of those two, if the plan is for a cuDNN that is as late.
+/// The trusted version, if it is later than the required one and the target has
+/// it. Otherwise the required version.
 Requirement chooseRequirement(kernel::CudnnMatmulOp op, const Target &target);
-/// The one that `op` states, which may be either.
+/// The requirement that the `min_version` of `op` names: that of
+/// `chooseRequirement` if they agree, and otherwise that of `getRequirement`.
 Requirement getStatedRequirement(kernel::CudnnMatmulOp op,
                                  const Target &target);
 
 LogicalResult verifyGraph(kernel::CudnnMatmulOp op, const Target &target);
 
-/// The start of an epilogue that becomes pointwise nodes: f32 multiplies and
-/// adds by tensors and constants, and then perhaps a cast to f16 or bf16.
+/// The leading ops of a dot's epilogue that cuDNN can run as pointwise nodes:
+/// f32 multiplies and adds by tensors and constants, and then perhaps a cast to
+/// f16 or bf16.
 struct Epilogue {
   Epilogue(DotOp dot, const Target &target);
 
@@ -76,9 +83,10 @@ struct Epilogue {
   };
 
   SmallVector<Step> steps;
-  /// The scalar that the graph gives. Null if the dot has no epilogue.
+  /// The last value of the epilogue that the graph computes. Null if the dot
+  /// has no epilogue.
   Value last;
-  /// Whether that is the dot's result.
+  /// Whether `last` is the dot's result, so that no work is left for a loop.
   bool isWhole = true;
 };
 

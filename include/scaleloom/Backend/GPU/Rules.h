@@ -15,13 +15,15 @@ namespace mlir::sl::rules {
 /// Up to this many rows, a dot is bound by the reading of its weights.
 inline constexpr int64_t kSmallM = 8;
 
-/// How many bf16 values it takes to sum to any one element, before the scales
-/// that are constant along K.
+/// The number of bf16 values, or pieces, whose sum can represent any element of
+/// `format` exactly. Scales that are constant along K do not count, as they are
+/// applied to the finished sum.
 int countBf16Pieces(const Format &format);
 
 /// Each says why that kernel cannot compute `dot`, or nothing if it can.
 std::optional<std::string> checkBlockScaledMma(DotOp dot, const Target &target);
-/// For the kernels that decode 16 neighbours at a time.
+/// For the kernels that decode a run of 16 consecutive elements of a row at a
+/// time, with one scale for the run.
 std::optional<std::string> checkRuns(DotOp dot, const Target &target);
 /// The same, for kernels that can also give each element of a run its own
 /// scale.

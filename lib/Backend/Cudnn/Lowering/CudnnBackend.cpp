@@ -55,8 +55,8 @@ static constexpr Kernel kCudnnGraphs[] = {
      .findDrawback = findDequantizeDrawback,
      .rank = LibraryRank}};
 
-/// cuDNN can swizzle row-major scales itself, in its workspace. That is the
-/// same one pass, unless another dot could have shared it.
+/// cuDNN can swizzle row-major scales itself, in its workspace. That costs the
+/// same as our relayout, so we drop ours unless another dot shares it.
 static Value skipSwizzle(Value factor, const Target &target) {
   auto relayout = factor.getDefiningOp<RelayoutOp>();
   return relayout && relayout->hasOneUse() &&

@@ -20,7 +20,8 @@ extern "C" void slPositions(const Arguments &arguments) {
   });
 }
 
-/// The last kernel that a call needs for its state.
+/// Moves the position on by the call's tokens. It runs after every other kernel
+/// that reads the position.
 extern "C" void slAdvance(const Arguments &arguments) {
   if (getThread() != 0 || attention.isPaged)
     return;
@@ -43,6 +44,7 @@ extern "C" void slRopeTurns(const Arguments &arguments) {
   });
 }
 
+/// Has a warp write one key or value to the cache.
 static void remember(const Arguments &arguments, int buffer, uint32_t row,
                      uint32_t keyHead, bool isValue, const HeadShare &head) {
   const Segment segment = Segment::getOwner(arguments, row);
@@ -97,7 +99,8 @@ extern "C" void slPrepareHeads(const Arguments &arguments) {
   forEachItem(arguments.extent * perToken, kWarpSize, prepare);
 }
 
-/// A block takes one head of one token, of any size. Its warps share the keys.
+/// For any head size. A block takes one head of one token, and its warps share
+/// the keys.
 extern "C" void slAttention(const Arguments &arguments) {
   using plain_attention::kWarps;
   if (!fitsContext(arguments))

@@ -15,8 +15,8 @@ SL_CONFIG(HeadsConfig, heads);
 
 using Floats4 [[clang::ext_vector_type(4)]] = float;
 
-/// What a running maximum starts from. Unlike an infinity, it can be subtracted
-/// from itself.
+/// The start of a running maximum. It is finite because minus infinity,
+/// subtracted from itself, would give NaN.
 inline constexpr float kNoScore = -__FLT_MAX__;
 
 inline float maxScore(float a, float b) { return __builtin_fmaxf(a, b); }
@@ -36,12 +36,12 @@ inline float addSink(const Arguments &arguments, uint32_t head, float total,
              largest);
 }
 
-/// Of a kernel whose buffers are the queries, the cache, any sinks and the
-/// result.
+/// The result's buffer, in a kernel whose buffers are the queries, the cache,
+/// any sinks and the result.
 inline int getResultBuffer() {
   return 2 + attention.isScaled() + (attention.sinksBuffer != 0);
 }
-/// Of one that has a HeadsConfig.
+/// The result's buffer, in a kernel that has a HeadsConfig.
 inline int getHeadsResultBuffer() {
   return heads.cacheBuffer + 1 + attention.isScaled();
 }
@@ -53,11 +53,12 @@ inline uint32_t getWindowStart(uint32_t position) {
              : 0;
 }
 
-/// They are also the first three buffers.
+/// Their values are also the numbers of their input buffers.
 enum class HeadKind : uint8_t { Query, Key, Value };
 
-/// Has a warp give one head of one row of the call its norm and RoPE. Every
-/// load comes before the norm's sum, so that the warp waits for memory once.
+/// A whole warp calls this, to apply the norm and RoPE to one head of one row
+/// of the call. Every load comes before the norm's sum, so that the warp waits
+/// for memory once.
 inline HeadShare prepareHead(const Arguments &arguments, HeadKind kind,
                              uint32_t row, uint32_t head) {
   using enum HeadKind;
@@ -106,7 +107,7 @@ inline HeadShare prepareHead(const Arguments &arguments, HeadKind kind,
 
 /// A running softmax that takes one key at a time, and reads no other.
 struct PlainRow {
-  /// Of every `step`th key from `first` to `last`.
+  /// Attends to every `step`th key from `first` to `last`, inclusive.
   PlainRow(const float *queries, CachedHead cache, uint32_t first,
            uint32_t last, uint32_t step) {
     float query[kMaxColumnsPerLane] = {};
@@ -165,7 +166,7 @@ public:
   }
   const float *getQuery(uint32_t row) const { return locate(0, getRank(row)); }
 
-  /// Of a row before the end.
+  /// `row` must be below `countRows`.
   float *getResult(uint32_t row) const {
     return locate(getResultBuffer(), firstHead + row);
   }
@@ -180,9 +181,10 @@ public:
   uint32_t getFirstKey() const { return getWindowStart(getPosition(0)); }
   uint32_t getLastKey() const { return getPosition(count - 1); }
 
-  /// A tile gives a masked key the weight 0, which lets its value through if
-  /// that is not finite. So if any lane has such a result, its warp computes
-  /// its `rows` again, one key at a time, and this returns true.
+  /// The tiled kernels give a masked key the weight 0, which still gives NaN if
+  /// its value is not finite. So if any lane has a result that is not finite,
+  /// its warp computes its `rows` again without touching masked keys, stores
+  /// them, and returns true.
   bool redoUnless(bool isFinite, uint32_t rows) const {
     if (reduceLanes(uint32_t(isFinite), kWarpSize,
                     [](uint32_t a, uint32_t b) { return a & b; }))

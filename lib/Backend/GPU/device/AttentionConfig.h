@@ -27,10 +27,10 @@ struct AttentionShape {
   uint32_t slots;
   /// Whether there is a CallTable, and the cache's pool in it.
   int32_t isPaged, pool;
-  /// Of an 8-bit cache. If 0, each key or value has its own.
+  /// The fixed scales of an 8-bit cache. If 0, each key or value gets its own.
   float keyScale, valueScale;
 
-  /// If so, a buffer of scales follows that of the cache.
+  /// Whether the cache has 8 bits. A buffer of scales then follows the cache's.
   bool isScaled() const { return element.bits == 8; }
   /// The query heads that share a key head.
   uint32_t getGroup() const { return heads / keyHeads; }
@@ -45,11 +45,13 @@ inline constexpr int kSharedBytes =
 } // namespace plain_attention
 
 /// For a kernel whose first buffers are the queries, keys and values as their
-/// dots left them. It normalizes and then turns the first two.
+/// dots left them. It normalizes the queries and keys, and then rotates them by
+/// RoPE.
 struct HeadsConfig {
-  /// 0 if there is no RoPE.
+  /// The buffer of RoPE's cosines and sines, or 0 if there is no RoPE.
   int32_t turnsBuffer;
-  /// The pairs that turn.
+  /// The pairs of a head's elements that RoPE rotates, and whether each pair is
+  /// two neighbours.
   int32_t pairs, isInterleaved;
   /// The weights for the queries; those for the keys follow. 0 for no norms.
   int32_t normsBuffer;
@@ -67,7 +69,7 @@ struct ConvConfig {
 
 /// As in `nn.delta_rule`.
 struct DeltaRuleConfig {
-  /// Of a head's state, for each warp.
+  /// The columns of a head's state that each warp keeps.
   static constexpr uint32_t kColumns = 4;
 
   uint32_t keyHeads, keySize, valueHeads, valueSize, isTiled;
@@ -112,15 +114,15 @@ struct MmaAttentionConfig {
   static constexpr uint32_t kMaxRows = 128, kMaxKeys = 128, kMaxHeadSize = 256;
   static constexpr uint32_t kMaxPieces = 3;
 
-  /// Of a block, and of a tile.
+  /// The rows of a block, and the keys of a tile.
   uint32_t rows, keys;
   /// The head size, padded to whole MMAs.
   uint32_t columns;
   /// The 16-bit values that sum to an element: 1, or 3 for an f32 cache.
   uint32_t pieces;
 
-  /// Of a row in shared memory. It is an odd number of 16-byte chunks, so the
-  /// eight rows of an ldmatrix use different banks.
+  /// The bytes of a row in shared memory. That is an odd number of 16-byte
+  /// chunks, so the eight rows of an ldmatrix use different banks.
   uint32_t getStride() const { return columns * 2 + 16; }
   uint32_t getQueryBytes() const { return pieces * rows * getStride(); }
   uint32_t getStageBytes() const { return 2 * pieces * keys * getStride(); }

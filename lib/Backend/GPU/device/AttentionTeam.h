@@ -71,8 +71,8 @@ public:
     while (step < teams.tileKeys && (first += step) < tile.count);
   }
 
-  /// Gives the teams among `lanes` neighbouring lanes the softmax of all their
-  /// keys.
+  /// Merges the partial softmaxes of the teams within `lanes` neighbouring
+  /// lanes, so that each has the result for all of their keys.
   void mergeLanes(uint32_t lanes) {
     auto reduce = [&](float value, auto combine) {
       SL_UNROLL

@@ -20,8 +20,8 @@ namespace scaleloom::gpu {
 
 SL_CONFIG(AttentionShape, attention);
 
-/// The host checks this too, but cannot when a captured graph is launched
-/// again.
+/// Whether the call's tokens fit the context. The host checks this too, but
+/// cannot when a captured graph is replayed.
 inline bool fitsContext(const Arguments &arguments) {
   return attention.isPaged ||
          arguments.status->position + arguments.extent <= attention.context;
@@ -106,8 +106,8 @@ public:
     return first + segment.getSlot(position) * stride +
            isValue * attention.slots * stride;
   }
-  /// Of `position + ahead`, and `byte` within that. With no pages, only a
-  /// 32-bit offset then differs from lane to lane.
+  /// The address of `byte` in the row of `position + ahead`. Without pages,
+  /// only a 32-bit offset then differs from lane to lane.
   uint8_t *locate(uint32_t position, uint32_t ahead, bool isValue,
                   uint32_t byte) const {
     return attention.isPaged ? locate(position + ahead, isValue) + byte
@@ -182,7 +182,7 @@ public:
   uint32_t codes[kMaxColumnsPerLane] = {};
 
 private:
-  /// NaN if an element is not finite.
+  /// The scale of an 8-bit key or value, or NaN if an element is not finite.
   static float chooseScale(const HeadShare &head, bool isValue) {
     uint32_t bits = 0;
     forEachHeadColumn([&](uint32_t at, uint32_t) {

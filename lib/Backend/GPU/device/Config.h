@@ -23,9 +23,10 @@ inline constexpr int kWarpSize = 32;
 /// As in FragmentLayout.
 inline constexpr int kStripRows = 32, kRecordColumns = 128;
 
+/// A size that is either constant, or a multiple of the call's dynamic extent.
 struct Size {
   int64_t factor = 1;
-  /// It is `factor` times the dynamic extent.
+  /// If set, the size is `factor` times the dynamic extent.
   int64_t isDynamic = 0;
 
   int64_t get(int64_t extent) const {
@@ -39,10 +40,11 @@ struct Element {
   uint32_t maxCode, nanCode;
   int32_t isFloat;
   float lowest, largest;
-  /// What it takes in memory.
+  /// The bits that an element takes in memory.
   int32_t storedBits;
   int32_t isTable;
-  /// For each byte of an f32, that byte of a table's 16 values.
+  /// A lookup table's 16 f32 values, by byte: `table[b]` has byte `b` of each,
+  /// so that `permuteBytes` can look them up.
   uint32_t table[4][4];
 
   bool is(ElementType type) const { return id == int32_t(type); }
@@ -76,8 +78,8 @@ struct MatrixConfig {
   int32_t pieces;
   /// Its codes are stored as [batch, columns, rows].
   int64_t isTransposed;
-  /// Unless that is `None`, it is one matrix. Each gathered row serves `slots`
-  /// rows of the result.
+  /// With a grouping, this is one matrix and not a batch. Each gathered row
+  /// serves `slots` rows of the result.
   Grouping grouping;
   int32_t slots;
   Level levels[kMaxLevels];
@@ -116,9 +118,10 @@ struct GroupsConfig {
   constexpr int64_t countWords() const { return 2 * int64_t(count) + 4; }
 };
 
-/// Tiles never span two runs of sorted rows. This numbers the first tile of the
-/// `run`th run, which starts at row `start`, without a sum over the earlier
-/// ones. It leaves a few numbers unused.
+/// The number of the first tile of the `run`th run of sorted rows, which starts
+/// at row `start`. Tiles never span two runs. The formula allows each earlier
+/// run a partial tile, so it needs no sum over them, but leaves a few numbers
+/// unused.
 constexpr uint64_t getFirstTile(uint64_t start, uint64_t run,
                                 uint64_t tileRows) {
   return (start + run * (tileRows - 1)) / tileRows;
@@ -160,7 +163,7 @@ struct LoopConfig {
   int64_t lanes;
 };
 
-/// For kernels that store one value another way.
+/// For kernels that convert one value to another format or layout.
 struct TransferConfig {
   MatrixConfig input, result;
 };

@@ -5,13 +5,13 @@
 //===----------------------------------------------------------------------===//
 //
 // A block takes all the query heads of one key head and token, and a share of
-// the cached keys that follows from the position. So the grid is the same at
-// every position. Each block leaves a part of the softmax, and the last to
-// arrive merges them in the order of their keys.
+// the cached keys. It works out its share from the position, so the grid is the
+// same at every position. Each block stores a partial softmax, or part, and the
+// last block to finish merges the parts in the order of their keys.
 //
-// No block reads what this launch writes to the cache. The one with the last
-// share prepares the call's own keys and values of its sequence, up to its
-// token's, as one more tile.
+// No block reads what this launch writes to the cache. Instead, the block with
+// the last share prepares the call's new ("fresh") keys and values itself, up
+// to its own token, and treats them as one more tile.
 //
 //===----------------------------------------------------------------------===//
 
@@ -87,7 +87,7 @@ static uint32_t locateQuery(uint32_t row, uint32_t column) {
          (row * attention.headSize + column) * 4;
 }
 
-/// Of the call's own key or value of this token.
+/// Where shared memory has the scale of the fresh key or value of `token`.
 static uint32_t locateFreshScale(uint32_t token, bool isValue) {
   return getSharedBase() + decoding.scalesOffset + (2 * token + isValue) * 4;
 }
@@ -96,8 +96,8 @@ static bool shareVote(bool vote) {
   return shareFirstVote(getSharedBase() + decoding.voteOffset, vote);
 }
 
-/// Merges `count` parts in order, of at most `bound`. It asks for a batch of
-/// them before it uses any.
+/// Merges `count` parts in order. `bound` is a constant upper limit of `count`.
+/// A batch of parts is loaded before any is used, so that the loads overlap.
 static PartQuad mergeParts(uint32_t count, uint32_t bound, auto load) {
   constexpr uint32_t maxBatch = 10;
   const uint32_t batch = min(bound, maxBatch);

@@ -92,6 +92,7 @@ inline float sumWarp(float value) {
   return reduceLanes(value, kWarpSize, [](float a, float b) { return a + b; });
 }
 
+/// A vector of 32-bit words, which is loaded or stored as a whole.
 template <int Count> using Words [[clang::ext_vector_type(Count)]] = uint32_t;
 
 template <typename T>
@@ -104,7 +105,8 @@ __attribute__((address_space(3))) T &atShared(uint32_t address) {
   return *reinterpret_cast<Pointer>(sl_shared + (address - getSharedBase()));
 #endif
 }
-/// The first fault is kept, for the host to report when it next waits.
+/// Records a run-time error, with `culprit` as the value for its message. Only
+/// the first is kept, and the host reports it when it next waits.
 inline void reportFault(const Arguments &arguments, int64_t culprit) {
   if (swapIfZero(&arguments.status->fault, int32_t(arguments.command + 1)))
     arguments.status->culprit = culprit;

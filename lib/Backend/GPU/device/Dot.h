@@ -34,7 +34,7 @@ struct RaggedTile {
     return uint32_t(divideCeil(dot.rhs.rows.factor, dot.tileColumns));
   }
 
-  /// Of its whole group.
+  /// All the rows of the tile's group.
   GroupRows rows = {};
   int32_t group = 0;
   uint32_t firstRow = 0;

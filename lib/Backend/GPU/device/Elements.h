@@ -33,8 +33,8 @@ inline float decodeSmallFloat(const Element &element, uint32_t code) {
   const uint32_t signBit = 1U << (element.bits - 1),
                  magnitude = code & (signBit - 1),
                  sign = (code & signBit) << (32 - element.bits);
-  // As an f32 with the same mantissa and the lowest exponents, subnormals
-  // included.
+  // Move the code's fields to those of an f32, and multiply to correct the
+  // exponent's bias. That handles subnormals too.
   const float value = toFloat(sign | magnitude << (23 - element.mantissaBits)) *
                       toFloat((253 + element.minExponent) << 23);
   if (element.nanCode == 0)
@@ -46,7 +46,10 @@ inline float decodeSmallFloat(const Element &element, uint32_t code) {
   return magnitude <= element.maxCode ? value : toFloat(sign | special);
 }
 
-/// One byte of the values of the four table codes in the low bits of `quad`.
+/// Looks up the four 4-bit codes in the low bits of `quad`, and returns byte
+/// `byte` of each of their f32 values. A permute selects among only eight
+/// bytes, so two look up the halves of the table, and a third picks between
+/// them by each code's top bit.
 inline uint32_t lookUpBytes(const Element &element, uint32_t quad, int byte) {
   if (8 * (byte + 1) <= 23 - element.mantissaBits)
     return 0;
@@ -56,7 +59,8 @@ inline uint32_t lookUpBytes(const Element &element, uint32_t quad, int byte) {
                       (quad >> 1 & 0x4444) | 0x3210);
 }
 
-/// The low or the high halves of the values of the first or the second two.
+/// The low or high 16 bits of the f32 values of the first two codes of `quad`,
+/// or of the second two.
 inline uint32_t lookUpHalves(const Element &element, uint32_t quad, bool isHigh,
                              bool isSecond) {
   return permuteBytes(lookUpBytes(element, quad, 2 * isHigh),
@@ -185,7 +189,7 @@ inline uint32_t getStoreCount(const Element &element) {
   return element.storedBits == 4 ? 2 : element.storedBits == 6 ? 4 : 1;
 }
 
-/// Stores the `unit`th group of those.
+/// Stores the `unit`th group of `getStoreCount` elements.
 inline void storeCodes(uint8_t *data, const Element &element, uint64_t unit,
                        uint64_t codes) {
   if (element.storedBits == 6) {
@@ -204,7 +208,8 @@ inline void storeCodes(uint8_t *data, const Element &element, uint64_t unit,
     reinterpret_cast<uint64_t *>(data)[unit] = codes;
 }
 
-/// Of the `unit`th group among `count` elements, each from `getCode(index)`.
+/// Packs the `unit`th such group of a tensor of `count` elements, each from
+/// `getCode(index)`.
 inline uint64_t gatherCodes(const Element &element, uint64_t unit,
                             uint64_t count, auto getCode) {
   if (element.storedBits >= 8)

@@ -15,7 +15,8 @@ extern "C" void slGroupRows(const Arguments &arguments) {
   groupRows(arguments, reinterpret_cast<const int32_t *>(arguments.buffers[0]));
 }
 
-/// In the order of the floats, above that of NaN, which is 1.
+/// Maps a float to an integer that sorts in the same order. NaN becomes 1,
+/// which is below every number.
 static uint32_t getRank(float key) {
   const uint32_t bits = toBits(key + 0.0F);
   return key != key ? 1 : bits >> 31 ? ~bits : bits | 1U << 31;
@@ -47,7 +48,8 @@ public:
       total += scores[at];
     });
     total = choice.isSigmoid ? 1 : sumWarp(total);
-    // Otherwise the logits give the order, and never saturate.
+    // Without a bias or groups, the ranks of the logits stay: they have the
+    // order of the scores, and do not saturate.
     if (choice.hasBias || choice.groups > 1)
       forEachExpert([&](int at, uint32_t expert) {
         ranks[at] =
@@ -55,7 +57,8 @@ public:
       });
   }
 
-  /// Lane `g` has the merit of group `g`.
+  /// Rules out the experts outside the best groups. A group's merit is the sum
+  /// of its two best scores, and lane `g` holds that of group `g`.
   void keepBestGroups() {
     const uint32_t size = choice.experts / choice.groups;
     uint32_t merit = 0, kept = 0;

@@ -103,7 +103,8 @@ public:
   }
 
 private:
-  /// Their digits are `r/16, r%8, c/2%4, c/32, c%2, c/8%4, r/8%2`.
+  /// The high two bits of an FP6 code. Their layout has the digits `r/16, r%8,
+  /// c/2%4, c/32, c%2, c/8%4, r/8%2`.
   uint32_t getHighBits(uint64_t k) const {
     const auto c = uint32_t(k % kRecordColumns);
     const uint32_t lane = (row / 16 * 8 + row % 8) * 4 + c / 2 % 4,

@@ -23,7 +23,8 @@ struct Tally {
   uint32_t rows = 0, runs = 0;
 };
 
-/// Sums over the threads of a block, call after call.
+/// An exclusive prefix sum over the threads of a block, which carries on from
+/// one call to the next.
 class BlockScan {
 public:
   /// Rows saturate at `limit`.
@@ -120,7 +121,8 @@ inline void groupRows(const Arguments &arguments, const int32_t *values) {
     return;
   Tally all = scan.total.rows > rows ? Tally() : scan.total;
   if (!grouping.byId && scan.total.rows < rows) {
-    // Their sums are thrown away, so they meet a matrix that is read anyway.
+    // Rows that no group takes become one more run. Their sums are discarded,
+    // so they are multiplied by a matrix that is read anyway.
     table.getStart(all.runs) = all.rows;
     table.getGroup(all.runs) =
         ~(all.runs > 0 ? table.getGroup(all.runs - 1) : 0);

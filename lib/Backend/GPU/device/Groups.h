@@ -26,7 +26,7 @@ struct GroupRows {
   /// with padding after each run.
   uint32_t firstScaleRow;
 
-  /// Past the last row it is that one.
+  /// An `index` past the end is clamped to the last row.
   uint32_t getResultRow(uint64_t index) const {
     return order[first + min(uint32_t(index), count - 1)];
   }
@@ -42,9 +42,11 @@ public:
         count(config.count) {}
 
   uint32_t &countRuns() const { return words[0]; }
-  /// One past the last run, that is where they end.
+  /// The first sorted row of `run`. `getStart(countRuns())` is the end of the
+  /// last run.
   uint32_t &getStart(uint32_t run) const { return words[1 + run]; }
-  /// Rows that are left over have the complement of some group.
+  /// The run of rows that belong to no group has `~g`, for some valid group
+  /// `g`.
   uint32_t &getGroup(uint32_t run) const { return words[count + 3 + run]; }
   uint32_t *getOrder() const { return order; }
 
@@ -55,8 +57,8 @@ public:
     return getFirstTile(countRuns(), tileRows);
   }
 
-  /// The last tile reads past the sorted rows, so a copy of them, which has
-  /// room for `capacity`, repeats some up to here.
+  /// The rows to write in a sorted copy that has room for `capacity`. The last
+  /// tile reads past the sorted rows, so the copy repeats rows up to here.
   uint32_t countReadRows(uint64_t capacity) const {
     return min(countTiles(1) + GroupsConfig::kScaleRows - 1,
                uint32_t(capacity));

@@ -33,7 +33,8 @@ public:
   bool isGrouped() const { return format.grouping != Grouping::None; }
   uint64_t getSize() const { return batch * rows * columns; }
   Row getRow(uint64_t number) const { return {number / rows, number % rows}; }
-  /// A batch of one meets every matrix of another operand.
+  /// The row's index in memory, through the whole batch. A batch of one matrix
+  /// is broadcast.
   uint64_t getNumber(Row row) const {
     return (batch == 1 ? 0 : row.matrix) * rows +
            getStoredIndex(row.index, group.first);
@@ -80,7 +81,8 @@ public:
                                         : 1;
   }
 
-  /// Of the first level's scales, which alone have a layout.
+  /// The padded rows or columns of the first level's scales, which alone have a
+  /// layout.
   uint64_t getPadded(bool isRow) const {
     uint64_t size = isRow ? getScaleRows(0) : getScaleColumns(0);
     forEachDigit([&](const MatrixConfig::Digit &digit) {
@@ -96,7 +98,8 @@ public:
         level, {row.matrix, getStoredIndex(row.index, group.firstScaleRow)},
         column);
   }
-  /// The same, whatever the group.
+  /// As `locateScale`, but `row` counts from the start of the buffer and not
+  /// from that of the group.
   uint64_t locateStoredScale(int level, Row row, uint64_t column) const {
     if (!format.levels[level].rows && !format.levels[level].columns)
       return 0;
@@ -114,7 +117,7 @@ public:
     return offset;
   }
 
-  /// Of the scale that the element at (`row`, `k`) has.
+  /// The code of the scale of the element at (`row`, `k`).
   uint32_t getScaleCode(int level, Row row, uint64_t k) const {
     if (isInFragments())
       return getFragments(row).getScaleCode(level, k);

@@ -32,15 +32,15 @@ class Prologue {
 public:
   static constexpr int kPart = Run::kPart;
 
-  /// The prologue's bytes of shared memory are
-  /// at `shared`, and nothing else may write them while it is in use.
+  /// `shared` is the address of the prologue's shared memory. Nothing else may
+  /// write that while the prologue is in use.
   Prologue(const Matrix &operand, const Arguments &arguments, uint32_t shared)
       : operand(operand), arguments(arguments), shared(shared) {}
 
-  /// Finds what the rows from `first` on need, up to `count` of them. It is
-  /// called once, by each thread of `warps` whole warps, which `warp` numbers
-  /// from 0 and for which `barrier()` waits. Other threads need a barrier of
-  /// their own before they use the prologue.
+  /// Computes the norm's factor for up to `count` rows from `first` on, and any
+  /// global scale. It is called once, by each thread of `warps` whole warps,
+  /// which `warp` numbers from 0 and for which `barrier()` waits. Other threads
+  /// need a barrier of their own before they use the prologue.
   void prepare(Row first, uint32_t count, uint32_t warp, uint32_t warps,
                auto barrier) const {
     // A global scale depends on every row, and a group may have any.
@@ -91,7 +91,8 @@ public:
     return block.code;
   }
 
-  /// 1 if the operand has none. For a launch that has a prologue.
+  /// The global scale, or 1 if the operand has none. For a launch that has a
+  /// prologue.
   float getGlobal() const {
     if (operand.format.numLevels < 2)
       return 1;
@@ -101,7 +102,7 @@ public:
         arguments.buffers[prologue.globalBuffer]);
   }
 
-  // These two are Matrix's, and one thread can call them alone.
+  // These two are as in Matrix. Unlike `load`, one thread can call them alone.
   float scaleSum(Row row, float sum) const {
     return prologue.isPresent ? sum * getGlobal() : operand.scaleSum(row, sum);
   }

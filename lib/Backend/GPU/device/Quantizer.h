@@ -33,7 +33,7 @@ inline float getMaxCode(const MatrixConfig &format) {
 
 /// For a tensor whose largest finite magnitude is `amax`.
 inline float chooseGlobalScale(const MatrixConfig &format, float amax) {
-  // It stays normal when multiplied by E4M3's smallest value.
+  // The lower limit keeps its product with E4M3's smallest value a normal f32.
   return amax == 0 ? 1
                    : max(amax / (getMaxCode(format) *
                                  format.levels[0].element.largest),
@@ -50,7 +50,8 @@ public:
     largest = max(largest, getMagnitude(value));
   }
 
-  /// Of what `lanes` neighbours have seen. Only ggml's rule needs its sign.
+  /// The extreme of all that `lanes` neighbouring lanes have seen. It has its
+  /// sign only under ggml's rule.
   float share(uint32_t lanes, QuantizeRule rule) const {
     const uint32_t amax = reduceLanes(largest, lanes, getLarger);
     const uint32_t first =

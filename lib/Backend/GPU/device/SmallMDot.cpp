@@ -34,7 +34,8 @@ extern "C" void slSmallMDot(const Arguments &arguments) {
   const uint32_t firstColumn = getWarp() * kColumnsPerWarp;
   const Prologue input(lhs, arguments, getSharedBase());
   input.prepare(tile.getLeft(0), dot.tileRows, getWarp(), kWarps, syncThreads);
-  // Wide elements fill the registers sooner.
+  // A lane reads 32 elements at a time if they fit its registers, and otherwise
+  // 16.
   const bool isLong = !prologue.isPresent && lhs.columns % 32 == 0 &&
                       !ScaledRun::hasShortBlocks(lhs) &&
                       !ScaledRun::hasShortBlocks(rhs) &&

@@ -16,8 +16,9 @@ using namespace scaleloom::gpu;
 
 SL_CONFIG(SortConfig, sorting);
 
-/// Swizzled scales have whole tiles for each run, and zeros as padding. The
-/// blocks of a run share those rows, and each has its own row's columns.
+/// Zeroes the padding of the swizzled scales, which have whole tiles of 128
+/// rows for each run. The blocks of a run share out its padding rows, and each
+/// also clears the padding columns of its own row.
 static void clearPadding(const Matrix &result, uint32_t index) {
   const uint32_t count = result.group.count, step = GroupsConfig::kScaleRows;
   const auto columns = uint32_t(result.getPadded(/*isRow=*/false));

@@ -37,6 +37,7 @@ inline uint32_t getUniformWarp() {
   return warp;
 }
 
+/// Waits for all 32 lanes; -1 is their mask.
 inline void syncWarp() { asm volatile("bar.warp.sync -1;" ::: "memory"); }
 
 /// Puts a warp's loads from shared memory before any copy that later overwrites
@@ -98,8 +99,9 @@ inline void waitForPhase(uint32_t barrier, uint32_t parity) {
                : "memory");
 }
 
-/// Runs `COPY(space)` with the name of the block's own shared memory. Hopper's
-/// PTX can name only the cluster's, which on sm_120 costs a test and a call.
+/// Runs `COPY(space)` with the state space of the block's own shared memory.
+/// Hopper's PTX can name only the cluster's, which on sm_120 costs a test and a
+/// call. `convertsFp4` serves as the test for Blackwell.
 #define SL_IN_OWN_BLOCK(COPY)                                                  \
   if (launch.convertsFp4)                                                      \
     COPY("shared::cta");                                                       \

@@ -46,7 +46,8 @@ public:
       request(index);
   }
 
-  /// The whole block takes each tile in turn, and is then done with the last.
+  /// Waits for tile `index`. The whole block calls this for each tile in order,
+  /// and must have finished with the previous tile.
   KeyTile take(uint32_t index) const {
     teams.stages == 2 ? awaitChunks<0>() : awaitChunks<1>();
     syncThreads();

@@ -4,8 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// These dots need less than `finishTile` does. Each matrix has one outer
-// scale at each level, and a sum is doubtful only if its whole tile is.
+// A simpler `finishTile` for the block-scaled dots. Their outer scales are all
+// global, and they mark a whole tile, never a single sum, as doubtful: to be
+// summed again slowly.
 //
 //===----------------------------------------------------------------------===//
 

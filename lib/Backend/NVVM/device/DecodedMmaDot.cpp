@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// For Hopper, whose FP8 sums keep only 13 bits, and for any operands that
-// block-scaled MMAs do not take. Threads decode codes times block scales to
-// bf16, into one of two buffers while the tensor cores read the other. A value
-// that bf16 cannot hold is split into pieces that sum to it, so nothing is
-// narrowed.
+// For any operands that block-scaled MMAs do not take. That includes FP8 on
+// Hopper, whose FP8 instructions accumulate only 13 bits. Threads decode codes
+// times block scales to bf16, into one of two buffers while the tensor cores
+// read the other. A value that bf16 cannot hold is split into pieces that sum
+// to it, so nothing is narrowed.
 //
 //===----------------------------------------------------------------------===//
 
@@ -31,8 +31,8 @@ static_assert(4 * kOperandBytes <= kSharedBytes);
 
 namespace {
 /// One thread's share of an operand's tile, on its way to shared memory. It
-/// does not keep its matrix: beside an array, the format would fold only after
-/// the loops were unrolled.
+/// keeps no reference to its Matrix, because LLVM could not fold the format of
+/// a member next to an array until it had unrolled the loops.
 class Decoder {
 public:
   void fetch(const Matrix &matrix, Row first, uint64_t firstK) {
@@ -135,6 +135,10 @@ public:
   }
 
 private:
+  /// A matrix descriptor for rows of 128 bytes (PTX ISA, "Matrix Descriptor
+  /// Format"). The start address is at bit 0, the leading byte offset at 16 and
+  /// the stride byte offset at 32, each in units of 16 bytes. The swizzle mode
+  /// is at bit 62, where 1 means 128 bytes.
   static uint64_t describe(uint32_t address) {
     constexpr uint64_t swizzle128 = uint64_t(1) << 62,
                        groupStride = uint64_t(8 * kRowBytes / 16) << 32;
@@ -144,6 +148,8 @@ private:
 #define SL_EIGHT(i)                                                            \
   "+f"(d[i]), "+f"(d[(i) + 1]), "+f"(d[(i) + 2]), "+f"(d[(i) + 3]),            \
       "+f"(d[(i) + 4]), "+f"(d[(i) + 5]), "+f"(d[(i) + 6]), "+f"(d[(i) + 7])
+  /// The last five operands: add to the sums, negate neither factor, and
+  /// transpose neither (PTX ISA, "wgmma.mma_async").
   void issue(uint64_t a, uint64_t b) {
     asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16 {"
                  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, "

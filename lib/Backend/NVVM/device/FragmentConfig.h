@@ -12,7 +12,7 @@
 namespace scaleloom::gpu {
 
 struct FragmentDotConfig {
-  /// Of the ring that the weights pass through.
+  /// The ring of stages in shared memory that the weights pass through.
   int32_t stages, stageBytes;
   /// The shared memory of the activations: in all for small_m_mma_dot, and in
   /// each stage for the tiled kernels.
@@ -23,8 +23,8 @@ struct FragmentDotConfig {
   /// No earlier launch writes the weights, so they can be asked for at once.
   int32_t hasFixedWeights;
   int32_t usesWarpGroups;
-  /// Where there is room, the activations' pieces are further rows of one MMA,
-  /// and not further MMAs. This is then their number, and otherwise 1.
+  /// If the activations' bf16 pieces fit as extra rows of one MMA, instead of
+  /// taking an MMA each, this is their number. Otherwise it is 1.
   int32_t stackedPieces;
 };
 
@@ -45,7 +45,8 @@ inline constexpr int kRowPadding = 64;
 constexpr int getPieceStride(int rows, bool isStacked) {
   return 256 + (isStacked ? 16 * rows : 0);
 }
-/// All of those, in a multiple of the 128 bytes that the banks span.
+/// The bytes of all the pieces of a record, rounded up to the 128 bytes that
+/// the banks span.
 constexpr int getPiecesBytes(int rows, int pieces, bool isStacked) {
   return (pieces * getPieceStride(rows, isStacked) + 127) / 128 * 128;
 }

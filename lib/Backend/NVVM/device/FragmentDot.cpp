@@ -138,8 +138,8 @@ static void multiplyStages(const RecordRange &range, uint32_t strip,
   }
 }
 
-/// A stage is free only once its last wgmma has finished, during the next. Each
-/// load from it fed one of those, so it needs no `finishReading`.
+/// A stage is released during the next one, when its last wgmma has finished.
+/// Every load from the stage fed a wgmma, so no `finishReading` is needed.
 static void multiplyStages(const RecordRange &range, uint32_t strip,
                            WarpGroupMultiplier &multiplier) {
   RingCursor cursor;
@@ -191,8 +191,9 @@ extern "C" void slFragmentDot(const Arguments &arguments) {
   syncThreads();
   waitForEarlierLaunches();
 
-  // Three warp groups start with 168 registers each, which 128 sums and their
-  // operands do not fit.
+  // Three warp groups start with 168 registers for each thread, too few for 128
+  // sums and their operands. So the loading group hands registers to the other
+  // two (PTX ISA, "setmaxnreg").
   const bool sharesRegisters = countMultiplyWarps() == 8;
   if (const uint32_t warp = getUniformWarp(); warp >= countMultiplyWarps()) {
     if (sharesRegisters)

@@ -3,6 +3,12 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// ROCDL/device/Intrinsics.h has the same functions for AMD, as far as the
+// shared kernels use them. The PTX ISA documents each instruction under its
+// name.
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef SCALELOOM_LIB_BACKEND_NVVM_DEVICE_INTRINSICS_H
 #define SCALELOOM_LIB_BACKEND_NVVM_DEVICE_INTRINSICS_H
@@ -52,7 +58,8 @@ inline void loadMatrices(uint32_t (&words)[4], uint32_t address) {
       : "memory");
 }
 
-/// Those of the lane whose number differs by `mask`.
+/// Returns the `bits` of the lane whose number is this lane's XOR `mask`. In
+/// shfl.sync, 31 is the highest lane and -1 is the mask of all lanes.
 inline uint32_t exchangeBits(uint32_t bits, uint32_t mask) {
   uint32_t result;
   asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;"
@@ -81,7 +88,8 @@ inline int32_t addAndSynchronize(int32_t *word, int32_t value) {
   return earlier;
 }
 
-/// Until then a kernel may read only what was fixed at load, and write nothing.
+/// Waits for the earlier launches to finish (PTX ISA, "griddepcontrol"). Before
+/// this call, a kernel may read only what was fixed at load, and write nothing.
 inline void waitForEarlierLaunches() {
   asm volatile("griddepcontrol.wait;" ::: "memory");
 }
@@ -97,7 +105,7 @@ inline uint32_t permuteBytes(uint32_t low, uint32_t high, uint32_t selectors) {
   return __nvvm_prmt(low, high, selectors);
 }
 
-/// Each gives two halves, from the codes in the low bits.
+/// Each converts the two codes in the low bits to a pair of f16.
 inline uint32_t convertE4M3Pair(uint32_t codes) {
   uint32_t halves;
   asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(uint16_t(codes)));

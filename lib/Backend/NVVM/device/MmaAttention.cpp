@@ -102,8 +102,8 @@ static uint32_t conceal(uint32_t offset) {
   return offset;
 }
 
-/// Calls `visit(left, right)` for the pairs of pieces that count, the smallest
-/// products first.
+/// Calls `visit(left, right)` for each pair of pieces whose product is large
+/// enough to affect an f32, the smallest products first.
 static void forEachProduct(auto visit) {
   repeat(tiling.pieces, [&](uint32_t step) {
     const uint32_t order = tiling.pieces - 1 - step;
@@ -130,7 +130,8 @@ struct Planes {
     return {start + conceal(row * tiling.getStride() + column * 2), rows};
   }
 
-  /// At least the eight that store together, which then use different banks.
+  /// The threads that share a row. It is at least the eight whose stores go
+  /// together, so that those use different banks.
   static uint32_t getRowThreads() {
     return tiling.columns <= 64 ? 8 : tiling.columns <= 128 ? 16 : 32;
   }
@@ -188,8 +189,8 @@ public:
 
   bool hasMore() const { return left > 0; }
 
-  /// The whole block takes each tile in turn, and is then done with the one
-  /// before. Returns its first key.
+  /// Waits for the next tile, and returns its first key. The whole block calls
+  /// this, and must have finished with the previous tile.
   uint32_t take() {
     if (tiling.pieces == 1) {
       awaitChunks<0>();
@@ -251,7 +252,7 @@ private:
 // A warp's rows
 //===----------------------------------------------------------------------===//
 
-/// They are in bands of 16. A lane has two rows of each band.
+/// A warp's rows, in bands of 16. A lane has two rows of each band.
 class WarpRows {
 public:
   explicit WarpRows(const PromptBlock &block) : block(block) {
@@ -293,7 +294,8 @@ private:
 };
 } // namespace
 
-/// Tensor cores truncate their sums, so the small products have their own.
+/// Tensor cores truncate their sums, so the products of the smaller pieces are
+/// summed separately and added at the end.
 void WarpRows::score(Planes queries, Planes keys) {
   const uint32_t lane = getLane();
   queries = queries.from(getBandRow(0) + lane % 16, lane / 16 * 8);

@@ -17,7 +17,8 @@ namespace scaleloom::gpu {
 inline constexpr int kMmaTile = 128, kStagedStride = kMmaTile + 8;
 inline constexpr int kStagedSumsBytes = kMmaTile * kStagedStride * 4;
 
-/// How those warps stand on a tile. Each has a multiple of 16 x 8.
+/// How many of the eight warps are stacked down a tile; the rest go across.
+/// Each warp's part is a multiple of the MMA's 16 x 8.
 constexpr int countWarpsDown(int rows, int columns) {
   return columns % 32 != 0 ? 4 : rows == 16 && columns % 64 == 0 ? 1 : 2;
 }

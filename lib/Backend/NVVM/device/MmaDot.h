@@ -12,8 +12,9 @@
 
 namespace scaleloom::gpu {
 
-/// What a code takes of the 32 bytes that a block-scaled MMA reads of a row.
-/// Unless both operands are FP4, each 16 codes are padded to 16 bytes.
+/// The bits that one code takes in the 32 bytes that a block-scaled MMA reads
+/// of a row. Unless both operands are FP4, each 16 codes are padded to 16
+/// bytes.
 inline int getMmaBits() {
   return dot.lhs.element.bits == 4 && dot.rhs.element.bits == 4 ? 4 : 8;
 }
@@ -22,7 +23,7 @@ inline int getPaddedBits(const MatrixConfig &operand) {
   return operand.element.bits * 8 / getMmaBits();
 }
 
-/// The NaN that has `finishTile` sum again.
+/// A NaN, which makes `finishTile` compute the sum again slowly.
 inline constexpr uint32_t kDoubtfulSum = 0x7FC00000;
 
 /// A tile's sums in shared memory, with `stride` floats from one row to the

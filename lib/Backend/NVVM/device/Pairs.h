@@ -11,8 +11,9 @@
 
 namespace scaleloom::gpu {
 
-/// `value & mask ^ flips`, in the one instruction that ptxas would not choose
-/// for two constants.
+/// `(value & mask) ^ flips` in one instruction, which ptxas would not choose if
+/// both are constants. 0x6A is that function's truth table, `(0xF0 & 0xCC) ^
+/// 0xAA` (PTX ISA, "lop3").
 inline uint32_t maskAndFlip(uint32_t value, uint32_t mask, uint32_t flips) {
   uint32_t result;
   asm("lop3.b32 %0, %1, %2, %3, 0x6A;"
@@ -21,8 +22,8 @@ inline uint32_t maskAndFlip(uint32_t value, uint32_t mask, uint32_t flips) {
   return result;
 }
 
-/// `a * b + c`, which LLVM would make a shift and an OR, both on the slower
-/// pipe.
+/// `a * b + c`. For a constant `b`, LLVM would use a shift and an OR, which
+/// both run on the slower pipe.
 inline uint32_t multiplyAdd(uint32_t a, uint32_t b, uint32_t c) {
   uint32_t result;
   asm("mad.lo.u32 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));

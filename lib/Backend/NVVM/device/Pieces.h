@@ -14,8 +14,9 @@ namespace scaleloom::gpu {
 /// The bytes of one piece of a record's columns, in one row.
 inline constexpr uint32_t kPieceBytes = kRecordColumns * 2;
 
-/// What the pieces are multiplied by. With this, bf16 reaches the last bit of
-/// the smallest f32, which a softmax or a SiLU may well give.
+/// A factor that is applied to f32 values before they are split. With it, bf16
+/// pieces reach the last bit of the smallest f32, which a softmax or a SiLU may
+/// well give.
 inline float getPiecesFactor(const MatrixConfig &format) {
   return format.element.is(ElementType::F32) && format.numInnerLevels == 0
              ? 0x1p16F

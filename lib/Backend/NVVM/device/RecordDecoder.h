@@ -47,8 +47,9 @@ inline bool keepsHighNibbles() {
          !hasRightOffset() && (dot.rhs.element.lowest < 0 || dot.rhs.zero == 8);
 }
 
-/// A folded scale must itself be a bf16, so it cannot undo all of the shift in
-/// the codes' exponents. The sums are too small by two to this power.
+/// Codes are decoded too small (see `getShortfall`), and a folded scale makes
+/// up for most of that. It cannot make up for all and still fit a bf16, so the
+/// sums stay too small by two to this power.
 inline int getFoldingHeadroom() {
   return dot.rhs.fragments.hasNormalizedScales ? 7 : 16;
 }
@@ -136,7 +137,9 @@ public:
     for (int level = dot.rhs.numInnerLevels - 1; level >= 0; --level) {
       if (bool(dot.rhs.levels[level].isOffset) != isOffset)
         continue;
-      // A byte in the mantissa of 2^23 needs no conversion, which is slow.
+      // Converting an integer to a float is slow. Placing the byte in the
+      // mantissa of 2^23 gives 2^23 plus its value, and the FMA subtracts the
+      // 2^23.
       const int byte = locateScales(level, step) % 16 + half;
       product =
           dot.rhs.levels[level].element.is(ElementType::U8)
@@ -245,7 +248,8 @@ private:
                : pair;
   }
 
-  /// A small integer in the mantissa of 128 is worth 128 more than itself.
+  /// Converts integer codes to bf16 by placing each in the mantissa of 128.0
+  /// (0x4300), and then subtracting 128 and the zero point.
   uint32_t widenIntegers(int tile, int step, int index) const {
     constexpr uint32_t both = 0x10001, base = 0x4300 * both;
     const int bits = dot.rhs.element.bits, zero = dot.rhs.zero;
@@ -269,7 +273,8 @@ private:
                : subtractPairs(value, (toBits(float(zero - 128)) >> 16) * both);
   }
 
-  /// Both rows' scales as bf16, times what the codes lack but for the headroom.
+  /// The scales of the lane's two rows as a pair of bf16, multiplied by
+  /// 2^(shortfall - headroom).
   uint32_t getFoldedScales(int tile, int step) const {
     const int byte = locateScales(0, step) % 16;
     const uint32_t apart =

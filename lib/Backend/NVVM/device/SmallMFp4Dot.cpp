@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// It reads the weights that Blackwell's block-scaled MMAs read, so a plan for
-// any number of rows stores them once. The chip converts both E2M1 and E4M3 to
-// f16, which holds every product of the two.
+// This kernel reads weights in the layout of Blackwell's block-scaled MMAs, so
+// a plan for any number of rows stores them once. The chip converts both E2M1
+// and E4M3 to f16, which holds every product of the two.
 //
 // A strip is the 32 rows whose scales are neighbours in the 128x4 layout: eight
 // from each quarter of a band of 128. Lane 4g + t copies 32 columns of row g of

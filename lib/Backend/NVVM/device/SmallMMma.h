@@ -4,10 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// With so few rows, only the reading of the weights counts. Each warp streams a
-// strip of 32 rows of them through a ring of its own, and never waits for
-// another warp's. If the tile has fewer strips than the block has warps,
-// several warps, its ways, take a strip's records of 128 columns in turn.
+// With so few rows, the time goes into reading the weights. Each warp streams a
+// strip of 32 weight rows through its own ring of stages, and never waits for
+// another warp. If the tile has fewer strips than the block has warps, several
+// warps share a strip and take turns at its records of 128 columns. Those warps
+// are called the strip's ways.
 //
 // The block converts its own activations into shared memory, as much of K at a
 // time as fits. That costs less than a launch would, and the weights go on
@@ -56,7 +57,7 @@ public:
                countWays() * countWays()),
         recordBytes(recordBytes), stride(length * recordBytes + padding) {}
 
-  /// Past the last row it is that one, whose sums are then unused.
+  /// A row past the end is clamped to the last one, and its sums are unused.
   uint32_t locate(uint32_t row, uint32_t record) const {
     return getSharedBase() +
            kWarps * fragmentDot.stages * fragmentDot.stageBytes +

@@ -26,7 +26,8 @@ inline constexpr int kGroupRows = 8;
 
 inline int countMmaRows() { return dot.tileRows * fragmentDot.stackedPieces; }
 inline int countGroups() { return int(divideCeil(countMmaRows(), kGroupRows)); }
-/// Those that take an MMA each.
+/// The pieces of the activations that need an MMA each, as they are not
+/// stacked.
 inline int countPieces() {
   return multipliesIntegers() ? 1 : dot.lhs.pieces / fragmentDot.stackedPieces;
 }
@@ -42,7 +43,8 @@ struct RecordRange {
   uint32_t begin, end;
 };
 
-/// Past the last strip of a matrix it is that one, whose sums are then unused.
+/// A strip past the end of the matrix is clamped to the last one, and its sums
+/// are unused.
 inline FragmentReader getStrip(const DotTile &tile, uint32_t strip,
                                uint32_t row = 0) {
   const uint64_t last = (tile.rhs.rows - 1) / kStripRows;
@@ -90,7 +92,8 @@ template <int MaxGroups> struct StripSums {
         });
   }
 
-  /// The functions take each of a lane's four rows of weights.
+  /// Writes the sums to shared memory. `getColumn` and `getFactor` are called
+  /// with the index of each of the lane's four rows of weights.
   void stage(uint32_t way, auto getColumn, auto getFactor) const {
     const bool areIntegers = multipliesIntegers() && !scalesBlocks();
     SL_UNROLL

@@ -17,14 +17,14 @@ inline constexpr int kLanes = 128;
 /// A stage has this much of each row, and one MMA, a step, takes a quarter.
 inline constexpr int kRowBytes = 128, kStepBytes = 32,
                      kSteps = kRowBytes / kStepBytes;
-/// A tile of swizzled scales has four for each of a group of 128 rows.
+/// A tile of swizzled scales has four scales for each of 128 rows.
 inline constexpr int kScaleTileBytes = 512;
 /// Four warps finish tiles, one loads, one multiplies and one checks scales.
 inline constexpr int kThreads = 224;
 /// The floats from one row of staged sums to the next.
 inline constexpr int kStagedStride = 160;
-/// The loads are at most a tile for each stage ahead of the MMAs, and those two
-/// ahead of the epilogue.
+/// The loads run at most one tile per stage ahead of the MMAs, and the MMAs at
+/// most two tiles ahead of the epilogue.
 inline constexpr int kMaxStages = 12, kMaxTilesInFlight = 16;
 
 /// Three barriers for each stage, two for each accumulator, the address of

@@ -8,8 +8,7 @@
 // roles:
 //
 // - One loads codes and swizzled scales into a ring of stages. TMA fills in
-// zeros
-//   past the last row and column, where the scales' padding is zero too.
+//   zeros past the last row and column, where the scales' padding is zero too.
 // - One checks each stage's scales for a sign, moves them if the tile does not
 //   start a group of 128 rows, and passes the stage on.
 // - One copies the scales to tensor memory and issues the MMAs.
@@ -34,9 +33,11 @@ static constexpr uint32_t kEpilogueWarps = kLanes / kWarpSize,
                           kScaleWarp = kMmaWarp + 1;
 static constexpr uint32_t kMaxScaleTiles = 4, kMaxScaleGroups = 3;
 
-// Addresses in shared memory. A stage's barriers complete when it has `landed`,
-// when it is `ready` in each block, and when the MMAs have left it `empty`. An
-// accumulator's complete when it is `summed`, and when the other one is `free`.
+// Addresses in shared memory. A stage has three barriers: `landed` completes
+// when its copies have arrived, `ready` when each block has prepared its
+// scales, and `empty` when the MMAs have read it. An accumulator has two:
+// `summed` completes when its MMAs are done, and `free` when the next tile's
+// MMAs may start.
 
 static uint32_t getStage(uint32_t stage) {
   return getSharedBase() + stage * config.stageBytes;
@@ -67,7 +68,8 @@ static uint32_t getDoubt(uint32_t turn) {
 static uint32_t getRowBytes() {
   return uint32_t(dot.lhs.columns.factor * getMmaBits() / 8);
 }
-/// Of the `index`th stage along K. The last may have fewer than the others.
+/// The MMAs of the `index`th stage along K. The last stage may have fewer than
+/// the others.
 static uint32_t countSteps(uint32_t index) {
   const auto steps = uint32_t(divideCeil(getRowBytes(), kStepBytes));
   return steps % kSteps == 0 ? kSteps
@@ -180,7 +182,8 @@ static void loadStages(const auto &schedule) {
       ring.advance(config.stages);
     }
   });
-  // The block must outlast the arrivals that are still due.
+  // Wait for the last commits, which must not arrive at the barriers of a block
+  // that has exited.
   SL_NO_UNROLL
   for (int stage = 0; stage < config.stages; ++stage) {
     waitForPhase(getEmpty(ring.stage), ring.parity ^ 1);
@@ -194,8 +197,8 @@ static uint32_t locateScales(const Side &side, uint32_t row, uint32_t tile) {
          row % kLanes / kWarpSize * 4;
 }
 
-/// Moves the scales of the share's rows to the start of the first group, and
-/// returns the union of this lane's.
+/// Moves the scales of the share's rows to the start of the first group.
+/// Returns the OR of this lane's scales, for the test of their signs.
 static uint32_t alignScales(const Share &share, uint32_t stage,
                             uint32_t tiles) {
   constexpr uint32_t quarters = kLanes / kWarpSize, maxWords = 2 * quarters;
@@ -227,8 +230,8 @@ static uint32_t alignScales(const Share &share, uint32_t stage,
   return bits;
 }
 
-/// Readies a share's scales for tensor memory, and returns the union of this
-/// lane's.
+/// Readies a share's scales for tensor memory. Returns the OR of this lane's
+/// scales, for the test of their signs.
 static uint32_t prepareScales(const Share &share, uint32_t stage,
                               uint32_t tiles) {
   if (share.side.scaleRows % kLanes != 0)

@@ -184,7 +184,7 @@ static void storeScales(const DotTile &tile, uint32_t index, Words<2> words) {
     atShared<uint32_t>(locateScales(index, 1, getThread())) = words[1];
 }
 
-/// The union of the bits of this thread's row of NVFP4 scales.
+/// The OR of this thread's row of NVFP4 scales, for the test of their signs.
 static uint32_t joinScales(uint32_t index) {
   if (!hasSignedScales() || !hasScaleRow())
     return 0;
@@ -192,7 +192,9 @@ static uint32_t joinScales(uint32_t index) {
          atShared<uint32_t>(locateScales(index, 1, getThread()));
 }
 
-/// The selectors are zero: a scale word is shifted into place instead.
+/// One block-scaled MMA (PTX ISA, "mma"). Each `{0, 0}` is the `{byte-id,
+/// thread-id}` selector of a scale operand. It stays zero, because the caller
+/// shifts the scales into place.
 static void multiplyScaled(float *d, const uint32_t *a, const uint32_t *b,
                            uint32_t aScales, uint32_t bScales) {
 #define SL_MMA(KIND, SHAPE, TYPES, SCALE)                                      \

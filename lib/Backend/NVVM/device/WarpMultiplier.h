@@ -49,7 +49,8 @@ public:
 
 private:
   static constexpr int kMaxChunkSteps = 4, kMaxPieces = 3;
-  /// An integer that is added to this float's bits is added to its value.
+  /// Adding a small integer to the bits of this float adds it to the value. So
+  /// an integer MMA that starts from it gives a float with no conversion.
   static constexpr float kMagic = 0x1.8p23F;
 
   struct Chunk {
@@ -144,8 +145,9 @@ private:
     return words;
   }
 
-  /// The sums are not tied to the result, so that a span can start from shared
-  /// constants. For integers they are the floats' bits.
+  /// The MMA's input sums and its result are separate asm operands, so that a
+  /// span can start from shared constants. An integer MMA works on the bits of
+  /// `d`.
   static void issue(float (&d)[4], const uint32_t *a, const uint32_t *b) {
     uint32_t c[] = {toBits(d[0]), toBits(d[1]), toBits(d[2]), toBits(d[3])};
 #define SL_MMA(TYPES, FACTORS)                                                 \

@@ -4,8 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Each sums its part of the tile in registers: 64 x 32 of the largest. Whatever
-// its elements, an MMA takes 32 bytes of each row, so one ldmatrix serves all.
+// Each warp sums its part of the tile in registers: 64 x 32 results of the
+// largest tile. An MMA takes 32 bytes of each row whatever the element type, so
+// the same ldmatrix addresses serve all types.
 //
 //===----------------------------------------------------------------------===//
 

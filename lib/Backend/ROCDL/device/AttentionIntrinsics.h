@@ -26,7 +26,8 @@ public:
     request(0);
   }
 
-  /// The whole block takes each tile in turn, and is then done with the last.
+  /// Waits for tile `index`. The whole block calls this for each tile in order,
+  /// and must have finished with the previous tile.
   KeyTile take(uint32_t index) {
     syncThreads();
     forEachChunk(index, [&](uint32_t slot, const uint8_t *, uint32_t target,

@@ -189,7 +189,7 @@ private:
   }
 
   ScaledRun run;
-  /// Of its elements that are inside the row.
+  /// How many of the part's elements lie within K.
   int32_t count;
 };
 

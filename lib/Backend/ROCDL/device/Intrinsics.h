@@ -17,7 +17,9 @@ namespace scaleloom::gpu {
 inline uint32_t getThread() { return __builtin_amdgcn_workitem_id_x(); }
 inline uint32_t getBlock() { return __builtin_amdgcn_workgroup_id_x(); }
 
-/// From the dispatch packet, which every version of the code object has.
+/// Word 3 of the dispatch packet is `grid_size_x`, in threads (see
+/// `hsa_kernel_dispatch_packet_t` in hsa.h). Every version of the code object
+/// has that packet.
 inline uint32_t countBlocks(uint32_t threads) {
   return static_cast<__attribute__((address_space(4))) const uint32_t *>(
              __builtin_amdgcn_dispatch_ptr())[3] /
@@ -32,8 +34,8 @@ inline void syncThreads() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
-/// `value`, in a register, with LLVM blind to where it came from. It is
-/// computed by this point of the program, and no later.
+/// Returns `value`, but hides from LLVM how it was computed. It also forces the
+/// computation to happen by this point of the program.
 inline uint32_t makeOpaque(uint32_t value) {
   asm volatile("" : "+v"(value));
   return value;
@@ -58,9 +60,10 @@ template <int Control, int RowMask = 0xF> uint32_t move(uint32_t bits) {
 }
 } // namespace dpp
 
-/// Those of the lane whose number differs by `mask`.
+/// Returns the `bits` of the lane whose number is this lane's XOR `mask`.
 inline uint32_t exchangeBits(uint32_t bits, uint32_t mask) {
-  // ds_swizzle_b32's offset: a mask to XOR, one to OR and one to AND.
+  // The offset field of ds_swizzle_b32 has `xor_mask` at bit 10, `or_mask` at
+  // bit 5 and `and_mask` at bit 0 ("Vega" 7nm ISA, "DS_SWIZZLE_B32 Details").
   constexpr int swapRows = 16 << 10 | 0 << 5 | 31;
   switch (mask) {
   case 1:
@@ -101,7 +104,7 @@ inline float approximateExp2(float x) { return __builtin_elementwise_exp2(x); }
 
 /// Each nibble of `selectors` names a byte: 0 to 3 of `low`, 4 to 7 of `high`.
 inline uint32_t permuteBytes(uint32_t low, uint32_t high, uint32_t selectors) {
-  // v_perm_b32 takes a byte for each.
+  // v_perm_b32 has a byte for each selector, so first spread the nibbles out.
   return __builtin_amdgcn_perm(
       high, low,
       __builtin_amdgcn_perm(selectors >> 4, selectors, 0x05010400) &
@@ -110,9 +113,9 @@ inline uint32_t permuteBytes(uint32_t low, uint32_t high, uint32_t selectors) {
 
 using HalfPair [[clang::ext_vector_type(2)]] = _Float16;
 
-/// Each gives two halves, from the codes in the low bits. Moved to a half's
-/// mantissa and lowest exponents, a code is worth a fixed power of two too
-/// little.
+/// Each converts the two codes in the low bits to a pair of f16. A code's
+/// fields are moved to those of an f16, and a multiplication by a power of two
+/// corrects the exponent's bias.
 inline uint32_t convertE4M3Pair(uint32_t codes) {
   using ShortPair [[clang::ext_vector_type(2)]] = int16_t;
   // v_perm_b32 puts each code in the top of its half; 12 selects a zero.

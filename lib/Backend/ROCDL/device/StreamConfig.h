@@ -18,14 +18,15 @@ struct StreamConfig {
   static constexpr int kWaveSize = 64, kWaves = 8,
                        kThreads = kWaves * kWaveSize;
   static constexpr int kMaxRows = 8, kMaxColumnsPerWave = 6, kMaxParts = 2;
-  /// What a part of the activations has besides its words.
+  /// The indices of the extra words that a part of the activations has: see
+  /// `StagedPart`.
   static constexpr int kFactor = 0, kStart = 1, kTotal = 2, kExtras = 3;
 
   /// What the activations become.
   DotWord word;
   int32_t partsPerTrip, tripsPerStage;
 
-  /// Of one row of the activations.
+  /// The parts that a stage has of one row of the activations.
   constexpr int getStageParts() const {
     return tripsPerStage * partsPerTrip * kWaveSize;
   }

@@ -37,7 +37,8 @@ static uint32_t getWaveLane() { return getThread() % kWaveSize; }
 static ByteUnpacker getBytes() { return {dot.rhs}; }
 static HalfUnpacker getHalves() { return {dot.rhs}; }
 
-/// Halves can meet f32 activations, in v_fma_mix_f32.
+/// What the weights are unpacked to. They can be f16 even if the activations
+/// are f32, as v_fma_mix_f32 multiplies the two.
 static DotWord getWeightWord() {
   return stream.word == DotWord::Float && getHalves().movesBits()
              ? DotWord::Half
@@ -285,7 +286,8 @@ private:
     }
     const uint32_t code =
         scales[level][sharesScales(rhs.format, level) ? 0 : part];
-    // E8M0's NaN becomes infinity, which has the sum done again just as well.
+    // This turns E8M0's NaN into infinity. That is harmless, as any sum that is
+    // not finite is computed again slowly.
     constexpr uint32_t smallest = 0x400000;
     return element.is(ElementType::E8M0) && !rhs.format.rounding.bits
                ? toFloat(max(code << 23, smallest))
@@ -314,7 +316,8 @@ private:
           reinterpret_cast<const Words<4> *>(codes)[vector];
   }
 
-  /// A word at a time, or its bytes would take all the registers.
+  /// Loads transposed codes one word at a time. Otherwise the separate bytes
+  /// would take all the registers.
   void gatherCodes(const Matrix &rhs, Row row, uint32_t k) {
     SL_UNROLL
     for (int index = 0; index < countWords(); ++index) {
@@ -355,8 +358,8 @@ private:
   uint32_t scales[MatrixConfig::kMaxLevels][kMaxParts];
 };
 
-/// A lane's share of the sums of its wave's columns. It keeps no reference to
-/// a matrix, as LLVM could not fold one that lay beside its arrays.
+/// A lane's share of the sums of its wave's columns. It keeps no reference to a
+/// Matrix, because LLVM could not fold the format of a member next to arrays.
 class WaveSums {
 public:
   /// `trip` counts from the start of the stage, and `k` is the lane's.
