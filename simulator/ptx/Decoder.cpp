@@ -146,20 +146,3 @@ Kernel sim::decodeKernel(KernelText text, const Chip &chip) {
   }
   return kernel;
 }
-
-/// The banks serve 128 bytes at a time, so wide accesses go by parts of the
-/// warp.
-void sim::countConflicts(Warp &warp,
-                         const std::array<uint32_t, kLanes> &addresses,
-                         Mask lanes, int bytes) {
-  const int together = kLanes / std::max(bytes / 4, 1);
-  for (int first = 0; first < kLanes; first += together) {
-    std::array<uint32_t, kLanes> part;
-    size_t count = 0;
-    for (int lane = first; lane < first + together; ++lane)
-      if (lanes >> lane & 1)
-        part[count++] = addresses[lane];
-    warp.block.counters.bankConflicts +=
-        countBankConflicts(std::span(part).first(count), bytes);
-  }
-}

@@ -96,10 +96,6 @@ Handler decodeWgmma(Decoder &decoder);
 /// lacks.
 Kernel decodeKernel(KernelText text, const Chip &chip);
 
-/// Adds the bank conflicts of an access to shared memory by the active lanes.
-void countConflicts(Warp &warp, const std::array<uint32_t, kLanes> &addresses,
-                    Mask lanes, int bytes);
-
 /// Of an operand that every active lane gives alike.
 inline uint32_t readUniform(Warp &warp, const Operand &operand) {
   return uint32_t(warp[operand][warp.getFirstLane()]);

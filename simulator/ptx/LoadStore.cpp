@@ -64,6 +64,23 @@ static uint8_t *writeMemory(Warp &warp, int lane, Space space, uint64_t address,
   return data;
 }
 
+/// The banks serve 128 bytes at a time, so wide accesses go by parts of the
+/// warp.
+void sim::countConflicts(Warp &warp,
+                         const std::array<uint32_t, kLanes> &addresses,
+                         Mask lanes, int bytes) {
+  const int together = kLanes / std::max(bytes / 4, 1);
+  for (int first = 0; first < kLanes; first += together) {
+    std::array<uint32_t, kLanes> part;
+    size_t count = 0;
+    for (int lane = first; lane < first + together; ++lane)
+      if (lanes >> lane & 1)
+        part[count++] = addresses[lane];
+    warp.block.counters.bankConflicts +=
+        countBankConflicts(std::span(part).first(count), bytes);
+  }
+}
+
 /// Calls `access(lane, address)` for each active lane, and counts bank
 /// conflicts.
 static void forEachAccess(Warp &warp, Space space, bool isClusterWide,

@@ -15,6 +15,10 @@ namespace scaleloom::sim {
 const uint8_t *readMemory(Warp &warp, int lane, Space space, uint64_t address,
                           int64_t bytes, Semantics semantics = {});
 
+/// Adds the bank conflicts of an access to shared memory by the active lanes.
+void countConflicts(Warp &warp, const std::array<uint32_t, kLanes> &addresses,
+                    Mask lanes, int bytes);
+
 /// The operation of an `atom`, a `red` or a `redux`.
 struct Combiner {
   enum class Kind : uint8_t {
