@@ -33,7 +33,7 @@ Usage: %s --device=D [options] PLAN ...
 )";
 
 namespace {
-/// Reads and writes its bytes once each.
+/// Times a copy within the device, as a yardstick for its memory bandwidth.
 class Copier final : public timing::Contestant {
 public:
   Copier(const std::shared_ptr<GpuDevice> &device, int64_t bytes)

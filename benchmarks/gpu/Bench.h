@@ -11,11 +11,13 @@
 
 namespace scaleloom::bench {
 
-/// `dot` is the text of `--peers`.
+/// Lists other libraries' implementations of a dot, to time beside our plans.
+/// `dot` is the value of `--peers`.
 using ListPeers = std::vector<timing::Entrant> (*)(
     const std::shared_ptr<GpuDevice> &device, const std::string &dot);
 
-/// `listPeers` is null if the program has none.
+/// The body of `main`. `listPeers` is null if the program links no library to
+/// compare with.
 int runBench(const char *name, int argc, char **argv, ListPeers listPeers);
 
 } // namespace scaleloom::bench

@@ -40,7 +40,8 @@ struct Dot {
   int64_t m = 0, n = 0, k = 0;
 };
 
-/// cuBLAS is column-major, so it computes the transpose: weights first.
+/// Owns the random operands of one cuBLAS matmul. cuBLAS is column-major, so it
+/// is given the weights first, and computes the transpose of our result.
 class Peer : public timing::Contestant {
 public:
   int getNumCopies() const override { return int(weights.size()); }
@@ -165,8 +166,8 @@ BlockScaledPeer::BlockScaledPeer(const std::shared_ptr<GpuDevice> &gpu,
     fail("it has no algorithm");
 }
 
-/// With no context current, CUDA's runtime takes the first GPU's primary one,
-/// which is also the device's.
+/// cuBLAS can use `device`'s memory: with no context current, CUDA's runtime
+/// takes the first GPU's primary context, which is the one that `device` uses.
 std::vector<timing::Entrant>
 bench::listCublasPeers(const std::shared_ptr<GpuDevice> &device,
                        const std::string &text) {

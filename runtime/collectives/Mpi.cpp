@@ -12,8 +12,9 @@
 using namespace scaleloom;
 using namespace scaleloom::collectives;
 
-/// Open MPI's constants are addresses of its variables. A program that links
-/// the library has its own copies of those, which come first.
+/// Open MPI's constants are addresses of its global variables. A program that
+/// links the library has its own copies of those, which the library then uses
+/// too, so we look in the program first.
 template <typename Handle>
 static Handle findConstant(const SharedLibrary &library, const char *symbol) {
   void *address = dlsym(RTLD_DEFAULT, symbol);
@@ -47,8 +48,9 @@ Mpi::Mpi() {
       findConstant<MPI_Errhandler>(library, "ompi_mpi_errors_return");
 }
 
-/// After a failure the others may be waiting in a collective, and finalizing
-/// would wait for them in turn. Without it, mpirun ends them.
+/// Finalizes MPI only if the process succeeded. After a failure the other ranks
+/// may be waiting in a collective, and MPI_Finalize would wait for them in
+/// turn. When a rank exits without finalizing, mpirun ends the others.
 static void finalizeOnSuccess(int status, void *) {
   Mpi &mpi = Mpi::get();
   int isFinalized = 0;
@@ -59,7 +61,8 @@ static void finalizeOnSuccess(int status, void *) {
 }
 
 void Mpi::start() {
-  // The watchdog's thread and the handler at exit outlive any dlclose.
+  // Keep this library loaded, since the watchdog's thread and the exit handler
+  // would run its code after a dlclose.
   if (Dl_info own = {};
       dladdr(reinterpret_cast<void *>(&finalizeOnSuccess), &own))
     dlopen(own.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);

@@ -23,20 +23,23 @@
 
 namespace scaleloom::collectives {
 
+/// The functions and constants of Open MPI. It is opened with dlopen, so that
+/// only a plan for several ranks needs it installed.
 class Mpi {
 public:
-  /// Opens the library, and starts it unless the host has.
+  /// Opens the library, and initializes MPI unless the host program already
+  /// has.
   static Mpi &get();
 
-  /// Calls one of the functions below, in turn with other threads and under the
-  /// watchdog. Throws if it fails.
+  /// Calls one of the functions below, one thread at a time, with the watchdog
+  /// timing the call. Throws if it fails.
   void call(auto function, auto... arguments) {
     const std::scoped_lock lock(mutex);
     const Watchdog::Wait wait(watchdog);
     check(function(arguments...));
   }
 
-  /// On the host's memory.
+  /// Runs a collective on buffers in host memory.
   void run(const Transfer &transfer, MPI_Comm group);
 
 #define SL_DECLARE(name) decltype(&::name) name; // NOLINT(*-macro-parentheses)
@@ -44,7 +47,8 @@ public:
   SL_MPI_FUNCTIONS(SL_DECLARE)
 #undef SL_DECLARE
 
-  /// Our own copy of MPI_COMM_WORLD, so that no message of a host's meets ours.
+  /// A duplicate of MPI_COMM_WORLD, which keeps our messages apart from the
+  /// host program's.
   MPI_Comm world;
   MPI_Datatype byte, float32, float64, int32, int64;
   MPI_Op sum, maximum;

@@ -43,6 +43,7 @@ public:
   int getSize() const override { return size; }
 
   bool isSame(int64_t number) override {
+    // max(~x) is ~min(x), so one reduction gives the largest and the smallest.
     std::array<int64_t, 2> own = {number, ~number}, most = {};
     mpi.call(mpi.MPI_Allreduce, own.data(), most.data(), 2, mpi.int64,
              mpi.maximum, mpi.world);
@@ -57,7 +58,8 @@ public:
     if (device && !device->isSimulated())
       return connectNccl(Nccl::open(device->getKind()), *this, members,
                          *device);
-    // They are kept, since freeing one would need all ranks to come to that.
+    // Groups are cached and never freed, since MPI_Comm_free is a collective,
+    // and ranks may not destroy their models at the same point.
     MPI_Comm &group = groups[{order, count}];
     if (!group)
       mpi.call(mpi.MPI_Comm_split, mpi.world, members.front(), place, &group);
@@ -97,7 +99,8 @@ private:
 } // namespace
 
 Job &collectives::joinJob() {
-  // Never destroyed, as a host's own statics may hold models.
+  // Never destroyed, since the host program's static variables may hold models
+  // that still use it at exit.
   static auto *const job = new MpiJob;
   return *job;
 }

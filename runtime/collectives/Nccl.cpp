@@ -67,8 +67,8 @@ public:
                                                                id.size());
     waitOnDevice([&] {
       const Nccl::Result status = nccl.ncclCommInitRank(&comm, size, id, rank);
-      // The others may wait in that call until the job ends, and never hear
-      // why.
+      // Print the error here: the other ranks may block in ncclCommInitRank
+      // until the job ends, so we could never exchange it with them.
       if (status != Nccl::Result::Success)
         std::fprintf(stderr, "scaleloom: rank %d cannot connect its GPU: %s\n",
                      job.getRank(), nccl.ncclGetErrorString(status));
@@ -78,7 +78,8 @@ public:
 
   NcclCommunicator(const NcclCommunicator &) = delete;
   NcclCommunicator &operator=(const NcclCommunicator &) = delete;
-  /// Destroying waits for work in flight, which after an error may never end.
+  /// ncclCommDestroy waits for work in flight, which after an error may never
+  /// finish. So while an exception unwinds, we abort instead.
   ~NcclCommunicator() override {
     try {
       waitOnDevice([&] {
@@ -90,8 +91,9 @@ public:
   }
 
   void run(const Transfer &transfer, void *stream) override {
+    // With only two pointers captured, std::function does not allocate.
     const std::pair call(&transfer, stream);
-    // A first call may wait for the others, to connect.
+    // NCCL connects lazily, so even queueing may block on the other ranks.
     waitOnDevice([this, &call] {
       nccl.check(enqueue(*call.first, call.second), "queue a collective");
     });
@@ -114,7 +116,8 @@ private:
     if (kind == Transfer::AllGather)
       return nccl.ncclAllGather(input, output, count, type, comm, stream);
 
-    // Few releases have an all-to-all of their own. A group must always end.
+    // Few NCCL releases have an all-to-all, so it is a group of sends and
+    // receives. The group must be ended even after an error.
     nccl.check(nccl.ncclGroupStart(), "queue a collective");
     Nccl::Result status = Nccl::Result::Success;
     for (int peer = 0; peer < size && status == Nccl::Result::Success; ++peer) {

@@ -16,8 +16,8 @@ using namespace scaleloom::collectives;
 using Result = Nccl::Result;
 
 namespace {
-/// Refuses what the manual does not allow, and any use that it does not
-/// simulate.
+/// Stands in for one NCCL communicator. It refuses the calls that NCCL's manual
+/// forbids, and those that it does not simulate.
 class NcclSimulator {
 public:
   NcclSimulator(MPI_Comm group, GpuDevice &device)
@@ -25,7 +25,7 @@ public:
     mpi.call(mpi.MPI_Comm_size, group, &size);
   }
 
-  /// All must give the same id, and their own places.
+  /// ncclCommInitRank. All ranks must pass the same id, and each its own rank.
   Result start(Nccl::Comm *comm, int count, Nccl::UniqueId id, int rank) {
     int own = 0;
     mpi.call(mpi.MPI_Comm_rank, group, &own);
@@ -62,7 +62,8 @@ public:
                                           : Result::Success;
   }
 
-  /// Outside a group, a send would block the GPU before its receive is queued.
+  /// ncclSend and ncclRecv. They must be in a group, since a lone send would
+  /// block the GPU before the matching receive is queued.
   Result post(bool isSend, const void *address, size_t count, Nccl::Type type,
               int peer, Nccl::Comm comm, void *stream) {
     if (!isInGroup || peer != std::ssize(messages[isSend]))
@@ -72,7 +73,8 @@ public:
     return Result::Success;
   }
 
-  /// Only an all-to-all: equal parts, one after another, for each peer in turn.
+  /// ncclGroupEnd. The only group that is simulated is an all-to-all: equal,
+  /// adjacent parts of one buffer, with one part for each peer in order.
   Result endGroup() {
     const auto &[receives, sends] = messages;
     if (!std::exchange(isInGroup, false) || std::ssize(sends) != size ||

@@ -13,8 +13,9 @@
 
 namespace scaleloom::collectives {
 
-/// For one communicator of a simulated GPU, whose ranks are those of `group`.
-/// Its work is queued on the stream, so a graph captures it.
+/// Returns a table of NCCL's functions that serves one communicator on a
+/// simulated GPU, among the ranks of `group`. Its collectives are queued on the
+/// stream, so that a graph captures them as it would real ones.
 Nccl simulateNccl(MPI_Comm group, GpuDevice &device);
 
 } // namespace scaleloom::collectives

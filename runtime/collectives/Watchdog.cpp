@@ -23,13 +23,15 @@ void Watchdog::start() {
       status != std::errc() || end != text.end() || seconds < 0)
     fail("SCALELOOM_RANK_TIMEOUT takes whole seconds, or 0 for no limit, not '",
          text, "'");
-  // The thread inherits the mask, and so takes none of the host's signals.
+  // The new thread inherits this signal mask, so it never receives a signal
+  // that is meant for the host program.
   const Uninterrupted masked;
   if (seconds > 0)
     std::thread([this, seconds] { watch(seconds); }).detach();
 }
 
-/// It counts its own ticks, so a whole job that was suspended goes on.
+/// Counts ticks instead of reading the clock, so that suspending the whole job
+/// and resuming it later is not a timeout.
 void Watchdog::watch(int seconds) const {
   constexpr int64_t ticksPerSecond = 4;
   for (int64_t ticks = 0, seen = 0; ticks <= seconds * ticksPerSecond;) {

@@ -12,15 +12,16 @@
 
 namespace scaleloom::collectives {
 
-/// mpirun ends a job when a rank dies, but not when one is stopped or cut off,
-/// and no library lets a wait for it be broken. So this ends the process.
+/// Exits the process when it has waited too long for another rank. mpirun ends
+/// a job when a rank dies, but not when one is stopped or loses its connection,
+/// and neither MPI nor NCCL lets us interrupt a call that blocks.
 class Watchdog {
 public:
-  /// Reads the seconds of SCALELOOM_RANK_TIMEOUT. From then on it must never be
-  /// destroyed.
+  /// Starts the thread, with the timeout of SCALELOOM_RANK_TIMEOUT. The thread
+  /// is detached, so from then on this object must never be destroyed.
   void start();
 
-  /// Lives while this rank waits for others.
+  /// Marks a scope in which this rank waits for others.
   class Wait {
   public:
     explicit Wait(Watchdog &watchdog) : watchdog(watchdog) { ++watchdog.begun; }

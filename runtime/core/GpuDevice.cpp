@@ -3,6 +3,15 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Runs a plan's commands on any GpuDevice. A GpuExecutable holds what a model's
+// contexts share, and a GpuQueue is one context's stream.
+//
+// A dot that calls cuDNN may have a backup: commands that compute the same
+// result with our own kernels. Both have the same `attempt` number. Once cuDNN
+// has refused a dot at some extent, the backup runs for that extent.
+//
+//===----------------------------------------------------------------------===//
 
 #include "core/GpuDevice.h"
 
@@ -95,7 +104,8 @@ public:
     return numTaken < warnings.size() ? warnings[numTaken++].c_str() : nullptr;
   }
 
-  /// Keeps only the first of those that are the same up to their colon.
+  /// Records a warning, unless an earlier one has the same text before its
+  /// colon.
   void warn(const std::string &text) const {
     std::scoped_lock lock(mutex);
     const std::string kind = text.substr(0, text.find(':'));
@@ -105,8 +115,8 @@ public:
       warnings.push_back(text);
   }
 
-  /// Runs `action`. If that throws a `Failure` for which there is a backup, it
-  /// returns false, and the first such becomes the warning.
+  /// Runs `action`, and returns whether it succeeded. With `hasBackup`, a
+  /// `Failure` becomes a warning; without, it is rethrown.
   template <typename Failure = Error>
   bool tryLibrary(bool hasBackup, auto action) const {
     try {
@@ -127,7 +137,8 @@ public:
   std::unique_ptr<Library> library;
   bool needsStatus = plan.max_context > 0;
   bool needsLibrary = false;
-  /// Whether a call may wait for the device, to learn what to queue next.
+  /// Whether the host must read a condition or an index from the device during
+  /// a call, to know what to queue next.
   bool readsBack = false;
 
 private:
@@ -187,7 +198,8 @@ public:
     if (executable.readsBack && device.isCapturing(stream))
       fail("a call of this plan cannot be captured: the host must read a "
            "condition or an index that the GPU has, to know what to queue");
-    // A shape that cuDNN refuses is then found before anything is written.
+    // Prepare every dot first, to find a shape that cuDNN refuses before
+    // anything is written.
     prepareCall(frame);
     StreamSequencer sequencer(*this, numCommands, frame);
     while (const std::optional<size_t> index = sequencer.advance())
@@ -205,7 +217,8 @@ public:
         events.push_back(device.createEvent());
       events[spans.size()]->record(stream);
     };
-    // So that no event is made between two commands, but in a loop.
+    // Create the events ahead, so that this is not timed. Only a loop needs
+    // more.
     while (events.size() <= numCommands)
       events.push_back(device.createEvent());
     mark();
@@ -314,7 +327,7 @@ private:
     bool mayRepeat() override {
       if (!frame.interrupts || !frame.interrupts->shouldStop())
         return true;
-      // The caller may then free the tensors.
+      // Wait first, since the caller may free the tensors once we throw.
       if (!queue.device.isCapturing(queue.stream))
         queue.synchronize();
       throw Interrupted();
@@ -323,7 +336,8 @@ private:
     const GpuQueue &queue;
   };
 
-  /// Follows a call that reads nothing back, and queues nothing.
+  /// Walks through a call's control flow without queueing anything, to count
+  /// its commands. The call must read nothing back from the device.
   class Rehearsal final : public StreamSequencer {
   public:
     Rehearsal(const GpuQueue &queue, size_t end, const Frame &frame,
@@ -333,7 +347,8 @@ private:
     bool isCutShort = false;
 
   private:
-    /// A graph holds every round of a loop.
+    /// A graph unrolls loops, so a call with more iterations or commands than
+    /// this is not captured.
     static constexpr size_t kMaxUnrolled = 1 << 14;
 
     void write(uint8_t *, uint64_t, int) override {}
@@ -346,7 +361,8 @@ private:
     size_t rounds = 0;
   };
 
-  /// After a collective, that is also a wait for the other ranks.
+  /// Waiting for a stream that holds a collective also waits for the other
+  /// ranks, so it is done under the job's timeout.
   void synchronize() const {
     if (job)
       job->watch([this] { device.synchronize(stream); });
@@ -354,6 +370,8 @@ private:
       device.synchronize(stream);
   }
 
+  /// Whether `command` runs in this call: its range must include the extent,
+  /// and of a cuDNN dot and its backup only one runs.
   bool isChosen(const plan::CommandT &command, const Frame &frame) const {
     if (!runsAt(command, frame))
       return false;
@@ -393,7 +411,7 @@ private:
 
   void runLaunch(const plan::LaunchT &launch, size_t index,
                  const Frame &frame) const {
-    // As a CUtensorMap is.
+    // The arguments hold CUtensorMaps, which need this alignment.
     alignas(128) LaunchArguments arguments = {
         {},
         frame.extent,
@@ -411,9 +429,10 @@ private:
   GpuDevice &device;
   const KernelModule *kernels;
   const std::vector<std::unique_ptr<plan::CommandT>> &commands;
-  /// Null if no command needs it, and it did not start.
+  /// Null if the plan does not call cuDNN, or if cuDNN failed to start and
+  /// every such dot has a backup.
   std::unique_ptr<LibraryCalls> library;
-  /// Each attempt that failed, with the extent at which it did.
+  /// The `attempt` number of each dot that cuDNN refused, with the extent.
   std::set<std::pair<int32_t, int64_t>> refusals;
   /// A DeviceStatus, if any kernel needs one, and then any CallTable.
   DeviceBytes status;

@@ -18,18 +18,20 @@ class KernelModule {
 public:
   virtual ~KernelModule() = default;
 
-  /// `arguments` name the command, and lack only any tensor maps.
+  /// Launches the kernel of `arguments.command`. The caller has filled in
+  /// everything but the tensor maps.
   virtual void launch(plan::LaunchArguments &arguments, unsigned blocks,
                       void *stream) const = 0;
 };
 
-/// A library has no way to run a command, and has written nothing.
+/// Thrown when a library cannot run a command. It has written nothing, so a
+/// backup may run instead.
 struct LibraryRefusal : Error {
   using Error::Error;
 };
 
-/// One context's calls of a vendor's library. A command is named by its
-/// position.
+/// One context's calls of a vendor's library, such as cuDNN. `command` is an
+/// index into the plan's call list.
 class LibraryCalls {
 public:
   virtual ~LibraryCalls() = default;
@@ -45,24 +47,26 @@ class Library {
 public:
   virtual ~Library() = default;
 
-  /// The plan's own, and then the library's workspace.
+  /// The size of the plan's own arena plus the library's workspace, which
+  /// follows it.
   virtual int64_t getArenaBytes() const = 0;
   virtual std::unique_ptr<LibraryCalls> createCalls() const = 0;
 };
 
-/// Runs a plan's call list through these few operations of a driver.
+/// A GPU of either vendor. A subclass wraps the few driver operations below,
+/// and this class runs plans with them.
 class GpuDevice : public Device, public Streams {
 public:
   std::unique_ptr<Executable> load(const plan::PlanT &plan) final;
 
-  /// If so, its times mean nothing.
+  /// Times that are measured on a simulated GPU mean nothing.
   virtual bool isSimulated() const { return false; }
 
   virtual std::unique_ptr<KernelModule>
   loadKernels(const plan::PlanT &plan) = 0;
   virtual std::unique_ptr<Library> loadCudnn(const plan::PlanT &plan) = 0;
 
-  /// Both are queued.
+  /// Both are queued on `stream`, and return without waiting.
   virtual void copy(uint8_t *target, const uint8_t *source, int64_t bytes,
                     void *stream) = 0;
   virtual void fill(uint8_t *target, int32_t word, size_t count,
@@ -73,7 +77,7 @@ struct DeviceRelease {
   void operator()(uint8_t *pointer) const { device->release(pointer); }
   Device *device;
 };
-/// For an owner that its device outlives.
+/// Owns device memory, but does not keep the device alive.
 using DeviceBytes = std::unique_ptr<uint8_t, DeviceRelease>;
 
 /// Whether the environment has set `variable` to 0.

@@ -18,15 +18,16 @@ namespace scaleloom {
 /// with the same tensors, extents and commands.
 class GraphCache {
 public:
-  /// Of graphs, and also of calls that have been made only once. With no more
-  /// of the second, a long cycle of calls is not captured over and over.
+  /// The most graphs that are kept, and also the most calls that are remembered
+  /// as seen once. The two are equal so that a cycle of calls too long for the
+  /// cache never seems to recur, and is not captured over and over.
   static constexpr size_t kCapacity = 8;
 
-  /// Null if it has none. Allocates nothing.
+  /// Returns the graph of this call, or null. Allocates nothing.
   Graph *find(const Frame &frame, size_t numCommands);
-  /// Whether this call was noted lately. If it was not, it is now.
+  /// Returns whether the same call was seen recently. If not, remembers it.
   bool recurs(const Frame &frame, size_t numCommands);
-  /// Drops the graph that has gone unused for longest, if there is no room.
+  /// If the cache is full, evicts the least recently used graph.
   Graph *add(const Frame &frame, size_t numCommands,
              std::unique_ptr<Graph> graph);
 
@@ -43,7 +44,7 @@ private:
     std::unique_ptr<Graph> graph;
   };
 
-  /// The latest first.
+  /// The calls that have a graph, and those seen only once; most recent first.
   std::list<Call> captured, noted;
 };
 

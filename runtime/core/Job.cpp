@@ -28,7 +28,8 @@ void Job::runTogether(const std::function<void()> &body) {
   } catch (const JobError &) {
     throw;
   } catch (const std::exception &error) {
-    // The others meet this in whichever exchange they come to next.
+    // The other ranks receive this failure in their next exchange, wherever
+    // that is.
     gatherTexts(kHasFailed + std::string(error.what()));
     throw JobError("rank " + std::to_string(getRank()) + ": " + error.what());
   }

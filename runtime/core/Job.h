@@ -35,13 +35,13 @@ struct Transfer {
   Kind kind;
   /// F32, F64, I32 or I64 for a sum, and otherwise U8.
   ElementType type;
-  /// In one rank's part.
+  /// The number of elements in one rank's part.
   int64_t count;
   const uint8_t *input;
   uint8_t *output;
 };
 
-/// The ranks of one group, connected.
+/// Runs collectives among the ranks of one group.
 class Communicator {
 public:
   virtual ~Communicator() = default;
@@ -49,12 +49,13 @@ public:
   virtual void run(const Transfer &transfer, void *stream) = 0;
 };
 
-/// All ranks throw it at the same point, so none is left waiting.
+/// An error that all ranks throw at the same point, so none is left waiting.
 struct JobError : Error {
   using Error::Error;
 };
 
-/// Every rank must call the same functions, in the same order.
+/// The processes, or ranks, that run one plan together. The functions that
+/// communicate are collective: every rank must call them, in the same order.
 class Job {
 public:
   virtual ~Job() = default;
@@ -62,16 +63,19 @@ public:
   virtual int getRank() const = 0;
   virtual int getSize() const = 0;
 
-  /// Gives every rank's text. Throws a JobError if one has failed instead.
+  /// An all-gather: returns every rank's `text`. Throws a JobError if some rank
+  /// reports a failure instead.
   std::vector<std::string> exchange(const std::string &text);
   /// Runs `body`, which may `exchange`. If it throws on any rank, all throw.
   void runTogether(const std::function<void()> &body);
   /// Throws "rank 1 has `difference` than rank 0" unless all give one text.
   void requireSame(const std::string &text, const std::string &difference);
-  /// Whether all give the same number. It allocates nothing.
+  /// Whether all ranks pass the same number. Unlike `exchange`, it allocates
+  /// nothing, so a call may use it.
   virtual bool isSame(int64_t number) = 0;
 
-  /// `order` has all ranks, in groups of `size`. `device` is null for the CPU.
+  /// Connects this rank to its group. `order` lists all ranks, and each run of
+  /// `size` of them is a group. `device` is null for the CPU.
   virtual std::unique_ptr<Communicator>
   connect(const std::vector<int32_t> &order, int size, GpuDevice *device) = 0;
 

@@ -36,7 +36,8 @@ Ranks::Ranks(Job &job, const plan::PlanT &plan, const std::string &kernels)
                   "another plan");
   requireRanks(plan.ranks, job.getSize());
   job.requireSame(kernels, "other kernels or another chip");
-  // Each changes what the ranks say to one another.
+  // These variables change which messages the ranks exchange, so ranks that
+  // disagreed on one would hang or misread each other.
   for (const char *name : {"SCALELOOM_COMPARE_WEIGHTS", "SCALELOOM_GRAPHS"}) {
     const char *value = std::getenv(name);
     job.requireSame(value ? value : "", std::string("another ") + name +
@@ -44,7 +45,8 @@ Ranks::Ranks(Job &job, const plan::PlanT &plan, const std::string &kernels)
   }
 }
 
-/// Each rank gives a line for each weight: its hash, a space and its name.
+/// Throws, naming the first weight that differs, unless all ranks pass the same
+/// text. It has a line for each weight: the hash, a space and the name.
 static void requireSameLines(Job &job, const std::string &own) {
   const std::vector<std::string> lists = job.exchange(own);
   for (size_t rank = 1; rank < lists.size(); ++rank) {

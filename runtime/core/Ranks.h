@@ -15,12 +15,13 @@
 
 namespace scaleloom {
 
-/// A model's connections to the other ranks. They all call the same functions.
+/// A model's connections to the other ranks, and the checks that all ranks do
+/// the same thing. Every rank must call these functions, in the same order.
 class Ranks {
 public:
-  /// Throws unless the job has the plan's number of ranks, each with this plan
-  /// and these `kernels`: ranks that round differently may choose other
-  /// experts.
+  /// Throws unless the job has as many ranks as the plan needs, and each has
+  /// the same plan and the same `kernels`. Other kernels round differently,
+  /// which could make ranks route a token to different experts.
   Ranks(Job &job, const plan::PlanT &plan, const std::string &kernels);
 
   void requireSameWeights(const Checkpoint &checkpoint) const;
@@ -32,14 +33,17 @@ public:
   /// CPU.
   void connect(const plan::PlanT &plan, GpuDevice *device);
 
-  /// `check` checks a call's arguments, and returns a hash of them. This throws
-  /// on every rank unless all return the same. The call must hold the lock.
+  /// Starts a call. `check` validates its arguments and returns their hash.
+  /// This throws on every rank if `check` throws on any, or if the hashes
+  /// differ. The caller must hold the returned lock until the call ends.
   [[nodiscard]] std::unique_lock<std::mutex> beginCall(auto check) const {
     std::unique_lock lock(job.turn);
     uint64_t hash = 0;
     try {
       hash = check();
     } catch (...) {
+      // Join the comparison that the others are in, with a number that makes it
+      // fail.
       job.isSame(job.getRank());
       throw;
     }
@@ -47,10 +51,12 @@ public:
     return lock;
   }
 
-  /// Collectives of different sizes would hang, or mix up their rows.
+  /// Throws unless all ranks are about to run the same commands at the same
+  /// sizes, which the hash of `beginCall` does not cover. Collectives of
+  /// different sizes would hang, or mix up their rows.
   void requireSameRun(const Frame &frame, size_t numCommands) const;
 
-  /// `collective` is one of that plan's.
+  /// `collective` must belong to the plan that was given to `connect`.
   void run(const plan::CollectiveT &collective, const Frame &frame,
            void *stream) const;
 
@@ -63,10 +69,11 @@ private:
   std::unordered_map<const plan::CollectiveT *, Communicator *> users;
 };
 
-/// Throws unless that many processes are what a plan for `ranks` needs.
+/// Throws unless the number of `processes` equals the plan's `ranks`.
 void requireRanks(int ranks, int processes);
 
-/// For a CPU's collectives, and for the routine `rank`; otherwise null.
+/// Creates the CPU's command for a collective, or for the routine `rank`.
+/// Returns null for any other action.
 std::unique_ptr<Command> createRankCommand(const plan::ActionUnion &action);
 
 } // namespace scaleloom

@@ -3,6 +3,12 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// A call is captured as a graph the second time that it is seen, and replayed
+// from then on. A language model's one-token call is captured the first time,
+// since it is sure to recur, unless it calls cuDNN or has a collective.
+//
+//===----------------------------------------------------------------------===//
 
 #include "core/ReplayQueue.h"
 
@@ -15,8 +21,9 @@ using namespace scaleloom;
 
 namespace {
 
-/// Room for one token of each argument or result. A caller that walks along a
-/// sequence has new addresses for every token, and its graph has these.
+/// Staging buffers for one token of each argument or result. A caller that
+/// steps through a sequence passes new addresses for every token, but a graph's
+/// addresses are fixed. So we copy through these, and replay one graph.
 class TokenTensors {
 public:
   TokenTensors(GpuDevice &device,
@@ -38,7 +45,8 @@ public:
 
   std::span<uint8_t *const> get() const { return pointers; }
 
-  /// One side is `get()`. A feed's results are null.
+  /// Either `to` or `from` is `get()`. Null tensors are skipped: weights, and
+  /// the results of a call that only feeds the cache.
   void copy(std::span<uint8_t *const> to, std::span<uint8_t *const> from,
             void *stream) const {
     for (size_t index = 0; index < sizes.size(); ++index)
@@ -73,7 +81,9 @@ public:
     if (hasFailed || device.isCapturing(stream))
       return commands->run(frame, numCommands);
     const bool isToken = arguments && frame.extent == 1;
-    // The first token's own tensors are likely to be those of the next.
+    // Capture the first token's call on the caller's tensors, since most
+    // callers reuse them. Tokens at other addresses go through the staging
+    // buffers.
     if (replay(frame, numCommands, isToken && !hasDecoded)) {
       hasDecoded |= isToken;
     } else if (isToken) {
@@ -104,13 +114,15 @@ public:
   }
 
 private:
-  /// False if the call has no graph, and nothing was queued.
+  /// Launches the call's graph, after capturing it if that is due. Returns
+  /// false, having queued nothing, if there is no graph.
   bool replay(const Frame &frame, size_t numCommands, bool willRecur) {
     Graph *graph = hasFailed ? nullptr : cache.find(frame, numCommands);
     const bool captures =
         !graph && shouldCapture(frame, numCommands, willRecur);
-    // NCCL needs all ranks to capture a call, or to launch one capture, or to
-    // do neither. But which calls recur depends on each rank's addresses.
+    // NCCL needs the ranks to agree: all capture this call, or all launch the
+    // same earlier capture, or none does either. Whether a call recurs depends
+    // on each rank's own addresses, so they compare their choices.
     if (frame.ranks &&
         !frame.ranks->job.isSame(graph ? graph->number : -int(captures)))
       return false;
@@ -124,16 +136,20 @@ private:
   bool shouldCapture(const Frame &frame, size_t numCommands, bool willRecur) {
     commands->prepareCall(frame);
     const CommandQueue::Work work = commands->describe(frame, numCommands);
-    // A library's first run may load code or try engines, so it is a real one.
+    // A library's first run may load code or try engines, which cannot be
+    // captured. So a call that uses one must have run once already.
     return !hasFailed && work.fitsGraph && work.commands > 1 &&
            ((willRecur && !work.usesLibrary) ||
             cache.recurs(frame, numCommands));
   }
 
-  /// Null if that failed. A fault of the call itself then shows when it runs.
+  /// Returns null if capturing failed on any rank, and turns graphs off for
+  /// this context. If the call itself was at fault, it fails again when it is
+  /// run directly.
   Graph *capture(const Frame &frame, size_t numCommands) {
     Graph *graph = nullptr;
-    // Its loops are short, and an interrupt is no failure of the driver.
+    // Ignore interrupts here: a captured call's loops are short, and an
+    // interrupt would be mistaken for a failure to capture.
     Frame brief = frame;
     brief.interrupts = nullptr;
     try {
@@ -167,7 +183,7 @@ private:
 
   std::unique_ptr<CommandQueue> commands;
   GpuDevice &device;
-  /// Only for a sequence.
+  /// Set only for a plan that keeps a sequence, as a language model does.
   std::optional<TokenTensors> arguments, results;
   GraphCache cache;
   void *stream = nullptr;

@@ -17,19 +17,21 @@ public:
   struct Work {
     size_t commands = 0;
     bool usesLibrary = false;
-    /// If not, the others mean nothing: the host must wait for the device, or
-    /// a loop is too long.
+    /// False if the host must wait for the device during the call, or if a loop
+    /// is too long to unroll. The other fields then mean nothing.
     bool fitsGraph = false;
   };
-  /// `prepare`, for the extents of `frame`.
+  /// Like `prepare`, but for all the extents of `frame`.
   virtual void prepareCall(const Frame &frame) = 0;
   /// What a call that has been prepared would queue.
   virtual Work describe(const Frame &frame, size_t numCommands) const = 0;
-  /// For the model's user.
+  /// Records a warning for Executable::takeWarning.
   virtual void warn(const std::string &text) const = 0;
 };
 
-/// Runs a call as a graph of what `commands` would queue, wherever that pays.
+/// Wraps `commands` in a queue that replays recurring calls as CUDA or HIP
+/// graphs. Returns it unwrapped if the device has no graphs, or
+/// SCALELOOM_GRAPHS is 0.
 std::unique_ptr<Queue> addReplay(std::unique_ptr<CommandQueue> commands,
                                  GpuDevice &device, const plan::PlanT &plan);
 

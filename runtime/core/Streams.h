@@ -21,7 +21,8 @@ public:
   virtual ~Graph() = default;
   virtual void launch(void *stream) = 0;
 
-  /// Among its context's captures, from 1.
+  /// Counts its context's captures from 1, so that ranks can check that they
+  /// launch the same one.
   int64_t number = 0;
 };
 
@@ -30,11 +31,11 @@ class Event {
 public:
   virtual ~Event() = default;
   virtual void record(void *stream) = 0;
-  /// Blocks the host until the GPU has come to it.
+  /// Blocks the host until the GPU has reached this event.
   virtual void wait() const = 0;
-  /// Has what is queued on `stream` from now on wait for it.
+  /// Makes the work that is queued on `stream` from now on wait for this event.
   virtual void holdBack(void *stream) const = 0;
-  /// The GPU must have come to both.
+  /// The GPU must have reached both events.
   virtual int64_t getNanosecondsSince(const Event &start) const = 0;
 };
 
@@ -50,13 +51,13 @@ public:
   virtual std::unique_ptr<Event> createEvent() = 0;
 
   virtual bool hasGraphs() const = 0;
-  /// Also true if the driver will not say.
+  /// Also true if the driver's query fails.
   virtual bool isCapturing(void *stream) = 0;
-  /// What `record` queues on the stream that it is given does not run, but
-  /// becomes the graph.
+  /// Calls `record` with a capturing stream. What it queues there does not run,
+  /// but becomes the graph.
   virtual std::unique_ptr<Graph> capture(const Recorder &record) = 0;
 
-  /// For a library that works on the calling thread's current GPU.
+  /// Runs `body` with this GPU as the thread's current one, as NCCL needs.
   virtual void whileCurrent(const std::function<void()> &body) = 0;
   /// Only for a simulator. Queues `work`, which gets the host's addresses of
   /// these ranges of the GPU's memory.

@@ -80,7 +80,8 @@ void CudaDevice::write(uint8_t *target, std::span<const uint8_t> host) {
   CurrentGpu current(getGpu());
   driver.check(driver.cuMemcpyHtoD(toAddress(target), host.data(), host.size()),
                "copy to the GPU");
-  // From pageable memory, the copy returns once it is staged.
+  // From pageable memory, the copy returns once it is staged, which may be
+  // before it reaches the GPU.
   driver.check(driver.cuStreamSynchronize(nullptr), "copy to the GPU");
 }
 

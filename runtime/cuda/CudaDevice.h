@@ -13,7 +13,8 @@ namespace scaleloom::cuda {
 
 struct Gpu;
 
-/// Works through the table of a driver, which may be the simulator's.
+/// Makes every call through a table of driver functions, which a subclass takes
+/// from NVIDIA's driver or from the simulator.
 class CudaDevice : public GpuDevice {
 public:
   std::string_view getKind() const override { return "cuda"; }
@@ -39,7 +40,7 @@ private:
   void read(const uint8_t *source, std::span<uint8_t> host) override;
 };
 
-/// One of the system's GPUs.
+/// Opens the system's GPU of this number, or throws.
 std::shared_ptr<Device> openDevice(int index);
 
 } // namespace scaleloom::cuda

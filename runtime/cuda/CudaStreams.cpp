@@ -14,7 +14,7 @@ using namespace scaleloom::cuda;
 
 namespace {
 
-/// One of the driver's objects.
+/// Owns a handle of the driver, and destroys it with the GPU current.
 template <typename Handle> class Owned {
 public:
   Owned(const Gpu &gpu, CUresult (*destroy)(Handle))
@@ -81,8 +81,9 @@ private:
 
 class CudaGraph final : public Graph {
 public:
-  /// The caller's stream may be the legacy one, which cannot be captured. A
-  /// relaxed capture of a stream that does not block forbids no thread a call.
+  /// Captures a stream of its own, since the caller's may be the legacy default
+  /// stream, which cannot be captured. That stream is non-blocking and the
+  /// capture relaxed, so that other threads may go on making any CUDA call.
   CudaGraph(const Gpu &gpu, const Streams::Recorder &record)
       : gpu(gpu), driver(gpu.driver),
         executable(gpu, driver.cuGraphExecDestroy) {

@@ -32,12 +32,14 @@ namespace scaleloom::cuda {
   X(cudnnSetStream)
 // clang-format on
 
+/// Every call to cuDNN goes through this table, so the simulator can replace
+/// it.
 struct Cudnn {
   /// Opens the system's cuDNN. Throws unless it has at least `version`, which
   /// `reason` needs.
   static const Cudnn &get(int version, std::string_view reason);
 
-  /// The status and cuDNN's own account of it.
+  /// The name of the status, and cuDNN's last error message.
   std::string describe(cudnnStatus_t status) const;
   /// Throws "cuDNN cannot `action`: ..." unless the call succeeded.
   void check(cudnnStatus_t status, const char *action) const;

@@ -37,7 +37,8 @@ void cuda::addCudnnFolder(std::string folder) {
     added.folders.push_back(path);
 }
 
-/// A relative path would depend on the working directory, so it is left out.
+/// The folders in a colon-separated variable. Relative ones are skipped, so
+/// that the working directory never decides which library is loaded.
 static Folders readFolders(const char *variable) {
   const char *value = secure_getenv(variable);
   std::istringstream text(value ? value : "");
@@ -48,8 +49,8 @@ static Folders readFolders(const char *variable) {
   return folders;
 }
 
-/// Where pip installs, for this program and for the Pythons that a shell would
-/// find.
+/// The folders in which pip may have installed packages: for this program, and
+/// for each Python that the environment names.
 static Folders listPackageFolders() {
   std::error_code error;
   Folders prefixes = {fs::read_symlink("/proc/self/exe", error).parent_path() /

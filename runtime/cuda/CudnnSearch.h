@@ -11,9 +11,10 @@
 
 namespace scaleloom::cuda {
 
-/// Opens the first cuDNN 9 of these: the one that the process has already, one
-/// on LD_LIBRARY_PATH, one in an added folder, pip's, and the system's. Its
-/// parts find each other by name, so a process cannot have two.
+/// Opens the first cuDNN 9 of these: one that is already loaded, one on
+/// LD_LIBRARY_PATH, one in an added folder, pip's, and the system's. A loaded
+/// one must win, because cuDNN's libraries find each other by name, so a
+/// process cannot hold two versions.
 SharedLibrary findCudnn();
 
 void addCudnnFolder(std::string folder);

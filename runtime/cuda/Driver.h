@@ -15,7 +15,7 @@
 namespace scaleloom::cuda {
 
 // clang-format off
-/// These find a GPU, which the simulator has no need of.
+/// The functions that find and open a GPU. The simulator does not provide them.
 #define SL_CUDA_DISCOVERY_FUNCTIONS(X) \
   X(cuDeviceGet) \
   X(cuDeviceGetAttribute) \
@@ -91,7 +91,7 @@ struct Cudnn;
 struct Gpu {
   const Driver &driver;
   CUcontext context;
-  /// Null for the system's.
+  /// The simulator's cuDNN, or null to use the system's.
   const Cudnn *cudnn = nullptr;
 };
 

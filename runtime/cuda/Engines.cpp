@@ -40,6 +40,7 @@ void Engines::listConfigurations(const Descriptor &operations) {
 }
 
 bool Engines::compileNext(bool onlyShared) {
+  // Out of engines for dynamic shapes: go on with those for this shape alone.
   if (numTried == configurations.size() && kernelCache && !onlyShared) {
     kernelCache = {};
     firstRefusal.clear();

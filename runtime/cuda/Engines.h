@@ -14,7 +14,8 @@
 
 namespace scaleloom::cuda {
 
-/// What cuDNN plans for: a GPU's handle, or else the properties of one.
+/// The GPU that cuDNN plans for: given by a handle, or else only by its
+/// properties, which needs no GPU.
 struct PlanningTarget {
   cudnnHandle_t handle = nullptr;
   Descriptor properties = {};
@@ -27,8 +28,9 @@ struct Engine {
   std::shared_ptr<std::mutex> turn = std::make_shared<std::mutex>();
 };
 
-/// An engine can pass the heuristics and then fail to compile, or compile and
-/// then refuse to run, so they are tried in order.
+/// cuDNN's candidate engines for one graph, compiled on demand in the order of
+/// its heuristics. We need more than the first, because an engine may fail to
+/// compile, or compile and then refuse to run.
 class Engines {
 public:
   /// Throws if cuDNN refuses the graph. With a `kernelCache`, the engines for
@@ -36,10 +38,10 @@ public:
   Engines(const Cudnn &cudnn, PlanningTarget target, const MatmulGraph &graph,
           Descriptor kernelCache = {});
 
-  /// The engine of that rank among those that compile and need no more than
-  /// `maxWorkspace`. Throws, with cuDNN's reasons, if there is none. With
-  /// `onlyShared`, no kernel is compiled for this shape alone in place of one
-  /// for the kernel cache.
+  /// Returns the engine at position `rank`, counting from 0 for the best, among
+  /// those that compile and need no more than `maxWorkspace`. Throws, with
+  /// cuDNN's reasons, if there is none. With `onlyShared` and a kernel cache,
+  /// it does not fall back to engines that are compiled for this shape alone.
   Engine get(size_t rank, int64_t maxWorkspace = INT64_MAX,
              bool onlyShared = false);
 
@@ -67,9 +69,9 @@ public:
       : cudnn(cudnn), target(std::move(target)), maxExtent(maxExtent) {}
 
   /// As `Engines::get`, for a CudnnMatmul. Which chips have engines for dynamic
-  /// shapes varies with cuDNN's version. Without one, a dot that has a backup
-  /// is refused at all but the largest extent, as compiling would stall the
-  /// call.
+  /// shapes depends on cuDNN's version. Where there is none, each new extent
+  /// would stall a call to compile a kernel. So a dot that has a backup is then
+  /// refused at every extent but the largest.
   Engine get(const plan::CommandT &command, int64_t extent, size_t rank = 0,
              int64_t maxWorkspace = INT64_MAX);
 

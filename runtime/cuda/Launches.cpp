@@ -11,8 +11,8 @@
 using namespace scaleloom;
 using namespace scaleloom::cuda;
 
-/// A driver that is older than the assembler refuses the binary, and may still
-/// take the text.
+/// Tries the plan's cubin, and then its PTX: a driver that is older than ptxas
+/// refuses the cubin, but may still compile the PTX.
 static CUmodule loadModule(const Driver &driver, const plan::PlanT &plan) {
   CUmodule module = nullptr;
   if (!plan.device_binary.empty() &&
@@ -30,9 +30,10 @@ static CUmodule loadModule(const Driver &driver, const plan::PlanT &plan) {
   return module;
 }
 
-/// Drivers up to CUDA 13.1 can set bit 85 for a tensor of under 128 KiB, and
-/// Blackwell then forms wrong addresses for a box that reaches out of bounds,
-/// as ours do. CUTLASS and Triton clear it under the same conditions.
+/// Works around a driver bug. Up to CUDA 13.1, the driver can set bit 85 of the
+/// map of a tensor under 128 KiB. Blackwell then forms wrong addresses for a
+/// box that reaches out of bounds, as ours do. CUTLASS and Triton clear the bit
+/// under the same conditions.
 static void repairSmallMap(const Driver &driver, uint64_t bytes,
                            CUtensorMap *map) {
   if (driver.version <= 13010 && bytes < 128 << 10)
@@ -71,7 +72,8 @@ static CUresult launchInOrder(const Driver &driver, CUfunction function,
                                nullptr);
 }
 
-/// The kernel may start before the earlier ones end, and must wait for them.
+/// A programmatic dependent launch: the kernel may start before earlier ones
+/// end, and must itself wait for them before it uses their memory.
 static CUresult launchDependent(const Driver &driver, CUfunction function,
                                 const plan::LaunchT &launch, unsigned blocks,
                                 CUstream stream, void **parameters) {

@@ -29,8 +29,8 @@ static void transpose(Tensor &tensor) {
   std::swap(tensor.strides[1], tensor.strides[2]);
 }
 
-/// cuDNN takes scales of any size, and then reads past them; so theirs is never
-/// stored, only derived from the codes.
+/// The scales' shape is derived from the codes', and never read from the plan,
+/// because cuDNN accepts scales that are too small and then reads past them.
 static MatmulGraph::Factor readFactor(const plan::OperandT &stored,
                                       int64_t extent) {
   MatmulGraph::Factor factor = {readTensor(stored, extent)};
@@ -52,9 +52,10 @@ static MatmulGraph::Factor readFactor(const plan::OperandT &stored,
   return factor;
 }
 
-/// A batch that shares its right operand is one tall matrix, unless each matrix
-/// has padding or operands of its own. That reads the weight once, and not
-/// every engine broadcasts a batch.
+/// Folds a batch that shares its right operand into one tall matrix. That reads
+/// the weight once, and avoids broadcasting a batch, which not every engine can
+/// do. It does nothing if each matrix has padded scales, or if an operand of
+/// the epilogue is broadcast along only the batch or only the rows.
 static void foldBatch(MatmulGraph &graph) {
   auto [batch, rows, columns] = graph.result.sizes;
   std::vector<Tensor *> tensors = {&graph.lhs.codes, &graph.result};
@@ -134,7 +135,8 @@ static cudnnDataType_t toCudnnType(ElementType type) {
 }
 
 namespace {
-/// Numbers the tensors in memory from 1, in the order in which they are added.
+/// Builds cuDNN's descriptors. Tensors in memory get unique ids from 1, in the
+/// order in which they are added, which `getBuffers` must match.
 class GraphBuilder {
 public:
   explicit GraphBuilder(const Cudnn &cudnn) : cudnn(cudnn) {}

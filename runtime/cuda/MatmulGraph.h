@@ -9,7 +9,7 @@
 //   (the right operand) ───┘
 //
 // cuDNN's matmul is [batch, M, K] x [batch, K, N]. Our right operand is stored
-// [batch, N, K], which its strides say.
+// as [batch, N, K], so we describe it with swapped strides.
 //
 //===----------------------------------------------------------------------===//
 
@@ -23,7 +23,8 @@
 
 namespace scaleloom::cuda {
 
-/// Everything that selects a cuDNN plan. Sizes count elements, FP4 included.
+/// Everything that selects a cuDNN plan, so it can be a cache's key. Sizes
+/// count elements and not bytes, even for FP4.
 struct MatmulGraph {
   struct Tensor {
     ElementType type;
@@ -31,12 +32,16 @@ struct MatmulGraph {
     bool isSwizzled = false;
     auto operator<=>(const Tensor &) const = default;
   };
+  /// An operand of the matmul, with one scale for each `block` of codes along
+  /// K.
   struct Factor {
     Tensor codes;
     std::optional<Tensor> scales = std::nullopt;
     int32_t block = 0;
     auto operator<=>(const Factor &) const = default;
   };
+  /// A step of the epilogue: multiplies by `operand` if `isFactor`, and
+  /// otherwise adds it.
   struct Step {
     bool isFactor;
     Tensor operand;
@@ -45,7 +50,7 @@ struct MatmulGraph {
 
   MatmulGraph(const plan::CudnnMatmulT &stored, int64_t extent);
 
-  /// The buffer of the tensor whose unique id is `i + 1`.
+  /// Element `i` is the buffer of the tensor whose unique id is `i + 1`.
   static std::vector<plan::Buffer> getBuffers(const plan::CudnnMatmulT &stored);
 
   /// A finalized operation graph. `handle` may be null. The kernels of a
@@ -61,8 +66,9 @@ struct MatmulGraph {
   ElementType dequantized;
   std::vector<Step> epilogue;
   Tensor result;
-  /// Whether each matrix on the right has its own run of the rows, whose starts
-  /// are one more tensor.
+  /// Whether it is a grouped matmul, in which each matrix on the right
+  /// multiplies its own range of the left's rows. One more tensor then holds
+  /// the first row of each range.
   bool isGrouped;
 };
 

@@ -41,6 +41,7 @@ private:
   cudnnHandle_t handle = nullptr;
 };
 
+/// What a model's contexts share: the engines, and the size of the workspace.
 class CudnnPlanner final : public Library {
 public:
   CudnnPlanner(const Gpu &gpu, const plan::PlanT &plan);
@@ -146,8 +147,8 @@ private:
 
 } // namespace
 
-/// A finalized pack cannot change, so it is kept for as long as the pointers do
-/// not.
+/// Makes `pack`, cuDNN's list of a call's pointers, match `frame`. A finalized
+/// pack cannot be edited, so it is rebuilt whenever a pointer changes.
 void MatmulStep::bind(const Frame &frame) {
   for (size_t index = 0; index < pointers.size(); ++index) {
     void *pointer = index < buffers.size()
@@ -194,8 +195,8 @@ void MatmulStep::run(const Frame &frame, cudnnHandle_t handle) {
   }
 }
 
-/// The system's cuDNN, if it serves the dots that have no backup, or else any
-/// one of the others.
+/// Opens the system's cuDNN. It must be new enough for every dot that has no
+/// backup. If all have one, it need only be new enough for some dot.
 static const Cudnn &openSystemCudnn(const plan::PlanT &plan) {
   const plan::CudnnMatmulT *oldest = nullptr;
   for (const auto &command : plan.call->commands)
@@ -230,7 +231,8 @@ CudnnPlanner::CudnnPlanner(const Gpu &gpu, const plan::PlanT &plan)
           workspaceBytes,
           getEngine(*command, plan.max_extent, 0, INT64_MAX).workspaceBytes);
     } catch (const Error &) {
-      // Each context meets this again, and takes the backup.
+      // Each context gets the same error when it prepares this dot, and
+      // switches to the backup then.
       if (!hasBackup(*command))
         throw;
     }
@@ -240,7 +242,8 @@ CudnnPlanner::CudnnPlanner(const Gpu &gpu, const plan::PlanT &plan)
 Engine CudnnPlanner::getEngine(const plan::CommandT &command, int64_t extent,
                                size_t rank, int64_t maxWorkspace) const {
   const plan::CudnnMatmulT &stored = *command.action.AsCudnnMatmul();
-  // The simulator's serves as any version.
+  // Check the system's cuDNN against this dot's version. The simulator's passes
+  // for any version.
   if (!gpu.cudnn)
     Cudnn::get(stored.min_version, stored.min_version_reason);
   return engines.get(command, extent, rank, maxWorkspace);

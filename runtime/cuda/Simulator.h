@@ -15,8 +15,8 @@
 
 namespace scaleloom::cuda {
 
-/// What the simulator's module gives. Each simulated GPU is a context of its
-/// driver.
+/// The interface that the simulator's shared library exports. Each simulated
+/// GPU is a CUcontext of its `driver`.
 struct Simulator {
   const Driver &driver;
   const Cudnn &cudnn;

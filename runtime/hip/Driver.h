@@ -59,7 +59,8 @@ struct Driver {
 #undef SL_DECLARE
 };
 
-/// What the simulator's library gives. Its modules are LLVM IR, as text.
+/// The interface that the simulator's shared library exports. Its
+/// hipModuleLoadData takes LLVM IR as text, instead of a code object.
 struct Simulator {
   Driver driver;
   /// Returns the new GPU's ordinal.

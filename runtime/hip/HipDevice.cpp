@@ -57,8 +57,8 @@ private:
     const Gpu *gpu;
   };
 
-  /// Tries the newest version that this HIP is sure to read, and then the
-  /// others.
+  /// A plan has its kernels in several versions of the code object format. This
+  /// tries the newest that this HIP is sure to read, and then the others.
   hipModule_t load() const {
     const int preferred = gpu.getMajorVersion() >= 6 ? 5 : 4;
     std::vector<const void *> images;
@@ -92,8 +92,8 @@ public:
     gpu.check(driver.hipGetDeviceProperties(&properties, gpu.ordinal),
               "read the GPU's properties");
     name = properties.name;
-    // As in "gfx906:sramecc+:xnack-". Our code objects take either setting of
-    // each.
+    // Drop the features from a name such as "gfx906:sramecc+:xnack-", since our
+    // code objects run with either setting of each.
     target = properties.gcnArchName;
     target = target.substr(0, target.find(':'));
   }
@@ -127,8 +127,8 @@ public:
   }
 
   bool canReach(const uint8_t *pointer) override {
-    // Some releases answer for any address, but give only those that they know
-    // a device's address.
+    // Some HIP releases report success for any address, but return a device
+    // pointer only for memory that they know.
     void *reached = nullptr;
     return gpu.call(driver.hipPointerGetAttribute,
                     static_cast<void *>(&reached),
@@ -161,8 +161,8 @@ public:
     return hip::createEvent(gpu);
   }
 
-  /// Releases of HIP 5 are reported to refuse a module's kernels in a graph,
-  /// and to give every graph of a kernel the latest arguments.
+  /// Graphs need HIP 6. HIP 5 is reported to refuse a module's kernels in a
+  /// graph, and to run every graph of a kernel with the latest arguments.
   bool hasGraphs() const override {
     return gpu.simulator || gpu.getMajorVersion() >= 6;
   }

@@ -13,7 +13,7 @@ using namespace scaleloom::hip;
 
 namespace {
 
-/// One of HIP's objects.
+/// Owns a handle of HIP, and destroys it with the GPU current.
 template <typename Handle> class Owned {
 public:
   Owned(const Gpu &gpu, hipError_t (*destroy)(Handle))
@@ -117,7 +117,7 @@ private:
   Owned<hipStream_t> captured;
   Owned<hipGraph_t> graph;
   Owned<hipGraphExec_t> executable;
-  /// Of the last launch.
+  /// Recorded after each launch, for the destructor to wait on.
   HipEvent end;
 };
 

@@ -12,7 +12,7 @@
 
 namespace scaleloom::hip {
 
-/// `gpu` must outlive what these give.
+/// `gpu` must outlive the event or the graph.
 std::unique_ptr<Event> createEvent(const Gpu &gpu);
 std::unique_ptr<Graph> capture(const Gpu &gpu, const Streams::Recorder &record);
 

@@ -18,7 +18,7 @@ using namespace scaleloom::timing;
 
 namespace {
 
-/// What the plans of a race share.
+/// The random arguments, and the buffers for results, that all plans share.
 struct Tensors {
   Tensors(const std::shared_ptr<GpuDevice> &device, const Program &program,
           const RaceOptions &options);
@@ -26,7 +26,7 @@ struct Tensors {
   std::vector<TensorSpec> argumentSpecs, resultSpecs;
   std::vector<HostTensor> weights;
   std::vector<Memory> memory;
-  /// On the device. A weight's is null.
+  /// Addresses on the device; null for an argument that is a weight.
   std::vector<uint8_t *> arguments, results;
 };
 
@@ -41,13 +41,15 @@ public:
   void queue(int copy, void *stream) override;
   void reset() override;
 
-  /// Of one call, with all ones where it wrote nothing.
+  /// Runs one call and returns its results. They are filled with 0xFF first, so
+  /// that an element that the plan fails to write shows up.
   std::vector<HostTensor> computeResults();
 
 private:
   struct Copy {
     Memory weights, state;
-    /// The sequence's position is the queue's. Otherwise one serves all.
+    /// A queue holds a sequence's position, so each copy of a sequence needs
+    /// its own. For other plans, all copies share one.
     std::shared_ptr<Queue> queue;
   };
 
@@ -74,7 +76,8 @@ Tensors::Tensors(const std::shared_ptr<GpuDevice> &device,
     fail("a plan with several sequences cannot be raced; time it with sl-run "
          "--repeat");
   const bool isSequence = program.stored->max_context > 0;
-  // A sequence is filled in the largest chunks.
+  // A sequence's cache is filled in chunks of the largest extent, so its
+  // tensors must hold that many tokens.
   const int64_t extent =
       isSequence ? program.stored->max_extent : options.extent;
   auto allocate = [&](const TensorSpec &spec) {
@@ -83,7 +86,8 @@ Tensors::Tensors(const std::shared_ptr<GpuDevice> &device,
   };
   for (size_t index = 0; index < argumentSpecs.size(); ++index) {
     const TensorSpec &spec = argumentSpecs[index];
-    // Only codes are as long as the first argument's rows.
+    // A plan does not say which arguments are codes and which are scales. Guess
+    // that codes have the same last dimension, K, as the first argument.
     const bool areCodes = !spec.shape.empty() &&
                           !argumentSpecs[0].shape.empty() &&
                           spec.shape.back() == argumentSpecs[0].shape.back();
@@ -201,7 +205,8 @@ std::vector<HostTensor> PlanContestant::computeResults() {
   for (size_t index = 0; index < results.size(); ++index)
     device.upload(results[index].type, count(results[index]),
                   results[index].data.data(), tensors.results[index]);
-  // The last copy, which shows that the copies are good too.
+  // Run the last copy, which also checks that the weights were copied
+  // correctly.
   queue(getNumCopies() - 1, nullptr);
   copies.back().queue->wait();
   for (size_t index = 0; index < results.size(); ++index)
@@ -210,8 +215,9 @@ std::vector<HostTensor> PlanContestant::computeResults() {
   return results;
 }
 
-/// Sums in another order differ by far less than this allows, and a sum that
-/// lacks one block of K by far more.
+/// Describes the first element that is out of tolerance, if any. Summing in
+/// another order errs by far less than the tolerance, and dropping one block of
+/// K by far more.
 static std::optional<std::string> findDifference(const HostTensor &got,
                                                  const HostTensor &expected) {
   const int width = getStorageBytes(got.type);
@@ -240,7 +246,8 @@ static std::optional<std::string> findDifference(const HostTensor &got,
 }
 
 namespace {
-/// Admits the entrants whose results are right.
+/// Loads each entrant, and admits a plan to the race only if its results match
+/// the first plan's.
 class Referee {
 public:
   Referee(std::shared_ptr<GpuDevice> device, const RaceOptions &options)

@@ -14,7 +14,8 @@ namespace scaleloom::timing {
 struct RaceOptions {
   uint64_t seed = 0;
   int rounds = 9;
-  /// For a dynamic extent, or the tokens of a sequence's call.
+  /// The value of the dynamic extent in the timed call; for a language model,
+  /// its number of tokens.
   int64_t extent = 1;
   /// The tokens that a sequence holds before that call.
   int64_t depth = 0;
@@ -22,10 +23,12 @@ struct RaceOptions {
   std::string weightsPath = {};
 };
 
-/// A plan's file, or else something to compare it with.
+/// Something to time: the plan at `path`, or else a peer, which is another
+/// library's way to do the same work.
 struct Entrant {
   std::string name, path;
-  /// Throws if it cannot run here. Its result is not checked.
+  /// Set only for a peer. Throws if it cannot run here. A peer's result is not
+  /// checked.
   std::function<std::unique_ptr<Contestant>()> createPeer = {};
 };
 

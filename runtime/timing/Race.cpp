@@ -14,7 +14,8 @@ using namespace scaleloom;
 using namespace scaleloom::timing;
 
 int timing::countCopies(const GpuDevice &device, int64_t bytes) {
-  // Weights that need more take less time than their launch.
+  // Weights so small that they would need more copies take less time to read
+  // than their kernel takes to launch.
   constexpr int64_t most = 512;
   const Chip *chip = lookupChip(device.getTarget());
   if (!chip)
@@ -25,6 +26,7 @@ int timing::countCopies(const GpuDevice &device, int64_t bytes) {
 }
 
 namespace {
+/// One run of a contestant on each of its copies, as one graph if possible.
 class Lap {
 public:
   Lap(GpuDevice &device, Contestant &contestant) : contestant(contestant) {
@@ -75,8 +77,8 @@ std::vector<Times> timing::race(GpuDevice &device,
   std::vector<std::vector<double>> samples(laps.size());
   for (int round = 0; round < rounds; ++round)
     for (size_t index = 0; index < laps.size(); ++index) {
-      // While this lap runs the host queues the next, so that its own time does
-      // not count.
+      // An untimed lap keeps the GPU busy while the host queues the timed one,
+      // so that the host's time is not measured.
       if (!device.isSimulated())
         laps[index].run();
       laps[index].run(start.get());

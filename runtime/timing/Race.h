@@ -19,15 +19,15 @@ public:
 
   virtual int getNumCopies() const = 0;
   virtual void queue(int copy, void *stream) = 0;
-  /// Is called before each lap through the copies, and is not timed.
+  /// Called before each lap, which is one run on every copy. It is not timed.
   virtual void reset() {}
 };
 
-/// How many copies of `bytes` are four times the device's L2 cache; at most two
-/// on a simulator.
+/// How many copies of `bytes` it takes to fill the L2 cache four times over; at
+/// most 512, or 2 on a simulator.
 int countCopies(const GpuDevice &device, int64_t bytes);
 
-/// Of one call, in microseconds.
+/// The time of one call over the rounds of a race, in microseconds.
 struct Times {
   double median, least, most;
 };

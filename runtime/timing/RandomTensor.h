@@ -21,7 +21,8 @@ enum class Role : uint8_t {
   Tokens,
 };
 
-/// A GPU's clock depends on its power, and so on the data.
+/// Timings need random data, because a GPU's clock rate depends on its power
+/// draw, and that on the data.
 HostTensor makeRandom(ElementType type, std::vector<int64_t> shape, Role role,
                       uint64_t seed);
 
