@@ -21,8 +21,8 @@
 
 namespace scaleloom::sim {
 
-/// The workgroups run one after another. Atomic accesses are not reported to
-/// it.
+/// Checks that rule. It assumes that workgroups run one after another. Atomic
+/// accesses never race, so callers do not report them.
 class Handoffs {
 public:
   void beginLaunch();

@@ -75,7 +75,7 @@ static hipError_t enqueue(hipStream_t stream, auto work) {
   });
 }
 
-/// For the calls that are not simulated on a stream that is being captured.
+/// As `attempt`, but fails if `stream` is being captured.
 static hipError_t attemptLive(hipStream_t stream, auto body) {
   return attempt([&](Gpu &gpu) {
     gpu.streams.requireLive(stream);
@@ -111,6 +111,7 @@ static void addDevices(hip::Driver &driver) {
 
 static void addStreams(hip::Driver &driver) {
   driver.hipStreamCreateWithFlags = [](hipStream_t *stream, unsigned) {
+    // A stream has no state of its own, and needs only a unique address.
     return attempt([&](Gpu &) { giveHandle(stream, char()); });
   };
   driver.hipStreamDestroy = [](hipStream_t stream) {
@@ -292,8 +293,8 @@ static void addKernels(hip::Driver &driver) {
 
 const hip::Simulator *slGetHipSimulator() {
   static const hip::Simulator table = [] {
-    // Kernels take their conversions of halves from the process's libgcc, which
-    // a host such as Python has loaded only for itself.
+    // Compiled kernels call libgcc to convert f16, so its symbols must be
+    // global. A host such as Python may have loaded it with RTLD_LOCAL.
     dlopen("libgcc_s.so.1", RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
     hip::Simulator simulator = {};
     addDevices(simulator.driver);

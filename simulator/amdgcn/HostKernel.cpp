@@ -21,6 +21,7 @@ using namespace llvm;
 using scaleloom::fail;
 using namespace scaleloom::sim;
 
+/// Adds `void resume(void *frame)`, through which C++ resumes any thread.
 static void defineResume(Module &module) {
   IRBuilder<> builder(module.getContext());
   Function *resume = Function::Create(

@@ -17,6 +17,7 @@ class LLJIT;
 
 namespace scaleloom::sim {
 
+/// The kernels of a module of AMDGPU LLVM IR, JIT-compiled for the host.
 class HostModule {
 public:
   /// The kernels call `workgroup`. Throws for IR that cannot be simulated, or

@@ -22,7 +22,8 @@ using namespace llvm;
 using scaleloom::fail;
 using namespace scaleloom::sim;
 
-/// A member of Workgroup, as a function that the kernel's code can call.
+/// Wraps a method of Workgroup in a plain function that JIT-compiled code can
+/// call.
 template <auto Member, typename Result, typename... Parameters>
 static auto getThunk(Result (Workgroup::*)(Parameters...)) {
   return +[](Workgroup *workgroup, Parameters... arguments) {
@@ -30,7 +31,7 @@ static auto getThunk(Result (Workgroup::*)(Parameters...)) {
   };
 }
 
-/// Assembly with no text, whose result is its one operand's register.
+/// Matches `asm("" : "+v"(x))`, which only hides a value from the optimizer.
 static bool isOpaqueCopy(const Instruction &instruction) {
   const auto *call = dyn_cast<CallInst>(&instruction);
   const auto *assembly =
@@ -78,7 +79,8 @@ private:
                               getPointer(getThunk<Member>(Member)), arguments);
   }
 
-  /// Tells the workgroup what an atomic operation or a fence does for others.
+  /// If `instruction` is a fence or an atomic whose scope covers other
+  /// workgroups, reports its release and its acquire.
   void synchronize(Instruction &instruction) {
     const std::optional<SyncScope::ID> scope =
         getAtomicSyncScopeID(&instruction);
@@ -137,7 +139,8 @@ private:
     }
   }
 
-  /// Has an access go through the address that the workgroup gives for it.
+  /// Replaces `pointer` by a call that checks the access and returns the host's
+  /// address for it.
   void check(Use &pointer, Type *type, Align alignment, bool isWrite) {
     const unsigned space = pointer->getType()->getPointerAddressSpace();
     if (space == AMDGPUAS::CONSTANT_ADDRESS && !isWrite)
@@ -167,7 +170,8 @@ private:
                              Workgroup::kWaveSize - 1);
   }
 
-  /// The `value` that the lane `source` has when it reaches `at`.
+  /// Emits a read of `value` from the lane `source`. The thread suspends at
+  /// `at` until the other lanes have offered their values.
   Value *exchange(IntrinsicInst &at, Value *value, Value *source) {
     Type *word = builder.getInt32Ty();
     if (value->getType()->getPrimitiveSizeInBits() != 32)
@@ -186,8 +190,9 @@ private:
                               getPointer(rule), {control, getLane()});
   }
 
-  /// A lane keeps its old value if the masks leave it out, or if it has no
-  /// source and `bound_ctrl` does not ask for 0.
+  /// Emulates llvm.amdgcn.update.dpp. A lane keeps its old value if the row or
+  /// bank mask leaves it out, or if it has no source lane and `bound_ctrl` does
+  /// not ask for 0.
   Value *moveByDpp(IntrinsicInst &move) {
     auto field = [&](unsigned index) {
       return uint32_t(
@@ -272,6 +277,8 @@ private:
     }
   }
 
+  /// v_perm_b32. A selector of 0 to 7 picks a byte, 8 to 11 spreads the sign of
+  /// a 16-bit half, 12 gives 0x00, and any higher one gives 0xFF.
   static uint32_t permuteBytes(uint32_t high, uint32_t low,
                                uint32_t selectors) {
     const uint64_t bytes = uint64_t(high) << 32 | low;
@@ -287,7 +294,8 @@ private:
     return result;
   }
 
-  /// Of four signed bytes, or of two halves.
+  /// Adds to `sum` the dot product of four signed bytes (sdot4), or of two f16
+  /// values (fdot2).
   Value *multiplyAdd(Value *a, Value *b, Value *sum) {
     const bool isFloat = sum->getType()->isFloatTy();
     for (uint64_t part = 0; part < (isFloat ? 2 : 4); ++part) {
@@ -347,8 +355,10 @@ private:
   Function &kernel;
   Workgroup &workgroup;
   IRBuilder<> builder;
-  /// Null unless the kernel ever waits.
+  /// The coroutine's exit block. Null if the kernel never suspends.
   BasicBlock *exit = nullptr;
+  /// Numbers the barriers and exchanges, to check that threads meet at the same
+  /// one.
   uint32_t sites = 0;
 };
 

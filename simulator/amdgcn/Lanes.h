@@ -16,13 +16,14 @@
 
 namespace scaleloom::sim {
 
-/// Quad permutes, and the shifts, rotations, mirrors and broadcasts of rows.
+/// Whether a DPP (data-parallel primitives) control is simulated: the quad
+/// permutes, and the shifts, rotations, mirrors and broadcasts of 16-lane rows.
 inline bool isSimulatedDpp(uint32_t control) {
   return control < 0x100 || (control < 0x130 && control % 16 != 0) ||
          (control >= 0x140 && control <= 0x143);
 }
 
-/// -1 if the lane has no source.
+/// The lane that `lane` reads, or -1 if there is none.
 inline int32_t getDppSource(uint32_t control, uint32_t lane) {
   const uint32_t row = lane & ~15U, place = lane % 16, count = control % 16;
   if (control < 0x100) // quad_perm
@@ -42,7 +43,8 @@ inline int32_t getDppSource(uint32_t control, uint32_t lane) {
   return lane >= 32 ? 31 : -1; // row_bcast:31
 }
 
-/// Only the mode in which the offset is three masks of 5 bits.
+/// Only ds_swizzle's bit-mask mode is simulated. Its offset holds three 5-bit
+/// masks for the lane's number: AND, OR and XOR.
 inline bool isSimulatedSwizzle(uint64_t offset) { return offset < 0x8000; }
 
 inline int32_t getSwizzleSource(uint32_t offset, uint32_t lane) {

@@ -93,7 +93,8 @@ void Workgroup::offer(uint32_t site, uint32_t sourceLane, uint32_t value) {
   thread.offered = value;
 }
 
-/// Returns whether any lane can go on.
+/// Delivers a value to each lane that waits in an exchange. Returns whether
+/// there was any such lane.
 bool Workgroup::exchange(std::span<Thread> lanes) {
   using enum Thread::State;
   for (Thread &lane : lanes) {
@@ -126,6 +127,8 @@ void Workgroup::runWave(const HostKernel &kernel, const void *arguments,
   do {
     for (current = first; current < end; ++current) {
       Thread &thread = threads[current];
+      // A thread that neither arrives at a barrier nor offers a value has
+      // ended, so its state stays Done.
       if (thread.state == New || thread.state == Ready)
         std::exchange(thread.state, Done) == New
             ? kernel.start(arguments)

@@ -44,8 +44,9 @@ public:
   void run(const HostKernel &kernel, const void *arguments, uint32_t groups,
            uint32_t size, uint32_t sharedBytes);
 
-  // A kernel calls these for the current thread. After a fault they return what
-  // is harmless, as nothing can be thrown through the kernel's code.
+  // A kernel calls these for the current thread. No exception can unwind
+  // through JIT-compiled code, so a faulty access records its error and returns
+  // a dummy buffer. The error is thrown when the thread next suspends or ends.
   uint32_t getThread() { return current; }
   uint32_t getGroup() { return group; }
   const void *getDispatchPacket() { return packet.data(); }
@@ -59,8 +60,8 @@ public:
   void acquire() { handoffs.acquire(); }
   const void *accessShared(uint64_t address, uint32_t bytes, uint32_t alignment,
                            uint32_t isWrite);
-  /// A thread suspends after each of these. `site` tells the calls in the code
-  /// apart.
+  /// Arrives at a barrier, or offers a value to other lanes; the thread then
+  /// suspends. `site` identifies the instruction in the kernel.
   void arrive(uint32_t site);
   void offer(uint32_t site, uint32_t sourceLane, uint32_t value);
   uint32_t receive() { return threads[current].received; }
@@ -78,7 +79,8 @@ private:
     std::vector<FramePart> frame;
   };
 
-  /// Who has used a byte of LDS, since the barrier `epoch`.
+  /// The waves that have read and written one byte of LDS (shared memory) in
+  /// `epoch`, as bit masks. Each barrier starts a new epoch.
   struct Use {
     uint32_t epoch = 0;
     uint16_t readers = 0, writers = 0;

@@ -154,7 +154,7 @@ int sim::countBankConflicts(std::span<const uint32_t> addresses, int bytes) {
   for (uint32_t address : addresses)
     for (int word = 0; word < std::max(bytes / 4, 1); ++word)
       words.at(count++) = address / 4 + word;
-  // Lanes that want one word share it.
+  // Lanes that access the same word get a broadcast, and do not conflict.
   std::sort(words.begin(), words.begin() + count);
   std::array<int, banks> passes = {};
   for (uint32_t word : std::ranges::subrange(

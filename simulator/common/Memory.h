@@ -4,7 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Each access throws an Error that says which rule it breaks.
+// These memories track which bytes were written, and by what. An access that
+// breaks a rule throws an Error that says which.
 //
 //===----------------------------------------------------------------------===//
 
@@ -20,10 +21,12 @@
 
 namespace scaleloom::sim {
 
-/// The top bits of a generic address.
+/// A state space. A generic address has it in the bits from kSpaceShift up.
 enum class Space : uint8_t { Generic, Shared, Parameter, Local, Global };
 inline constexpr int kSpaceShift = 60;
 
+/// An address holds its allocation's number from bit kIndexShift up, so an
+/// overrun never lands in another allocation.
 class GlobalMemory {
 public:
   uint64_t allocate(int64_t bytes);
@@ -33,7 +36,8 @@ public:
 
   const uint8_t *read(uint64_t address, int64_t bytes);
   uint8_t *write(uint64_t address, int64_t bytes);
-  /// For the host, to which unwritten bytes are all ones.
+  /// Reads without counting traffic, and without failing on unwritten bytes,
+  /// which are 0xFF.
   const uint8_t *peek(uint64_t address, int64_t bytes) {
     return &locate(address, bytes).data[address & kOffsetMask];
   }
@@ -41,7 +45,7 @@ public:
   struct Traffic {
     int64_t size, bytesRead = 0, bytesWritten = 0;
   };
-  /// For each allocation that was touched since the last time.
+  /// Returns and clears the counts of each allocation that was read or written.
   std::vector<Traffic> takeTraffic();
 
 private:
@@ -59,13 +63,13 @@ private:
   std::vector<std::unique_ptr<Allocation>> allocations;
 };
 
-/// Threads write through the generic proxy; TMA and the tensor cores use
-/// another.
+/// PTX's memory proxies. Threads use the generic one, and TMA and the tensor
+/// cores the async one, which sees a thread's writes only after a fence.
 enum class Proxy : uint8_t { Generic, Async };
 
 class SharedMemory {
 public:
-  /// The hardware keeps the first kilobyte.
+  /// The hardware reserves the first kilobyte.
   static constexpr int64_t kStart = 1024;
 
   void reset(int64_t end);
@@ -74,7 +78,8 @@ public:
                       Proxy proxy = Proxy::Generic);
   /// `warp` is the writer, or nothing for an asynchronous copy that completes.
   uint8_t *write(uint64_t address, int64_t bytes, std::optional<int> warp);
-  /// Until they are written, these bytes belong to an asynchronous copy.
+  /// Marks bytes as the target of an asynchronous copy. Reading them is an
+  /// error until they are written.
   void reserve(uint64_t address, int64_t bytes);
   /// Lets the asynchronous proxy see what `warp` has written.
   void fence(int warp);
@@ -98,8 +103,8 @@ private:
   std::array<std::pair<uint64_t, uint64_t>, 32> unfenced;
 };
 
-/// How many more passes than one the banks need for these accesses of `bytes`
-/// each.
+/// The extra passes that shared memory's banks need to serve accesses of
+/// `bytes` each at `addresses`; 0 if there is no conflict.
 int countBankConflicts(std::span<const uint32_t> addresses, int bytes);
 
 } // namespace scaleloom::sim

@@ -17,15 +17,15 @@
 
 namespace scaleloom::sim {
 
-/// A graph, and also its executable: a chain of work.
+/// A captured graph, and also its instantiated form: work to run in order.
 using Graph = std::vector<std::function<void()>>;
 
-/// What stands in for a library's kernel, which reads one range of the GPU's
-/// memory and writes another.
+/// Host code that stands in for a library's kernel, such as NCCL's. It reads
+/// one range of the GPU's memory and writes another.
 using HostWork = std::function<void(const uint8_t *input, uint8_t *output)>;
 
-/// Any address names a stream. Work runs at once, unless its stream is being
-/// captured.
+/// The streams of one GPU, each identified only by its address. Work runs at
+/// once, unless its stream is being captured.
 class Streams {
 public:
   /// `work` must hold all that it needs by value.
@@ -61,7 +61,7 @@ private:
   std::map<const void *, Graph> captures;
 };
 
-/// Its time is the host's, so it tells how long simulating took.
+/// Records the host's clock, so it measures the simulation and not a GPU.
 class Event {
 public:
   void record() { time = std::chrono::steady_clock::now(); }

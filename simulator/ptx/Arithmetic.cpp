@@ -18,7 +18,8 @@ using namespace scaleloom;
 using namespace scaleloom::sim;
 
 namespace {
-/// f16 or bf16. An op on these is exact in f64, or rounds there harmlessly.
+/// f16 or bf16, held in a double. Arithmetic on these types is exact in f64, or
+/// its rounding there does not change the final result.
 template <ElementType Element> struct Narrow {
   Narrow(double value) : value(value) {}    // NOLINT(*-explicit-*)
   operator double() const { return value; } // NOLINT(*-explicit-*)
@@ -43,7 +44,7 @@ template <typename T> static T fromSlot(uint64_t slot) {
 }
 
 template <typename T> static uint64_t toSlot(T value) {
-  // A GPU's arithmetic has one NaN, except in f64.
+  // Except in f64, a GPU's arithmetic returns only the canonical NaN.
   if constexpr (IsNarrow<T>)
     return std::isnan(value.value) ? 0x7FFF : encode(T::kElement, value);
   else if constexpr (std::is_same_v<T, float>)
@@ -54,7 +55,8 @@ template <typename T> static uint64_t toSlot(T value) {
     return uint64_t(value);
 }
 
-/// The same for each half of the operands. Two results take a half each.
+/// As `map` below, for a packed type such as f16x2: applies `function` to each
+/// half. setp has two results, and writes one half to each.
 template <typename... In, size_t... Index>
 static Handler mapHalves(const Decoder &decoder, auto function,
                          std::index_sequence<Index...>) {
@@ -103,7 +105,8 @@ static Handler map(const Decoder &decoder, auto function) {
 }
 
 template <typename T> static Handler decodeComparison(Decoder &decoder) {
-  // Which of less, equal, greater and unordered satisfy each.
+  // For each comparison, the outcomes that make it true, as a bit mask: 1 for
+  // less, 2 for equal, 4 for greater and 8 for unordered.
   static constexpr std::pair<std::string_view, int> tests[] = {
       {"lt", 1},   {"eq", 2},   {"le", 3},   {"gt", 4},   {"ne", 5},
       {"ge", 6},   {"num", 7},  {"nan", 8},  {"ltu", 9},  {"equ", 10},
@@ -117,7 +120,8 @@ template <typename T> static Handler decodeComparison(Decoder &decoder) {
   decoder.refuse();
 }
 
-/// Blackwell's new forms came with its FP4 conversions.
+/// For the arithmetic that Blackwell added. It has no feature of its own, so
+/// the FP4 conversions, which the same chips have, stand for it.
 static void requireBlackwell(const Decoder &d) {
   if (std::ranges::count(d.chip.features, feature::kFp4Conversion) == 0)
     fail(d.chip.name, " lacks this instruction");
@@ -186,7 +190,7 @@ template <typename T> static Handler decodeFloat(Decoder &d) {
   d.refuse();
 }
 
-/// All but the last operand are of 16 bits.
+/// add, sub or fma in f32, where all inputs but the last are f16 or bf16.
 static Handler decodeMixedPrecision(Decoder &d, ElementType narrow) {
   requireBlackwell(d);
   d.take("rn");
@@ -243,8 +247,8 @@ template <typename T> static Handler decodeBitField(Decoder &d) {
   });
 }
 
-/// LLVM builds integers of more than 64 bits from these. For a subtraction, the
-/// carry is a borrow.
+/// add.cc, addc, sub.cc and subc, from which LLVM builds integers of more than
+/// 64 bits. For a subtraction, the carry is a borrow.
 template <typename U> static Handler decodeCarry(Decoder &d, bool setsCarry) {
   return [setsCarry, adds = d.name.starts_with("add"),
           takesCarry = d.name.ends_with('c'), &result = d.value(0),
@@ -335,7 +339,8 @@ static uint32_t permuteBytes(uint32_t a, uint32_t b, uint32_t selectors) {
   return result;
 }
 
-/// These need nothing of their type.
+/// The instructions whose effect does not depend on their type. Returns null
+/// for any other.
 static Handler decodeBitwise(Decoder &d) {
   using Bits = uint64_t;
   if (d.name == "and")
@@ -378,7 +383,8 @@ static Handler decodeBitwise(Decoder &d) {
       });
 }
 
-/// For the types that hold two values. Null for any other.
+/// Decodes an instruction on a packed pair, such as f16x2. Returns null for any
+/// other type.
 static Handler decodePair(Decoder &d) {
   const std::string_view type =
       d.takeAny({"f32x2", "f16x2", "bf16x2", "s16x2", "u16x2"});
@@ -402,7 +408,7 @@ static Handler decodePair(Decoder &d) {
                          : decodeInteger<uint16_t>(d);
 }
 
-/// Adds the products of four pairs of bytes.
+/// dp4a: adds the products of four pairs of bytes to a sum.
 static Handler decodeDotOfBytes(Decoder &d) {
   const Type left = {d.takeType().kind, 8}, right = {d.takeType().kind, 8};
   return map<uint32_t, uint32_t, uint32_t>(

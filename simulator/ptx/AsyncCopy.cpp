@@ -4,8 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A copy reserves its target when it is issued, and reads its source as late as
-// it can.
+// A copy reserves its target when it is issued, and moves the data only when a
+// thread waits for it. That is the latest that hardware could do it, so a
+// kernel that omits a wait fails every time.
 //
 //===----------------------------------------------------------------------===//
 
@@ -89,10 +90,11 @@ struct Delivery {
     isPaired = group == "cta_group::2";
   }
 
-  /// Has `copy(block, offset, isFirst)` run for each block that gets the
-  /// `bytes`. The mbarrier is in that block; or with `.cta_group::2`, in the
-  /// one of its pair that is odd or even as the given mbarrier's block is.
-  /// It counts the `bytes`, and not the `padding` that lies among them.
+  /// Arranges for `copy(block, offset, isFirst)` to run for each block that
+  /// receives the data, and then to signal an mbarrier. That mbarrier is in the
+  /// receiving block. With `.cta_group::2` it is in the block of the receiver's
+  /// pair whose rank has the same parity as the mbarrier operand's block. The
+  /// mbarrier counts `bytes`, but not the `padding` between them.
   void issue(Warp &warp, int lane, int64_t bytes, auto copy,
              int64_t padding = 0) const {
     const SharedPlace to = warp.block.locate(warp.getAddress(target, lane)),
@@ -119,7 +121,7 @@ struct Delivery {
 };
 } // namespace
 
-/// A multicast reads its source once.
+/// Only the first receiver of a multicast counts as reading global memory.
 static const uint8_t *readSource(Block &block, uint64_t address, int64_t bytes,
                                  bool isFirst) {
   return isFirst ? block.global.read(address, bytes)
@@ -200,8 +202,8 @@ struct Tile {
     return getBytes() / getChunkBytes() * (16 - getChunkBytes());
   }
 
-  /// Calls `visit(shared, global, bytes)` for each 16 bytes; fewer may be
-  /// inside the tensor.
+  /// Calls `visit(shared, global, bytes)` for each 16-byte chunk of the box in
+  /// shared memory. `bytes` counts only those that are inside the tensor.
   void forEachChunk(auto visit) const {
     const int64_t limit = int64_t(map.sizes[0]) * map.elementBits / 8;
     for (int64_t row = 0; row < rows; ++row) {

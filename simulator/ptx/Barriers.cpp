@@ -193,7 +193,8 @@ static Handler decodeFence(Decoder &decoder) {
   };
 }
 
-/// Every launch is taken to let its dependents start at once.
+/// griddepcontrol. We assume the worst case, that a dependent launch starts at
+/// once, so launch_dependents changes nothing.
 static Handler decodeGridDependency(Decoder &decoder) {
   if (decoder.take("launch_dependents"))
     return [](Warp &) {};

@@ -73,8 +73,8 @@ uint64_t Block::readSpecial(std::string_view name, Dim3 position,
       "' is not declared, and is no special register that the simulator knows");
 }
 
-/// The most that the launch bounds allow, which is what ptxas gives a kernel
-/// that has setmaxnreg.
+/// The registers that a thread starts with: the most that the launch bounds
+/// allow, which is what ptxas gives a kernel that uses setmaxnreg.
 static int64_t countRegisters(const KernelText &text) {
   constexpr int64_t perMultiprocessor = 65536, unit = 8;
   return std::min(text.maxRegisters,
@@ -108,7 +108,8 @@ void Block::start(Dim3 position) {
   }
 }
 
-/// Runs until the group splits, waits, or might meet another.
+/// Runs the lanes of `group`, which are all at `pc`, until they diverge, wait,
+/// or catch up with other lanes of the warp.
 void Block::runTogether(Warp &warp, uint32_t pc, Mask group) {
   const Kernel &kernel = launch.kernel;
   uint32_t nextOther = UINT32_MAX;
@@ -151,8 +152,8 @@ void Block::runTogether(Warp &warp, uint32_t pc, Mask group) {
   }
 }
 
-/// The earliest lanes go first, which brings lanes together again after a
-/// branch.
+/// Runs a warp until each lane has exited or must wait. The lanes with the
+/// lowest program counter go first, which makes them reconverge after a branch.
 void Block::runTurn(Warp &warp) {
   for (warp.yielded = 0; warp.live & ~warp.yielded;) {
     uint32_t pc = UINT32_MAX;

@@ -43,7 +43,7 @@ struct Kernel {
   KernelText text;
   /// One for each statement.
   std::vector<Handler> handlers;
-  /// More must be asked for.
+  /// CUDA's default, which cuFuncSetAttribute raises.
   int64_t maxDynamicSharedBytes = 48 << 10;
 };
 
@@ -67,6 +67,8 @@ struct CopyGroups {
   std::deque<std::vector<Pending>> committed;
 };
 
+/// The real value of a wgmma's accumulator, which is hidden from its register
+/// until the warp waits for `group`. See Wgmma.cpp.
 struct AwaitedSum {
   uint32_t bits;
   int64_t group;
@@ -81,7 +83,8 @@ struct PinnedRegister {
 };
 
 struct Warp {
-  /// A slot's bits above its type's width may hold anything.
+  /// The operand's value in each lane. The bits above its type's width may hold
+  /// anything.
   uint64_t *operator[](const Operand &operand) {
     return &slots[size_t(operand.slot) * kLanes];
   }
@@ -110,7 +113,9 @@ struct Warp {
   std::array<uint32_t, kLanes> pcs = {};
   Mask live = 0;
 
-  /// For the instruction that is running.
+  /// The instruction that is running, and what its handler may change. `active`
+  /// lanes execute it, and `stalled` ones must retry it. `yielded` lanes pause
+  /// until the warp's next turn, or until other lanes catch up with them.
   const Statement *statement = nullptr;
   Mask active = 0, stalled = 0, yielded = 0;
   std::optional<uint32_t> jump = {};
@@ -123,7 +128,7 @@ struct Warp {
   /// The round of the cluster's barrier at which it has arrived.
   std::optional<int64_t> clusterRound = {};
   Accessor accessor = {};
-  /// For each thread, as setmaxnreg counts them.
+  /// The registers that each thread has, as setmaxnreg counts them.
   int64_t registers = 0;
   std::array<CopyGroups, kLanes> copies = {}, bulkStores = {};
   std::vector<AwaitedSum> awaitedSums = {};
@@ -132,8 +137,8 @@ struct Warp {
   bool isWgmmaFenced = false;
 };
 
-/// Gathers what the warps that arrive at a barrier know, for those that pass
-/// it.
+/// Makes a barrier order memory: warps that pass it are sure to see the writes
+/// that the arriving warps were sure to see.
 struct BarrierViews {
   void arrive(Warp &warp) { arrived.join(warp.accessor.share()); }
   void complete() { completed = arrived; }
@@ -156,24 +161,27 @@ struct NamedBarrier {
   BarrierViews views = {};
 };
 
+/// An mbarrier. Its phase flips once no arrivals are `pending` and no `bytes`
+/// of asynchronous copies are outstanding.
 struct MemoryBarrier {
   int64_t expected, pending, bytes = 0;
   bool phase = false, isPolled = false;
   BarrierViews views = {};
 };
 
+/// The memory that tcgen05 instructions use. See Tcgen05.cpp.
 struct TensorMemory {
   static constexpr int kRows = 128, kColumns = 512;
 
   std::vector<uint32_t> cells = {};
   std::vector<bool> isWritten = {};
   std::array<bool, kColumns> isAllocated = {};
-  /// The issued operations that have yet to write each column.
+  /// For each column, how many queued operations have yet to write it.
   std::array<int, kColumns> writers = {};
   bool mayAllocate = true;
   /// The `.cta_group` that it was allocated with.
   int group = 0;
-  /// In the order of issue.
+  /// The copies and MMAs that have yet to run, in the order of issue.
   std::deque<Pending> queue = {};
   int64_t numIssued = 0;
 };
@@ -183,7 +191,7 @@ struct Launch {
   Dim3 grid, threads;
   int64_t dynamicSharedBytes;
   std::vector<uint8_t> parameters;
-  /// Zeros leave it to the kernel.
+  /// The size of a cluster, or zeros for the size that the kernel declares.
   Dim3 cluster = {};
   /// It has programmatic stream serialization, so earlier launches may run
   /// until its griddepcontrol.wait.
@@ -208,9 +216,10 @@ public:
   /// Checks what it leaves behind, once its warps have exited.
   void finish();
 
-  /// An address of `.shared::cta` must be in this block.
+  /// The offset of a `.shared::cta` address. Throws unless it is in this block.
   uint64_t getOffset(uint64_t address) const;
-  /// One of `.shared::cluster` may be in any.
+  /// Resolves a `.shared::cluster` address, which may be in any of the
+  /// cluster's blocks.
   SharedPlace locate(uint64_t address) const;
 
   /// Has `work` complete once a thread waits at the mbarrier at `offset`.
@@ -235,7 +244,8 @@ public:
   std::map<uint64_t, MemoryBarrier> barriers;
   /// Its place in the grid, with x fastest.
   uint32_t number = 0;
-  /// What its warps have given up by setmaxnreg, for one thread of each.
+  /// The registers that its warps have released with setmaxnreg, counting one
+  /// thread of each warp.
   int64_t freeRegisters = 0;
 
 private:

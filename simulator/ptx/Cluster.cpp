@@ -12,7 +12,8 @@
 using namespace scaleloom;
 using namespace scaleloom::sim;
 
-/// A thread may poll a few barriers in vain before it settles on one.
+/// A round is idle if no warp makes progress in it. A thread may poll several
+/// barriers in turn, so one idle round does not show that it is stuck.
 static constexpr int kIdleRoundsBeforeWork = 2, kIdleRoundsBeforeDeadlock = 32;
 
 Cluster::Cluster(const Launch &launch, Dim3 size, GlobalMemory &global,
@@ -43,6 +44,8 @@ int Cluster::countLiveWarps() const {
       order, [](const Warp *warp) { return warp->live != 0; }));
 }
 
+/// Completes one random piece of deferred work whose mbarrier was polled in the
+/// last round. Returns false if there is none.
 bool Cluster::completeAwaitedWork() {
   std::vector<size_t> awaited;
   for (size_t index = 0; index < deferred.size(); ++index)

@@ -41,7 +41,7 @@ public:
       getBlock(blocks.size());
     forEachLane(ranks, [&](int rank) { visit(getBlock(rank)); });
   }
-  /// Its errors name the line that issued it.
+  /// Does asynchronous work. An error names the PTX line that issued it.
   void complete(const Pending &work);
   int countLiveWarps() const;
 
@@ -50,14 +50,15 @@ public:
   GlobalMemory &global;
   WriteLog &log;
   Counters counters;
-  /// Counts whatever might let a waiting thread go on.
+  /// Incremented by anything that might unblock a thread. The scheduler takes a
+  /// round in which it does not change to be idle.
   int64_t events = 0;
   /// The statement whose work is being done.
   const Statement *culprit = nullptr;
 
   std::deque<Block> blocks;
   NamedBarrier barrier;
-  /// Each waits for a thread to poll an mbarrier.
+  /// Asynchronous work that is held back until a thread polls its mbarrier.
   struct Deferred {
     Block *block;
     uint64_t barrier;

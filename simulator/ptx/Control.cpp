@@ -9,7 +9,8 @@
 using namespace scaleloom;
 using namespace scaleloom::sim;
 
-/// No block is ever cancelled, which the hardware may also choose.
+/// clusterlaunchcontrol. Every attempt to cancel a cluster fails here, as it
+/// may on hardware.
 static Handler decodeLaunchControl(Decoder &decoder) {
   decoder.requireFeature(feature::kLaunchControl);
   decoder.require({"b128"});
@@ -80,6 +81,7 @@ Handler sim::decodeControl(Decoder &decoder) {
       warp.live &= ~warp.active;
       ++warp.block.events;
     };
+  // It only signals a performance counter.
   if (decoder.name == "pmevent")
     return [](Warp &) {};
   if (decoder.name == "trap")

@@ -14,7 +14,8 @@
 using namespace scaleloom;
 using namespace scaleloom::sim;
 
-// As the real one has, so that the runtime must make room and choose.
+// Like the real cuDNN, this offers several engines and needs a workspace, so
+// that the runtime's code for both is exercised.
 static constexpr int64_t kNumEngines = 3, kWorkspaceBytes = 640;
 
 static thread_local std::string lastCudnnError;
@@ -95,7 +96,7 @@ static cudnnStatus_t execute(cudnnHandle_t handle,
     const Node *graph =
         toNode(plan).follow(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG).graph;
     gpu.streams.enqueue(stream, [&gpu, graph, pointers = toNode(pack)] {
-      // Whatever overlaps the workspace is spoilt.
+      // Overwrite the workspace, to expose any tensor that overlaps it.
       std::fill_n(
           gpu.memory.write(pointers.get(CUDNN_ATTR_VARIANT_PACK_WORKSPACE),
                            kWorkspaceBytes),

@@ -4,9 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// It reads the descriptors and the device's bytes, with index code of its own.
-// Like the tensor cores it reads the padding of swizzled scales, and it refuses
-// any but zeros there.
+// Evaluates a graph from its descriptors and the device's bytes. It has its own
+// index arithmetic, so that it checks the compiler's layouts independently.
+// Tensor cores read the padding of swizzled scales, so it requires that padding
+// to be zero.
 //
 //===----------------------------------------------------------------------===//
 

@@ -30,11 +30,12 @@ struct Node {
   cudnnBackendDescriptorType_t type;
   std::map<Name, std::vector<int64_t>> attributes = {};
   bool isFinal = false;
-  /// Of an engine configuration.
+  /// Set only in an engine configuration: the operation graph that it runs.
   const Node *graph = nullptr;
 };
 
-/// `pack` says where the tensors are.
+/// Runs an operation graph. `pack` is the variant pack, with the tensors'
+/// addresses.
 void evaluateGraph(const Node &graph, const Node &pack, GlobalMemory &memory);
 
 } // namespace scaleloom::sim

@@ -4,8 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A decoder takes each modifier that it understands. Any that is left makes the
-// instruction unknown, so nothing is ever ignored.
+// Each statement is decoded once, when its module is loaded, into a Handler
+// that runs it for a warp. A decoding function takes (removes) each modifier of
+// the opcode that it understands. If any is left over, the instruction is
+// refused as unknown, so nothing is silently ignored.
 //
 //===----------------------------------------------------------------------===//
 
@@ -40,17 +42,18 @@ public:
   Decoder(const Statement &statement, const Chip &chip);
 
   bool take(std::string_view modifier);
-  /// The first of these that is there, or else empty.
+  /// Takes the first of `modifiers` that the opcode has. Returns it, or else an
+  /// empty string.
   std::string_view takeAny(Names modifiers);
   void require(Names modifiers);
-  /// The first one that is left.
+  /// Takes the first modifier that is left, for those whose order matters.
   std::string_view takeNext();
   Type takeType();
-  /// Generic if there is none.
+  /// Returns Generic if the opcode names no state space.
   Space takeSpace();
   /// `.relaxed`, `.acquire` and their like, and the scope.
   Semantics takeSemantics();
-  /// Hints change no result.
+  /// Takes and ignores the cache hints, since they change no result.
   void takeCacheHints();
   void requireFeature(std::string_view feature) const;
   [[noreturn]] void refuse() const { fail("unknown instruction"); }
@@ -80,7 +83,7 @@ private:
   std::vector<std::string_view> modifiers;
 };
 
-/// Each returns null for the instructions of the others.
+/// Each decodes one family of instructions, and returns null for the others.
 Handler decodeArithmetic(Decoder &decoder);
 Handler decodeAsyncCopy(Decoder &decoder);
 Handler decodeBarrier(Decoder &decoder);
@@ -96,7 +99,7 @@ Handler decodeWgmma(Decoder &decoder);
 /// lacks.
 Kernel decodeKernel(KernelText text, const Chip &chip);
 
-/// Of an operand that every active lane gives alike.
+/// Reads an operand that must have the same value in every active lane.
 inline uint32_t readUniform(Warp &warp, const Operand &operand) {
   return uint32_t(warp[operand][warp.getFirstLane()]);
 }
@@ -106,7 +109,9 @@ inline void checkAlignment(uint64_t address, int64_t alignment) {
     fail("an address is not aligned to ", alignment, " bytes");
 }
 
-/// XORs the 16-byte chunk of an address with its row, in rows of `width` bytes.
+/// The shared-memory swizzle of TMA and the tensor cores, in its mode of
+/// `width` bytes: XORs the number of a 16-byte chunk with the low bits of the
+/// number of its 128-byte line.
 inline uint64_t swizzle(uint64_t address, int64_t width) {
   return width <= 16 ? address
                      : address ^ (address >> 7 & uint64_t(width / 16 - 1)) << 4;

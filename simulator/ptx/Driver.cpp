@@ -79,7 +79,7 @@ CUresult sim::enqueueOnHost(const HostWork &work,
   });
 }
 
-/// For the calls that are not simulated on a stream that is being captured.
+/// As `attempt`, but fails if `stream` is being captured.
 static CUresult attemptLive(CUstream stream, auto body) {
   return attempt(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, [&](Context &gpu) {
     gpu.streams.requireLive(stream);
@@ -89,6 +89,7 @@ static CUresult attemptLive(CUstream stream, auto body) {
 
 static void addStreams(cuda::Driver &driver) {
   driver.cuStreamCreate = [](CUstream *stream, unsigned) {
+    // A stream has no state of its own, and needs only a unique address.
     return attempt([&](Gpu &) { giveHandle(stream, char()); });
   };
   driver.cuStreamDestroy = [](CUstream stream) {
@@ -321,7 +322,9 @@ static void addKernels(cuda::Driver &driver) {
 }
 
 static uint8_t getElementBits(CUtensorMapDataType type) {
-  // By number, as the narrow types are newer than some headers.
+  // By number, since headers before CUDA 12.8 lack the narrow types. In order:
+  // UINT8, UINT16, UINT32, INT32, FLOAT16, FLOAT32, BFLOAT16, 16U4_ALIGN8B,
+  // 16U4_ALIGN16B and 16U6_ALIGN16B.
   static const std::map<int, uint8_t> widths = {
       {0, 8},  {1, 16}, {2, 32}, {3, 32}, {6, 16},
       {7, 32}, {9, 16}, {13, 4}, {14, 4}, {15, 6}};

@@ -4,9 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Four lanes share a row. Of its 32 bytes, lane t has those from 4t in one
-// register and those from 16 + 4t in another. Rows 8 to 15 are in the registers
-// between.
+// How an MMA's operand is spread over a warp. A row has 32 bytes, and belongs
+// to four adjacent lanes. Lane t of those four holds bytes 4t to 4t + 3 in one
+// register, and bytes 16 + 4t to 19 + 4t in another. For B, which has 8 rows,
+// those are registers 0 and 1. For A they are registers 0 and 2 for rows 0 to
+// 7, and registers 1 and 3 for rows 8 to 15.
 //
 //===----------------------------------------------------------------------===//
 
@@ -41,6 +43,7 @@ inline MmaRow readRow(Warp &warp, ElementType type, Registers fragment, int row,
   return {type, bytes.data(), packing};
 }
 
+/// The register and lane that hold one element of a 16-row accumulator.
 inline uint64_t &locateSum(Warp &warp, Registers sums, int row, int column) {
   return warp[sums[column / 8 * 4 + row / 8 * 2 + column % 2]]
              [row % 8 * 4 + column % 8 / 2];

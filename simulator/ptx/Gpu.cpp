@@ -70,6 +70,8 @@ void Gpu::run(const Launch &launch) {
     fail(text.name,
          " has more shared memory than cuFuncSetAttribute allowed it");
 
+  // Traffic since the last launch was a copy or a fill, which waits for all
+  // earlier launches.
   if (!memory.takeTraffic().empty())
     finishLaunches();
   log.startLaunch(launch.isDependent);

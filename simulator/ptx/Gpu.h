@@ -29,8 +29,8 @@ public:
   void unload(const Module &module);
   void checkSharedBytes(const Kernel &kernel, int64_t dynamicBytes) const;
   void run(const Launch &launch);
-  /// No later launch overlaps those so far. Reading or writing `memory` between
-  /// launches implies it.
+  /// Records that all launches so far have ended, so no later one can race with
+  /// them. Reading or writing `memory` between launches has the same effect.
   void finishLaunches() { log.finishLaunches(); }
 
   /// As JSON, for each kernel in the order of its first launch.

@@ -10,6 +10,7 @@
 using namespace scaleloom;
 using namespace scaleloom::sim;
 
+/// Turns a generic address into a state space and an address within that.
 static void resolve(Space &space, uint64_t &address) {
   if (space != Space::Generic)
     return;
@@ -64,8 +65,8 @@ static uint8_t *writeMemory(Warp &warp, int lane, Space space, uint64_t address,
   return data;
 }
 
-/// The banks serve 128 bytes at a time, so wide accesses go by parts of the
-/// warp.
+/// The banks serve 128 bytes at a time, so a wide access is split into halves
+/// or quarters of the warp, and only lanes of the same part can conflict.
 void sim::countConflicts(Warp &warp,
                          const std::array<uint32_t, kLanes> &addresses,
                          Mask lanes, int bytes) {
@@ -215,13 +216,14 @@ static Handler decodeAtomic(Decoder &decoder) {
   };
 }
 
-/// Eight lanes give the rows of each 8x8 matrix, and four lanes share each row,
-/// or with `.trans` each column.
+/// ldmatrix and stmatrix. Eight lanes give the addresses of the rows of each
+/// 8x8 matrix. Four lanes hold each row's data, or with `.trans` each column's.
 static Handler decodeMatrixTransfer(Decoder &decoder) {
   const bool isLoad = decoder.name == "ldmatrix",
              transposes = decoder.take("trans");
   decoder.require({"sync", "aligned"});
-  // These widen a row of 16 padded codes to the low bits of 16 bytes.
+  // The m8n16 forms unpack a row of 16 FP4 or FP6 codes into the low bits of 16
+  // bytes.
   int bits = 8;
   if (isLoad && !transposes && decoder.take("m8n16")) {
     decoder.requireFeature(feature::kFp4Conversion);

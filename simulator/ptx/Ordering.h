@@ -4,11 +4,15 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Clusters run one after another, so a read would always find what an earlier
-// one wrote. This finds the reads that a chip would not order, by vector clocks
-// (PTX ISA, "Memory Consistency Model"). A write reaches another block by a
-// release pattern (a fence, then an atomic) and an acquire pattern (an atomic,
-// then a fence), with any barriers between those steps.
+// Finds races in global memory. Clusters run one after another here, so a read
+// always finds what an earlier cluster wrote, even where a chip would not
+// guarantee that. So we track with vector clocks which writes each warp is sure
+// to see (PTX ISA, "Memory Consistency Model"). A write reaches another block
+// through a release pattern (a fence, then an atomic) and an acquire pattern
+// (an atomic, then a fence), with any barriers between those steps.
+//
+// A warp's writes are grouped in epochs. An epoch ends whenever the warp may
+// publish its writes: at a fence, a barrier or a releasing atomic.
 //
 //===----------------------------------------------------------------------===//
 
@@ -31,10 +35,12 @@ struct WarpId {
   uint32_t block, warp;
 };
 
-/// For each warp, the last of its epochs whose writes are included.
+/// A vector clock, which stands for a set of writes: for each warp, those up to
+/// and including the given epoch.
 using Clock = std::map<WarpId, uint32_t>;
 
-/// What a warp knows, or what those that arrived at a barrier knew.
+/// The writes that one warp, or the warps that arrived at a barrier, can see
+/// and can publish.
 struct View {
   void join(const View &other);
   /// A fence of the GPU's scope.
@@ -42,17 +48,19 @@ struct View {
 
   /// The writes that it is sure to see.
   Clock known;
-  /// Those that it knew at its last fence, which its atomics pass on.
+  /// `known` as of its last fence. Its relaxed atomics publish these.
   Clock released;
-  /// Those that its atomics were passed, which its next fence makes known.
+  /// The writes that others published to its relaxed atomics. Its next fence
+  /// adds them to `known`.
   Clock observed;
   /// It comes after a griddepcontrol.wait.
   bool hasWaited = false;
 };
 
-/// A warp, as it uses global memory.
+/// What the race check keeps for each warp.
 struct Accessor {
-  /// Its later writes are not among those that `view` now holds.
+  /// Ends the current epoch and returns the view, which therefore does not
+  /// cover the warp's later writes.
   const View &share() {
     stamp = 0;
     return view;
@@ -61,7 +69,8 @@ struct Accessor {
   WarpId id = {};
   View view = {};
   uint32_t epoch = 0;
-  /// The log's record of this epoch, once it has written.
+  /// One more than this epoch's index in WriteLog::stamps, or 0 until the warp
+  /// has written in it.
   uint32_t stamp = 0;
 };
 
@@ -100,7 +109,8 @@ private:
 
   void check(const Accessor &reader, uint32_t entry, Semantics semantics) const;
 
-  /// Each byte has one more than an index of `stamps`, or 0.
+  /// For each byte, one more than the index in `stamps` of its last write, or 0
+  /// if there was none.
   std::unordered_map<uint64_t, std::array<uint32_t, kPageBytes>> pages;
   std::vector<Stamp> stamps;
   /// What has been released at each address, in this launch.

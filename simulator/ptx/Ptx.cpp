@@ -136,7 +136,8 @@ private:
   ModuleText &module;
   GlobalMemory &memory;
   std::map<std::string, uint64_t, std::less<>> globals;
-  /// A kernel gets those that it names. Dynamic ones have no size.
+  /// The module's shared variables. One takes room in a kernel only once the
+  /// kernel names it. Dynamic ones have a size of 0.
   std::map<std::string, Variable, std::less<>> shared;
   std::optional<uint32_t> dynamicSlot;
   int64_t dynamicAlignment = 1;
@@ -289,7 +290,8 @@ void Parser::parseLabel(Text name) {
   while (lexer.accept(","));
 }
 
-/// A switch becomes a comparison and a branch for each case, and then a trap.
+/// Expands `brx.idx` into a comparison and a branch for each case, and a trap
+/// for an index that is out of range.
 void Parser::parseIndexedBranch() {
   const int line = lexer.getLine();
   const Operand index = parseValue(),
@@ -369,6 +371,8 @@ void Parser::parseScope() {
   }
 }
 
+/// Parses a performance-tuning directive between a kernel's parameters and its
+/// body, such as `.maxntid`.
 void Parser::parseTuning(Text directive) {
   if (directive == ".explicitcluster")
     return;

@@ -4,8 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// The parser knows no instruction. Each operand becomes a slot of the warp's
-// register file: a register, a special register, or a constant.
+// The parser knows the syntax of instructions but not their meaning, which is
+// the Decoder's job. Each register, special register and constant gets a slot
+// in the warp's register file, so that handlers read all operands alike.
 //
 //===----------------------------------------------------------------------===//
 
@@ -25,13 +26,14 @@ struct Operand {
   enum class Kind : uint8_t { Value, Address, List, Label };
 
   Kind kind = Kind::Value;
-  /// Of a value, or of an address's base. A label's is its instruction.
+  /// The slot of a value, or of an address's base. For a label, the index of
+  /// the statement that it marks.
   uint32_t slot = 0;
   /// A register's declared width. One of 128 bits takes two slots.
   int bits = 64;
   bool isNegated = false;
   int64_t offset = 0;
-  /// Of `{a, b}` and `a|b`, and the coordinates of `[map, {x, y}]`.
+  /// The members of `{a, b}` or `a|b`, or the coordinates of `[map, {x, y}]`.
   std::vector<Operand> items = {};
 };
 
@@ -63,7 +65,8 @@ struct KernelText {
 };
 
 /// A shared variable's address depends on the block's rank in its cluster, so
-/// it is a special register: this, and then its offset.
+/// it is a special register and not a constant. The register's name is this
+/// prefix and then the variable's offset.
 inline constexpr std::string_view kStaticShared = "%static_smem+";
 
 struct ModuleText {

@@ -34,7 +34,8 @@ struct Context : Gpu {
   bool isInGraph = false;
 };
 
-/// Its contexts are simulated GPUs, and so it has no functions that find one.
+/// The simulator's driver. Each of its contexts is a simulated GPU, so the
+/// functions that find and open a GPU are null.
 const cuda::Driver &getDriver();
 CUresult enqueueOnHost(const HostWork &work, std::span<const uint8_t> input,
                        std::span<uint8_t> output, CUstream stream);
@@ -46,10 +47,12 @@ inline Context &toGpu(CUcontext context) {
   return *reinterpret_cast<Context *>(context);
 }
 
-/// The one that this thread pushed last. Throws if there is none.
+/// The GPU that this thread last gave to cuCtxPushCurrent. Throws if there is
+/// none.
 Context &getCurrentGpu();
 
-/// Computes each graph in f64, from the bytes of the current GPU.
+/// The simulator's cuDNN, which computes each graph in f64 from the memory of
+/// the current GPU.
 const cuda::Cudnn &getCudnn();
 
 } // namespace scaleloom::sim

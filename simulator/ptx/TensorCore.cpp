@@ -66,6 +66,8 @@ float MmaRow::multiplyAdd(const MmaRow &other, float sum, int keptBits) const {
   if (!std::isfinite(plain) || largest == 0)
     return float(plain);
 
+  // `unit` is the weight of the lowest bit that is kept. It and its reciprocal
+  // are powers of two, built from f64's biased exponent.
   const int exponent = int(std::bit_cast<uint64_t>(largest) >> 52) -
                        (group > 1 ? fp4KeptBits : keptBits);
   const auto unit = std::bit_cast<double>(uint64_t(exponent) << 52),
@@ -73,6 +75,7 @@ float MmaRow::multiplyAdd(const MmaRow &other, float sum, int keptBits) const {
   int64_t units = 0;
   for (int index = 0; index <= count; ++index)
     units += int64_t(terms[index] * perUnit);
+  // Round towards zero, by clearing the 29 mantissa bits that f32 lacks.
   constexpr uint64_t droppedBits = (uint64_t(1) << 29) - 1;
   return float(std::bit_cast<double>(
       std::bit_cast<uint64_t>(double(units) * unit) & ~droppedBits));

@@ -21,9 +21,11 @@ public:
   /// elements in Tensor and Shared memory", and "mma").
   enum class Packing : uint8_t {
     Dense,
-    /// kind::mxf8f6f4 in shared memory: each 16 are padded to 16 bytes.
+    /// kind::mxf8f6f4 in shared memory: each run of 16 codes is packed densely,
+    /// and then padded to 16 bytes.
     PaddedGroups,
-    /// The same in registers: FP6 has bits 0 to 5 of a byte, and FP4 2 to 5.
+    /// kind::mxf8f6f4 in registers: each code has a byte, in which FP6 takes
+    /// bits 0 to 5, and FP4 bits 2 to 5.
     PaddedCodes,
   };
 
@@ -34,9 +36,10 @@ public:
   /// Applies `count` block scales, from byte `first` of `word` on.
   void scale(ElementType type, uint32_t word, int first, int count);
 
-  /// Aligns the products and `sum` to the largest, truncates each to `keptBits`
-  /// below that, adds them, and truncates to f32. Products of FP4 are first
-  /// summed by 16.
+  /// Adds the dot product of two rows to `sum`, rounding as tensor cores do. It
+  /// aligns the products and `sum` to the largest of them, truncates each to
+  /// `keptBits` below that, adds them, and truncates to f32. Products of dense
+  /// FP4 are first summed exactly in groups of 16.
   float multiplyAdd(const MmaRow &other, float sum, int keptBits = 25) const;
 
 private:

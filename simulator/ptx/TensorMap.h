@@ -16,11 +16,13 @@ namespace scaleloom::sim {
 struct TensorMap {
   static constexpr uint32_t kMagic = 0x50414D54;
   static constexpr int kMaxRank = 5;
-  /// A flag that only a tensor of at least `kLargeBytes` may have.
+  /// Bit 85 of the map, which is wrong for a tensor of under `kLargeBytes`. See
+  /// `repairSmallMap` in runtime/cuda/Launches.cpp.
   static constexpr uint64_t kIsLarge = 1 << 21, kLargeBytes = 128 << 10;
 
   uint64_t address;
-  /// CUTLASS and the runtime patch this word of a real map.
+  /// It is the second word, because CUTLASS and our runtime clear kIsLarge
+  /// there in a real map.
   uint64_t flags;
   /// In bytes; the first is not used.
   std::array<uint64_t, kMaxRank> strides;

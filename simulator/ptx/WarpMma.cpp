@@ -11,7 +11,8 @@ using namespace scaleloom::sim;
 
 namespace {
 struct BlockScales {
-  /// A's rows come from two lanes of each four, and B's from one.
+  /// Scales the rows of A or of B. In each group of four lanes, two hold scales
+  /// of A, and one holds scales of B. `selectors` picks the byte and the lanes.
   void apply(Warp &warp, std::span<MmaRow> rows, const Operand &words,
              Registers selectors) const {
     const int perRow = int(rows.size() / 8);
@@ -53,7 +54,8 @@ static BlockScales takeBlockScales(Decoder &decoder, std::string_view kind) {
           decoder.list(7, 2)};
 }
 
-/// With k16 a row has only its first 16 bytes. Sums wrap round.
+/// mma.sync on s8. With k16, a row has only its first 16 bytes. Sums wrap
+/// around.
 static Handler decodeIntegerMma(Decoder &decoder) {
   decoder.require({"sync", "aligned", "row", "col", "s32", "s8", "s8"});
   const std::string_view shape = decoder.takeAny({"m16n8k16", "m16n8k32"});

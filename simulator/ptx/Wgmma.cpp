@@ -9,9 +9,11 @@
 using namespace scaleloom;
 using namespace scaleloom::sim;
 
-// Until its group is awaited, a wgmma's sum reads as a NaN whose payload is its
-// place among the warp's awaited sums. The slot's upper half tells it from
-// other data.
+// A wgmma is computed when it is issued, but its results must not be visible
+// until the warp waits for its group. Until then each accumulator's slot holds
+// a NaN whose payload is an index into Warp::awaitedSums, so a premature read
+// gives a wrong answer. A marker in the slot's upper half tells that NaN from
+// real data.
 static constexpr uint64_t kAwaitedNaN = 0xA3A17ED57FC00000,
                           kPlaceMask = 0x3FFFFF;
 
@@ -39,8 +41,8 @@ static void checkRegisters(Warp &warp) {
              pin.origin->line, " may still read it; a wait is missing");
 }
 
-/// Gives the sums of the groups before `end` their values, and numbers the
-/// others anew.
+/// Writes the real values of the sums of the groups before `end` to their
+/// registers, and renumbers the sums that are still awaited.
 static void releaseSums(Warp &warp, int64_t end) {
   constexpr uint32_t unseen = UINT32_MAX;
   std::vector<AwaitedSum> remaining;
@@ -63,8 +65,9 @@ static void releaseSums(Warp &warp, int64_t end) {
   warp.awaitedSums = std::move(remaining);
 }
 
-/// A wgmma is the whole warpgroup's, so it is over only once all four warps
-/// have issued it. CUTLASS relies on that: one thread's wait frees a stage.
+/// A wgmma belongs to the whole warpgroup, so it completes only once all four
+/// warps have issued it. CUTLASS relies on that when it frees a pipeline stage
+/// after only one thread's wait.
 static void waitForGroups(Warp &warp, int64_t end) {
   for (const Warp &other : warp.block.warps)
     if (other.index / 4 == warp.index / 4 && other.live &&
@@ -80,6 +83,8 @@ static void waitForGroups(Warp &warp, int64_t end) {
   });
 }
 
+/// Reads `count` rows through the descriptor `bits`, and pins their bytes, so
+/// that overwriting them before the wait is an error.
 static std::vector<MmaRow> readPinned(Warp &warp, ElementType type,
                                       uint64_t bits, int first, int count) {
   const MatrixDescriptor matrix = MatrixDescriptor::forWgmma(bits);
@@ -128,6 +133,7 @@ static Handler decodeGroupMma(Decoder &decoder) {
       return;
     if (!warp.isWgmmaFenced)
       fail("no wgmma.fence comes before it");
+    // The scales of A and B must be 1, and their transpose flags 0.
     for (size_t index = 0; index < options.size(); ++index)
       if (warp[options[index]][0] != (index < 2))
         fail("negated and transposed operands are not simulated");
