@@ -122,13 +122,13 @@ public:
     const plan::LaunchT &stored =
         *plan.call->commands[arguments.command]->action.AsLaunch();
     CurrentGpu current(gpu);
-    for (size_t index = 0; index < stored.tensor_maps.size(); ++index)
+    for (size_t index = 0; index < stored.tensor_maps.size(); ++index) {
+      const auto &map = *stored.tensor_maps[index];
       encodeTensorMap(
-          gpu.driver, {stored.tensor_maps[index]->shape, arguments.extent},
-          stored.tensor_maps[index]->box_rows,
-          stored.tensor_maps[index]->code_bits,
-          arguments.buffers[stored.tensor_maps[index]->buffer],
+          gpu.driver, {map.shape, arguments.extent}, map.box_rows,
+          map.code_bits, arguments.buffers[map.buffer],
           reinterpret_cast<CUtensorMap *>(arguments.tensorMaps[index]));
+    }
     void *parameters[] = {&arguments};
     const auto launchWith =
         startsEarly && stored.waits ? launchDependent : launchInOrder;

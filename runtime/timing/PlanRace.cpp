@@ -233,12 +233,13 @@ static std::optional<std::string> findDifference(const HostTensor &got,
     squares += value * value;
   }
   const bool isExact = !isFloat(got.type);
-  const double ofSum =
+  const double absoluteTolerance =
                    isExact ? 0 : 0x1p-8 * std::sqrt(squares / double(count)),
-               ofRounding = width == 2 && !isExact ? 0x1p-7 : 0;
+               relativeTolerance = width == 2 && !isExact ? 0x1p-7 : 0;
   for (int64_t at = 0; at < count; ++at) {
     const double a = read(got, at), b = read(expected, at);
-    if (!(std::abs(a - b) <= ofSum + ofRounding * std::abs(b)))
+    if (!(std::abs(a - b) <=
+          absoluteTolerance + relativeTolerance * std::abs(b)))
       return "element " + std::to_string(at) + " is " + std::to_string(a) +
              ", and the first plan's is " + std::to_string(b);
   }

@@ -198,11 +198,13 @@ private:
       return uint32_t(
           cast<ConstantInt>(move.getArgOperand(index))->getZExtValue());
     };
-    if (!isSimulatedDpp(field(2)))
+    const uint32_t control = field(2), rowMask = field(3), bankMask = field(4),
+                   boundControl = field(5);
+    if (!isSimulatedDpp(control))
       refuse(move);
     uint64_t enabled = 0;
     for (uint32_t lane = 0; lane < Workgroup::kWaveSize; ++lane)
-      enabled |= uint64_t(field(3) >> lane / 16 & field(4) >> lane / 4 % 4 & 1)
+      enabled |= uint64_t(rowMask >> lane / 16 & bankMask >> lane / 4 % 4 & 1)
                  << lane;
     Value *lane = getLane(), *old = move.getArgOperand(0),
           *source = findSource(getDppSource, move.getArgOperand(2));
@@ -213,7 +215,7 @@ private:
     Value *reads = builder.CreateAnd(isEnabled, builder.CreateIsNotNeg(source));
     Value *moved = exchange(move, move.getArgOperand(1),
                             builder.CreateSelect(reads, source, lane));
-    if (field(5))
+    if (boundControl)
       old = builder.CreateSelect(isEnabled,
                                  Constant::getNullValue(old->getType()), old);
     return builder.CreateSelect(reads, moved, old);

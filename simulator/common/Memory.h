@@ -12,6 +12,7 @@
 #ifndef SCALELOOM_SIMULATOR_COMMON_MEMORY_H
 #define SCALELOOM_SIMULATOR_COMMON_MEMORY_H
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>

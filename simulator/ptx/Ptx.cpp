@@ -139,7 +139,6 @@ private:
   /// The module's shared variables. One takes room in a kernel only once the
   /// kernel names it. Dynamic ones have a size of 0.
   std::map<std::string, Variable, std::less<>> shared;
-  std::optional<uint32_t> dynamicSlot;
   int64_t dynamicAlignment = 1;
   KernelText *kernel = nullptr;
   std::vector<Scope> scopes;

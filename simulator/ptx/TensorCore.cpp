@@ -50,7 +50,7 @@ void MmaRow::scale(ElementType type, uint32_t word, int first, int count) {
 }
 
 float MmaRow::multiplyAdd(const MmaRow &other, float sum, int keptBits) const {
-  constexpr int fp4Group = 16, fp4KeptBits = 35;
+  constexpr int fp4Group = 16;
   const int group = size > kBytes ? fp4Group : 1, count = size / group;
   std::array<double, kBytes + 1> terms;
   double largest = std::abs(terms[count] = sum), plain = sum;
@@ -69,7 +69,7 @@ float MmaRow::multiplyAdd(const MmaRow &other, float sum, int keptBits) const {
   // `unit` is the weight of the lowest bit that is kept. It and its reciprocal
   // are powers of two, built from f64's biased exponent.
   const int exponent = int(std::bit_cast<uint64_t>(largest) >> 52) -
-                       (group > 1 ? fp4KeptBits : keptBits);
+                       (group > 1 ? kFp4KeptBits : keptBits);
   const auto unit = std::bit_cast<double>(uint64_t(exponent) << 52),
              perUnit = std::bit_cast<double>(uint64_t(2046 - exponent) << 52);
   int64_t units = 0;

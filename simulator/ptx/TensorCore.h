@@ -16,6 +16,10 @@ namespace scaleloom::sim {
 class MmaRow {
 public:
   static constexpr int kBytes = 32;
+  /// The bits that a sum keeps below its largest term: in general, in Hopper's
+  /// FP8 instructions, and for dense FP4.
+  static constexpr int kKeptBits = 25, kHopperFp8KeptBits = 13,
+                       kFp4KeptBits = 35;
 
   /// How FP4 and FP6 codes lie in those bytes (PTX ISA, "Packing formats of
   /// elements in Tensor and Shared memory", and "mma").
@@ -40,7 +44,8 @@ public:
   /// aligns the products and `sum` to the largest of them, truncates each to
   /// `keptBits` below that, adds them, and truncates to f32. Products of dense
   /// FP4 are first summed exactly in groups of 16.
-  float multiplyAdd(const MmaRow &other, float sum, int keptBits = 25) const;
+  float multiplyAdd(const MmaRow &other, float sum,
+                    int keptBits = kKeptBits) const;
 
 private:
   std::array<double, 2 * kBytes> values;

@@ -124,6 +124,8 @@ static Handler decodeGroupMma(Decoder &decoder) {
       columns % 8 != 0 || bits < 8 || getBitWidth(rightType) != bits ||
       (left.size() != 1 && left.size() != 4))
     decoder.refuse();
+  const int keptBits =
+      bits == 8 ? MmaRow::kHopperFp8KeptBits : MmaRow::kKeptBits;
   const Registers options = Registers(decoder.statement.operands)
                                 .subspan(std::min<size_t>(decoder.size(), 4));
 
@@ -157,7 +159,7 @@ static Handler decodeGroupMma(Decoder &decoder) {
       // One row's products of bytes sum to less than 2^24, which is exact.
       sum = {isInteger ? earlier + uint32_t(int32_t(row.multiplyAdd(column, 0)))
                        : std::bit_cast<uint32_t>(row.multiplyAdd(
-                             column, toFloat(earlier), bits == 8 ? 13 : 25)),
+                             column, toFloat(earlier), keptBits)),
              warp.wgmmaGroup};
     }
     warp.block.counters.mmas += warp.index % 4 == 0;
