@@ -12,14 +12,14 @@ from scaleloom._torch.ops.reductions import exponentiate
 from scaleloom._torch.scaled import Scaled
 
 
-def _check_floats(element: str) -> None:
+def check_floats(element: str) -> None:
     if element not in ("f32", "f16", "bf16"):
         raise Unsupported(f"on {element}")
 
 
 @translates("mm", "bmm", takes_scaled=True)
 def _multiply(g: Importer, a: Value | Scaled, b: Value | Scaled, *_: Any) -> Value:
-    _check_floats(a.element)
+    check_floats(a.element)
     # Blocks run along K only in an upright left operand, and in a transposed right one.
     if isinstance(a, Scaled) and a.is_transposed:
         a = a.dequantize(g)
@@ -53,7 +53,7 @@ def _multiply_integers(g: Importer, a: Value, b: Value) -> Value:
 @translates("_scaled_dot_product_flash_attention_for_cpu")
 def _attend(g: Importer, q: Value, k: Value, v: Value, *rest: Any) -> list[Value]:
     dropout, is_causal, mask, scale = rest
-    _check_floats(q.element)
+    check_floats(q.element)
     batch, heads, rows, size = q.shape
     groups, columns = k.shape[1:3]
     if dropout or not is_static([heads, groups, size]):

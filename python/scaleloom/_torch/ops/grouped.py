@@ -11,7 +11,13 @@ from scaleloom._torch import scaled
 from scaleloom._torch.importer import Importer, translates
 from scaleloom._torch.ir import Size, Unsupported, Value, count, is_static
 from scaleloom._torch.ops.indexing import take
-from scaleloom._torch.ops.quantized import name_layout, read_blocks, round_up, unpack
+from scaleloom._torch.ops.quantized import (
+    name_layout,
+    read_blocks,
+    require_whole_blocks,
+    round_up,
+    unpack,
+)
 from scaleloom._torch.scaled import Level, Scaled
 
 _MN_K4 = '"c/4, r/4, r%4, c%4"'
@@ -49,8 +55,10 @@ def _swap(g: Importer, x: Value) -> Value:
 
 
 @translates("_grouped_mm")
-def _grouped_mm(g: Importer, a: Value, b: Value, offsets: Value | None, *rest: Any) -> Value:
-    if rest[0] is not None:
+def _grouped_mm(
+    g: Importer, a: Value, b: Value, offsets: Value | None, bias: Value | None, *_: Any
+) -> Value:
+    if bias is not None:
         raise Unsupported("with a bias")
     if a.rank == 2:
         return _multiply_ragged(g, a, b, int(b.rank == 2), offsets)
@@ -138,8 +146,7 @@ def _shape_scales(g: Importer, scales: Value, shape: Sequence[Size], recipe: str
 
 def _read_block(codes: Value, recipe: str) -> int:
     block = int(recipe.partition("x")[2])
-    if not isinstance(codes.shape[-1], int) or codes.shape[-1] % block:
-        raise Unsupported(f"unless K is a fixed multiple of {block}")
+    require_whole_blocks(codes, block)
     return block
 
 
@@ -222,18 +229,20 @@ def _read_codes(g: Importer, a: Value, b: Value) -> list[Value]:
 @translates("_scaled_grouped_mm")
 def _scaled_grouped_mm(g: Importer, a: Value, b: Value, *rest: Any) -> Value:
     """It takes f32 scales by row, or MXFP8's in the 128x4 layout."""
+    both_scales, (offsets, bias) = rest[:2], rest[2:4]
     operands = [
         _Operand(codes, [scales], ["RowWise"], "row_major")
         if scales.element == "f32"
         else _Operand(codes, [scales], ["BlockWise1x32"], "swizzled_128x4")
-        for codes, scales in zip(_read_codes(g, a, b), rest[:2], strict=True)
+        for codes, scales in zip(_read_codes(g, a, b), both_scales, strict=True)
     ]
-    return _multiply_scaled(g, operands[0], operands[1], *rest[2:4])
+    return _multiply_scaled(g, operands[0], operands[1], offsets, bias)
 
 
 @translates("_scaled_grouped_mm_v2")
 def _scaled_grouped_mm_v2(g: Importer, a: Value, b: Value, *rest: Any) -> Value:
-    if rest[9] and [rest[9][0] % a.rank, rest[9][1] % b.rank] != [a.rank - 1, b.rank - 2]:
+    offsets, bias, _out_dtype, dims = rest[6:10]
+    if dims and [dims[0] % a.rank, dims[1] % b.rank] != [a.rank - 1, b.rank - 2]:
         raise Unsupported("with a contraction_dim")
     operands = []
     for codes, (scales, numbers, swizzles) in zip(
@@ -241,4 +250,4 @@ def _scaled_grouped_mm_v2(g: Importer, a: Value, b: Value, *rest: Any) -> Value:
     ):
         recipes = [ScalingType(number).name for number in numbers]
         operands.append(_Operand(codes, scales, recipes, name_layout(swizzles, recipes[0])))
-    return _multiply_scaled(g, operands[0], operands[1], *rest[6:8])
+    return _multiply_scaled(g, operands[0], operands[1], offsets, bias)

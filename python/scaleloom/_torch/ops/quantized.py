@@ -40,9 +40,14 @@ def _pad_to_tiles(codes: Value, block: int, layout: str) -> list[Size]:
     return [*batch, round_up(height, rows), round_up(k // block, columns)]
 
 
-def read_blocks(g: Importer, codes: Value, scales: Value, block: int, layout: str) -> Level:
+def require_whole_blocks(codes: Value, block: int) -> None:
     if not isinstance(codes.shape[-1], int) or codes.shape[-1] % block:
         raise Unsupported(f"unless K is a fixed multiple of {block}")
+
+
+def read_blocks(g: Importer, codes: Value, scales: Value, block: int, layout: str) -> Level:
+    """Reads `scales` as one for each `block` codes along K, padded to the tiles of `layout`."""
+    require_whole_blocks(codes, block)
     shape = _pad_to_tiles(codes, block, layout)
     if is_static([*shape, *scales.shape]) and count(shape) != count(scales.shape):
         raise Unsupported(
@@ -200,13 +205,13 @@ def _finish(g: Importer, product: Value, bias: Value | None) -> Value:
 
 @translates("_scaled_mm")
 def _scaled_mm(g: Importer, a: Value, b: Value, *rest: Any) -> Value:
-    bias, result_scale = rest[2:4]
+    scales, (bias, result_scale) = rest[:2], rest[2:4]
     if result_scale is not None and g.element.startswith("f8"):
         raise Unsupported("with scale_result")
     sides = []
     for is_right, codes in enumerate(_read_codes(g, a, b)):
-        recipe, layout = _infer_recipe(codes, rest[is_right], bool(is_right))
-        sides.append(_read_side(g, codes, [rest[is_right]], [recipe], layout, bool(is_right)))
+        recipe, layout = _infer_recipe(codes, scales[is_right], bool(is_right))
+        sides.append(_read_side(g, codes, [scales[is_right]], [recipe], layout, bool(is_right)))
     return _finish(g, scaled.dot(g, *sides), bias)
 
 
@@ -220,6 +225,7 @@ def name_layout(swizzles: Sequence[int], recipe: str) -> str:
 def _multiply_by_recipes(
     g: Importer, a: Value, b: Value, settings: Sequence[Any], dims: Any
 ) -> Value:
+    """`settings` are the scales, recipes and swizzles of `a`, and then those of `b`."""
     if dims and [dim % 2 for dim in dims] != [1, 0]:
         raise Unsupported("with a contraction_dim")
     sides = []
@@ -235,12 +241,14 @@ def _multiply_by_recipes(
 
 @translates("_scaled_mm_v2")
 def _scaled_mm_v2(g: Importer, a: Value, b: Value, *rest: Any) -> Value:
-    return _finish(g, _multiply_by_recipes(g, a, b, rest[:6], rest[8]), rest[6])
+    settings, (bias, _out_dtype, dims) = rest[:6], rest[6:9]
+    return _finish(g, _multiply_by_recipes(g, a, b, settings, dims), bias)
 
 
 @translates("_scaled_addmm")
 def _scaled_addmm(g: Importer, bias: Value, a: Value, b: Value, *rest: Any) -> Value:
-    return add_product(g, bias, _multiply_by_recipes(g, a, b, rest[:6], rest[6]), *rest[7:9])
+    settings, (dims, beta, alpha) = rest[:6], rest[6:9]
+    return add_product(g, bias, _multiply_by_recipes(g, a, b, settings, dims), beta, alpha)
 
 
 @translates("_weight_int8pack_mm")

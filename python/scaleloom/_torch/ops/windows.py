@@ -8,6 +8,7 @@ from typing import Any
 
 from scaleloom._torch.importer import Importer, translates
 from scaleloom._torch.ir import Unsupported, Value, array, count, is_float, is_static
+from scaleloom._torch.ops.dots import check_floats
 from scaleloom._torch.ops.elementwise import widen
 from scaleloom._torch.ops.indexing import take
 
@@ -49,10 +50,12 @@ def _multiply_patches(g: Importer, x: Value, kernel: Value, *settings: Sequence[
 
 @translates("convolution")
 def _convolution(g: Importer, x: Value, kernel: Value, bias: Value | None, *rest: Any) -> Value:
-    rank, is_transposed, groups = x.rank - 2, rest[3], rest[5]
-    strides, padding, dilations, extra = (_spread(rest[i], rank) for i in (0, 1, 2, 4))
-    if x.element not in ("f32", "f16", "bf16"):
-        raise Unsupported(f"on {x.element}")
+    strides, padding, dilations, is_transposed, output_padding, groups = rest
+    rank = x.rank - 2
+    strides, padding, dilations, output_padding = (
+        _spread(numbers, rank) for numbers in (strides, padding, dilations, output_padding)
+    )
+    check_floats(x.element)
     if not is_static(kernel.shape) or (is_transposed and not is_static(x.shape)):
         raise Unsupported("with a dynamic kernel, or transposed on dynamic shapes")
     if not is_static(x.shape):
@@ -68,7 +71,7 @@ def _convolution(g: Importer, x: Value, kernel: Value, bias: Value | None, *rest
         reaches = [
             (size - 1) * d - p for size, d, p in zip(window, dilations, padding, strict=True)
         ]
-        pairs = [(reach, reach + more) for reach, more in zip(reaches, extra, strict=True)]
+        pairs = [(reach, reach + more) for reach, more in zip(reaches, output_padding, strict=True)]
         strides, gaps = gaps, strides
     space = ", ".join(map(str, range(rank)))
     attributes = (
