@@ -62,7 +62,7 @@ class Runner:
             try:
                 output = child.communicate(timeout=max(self.deadline - time.monotonic(), 0))
             except BaseException:
-                # With whatever it has started, as compute-sanitizer does.
+                # Kill the whole group, since compute-sanitizer starts a child of its own.
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(child.pid, signal.SIGKILL)
                 raise
@@ -84,7 +84,7 @@ class Runner:
 
     def check(self, case: Case) -> Result:
         plan, output = KIT / case["plan"], self.scratch / "result.npy"
-        # It stays in its folder, from which a model's plan finds its weights.
+        # Unpack it in place, since a model's plan finds its weights relative to its own folder.
         plan.write_bytes(lzma.decompress(plan.with_suffix(".xz").read_bytes()))
         inputs = sorted(plan.parent.glob("in*.npy"), key=lambda path: int(path.stem[2:]))
         command = [KIT / "sl-run", plan, f"--device={self.device}", f"--output={output}"]
@@ -179,7 +179,7 @@ def describe_failure(child: subprocess.CompletedProcess[str]) -> Result:
 
 
 def read_results(device: Result) -> dict[str, Result]:
-    """Of this device. A line that was cut short is of a case that must run again."""
+    """The results for this device, by case. A truncated line is skipped, so its case reruns."""
     results = {}
     for line in RESULTS.read_text().splitlines() if RESULTS.exists() else []:
         with contextlib.suppress(KeyError, TypeError, ValueError):
@@ -222,7 +222,7 @@ def run_cases(runner: Runner, cases: Sequence[Case], device: Result, seconds: fl
         try:
             result = runner.run(case, allowed)
         except subprocess.TimeoutExpired:
-            # It gets all of its time when it comes first.
+            # The run's time was up, not the case's. Leave it for the next run, where it goes first.
             if allowed < limit and index > 0:
                 return
             result = {"status": "FAILED", "reason": f"it did not end in {allowed:.0f} seconds"}

@@ -67,14 +67,17 @@ def _list_tensors(sizes: Mapping[str, int], seed: int) -> Iterator[_Tensor]:
         ):
             yield f"{layer}.{name}.weight", "U8", [n, k // 2], codes
             yield f"{layer}.{name}.weight_scale", "F8_E4M3", [n, k // 16], scales
-            # A dot then keeps the size of its input.
+            # With this global scale, a dot's output has about the magnitude of its input.
             yield f"{layer}.{name}.weight_scale_2", "F32", [], struct.pack("<f", 0.3 / k**0.5)
 
 
 def write_model(
     folder: pathlib.Path, sizes: Mapping[str, int], seed: int = 0, *, is_hollow: bool = False
 ) -> int:
-    """Gives the bytes that one token reads. A hollow one takes no room, and serves to compile."""
+    """Writes the checkpoint, and returns how many bytes of weights one token reads.
+
+    With `is_hollow` the file is sparse and its weights are zeros, which is enough to compile it.
+    """
     folder.mkdir()
     (folder / "config.json").write_text(json.dumps({**_SETTINGS, **sizes}))
     tensors = list(_list_tensors(sizes, seed))

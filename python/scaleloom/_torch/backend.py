@@ -27,7 +27,10 @@ _PACKING_OPS = ("mm", "convolution", "dequantize")
 
 
 def _find_weights(module: fx.GraphModule, fixed: Collection[int]) -> set[int]:
-    """Of the `fixed` inputs, those that a dot reads. The others are read in place on each call."""
+    """Picks the inputs to pack ahead: those of the `fixed` ones that reach a dot.
+
+    The others stay plain arguments, which each call reads in place.
+    """
     inputs = module.graph.find_nodes(op="placeholder")
     sources = {node: {i} for i, node in enumerate(inputs) if i in fixed}
     weights: set[int] = set()
@@ -71,7 +74,7 @@ def compile_graph(
     options: Mapping[str, Any] | None = None,
     **_: Any,
 ) -> Callable[..., Any]:
-    """AOTAutograd keeps mutation, aliasing and gradients right around the graphs that we get."""
+    """AOTAutograd handles mutation, aliasing and gradients, so we get pure graphs."""
     options = dict(options or {})
     if unknown := options.keys() - _OPTIONS:
         raise TypeError(f"unknown option '{min(unknown)}'; there are {', '.join(_OPTIONS)}")
@@ -81,7 +84,8 @@ def compile_graph(
                 "device", f"{'hip' if torch.version.hip else 'cuda'}:{x.device.index}"
             )
     options["target"] = choose_target("host", options.get("device", ""))
-    # A wrong option is the caller's error, and no reason to stay with PyTorch.
+    # Compile a trivial program, so that a bad option raises here. Later it would look like an
+    # unsupported op, and only make the graph fall back to PyTorch.
     compile(_IDENTITY, **{name: value for name, value in options.items() if name != "on_plan"})
     compiler = aot_autograd(
         fw_compiler=functools.partial(_compile_aten, options=options, is_forward=True),

@@ -1,4 +1,8 @@
-"""Ops that keep quantized matrices whole through tracing. Their bodies state their meaning."""
+"""Custom ops that keep a quantized matrix as codes and scales through tracing.
+
+`ops.quantized` translates each to `sl`. The bodies here define their meaning, and run only where a
+graph falls back to PyTorch.
+"""
 
 from __future__ import annotations
 

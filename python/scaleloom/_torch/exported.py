@@ -39,7 +39,7 @@ def _put_together(like: Any, parts: Any) -> Any:
 
 
 class _Flat(torch.nn.Module):
-    """An exported graph on plain tensors. Its results are those that are tensors."""
+    """Wraps an exported graph to take only plain tensors, and return only its tensor results."""
 
     def __init__(self, module: fx.GraphModule, fakes: Sequence[Any]) -> None:
         super().__init__()
@@ -79,11 +79,11 @@ class _Signature:
                 decompositions=list_decompositions(),
             )
         self.module.graph.eliminate_dead_code()
-        # For each result of the graph, the input that it overwrites, or None for the caller's.
+        # For each result of the graph, the input that it overwrites, or None if it is returned.
         self.targets: list[int | None] = [
             traced.user_inputs.index(name) for name in traced.user_inputs_to_mutate.values()
         ]
-        # The caller's results that are not tensors, by their places.
+        # The returned values that are not tensors, by their positions among the results.
         self.numbers: dict[int, Any] = {}
         self._read_outputs()
 
@@ -158,7 +158,7 @@ class _Signature:
             raise TypeError(f"the arguments are not like those of the export: {error}") from None
 
     def check(self, inputs: Sequence[Any], bounds: dict[Size, int]) -> dict[Size, int]:
-        """The value of each symbol, once every input is seen to be as it was exported."""
+        """Checks each input against the export, and returns the value of each symbol."""
         if len(inputs) != len(self.fakes):
             raise TypeError("an argument is of another tensor subclass than in the export")
         names = [self.specs[owner].arg.name for owner in self.owners]
@@ -190,7 +190,7 @@ class _Signature:
         return sizes
 
     def check_guards(self, given: Sequence[Any]) -> None:
-        """What tracing assumed of the sizes, such as that one is even."""
+        """Checks what tracing assumed of the sizes, such as that one is even."""
         try:
             if self._guards is not None:
                 self._guards(*given)
@@ -210,7 +210,7 @@ class _Signature:
 
 
 class ExportedSession:
-    """Takes the module's arguments, but for `weight_args`, and gives what the module gives."""
+    """Called like the module, but without the arguments in `weight_args`."""
 
     def __init__(self, plan: ExportedPlan, weights: Sequence[Any], settings: Mapping[str, Any]):
         self._signature, self._bounds, self._weights = plan._signature, plan._bounds, weights

@@ -40,7 +40,7 @@ def translates(*names: str, takes_scaled: bool = False) -> Callable[[_Translatio
 
 
 def is_number(node: fx.Node) -> bool:
-    """Whether it computes with sizes, so that its meaning is all in its symbolic value."""
+    """Whether `node` is a number, such as a size. Its symbolic value replaces any translation."""
     return isinstance(node.meta.get("val"), (*_SYMBOLIC, int, float))
 
 
@@ -61,9 +61,9 @@ def describe_refusal(node: fx.Node, reason: Unsupported) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Argument:
-    """An argument of the plan: an input of the graph, or else what stands for `size`.
+    """An argument of the plan: the graph's input `index`, or else the symbolic `size`.
 
-    A size that is an extent comes as the length of a vector, and any other as a scalar.
+    A size that is an extent is passed as the length of a dummy vector, and any other as a scalar.
     """
 
     value: Value
@@ -78,14 +78,18 @@ class Program:
     bounds: dict[Size, int]
     # The type of each result, and the permutation that gives it PyTorch's strides.
     results: list[tuple[torch.dtype, list[int] | None]]
-    # If there are any, a last result has a flag for each of these messages.
+    # The messages of the run-time checks. If there are any, one more result says which failed.
     faults: list[str]
-    # The inputs that were taken to hold only zeros.
+    # The inputs that the program assumes to be all zeros.
     zeros: set[int]
 
 
 class Importer(Builder):
-    """Translates one graph. A translation sees the op at hand in `shape` and `element`."""
+    """Translates one graph. Translations get it as their first argument, `g`.
+
+    While an op is translated, `node` is that op, and `result` its fake result. `shape` and
+    `element` describe that result, or the first of several.
+    """
 
     def __init__(
         self,
@@ -94,7 +98,7 @@ class Importer(Builder):
         renamed: Mapping[Size, Size] | None = None,
         weights: Mapping[int, torch.Tensor | None] | None = None,
     ) -> None:
-        """`renamed` replaces symbols by others or by numbers. `weights` go by input number."""
+        """`renamed` replaces symbols by others or by numbers. `weights` is keyed by input index."""
         super().__init__(self._find_extent)
         self.options = options
         self.result: Any = None
@@ -159,7 +163,10 @@ class Importer(Builder):
         )
 
     def is_negative(self, index: Size) -> bool:
-        """Of an op's argument. Tracing has asked too, so every call has the example's answer."""
+        """Whether an op's index is negative.
+
+        Tracing has put a guard on a symbolic index's sign, so the example's holds for every call.
+        """
         return (index if isinstance(index, int) else self._examples[index]) < 0
 
     def is_zero(self, x: Value) -> bool:
@@ -242,13 +249,13 @@ class Importer(Builder):
         return [self._conform(*pair) for pair in zip(result, expected, strict=False)]
 
     def _conform(self, result: Any, expected: Value | None) -> Any:
-        """Spares each translation its last rounding, and the dimensions of size 1."""
+        """Converts and reshapes a result to what PyTorch expects, so translations need not."""
         if not isinstance(result, Value) or expected is None:
             return result
         return self.reshape(self.convert(result, expected.element), expected.shape)
 
     def run(self, module: fx.GraphModule, inputs: Sequence[Any]) -> list[Any]:
-        """Translates `module` in place of a call. A refusal names its op and its line."""
+        """Translates `module` inline. An `Unsupported` from it names the op and its source line."""
         values = dict(zip(module.graph.find_nodes(op="placeholder"), inputs, strict=True))
         for node in module.graph.nodes:
             if node.op == "call_function" and not is_number(node):
@@ -269,7 +276,7 @@ class Importer(Builder):
             return reason
 
     def find_refusals(self) -> dict[fx.Node, Unsupported]:
-        """Tries each op in turn."""
+        """Tries to translate each op, and returns the reason for each that is unsupported."""
         values = {node: self._declare_or_refuse(node) for node in self._inputs}
         refusals = {}
         for node in self._module.graph.nodes:
@@ -287,7 +294,10 @@ class Importer(Builder):
         return [next(order) if dim in long else dim for dim in range(fake.ndim)]
 
     def write_program(self, most: dict[Size, int], keeps_strides: bool) -> Program:
-        """`most` bounds each symbol."""
+        """Translates the whole graph. `most` has each symbol's upper bound.
+
+        With `keeps_strides`, results are laid out in memory as eager mode would lay them out.
+        """
         inputs = [self._declare_or_refuse(node) for node in self._inputs]
         self._arguments = [Argument(x, i) for i, x in enumerate(inputs) if isinstance(x, Value)]
         values, results = self.run(self._module, inputs), []

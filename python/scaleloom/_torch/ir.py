@@ -36,7 +36,7 @@ _SIZE_OPS = {
 
 
 def split_size(size: Size) -> tuple[str, Shape]:
-    """The last step of a formula, and its operands."""
+    """The outermost operation of a symbolic size, and its operands."""
     if size.is_Pow and size.exp.is_Integer and size.exp > 1:
         return "multiply", [size.base] * int(size.exp)
     if type(size).__name__ not in _SIZE_OPS:
@@ -45,7 +45,7 @@ def split_size(size: Size) -> tuple[str, Shape]:
 
 
 def write_size(size: Size) -> str:
-    """As `sl.extents` takes it."""
+    """Prints a symbolic size in the syntax of `sl.extents`."""
     if size.is_Symbol or size.is_Integer:
         return str(size) if size.is_Symbol or size >= 0 else f"(0 - {-size})"
     op, operands = split_size(size)
@@ -81,7 +81,7 @@ class Value:
     element: str
     # The number that every element has, if that is known.
     splat: float | None = dataclasses.field(default=None, compare=False)
-    # For a reshape, a transpose and a pad at the ends: that name, and the operand.
+    # The op that made it and that op's operand, if it was a reshape, a transpose or a trailing pad.
     origin: tuple[str, Value] | None = dataclasses.field(default=None, compare=False, repr=False)
 
     @property
@@ -101,7 +101,7 @@ class Region:
 
 
 class Builder:
-    """Ops are pure, so equal ones are written once and unused ones are left out."""
+    """Collects the ops of a function. They are pure, so duplicates and unused ones are dropped."""
 
     def __init__(self, read_extent: Callable[[Size], Value]) -> None:
         self.location = ""
@@ -118,7 +118,10 @@ class Builder:
         return Value(f"%v{self._names}", tuple(shape), element)
 
     def write(self, text: str, uses: Iterable[str], results: int = 1, key: object = "") -> str:
-        """`key` tells apart results whose types print alike."""
+        """Appends an op unless an equal one exists, and returns the name of its result.
+
+        `key` tells apart results whose types print alike.
+        """
         if (name := self._known.get(key := f"{text}{key}")) is None:
             name = self._known[key] = self.declare((), "").name
             head = name if results == 1 else f"{name}:{results}"
@@ -215,7 +218,7 @@ class Builder:
         return self.broadcast(self.constant(number, element), shape)
 
     def size(self, size: Size, element: str = "i32") -> Value:
-        """Of rank 0, and computed in the type `element`."""
+        """Computes `size` at run time, as a tensor of rank 0 and of the type `element`."""
         size = simplify(size)
         if isinstance(size, int):
             return self.constant(size, element)
@@ -225,7 +228,7 @@ class Builder:
         values = [self.size(operand, element) for operand in operands]
         if op not in ("floordiv", "mod"):
             return functools.reduce(functools.partial(self.map, op), values)
-        # StableHLO divides towards zero, and the compiler knows this way of rounding down.
+        # StableHLO divides towards zero. The compiler recognises this spelling as floor division.
         rest = self.map("remainder", *values)
         differ = self.compare("NE", *(self.map("sign", x) for x in values))
         is_off = self.map("and", differ, self.compare("NE", rest, 0))
@@ -280,7 +283,7 @@ class Builder:
         return dataclasses.replace(value, splat=x.splat)
 
     def broadcast(self, x: Value, shape: Shape, dims: Sequence[int] | None = None) -> Value:
-        """By default as in NumPy, where the last dimensions meet."""
+        """Without `dims`, the trailing dimensions are aligned, as in NumPy."""
         if x.shape == tuple(shape):
             return x
         dims = range(len(shape) - x.rank, len(shape)) if dims is None else dims

@@ -20,9 +20,10 @@ from scaleloom._torch.runner import CheckError, Runner
 from scaleloom._torch.sizes import Symbols
 
 _logger = logging.getLogger("scaleloom")
-# A weight that has changed this often is trained or is state, and is no longer packed ahead.
+# A weight that has changed this often is being trained, or is state. We then stop packing it, and
+# pass it as a plain argument.
 _MOST_CHANGES = 2
-# Each plan has its own copy of the weights.
+# The number of plans is limited because each has its own copy of the weights.
 _MOST_PLANS = 8
 
 
@@ -40,7 +41,10 @@ class Part:
         self._lock = threading.Lock()
 
     def _rename(self, sizes: dict[Size, int]) -> dict[Size, Size]:
-        """Sizes that are equal in this call share an extent: each layer's cache has a symbol."""
+        """Merges the symbols that are equal in this call, and fixes those that cannot be dynamic.
+
+        PyTorch gives each layer's KV cache its own symbol, and the plan needs only one extent.
+        """
         first: dict[int, Size] = {}
         renamed: dict[Size, Size] = {}
         for symbol, size in sizes.items():
@@ -53,7 +57,7 @@ class Part:
     def _compile(
         self, inputs: Sequence[Any], sizes: dict[Size, int], renamed: dict[Size, Size]
     ) -> Runner:
-        # Memory is planned for the bounds, so they leave room to grow but stay near.
+        # Bounds leave room to grow without a recompile, but not much: memory is planned for them.
         least = self._options.get("max_m") or (16 if len(set(renamed.values())) > 1 else 256)
         most = {s: max(least, 2 << (size - 1).bit_length()) for s, size in sizes.items()}
         if outgrown := self._runners.get(tuple(renamed.items())):
@@ -108,6 +112,6 @@ class Part:
             except CheckError:
                 raise
             except Error as error:
-                # A plan may ask more of its sizes than PyTorch does, as of a slice past the end.
+                # A plan may refuse sizes that PyTorch allows, such as a slice past the end.
                 _logger.warning("a call stays with PyTorch: %s", error)
         return tuple(self._module(*inputs))

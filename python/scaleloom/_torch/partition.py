@@ -20,7 +20,7 @@ def _is_view(node: fx.Node) -> bool:
 
 
 def _is_repeatable(node: fx.Node) -> bool:
-    """Whether each user computes it for itself.
+    """Whether `node` is copied into each part that uses it, instead of being passed between them.
 
     A view must alias its base, and a quantized matrix must not cross a cut as floats.
     """
@@ -29,7 +29,10 @@ def _is_repeatable(node: fx.Node) -> bool:
 
 
 def _assign_stages(graph: fx.Graph, refused: Collection[fx.Node]) -> dict[fx.Node, int]:
-    """Even stages are ours and odd ones PyTorch's, whose ops keep their order."""
+    """Puts each op in the earliest stage that it can run in.
+
+    We compile the even stages, and PyTorch runs the odd ones, with their ops in the original order.
+    """
     earliest: dict[fx.Node, int] = {}
     stages, last = {}, -1
     for node in graph.nodes:

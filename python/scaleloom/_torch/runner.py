@@ -48,7 +48,10 @@ class Runner:
         self.changes = dict.fromkeys(self._weights, 0)
 
     def pack(self, inputs: Sequence[Any]) -> Session | None:
-        """None if the program does not hold for these weights."""
+        """Returns a session with these weights, and packs them only if they are new or changed.
+
+        Returns None if a weight that the program assumes to be all zeros no longer is.
+        """
         watched = [*self._weights, *self.program.zeros]
         tensors = [inputs[index] for index in watched]
         key = tuple([(tensor.const_data_ptr(), tensor.stride()) for tensor in tensors])
@@ -71,7 +74,7 @@ class Runner:
         return session
 
     def run(self, session: Session, inputs: Sequence[Any], sizes: dict[Size, int]) -> list[Any]:
-        # These keep the memory that the arrays view.
+        # `given` keeps alive the tensors that the arrays below point into.
         given = [_gather(argument, inputs, sizes) for argument in self._others]
         device = next((x.device for x in given if x.device.type != "cpu"), None)
         if device is not None:

@@ -1,6 +1,6 @@
 """Products with torchao's tensors, respelled so that tracing does not take them apart.
 
-Only the tensors that torchao would unpack by bit manipulation or widen by groups are here.
+This covers only the tensors that torchao dequantizes by bit manipulation, or with scales by group.
 Tracing turns the others, such as FP8 and int8 by row, into products that the compiler recognises.
 """
 

@@ -42,7 +42,8 @@ def view_memory(address: int, size: int) -> NDArray[np.uint8]:
 def to_array(tensor: torch.Tensor) -> NDArray[Any]:
     """A view of a contiguous tensor, which the caller keeps alive.
 
-    `Tensor.numpy` and DLPack would count as writes, and the first forbids resizing for good.
+    `Tensor.numpy` and DLPack would clear the copy-on-write mark that `watch` relies on, and the
+    first also makes the tensor's storage permanently unresizable.
     """
     memory = view_memory(tensor.const_data_ptr(), tensor.nbytes)
     return memory.view(_NUMPY_TYPES[tensor.dtype]).reshape(tensor.shape)

@@ -25,7 +25,7 @@ def respell_graph(module: fx.GraphModule) -> fx.GraphModule:
 
 @functools.cache
 def list_decompositions() -> dict[Any, Any]:
-    """PyTorch's own to core ATen, but for the ops that translate better whole."""
+    """PyTorch's decompositions to core ATen and a few more, less the ops we translate whole."""
     table = dict(core_aten_decompositions())
     table |= get_decompositions(
         [

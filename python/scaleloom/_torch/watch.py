@@ -13,6 +13,7 @@ import torch
 
 from scaleloom._torch.tensors import view_memory
 
+# For each storage, its checksum when it was last marked, or None if it cannot be marked.
 _checksums = weakref.WeakKeyDictionary[torch.UntypedStorage, int | None]()
 
 

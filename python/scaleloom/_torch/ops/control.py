@@ -12,7 +12,10 @@ from scaleloom._torch.ir import Unsupported, Value
 
 
 def _run(g: Importer, module: fx.GraphModule, inputs: Sequence[Any]) -> tuple[list[Value], Value]:
-    """The results of a region, and whether one of its checks failed, which must leave with them."""
+    """Translates a region. Returns its results, and a flag for whether one of its checks failed.
+
+    The flag is computed inside the region, so the caller must yield it as one more result.
+    """
     outer, g.faults = g.faults, []
     try:
         results = g.run(module, inputs)

@@ -20,7 +20,7 @@ def check_floats(element: str) -> None:
 @translates("mm", "bmm", takes_scaled=True)
 def _multiply(g: Importer, a: Value | Scaled, b: Value | Scaled, *_: Any) -> Value:
     check_floats(a.element)
-    # Blocks run along K only in an upright left operand, and in a transposed right one.
+    # `sl.dot` needs blocks along K, so the left operand must not be transposed and the right must.
     if isinstance(a, Scaled) and a.is_transposed:
         a = a.dequantize(g)
     if isinstance(b, Scaled) and not b.is_transposed:
@@ -58,7 +58,7 @@ def _attend(g: Importer, q: Value, k: Value, v: Value, *rest: Any) -> list[Value
     groups, columns = k.shape[1:3]
     if dropout or not is_static([heads, groups, size]):
         raise Unsupported("with dropout, or with dynamic heads")
-    # The heads that share their keys are the rows of one product.
+    # Query heads that share a key head are stacked as the rows of one product.
     stacked, shape = [batch, groups, heads // groups * rows], [batch, heads, rows, columns]
     scores = g.dot(g.reshape(q, [*stacked, size]), k, 2, (3, 3), "f32")
     scores = g.map("multiply", g.reshape(scores, shape), size**-0.5 if scale is None else scale)
@@ -70,7 +70,7 @@ def _attend(g: Importer, q: Value, k: Value, v: Value, *rest: Any) -> list[Value
     powers, total, top = exponentiate(g, scores, [3])
     sums = g.dot(g.reshape(powers, [*stacked, columns]), g.convert(v, "f32"), 2, (3, 2), "f32")
     result = g.map("divide", g.reshape(sums, g.shape), total)
-    # A row that sees nothing gives zeros.
+    # A row whose keys are all masked gives zeros, and not NaN.
     is_blind = g.compare("EQ", top, -math.inf)
     logarithm = g.map("add", top, g.map("log", total))
     return [g.map("select", is_blind, 0, x) for x in (result, logarithm)]

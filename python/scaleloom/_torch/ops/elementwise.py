@@ -38,7 +38,7 @@ def widen(element: str) -> str:
 
 
 def promote(g: Importer, *operands: Any) -> list[Value]:
-    """To the result's type and then the one that PyTorch computes in. Scalars skip the first."""
+    """Rounds tensors to the result's type, and then widens all to the type PyTorch computes in."""
     return [
         g.scalar(
             g.convert(x, g.element) if isinstance(x, Value) and x.rank else x, widen(g.element)
@@ -94,7 +94,7 @@ def _truncate(g: Importer, x: Value) -> Value:
 
 
 def _take_remainder(g: Importer, a: Value, b: Value) -> tuple[Value, Value]:
-    """The remainder with the sign of `a`, and where Python's would have the other."""
+    """The remainder with the sign of `a`, and a mask of where Python's `%` differs from it."""
     if not is_float(b.element) and not b.splat:
         g.require(g.compare("EQ", b, 0), "an integer is divided by zero")
     rest = g.map("remainder", a, b)
@@ -124,7 +124,7 @@ def _divide(g: Importer, a: Any, b: Any, mode: str | None = None) -> Value:
     if mode == "trunc":
         return _truncate(g, quotient)
     if is_float(a.element):
-        # The rounded quotient may be a whole number that the true one is just below.
+        # Flooring `a / b` would be wrong where the division rounds up to a whole number.
         whole = g.map("round_nearest_even", g.map("divide", g.map("subtract", a, rest), b))
         quotient = g.map("select", g.compare("EQ", b, 0), quotient, whole)
     return g.map("subtract", quotient, g.convert(differs, a.element))
@@ -173,7 +173,7 @@ def _shift_right(g: Importer, a: Any, b: Any) -> Value:
 
 @translates("sign")
 def _sign(g: Importer, x: Value) -> Value:
-    """Of a NaN it is 0."""
+    """PyTorch's sign of a NaN is 0, where StableHLO's is NaN."""
     above, below = (g.convert(g.compare(way, x, 0), "i8") for way in ("GT", "LT"))
     return g.map("subtract", above, below)
 
@@ -244,7 +244,7 @@ def _gelu(g: Importer, x: Value, approximate: str) -> Value:
 
 
 def cast(g: Importer, x: Value) -> Value:
-    """To the result's type, as `Tensor.to` does it."""
+    """Converts to the result's type as `Tensor.to` does, also where StableHLO would differ."""
     if x.element == g.element:
         return x
     if g.result.dtype == torch.float4_e2m1fn_x2:

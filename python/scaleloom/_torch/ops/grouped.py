@@ -24,7 +24,7 @@ _MN_K4 = '"c/4, r/4, r%4, c%4"'
 
 
 def _read_sizes(g: Importer, offsets: Value | None, length: Size) -> Value:
-    """`offsets` are where the groups end, along an axis of `length`."""
+    """The size of each group, from `offsets`, which are their ends along an axis of `length`."""
     if offsets is None or offsets.rank != 1 or offsets.element != "i32":
         raise Unsupported("unless offs is a vector of int32")
     if not is_static(offsets.shape):
@@ -34,7 +34,7 @@ def _read_sizes(g: Importer, offsets: Value | None, length: Size) -> Value:
         "or", g.compare("LT", offsets, starts), g.compare("GT", offsets, g.size(length))
     )
     g.require(is_wrong, "offs must not be negative, decrease or pass the end of their dimension")
-    # The plan must finish for that message to be read.
+    # The check is reported only after the plan has run, so bad offsets must give harmless sizes.
     return g.map("select", g.reduce("or", is_wrong, [0]), 0, g.map("subtract", offsets, starts))
 
 
@@ -151,7 +151,7 @@ def _read_block(codes: Value, recipe: str) -> int:
 
 
 def _read_stack(g: Importer, operand: _Operand) -> Scaled:
-    """Of `[groups, rows, K]`."""
+    """Assembles a 3-D operand, whose codes are `[groups, rows, K]`."""
     codes, layout, levels = operand.codes, "row_major", []
     if not is_static(codes.shape):
         raise Unsupported("with a dynamic 3-D operand")
@@ -187,7 +187,7 @@ def _multiply_rows(g: Importer, rows: _Operand, stack: _Operand, offsets: Value 
         if recipe == "TensorWise" and count(values.shape) == 1:
             levels.append(Level(g.reshape(values, ()), 0, 0))
         elif recipe == "TensorWise":
-            # Tensor cores take one global scale, so these wait for the epilogue.
+            # Tensor cores take one global scale, so one for each group is applied after the dot.
             factors.append(groups.spread(_shape_scales(g, values, [groups.count], recipe)))
         elif recipe == "RowWise":
             levels.append(Level(_shape_scales(g, values, [groups.rows, 1], recipe), 1, 0))

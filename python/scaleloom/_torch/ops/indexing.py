@@ -1,4 +1,4 @@
-"""Gathers and scatters. StableHLO forgives an index out of range, so each one is checked."""
+"""Gathers and scatters. PyTorch raises for a bad index and StableHLO does not, so we check."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def _stack(g: Importer, indices: dict[int, Value]) -> Value:
 def _lay_out(x: Value, dims: list[int], starts: Value) -> tuple[list[Size], list[int]]:
     """The shape of `x[indices]`, and which of its dimensions are those of `x`.
 
-    As in NumPy, the indices' dimensions stand in place of neighbours, and otherwise first.
+    As in NumPy, the indices' dimensions replace `dims` if those are adjacent, and else come first.
     """
     first = dims[0] if dims[-1] - dims[0] + 1 == len(dims) else 0
     kept = [size for dim, size in enumerate(x.shape) if dim not in dims]
@@ -75,7 +75,7 @@ def _read_indices(g: Importer, x: Value, indices: Sequence[Value | None]) -> dic
 
 
 def _along(g: Importer, x: Value, dim: int, index: Value) -> dict[int, Value]:
-    """Each element of `index` keeps its own place in the other dimensions."""
+    """The indices of `torch.gather`: `index` along `dim`, and an iota along every other one."""
     if not x.rank or not index.rank:
         raise Unsupported("on a scalar")
     return {

@@ -110,7 +110,7 @@ def _split(g: Importer, x: Value, sizes: Sequence[Size], dim: int) -> list[Value
 
 @translates("cat")
 def _concatenate(g: Importer, parts: Sequence[Value], dim: int) -> Value:
-    # A tensor of the shape [0] joins tensors of any rank.
+    # PyTorch lets a tensor of the shape [0] be joined to tensors of any rank, and ignores it.
     parts = [g.convert(x, g.element) for x in parts if x.shape != (0,)]
     return g.concatenate(parts, dim % len(g.shape)) if parts else _empty(g)
 
@@ -126,7 +126,7 @@ def _slice_scatter(
     end = simplify(start + update.shape[dim])
     after = x.shape[dim] - end
     if x.splat is not None:
-        # As `to_blocked` pads its scales. A pad is a move that the compiler can absorb.
+        # torchao's `to_blocked` pads scales this way. `sl-absorb-chains` can absorb a pad.
         low, high = ([n if d == dim else 0 for d in range(x.rank)] for n in (start, after))
         return g.pad(update, low, high, x.splat)
     return g.concatenate([g.slice(x, dim, 0, start), update, g.slice(x, dim, end, after)], dim)

@@ -26,7 +26,8 @@ _TILES = {
     '"c/4, r, c%4"': (1, 4),
     '"c/8, r, c%8"': (1, 8),
 }
-# By the number of a `SwizzleType`. SWIZZLE_128 groups 128 codes, so blocks of 16 take the last.
+# Indexed by the value of a `SwizzleType`. SWIZZLE_128 groups the scales of 128 codes, so it has two
+# entries: 4 scales for blocks of 32, and then 8 for blocks of 16.
 _LAYOUTS = list(_TILES)
 
 
@@ -83,7 +84,10 @@ def unpack(g: Importer, codes: Value) -> Value:
 
 
 def _rounds(g: Importer) -> bool:
-    """Whether values are rounded to their type. One who narrows activations wants speed instead."""
+    """Whether dequantized values must be rounded to their float type, as eager mode rounds them.
+
+    A user who asks for quantized activations has already chosen speed over that exactness.
+    """
     return g.element != "f32" and g.options.get("activations", "") in ("", "exact")
 
 
@@ -96,7 +100,7 @@ def _dequantize_floats(g: Importer, codes: Value, scales: Value, *rest: Any) -> 
     levels = [read_blocks(g, codes, scales, block, layout)]
     if global_scale is not None:
         levels.append(Level(g.reshape(global_scale, ()), 0, 0))
-    # bf16 holds any code times one block scale.
+    # A code times one block scale is exact in bf16, so that needs no rounding.
     rounds = _rounds(g) and (global_scale is not None or g.element == "f16")
     return scaled.assemble(g, codes, levels, g.element, layout, rounds=rounds)
 
@@ -184,7 +188,7 @@ def _read_codes(g: Importer, a: Value, b: Value) -> tuple[Value, Value]:
 
 
 def _infer_recipe(codes: Value, scales: Value, is_right: bool) -> tuple[str, str]:
-    """`_scaled_mm` states neither the blocks nor their layout, so the scales' shape must."""
+    """`_scaled_mm` states neither the blocks nor their layout, so infer them from the scales."""
     rows = codes.shape[0]
     if scales.element != "f32":
         block = 32 if scales.element == "f8E8M0FNU" else 16
@@ -272,7 +276,11 @@ def _find_int4_partner() -> int:
 
 @translates("_weight_int4pack_mm_for_cpu")
 def _weight_int4_mm(g: Importer, x: Value, packed: Value, group: int, factors: Value) -> Value:
-    """Rows are packed in blocks, K first. A byte has two neighbours, or one row of each half."""
+    """Undoes the packing of PyTorch's CPU kernel, and multiplies.
+
+    It stores blocks of rows, each with K as its slowest axis. Depending on the processor, a byte
+    holds two adjacent rows, or one row from each half of the block.
+    """
     rows, k, partner = packed.shape[0], x.shape[1], _find_int4_partner()
     if not is_static([rows, k, group]):
         raise Unsupported("with a dynamic weight")

@@ -23,7 +23,7 @@ def _widen(g: Importer, x: Value) -> Value:
 
 
 def _reduce(op: str, g: Importer, x: Value, dims: Any = None, *_: Any) -> Value:
-    dims = dims if isinstance(dims, (int, Sequence)) else None  # An overload has the type there.
+    dims = dims if isinstance(dims, (int, Sequence)) else None  # An overload has its dtype here.
     return g.reduce(op, _widen(g, g.convert(x, g.element)), _read_dims(x, dims))
 
 

@@ -84,7 +84,7 @@ def _convolution(g: Importer, x: Value, kernel: Value, bias: Value | None, *rest
 
 
 def _pool(g: Importer, op: str, x: Value, window: Sequence[int], *settings: Sequence[int]) -> Value:
-    """Pads the end as far as the result needs, which is how `ceil_mode` differs."""
+    """Pads the end as far as the result's shape needs, which also implements `ceil_mode`."""
     rank, lead = len(window), x.rank - len(window)
     strides, padding, dilations = (_spread(numbers, rank) for numbers in settings)
     if not is_static(x.shape[lead:]):
