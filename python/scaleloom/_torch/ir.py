@@ -117,13 +117,10 @@ class Builder:
         self._names += 1
         return Value(f"%v{self._names}", tuple(shape), element)
 
-    def write(self, text: str, uses: Iterable[str], results: int = 1, key: object = "") -> str:
-        """Appends an op unless an equal one exists, and returns the name of its result.
-
-        `key` tells apart results whose types print alike.
-        """
-        if (name := self._known.get(key := f"{text}{key}")) is None:
-            name = self._known[key] = self.declare((), "").name
+    def write(self, text: str, uses: Iterable[str], results: int = 1) -> str:
+        """Appends an op unless an equal one exists, and returns the name of its result."""
+        if (name := self._known.get(text)) is None:
+            name = self._known[text] = self.declare((), "").name
             head = name if results == 1 else f"{name}:{results}"
             self._lines.append((name, f"{head} = {text}{self.location}", set(uses)))
         return name
