@@ -4,6 +4,7 @@ scaleloom_add_mlir_library(ScaleloomStableHLOToSL
   StableHLOToSL/Collectives.cpp
   StableHLOToSL/Combiner.cpp
   StableHLOToSL/ControlFlow.cpp
+  StableHLOToSL/Convert.cpp
   StableHLOToSL/Convolution.cpp
   StableHLOToSL/CustomCalls.cpp
   StableHLOToSL/DotGeneral.cpp
@@ -35,6 +36,7 @@ scaleloom_add_mlir_library(ScaleloomStableHLOToSL
   StableHLOToSL/ShapeRules.cpp
   StableHLOToSL/ShapeTensors.cpp
   StableHLOToSL/ShardMap.cpp
+  StableHLOToSL/SlidingWindow.cpp
   StableHLOToSL/Sort.cpp
   StableHLOToSL/SourceOp.cpp
   StableHLOToSL/SpecialFunctions.cpp

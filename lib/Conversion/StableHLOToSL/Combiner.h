@@ -53,9 +53,6 @@ LogicalResult checkReductionInputs(SourceOp &source, size_t count);
 SmallVector<Value> reduceInTree(SourceOp &source, Combiner &combine,
                                 ValueRange inputs, ArrayRef<int64_t> dims);
 
-/// Whether each window is one element along `dim`, and none is left out.
-bool isTrivialWindow(const Window &window, size_t dim);
-
 } // namespace mlir::sl
 
 #endif // SCALELOOM_LIB_CONVERSION_STABLEHLOTOSL_COMBINER_H

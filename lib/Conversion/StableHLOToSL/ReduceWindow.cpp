@@ -6,6 +6,7 @@
 
 #include "Combiner.h"
 #include "Scan.h"
+#include "SlidingWindow.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -13,12 +14,6 @@ using namespace mlir;
 using namespace mlir::sl;
 
 using Index = SmallVector<Value>;
-
-bool sl::isTrivialWindow(const Window &window, size_t dim) {
-  return window.sizes[dim] == 1 && window.strides[dim] == 1 &&
-         window.low[dim] == 0 && window.high[dim] == 0 &&
-         window.interior[dim] == 0;
-}
 
 /// The dimension along which each window runs from one end to its own element.
 static std::optional<size_t> findScanDimension(const Window &window,

@@ -10,6 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Combiner.h"
+#include "SlidingWindow.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

@@ -119,19 +119,6 @@ struct SourceOp {
   }
 };
 
-/// Of a convolution or a reduce_window.
-struct Window {
-  static FailureOr<Window> read(SourceOp &source, ArrayRef<int64_t> sizes,
-                                StringRef inputDilation,
-                                StringRef windowDilation);
-  /// How many windows fit along each dimension.
-  SmallVector<int64_t> getCounts(ArrayRef<int64_t> padded) const;
-
-  SmallVector<int64_t> sizes, strides, dilations;
-  /// The input's padding.
-  SmallVector<int64_t> low, high, interior;
-};
-
 /// Of a `pad` or a `dynamic_pad`.
 struct Padding {
   static FailureOr<Padding> read(SourceOp &source);
