@@ -159,18 +159,20 @@ void ControlFlowImporter::bind(ValueRange originals, ValueRange carried) const {
 
 void ControlFlowImporter::allowInPlace(Operation *inner) const {
   const StringRef name = inner->getName().stripDialect();
+  if ((name != "scatter" && name != "dynamic_update_slice") ||
+      llvm::any_of(inner->getOperandTypes(), holdsNothing) ||
+      llvm::any_of(inner->getResultTypes(), holdsNothing))
+    return;
   if (name == "scatter") {
     auto isUnique =
         dyn_cast_or_null<BoolAttr>(getSourceAttr(inner, "unique_indices"));
-    for (auto scatter : builder.getInsertionBlock()->getOps<ScatterOp>())
-      if (isUnique && isUnique.getValue() &&
-          scatter.getLoc() == inner->getLoc())
-        scatter.setUnique(true);
+    // `inner` has just been imported, so its scatter is the block's last.
+    if (isUnique && isUnique.getValue())
+      llvm::to_vector(builder.getInsertionBlock()->getOps<ScatterOp>())
+          .back()
+          .setUnique(true);
     return;
   }
-  if (name != "dynamic_update_slice" ||
-      llvm::any_of(inner->getOperandTypes(), holdsNothing))
-    return;
   SourceOp source = {
       inner, name, *getCarried(inner->getOperands()), {}, builder};
   if (Value updated = createUpdateAsScatter(source))
