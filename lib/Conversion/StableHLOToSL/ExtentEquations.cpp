@@ -68,13 +68,17 @@ LogicalResult ExtentEquations::require(const Extent &a, const Extent &b) {
   return success(range.max >= 0);
 }
 
-std::vector<ExtentCondition> ExtentEquations::getConditions() {
+void ExtentEquations::solvePending() {
+  // Each elimination may unlock an earlier equation, so it starts over.
   for (size_t index = 0; index < conditions.size();) {
     const ExtentCondition condition = conditions[index];
     const Extent zero = resolve(condition.lhs - condition.rhs);
     index =
         condition.isEquality && zero != 0 && eliminate(zero) ? 0 : index + 1;
   }
+}
+
+std::vector<ExtentCondition> ExtentEquations::getConditions() const {
   std::vector<ExtentCondition> left;
   auto getSlack = [](const ExtentCondition &condition) {
     return condition.lhs - condition.rhs;

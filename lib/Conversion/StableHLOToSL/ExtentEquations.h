@@ -30,8 +30,12 @@ public:
   /// Says what an unknown is.
   void define(const std::string &name, const Extent &formula);
 
-  /// Tries the unsolved equations again, and gives all that is not proved.
-  std::vector<scaleloom::ExtentCondition> getConditions();
+  /// Tries again to eliminate an unknown with each equation that is left, as
+  /// later solutions may allow that. It can change what `resolve` gives.
+  void solvePending();
+
+  /// The conditions that are not proved, without those that another implies.
+  std::vector<scaleloom::ExtentCondition> getConditions() const;
 
 private:
   static constexpr StringLiteral kPrefix = "_unnamed";

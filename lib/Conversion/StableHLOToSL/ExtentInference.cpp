@@ -354,7 +354,7 @@ LogicalResult ExtentInference::run() {
   }
   if (failed(visit(function.front())))
     return failure();
-  (void)equations.getConditions();
+  equations.solvePending();
   if (!sizeArguments.empty())
     guessSymbolicDimensions();
   if (const Names loose = getLooseNames(); !loose.empty())

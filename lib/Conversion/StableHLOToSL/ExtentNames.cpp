@@ -64,6 +64,7 @@ void ExtentInference::guessSymbolicDimensions() {
   for (const std::string &unknown : getNames(/*ofArguments=*/true)) {
     const Names loose = getLooseNames();
     std::optional<Extent> longest;
+    equations.solvePending();
     for (const auto &[whole, part, isEquality] : equations.getConditions())
       if (equations.isUnnamed(unknown) && whole == Extent::get(unknown) &&
           part.getLine() && llvm::is_contained(loose, part.getLine()->name) &&
@@ -74,7 +75,7 @@ void ExtentInference::guessSymbolicDimensions() {
       assume(unknown,
              *longest - std::min<int64_t>(longest->getLine()->offset, 0));
   }
-  (void)equations.getConditions();
+  equations.solvePending();
   const Names loose = getLooseNames();
   const auto unknowns = llvm::filter_to_vector(
       getNames(/*ofArguments=*/true),
@@ -121,6 +122,7 @@ static SmallVector<int64_t> readBounds(Type type) {
 }
 
 void ExtentInference::stateNames() {
+  equations.solvePending();
   const bool isOne = hasOneExtent();
   const auto names = getNames(/*ofArguments=*/true);
   int next = 0;
@@ -134,6 +136,9 @@ void ExtentInference::stateNames() {
     if (name != chosen)
       equations.define(name, Extent::get(chosen));
   }
+  // Now that every unknown has a name, an equation such as `t == 2 * d0` can
+  // eliminate one. That must happen before the arguments' formulas are written.
+  equations.solvePending();
 
   // Where a name has several bounds, the tightest holds.
   Builder builder(function);
