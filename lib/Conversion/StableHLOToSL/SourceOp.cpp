@@ -79,14 +79,6 @@ std::optional<Extent> SourceOp::readSize(Value sizes, size_t index) const {
       .read(sizes, int64_t(index));
 }
 
-Value SourceOp::getSize(IndexBuilder &at, int64_t size) const {
-  if (!ShapedType::isDynamic(size))
-    return at.get(size);
-  const Extents distinct = getDistinctExtents();
-  hasMixedUpExtents |= distinct.size() > 1;
-  return getSize(at, distinct.front());
-}
-
 Value SourceOp::getSize(IndexBuilder &at, const Extent &size) const {
   if (const std::optional<int64_t> constant = size.getConstant())
     return at.get(*constant);

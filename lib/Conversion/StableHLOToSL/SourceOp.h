@@ -53,9 +53,6 @@ struct SourceOp {
   std::optional<ElementType> leastFloat = std::nullopt;
   /// May be null if every shape is static.
   ExtentInference *extents = nullptr;
-  /// Set by a translation that asks for the size of just any `?`, when the op
-  /// has several.
-  mutable bool hasMixedUpExtents = false;
 
   Location getLoc() const { return op->getLoc(); }
   InFlightDiagnostic error() const { return op->emitOpError(); }
@@ -85,9 +82,10 @@ struct SourceOp {
   /// An element of a shape tensor of the original function.
   std::optional<Extent> readSize(Value sizes, size_t index) const;
 
-  /// A size as an index. A `?` is the op's one extent.
-  Value getSize(IndexBuilder &at, int64_t size) const;
+  /// The value of `size`, as an `index`.
   Value getSize(IndexBuilder &at, const Extent &size) const;
+  /// A size from a type may be a `?`, which does not say which extent it is.
+  Value getSize(IndexBuilder &at, int64_t size) const = delete;
 
   LogicalResult expectCounts(size_t numOperands, size_t numResults = 1) const;
   LogicalResult expectStatic() const;

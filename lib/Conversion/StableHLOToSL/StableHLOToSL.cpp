@@ -265,17 +265,12 @@ LogicalResult FunctionImporter::importOp(Operation *op) {
   };
   const bool hasEmpty = llvm::any_of(op->getOperandTypes(), isEmpty) ||
                         llvm::any_of(source.resultTypes, isEmpty);
-  auto refuseExtents = [&] {
-    return op->emitOpError("is not supported with these several extents");
-  };
   if (!keepsExtentsApart(name, lists))
-    return refuseExtents();
+    return op->emitOpError("is not supported with these several extents");
   if (failed(hasEmpty ? translateWithEmpty(source, translate)
                       : raiseRaggedDot(source)) ||
       (!hasEmpty && source.results.empty() && failed(translate(source))))
     return failure();
-  if (source.hasMixedUpExtents)
-    return refuseExtents();
 
   if (tuple)
     translations[op->getResult(0)] = source.results;
