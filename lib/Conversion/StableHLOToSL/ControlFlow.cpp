@@ -22,8 +22,7 @@ static bool hasSignature(Region &region, TypeRange takes, TypeRange returns) {
   if (!region.hasOneBlock() || region.front().empty())
     return false;
   Operation &last = region.front().back();
-  return last.getName().getStringRef() == "stablehlo.return" &&
-         last.getNumResults() == 0 &&
+  return isStableHLOOp(&last, "return") && last.getNumResults() == 0 &&
          llvm::equal(region.getArgumentTypes(), takes) &&
          llvm::equal(last.getOperandTypes(), returns);
 }
@@ -43,8 +42,7 @@ static bool isWellFormedLoop(Operation *op) {
 void sl::bypassLoops(Operation *root) {
   // Inner loops come first, as a value may pass through several.
   root->walk([](Operation *op) {
-    if (op->getName().getStringRef() != "stablehlo.while" ||
-        !isWellFormedLoop(op))
+    if (!isStableHLOOp(op, "while") || !isWellFormedLoop(op))
       return;
     Block &body = op->getRegion(1).front();
     for (auto [index, start] : llvm::enumerate(op->getOperands())) {
@@ -105,10 +103,6 @@ static SmallVector<Type> flattenTuple(Type type) {
   return types;
 }
 
-static bool holdsNothing(Type type) {
-  return llvm::is_contained(getShape(type), 0);
-}
-
 FailureOr<SmallVector<Type>>
 ControlFlowImporter::getCarriedTypes(TypeRange types) const {
   SmallVector<Type> carried;
@@ -116,7 +110,7 @@ ControlFlowImporter::getCarriedTypes(TypeRange types) const {
     for (Type type : flattenTuple(whole)) {
       if (failed(scope.checkType(op, type)))
         return failure();
-      if (!holdsNothing(type))
+      if (!hasNoElements(type))
         carried.push_back(translateType(type));
     }
   return carried;
@@ -138,7 +132,7 @@ ControlFlowImporter::getCarried(ValueRange originals) const {
         value =
             UnrealizedConversionCastOp::create(builder, location, type, value)
                 .getResult(0);
-      if (!holdsNothing(value.getType()))
+      if (!hasNoElements(value.getType()))
         carried.push_back(value);
     }
   }
@@ -150,7 +144,7 @@ void ControlFlowImporter::bind(ValueRange originals, ValueRange carried) const {
   for (Value original : originals)
     scope.translations[original] = llvm::map_to_vector(
         flattenTuple(original.getType()), [&](Type type) -> Value {
-          if (!holdsNothing(type))
+          if (!hasNoElements(type))
             return *next++;
           return createEmpty(builder, location, getShape(type),
                              getElementTypeOrSelf(translateType(type)));
@@ -160,8 +154,8 @@ void ControlFlowImporter::bind(ValueRange originals, ValueRange carried) const {
 void ControlFlowImporter::allowInPlace(Operation *inner) const {
   const StringRef name = inner->getName().stripDialect();
   if ((name != "scatter" && name != "dynamic_update_slice") ||
-      llvm::any_of(inner->getOperandTypes(), holdsNothing) ||
-      llvm::any_of(inner->getResultTypes(), holdsNothing))
+      llvm::any_of(inner->getOperandTypes(), hasNoElements) ||
+      llvm::any_of(inner->getResultTypes(), hasNoElements))
     return;
   if (name == "scatter") {
     auto isUnique =

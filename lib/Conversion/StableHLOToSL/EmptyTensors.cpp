@@ -17,8 +17,6 @@
 using namespace mlir;
 using namespace mlir::sl;
 
-static bool isEmpty(Type type) { return llvm::is_contained(getShape(type), 0); }
-
 /// Fills result `i` with the scalar in operand `first + i`.
 static LogicalResult fillWith(SourceOp &source, size_t first) {
   for (auto [index, type] : llvm::enumerate(source.resultTypes)) {
@@ -60,7 +58,7 @@ static LogicalResult translateEmptyUpdate(SourceOp &source) {
 
 LogicalResult sl::translateWithEmpty(SourceOp &source, Translation translate) {
   if (!source.resultTypes.empty() &&
-      llvm::all_of(source.resultTypes, isEmpty)) {
+      llvm::all_of(source.resultTypes, hasNoElements)) {
     for (RankedTensorType type : source.resultTypes)
       source.results.push_back(
           createEmpty(source.builder, source.getLoc(), type.getShape(),

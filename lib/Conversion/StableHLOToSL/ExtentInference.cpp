@@ -197,11 +197,11 @@ LogicalResult ExtentInference::addAssertion(Operation *op) {
       op->getNumOperands() > 0 ? op->getOperand(0).getDefiningOp() : nullptr;
   const std::string direction = getComparison(compare);
   std::optional<Extent> a, b;
-  if ((direction != "EQ" && direction != "GE") ||
+  if ((direction != "eq" && direction != "ge") ||
       !(a = readSize(compare->getOperand(0))) ||
       !(b = readSize(compare->getOperand(1))))
     return success();
-  if (failed(direction == "EQ" ? equations.equate(*a, *b)
+  if (failed(direction == "eq" ? equations.equate(*a, *b)
                                : equations.require(*a, *b)))
     return op->emitOpError("asserts what can never hold");
   return success();
@@ -224,11 +224,10 @@ LogicalResult ExtentInference::setShape(Value result,
     // `checkEntry` judges an op of another dialect.
     if (extent.getConstant() && !isSourceOp(op))
       return success();
-    if (auto target =
-            dyn_cast_or_null<StringAttr>(getSourceAttr(op, "call_target_name"));
-        target && extent.getConstant())
+    if (const StringRef target = getCallTarget(op);
+        !target.empty() && extent.getConstant())
       return op->emitOpError("is not supported with the target @")
-             << target.getValue() << " and these dynamic sizes";
+             << target << " and these dynamic sizes";
     if (extent.getConstant())
       return op->emitOpError("has a '?' whose size does not follow from those "
                              "of the arguments");
@@ -283,8 +282,7 @@ LogicalResult ExtentInference::visit(Operation *op) {
       isStableHLOOp(op, "if"))
     return visitControlFlow(op);
   if (isStableHLOOp(op, "custom_call") &&
-      getSourceAttr(op, "call_target_name") ==
-          StringAttr::get(op->getContext(), "shape_assertion"))
+      getCallTarget(op) == "shape_assertion")
     return addAssertion(op);
   if (const std::string name =
           getDimensionName(op->getAttr(kGlobalConstantAttr));

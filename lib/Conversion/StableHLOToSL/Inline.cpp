@@ -21,8 +21,7 @@ using namespace mlir::sl;
 static constexpr size_t kMaxCallDepth = 256;
 
 static bool isCall(Operation *op) {
-  return isa<func::CallOp>(op) ||
-         op->getName().getStringRef() == "stablehlo.composite";
+  return isa<func::CallOp>(op) || isStableHLOOp(op, "composite");
 }
 
 namespace {

@@ -45,10 +45,8 @@ static bool isChainOp(Operation *op) {
 }
 
 static bool isScaledDotCall(Operation *op) {
-  auto target =
-      dyn_cast_or_null<StringAttr>(getSourceAttr(op, "call_target_name"));
-  return hasName(op, {"custom_call"}) && target &&
-         target == "__op$block_scaled_dot";
+  return isStableHLOOp(op, "custom_call") &&
+         getCallTarget(op) == "__op$block_scaled_dot";
 }
 
 static bool hasPlainTypes(Operation *op) {

@@ -17,7 +17,7 @@ Operation *sl::getProducer(Value value, StringRef name) {
   if (!own.consume_front("stablehlo.") || op->getNumResults() != 1)
     return nullptr;
   // An op on an empty tensor was not checked, and a dynamic_slice is no slice.
-  if (llvm::is_contained(getShape(value.getType()), 0))
+  if (hasNoElements(value.getType()))
     return nullptr;
   if (name != "slice")
     own.consume_front("dynamic_");
@@ -64,8 +64,8 @@ Dims sl::traceBroadcast(Operation *op, ArrayRef<int64_t> dims) {
 std::optional<WindowMap> sl::readPlainGather(Value value,
                                              const SourceOp &user) {
   Operation *op = getProducer(value, "gather");
-  if (!op || llvm::is_contained(getShape(op->getOperand(0).getType()), 0) ||
-      llvm::is_contained(getShape(op->getOperand(1).getType()), 0))
+  if (!op || hasNoElements(op->getOperand(0).getType()) ||
+      hasNoElements(op->getOperand(1).getType()))
     return std::nullopt;
   SourceOp source = reread(op, user);
   FailureOr<WindowMap> map = WindowMap::readGather(source);

@@ -74,7 +74,7 @@ static bool unwrapRaggedDot(Operation *composite) {
 
 /// Returns whether `op` was a composite that stands for a CHLO op.
 static bool unwrapComposite(Operation *op) {
-  if (op->getName().getStringRef() != "stablehlo.composite")
+  if (!isStableHLOOp(op, "composite"))
     return false;
   if (!hasString(op, "name", "chlo.top_k"))
     return hasString(op, "name", "chlo.ragged_dot") && unwrapRaggedDot(op);
@@ -105,7 +105,7 @@ void sl::respellCalls(ModuleOp module) {
         name ? symbols.lookup<func::FuncOp>(name.getAttr()) : nullptr;
     if (!function)
       return;
-    if (hasString(op, "call_target_name", "ApproxTopK")) {
+    if (getCallTarget(op) == "ApproxTopK") {
       noteDirection(op, function);
       unneeded.insert(function);
     } else if (unwrapComposite(op)) {

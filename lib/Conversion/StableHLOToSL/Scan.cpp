@@ -13,8 +13,6 @@
 
 #include "Scan.h"
 
-#include "ShapeTensors.h"
-
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/IRMapping.h"
@@ -153,8 +151,6 @@ void sl::respellDynamicWindows(ModuleOp module) {
   const SymbolTable symbols(module);
   SetVector<Operation *> reducers;
   module.walk([&](Operation *call) {
-    auto target =
-        dyn_cast_or_null<StringAttr>(getSourceAttr(call, "call_target_name"));
     auto names =
         dyn_cast_or_null<ArrayAttr>(getSourceAttr(call, "called_computations"));
     auto name = names && names.size() == 1
@@ -162,7 +158,7 @@ void sl::respellDynamicWindows(ModuleOp module) {
                     : nullptr;
     auto reducer =
         name ? symbols.lookup<func::FuncOp>(name.getAttr()) : nullptr;
-    if (!target || target != "stablehlo.dynamic_reduce_window" || !reducer ||
+    if (getCallTarget(call) != "stablehlo.dynamic_reduce_window" || !reducer ||
         !reducer.getBody().hasOneBlock() || reducer->isAncestor(call) ||
         call->getNumOperands() != NumWindowOperands)
       return;

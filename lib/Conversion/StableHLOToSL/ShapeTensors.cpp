@@ -9,23 +9,15 @@
 #include "SourceOp.h"
 
 #include "llvm/Support/SaveAndRestore.h"
-#include "llvm/Support/ScopedPrinter.h"
 
 using namespace mlir;
 using namespace mlir::sl;
 using SizeFunction = Extent::Function;
 
-bool sl::isStableHLOOp(Operation *op, StringRef name) {
-  return op && op->getName().getDialectNamespace() == "stablehlo" &&
-         op->getName().stripDialect() == name;
-}
-
 std::string sl::getComparison(Operation *op) {
-  if (!isStableHLOOp(op, "compare") || op->getNumOperands() != 2)
-    return "";
-  const std::string text =
-      llvm::to_string(getSourceAttr(op, "comparison_direction"));
-  return StringRef(text).rtrim(">\"").take_back(2).str();
+  return isStableHLOOp(op, "compare") && op->getNumOperands() == 2
+             ? getDirection(op)
+             : "";
 }
 
 /// 0 for anything but a static tensor whose integers hold any size.
@@ -125,8 +117,8 @@ std::optional<Extent> ShapeTensorReader::readRoundedDown(Operation *select,
   if (!plain || !corrected || !remainder ||
       corrected->getOperand(0) != plain->getResult(0) ||
       !llvm::equal(remainder->getOperands(), plain->getOperands()) ||
-      getComparison(isInexact) != "NE" ||
-      getComparison(getSource(both, 0, "compare")) != "NE")
+      getComparison(isInexact) != "ne" ||
+      getComparison(getSource(both, 0, "compare")) != "ne")
     return std::nullopt;
   const std::optional<Extent> a = read(plain->getOperand(0), index),
                               b = read(plain->getOperand(1), index);
@@ -148,12 +140,12 @@ static std::optional<Extent> compareSizes(StringRef direction, const Extent &a,
   const Extent less = clampSize(0, b - a, 1), greater = clampSize(0, a - b, 1),
                one = 1;
   return llvm::StringSwitch<std::optional<Extent>>(direction)
-      .Case("LT", less)
-      .Case("GT", greater)
-      .Case("GE", one - less)
-      .Case("LE", one - greater)
-      .Case("NE", less + greater)
-      .Case("EQ", one - less - greater)
+      .Case("lt", less)
+      .Case("gt", greater)
+      .Case("ge", one - less)
+      .Case("le", one - greater)
+      .Case("ne", less + greater)
+      .Case("eq", one - less - greater)
       .Default(std::nullopt);
 }
 

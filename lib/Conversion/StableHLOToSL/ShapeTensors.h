@@ -15,10 +15,8 @@
 
 namespace mlir::sl {
 
-/// Whether `op` is the StableHLO op with this name. It may be null.
-bool isStableHLOOp(Operation *op, StringRef name);
-
-/// "EQ", "GE" and so on. Empty unless `op` is a compare.
+/// "eq", "ge" and so on. Empty unless `op`, which may be null, is a compare of
+/// two operands.
 std::string getComparison(Operation *op);
 
 class ShapeTensorReader {

@@ -21,12 +21,23 @@ bool sl::isSourceOp(Operation *op) {
   return dialect == "stablehlo" || dialect == "chlo" || dialect == "sdy";
 }
 
+bool sl::isStableHLOOp(Operation *op, StringRef name) {
+  return op && op->getName().getDialectNamespace() == "stablehlo" &&
+         op->getName().stripDialect() == name;
+}
+
 Attribute sl::getSourceAttr(Operation *op, StringRef name) {
   if (Attribute attribute = op->getAttr(name))
     return attribute;
   auto properties =
       dyn_cast_or_null<DictionaryAttr>(op->getPropertiesAsAttribute());
   return properties ? properties.get(name) : Attribute();
+}
+
+StringRef sl::getCallTarget(Operation *op) {
+  auto target =
+      dyn_cast_or_null<StringAttr>(getSourceAttr(op, "call_target_name"));
+  return target ? target.getValue() : "";
 }
 
 std::optional<StringRef> sl::findField(StringRef text, StringRef key) {

@@ -19,8 +19,19 @@ class ExtentInference;
 /// Whether `op` is of StableHLO, or of a dialect that comes with it.
 bool isSourceOp(Operation *op);
 
+/// Whether `op`, which may be null, is the StableHLO op with this name.
+bool isStableHLOOp(Operation *op, StringRef name);
+
 /// Of an op that may be unregistered, in its generic form or its pretty one.
 Attribute getSourceAttr(Operation *op, StringRef name);
+
+/// The target that a `custom_call` names. Empty if `op` names none.
+StringRef getCallTarget(Operation *op);
+
+/// Whether a tensor type has a dimension of size 0.
+inline bool hasNoElements(Type type) {
+  return llvm::is_contained(getShape(type), 0);
+}
 
 /// The text after `key =` or `"key":`, up to the next separator. A list is
 /// given without its brackets. StableHLO's own attributes and XLA's JSON are

@@ -260,11 +260,8 @@ LogicalResult FunctionImporter::importOp(Operation *op) {
       return failure();
     source.resultTypes.push_back(llvm::cast<RankedTensorType>(type));
   }
-  auto isEmpty = [](Type type) {
-    return llvm::is_contained(getShape(type), 0);
-  };
-  const bool hasEmpty = llvm::any_of(op->getOperandTypes(), isEmpty) ||
-                        llvm::any_of(source.resultTypes, isEmpty);
+  const bool hasEmpty = llvm::any_of(op->getOperandTypes(), hasNoElements) ||
+                        llvm::any_of(source.resultTypes, hasNoElements);
   if (!keepsExtentsApart(name, lists))
     return op->emitOpError("is not supported with these several extents");
   if (failed(hasEmpty ? translateWithEmpty(source, translate)
@@ -384,11 +381,9 @@ static bool isStableHLOThroughout(ModuleOp module) {
 static void warnOfDots(ModuleOp module) {
   module.walk([](Operation *op) {
     StringRef name = op->getName().stripDialect();
-    auto target =
-        dyn_cast_or_null<StringAttr>(getSourceAttr(op, "call_target_name"));
     if (!isSourceOp(op) ||
         !(name == "dot" || name == "dot_general" || name == "ragged_dot" ||
-          name == "composite" || (target && target == "__op$block_scaled_dot")))
+          name == "composite" || getCallTarget(op) == "__op$block_scaled_dot"))
       return WalkResult::advance();
     op->emitWarning("StableHLO among other dialects stays as it is, and so do "
                     "its dots; run convert-stablehlo-to-sl first, or use "

@@ -6,8 +6,6 @@
 
 #include "Windows.h"
 
-#include "ShapeTensors.h"
-
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
