@@ -91,20 +91,6 @@ enum class Argument : uint8_t { Buffers, Extent, Row, Column, Sum };
 
 } // namespace
 
-/// `table` points to `count` pointers.
-static SmallVector<Value> loadBuffers(OpBuilder &builder, Value table,
-                                      size_t count) {
-  const Location location = table.getLoc();
-  const Type pointer = table.getType();
-  SmallVector<Value> buffers;
-  for (int32_t index : llvm::seq(int32_t(count)))
-    buffers.push_back(LLVM::LoadOp::create(
-        builder, location, pointer,
-        LLVM::GEPOp::create(builder, location, pointer, pointer, table,
-                            ArrayRef<LLVM::GEPArg>{index})));
-  return buffers;
-}
-
 /// `sl_scatter(buffers, extent, rowBegin, rowEnd, column)`.
 static LogicalResult buildScatter(const kernel::ElementFunction &source,
                                   ModuleOp module) {
@@ -118,7 +104,7 @@ static LogicalResult buildScatter(const kernel::ElementFunction &source,
   builder.setInsertionPoint(func::ReturnOp::create(builder, module.getLoc()));
   const ValueRange arguments = function.getArguments();
   const SmallVector<Value> buffers =
-      loadBuffers(builder, arguments[0], countSlots(source));
+      loadSlots(builder, arguments[0], countSlots(source));
   DeviceElementBuilder element(source, builder, buffers, arguments[1], module);
   Value column = arguments.back();
   return element.buildScatter(
@@ -145,8 +131,8 @@ static LogicalResult buildElement(const kernel::ElementFunction &source,
   };
 
   const SmallVector<Value> buffers =
-      loadBuffers(builder, get(Argument::Buffers),
-                  source.isLoop() ? countSlots(source) : source.inputs.size());
+      loadSlots(builder, get(Argument::Buffers),
+                source.isLoop() ? countSlots(source) : source.inputs.size());
   DeviceElementBuilder element(source, builder, buffers, get(Argument::Extent),
                                module);
   const bool isFlat = kernel::isFlatOnDevice(source.result);

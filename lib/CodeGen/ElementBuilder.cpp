@@ -20,6 +20,19 @@ Location sl::getLocation(const kernel::ElementFunction &function) {
                            : UnknownLoc::get(function.result.getContext());
 }
 
+SmallVector<Value> sl::loadSlots(OpBuilder &builder, Value table,
+                                 size_t count) {
+  const Location location = table.getLoc();
+  const Type pointer = table.getType();
+  SmallVector<Value> slots;
+  for (int32_t index : llvm::seq(int32_t(count)))
+    slots.push_back(LLVM::LoadOp::create(
+        builder, location, pointer,
+        LLVM::GEPOp::create(builder, location, pointer, pointer, table,
+                            ArrayRef<LLVM::GEPArg>{index})));
+  return slots;
+}
+
 ElementBuilder::ElementBuilder(const kernel::ElementFunction &function,
                                OpBuilder &builder, ValueRange buffers,
                                Value extent)

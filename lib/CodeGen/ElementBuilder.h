@@ -25,6 +25,9 @@ inline size_t countSlots(const kernel::ElementFunction &function) {
          kernel::getPassedSizes(function.function).size();
 }
 
+/// Loads the first `count` pointers of the array that `table` points to.
+SmallVector<Value> loadSlots(OpBuilder &builder, Value table, size_t count);
+
 /// Writes a loop's body, or a dot's epilogue, in scf, arith and math.
 class ElementBuilder {
 public:

@@ -17,19 +17,13 @@ using namespace mlir::sl;
 static void createEntry(OpBuilder &builder, StringRef name, func::FuncOp body,
                         size_t numBuffers) {
   Location location = body.getLoc();
-  Type pointer = body.getArgumentTypes()[0];
   auto entry = func::FuncOp::create(
       builder, location, name,
       builder.getFunctionType(
           body.getArgumentTypes().drop_front(numBuffers - 1), {}));
   builder.setInsertionPointToEnd(entry.addEntryBlock());
-  SmallVector<Value> arguments;
-  for (int32_t index = 0; index < int32_t(numBuffers); ++index)
-    arguments.push_back(LLVM::LoadOp::create(
-        builder, location, pointer,
-        LLVM::GEPOp::create(builder, location, pointer, pointer,
-                            entry.getArgument(0),
-                            ArrayRef<LLVM::GEPArg>{index})));
+  SmallVector<Value> arguments =
+      loadSlots(builder, entry.getArgument(0), numBuffers);
   llvm::append_range(arguments, entry.getArguments().drop_front());
   func::CallOp::create(builder, location, body, arguments);
   func::ReturnOp::create(builder, location);
