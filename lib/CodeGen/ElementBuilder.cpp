@@ -64,7 +64,8 @@ ElementBuilder::Index ElementBuilder::getResultSizes() {
   return op ? getSizes(op->getResult(0)) : getSizes(function.result.getShape());
 }
 
-/// Narrow floats move as integers, which LLVM never converts on the way.
+/// Floats narrower than f32 are loaded and stored as integers, so that LLVM
+/// cannot insert conversions that change their bits.
 Type ElementBuilder::getMemoryType(Type element) {
   unsigned bits = element.getIntOrFloatBitWidth();
   return bits >= 32 ? element : builder.getIntegerType(std::max(bits, 8U));
@@ -131,6 +132,7 @@ Value ElementBuilder::getScalar(Value value, IRMapping &mapping,
         value.getType(),
         passed.empty() ? extent : getExtentValue(*evaluateSize(value)));
   } else if (auto extract = dyn_cast<tensor::ExtractOp>(source)) {
+    // An index outside the tensor is clamped, as in the interpreter.
     Index index;
     for (auto [at, size] :
          llvm::zip_equal(extract.getIndices(), getSizes(extract.getTensor())))
@@ -265,6 +267,7 @@ Value ElementBuilder::reduce(linalg::LinalgOp linalgOp, Index loops,
     auto index = llvm::map_to_vector(
         linalgOp.getMatchingIndexingMap(input).getResults(),
         [&](AffineExpr expr) {
+          // `checkEntry` allows only a loop, or the constant 0 of a broadcast.
           auto dim = dyn_cast<AffineDimExpr>(expr);
           return dim ? loops[dim.getPosition()] : getSize(0);
         });

@@ -3,6 +3,26 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Builds the scalar code that computes one element of a loop's result, or of a
+// dot's epilogue. The caller decides which elements to compute: a CPU thread's
+// tile (TileFunctions.cpp), or a GPU thread's element (DeviceFunction.cpp).
+//
+// This is not `convert-linalg-to-loops`, for these reasons:
+//
+// - That pass, like `linalgOpToLoops` and `generateScalarImplementation`, needs
+//   memrefs, and stores each result. Here the buffers are bare pointers, and
+//   the element is a value, which a hand-written GPU kernel takes and stores
+//   itself.
+// - It loads and stores the accumulator at each step of a reduction, in order.
+//   Here a long float sum is formed in blocks, for accuracy, and the lanes of a
+//   warp may share a reduction.
+// - A memref load cannot read the 4-bit and 6-bit elements that a GPU packs
+//   densely, and MLIR's emulation of narrow types needs widths that divide a
+//   byte.
+// - Slices, pads, concatenations, scatters and epilogues are no `linalg` ops.
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef SCALELOOM_LIB_CODEGEN_ELEMENTBUILDER_H
 #define SCALELOOM_LIB_CODEGEN_ELEMENTBUILDER_H
@@ -16,10 +36,11 @@
 
 namespace mlir::sl {
 
-/// Where the function is from, for errors.
+/// The location to report errors in `function` at.
 Location getLocation(const kernel::ElementFunction &function);
 
-/// How many pointers generated code is given.
+/// Generated code takes a table of pointer-sized slots: one for each input, one
+/// for the result, and one for the value of each named extent that it uses.
 inline size_t countSlots(const kernel::ElementFunction &function) {
   return function.inputs.size() + 1 +
          kernel::getPassedSizes(function.function).size();
@@ -33,19 +54,20 @@ class ElementBuilder {
 public:
   using Index = SmallVector<Value>;
 
-  /// `buffers` point to the function's inputs and its result, and then hold its
-  /// `getPassedSizes`; see `countSlots`.
+  /// `buffers` are the slots; see `countSlots`. `extent` is the size of every
+  /// `?` in a function that does not name its extents.
   ElementBuilder(const kernel::ElementFunction &function, OpBuilder &builder,
                  ValueRange buffers, Value extent);
   virtual ~ElementBuilder() = default;
 
-  /// `row` counts through every dimension of the result but the last, which is
-  /// left null.
+  /// Turns a row number into an index of the result. The last dimension is left
+  /// null, for the caller to set.
   Index splitRow(Value row);
-  /// `position` counts through them all.
+  /// Turns a row-major position into an index of the result.
   Index splitPosition(Value position);
 
-  /// `sum` is a dot's. Null after an error.
+  /// The result's element at `index`, or null after an error. For an epilogue,
+  /// `sum` is the dot's sum there.
   Value compute(ValueRange index, Value sum);
 
   /// A scatter has no code for one element, only for a rectangle of them.
@@ -58,11 +80,12 @@ public:
   template <typename Op, typename... Args> Value make(Args... args) {
     return Op::create(builder, location, args...);
   }
+  /// An i64 constant, or the function's one extent for a `?`.
   Value getSize(int64_t size) {
     return ShapedType::isDynamic(size) ? extent
                                        : make<arith::ConstantIntOp>(size, 64);
   }
-  /// Of a tensor in the function.
+  /// The size of each dimension of a tensor in the function, as i64 values.
   Index getSizes(Value tensor);
   Index getResultSizes();
   Value multiplyAdd(Value a, Value b, Value c) {
@@ -78,6 +101,7 @@ public:
                                    : make<arith::BitcastOp>(type, value);
   }
 
+  /// The row-major position of `index` in a tensor of `sizes`.
   Value getPosition(ValueRange sizes, ValueRange index);
   virtual Value load(Value pointer, Type element, Value position);
   void store(Value value, Value pointer, Value position);
@@ -120,7 +144,8 @@ private:
                 getElementTypeOrSelf(tensor),
                 getPosition(getSizes(tensor), index));
   }
-  /// Reads nothing, and gives `otherwise`, if `index` is outside the tensor.
+  /// Gives `otherwise` if `index` is outside the tensor. It then reads element
+  /// 0 instead, so that the code needs no branch.
   Value loadIfInside(Value tensor, ValueRange index, Value otherwise);
 
   Value getScalar(Value value, IRMapping &mapping, ValueRange loops);
