@@ -16,6 +16,8 @@ using namespace mlir::sl;
 
 namespace {
 
+/// Adds what differs on a GPU: densely packed narrow elements, and reductions
+/// that the lanes of a warp share.
 class DeviceElementBuilder final : public ElementBuilder {
 public:
   DeviceElementBuilder(const kernel::ElementFunction &function,
@@ -49,12 +51,15 @@ public:
   }
 
 private:
-  /// The lanes take the steps in turn, and then exchange their parts.
+  /// Each lane reduces every `lanes`th element. A butterfly of shuffles then
+  /// gives every lane the whole result.
   Value buildReduction(unsigned loop, Value start, Step step) override {
     if (function.lanes == 1)
       return ElementBuilder::buildReduction(loop, start, step);
     Operation *combiner = kernel::findSharedCombiner(op, function.lanes);
     Value lane = call("slGetLane", builder.getI64Type(), {});
+    // A sum must count its initial value once. A maximum or minimum may repeat
+    // it.
     if (isa<arith::AddFOp>(combiner)) {
       Value isFirst =
           make<arith::CmpIOp>(arith::CmpIPredicate::eq, lane, getSize(0));
@@ -86,7 +91,7 @@ private:
   ModuleOp module;
 };
 
-/// Of `sl_element`.
+/// The parameters of `sl_element`, in order.
 enum class Argument : uint8_t { Buffers, Extent, Row, Column, Sum };
 
 } // namespace
@@ -112,6 +117,8 @@ static LogicalResult buildScatter(const kernel::ElementFunction &source,
       {column, element.make<arith::AddIOp>(column, element.getSize(1))});
 }
 
+/// Defines `sl_element`, which returns one element's bits in an i64; or
+/// `sl_scatter`, if the loop is a scatter.
 static LogicalResult buildElement(const kernel::ElementFunction &source,
                                   ModuleOp module) {
   if (source.isLoop() &&
@@ -153,7 +160,8 @@ static LogicalResult buildElement(const kernel::ElementFunction &source,
   return success();
 }
 
-/// `uint32_t symbol(const uint32_t *scalars)`, on the low bits of each.
+/// Wraps `source` as `uint32_t symbol(const uint32_t *scalars)`. Each argument
+/// and the result are in the low bits of their word.
 static void buildScalarFunction(StringRef symbol, func::FuncOp source,
                                 ModuleOp module) {
   ImplicitLocOpBuilder builder =

@@ -21,7 +21,8 @@ using namespace mlir::sl;
 using kernel::JointLaunch;
 using scaleloom::plan::LaunchArguments;
 
-/// Its parameter stays in constant memory, where TMA needs the tensor maps.
+/// `grid_constant` keeps the parameter in constant memory, where TMA needs the
+/// tensor maps to be.
 static void markNvptxEntry(llvm::Function &entry, llvm::Type *arguments,
                            const std::string &threads) {
   entry.setCallingConv(llvm::CallingConv::PTX_Kernel);
@@ -65,6 +66,8 @@ static llvm::FunctionCallee declareMember(llvm::IRBuilder<> &builder,
 static void callSpecialization(llvm::IRBuilder<> &builder,
                                const Specialization &source,
                                llvm::Value *arguments, DeviceKind device) {
+  // A launch may start before the previous one ends, so it must wait for that
+  // one's results.
   if (device == DeviceKind::Cuda && !source.waitsItself)
     builder.CreateIntrinsic(llvm::Intrinsic::nvvm_griddepcontrol_wait, {});
   builder.CreateCall(builder.GetInsertBlock()->getModule()->getOrInsertFunction(
@@ -81,19 +84,19 @@ static void callMembers(llvm::IRBuilder<> &builder, const JointLaunch &launch,
           ? llvm::Intrinsic::ID(llvm::Intrinsic::amdgcn_workgroup_id_x)
           : llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x,
       {});
-  llvm::Value *down = builder.getInt32(1), *first = builder.getInt32(0);
+  llvm::Value *rowBlocks = builder.getInt32(1), *first = builder.getInt32(0);
   if (const auto step = uint32_t(launch.rowsPerBlock)) {
     llvm::Value *extent = builder.CreateLoad(
         builder.getInt64Ty(),
         locateField(builder, arguments, offsetof(LaunchArguments, extent)));
-    down = builder.CreateUDiv(
+    rowBlocks = builder.CreateUDiv(
         builder.CreateAdd(builder.CreateTrunc(extent, builder.getInt32Ty()),
                           builder.getInt32(step - 1)),
         builder.getInt32(step));
   }
   for (auto [index, member] : llvm::enumerate(launch.members)) {
     llvm::Value *end = builder.CreateAdd(
-        first, builder.CreateMul(down, builder.getInt32(member.blocks)));
+        first, builder.CreateMul(rowBlocks, builder.getInt32(member.blocks)));
     llvm::BasicBlock *later = nullptr;
     if (index + 1 < launch.members.size()) {
       auto *own = llvm::BasicBlock::Create(builder.getContext(), "", entry);
@@ -155,7 +158,8 @@ llvm::Function &sl::defineMember(llvm::Module &code, size_t index,
       cast<llvm::Function>(declareMember(builder, code, index).getCallee());
   builder.SetInsertPoint(
       llvm::BasicBlock::Create(code.getContext(), "", function));
-  // The copy is gone once the kernel's numbers of buffers are constants.
+  // LLVM removes this copy once the kernel's buffer indices have folded to
+  // constants.
   llvm::AllocaInst *copy = builder.CreateAlloca(getArgumentsType(builder));
   copy->setAlignment(llvm::Align(alignof(LaunchArguments)));
   auto pass = [&](llvm::Type *type, size_t from, size_t to) {

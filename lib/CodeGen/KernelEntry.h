@@ -16,18 +16,21 @@ class Module;
 
 namespace mlir::sl {
 
-/// It calls the entry of the launch's one member. If there are several, it
-/// calls the function from `defineMember` whose range has this block.
+/// Defines the kernel `symbol`. With one member in the launch, it calls that
+/// member's entry. Several members each own a range of blocks, and a block
+/// calls the `defineMember` function of its owner.
 void defineEntry(llvm::Module &code, StringRef symbol,
                  const kernel::JointLaunch &launch, DeviceKind device);
 
-/// A function of the launch's arguments and of the member's first block. It
-/// calls the member's entry with the arguments that it would have alone.
+/// Defines a function that takes the joint launch's arguments and the number of
+/// the member's first block. It calls the member's entry with the arguments
+/// that a launch of its own would pass.
 llvm::Function &defineMember(llvm::Module &code, size_t index,
                              const kernel::JointLaunch::Member &member,
                              DeviceKind device);
 
-/// Has such a function count blocks from its first, once all is inlined in it.
+/// Subtracts the member's first block from each read of the block index in a
+/// `defineMember` function. Call it after inlining, so that it sees every read.
 void rebaseBlocks(llvm::Function &member);
 
 } // namespace mlir::sl

@@ -56,7 +56,8 @@ std::string KernelLibrary::add(const JointLaunch &launch) {
   return symbol;
 }
 
-/// LLVM would abort on a call that a GPU has no instruction for.
+/// The function of our device library that computes `op`, or "" if LLVM can
+/// lower it. Any other math op is refused here, since LLVM would abort on it.
 static FailureOr<std::string> getMathFunction(Operation *op) {
   if (!isa<arith::RemFOp>(op) &&
       (!isa<math::MathDialect>(op->getDialect()) ||
@@ -79,6 +80,7 @@ static FailureOr<std::string> getMathFunction(Operation *op) {
   return ("sl_" + name + (type.isF32() ? "f" : "")).str();
 }
 
+/// Fills in the globals from which a kernel reads its configuration.
 static void defineConstants(llvm::Module &code,
                             const JointLaunch::Member &member) {
   for (const auto &[symbol, bytes] : member.code.constants)
@@ -92,6 +94,7 @@ static void defineConstants(llvm::Module &code,
         llvm::ConstantInt::get(first->getValueType(), member.firstCounter));
 }
 
+/// Makes every definition but `symbol` internal and always inlined.
 static void inlineEverything(llvm::Module &code, StringRef symbol,
                              StringRef chip) {
   for (llvm::GlobalObject &object : code.global_objects())
@@ -112,8 +115,9 @@ static void inlineEverything(llvm::Module &code, StringRef symbol,
   }
 }
 
-/// The configuration folds only once all is inlined and unrolled. Left to
-/// itself, O3 would spend seconds on the code that then goes.
+/// A kernel's configuration folds only after inlining and unrolling. These
+/// cheap passes do that first, or O3 would spend seconds on code that is about
+/// to be deleted.
 static constexpr StringLiteral kFoldingPasses =
     "function(sroa),always-inline,globaldce,"
     "function(sroa,early-cse,simplifycfg,sroa,early-cse,simplifycfg,"
@@ -151,7 +155,8 @@ public:
             model.getTargetFeatureString(), model.Options,
             model.getRelocationModel())) {}
 
-  /// All that touches MLIR, whose context serves only one thread.
+  /// Does all the work that touches MLIR. Call it on the main thread, as the
+  /// MLIR context is not shared with the pool that runs `build`.
   LogicalResult prepare() {
     entry = createModule();
     defineEntry(*entry, kernel.symbol, kernel.launch, target.device);
@@ -201,8 +206,8 @@ private:
     return code;
   }
 
-  /// Gives `code`, whose function `symbol` calls a member's entry, all that it
-  /// needs, and folds that into the function.
+  /// Links member `index`'s kernel, generated code and configuration into
+  /// `code`, and inlines them into `symbol`, which calls the member's entry.
   void specialize(llvm::Module &code, StringRef symbol, size_t index) {
     const JointLaunch::Member &member = kernel.launch.members[index];
     if (generated[index])

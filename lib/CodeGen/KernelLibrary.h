@@ -17,15 +17,17 @@ class TargetMachine;
 
 namespace mlir::sl {
 
-/// Equal launches share a kernel, so a model's layers are compiled once.
+/// Collects the GPU kernels that a plan launches. Equal launches share a
+/// kernel, so a model's layers are compiled once.
 class KernelLibrary {
 public:
-  /// The symbol of its kernel.
+  /// Returns the symbol of the launch's kernel, which is added if it is new.
   std::string add(const kernel::JointLaunch &launch);
 
   bool empty() const { return kernels.empty(); }
 
-  /// Gives one optimised module. Null after an error.
+  /// Specialises and optimises every kernel, and links them into one module.
+  /// Null after an error.
   std::unique_ptr<llvm::Module> link(const Target &target,
                                      llvm::TargetMachine &machine,
                                      llvm::LLVMContext &context);

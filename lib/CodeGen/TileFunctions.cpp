@@ -1,4 +1,4 @@
-//===- TileFunctions.cpp - Loops for epilogues and for glue ---------------===//
+//===- TileFunctions.cpp - The CPU's loops over a tile --------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //

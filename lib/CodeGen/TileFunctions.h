@@ -1,4 +1,4 @@
-//===- TileFunctions.h - Loops for epilogues and for glue -----------------===//
+//===- TileFunctions.h - The CPU's loops over a tile ------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //

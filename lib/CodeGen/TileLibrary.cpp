@@ -12,8 +12,8 @@
 using namespace mlir;
 using namespace mlir::sl;
 
-/// Only an argument can be `noalias`, so an entry passes the buffers on as
-/// such.
+/// The entry loads the buffers from the runtime's table, and passes each to
+/// `body` as an argument, because only an argument can be marked `noalias`.
 static void createEntry(OpBuilder &builder, StringRef name, func::FuncOp body,
                         size_t numBuffers) {
   Location location = body.getLoc();

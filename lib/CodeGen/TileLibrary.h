@@ -11,7 +11,8 @@
 
 namespace mlir::sl {
 
-/// Equal steps share a function, so a model's layers are compiled once.
+/// Collects the CPU functions that a plan needs generated. Equal steps share a
+/// function, so a model's layers are compiled once.
 class TileLibrary {
 public:
   explicit TileLibrary(MLIRContext *context)

@@ -1,4 +1,4 @@
-//===- Passes.h - Conversions into the sl dialect -------------------------===//
+//===- Passes.h - Conversions into and out of sl ----------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //

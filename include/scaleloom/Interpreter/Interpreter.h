@@ -4,9 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Slow and plain, and the definition that kernels and rewrites are tested
-// against. Dots are summed in f64 and then rounded to their accumulator's type;
-// every other op is rounded to its declared type.
+// The interpreter is slow and plain: it is the definition that kernels and
+// rewrites are tested against. Dots and float sums are formed in f64 and
+// rounded once, to their accumulator's type. Every other op is rounded to its
+// declared type.
 //
 //===----------------------------------------------------------------------===//
 

@@ -13,13 +13,14 @@
 
 namespace mlir::sl {
 
-/// Both take verified plan IR in which every tile and offset is chosen, and
-/// decide nothing. The path of any weights is recorded from `folder`, where the
-/// plan will be; if that is empty, in full.
+/// The bytes of a plan file. `module` is verified plan IR in which every tile
+/// and offset is chosen: the serializer decides nothing. The path of any
+/// weights is stored relative to `folder`, where the plan will be, or as an
+/// absolute path if `folder` is empty.
 FailureOr<std::vector<uint8_t>>
 serializePlan(ModuleOp module, const Target &target, StringRef folder);
-/// For a GPU, its kernels. For a CPU, the generated epilogues and loops: the
-/// dot kernels are in the runtime.
+/// The assembly of such a module. For a GPU that is its kernels. For a CPU it
+/// is the generated epilogues and loops, as the dot kernels are in the runtime.
 FailureOr<std::string> serializeAssembly(ModuleOp module, const Target &target);
 
 /// What a plan file holds, as text: its signature, its memory and its commands.

@@ -23,11 +23,14 @@ public:
   LogicalResult run();
 
 private:
+  /// Where `value` is stored.
   Parts lookup(Value value);
+  /// Where the next command can read `value`, which may need a copy at load.
   Parts read(Value value) { return program.makeReadable(lookup(value), value); }
   Value view(Value value, ArrayRef<Part> parts) {
     return program.view(value, parts);
   }
+  /// Gives each tensor of `to` the storage of its counterpart in `from`.
   void forward(ValueRange to, ValueRange from) {
     for (auto [result, source] : llvm::zip_equal(to, from))
       if (!result.getType().isIntOrIndexOrFloat())
@@ -41,7 +44,8 @@ private:
   void convertPrologue(kernel::PrologueOp op);
   LogicalResult convertAtLoad(AtLoadOp op);
   LogicalResult convertSiblings(kernel::SiblingsOp op);
-  /// For an op whose regions are ways to its results.
+  /// For `kernel.dispatch` and `kernel.try`, whose regions are alternative ways
+  /// to compute the same results.
   template <typename PlanOp>
   LogicalResult convertChoice(Operation *op, const auto &...attributes);
   bool placeResult(Value value, Block &block, const Parts &place);
@@ -52,12 +56,12 @@ private:
   // These are in ControlFlow.cpp.
   void findHostScalars();
   Value getScalar(Value value);
-  /// Both skip the tensors among `values`.
+  /// These two skip the tensors among `values`.
   SmallVector<Value> getScalars(ValueRange values);
   void setScalars(ValueRange values, ValueRange converted);
   LogicalResult convertScalar(Operation *op);
   LogicalResult convertRead(tensor::ExtractOp op);
-  /// Both skip scalars. Every tensor is read before any is written.
+  /// These two skip scalars. `copyAll` reads every tensor before it writes any.
   void allocateAll(ValueRange tensors);
   void copyAll(ValueRange from, ValueRange to, StringRef label);
   void openBlock(Region &region, ValueRange arguments);
@@ -73,7 +77,8 @@ private:
   DenseMap<Value, Parts> values;
   /// Each prologue of the function, and its copy in the program.
   DenseMap<Value, Value> prologues;
-  /// The scalars that the host needs, and the copies that it has so far.
+  /// The scalars that the host must compute, and the program's copy of each one
+  /// that has been converted.
   SetVector<Value> hostScalars;
   DenseMap<Value, Value> scalars;
 };

@@ -39,6 +39,8 @@ static LogicalResult checkCarried(Operation *op, TypeRange types) {
 // The host's scalars
 //===----------------------------------------------------------------------===//
 
+/// Collects the scalars that steer control flow or pick a layer, and all that
+/// they are computed from.
 void Bufferizer::findHostScalars() {
   function.walk([&](Operation *op) {
     if (isa<PickOp, tensor::FromElementsOp>(op) ||
@@ -50,8 +52,8 @@ void Bufferizer::findHostScalars() {
       hostScalars.insert_range(keepScalars(op->getOperands()));
 }
 
-/// Constants and sizes are made where they are used, as loading and calls may
-/// share one.
+/// Constants and sizes are rebuilt at each use, because one may be used both at
+/// load and in a call, which are separate regions.
 Value Bufferizer::getScalar(Value value) {
   OpBuilder &builder = program.getBuilder();
   if (auto constant = value.getDefiningOp<arith::ConstantOp>())
@@ -108,7 +110,8 @@ LogicalResult Bufferizer::convertRead(tensor::ExtractOp op) {
 }
 
 LogicalResult Bufferizer::convertScalar(Operation *op) {
-  // Any other is computed inside the loops that use it.
+  // A scalar that the host does not need is computed inside the loops that use
+  // it.
   if (!hostScalars.contains(op->getResult(0)) ||
       isa<arith::ConstantOp, tensor::DimOp>(op))
     return success();
@@ -165,7 +168,8 @@ void Bufferizer::copyAll(ValueRange from, ValueRange to, StringRef label) {
     copies.emplace_back(target, part);
     overwritten.insert(place.memory);
   }
-  // A loop may swap its values, so those are set aside first.
+  // A loop may swap its values, so a source that is also a target is first
+  // copied to a temporary.
   for (auto &[target, part] : copies)
     if (overwritten.contains(plan::getWholeMemory(part.memory))) {
       const Part spare = program.allocate(target, target.getLoc()).front();
@@ -191,7 +195,8 @@ LogicalResult Bufferizer::convertControl(scf::WhileOp op) {
   OpBuilder &builder = program.getBuilder();
   allocateAll(op.getBeforeArguments());
   copyAll(op.getInits(), op.getBeforeArguments(), label);
-  // What the condition computes and passes on must outlast its round.
+  // A tensor that the condition computes and passes on must outlive the
+  // iteration, so it gets memory outside the loop.
   scf::ConditionOp condition = op.getConditionOp();
   for (auto [passed, result] :
        llvm::zip_equal(condition.getArgs(), op.getResults()))

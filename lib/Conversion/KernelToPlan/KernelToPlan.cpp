@@ -38,6 +38,7 @@ void Bufferizer::convertStep(StepOpInterface step) {
   const auto readable = llvm::map_to_vector(step.getInputs(), [&](Value input) {
     return prologues.contains(input) ? Parts() : read(input);
   });
+  // Block-scaled tensor cores ignore the sign of an E4M3 scale.
   if (auto matmul = dyn_cast<kernel::CudnnMatmulOp>(*step);
       matmul && matmul.usesBlockScaledMma())
     for (size_t side : {0, 1})
@@ -52,7 +53,7 @@ void Bufferizer::convertStep(StepOpInterface step) {
   for (Value state : step.getOutputs())
     outputs.push_back(view(state, lookup(state)));
   for (Value result : step->getResults()) {
-    // A branch's result has its place already.
+    // `placeResult` may have given the result its memory already.
     Parts &parts = values[result];
     if (step.writesOnlyScales()) {
       parts = readable.front();
@@ -103,8 +104,8 @@ LogicalResult Bufferizer::convertSiblings(kernel::SiblingsOp op) {
   return success();
 }
 
-/// Has the step of `block` that gives `value` write it at `place`, if there is
-/// one.
+/// Makes the step of `block` that computes `value` write it straight to
+/// `place`. Returns false if no step can, and the caller must copy it.
 bool Bufferizer::placeResult(Value value, Block &block, const Parts &place) {
   auto result = dyn_cast<OpResult>(value);
   if (!result || result.getParentBlock() != &block)
@@ -142,7 +143,7 @@ LogicalResult Bufferizer::convertChoice(Operation *op,
                                         const auto &...attributes) {
   SmallVector<Parts> results;
   for (Value result : op->getResults()) {
-    // One that is another choice's result has its place already.
+    // A result that an enclosing choice yields has its memory already.
     Parts &place = values[result];
     if (place.empty())
       place = program.allocate(result, op->getLoc());

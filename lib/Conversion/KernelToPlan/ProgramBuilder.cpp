@@ -179,7 +179,8 @@ Part ProgramBuilder::makePartReadable(Part part, RankedTensorType type) {
     return part;
   if (!program.getOnDevice() &&
       !part.memory.getDefiningOp<plan::ArgumentOp>()) {
-    // The model keeps what was made for the calls, where it was made.
+    // On a CPU nothing is copied: memory that loading filled moves from the
+    // arena to the weights, which outlive loading.
     if (auto alloc = part.memory.getDefiningOp<AllocOp>()) {
       alloc.setSpace(Space::Weights);
       alloc->moveBefore(load);
@@ -261,8 +262,9 @@ void ProgramBuilder::copy(SizedType type, Part from, Part to, Location location,
          {{"label", builder.getStringAttr(label)}});
 }
 
-/// A result is written in place, unless its bytes belong to something else, or
-/// a call that has no results would write them.
+/// Whether the commands can write `part` straight into the caller's result. It
+/// must be a whole allocation of the call, and come after `endOfState`, since a
+/// call that wants no results runs up to there.
 bool ProgramBuilder::canBeResult(Part part, plan::ResultOp result,
                                  Operation *endOfState) {
   auto alloc = part.memory.getDefiningOp<AllocOp>();

@@ -25,8 +25,8 @@ using Parts = SmallVector<Part, 3>;
 
 /// A tensor or scaled type, with the size of each `?`.
 struct SizedType {
-  // NOLINTBEGIN(google-explicit-constructor): either stands for one.
-  /// It must be static, unless the function has one extent.
+  // NOLINTBEGIN(google-explicit-constructor): pass a type or a value.
+  /// A bare type must be static, unless the function has only one extent.
   SizedType(Type type) : type(type) {}
   SizedType(RankedTensorType type) : type(type) {}
   SizedType(Value value);
@@ -56,12 +56,12 @@ public:
 
   /// Where the next command goes.
   OpBuilder &getBuilder() { return builder; }
-  /// Whether a GPU will run it.
+  /// Whether a GPU will run the next command. Loading always runs on the host.
   bool isOnDevice() { return program.getOnDevice() && !isAtLoad(); }
 
   Part getArgument(size_t index) { return {arguments[index]}; }
   Part getConstant(ElementsAttr value, Location location);
-  /// In the arena, at the largest extent.
+  /// Allocates in the arena, with room for every extent at its bound.
   Parts allocate(SizedType type, Location location);
   Part allocatePart(SizedType type, size_t part, Location location);
   Parts allocateState(kernel::StateOp state);
@@ -70,7 +70,7 @@ public:
   Part pick(Part stack, Value index, int64_t count, int64_t stride);
   /// At load, copies a layer into a new stack that the model keeps.
   Part keepLayer(Part layer, RankedTensorType type, Value index, int64_t count);
-  /// Between the layers of such a stack.
+  /// The bytes from one layer of such a stack to the next.
   int64_t getStackStride(RankedTensorType layer);
 
   /// Where the next command finds a value. By the time of a call the caller's
@@ -86,7 +86,8 @@ public:
   void copy(SizedType type, Part from, Part to, Location location,
             StringRef label);
 
-  /// Ends the state's commands, and has each result written.
+  /// Marks where the commands that write state end, and makes `returned` the
+  /// program's results: in place if possible, and otherwise by a copy.
   void finish(ArrayRef<Part> returned);
 
 private:
@@ -95,8 +96,9 @@ private:
   }
   /// Whether the host fills it before the first call.
   bool isFilledAtLoad(Value memory);
-  /// Inserts in the current list, loop or branch, in front of any other region
-  /// that is open and declares none of `parts`.
+  /// A builder for allocations and views. It inserts in the innermost list,
+  /// loop or `scf.if`, in front of any other open region (such as
+  /// `kernel.siblings`), unless that region defines one of `parts`.
   OpBuilder getListBuilder(ArrayRef<Part> parts = {});
   SmallVector<RankedTensorType> getPartTypes(SizedType type);
   Value createWeights(int64_t bytes, Location location);
@@ -114,7 +116,7 @@ private:
 
   using Key = std::pair<void *, int64_t>;
   DenseMap<Attribute, Value> constants;
-  /// By the block, the type, its extents and the parts.
+  /// The views made so far, by block, type, extents and parts.
   std::map<std::tuple<Block *, const void *, const void *, std::vector<Key>>,
            Value>
       views;

@@ -21,7 +21,8 @@ namespace mlir::sl {
 using namespace mlir;
 using namespace mlir::sl;
 
-/// Whether the body is `out + a * b`, in floats that are at most widened.
+/// Whether the body is `out + a * b`, where `a` and `b` may be widened first.
+/// MLIR's `isContractionBody` would also look through casts that round.
 static bool sumsProducts(Block &body) {
   auto isWidened = [&](Value value, unsigned argument) {
     auto widening = value.getDefiningOp<arith::ExtFOp>();
@@ -129,13 +130,13 @@ struct Contraction {
   linalg::LinalgOp op;
   SmallVector<int64_t> sizes, batch, m, n, k;
   OpOperand *lhs, *rhs;
-  /// Whether an `sl.dot` can say it.
+  /// Whether an `sl.dot` can express the contraction.
   bool isPlain;
 };
 } // namespace
 
-/// Whether a dequantization shows only once the dot is built, so what is built
-/// may be left dead.
+/// Replaces `op` by an `sl.dot` if an operand is dequantized, or if `isForced`.
+/// That is known only once the dot is built, so this may leave dead ops behind.
 static void raiseContraction(linalg::LinalgOp op, bool knowsExtent,
                              bool isForced) {
   Contraction parts(op);

@@ -20,6 +20,8 @@ using namespace mlir;
 using namespace mlir::sl;
 
 namespace {
+/// Applies one back end's patterns to the ops that it claims: the dots first,
+/// and then the rest. An op that no pattern takes is an error.
 class ClaimedOpRewriter final : RewriterBase::Listener {
 public:
   ClaimedOpRewriter(const Backend &backend, const Target &target,
@@ -68,7 +70,8 @@ private:
     return success();
   }
 
-  /// A loop's sizes were those of its `tensor.empty`, which a step lacks.
+  /// A loop takes its dynamic sizes from its `tensor.empty`. The step that
+  /// replaces it has no such operand, so it states them in an attribute.
   void notifyOperationReplaced(Operation *op, ValueRange values) override {
     if (kernel::isLoop(op) &&
         values.front().getDefiningOp<kernel::StepOpInterface>())

@@ -22,7 +22,8 @@ FailureOr<bool> convertWithBackends(ModuleOp module,
                                     ArrayRef<const Backend *> backends,
                                     StringRef target, StringRef cudnnVersion);
 
-/// A conversion differs from the next only in its back ends.
+/// The base of the `convert-sl-to-*` passes, which differ only in their back
+/// ends.
 template <typename Base> class BackendConversion : public Base {
 public:
   using Base::Base;

@@ -12,8 +12,8 @@
 
 namespace mlir::sl {
 
-/// Both move the first level's scales of `type`, between its layout and
-/// row-major with no padding. Padding is written as zero bytes.
+/// These two convert the first level's scales of `type` from its layout to
+/// unpadded row-major, and back. Padding is written as zero bytes.
 Value readScales(OpBuilder &builder, Location location, Value stored,
                  ScaledType type);
 Value writeScales(OpBuilder &builder, Location location, Value rowMajor,

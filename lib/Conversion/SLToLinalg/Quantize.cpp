@@ -17,7 +17,8 @@ using namespace mlir::sl;
 using namespace mlir::arith;
 
 namespace {
-/// Scalars in f32. Each rule is as scaleloom::Quantizer has it.
+/// Builds the scalar steps of a quantize rule, in f32. They mirror
+/// scaleloom::Quantizer, and must give the same bits.
 class RuleBuilder {
 public:
   RuleBuilder(OpBuilder &builder, QuantizeOp op)
@@ -27,7 +28,8 @@ public:
         maxCode(std::min(getMax(format.element) - format.zero,
                          format.zero - getLowest(format.element))) {}
 
-  /// Of the largest magnitude: the first one, or a NaN.
+  /// A reduction step that keeps the element of the largest magnitude, with its
+  /// sign. The first one wins a tie, and a NaN always wins.
   Value keepExtreme(Value x, Value extreme) {
     x = widen(x);
     return select(make<OrIOp>(compare(CmpFPredicate::OGT, abs(x), abs(extreme)),

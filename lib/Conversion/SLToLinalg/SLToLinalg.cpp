@@ -28,7 +28,8 @@ namespace mlir::sl {
 using namespace mlir;
 using namespace mlir::sl;
 
-/// Whether tensors can hold it as its type states.
+/// Whether plain tensors can hold a value of `type` in the layout that it
+/// states.
 static bool hasParts(Type type) {
   auto scaled = dyn_cast<ScaledType>(type);
   return !scaled || (!scaled.getPacked() &&
@@ -266,7 +267,8 @@ struct ConvertSLToLinalgPass
     undoHoisting(module);
     if (module.walk(checkLowerable).wasInterrupted())
       return signalPassFailure();
-    // No tensor shows the layout of these, so any will do.
+    // A value that has no parts is never disassembled, so nothing can observe
+    // its layout, and row-major will do.
     replaceScaledTypes(module, [](ScaledType type) {
       return hasParts(type) ? type : type.withLayout({});
     });

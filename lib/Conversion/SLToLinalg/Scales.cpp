@@ -15,7 +15,8 @@ using namespace mlir::sl;
 using scaleloom::Digit;
 
 namespace {
-/// With a dimension for each digit, a layout is a transpose.
+/// The shapes on the way between row-major scales and a layout. Once each digit
+/// of the layout is a dimension of its own, the layout is only a transpose.
 struct DigitShapes {
   explicit DigitShapes(ScaledType type)
       : logical(type.withLayout({}).getPartTypes()[1].getShape()),

@@ -18,7 +18,8 @@
 using namespace mlir;
 using namespace mlir::sl;
 
-// The structs below are these, as LLVM lays them out.
+// This file spells out these C structs as LLVM structs. If one changes, so must
+// the code below.
 static_assert(sizeof(SlDotDescription) == 48 && sizeof(SlMatrix) == 64 &&
               sizeof(SlDotCall) == 80);
 
@@ -218,7 +219,7 @@ public:
   }
   Value getNull() { return LLVM::ZeroOp::create(builder, location, pointer); }
 
-  /// On the stack.
+  /// Stores `fields` in a struct on the stack, and returns its address.
   Value createStruct(ValueRange fields) {
     auto type = LLVM::LLVMStructType::getLiteral(
         builder.getContext(), llvm::to_vector(fields.getTypes()));
@@ -294,7 +295,8 @@ Value MicroKernelCalls::createPack(OpBuilder &builder, Location location,
                                    const Matrix &b, ScaledType packed) {
   Wrapper body(*this, builder, location, "sl_pack_weights", b.tensors,
                getPackedType(packed));
-  // Weights are packed alike whatever they meet.
+  // The packed layout of the weights does not depend on the activations'
+  // format, so any format will do here.
   body.call("sl_pack",
             {body.getDot(packed, {ElementType::F32}, ElementType::F32),
              body.takeMatrix(b), body.takePointer()});

@@ -32,7 +32,7 @@ public:
   /// Adds the functions that the others share, unless they are there.
   LogicalResult addPrelude();
 
-  /// Both return a tensor.
+  /// Each of these two returns a tensor: the packed bytes, or the dot's sums.
   Value createPack(OpBuilder &builder, Location location, const Matrix &b,
                    ScaledType packed);
   Value createDot(OpBuilder &builder, DotOp dot, const Format &formatOfA,

@@ -40,7 +40,8 @@ namespace {
 /// One operand as the call takes it: `[B, rows, K]` or `[rows, K]`, in whole
 /// tiles.
 struct CudnnOperand {
-  /// With `joinsBatch` its matrices become one, which tiles of rows allow.
+  /// With `joinsBatch` the matrices are stacked into one. Their swizzled scales
+  /// stay valid, as each matrix is padded to whole tiles of rows.
   CudnnOperand(OpBuilder &builder, Value value, bool joinsBatch) {
     const Location location = value.getLoc();
     const ScaledType type = cast<ScaledType>(value.getType())

@@ -11,7 +11,8 @@
 
 namespace mlir::sl {
 
-/// It serves the real dialect and our stand-in alike.
+/// Creates an op by name, so it works with the real dialect and with our
+/// stand-in.
 inline Operation *createStableHLO(OpBuilder &builder, Location location,
                                   const Twine &name, TypeRange results,
                                   ValueRange operands,

@@ -42,7 +42,7 @@ static ScaledType inferType(Type codes, Type scales) {
 }
 
 namespace {
-/// It goes by name, so that a host need not link TOSA.
+/// Matches the op by name, so that a host need not link TOSA.
 struct RaiseMatmul : RewritePattern {
   explicit RaiseMatmul(MLIRContext *context)
       : RewritePattern("tosa.matmul_t_block_scaled", 1, context) {}
