@@ -37,7 +37,8 @@ Value Axis::generate(int64_t length, Type element,
 
 Value Axis::fold(int64_t length, TypedAttr start, int64_t steps,
                  function_ref<Value(const Place &, Value, Value)> body) const {
-  // A plan would store every element of a constant.
+  // The start is a loop and not a splat constant, of which a plan would store
+  // every element.
   Value starts = generate(length, start.getType(), [&](const Place &place) {
     return place.at.make<arith::ConstantOp>(start);
   });

@@ -26,7 +26,7 @@ public:
     const Axis &axis;
     IndexBuilder &at;
     ValueRange position;
-    /// Along the axis.
+    /// The coordinate of `position` along the axis.
     Value index;
   };
 
@@ -34,6 +34,8 @@ public:
     return getShape(tensor.getType())[dim];
   }
 
+  /// A tensor of `length` along the axis, each element of which `body`
+  /// computes.
   Value generate(int64_t length, Type element,
                  function_ref<Value(const Place &)> body) const;
   /// Each element is `start`, updated `steps` times. `body` also gets the step,

@@ -96,7 +96,7 @@ Value sl::computeNextAfter(const Scalars &s, ValueRange x) {
   if (getLowest(s.type) < 0)
     code = s.select(s.test(Test::OEQ, x[0], 0),
                     s.select(isUp, s.bits(1), s.bits(sign + 1)), code);
-  // In a type without -0, its code is NaN's.
+  // A type without -0 uses that code for NaN, so step to +0 instead.
   if (getInfo(s.type).nanCode == sign)
     code = s.select(
         s.make<arith::CmpIOp>(arith::CmpIPredicate::eq, code, s.bits(sign)),

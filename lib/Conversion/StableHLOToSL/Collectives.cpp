@@ -14,8 +14,9 @@ using namespace mlir;
 using namespace mlir::sl;
 
 namespace {
-/// Moves tensors between StableHLO's axes and the first, where ours have the
-/// ranks' parts. A group of one rank sends nothing.
+/// Builds our collectives, which keep the ranks' parts along the first
+/// dimension, from StableHLO's, which may use any. A group of one rank sends
+/// nothing.
 class CollectiveBuilder {
 public:
   static FailureOr<CollectiveBuilder> get(SourceOp &source);
@@ -70,8 +71,8 @@ public:
                       tensor, groups);
   }
 
-  /// A sum is the library's. Any other region is applied to what `Exchange`
-  /// gives.
+  /// A plain sum becomes the collective `Sum`. For any other region, `Exchange`
+  /// fetches every rank's part, and a loop combines them locally.
   template <typename Sum, typename Exchange>
   LogicalResult reduce(Value tensor) const {
     Combiner combine(*source);

@@ -75,7 +75,8 @@ private:
   /// Gives what the region returns.
   FailureOr<SmallVector<Value>> importRegion(Region &region) const;
   LogicalResult importInner(Operation *inner) const;
-  /// Has an update that a loop repeats cost only what it changes.
+  /// Lets later passes run `inner` in place, if it is an update inside a loop,
+  /// so that an iteration costs only the elements that it changes.
   void allowInPlace(Operation *inner) const;
   /// Finds branch `index` among `branches` by halving. The first is number
   /// `first`, and the last also takes any index that is out of range.
@@ -208,7 +209,7 @@ LogicalResult ControlFlowImporter::importLoop() {
     return op->emitOpError(
         "needs a condition that returns a tensor<i1>, and a body; both take "
         "the types of its operands, and it and the body give those");
-  // These have been bypassed, or never mattered.
+  // Drop the carried values that nothing uses, as after `bypassLoops`.
   SmallVector<unsigned> used;
   for (unsigned index : llvm::seq(op->getNumOperands()))
     if (!op->getResult(index).use_empty() ||

@@ -24,15 +24,16 @@ struct ImportScope {
 /// `name` is without the dialect's prefix.
 bool isControlFlow(StringRef name);
 
-/// Has each loop's regions read what the loop never changes from outside. JAX
-/// passes weights and sizes through a loop that way.
+/// Where a loop carries a value that it never changes, makes its regions use
+/// the original value directly. JAX passes weights and sizes into a loop that
+/// way.
 void bypassLoops(Operation *root);
 
 /// Builds `scf` ops for `while`, `case` or `if`, and leaves the original whole.
 LogicalResult importControlFlow(Operation *op, const ImportScope &scope);
 
-/// Says a valid `dynamic_update_slice` as an `sl.scatter`, which can work in
-/// place. Null if that cannot hold it, or would gain nothing.
+/// Builds a verified `dynamic_update_slice` as an `sl.scatter`, which can work
+/// in place. Null if a scatter cannot express it, or would gain nothing.
 Value createUpdateAsScatter(SourceOp &source);
 
 } // namespace mlir::sl

@@ -216,7 +216,8 @@ LogicalResult sl::translateConvolution(SourceOp &source) {
           source.getType())))
     return failure();
 
-  // K keeps the kernel's own order, and so its blocks of scales stay whole.
+  // K follows the kernel's own order of dimensions, so that its blocks of
+  // scales stay whole.
   const bool isChannelsFirst = kernelOrder.back() < kernelOrder[1];
   for (Dims *dims : {&inputOrder, &kernelOrder, &resultOrder, &shape})
     if (isChannelsFirst)

@@ -1,4 +1,4 @@
-//===- CustomCalls.cpp - XLA's block-scaling calls ------------------------===//
+//===- CustomCalls.cpp - Custom calls, such as XLA's scaled dot -----------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -217,8 +217,8 @@ static LogicalResult translateDequantize(SourceOp &source) {
       createReshape(builder, location, values, source.getShape()));
 }
 
-/// JAX's checks on symbolic shapes. The runtime checks that all of the dynamic
-/// dimensions are equal, and nothing else is assumed of them.
+/// JAX's checks on symbolic shapes. ExtentInference has already read them, and
+/// the runtime checks the conditions that it states.
 static LogicalResult dropShapeAssertion(SourceOp &source) {
   return source.expectCounts(source.operands.size(), 0);
 }

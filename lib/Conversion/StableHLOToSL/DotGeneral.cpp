@@ -175,7 +175,8 @@ static void sortContractingDimensions(DotFactor &lhs, DotFactor &rhs) {
   applyPermutationToVector(rhs.contracting, order);
 }
 
-/// To the order of batch, free and contracting dimensions.
+/// Transposes `side` so that its dimensions are batch, free, and then
+/// contracting.
 static void moveSummedLast(SourceOp &source, DotFactor &side) {
   auto dims = llvm::concat<int64_t>(side.batch, side.free, side.contracting);
   side.tensor = createTranspose(source.builder, source.getLoc(), side.tensor,

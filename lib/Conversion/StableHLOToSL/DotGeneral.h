@@ -43,8 +43,9 @@ LogicalResult checkFactors(SourceOp &source, const DotFactor &lhs,
 /// Returns false, and changes neither factor, if no kernel takes the types.
 bool prepareForKernel(SourceOp &source, DotFactor &lhs, DotFactor &rhs);
 
-/// To `[batch.., rows, K]`. With `keepFree` the free dimensions stay apart, as
-/// far as that leaves one `?`.
+/// Reshapes `side` to `[batch.., rows, K]`, as an operand of `sl.dot`. With
+/// `keepFree` the free dimensions are merged only as far as needed to leave one
+/// `?`.
 FailureOr<Value> arrangeFactor(SourceOp &source, DotFactor side, bool keepFree);
 
 FailureOr<ElementType> chooseAccumulator(SourceOp &source, const DotFactor &lhs,

@@ -77,6 +77,8 @@ static Value absInteger(const Scalars &s, ValueRange x) {
                       : x[0];
 }
 
+/// XLA defines the two cases that would trap: `x / 0` is all ones and `x % 0`
+/// is `x`; the most negative number over -1 is itself, with remainder 0.
 template <bool IsRemainder>
 static Value divideIntegers(const Scalars &s, ValueRange x) {
   Value isZero = s.test(IntTest::eq, x[1], 0), traps = isZero;
@@ -124,7 +126,8 @@ static Value signOfFloat(const Scalars &s, ValueRange x) {
 static Value keepFirst(const Scalars &, ValueRange x) { return x[0]; }
 static Value giveZero(const Scalars &s, ValueRange) { return s.constant(0); }
 
-/// By squaring. Under a negative exponent only 1 and -1 do not round to 0.
+/// Exponentiation by squaring. With a negative exponent, every base but 1 and
+/// -1 gives 0.
 static Value raiseInteger(const Scalars &s, ValueRange x) {
   Value power = s.constant(1), square = x[0];
   for (int bit = 0; bit < getBitWidth(s.type); ++bit) {

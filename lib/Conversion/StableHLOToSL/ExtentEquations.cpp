@@ -40,7 +40,8 @@ bool ExtentEquations::eliminate(const Extent &zero) {
   if (!best)
     return false;
   const auto &[rank, name, formula] = *best;
-  // A name stays while an unnamed size could still turn out to be its formula.
+  // Never define a named unknown by unnamed ones, which may yet be solved in
+  // terms of that name.
   if (!isUnnamed(name) &&
       llvm::any_of(formula.getNames(),
                    [&](StringRef other) { return isUnnamed(other); }))

@@ -15,11 +15,12 @@ namespace mlir::sl {
 /// unknown if it can, and is otherwise left as a condition for each call.
 class ExtentEquations {
 public:
-  /// One that the program does not name. Those are eliminated first.
+  /// Adds an unknown that the program does not name. Those are eliminated
+  /// first.
   Extent addUnknown();
   bool isUnnamed(StringRef name) const { return name.starts_with(kPrefix); }
 
-  /// In terms of the unknowns that are left.
+  /// Rewrites `extent` in terms of the unknowns that are left.
   Extent resolve(const Extent &extent) const {
     return extent.substitute(solutions);
   }
@@ -27,7 +28,7 @@ public:
   LogicalResult equate(const Extent &a, const Extent &b);
   /// Fails if `a` can never be at least `b`.
   LogicalResult require(const Extent &a, const Extent &b);
-  /// Says what an unknown is.
+  /// Eliminates the unknown `name`, by replacing it with `formula` everywhere.
   void define(const std::string &name, const Extent &formula);
 
   /// Tries again to eliminate an unknown with each equation that is left, as
@@ -40,6 +41,7 @@ public:
 private:
   static constexpr StringLiteral kPrefix = "_unnamed";
 
+  /// Tries to solve `zero == 0` for one unknown, and defines that.
   bool eliminate(const Extent &zero);
 
   std::map<std::string, Extent> solutions;

@@ -20,12 +20,13 @@ static int64_t countDynamic(Type type) {
              : 0;
 }
 
-/// Empty if it has none, or one that is not a name.
+/// The symbolic dimension that a `jax.global_constant` attribute names. Empty
+/// if the attribute is null, or names none.
 static std::string getDimensionName(Attribute attribute) {
   auto text = dyn_cast_or_null<StringAttr>(attribute);
   const std::optional<Extent> formula =
       Extent::parse(text ? text.getValue() : "");
-  // This one is the platform of an export for several.
+  // An export for several platforms passes the platform's index this way too.
   return formula && formula->getName() && text != "_platform_index"
              ? *formula->getName()
              : "";
@@ -88,7 +89,8 @@ std::optional<Extent> ExtentInference::readSize(Value tensor, int64_t index) {
 // Gathering equations
 //===----------------------------------------------------------------------===//
 
-/// A formula with no name that means anything to the user is just `?`.
+/// Formats a size for an error. Unnamed unknowns are shown as `?`, `??` and so
+/// on.
 static std::string describeSize(const ExtentEquations &equations,
                                 const Extent &size) {
   std::map<std::string, Extent> marks;
@@ -123,8 +125,9 @@ LogicalResult ExtentInference::require(Operation *op, const Extent &a,
   return success();
 }
 
-/// Whether the function means what it did when it could have only one extent:
-/// then its dimension's value is an argument like any other.
+/// Whether the function has one size argument, and no op takes a result's size
+/// from an operand. That argument then stays in the plan's signature like any
+/// other, as version 0.1 had it.
 static bool ignoresSizeArgument(func::FuncOp function, size_t numConstants) {
   auto takesSizes = [](Operation *op) {
     return op->getName().stripDialect().contains("dynamic_") &&
@@ -190,8 +193,9 @@ LogicalResult ExtentInference::addArguments() {
   return success();
 }
 
-/// An export checks its arguments' shapes with these. One that we cannot read
-/// says nothing that an op does not say again.
+/// `jax.export` checks its arguments' shapes with `shape_assertion` calls. One
+/// that we cannot read is skipped: the ops that rely on it add the same
+/// equation.
 LogicalResult ExtentInference::addAssertion(Operation *op) {
   Operation *compare =
       op->getNumOperands() > 0 ? op->getOperand(0).getDefiningOp() : nullptr;

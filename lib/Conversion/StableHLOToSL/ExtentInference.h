@@ -37,7 +37,8 @@ public:
   /// arguments `sl.extents`.
   LogicalResult run();
 
-  /// Of a value of the original function.
+  /// The shape of a value of the original function, with a formula for each
+  /// `?`.
   Extents getShape(Value value);
   /// An element of a shape tensor.
   std::optional<Extent> readSize(Value sizes, int64_t index = 0);
@@ -48,7 +49,8 @@ public:
   /// Sizes of which one is static are left to the op's translation.
   LogicalResult equate(Operation *op, ArrayRef<Extent> a, ArrayRef<Extent> b);
   LogicalResult require(Operation *op, const Extent &a, const Extent &b);
-  /// The op cannot be computed on the promise that every `?` is the same.
+  /// Makes the function name its extents, because an op cannot be translated by
+  /// taking every `?` for the same size.
   void requireNames() { needsNames = true; }
 
 private:
@@ -59,24 +61,26 @@ private:
   LogicalResult addAssertion(Operation *op);
   LogicalResult setShape(Value result, const std::optional<Extents> &shape);
   void forward(Value to, Value from);
-  /// Several for a tuple.
+  /// One shape for a tensor, and one for each element of a tuple.
   SmallVector<Extents> getShapes(Value value);
 
   using Names =
       SetVector<std::string, std::vector<std::string>, std::set<std::string>>;
-  /// Those in the shapes of the arguments, or of all values, in order. Those
-  /// that are only part of a formula come last.
+  /// The unknowns in the shapes of the arguments, or of all values, in order.
+  /// Those that are only part of a formula come last.
   Names getNames(bool ofArguments);
-  /// Those that the function uses, and that no argument's shape has.
+  /// The unknowns that the function uses but no argument's shape has, and that
+  /// a call therefore could not determine.
   Names getLooseNames();
   void guessSymbolicDimensions();
   bool hasOneExtent();
+  /// Names the unknowns that are left, and writes the function's attributes.
   void stateNames();
 
   func::FuncOp function;
   ExtentEquations equations;
   ShapeTensorReader sizes;
-  /// Of each value with a `?`, in program order.
+  /// The shapes of each value with a `?`, in program order.
   llvm::MapVector<Value, SmallVector<Extents, 1>> shapes;
   SmallVector<BlockArgument> sizeArguments;
   /// The names that the program gave.

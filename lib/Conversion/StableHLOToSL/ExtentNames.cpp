@@ -70,7 +70,8 @@ void ExtentInference::guessSymbolicDimensions() {
           part.getLine() && llvm::is_contained(loose, part.getLine()->name) &&
           (!longest || (part - *longest).getRange().min >= 0))
         longest = part;
-    // `x[1:]` takes `t - 1` elements, and far more likely of `t` than of those.
+    // A slice of `t - 1` elements, such as `x[1:]`, far more likely comes from
+    // a dimension of `t` than from one of `t - 1`.
     if (longest)
       assume(unknown,
              *longest - std::min<int64_t>(longest->getLine()->offset, 0));
@@ -88,8 +89,8 @@ void ExtentInference::guessSymbolicDimensions() {
       assume(unknown, Extent::get(loose.front()));
 }
 
-/// Whether it serves to take every `?` for the same extent. A program that
-/// names none is taken to mean that.
+/// Whether every `?` can be taken for the same extent. A program that names no
+/// extent is assumed to mean that.
 bool ExtentInference::hasOneExtent() {
   if (needsNames || namesExtents(function) || givenNames.size() > 1 ||
       !equations.getConditions().empty())

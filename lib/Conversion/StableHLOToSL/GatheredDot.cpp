@@ -3,6 +3,13 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// JAX spells a mixture of experts by gathering each token's matrices from a
+// stack, as in `einsum("td,tkdf->tkf", x, w[ids])`. This turns such a dot into
+// an `sl.ragged_dot` by ids, which copies no weights. "Tokens" here are the
+// dimensions of the gathered weights along which the ids run: `t` and `k`.
+//
+//===----------------------------------------------------------------------===//
 
 #include "GatheredStack.h"
 #include "Producers.h"

@@ -194,6 +194,7 @@ static Dims traceWindows(const SourceOp &gather, const WindowMap &map,
   return dims;
 }
 
+/// Whether `op` keeps the tokens apart. Follows them into its operands.
 bool GatheredStack::visitOperands(Operation *op, const Dims &tokens,
                                   int depth) {
   Value value = op->getResult(0);
@@ -276,8 +277,10 @@ bool GatheredStack::visit(Value value, const Dims &tokens, int depth) {
   return true;
 }
 
+/// Whether a gather's fill is NaN, and reaches the final tensor through ops
+/// that propagate NaN.
 bool GatheredStack::findNaNFill() const {
-  static constexpr StringLiteral keepers[] = {
+  static constexpr StringLiteral propagatingOps[] = {
       "add",      "broadcast_in_dim",   "convert", "divide", "multiply",
       "negate",   "real_dynamic_slice", "reshape", "slice",  "subtract",
       "transpose"};
@@ -291,7 +294,7 @@ bool GatheredStack::findNaNFill() const {
     if (lookup
             ? lookup->fill && cast<FloatAttr>(lookup->fill).getValue().isNaN()
             : llvm::any_of(
-                  keepers,
+                  propagatingOps,
                   [&](StringRef name) { return getProducer(value, name); }) &&
                   llvm::any_of(
                       value.getDefiningOp()->getOperands(),

@@ -11,9 +11,10 @@
 
 namespace mlir::sl {
 
-/// A tensor that is computed from gathers by the same ids, each token's part
-/// from that token's alone. The same ops on the whole stacks give every
-/// expert's matrix, and a gather from those is the tensor again.
+/// Matches a tensor such as `dequantize(codes[ids], scales[ids])`: all of its
+/// gathers use the same ids, and no op mixes different tokens. The gathers can
+/// then move to the end, as in `dequantize(codes, scales)[ids]`, and `build`
+/// gives that stack of every expert's matrix.
 class GatheredStack {
 public:
   using Dims = SmallVector<int64_t>;
@@ -30,7 +31,7 @@ public:
   /// Whether the stacks are known to come from a call's inputs.
   bool changesWithEachCall(const EarlierOps &earlier) const;
 
-  /// One for each token. An id outside the stack means the nearest expert.
+  /// One id for each token. An id outside the stack is clamped, as in a gather.
   Value getIds() const { return ids; }
   int64_t getNumExperts() const { return numExperts; }
 

@@ -6,7 +6,8 @@
 //
 // A composite means what its decomposition does, `xla.scaled_dot` included.
 // Inlining it keeps every rounding that it spells; the scaled dot is then found
-// like any other.
+// like any other. MLIR's inliner cannot do this job: it needs interfaces that
+// unregistered StableHLO ops lack.
 //
 //===----------------------------------------------------------------------===//
 

@@ -3,6 +3,12 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// For a CPU, JAX lowers `ragged_dot` to a dense dot. It copies the left operand
+// once for each group, zeroes the rows of the other groups, and contracts over
+// the groups too. This file matches that, and recovers the groups' sizes.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Producers.h"
 #include "RaggedDot.h"

@@ -26,8 +26,10 @@ private:
   using Place = Axis::Place;
   using Test = arith::CmpIPredicate;
 
-  /// Counting takes the square of a run's length, but it vectorises, and it is
-  /// three loops where each merge is two more.
+  /// A row of up to `kLongestCount` elements (more, if they are distinct) is
+  /// sorted by counting alone. That is quadratic, but it vectorises and takes
+  /// three loops, where each merge adds two. Longer rows start from runs of
+  /// `kFirstRun`.
   static constexpr int64_t kFirstRun = 16, kLongestCount = 64,
                            kLongestDistinctCount = 512;
   /// One element of a merge's loop decides this many outputs, in order.
@@ -212,16 +214,16 @@ void MergeSorter::mergePairs(int64_t run) {
           output = at.remainder(place.index, next);
     Value plan = place.read(plans, at.add(at.multiply(pair, blocksPerPair),
                                           at.divide(output, kBlock)));
-    Value ahead = at.make<arith::ShRUIOp>(
+    Value laterBits = at.make<arith::ShRUIOp>(
         at.make<arith::TruncIOp>(i32, plan),
         at.make<arith::IndexCastOp>(i32, at.remainder(output, kBlock)));
     Value taken = at.make<arith::SubIOp>(
         at.make<arith::ShRUIOp>(at.make<arith::IndexCastOp>(index, plan),
                                 at.get(kBlock)),
-        at.make<arith::IndexCastOp>(index, at.make<math::CtPopOp>(ahead)));
+        at.make<arith::IndexCastOp>(index, at.make<math::CtPopOp>(laterBits)));
     return at.add(at.multiply(pair, 2 * run),
                   at.make<arith::SelectOp>(
-                      at.make<arith::TruncIOp>(builder.getI1Type(), ahead),
+                      at.make<arith::TruncIOp>(builder.getI1Type(), laterBits),
                       taken,
                       at.make<arith::SubIOp>(at.add(output, run), taken)));
   });

@@ -86,7 +86,7 @@ static LogicalResult translateDimensionSize(SourceOp &source) {
 static LogicalResult translateReshape(SourceOp &source) {
   if (failed(expectOneInput(source)))
     return failure();
-  // Inference has equated the dynamic numbers.
+  // If the counts are dynamic, extent inference has equated them.
   if (getProduct(source.getOperandExtents(0)).getConstant() !=
       getProduct(source.getExtents()).getConstant())
     return source.error() << "must keep the number of elements";
@@ -159,7 +159,8 @@ static LogicalResult translateSlice(SourceOp &source) {
                                         *strides));
 }
 
-/// For a `?`, which the later passes take only in loops.
+/// Later passes take `tensor.concat` only with static shapes, so one with a `?`
+/// becomes a loop.
 static Value concatenateByLoop(SourceOp &source, ValueRange parts,
                                int64_t dim) {
   return createGenerated(

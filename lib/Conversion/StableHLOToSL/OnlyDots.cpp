@@ -3,6 +3,12 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// For a host that hands the program back to XLA. Only the scaled dots, and the
+// chains of moves and conversions that feed them, are translated. Every other
+// op stays StableHLO.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Products.h"
 #include "scaleloom/Backend/Cudnn/Rules.h"
@@ -30,8 +36,8 @@ static bool hasName(Operation *op, ArrayRef<StringRef> names) {
   return name.consume_front("stablehlo.") && llvm::is_contained(names, name);
 }
 
-/// Whether `op` can be part of a swizzle or a dequantization, and of the way
-/// back.
+/// Whether `op` can be part of a swizzle or a dequantization, and can be
+/// exported to StableHLO again.
 static bool isChainOp(Operation *op) {
   if (op->getNumResults() != 1)
     return false;
@@ -72,7 +78,8 @@ public:
                        {},
                        {cast<RankedTensorType>(op->getResult(0).getType())},
                        builder};
-    // The host's own compiler rounds for an algorithm.
+    // A dot whose `algorithm` rounds its operands is left to the host's
+    // compiler.
     if (op->getNumOperands() == 2 && roundsOperands(source))
       return {};
     for (Value operand : op->getOperands())
@@ -104,7 +111,7 @@ private:
       const ScopedDiagnosticHandler silence(op->getContext(),
                                             [](Diagnostic &) {});
       translated = translate(op, depth);
-      // What reads by computed positions has no way back.
+      // A loop that reads at computed positions cannot be exported again.
       if (llvm::any_of(built,
                        llvm::IsaPred<linalg::IndexOp, tensor::ExtractOp>))
         translated = {};

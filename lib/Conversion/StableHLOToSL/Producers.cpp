@@ -16,9 +16,10 @@ Operation *sl::getProducer(Value value, StringRef name) {
   StringRef own = op ? op->getName().getStringRef() : "";
   if (!own.consume_front("stablehlo.") || op->getNumResults() != 1)
     return nullptr;
-  // An op on an empty tensor was not checked, and a dynamic_slice is no slice.
+  // The import does not verify an op whose result is empty.
   if (hasNoElements(value.getType()))
     return nullptr;
+  // A dynamic_slice is a different op, and not a slice with dynamic sizes.
   if (name != "slice")
     own.consume_front("dynamic_");
   return own == name ? op : nullptr;

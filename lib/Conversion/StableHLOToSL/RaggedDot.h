@@ -33,8 +33,8 @@ FailureOr<Value> createRaggedSums(SourceOp &source, Value rows,
 
 /// A ragged dot whose groups divide a free dimension of its left operand.
 struct RaggedRows {
-  /// Why `sl.ragged_dot` cannot say it, or else nothing. The factors are then
-  /// ready for `translate`.
+  /// Returns why `sl.ragged_dot` cannot express this dot. If it returns
+  /// nothing, the factors are ready for `translate`.
   std::optional<std::string> prepare(SourceOp &source);
   LogicalResult translate(SourceOp &source) const;
 

@@ -121,8 +121,8 @@ static Values reduceNeighbours(const Axis &axis, Combiner &combine,
   });
 }
 
-/// Along a `?`, each element takes in the one at a distance that doubles, until
-/// the first has the whole row.
+/// Reduces along a `?`. In each pass, every element is combined with the one at
+/// a distance that doubles, until the first element covers the whole row.
 static Values reduceByDoubling(const Axis &axis, Combiner &combine,
                                ValueRange inputs) {
   auto generate = [&](int64_t length,
@@ -284,7 +284,8 @@ LogicalResult sl::translateReduce(SourceOp &source) {
   if (failed(source.expectResult(shape, source.getType())))
     return failure();
 
-  // Only a sum in a loop of its own is formed in blocks.
+  // Independent results each get their own loop, because only a loop that is a
+  // plain sum is formed in blocks, for accuracy.
   Combiner combine(source);
   const auto all = llvm::to_vector(llvm::seq(count));
   if (count == 1 || combine.isSeparable())

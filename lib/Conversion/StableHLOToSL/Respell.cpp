@@ -1,4 +1,4 @@
-//===- Respell.cpp - Ops that name a function which is not inlined --------===//
+//===- Respell.cpp - Calls that become ops, and are not inlined -----------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -36,8 +36,9 @@ static void unwrapTopK(Operation *composite) {
   composite->erase();
 }
 
-/// It wraps ragged_dot in one that has a dense dot for each group. Returns
-/// false, and leaves it, if its dimension numbers are not in the known form.
+/// `jax.export` wraps ragged_dot in a composite that has a dense dot for each
+/// group. Returns false, and leaves the composite, if its dimension numbers are
+/// not in the known form.
 static bool unwrapRaggedDot(Operation *composite) {
   static constexpr StringLiteral keys[] = {"lhs_batching",    "rhs_batching",
                                            "lhs_contracting", "rhs_contracting",

@@ -29,7 +29,8 @@ public:
   SmallVector<Value> operator()(OpBuilder &builder, ValueRange arguments);
   LogicalResult getStatus() const { return status; }
 
-  /// Narrower floats than this stand in it. An argument may be of either type.
+  /// Narrower floats are computed in this type. An argument may have its own
+  /// type or this one.
   std::optional<ElementType> leastFloat;
 
 private:

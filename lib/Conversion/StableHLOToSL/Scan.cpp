@@ -109,8 +109,9 @@ private:
 };
 } // namespace
 
-/// StableHLO leaves the result open unless the initial value changes nothing.
-/// Where it plainly does, we still count each padded element.
+/// StableHLO leaves the result unspecified unless the initial value is the
+/// reduction's identity. A sum or a product that plainly starts from another
+/// value is not scanned, so that each padded element still counts.
 bool sl::canScan(const Combiner &combine, Value tensor) {
   const TypedAttr start = getSplat(tensor);
   if (!start)

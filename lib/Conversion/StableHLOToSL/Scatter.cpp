@@ -93,6 +93,8 @@ LogicalResult sl::translateScatter(SourceOp &source) {
     return failure();
   SmallVector<int64_t> shape(source.getShape()),
       updateShape(source.getOperandShape(2));
+  // `sl.scatter` updates whole rows. Unless each window spans the last
+  // dimension, a dimension of size 1 is appended, and each element is a row.
   const bool hasRows =
       !map->keptDims.empty() && map->keptDims.back() + 1 == std::ssize(shape) &&
       map->windowDims.back() + 1 == std::ssize(updateShape) &&

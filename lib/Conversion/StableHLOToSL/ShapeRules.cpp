@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// An op has not been verified yet. A rule gives nothing for a malformed one,
-// and leaves the error to its translation.
+// These rules run before the translations verify the ops. So a rule gives
+// nothing for a malformed op, and leaves the error to its translation.
 //
 //===----------------------------------------------------------------------===//
 

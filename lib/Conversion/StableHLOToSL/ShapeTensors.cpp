@@ -31,7 +31,8 @@ static int64_t countSizes(Value tensor) {
 }
 
 std::optional<Extent> ShapeTensorReader::read(Value tensor, int64_t index) {
-  // Arithmetic on data may go on for ever, and a size's is short.
+  // A size's formula is short. These limits stop us from following long
+  // arithmetic on data.
   constexpr int maxDepth = 200;
   constexpr size_t maxLength = 200;
   if (const auto found = known.find({tensor, index}); found != known.end())
@@ -85,7 +86,7 @@ std::optional<Extent> ShapeTensorReader::compute(Operation *op, int64_t index) {
   }
   if (isStableHLOOp(op, "broadcast_in_dim") && countSizes(first) == 1)
     return read(first, 0);
-  // Only the booleans that `convert` gives differ from its operand.
+  // A `convert` keeps the value, unless it gives a boolean.
   if (isStableHLOOp(op, "reshape") || isa<UnrealizedConversionCastOp>(op) ||
       (isStableHLOOp(op, "convert") &&
        !getElementTypeOrSelf(op->getResult(0)).isInteger(1)))

@@ -15,7 +15,7 @@ using namespace mlir;
 using namespace mlir::sl;
 
 namespace {
-/// Its devices are numbered in row-major order.
+/// An `sdy.mesh`, whose devices are numbered in row-major order.
 struct Mesh {
   /// The ranks that differ only along `along`, ordered with the first slowest.
   DenseIntElementsAttr getGroups(MLIRContext *context,
@@ -228,7 +228,7 @@ static bool isShardMap(Operation *op) {
 }
 
 LogicalResult sl::inlineShardMaps(ModuleOp module) {
-  SmallVector<Operation *> maps, notes;
+  SmallVector<Operation *> maps, constraints;
   WalkResult walk = module.walk([&](Operation *op) -> WalkResult {
     if (isShardMap(op))
       maps.push_back(op);
@@ -239,7 +239,7 @@ LogicalResult sl::inlineShardMaps(ModuleOp module) {
         lookupCollective(op->getParentOp()->getName().stripDialect()) &&
         op->getNumOperands() == 1 &&
         llvm::equal(op->getOperandTypes(), op->getResultTypes()))
-      notes.push_back(op);
+      constraints.push_back(op);
     Operation *outer = op;
     while (outer && !isShardMap(outer))
       outer = outer->getParentOp();
@@ -249,9 +249,9 @@ LogicalResult sl::inlineShardMaps(ModuleOp module) {
   });
   if (walk.wasInterrupted())
     return failure();
-  for (Operation *note : notes) {
-    note->replaceAllUsesWith(note->getOperands());
-    note->erase();
+  for (Operation *constraint : constraints) {
+    constraint->replaceAllUsesWith(constraint->getOperands());
+    constraint->erase();
   }
   for (Operation *op : maps) {
     module.getContext()->loadDialect<SLDialect>();

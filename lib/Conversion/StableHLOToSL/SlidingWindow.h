@@ -11,8 +11,11 @@
 
 namespace mlir::sl {
 
-/// Of a convolution or a reduce_window.
+/// The window that a convolution, a reduce_window or a select_and_scatter
+/// slides over its input.
 struct Window {
+  /// Reads the op's strides, padding and dilations. The last two arguments name
+  /// the attributes of the dilations, and are empty if the op has none.
   static FailureOr<Window> read(SourceOp &source, ArrayRef<int64_t> sizes,
                                 StringRef inputDilation,
                                 StringRef windowDilation);

@@ -22,7 +22,9 @@ bool isSourceOp(Operation *op);
 /// Whether `op`, which may be null, is the StableHLO op with this name.
 bool isStableHLOOp(Operation *op, StringRef name);
 
-/// Of an op that may be unregistered, in its generic form or its pretty one.
+/// An attribute of an op that may be unregistered. The generic form of such an
+/// op keeps its attributes in a dictionary of properties, so this looks there
+/// too.
 Attribute getSourceAttr(Operation *op, StringRef name);
 
 /// The target that a `custom_call` names. Empty if `op` names none.
@@ -45,8 +47,9 @@ inline ElementType widen(ElementType type, std::optional<ElementType> least) {
              : type;
 }
 
-/// Nothing about the op is trusted, except that its operands and results are
-/// ranked tensors of types that we support.
+/// A StableHLO op as its translation sees it. The translation must verify the
+/// op: all that is known is that its operands and results are ranked tensors of
+/// types that we support. The `expect` methods report their own errors.
 struct SourceOp {
   Operation *op;
   /// Without the dialect's prefix.
@@ -60,7 +63,8 @@ struct SourceOp {
   /// Within a region, operands and results are scalars and not tensors of rank
   /// 0.
   bool isScalar = false;
-  /// Within a region that accumulates, narrower floats than this stand in it.
+  /// Within a region that accumulates, narrower floats are computed in this
+  /// type.
   std::optional<ElementType> leastFloat = std::nullopt;
   /// May be null if every shape is static.
   ExtentInference *extents = nullptr;
@@ -88,7 +92,7 @@ struct SourceOp {
   /// The shapes again, with a formula for each `?`.
   Extents getOperandExtents(size_t index) const;
   Extents getExtents() const;
-  /// Of its operands and results, each once.
+  /// The formulas of the `?` of its operands and results, each once.
   Extents getDistinctExtents() const;
   /// An element of a shape tensor of the original function.
   std::optional<Extent> readSize(Value sizes, size_t index) const;
@@ -128,7 +132,7 @@ struct SourceOp {
   }
 };
 
-/// Of a `pad` or a `dynamic_pad`.
+/// The amounts by which a `pad` or a `dynamic_pad` pads each dimension.
 struct Padding {
   static FailureOr<Padding> read(SourceOp &source);
   Extents apply(ArrayRef<Extent> shape) const;
@@ -142,12 +146,13 @@ struct DotDimensions {
   static FailureOr<DotDimensions> read(SourceOp &source, size_t operand);
 
   SmallVector<int64_t> batch, free, contracting;
-  /// Of a ragged dot's right operand: the one that counts its matrices.
+  /// For a ragged dot's right operand, the dimension that counts its matrices.
   SmallVector<int64_t> group = {};
 };
 inline constexpr StringLiteral kRaggedNumbersAttr =
     "ragged_dot_dimension_numbers";
 
+/// Verifies an op, builds what replaces it, and sets `results`.
 using Translation = LogicalResult (*)(SourceOp &);
 
 /// Makes integers signless, and drops StableHLO's bounds.
@@ -156,7 +161,7 @@ Type translateType(Type type);
 /// Null for an op that is not supported.
 Translation lookupTranslation(StringRef name);
 
-/// Each returns null for the ops of the others.
+/// Each of these covers one family of ops, and returns null for any other.
 Translation lookupCollective(StringRef name);
 Translation lookupElementwise(StringRef name);
 Translation lookupIndexing(StringRef name);
@@ -177,10 +182,12 @@ LogicalResult translateDotGeneral(SourceOp &source);
 LogicalResult translateCustomCall(SourceOp &source);
 /// For an op that changes no value, such as a note about sharding.
 LogicalResult translateIdentity(SourceOp &source);
-/// For any op with an operand or a result of size 0. `translate` is its own.
+/// For any op with an operand or a result of size 0. `translate` is the op's
+/// usual translation.
 LogicalResult translateWithEmpty(SourceOp &source, Translation translate);
 
-/// Of a `compare`: "eq", "lt" and so on, and whether it orders every float.
+/// A `compare`'s direction ("eq", "lt" and so on), and whether it uses the
+/// total order of floats.
 std::string getDirection(Operation *compare);
 bool isTotalOrder(const SourceOp &compare);
 

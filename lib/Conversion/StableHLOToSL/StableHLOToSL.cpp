@@ -3,6 +3,15 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// We do not link StableHLO, so its ops are read by name, through `SourceOp`,
+// and each translation verifies its own op. The pass has three stages:
+//
+// 1. Calls, composites and `shard_map`s are respelled or inlined.
+// 2. `ExtentInference` finds a formula for each `?` of a function.
+// 3. Each op is translated, in order; see `lookupTranslation`.
+//
+//===----------------------------------------------------------------------===//
 
 #include "ControlFlow.h"
 #include "ExtentInference.h"
@@ -76,8 +85,8 @@ bool sl::isSupportedStableHLOOp(StringRef name) {
 }
 
 namespace {
-/// Builds each op's translation in front of it, and erases the originals last,
-/// so that they keep their signs while they are read.
+/// Builds each op's translation in front of it. The originals are erased last,
+/// because only their types say which integers are unsigned.
 class FunctionImporter {
 public:
   FunctionImporter(func::FuncOp function, bool raisesRaggedDots,
@@ -115,13 +124,16 @@ private:
   OpBuilder builder;
   ExtentInference extents;
   DenseMap<Value, SmallVector<Value>> translations;
-  /// Numbered as in the plan, which has no arguments that are sizes.
+  /// The arguments that are weights, numbered as in the plan: without those
+  /// that only hold a size.
   ArrayRef<unsigned> weightArgs;
   bool raisesRaggedDots, hasRaised = false;
   bool isDynamic = false;
 };
 } // namespace
 
+/// Makes the arguments signless. The original ops keep seeing the old types,
+/// through a cast.
 void FunctionImporter::importArguments() {
   builder.setInsertionPointToStart(&function.front());
   for (BlockArgument argument : function.getArguments()) {
@@ -134,9 +146,9 @@ void FunctionImporter::importArguments() {
       function.setArgAttr(argument.getArgNumber(), SLDialect::kUnsignedAttr,
                           builder.getUnitAttr());
     argument.setType(translateType(original));
-    Value stand = cast(argument, original);
-    argument.replaceAllUsesExcept(stand, stand.getDefiningOp());
-    translations[stand] = {argument};
+    Value standIn = cast(argument, original);
+    argument.replaceAllUsesExcept(standIn, standIn.getDefiningOp());
+    translations[standIn] = {argument};
   }
 }
 
@@ -344,7 +356,8 @@ LogicalResult FunctionImporter::run() {
         (isa<tensor::EmptyOp, UnrealizedConversionCastOp>(op) &&
          op.use_empty()))
       op.erase();
-  // What a ragged dot replaced may be too large for the checks that follow.
+  // The gathered or masked tensors that a ragged dot replaced are now dead, and
+  // may exceed the size limits that later passes check.
   if (hasRaised)
     eraseDeadKnownOps(function);
   BitVector isSize(function.getNumArguments());

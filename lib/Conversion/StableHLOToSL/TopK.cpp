@@ -190,7 +190,8 @@ LogicalResult sl::translateTopK(SourceOp &source) {
   return success();
 }
 
-/// `(values, labels, two initial values)`. The exact answer has every recall.
+/// The operands are values, labels, and two initial values. We give the exact
+/// top k, which meets any recall target.
 LogicalResult sl::translateApproxTopK(SourceOp &source) {
   if (failed(source.expectCounts(4, 2)))
     return failure();

@@ -4,8 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Elsewhere a dynamic_update_slice is a loop over its whole result. In a loop
-// that would copy a KV cache for each token.
+// A dynamic_update_slice usually becomes a loop over its whole result. Inside a
+// `while`, that would copy a whole KV cache for each token, so there it becomes
+// an `sl.scatter`, which can update in place.
 //
 //===----------------------------------------------------------------------===//
 

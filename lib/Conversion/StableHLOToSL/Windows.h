@@ -51,11 +51,11 @@ public:
   Index getStarts(IndexBuilder &at, const SourceOp &source,
                   ValueRange step) const;
 
-  /// Of the tensor of windows: the dimensions within a window.
+  /// The dimensions of the tensor of windows that run within one window.
   Dims windowDims;
-  /// Of the operand: those that a window lacks, and those of a batch.
+  /// The operand's dimensions that a window lacks, and those of its batch.
   Dims collapsedDims, batchDims;
-  /// Of the indices.
+  /// The batch's dimensions in the indices.
   Dims indexBatchDims;
   /// The operand's dimension for each element of an index vector.
   Dims indexedDims;
