@@ -11,7 +11,7 @@
 
 namespace mlir::sl::interpreter {
 
-/// All of a block but its terminator. Its arguments have been set.
+/// Evaluates all of a block but its terminator. Its arguments must be set.
 LogicalResult evaluateBlock(Block &block, State &state);
 
 /// For the ops that run regions of tensors or pass values on. Nothing for any

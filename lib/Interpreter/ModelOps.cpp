@@ -4,7 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A call is the whole sequence, so all that is left of a cache is its rounding.
+// The interpreter runs a whole sequence in one call, so it keeps no KV cache.
+// It only rounds keys and values as the cache's type would.
 //
 //===----------------------------------------------------------------------===//
 
@@ -227,7 +228,8 @@ static std::pair<Reals, Reals> chooseExperts(nn::ChooseExpertsOp op,
     for (double &score : scores)
       score = op.getSigmoid() ? getSigmoid(score) : std::exp(score - largest);
     const double total = op.getSigmoid() ? 1 : llvm::sum_of(scores);
-    // The logits have the scores' order, and never saturate.
+    // Without a bias or groups, rank by the logits: they are in the same order
+    // as the scores, and never saturate into ties.
     if (op.getBias() || op.getGroups())
       for (int64_t expert = 0; expert < count; ++expert)
         keys[expert] = scores[expert] / total + bias[expert];

@@ -17,7 +17,8 @@ using namespace mlir;
 using namespace mlir::sl;
 using namespace mlir::sl::interpreter;
 
-/// The running rank holds `turn`.
+/// Passes tensors between the ranks' threads, and reports a deadlock. Only one
+/// rank runs at a time: the one that holds `turn`.
 class interpreter::Mailboxes {
 public:
   explicit Mailboxes(int64_t count) : awaited(count, kRunning) {}

@@ -4,8 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Layouts are read from their digits here, and not by the code that kernels
-// use. The bytes of panels cannot be observed, so those are kept row-major.
+// This computes positions from a layout's digits itself. It shares no code with
+// the kernels, so that it can catch their mistakes. A program cannot observe
+// the bytes of packed panels, so the interpreter keeps those row-major.
 //
 //===----------------------------------------------------------------------===//
 

@@ -91,7 +91,7 @@ static std::vector<Codes> evaluate(RelayoutOp op, const State &state) {
   return parts;
 }
 
-/// Gives a dense or a ragged dot its result.
+/// Applies a dense or a ragged dot's epilogue to `sums`, and sets its result.
 static LogicalResult finishSums(auto op, Codes sums, State &state) {
   const Shape shape = state.getShape(op);
   if (op.getEpilogue().empty()) {

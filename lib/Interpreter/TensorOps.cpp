@@ -89,7 +89,8 @@ forEachStep(linalg::LinalgOp op, const State &state, size_t count,
   return success(isOk);
 }
 
-/// A sum is formed in f64 and rounded once, so that it can judge any order.
+/// A sum is formed in f64 and rounded once, so that it is a fair reference for
+/// kernels that add in any order.
 static LogicalResult evaluateSum(linalg::LinalgOp op, State &state) {
   constexpr size_t pointsAtOnce = 4096;
   Value result = op->getResult(0);

@@ -35,13 +35,13 @@ public:
   explicit State(scaleloom::ExtentValues extents)
       : extents(std::move(extents)) {}
 
-  /// With the dynamic sizes filled in.
+  /// The shape of `value`, with the dynamic sizes filled in.
   Shape getShape(Value value) const {
     return llvm::map_to_vector(getExtents(value), [&](const Extent &extent) {
       return extent.evaluate(extents);
     });
   }
-  /// Of a function that has only one.
+  /// The extent of a function that has only one.
   int64_t getExtent() const { return extents.at(kOnlyExtent.str()); }
 
   const std::vector<Codes> &getParts(Value value) const {
@@ -58,7 +58,7 @@ public:
   }
   void forget(Value value) { values.erase(value); }
 
-  /// Null if the module names none.
+  /// Null if the module names no checkpoint.
   std::shared_ptr<const scaleloom::Checkpoint> checkpoint;
   Rank rank;
 
@@ -93,7 +93,7 @@ LogicalResult evaluateTensorOp(Operation *op, State &state);
 LogicalResult evaluateScaledOp(Operation *op, State &state);
 LogicalResult evaluateStructureOp(Operation *op, State &state);
 
-/// Of a scaled value or a tensor.
+/// The numbers that a scaled value or a tensor stands for, in row-major order.
 std::vector<double> getValues(Value value, const State &state);
 
 /// Evaluates a scalar region at `count` points at once. Its arguments, and its

@@ -48,8 +48,8 @@ static bool isInPanels(Value view) {
 // The CPU
 //===----------------------------------------------------------------------===//
 
-/// Its buffers are the last inputs of `step`, and then the output. Null after
-/// an error.
+/// Generates a loop or an epilogue, whose buffers are the last inputs of `step`
+/// and then its output. Null after an error.
 static std::unique_ptr<schema::FunctionT>
 describeFunction(PlanWriter &writer, StepOpInterface step,
                  const ElementFunction &source, bool hasWholeRows = false) {

@@ -33,7 +33,7 @@ private:
   void writeExtent(plan::ExtentOp op);
   void writePick(plan::PickOp op);
   void writeStore(plan::WriteOp op);
-  /// Gives the register. `position` may be null.
+  /// Returns the register that it loads. A null `position` means element 0.
   int32_t writeLoad(Value buffer, Value position);
   LogicalResult writeLoop(scf::WhileOp op);
   LogicalResult writeLoop(plan::WhileOp op);
@@ -41,7 +41,8 @@ private:
 
   template <typename Action> Action &add(StringRef label);
   schema::ComputeT &compute(schema::Operator op, int32_t result);
-  /// Its target is for the caller to set. Without a flag, it always jumps.
+  /// Adds a jump that is taken unless the register `unless` is nonzero, or
+  /// always if there is none. The caller sets its target.
   schema::JumpT &jump(std::optional<int32_t> unless = std::nullopt);
   int32_t getEnd() const { return int32_t(list.commands.size()); }
   int32_t getRegister(Value scalar);

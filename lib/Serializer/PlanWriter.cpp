@@ -43,7 +43,7 @@ std::unique_ptr<schema::OperandT> PlanWriter::describe(Value view) const {
   const Format format = getFormat(type);
   auto operand = std::make_unique<schema::OperandT>();
   operand->shape = toRuntimeShape(getShape(type));
-  // A command has one size, which here is the product of them all.
+  // A command has one dynamic size, so several `?` become one, their product.
   if (llvm::count(operand->shape, schema::kDynamic) > 1) {
     llvm::erase(operand->shape, schema::kDynamic);
     operand->shape.insert(operand->shape.begin(), schema::kDynamic);
@@ -297,6 +297,8 @@ void PlanWriter::writeBatch() {
                 : int32_t(*batch->findPoolOfSize(shape[1])));
       }
   });
+  // The commands after those that write state run only on the tokens whose
+  // results are wanted, and size 1 counts those.
   for (const auto &command :
        llvm::drop_begin(result.call->commands, result.state_commands))
     command->size = command->limited_size = 1;

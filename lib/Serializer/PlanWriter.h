@@ -24,18 +24,19 @@ public:
 
   LogicalResult write();
 
-  /// One for each part of a `plan.view`.
+  /// Where each part of a `plan.view` is.
   std::vector<schema::Buffer> locate(Value view) const;
   std::unique_ptr<schema::Buffer> locateOne(Value view) const {
     return std::make_unique<schema::Buffer>(locate(view).front());
   }
   std::unique_ptr<schema::OperandT> describe(Value view) const;
 
-  /// Its number among the plan's sizes, to which it may be added.
+  /// The number of `extent` among the plan's sizes. It is added if it is new.
   int32_t numberSize(const Extent &extent);
-  /// Those of each `?` of a view. Empty unless the program names its extents.
+  /// The number of each `?` of a view. Empty unless the program names its
+  /// extents.
   std::vector<int32_t> numberSizes(Attribute extents);
-  /// What generated code takes after its buffers.
+  /// The sizes that the generated code of `function` takes after its buffers.
   std::vector<schema::Buffer> locateSizes(Operation *function);
 
   const Target &target;
@@ -58,7 +59,8 @@ private:
   };
 
   LogicalResult writeSignature();
-  /// After the commands.
+  /// Describes a plan's sequences and pools. Call it after the commands are
+  /// written.
   void writeBatch();
   void writeExtents();
   LogicalResult writeSizes(Operation *op, schema::CommandT &command);
@@ -74,7 +76,7 @@ private:
   plan::ProgramOp program;
   /// Where each memory starts.
   DenseMap<Value, schema::Buffer> starts;
-  /// Of each scalar and each picked layer, within its list.
+  /// The register of each scalar and each picked layer, within its list.
   DenseMap<Value, int32_t> registers;
   int32_t numAttempts = 0;
 };
@@ -84,7 +86,7 @@ private:
 LogicalResult writeAction(PlanWriter &writer, Operation *op,
                           schema::CommandT &command);
 
-/// For an op that the dialect has, and the file format has not.
+/// Reports that the dialect allows `op`, but the file format cannot hold it.
 LogicalResult refuseInFormat(Operation *op, StringRef what);
 
 } // namespace mlir::sl
