@@ -17,10 +17,9 @@
 // - It loads and stores the accumulator at each step of a reduction, in order.
 //   Here a long float sum is formed in blocks, for accuracy, and the lanes of a
 //   warp may share a reduction.
-// - A memref load cannot read the 4-bit and 6-bit elements that a GPU packs
-//   densely, and MLIR's emulation of narrow types needs widths that divide a
-//   byte.
-// - Slices, pads, concatenations, scatters and epilogues are no `linalg` ops.
+// - A GPU packs 6-bit elements densely, across bytes. MLIR's emulation of
+//   narrow memrefs needs an element's width to divide that of a load.
+// - Slices, pads, concatenations, scatters and epilogues are not `linalg` ops.
 //
 //===----------------------------------------------------------------------===//
 
