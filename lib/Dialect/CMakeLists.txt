@@ -107,4 +107,6 @@ scaleloom_add_mlir_library(ScaleloomTransforms
   SL/Transforms/Shard/SinkAllReduces.cpp
   LINK ScaleloomDialect ScaleloomInterpreter ScaleloomTarget)
 
-scaleloom_add_mlir_library(ScaleloomStableHLOStandIn StableHLO/StandIn.cpp)
+scaleloom_add_mlir_library(ScaleloomStableHLOStandIn
+  StableHLO/OpReader.cpp
+  StableHLO/StandIn.cpp)
