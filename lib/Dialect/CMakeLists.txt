@@ -73,6 +73,7 @@ scaleloom_add_mlir_library(ScaleloomTransforms
   SL/Transforms/Import/DequantizeMatcher.cpp
   SL/Transforms/Import/DotRewrites.cpp
   SL/Transforms/Import/ElementFormula.cpp
+  SL/Transforms/Import/Evaluation.cpp
   SL/Transforms/Import/InlineResources.cpp
   SL/Transforms/Import/LowerConvolutions.cpp
   SL/Transforms/Import/LowerStructure.cpp

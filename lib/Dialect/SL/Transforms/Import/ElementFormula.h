@@ -18,9 +18,6 @@
 
 namespace mlir::sl {
 
-/// The bit patterns of a tensor's elements, or of a scalar at several points.
-using BitPatterns = std::vector<uint64_t>;
-
 /// Computes an element from its position, with every move and elementwise op
 /// that made the tensor inlined. What cannot be inlined is read by
 /// `tensor.extract`. The ops are in a block of their own, outside the IR.
@@ -49,16 +46,9 @@ private:
 /// `tensor` again, computed in one loop with no tensors in between.
 Value createInlined(OpBuilder &builder, Location location, Value tensor);
 
-/// Whether `value` comes from constants alone, by few and small ops.
-bool isCompileTimeConstant(Value value);
-
-/// Interprets `scalar` at each point for which `values` give its `variables`.
-/// Nothing if it also depends on anything but compile-time constants.
-std::optional<BitPatterns> evaluateScalar(Value scalar, ValueRange variables,
-                                          ArrayRef<BitPatterns> values);
-
-/// Nothing unless `tensor` is a compile-time constant.
-std::optional<BitPatterns> evaluateTensor(Value tensor);
+/// The ops of its own block that `scalar` needs, in order, but for those that
+/// compute `given` values.
+SmallVector<Operation *> findNeededOps(Value scalar, ValueRange given);
 
 } // namespace mlir::sl
 

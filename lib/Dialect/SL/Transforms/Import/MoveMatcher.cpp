@@ -12,6 +12,7 @@
 
 #include "MoveMatcher.h"
 #include "ElementFormula.h"
+#include "Evaluation.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

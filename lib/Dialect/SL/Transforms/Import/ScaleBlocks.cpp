@@ -5,10 +5,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "ScaleBlocks.h"
+#include "Evaluation.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
-#include <map>
 #include <numeric>
 
 using namespace mlir;

@@ -13,6 +13,7 @@
 #define SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_IMPORT_TABULATION_H
 
 #include "ElementFormula.h"
+#include "Evaluation.h"
 #include "scaleloom/Dialect/SL/IR/SLTypes.h"
 
 #include "mlir/Interfaces/InferIntRangeInterface.h"
