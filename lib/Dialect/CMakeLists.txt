@@ -83,6 +83,7 @@ scaleloom_add_mlir_library(ScaleloomTransforms
   SL/Transforms/Import/NormalizeMovement.cpp
   SL/Transforms/Import/PrepareEntry.cpp
   SL/Transforms/Import/RaiseDequantize.cpp
+  SL/Transforms/Import/Rearrangement.cpp
   SL/Transforms/Import/ScaleBlocks.cpp
   SL/Transforms/Import/SortedRows.cpp
   SL/Transforms/Import/TableMatcher.cpp

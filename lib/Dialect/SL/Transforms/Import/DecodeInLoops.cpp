@@ -6,7 +6,7 @@
 
 #include "DecodeInLoops.h"
 #include "ElementFormula.h"
-#include "MoveMatcher.h"
+#include "Rearrangement.h"
 #include "scaleloom/Dialect/SL/Utils/Codes.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"

@@ -8,21 +8,8 @@
 #define SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_IMPORT_MOVEMATCHER_H
 
 #include "Dequantization.h"
-#include "scaleloom/Dialect/SL/IR/SLOps.h"
-
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::sl {
-
-/// The read that is all that `op` does, but for computing where; or null.
-tensor::ExtractOp getGatheringRead(Operation *op);
-
-/// `op`, if it is a scatter whose updates replace what was there.
-ScatterOp asOverwrite(Operation *op);
-
-/// Such a scatter, of any element type.
-Value createOverwrite(OpBuilder &builder, Value input, Value rows,
-                      Value updates);
 
 /// Matches a slice, a gather, a scatter of rows, a pad, a join or a choice of
 /// tensors that `matchSource` matches, by moving their codes and their scales

@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "SortedRows.h"
-#include "MoveMatcher.h"
+#include "Rearrangement.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 

@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Tabulation.h"
-#include "MoveMatcher.h"
+#include "Rearrangement.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
