@@ -5,7 +5,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "BlockedOperand.h"
-#include "DequantizeMatcher.h"
 #include "scaleloom/Dialect/SL/IR/SLOps.h"
 #include "scaleloom/Layout/DotKernel.h"
 
@@ -84,10 +83,12 @@ static bool subtractZeroPoints(OpBuilder &builder, Location location,
   return false;
 }
 
-std::unique_ptr<BlockedOperand>
-BlockedOperand::match(OpBuilder &builder, Value operand, bool mayRegroup) {
+std::unique_ptr<BlockedOperand> BlockedOperand::match(OpBuilder &builder,
+                                                      Value operand,
+                                                      bool mayRegroup,
+                                                      MatchMisses &misses) {
   std::optional<Dequantization> found =
-      matchDequantization(operand, mayRegroup);
+      matchDequantization(operand, mayRegroup, misses);
   if (!found)
     return nullptr;
   auto create = [&] {

@@ -7,6 +7,7 @@
 #ifndef SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_IMPORT_BLOCKEDOPERAND_H
 #define SCALELOOM_LIB_DIALECT_SL_TRANSFORMS_IMPORT_BLOCKEDOPERAND_H
 
+#include "DequantizeMatcher.h"
 #include "ScaleBlocks.h"
 
 namespace mlir::sl {
@@ -29,7 +30,8 @@ class BlockedOperand {
 public:
   /// Everything is built where `builder` stands.
   static std::unique_ptr<BlockedOperand> match(OpBuilder &builder,
-                                               Value operand, bool mayRegroup);
+                                               Value operand, bool mayRegroup,
+                                               MatchMisses &misses);
 
   const Dequantization &getMatch() const { return found; }
   bool hasOffset() const { return zeros || offset; }

@@ -29,7 +29,8 @@ using Scales = SmallVector<MatchedScale, 2>;
 namespace {
 class Matcher {
 public:
-  explicit Matcher(bool mayRegroup) : mayRegroup(mayRegroup) {}
+  Matcher(bool mayRegroup, MatchMisses &misses)
+      : mayRegroup(mayRegroup), misses(misses) {}
 
   Match matchTensor(Value tensor);
 
@@ -44,10 +45,15 @@ private:
   Match matchProduct(Operation *op, linalg::LinalgOp owner, unsigned codesSide);
   Scales matchScaleTensor(Value tensor);
   Scales matchScaleScalar(Value scalar, linalg::LinalgOp owner);
+  /// Takes one step from the budget. False if the search must stop here.
+  bool takeStep();
 
   bool mayRegroup;
+  MatchMisses &misses;
   /// These bound the search on graphs that are no dequantization.
   int budget = 16384, depthLeft = 128;
+  /// Once a bound has been hit, a miss proves nothing to other searches.
+  bool wasCutShort = false;
   DenseMap<Value, Match> matches;
   DenseMap<Value, bool> madeOfIntegers;
 };
@@ -155,15 +161,24 @@ static Match matchMask(arith::AndIOp op, linalg::LinalgOp owner) {
   return Dequantization{TensorView(codes), element};
 }
 
+bool Matcher::takeStep() {
+  const bool isWithinBounds = --budget >= 0 && depthLeft >= 0;
+  wasCutShort |= !isWithinBounds;
+  return isWithinBounds;
+}
+
 bool Matcher::isMadeOfIntegers(Value value) {
   const Type type = getElementTypeOrSelf(value);
   if (!isa<FloatType>(type) || type.getIntOrFloatBitWidth() <= 8 ||
       matchPattern(value, m_Constant()) ||
       value.getDefiningOp<tensor::EmptyOp>())
     return true;
+  if (misses.madeOfFloats.contains(value))
+    return false;
   if (auto known = madeOfIntegers.find(value); known != madeOfIntegers.end())
     return known->second;
   const llvm::SaveAndRestore deeper(depthLeft, depthLeft - 1);
+  wasCutShort |= depthLeft < 0;
   Operation *op = value.getDefiningOp();
   if (depthLeft < 0 || !(ElementFormula::canInline(value) ||
                          !Tabulation::getCopiedTensors(op).empty()))
@@ -172,6 +187,8 @@ bool Matcher::isMadeOfIntegers(Value value) {
   getUsedValuesDefinedAbove(op->getRegions(), used);
   const bool result = llvm::all_of(
       used, [&](Value operand) { return isMadeOfIntegers(operand); });
+  if (!result && !wasCutShort)
+    misses.madeOfFloats.insert(value);
   return madeOfIntegers[value] = result;
 }
 
@@ -184,10 +201,15 @@ static bool isProduct(Value tensor) {
 }
 
 Match Matcher::matchTensor(Value tensor) {
+  // A dot's result never matches. It stays out of `misses`, as raising may
+  // erase the dot.
+  if (tensor.getDefiningOp<DotOp>() ||
+      misses.unmatched[mayRegroup].contains(tensor))
+    return std::nullopt;
   if (auto known = matches.find(tensor); known != matches.end())
     return known->second;
   const llvm::SaveAndRestore deeper(depthLeft, depthLeft - 1);
-  if (--budget < 0 || depthLeft < 0 || !isSupportedTensor(tensor.getType()))
+  if (!takeStep() || !isSupportedTensor(tensor.getType()))
     return std::nullopt;
   Match match = matchStructure(tensor);
   // Codes that were only rounded may be those of another table.
@@ -206,6 +228,8 @@ Match Matcher::matchTensor(Value tensor) {
         (!hasOwnFactors || table->scales.size() < match->scales.size()))
       match = table;
   }
+  if (!match && !wasCutShort)
+    misses.unmatched[mayRegroup].insert(tensor);
   return matches[tensor] = match;
 }
 
@@ -282,7 +306,7 @@ static Match negate(Match match, linalg::LinalgOp owner) {
 }
 
 Match Matcher::matchScalar(Value scalar, linalg::LinalgOp owner) {
-  if (--budget < 0)
+  if (!takeStep())
     return std::nullopt;
   if (auto argument = dyn_cast<BlockArgument>(scalar)) {
     OpOperand *input = owner.getMatchingOpOperand(argument);
@@ -460,7 +484,7 @@ Scales Matcher::matchScaleScalar(Value scalar, linalg::LinalgOp owner) {
   }
 
   Operation *op = scalar.getDefiningOp();
-  if (!mayRegroup || !scalar.getType().isF32() || --budget < 0 ||
+  if (!mayRegroup || !scalar.getType().isF32() || !takeStep() ||
       !isa<arith::MulFOp, arith::DivFOp>(op))
     return {};
   Scales scales = matchScaleScalar(op->getOperand(0), owner);
@@ -478,7 +502,7 @@ Scales Matcher::matchScaleScalar(Value scalar, linalg::LinalgOp owner) {
 Scales Matcher::matchScaleTensor(Value tensor) {
   Scales itself = {{TensorView(tensor)}};
   const llvm::SaveAndRestore deeper(depthLeft, depthLeft - 1);
-  if (--budget < 0 || depthLeft < 0)
+  if (!takeStep())
     return itself;
   if (Value source = getReshapeSource(tensor)) {
     Scales scales = matchScaleTensor(source);
@@ -509,8 +533,9 @@ Scales Matcher::matchScaleTensor(Value tensor) {
   return scales;
 }
 
-Match sl::matchDequantization(Value tensor, bool mayRegroup) {
-  Match match = Matcher(mayRegroup).matchTensor(tensor);
+Match sl::matchDequantization(Value tensor, bool mayRegroup,
+                              MatchMisses &misses) {
+  Match match = Matcher(mayRegroup, misses).matchTensor(tensor);
   if (!match || (match->rounding && match->isRegrouped))
     return std::nullopt;
   ExtentBuilder builder = buildAfter(tensor);

@@ -26,11 +26,12 @@ namespace {
 class OperandRaiser {
 public:
   /// With `mayReplace`, `run` may erase the dot.
-  OperandRaiser(OpOperand &operand, bool mayReplace)
+  OperandRaiser(OpOperand &operand, bool mayReplace, MatchMisses &misses)
       : dot(operand.getOwner()), operand(operand),
         other(dot->getOpOperand(1 - operand.getOperandNumber())),
         shape(getShape(operand.get().getType())),
-        builder(OpBuilder(dot), dot->getOperand(0)), mayReplace(mayReplace) {}
+        builder(OpBuilder(dot), dot->getOperand(0)), mayReplace(mayReplace),
+        misses(misses) {}
 
   enum class Outcome : uint8_t { Unchanged, Raised, Replaced };
   Outcome run();
@@ -44,6 +45,9 @@ private:
   bool raiseInPlace(BlockedOperand &blocked);
   bool raisePadded(BlockedOperand &blocked, bool mayReorder);
   Outcome raiseAcross(BlockedOperand &blocked, ArrayRef<ScaleBlocks *> across);
+  /// Matches `value`, which stands for the operand `factor` of the dot.
+  std::unique_ptr<BlockedOperand> matchFactor(OpOperand &factor, Value value,
+                                              bool mayRegroup);
   /// Null unless the other operand is dequantized too, or is already scaled.
   std::unique_ptr<BlockedOperand> matchOther();
 
@@ -52,6 +56,7 @@ private:
   ArrayRef<int64_t> shape;
   ExtentBuilder builder;
   bool mayReplace;
+  MatchMisses &misses;
 };
 } // namespace
 
@@ -61,14 +66,12 @@ static bool isRaggedRows(OpOperand &operand) {
          operand.getOperandNumber() == 0;
 }
 
-static std::unique_ptr<BlockedOperand> matchFactor(OpBuilder &builder,
-                                                   OpOperand &operand,
-                                                   Value value,
-                                                   bool mayRegroup) {
+std::unique_ptr<BlockedOperand>
+OperandRaiser::matchFactor(OpOperand &factor, Value value, bool mayRegroup) {
   std::unique_ptr<BlockedOperand> blocked =
-      BlockedOperand::match(builder, value, mayRegroup);
+      BlockedOperand::match(builder, value, mayRegroup, misses);
   if (blocked)
-    blocked->keepsRowsApart = isRaggedRows(operand);
+    blocked->keepsRowsApart = isRaggedRows(factor);
   return blocked;
 }
 
@@ -91,7 +94,7 @@ std::unique_ptr<BlockedOperand> OperandRaiser::matchOther() {
         RankedTensorType::get(type.getShape(), builder.getF32Type()), value);
   }
   for (bool mayRegroup : {true, false})
-    if (auto blocked = matchFactor(builder, other, value, mayRegroup);
+    if (auto blocked = matchFactor(other, value, mayRegroup);
         blocked && !blocked->getMatch().isLookedUp &&
         blocked->markAcross().empty())
       return blocked;
@@ -237,13 +240,13 @@ OperandRaiser::Outcome OperandRaiser::run() {
     }
   }
   for (bool mayRegroup : {true, false})
-    if (auto blocked = matchFactor(builder, operand, operand.get(), mayRegroup))
+    if (auto blocked = matchFactor(operand, operand.get(), mayRegroup))
       if (const Outcome outcome = raise(*blocked);
           outcome != Outcome::Unchanged)
         return outcome;
   const std::optional<ScaledParts> sorted =
       isRaggedRows(operand) && knowsExtents(dot)
-          ? gatherScaledRows(builder, operand.get())
+          ? gatherScaledRows(builder, operand.get(), misses)
           : std::nullopt;
   if (sorted)
     operand.set(sorted->assemble(builder));
@@ -251,7 +254,8 @@ OperandRaiser::Outcome OperandRaiser::run() {
 }
 
 template <typename Dot>
-static void raiseOperands(Dot dot, bool knowsExtent, bool mayReplace) {
+static void raiseOperands(Dot dot, bool knowsExtent, bool mayReplace,
+                          MatchMisses &misses) {
   // A dot that fell back was dequantized on purpose.
   if (dot.getFallback())
     return;
@@ -263,7 +267,7 @@ static void raiseOperands(Dot dot, bool knowsExtent, bool mayReplace) {
         (!knowsExtent && ShapedType::isDynamicShape(getShape(type))))
       continue;
     const OperandRaiser::Outcome outcome =
-        OperandRaiser(*operand, mayReplace).run();
+        OperandRaiser(*operand, mayReplace, misses).run();
     if (outcome == OperandRaiser::Outcome::Replaced)
       return;
     if (outcome == OperandRaiser::Outcome::Unchanged)
@@ -276,18 +280,19 @@ static void raiseOperands(Dot dot, bool knowsExtent, bool mayReplace) {
         isa<ScaledType>(operand->get().getType()) ||
         !TensorView::trace(operand->get())
              .source.getDefiningOp<tensor::ConcatOp>() ||
-        !OperandRaiser(*operand, mayReplace).isWeight())
+        !OperandRaiser(*operand, mayReplace, misses).isWeight())
       continue;
     const SmallVector<DotOp> pieces = splitAtJoin(*operand);
     for (DotOp piece : pieces)
-      raiseOperands(piece, knowsExtent, mayReplace);
+      raiseOperands(piece, knowsExtent, mayReplace, misses);
     if (!pieces.empty())
       return;
   }
 }
 
 void sl::raiseDequantizedOperands(DotOp dot, bool knowsExtent) {
-  raiseOperands(dot, knowsExtent, /*mayReplace=*/false);
+  MatchMisses misses;
+  raiseOperands(dot, knowsExtent, /*mayReplace=*/false, misses);
 }
 
 namespace {
@@ -295,10 +300,11 @@ struct RaiseDequantizePass
     : sl::impl::RaiseDequantizeBase<RaiseDequantizePass> {
   void runOnOperation() override {
     const bool knowsExtent = knowsExtents(getOperation());
+    MatchMisses misses;
     for (DotOp dot : collectOps<DotOp>(getOperation()))
-      raiseOperands(dot, knowsExtent, /*mayReplace=*/true);
+      raiseOperands(dot, knowsExtent, /*mayReplace=*/true, misses);
     for (RaggedDotOp dot : collectOps<RaggedDotOp>(getOperation()))
-      raiseOperands(dot, knowsExtent, /*mayReplace=*/true);
+      raiseOperands(dot, knowsExtent, /*mayReplace=*/true, misses);
     eraseDeadKnownOps(getOperation());
     decodeInLoops(getOperation(), knowsExtent);
   }

@@ -50,8 +50,8 @@ static Value gatherSameRows(OpBuilder &outer, Value matrix,
       });
 }
 
-std::optional<ScaledParts> sl::gatherScaledRows(OpBuilder &outer,
-                                                Value matrix) {
+std::optional<ScaledParts> sl::gatherScaledRows(OpBuilder &outer, Value matrix,
+                                                MatchMisses &misses) {
   tensor::ExtractOp read = getRowRead(matrix);
   if (!read)
     return std::nullopt;
@@ -59,7 +59,7 @@ std::optional<ScaledParts> sl::gatherScaledRows(OpBuilder &outer,
   ExtentBuilder builder(outer, read.getTensor());
   for (bool mayRegroup : {true, false}) {
     const std::unique_ptr<BlockedOperand> blocked =
-        BlockedOperand::match(builder, read.getTensor(), mayRegroup);
+        BlockedOperand::match(builder, read.getTensor(), mayRegroup, misses);
     if (!blocked || !blocked->markAcross().empty() ||
         !llvm::all_of(blocked->getFactors(), [&](const ScaleBlocks *factor) {
           return factor->getColumns().isRegular(shape[1]);

@@ -13,7 +13,8 @@ namespace mlir::sl {
 
 /// If `matrix` is whole rows of a dequantized matrix, gathers their codes and
 /// their scales instead. Unlike `matchMove`, it takes a dynamic number of rows.
-std::optional<ScaledParts> gatherScaledRows(OpBuilder &builder, Value matrix);
+std::optional<ScaledParts> gatherScaledRows(OpBuilder &builder, Value matrix,
+                                            MatchMisses &misses);
 
 } // namespace mlir::sl
 
