@@ -10,6 +10,31 @@
 
 // -----
 
+// expected-error-re @+1 {{unknown format 'mxfpp4'; use a type such as {{.*}}, or one of nvfp4, {{.*}}q4_k, {{.*}}; did you mean 'mxfp4'?}}
+#f = #sl.format<mxfpp4>
+
+// -----
+
+// expected-error @+1 {{did you mean 'f4E2M1FN'?}}
+#f = #sl.format<f4E2M1F, scales = [f16 per [1, 32]]>
+
+// -----
+
+// expected-error @+1 {{unknown type 'f8E8M0FN'; use a type such as si8, f4E2M1FN, f8E4M3FN or f16; did you mean 'f8E8M0FNU'?}}
+#f = #sl.format<si4, scales = [f8E8M0FN per [1, 32]]>
+
+// -----
+
+// expected-error-re @+1 {{unknown format 'nvfpp4'; {{.*}}; did you mean 'nvfp4'?}}
+!t = !sl.scaled<4x64, nvfpp4, panels>
+
+// -----
+
+// expected-error @+1 {{a format is an attribute; write '#sl.format<nvfp4>'}}
+!t = !sl.scaled<4x64, nvfp4, panels>
+
+// -----
+
 // expected-error @+1 {{'i32' cannot be a code; use si4}}
 #f = #sl.format<si32>
 

@@ -4,10 +4,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Parsers.h"
 #include "scaleloom/Dialect/SL/IR/SLTypes.h"
+#include "support/Spelling.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/ScopedPrinter.h"
 
@@ -50,7 +53,32 @@ LogicalResult FormatAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   return success();
 }
 
-static ParseResult parseElementType(AsmParser &parser, ElementType &result) {
+/// Reports a `word` that is no element type and, if `mayBeFormat`, no format's
+/// name either.
+static ParseResult refuseWord(AsmParser &parser, SMLoc location, StringRef word,
+                              bool mayBeFormat) {
+  InFlightDiagnostic error =
+      parser.emitError(location, "unknown ")
+      << (mayBeFormat ? "format '" : "type '") << word
+      << "'; use a type such as si8, f4E2M1FN, f8E4M3FN or f16";
+  std::vector<std::string> choices;
+  if (mayBeFormat) {
+    for (const scaleloom::NamedFormat &named : scaleloom::getNamedFormats())
+      choices.emplace_back(named.name);
+    error << ", or one of " << llvm::join(choices, ", ");
+  }
+  for (int index = 0; index < scaleloom::kNumElementTypes; ++index)
+    if (const auto type = ElementType(index); isTable(type))
+      choices.emplace_back(getName(type));
+    else if (isFloat(type))
+      choices.push_back(
+          llvm::to_string(getScalarType(parser.getContext(), type)));
+  return error << scaleloom::suggest(word, choices);
+}
+
+/// `mayBeFormat` is for the error: a format's name could stand here too.
+static ParseResult parseElementType(AsmParser &parser, ElementType &result,
+                                    bool mayBeFormat = false) {
   // MLIR has no types for tables.
   for (int index = 0; index < scaleloom::kNumElementTypes; ++index)
     if (result = ElementType(index);
@@ -59,7 +87,11 @@ static ParseResult parseElementType(AsmParser &parser, ElementType &result) {
       return success();
   SMLoc location = parser.getCurrentLocation();
   Type type;
-  if (parser.parseType(type))
+  const OptionalParseResult parsed = parser.parseOptionalType(type);
+  if (StringRef word;
+      !parsed.has_value() && succeeded(parser.parseOptionalKeyword(&word)))
+    return refuseWord(parser, location, word, mayBeFormat);
+  if (parsed.has_value() ? *parsed : parser.parseType(type))
     return failure();
   if (type.isSignlessInteger())
     return parser.emitError(location, "a format states its sign; write 's")
@@ -123,7 +155,7 @@ Attribute FormatAttr::parse(AsmParser &parser, Type) {
                                    : get(parser.getContext(), named.format);
 
   Format format = {};
-  if (parseElementType(parser, format.element))
+  if (parseElementType(parser, format.element, /*mayBeFormat=*/true))
     return {};
   while (succeeded(parser.parseOptionalComma()))
     if (parseFormatField(parser, format))
@@ -131,6 +163,22 @@ Attribute FormatAttr::parse(AsmParser &parser, Type) {
   if (parser.parseGreater())
     return {};
   return parser.getChecked<FormatAttr>(location, parser.getContext(), format);
+}
+
+ParseResult sl::parseFormatAttr(AsmParser &parser, FormatAttr &format) {
+  const SMLoc location = parser.getCurrentLocation();
+  Type type;
+  StringRef word;
+  const OptionalParseResult parsed = parser.parseOptionalType(type);
+  if (parsed.has_value() && failed(*parsed))
+    return failure();
+  if (!type && failed(parser.parseOptionalKeyword(&word)))
+    return parser.parseAttribute(format);
+  if (!type && !scaleloom::lookupFormat(word))
+    return refuseWord(parser, location, word, /*mayBeFormat=*/true);
+  return parser.emitError(location,
+                          "a format is an attribute; write '#sl.format<")
+         << (type ? llvm::to_string(type) : word.str()) << ">'";
 }
 
 void FormatAttr::print(AsmPrinter &printer) const {

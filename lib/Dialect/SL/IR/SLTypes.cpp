@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Dialect/SL/IR/SLTypes.h"
+#include "Parsers.h"
 #include "scaleloom/Layout/FragmentLayout.h"
 
 #include "mlir/IR/Builders.h"
@@ -241,7 +242,7 @@ Type ScaledType::parse(AsmParser &parser) {
   if (parser.parseLess() ||
       parser.parseDimensionList(shape, /*allowDynamic=*/true,
                                 /*withTrailingX=*/false) ||
-      parser.parseComma() || parser.parseAttribute(format))
+      parser.parseComma() || parseFormatAttr(parser, format))
     return {};
   bool hasMore = succeeded(parser.parseOptionalComma());
   if (hasMore && succeeded(parser.parseOptionalKeyword("fragments"))) {
