@@ -88,16 +88,21 @@ PrologueOp LaunchOp::getPrologue() {
                              : getInputs().front().getDefiningOp<PrologueOp>();
 }
 
+/// A scaled value that is not packed has a buffer for its codes, and one for
+/// each level of scales.
+static int64_t countValueBuffers(Type type) {
+  auto scaled = dyn_cast<ScaledType>(type);
+  return scaled && !scaled.getPacked()
+             ? 1 + std::ssize(scaled.getFormat().levels)
+             : 1;
+}
+
 int64_t kernel::countBuffers(LaunchOp launch) {
   int64_t count =
       launch.getPrologue() ? launch.getPrologue()->getNumOperands() : 0;
   for (Type type :
-       llvm::concat<Type>(launch.getInputTypes(), launch.getOutputTypes())) {
-    auto scaled = dyn_cast<ScaledType>(type);
-    count += scaled && !scaled.getPacked()
-                 ? 1 + std::ssize(scaled.getFormat().levels)
-                 : 1;
-  }
+       llvm::concat<Type>(launch.getInputTypes(), launch.getOutputTypes()))
+    count += countValueBuffers(type);
   return count;
 }
 
@@ -317,12 +322,9 @@ LogicalResult ReinterpretOp::verify() {
         type = stack.getLayerType();
       if (failed(verifyStored(*this, type)))
         return failure();
-      auto scaled = dyn_cast<ScaledType>(type);
       if (ShapedType::isDynamicShape(getShape(type)))
         return emitOpError("takes only static values");
-      balance += sign * (scaled && !scaled.getPacked()
-                             ? 1 + std::ssize(scaled.getFormat().levels)
-                             : 1);
+      balance += sign * countValueBuffers(type);
     }
   if (balance != 0)
     return emitOpError("needs as many buffers in its results as in its inputs");

@@ -32,7 +32,7 @@ struct AddBackupsPass : kernel::impl::AddBackupsBase<AddBackupsPass> {
         continue;
       dot.setReplaceable(false);
       const Kernel *backup = findBackupKernel(dot, *chip);
-      if (!backup || kernel::isPinned(dot))
+      if (!backup || SLDialect::hasPin(dot))
         continue;
       OpBuilder builder(dot);
       auto attempt =

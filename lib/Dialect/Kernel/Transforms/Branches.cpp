@@ -6,13 +6,15 @@
 
 #include "Branches.h"
 #include "scaleloom/Dialect/Kernel/IR/KernelOps.h"
+#include "scaleloom/Target/DeviceKernel.h"
+
+#include "mlir/IR/PatternMatch.h"
 
 using namespace mlir;
 using namespace mlir::sl;
 
-bool kernel::isPinned(DotOp dot) { return SLDialect::hasPin(dot); }
-
-SmallVector<RelayoutOp> kernel::findOwnRelayouts(DotOp dot) {
+/// The relayouts in the block of `dot` that nothing else reads.
+static SmallVector<RelayoutOp> findOwnRelayouts(DotOp dot) {
   SmallVector<RelayoutOp> relayouts;
   for (OpOperand *operand : dot.getFactors())
     if (auto relayout = operand->get().getDefiningOp<RelayoutOp>();
@@ -22,8 +24,10 @@ SmallVector<RelayoutOp> kernel::findOwnRelayouts(DotOp dot) {
   return relayouts;
 }
 
-DotOp kernel::copyForKernel(OpBuilder &builder, DotOp dot,
-                            const Kernel &kernel) {
+/// Inserts a copy of `dot` that is routed to `kernel`, with copies of those of
+/// its own relayouts that the kernel needs.
+static DotOp copyForKernel(OpBuilder &builder, DotOp dot,
+                           const Kernel &kernel) {
   const SmallVector<RelayoutOp> relayouts = findOwnRelayouts(dot);
   auto copy = cast<DotOp>(builder.clone(*dot));
   copy.setBackend(kernel.backend);
@@ -54,6 +58,22 @@ void kernel::fillBranches(Operation *choice, Region &own, DotOp dot,
       kernel::YieldOp::create(builder, dot.getLoc(), dot.getResult()));
   for (RelayoutOp relayout : relayouts)
     relayout->moveBefore(dot);
+}
+
+DotOp kernel::takeCalls(DotOp dot, int64_t limit, const Kernel &kernel) {
+  IRRewriter rewriter(dot);
+  if (limit >= getMaxExtent(dot)) {
+    const SmallVector<RelayoutOp> relayouts = findOwnRelayouts(dot);
+    DotOp copy = copyForKernel(rewriter, dot, kernel);
+    rewriter.replaceOp(dot, copy);
+    for (RelayoutOp relayout : relayouts)
+      rewriter.eraseOp(relayout);
+    return copy;
+  }
+  auto dispatch =
+      kernel::DispatchOp::create(rewriter, dot.getLoc(), dot.getType(), limit);
+  fillBranches(dispatch, dispatch.getMany(), dot, dispatch.getFew(), kernel);
+  return *dispatch.getFew().getOps<DotOp>().begin();
 }
 
 Operation *kernel::copyForFewRows(Operation *op, int64_t limit) {

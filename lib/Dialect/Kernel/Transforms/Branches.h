@@ -11,21 +11,15 @@
 
 namespace mlir::sl::kernel {
 
-/// Whether it has an `sl.kernel` or an `sl.tile`.
-bool isPinned(DotOp dot);
-
-/// The relayouts in the block of `dot` that nothing else reads.
-SmallVector<RelayoutOp> findOwnRelayouts(DotOp dot);
-
-/// Inserts a copy of `dot` that is routed to `kernel`, with copies of those of
-/// its own relayouts that the kernel needs.
-DotOp copyForKernel(OpBuilder &builder, DotOp dot, const Kernel &kernel);
-
 /// Puts `choice`, which has two empty regions, in the place of `dot`. The dot
-/// and its own relayouts move into `own`, and a copy for `kernel` fills
-/// `other`.
+/// and the relayouts that only it reads move into `own`, and a copy for
+/// `kernel` fills `other`.
 void fillBranches(Operation *choice, Region &own, DotOp dot, Region &other,
                   const Kernel &kernel);
+
+/// Returns a copy of `dot` that is routed to `kernel`, and that takes the calls
+/// with up to `limit` rows. If no call has more, `dot` is erased.
+DotOp takeCalls(DotOp dot, int64_t limit, const Kernel &kernel);
 
 /// Puts `op`, which has one result, in a dispatch. Returns the copy of it that
 /// calls with an extent of up to `limit` run.

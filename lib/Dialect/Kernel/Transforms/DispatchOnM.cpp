@@ -20,21 +20,6 @@ namespace mlir::sl::kernel {
 using namespace mlir;
 using namespace mlir::sl;
 
-static void dispatchDot(DotOp dot, const Kernel &few) {
-  IRRewriter rewriter(dot);
-  if (getMaxExtent(dot) <= few.maxRows) {
-    const SmallVector<RelayoutOp> relayouts = kernel::findOwnRelayouts(dot);
-    rewriter.replaceOp(dot, kernel::copyForKernel(rewriter, dot, few));
-    for (RelayoutOp relayout : relayouts)
-      rewriter.eraseOp(relayout);
-    return;
-  }
-  auto dispatch = kernel::DispatchOp::create(rewriter, dot.getLoc(),
-                                             dot.getType(), few.maxRows);
-  kernel::fillBranches(dispatch, dispatch.getMany(), dot, dispatch.getFew(),
-                       few);
-}
-
 /// It has few rows while each of its groups is expected to.
 static void dispatchRaggedDot(RaggedDotOp dot, const Kernel &few) {
   const int64_t limit = GroupSpread(dot.getType(), dot.getRhs().getType())
@@ -59,9 +44,9 @@ struct DispatchOnMPass : kernel::impl::DispatchOnMBase<DispatchOnMPass> {
         continue;
       dot.setAdaptive(false);
       const Kernel *few = findFewRowsKernel(dot, *chip);
-      if (few && !kernel::isPinned(dot) &&
+      if (few && !SLDialect::hasPin(dot) &&
           ShapedType::isDynamic(dot.getType().getShape().end()[-2]))
-        dispatchDot(dot, *few);
+        kernel::takeCalls(dot, few->maxRows, *few);
     }
     for (RaggedDotOp dot : collectOps<RaggedDotOp>(getOperation())) {
       if (!dot.getAdaptive())

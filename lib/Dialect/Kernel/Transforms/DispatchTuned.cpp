@@ -72,24 +72,6 @@ static void allowBackup(DotOp dot) {
   dot.setReplaceable(true);
 }
 
-/// A copy of `dot` on `kernel`, which takes its calls with up to `limit` rows.
-static DotOp takeCalls(DotOp dot, int64_t limit, const Kernel &kernel) {
-  IRRewriter rewriter(dot);
-  if (limit >= getMaxExtent(dot)) {
-    const SmallVector<RelayoutOp> relayouts = kernel::findOwnRelayouts(dot);
-    DotOp copy = kernel::copyForKernel(rewriter, dot, kernel);
-    rewriter.replaceOp(dot, copy);
-    for (RelayoutOp relayout : relayouts)
-      rewriter.eraseOp(relayout);
-    return copy;
-  }
-  auto dispatch =
-      kernel::DispatchOp::create(rewriter, dot.getLoc(), dot.getType(), limit);
-  kernel::fillBranches(dispatch, dispatch.getMany(), dot, dispatch.getFew(),
-                       kernel);
-  return *dispatch.getFew().getOps<DotOp>().begin();
-}
-
 static LogicalResult dispatchTuned(DotOp dot, ArrayAttr choices,
                                    const Target &target) {
   if (!ShapedType::isDynamic(dot.getType().getShape().end()[-2])) {
@@ -104,9 +86,9 @@ static LogicalResult dispatchTuned(DotOp dot, ArrayAttr choices,
     return ranges;
   for (const TunedRange &range : *ranges) {
     if (range.least > getMinExtent(dot))
-      takeCalls(dot, range.least - 1, *own)
+      kernel::takeCalls(dot, range.least - 1, *own)
           .setReplaceable(dot.getReplaceable());
-    DotOp copy = takeCalls(dot, range.most, *range.kernel);
+    DotOp copy = kernel::takeCalls(dot, range.most, *range.kernel);
     for (StringRef pin : SLDialect::kPins)
       if (Attribute value = range.pins.get(pin))
         copy->setAttr(pin, value);

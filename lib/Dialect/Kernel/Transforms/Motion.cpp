@@ -5,8 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Motion.h"
-
-#include "mlir/Transforms/RegionUtils.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 
 using namespace mlir;
 using namespace mlir::sl;
@@ -25,8 +24,7 @@ bool kernel::usesState(Operation *op) {
 }
 
 LogicalResult kernel::prepareToHoist(Operation *op, Operation *anchor) {
-  SetVector<Value> needed(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), needed);
+  SetVector<Value> needed = getEverythingUsed(op);
   if (usesState(op) || usesState(anchor))
     return failure();
   SmallVector<Operation *> hoisted;

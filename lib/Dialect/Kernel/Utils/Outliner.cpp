@@ -6,11 +6,11 @@
 
 #include "scaleloom/Dialect/Kernel/Utils/Outliner.h"
 #include "scaleloom/Dialect/Kernel/Utils/Loops.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using namespace mlir::sl;
@@ -84,8 +84,7 @@ namespace {
 /// Copies an op, after whatever it uses that is not mapped yet.
 struct DeepCloner {
   LogicalResult clone(Operation *op) {
-    SetVector<Value> used(op->operand_begin(), op->operand_end());
-    getUsedValuesDefinedAbove(op->getRegions(), used);
+    const SetVector<Value> used = getEverythingUsed(op);
     for (Value value : used)
       if (!mapping.contains(value) && failed(provide(value)))
         return failure();

@@ -67,6 +67,12 @@ bool sl::knowsExtents(Operation *op) {
   return namesExtents(op) || hasOneExtent(op);
 }
 
+SetVector<Value> sl::getEverythingUsed(Operation *op) {
+  SetVector<Value> used(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), used);
+  return used;
+}
+
 DenseSet<Operation *> sl::findKnownSources(ValueRange roots) {
   DenseSet<Operation *> sources;
   for (SmallVector<Value> pending(roots); !pending.empty();) {

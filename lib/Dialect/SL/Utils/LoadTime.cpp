@@ -6,12 +6,12 @@
 
 #include "scaleloom/Dialect/SL/Utils/LoadTime.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 #include "scaleloom/Dialect/SL/Utils/HostScalars.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/PatternMatch.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using namespace mlir::sl;
@@ -25,12 +25,6 @@ static bool canRunAtLoad(Operation *op) {
   // Nobody could interrupt a loop there, and each rank loads alone.
   return !isa<DequantizeOp, RaggedDotOp, scf::IfOp, scf::WhileOp>(op) &&
          !isCollective(op) && isMemoryEffectFree(op);
-}
-
-static SetVector<Value> getEverythingUsed(Operation *op) {
-  SetVector<Value> used(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), used);
-  return used;
 }
 
 /// Adds the results of `op`, if they are known. What it uses has been added.

@@ -11,6 +11,7 @@
 
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Rewrite/FrozenRewritePatternSet.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace mlir::sl {
 
@@ -34,6 +35,9 @@ template <typename Op> SmallVector<Op> collectOps(Operation *root) {
   root->walk([&](Op op) { ops.push_back(op); });
   return ops;
 }
+
+/// The operands of `op`, and the values from outside that its regions use.
+SetVector<Value> getEverythingUsed(Operation *op);
 
 /// The known ops from which `roots` are computed.
 DenseSet<Operation *> findKnownSources(ValueRange roots);

@@ -15,7 +15,6 @@
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 namespace mlir::sl {
 #define GEN_PASS_DEF_PICKLAYERS
@@ -162,8 +161,7 @@ void LayerPicker::findWeightLayers(Value factor) {
       found.push_back(op);
       continue;
     }
-    needed.insert_range(op->getOperands());
-    getUsedValuesDefinedAbove(op->getRegions(), needed);
+    needed.insert_range(getEverythingUsed(op));
   }
   weightLayers.insert_range(found);
 }

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 #include "scaleloom/Dialect/SL/Utils/WeightSource.h"
 #include "weights/Checkpoint.h"
 
@@ -24,8 +25,7 @@ struct BindWeightsPass : sl::impl::BindWeightsBase<BindWeightsPass> {
     ModuleOp module = getOperation();
     WeightSource source = WeightSource::read(module);
     source.override({path, scaleLayout, nibbleOrder, rank});
-    SmallVector<ParameterOp> parameters;
-    module.walk([&](ParameterOp op) { parameters.push_back(op); });
+    const SmallVector<ParameterOp> parameters = collectOps<ParameterOp>(module);
     if (parameters.empty() && !path.empty()) {
       emitError(module.getLoc(), "weights were given, but the graph has no "
                                  "sl.parameter to read from them");

@@ -17,7 +17,6 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
-#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -183,8 +182,7 @@ bool Matcher::isMadeOfIntegers(Value value) {
   if (depthLeft < 0 || !(ElementFormula::canInline(value) ||
                          !Tabulation::getCopiedTensors(op).empty()))
     return false;
-  SetVector<Value> used(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), used);
+  const SetVector<Value> used = getEverythingUsed(op);
   const bool result = llvm::all_of(
       used, [&](Value operand) { return isMadeOfIntegers(operand); });
   if (!result && !wasCutShort)

@@ -10,7 +10,6 @@
 #include "scaleloom/Interpreter/Interpreter.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 #include <thread>
 
@@ -30,8 +29,7 @@ static bool collectConstantOps(Value value, SetVector<Operation *> &ops,
       (type && (!isSupportedTensor(type) || !type.hasStaticShape() ||
                 type.getNumElements() > maxElements)))
     return false;
-  SetVector<Value> used(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), used);
+  const SetVector<Value> used = getEverythingUsed(op);
   return llvm::all_of(used,
                       [&](Value operand) {
                         return collectConstantOps(operand, ops, budget);

@@ -10,7 +10,6 @@
 #include "scaleloom/Dialect/SL/Utils/LoadTime.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 namespace mlir::sl {
 #define GEN_PASS_DEF_HOISTTOLOAD
@@ -75,8 +74,7 @@ static void createStack(OpBuilder &builder, int64_t count,
     if (llvm::any_of(op->getResults(),
                      [&](Value result) { return needed.contains(result); })) {
       copied.push_back(op);
-      needed.insert_range(op->getOperands());
-      getUsedValuesDefinedAbove(op->getRegions(), needed);
+      needed.insert_range(getEverythingUsed(op));
     }
   IRMapping mapping;
   for (Value layer : layers)

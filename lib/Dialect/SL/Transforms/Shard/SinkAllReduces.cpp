@@ -6,6 +6,7 @@
 
 #include "Sharder.h"
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
+#include "scaleloom/Dialect/SL/Utils/HostIR.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -47,8 +48,7 @@ static bool mayVary(Value value, DenseMap<Value, bool> &known) {
     return found->second;
   auto weight = dyn_cast<ParameterOp>(op);
   std::string_view name = weight ? weight.getName() : StringRef();
-  SetVector<Value> used(llvm::from_range, op->getOperands());
-  getUsedValuesDefinedAbove(op->getRegions(), used);
+  const SetVector<Value> used = getEverythingUsed(op);
   bool varies = Share::consume(name) || llvm::any_of(used, [&](Value other) {
                   return mayVary(other, known);
                 });
