@@ -76,7 +76,8 @@ int64_t kernel::countRows(Type type, int64_t extent) {
 }
 
 size_t kernel::countDotOperands(Operation *step) {
-  // A launch has its groups as runs, and as the order of the rows.
+  // A launch takes two tables for its groups: their runs, and the order of the
+  // rows.
   const size_t groups = !step->hasAttr("ragged") ? 0
                         : isa<LaunchOp>(step)    ? 2
                                                  : 1;

@@ -19,9 +19,11 @@ using namespace mlir;
 using namespace mlir::sl;
 using kernel::LaunchOp;
 
-/// The extents up to which `launch` gets a tile of their own.
+/// The extents at which `launch` is split, so that each range gets its own
+/// tile.
 static ArrayRef<int64_t> getLimits(LaunchOp launch, const Target &target) {
-  // A model that generates has one token, and so one row in each busy group.
+  // While a model generates it has one token, and so one row in each group that
+  // is used.
   static constexpr int64_t oneToken[] = {1};
   const DeviceKernel *kernel = lookupDeviceKernel(launch, target);
   const ArrayRef<int64_t> steps = kernel->getRowSteps();

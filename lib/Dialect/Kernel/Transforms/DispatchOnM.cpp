@@ -20,7 +20,8 @@ namespace mlir::sl::kernel {
 using namespace mlir;
 using namespace mlir::sl;
 
-/// It has few rows while each of its groups is expected to.
+/// A ragged dot counts as having few rows as long as each of its groups is
+/// expected to.
 static void dispatchRaggedDot(RaggedDotOp dot, const Kernel &few) {
   const int64_t limit = GroupSpread(dot.getType(), dot.getRhs().getType())
                             .getExtentFor(few.maxRows);

@@ -62,8 +62,8 @@ findTunedRanges(DotOp dot, ArrayAttr choices, const Target &target) {
   return ranges;
 }
 
-/// Nobody asked for a library that the tuner chose, so it has a backup in the
-/// place of a pin.
+/// If the tuner chose a library, the user did not ask for it. So the dot loses
+/// its pin, and gets a backup for where the library is missing.
 static void allowBackup(DotOp dot) {
   if (!getBackend(dot.getBackend().value_or(""), dot.getContext())
            .mayBeUnavailable())

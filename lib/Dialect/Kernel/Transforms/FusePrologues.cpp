@@ -54,7 +54,7 @@ public:
   }
 
 private:
-  /// Whether a prologue can stand for it.
+  /// Whether a prologue can replace `op`.
   static bool isRowWork(Operation *op) {
     auto launch = dyn_cast_or_null<LaunchOp>(op);
     return launch
@@ -67,8 +67,8 @@ private:
     if (!launch || use.getOperandNumber() != 0 || launch.getGrid() ||
         !lookupDeviceKernel(launch, target)->readsPrologue())
       return false;
-    // Each block of a dot repeats the work, and each block of any kernel that
-    // needs a global scale.
+    // Every block repeats the prologue if the kernel is a dot, or if a global
+    // scale must be found. That is cheap only for a few rows.
     const bool repeats =
         lookupKernel(launch.getKernel(), target) || work.findsGlobal();
     return !repeats ||
@@ -76,7 +76,9 @@ private:
                PrologueOp::kMaxRows;
   }
 
-  /// It saves nothing if a call with one row still needs `value` in memory.
+  /// Gives the launches that read `value` a prologue in its place. That saves
+  /// nothing, and is skipped, if a call with one row still needs `value` in
+  /// memory.
   void fuseIntoReaders(Value value) {
     std::optional<RowWork> work = RowWork::match(value);
     auto view = value.getDefiningOp<kernel::ViewOp>();

@@ -20,7 +20,8 @@ using namespace mlir;
 using namespace mlir::sl;
 using kernel::LaunchOp;
 
-/// With more rows, a launch costs little beside its work.
+/// Only these are worth joining: with more rows, the cost of a launch is small
+/// beside its work.
 static bool isDotOfFewRows(LaunchOp launch, const Target &target) {
   return lookupKernel(launch.getKernel(), target) && launch.getGrid() &&
          launch.getThreads() && launch.getSharedBytes() &&

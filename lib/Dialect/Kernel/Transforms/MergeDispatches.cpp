@@ -33,7 +33,8 @@ static SetVector<Value> getLeftOperands(DispatchOp dispatch) {
   return operands;
 }
 
-/// A grid was chosen for the launch's range of extents, which must then stay.
+/// Whether a launch in it has a grid. A grid suits one range of extents, so
+/// that range must not change.
 static bool hasGrids(DispatchOp dispatch) {
   return dispatch
       .walk([](kernel::LaunchOp launch) {
@@ -148,8 +149,8 @@ static SetVector<Block *> findBranches(Operation *op) {
   return branches;
 }
 
-/// Several branches each get a copy only if that spares a call of one row,
-/// where launches count most.
+/// Moves `op` into the branches that use it. It is copied into several only if
+/// a call with one row, where launches cost most, then does not run it.
 static void sink(Operation *op, ArrayRef<Block *> branches) {
   if (branches.size() > 1 && (getMinExtent(op) > 1 ||
                               llvm::any_of(op->getUsers(), [](Operation *user) {

@@ -28,7 +28,8 @@ using kernel::LaunchOp;
 using kernel::PrologueOp;
 using kernel::RowWork;
 
-/// One that has a grid has been settled, and is left alone.
+/// The launch of `kernel` that gives `value`, or null. A launch that already
+/// has a grid is final, and is left alone.
 static LaunchOp getOpenLaunch(Value value, StringRef kernel) {
   auto launch = value.getDefiningOp<LaunchOp>();
   return launch && launch.getKernel() == kernel && !launch.getGrid() ? launch
@@ -266,7 +267,7 @@ public:
   }
 
 private:
-  /// Of a chain of loops. It also bounds the work for each element.
+  /// The most loops that are inlined, which bounds the work for each element.
   static constexpr int kMaxLoops = 12;
 
   bool hasOneRow() const {

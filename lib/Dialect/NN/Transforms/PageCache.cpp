@@ -43,8 +43,9 @@ static FailureOr<int64_t> findVocabulary(func::FuncOp function) {
   return vocabulary;
 }
 
-/// The last commands run only on the first rows, which are those whose results
-/// are wanted. So those must be a prefix of every tensor.
+/// A call's last commands run only on the leading rows, whose results are
+/// wanted. Those rows are contiguous only if the `?` comes first in every
+/// tensor.
 static LogicalResult checkRowsLead(func::FuncOp function) {
   const WalkResult walk = function.walk([](Operation *op) -> WalkResult {
     if (isa<RegionBranchOpInterface>(op))
@@ -72,8 +73,9 @@ choosePools(func::FuncOp function, int64_t sequences, int64_t cacheTokens) {
                                                  toPages(context), most)
                                     : most,
                 run = toPages(sl::Signature(function).maxExtent);
-  // Beside its window a sequence holds a page to rewind into and a page that is
-  // partly full, and it rounds its share of a run up to whole pages.
+  // Each sequence needs three pages beyond its window: one to rewind into, one
+  // that is partly full, and one for rounding its share of a run up to whole
+  // pages.
   auto countWindowPages = [&](int64_t window) {
     return sequences * (toPages(window) + 3) + run;
   };

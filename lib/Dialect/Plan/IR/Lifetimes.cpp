@@ -26,7 +26,8 @@ class ArenaWalker {
 public:
   explicit ArenaWalker(Block &list) {
     visit(list, /*isOneInstant=*/false);
-    // One that no command names overlaps nothing.
+    // An allocation that no command uses gets an instant of its own, so it
+    // overlaps nothing.
     list.walk([&](plan::AllocOp alloc) { use(alloc, ++now); });
   }
 

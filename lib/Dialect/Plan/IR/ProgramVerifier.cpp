@@ -4,7 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Whatever passes here can run without one command spoiling another's bytes.
+// In a program that passes these checks, no command overwrites bytes that
+// another still needs.
 //
 //===----------------------------------------------------------------------===//
 
@@ -59,7 +60,8 @@ private:
   LogicalResult verifyNoAliasing(ArrayRef<StepOpInterface> steps);
 
   ProgramOp program;
-  /// Of each view, at the bounds of the extents; and what each prologue reads.
+  /// The bytes of each view when the extents are at their bounds, and the bytes
+  /// that each prologue reads.
   DenseMap<Value, SmallVector<ByteRange>> ranges;
   DenseSet<Operation *> written;
   /// Whether a `plan.end_of_state` is still to come.
@@ -349,7 +351,8 @@ LogicalResult ProgramVerifier::verifyStep(StepOpInterface step, bool isCall) {
   return verifyNoAliasing(step);
 }
 
-/// For what the host runs to find the next command.
+/// Checks an op that the host runs to choose the next command: a loop, a
+/// branch, a pick or scalar arithmetic.
 LogicalResult ProgramVerifier::verifyControl(Operation *op, bool isCall) {
   if (auto pick = dyn_cast<plan::PickOp>(op))
     return verifyPick(pick);
@@ -426,7 +429,8 @@ static LogicalResult verifyOffsets(const SharedSpace &space) {
       continue;
     const uint64_t begin = *next.alloc.getOffset(),
                    end = begin + next.alloc.getBytes();
-    // Each that starts before the end, back to the first that is clear of it.
+    // Walk back through the allocations that start before `end`, until one ends
+    // before `begin`.
     for (auto after = live.lower_bound(end); after != live.begin();) {
       auto [otherBegin, other] = *std::prev(after);
       const uint64_t otherEnd = otherBegin + other.alloc.getBytes();

@@ -38,8 +38,8 @@ static int countLoopsAround(Operation *op) {
 }
 
 namespace {
-/// The memories that some copy has as an end are numbered, and sets of them are
-/// bits.
+/// Numbers each memory that a copy reads or writes, so that liveness is a bit
+/// vector.
 class CopyElider {
 public:
   explicit CopyElider(plan::ProgramOp program) : program(program) {}
@@ -236,7 +236,8 @@ void CopyElider::run() {
     for (Value end : op->getOperands())
       numbers.try_emplace(getWhole(end), numbers.size());
   });
-  // Elsewhere bufferization has left no needless copy, or the IR is by hand.
+  // Only loops and branches leave needless copies. `plan.if` and `plan.while`
+  // come only from hand-written IR, and the liveness here does not model them.
   if (!hasControl || hasFlags)
     return;
 
@@ -247,19 +248,20 @@ void CopyElider::run() {
     live[number] = bool(memory.getDefiningOp<plan::ResultOp>());
   visit(*program.getCall().getBody(), live);
 
-  SmallVector<std::tuple<int, unsigned, unsigned>> wishes;
+  // Copies in the innermost loops cost the most, so they are tried first.
+  SmallVector<std::tuple<int, unsigned, unsigned>> candidates;
   for (plan::CopyOp copy : copies)
-    wishes.emplace_back(-countLoopsAround(copy),
-                        *getNumber(getWhole(copy.getInputs().front())),
-                        *getNumber(getWhole(copy.getOutputs().front())));
-  llvm::sort(wishes);
+    candidates.emplace_back(-countLoopsAround(copy),
+                            *getNumber(getWhole(copy.getInputs().front())),
+                            *getNumber(getWhole(copy.getOutputs().front())));
+  llvm::sort(candidates);
 
   // Each class is named by its lowest number, which has its members' conflicts.
   llvm::IntEqClasses classes(numbers.size());
   SmallVector<BitVector, 0> members(numbers.size(), BitVector(numbers.size()));
   for (auto [number, set] : llvm::enumerate(members))
     set.set(number);
-  for (auto [depth, from, to] : wishes) {
+  for (auto [depth, from, to] : candidates) {
     const auto [low, high] = std::minmax<unsigned>(
         {classes.findLeader(from), classes.findLeader(to)});
     Value kept = memories[low], other = memories[high];

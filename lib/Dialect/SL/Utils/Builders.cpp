@@ -19,8 +19,8 @@
 using namespace mlir;
 using namespace mlir::sl;
 
-/// For a function that names its extents. `checkEntry` reports a size that
-/// `source` cannot give.
+/// `createDynamicSizes` for a function that names its extents. A size that
+/// `source` cannot give is left unknown, for `checkEntry` to report.
 static SmallVector<Value> createNamedSizes(OpBuilder &builder,
                                            Location location,
                                            ArrayRef<int64_t> shape,
@@ -136,7 +136,8 @@ static Extents findCommonRuns(ArrayRef<Extent> from, ArrayRef<Extent> to) {
   Extents runs;
   while (!from.empty() && !to.empty()) {
     size_t left = from.size(), right = to.size();
-    // The shortest run. Whatever cannot be shown equal is the last one.
+    // Find the shortest prefixes with equal products. If there are none, all
+    // that is left is one run.
     for (size_t a : llvm::reverse(llvm::seq<size_t>(1, from.size() + 1)))
       for (size_t b : llvm::reverse(llvm::seq<size_t>(1, to.size() + 1)))
         if (getProduct(from.take_front(a)) == getProduct(to.take_front(b)))

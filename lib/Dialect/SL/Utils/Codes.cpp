@@ -138,8 +138,9 @@ static std::optional<SmallVector<Value>> getInputs(Value value, bool isFixed) {
 CodeTracer::CodeTracer(func::FuncOp function)
     : loadTime(findLoadTimeValues(function)) {}
 
-/// A mask is no data. A fixed tensor that is added to a weight, as a merged
-/// adapter is, does not outweigh codes that are packed two to a byte.
+/// The sources of a value that is computed from no other. A mask counts for
+/// nothing. A tensor that is fixed at load counts for a quarter, so that a
+/// merged adapter does not outweigh codes that are packed two to a byte.
 CodeTracer::Sources CodeTracer::getNewData(Value value) const {
   if (getElementTypeOrSelf(value).isInteger(1))
     return {};
@@ -168,7 +169,7 @@ CodeTracer::Sources CodeTracer::combine(Value value,
                        sources.isMostlyCodes()));
   }
 
-  // A call gives one index for each row.
+  // It is a lookup of rows if the call supplies one index for each row.
   ArrayRef<int64_t> shape = getShape(value.getType());
   op->walk([&](tensor::ExtractOp read) {
     Value indices = read.getTensor();

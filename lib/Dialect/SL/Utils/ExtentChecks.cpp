@@ -91,7 +91,8 @@ static LogicalResult checkYieldedSizes(scf::YieldOp yield) {
   return success();
 }
 
-/// Memory is planned for the bounds.
+/// Memory is planned for the bounds, so `value` must be within our limits when
+/// each extent is at its bound.
 static LogicalResult checkLargestSize(Operation *op, Value value) {
   const scaleloom::ExtentValues bounds = getStatedBounds(op);
   const Extents shape = getExtents(value);

@@ -37,8 +37,8 @@ int64_t GroupSpread::getExtentFor(int64_t rows) const {
                            1);
 }
 
-/// A matrix that is stored as `type` is. A scale that it has to itself is its
-/// global scale.
+/// The type of one group's matrix, stored as `type` is. If it `isWhole`, a
+/// scale that covers the matrix becomes a global scale.
 static Type getMatrixType(Type type, int64_t rows, bool isWhole) {
   const SmallVector<int64_t> shape = {rows, getShape(type).back()};
   auto scaled = dyn_cast<ScaledType>(type);

@@ -39,7 +39,8 @@ bool sl::isKnownOp(Operation *op) {
 static int64_t countUnknownSizes(Type type) {
   if (isa<RankedTensorType, ScaledType>(type))
     return llvm::count_if(getShape(type), ShapedType::isDynamic);
-  // A memref or an unranked tensor has sizes of its own, which we cannot name.
+  // A memref or an unranked tensor has sizes that we cannot name. Counting it
+  // as two rules out a single extent.
   auto shaped = dyn_cast<ShapedType>(type);
   return shaped && !shaped.hasStaticShape() ? 2 : 0;
 }

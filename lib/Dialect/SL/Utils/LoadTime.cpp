@@ -22,7 +22,8 @@ static bool canRunAtLoad(Operation *op) {
     auto weight = dyn_cast<ScaledType>(dot.getRhs().getType());
     return !dot.getBackend() || (weight && weight.isInPanels());
   }
-  // Nobody could interrupt a loop there, and each rank loads alone.
+  // Dequantized weights would grow in memory, a loop at load could not be
+  // interrupted, and each rank loads alone.
   return !isa<DequantizeOp, RaggedDotOp, scf::IfOp, scf::WhileOp>(op) &&
          !isCollective(op) && isMemoryEffectFree(op);
 }

@@ -142,7 +142,8 @@ int64_t TensorView::getRepeat(size_t dim) const {
 bool TensorView::isReshape() const { return view == View(view.getShape()); }
 
 Value TensorView::materialize(OpBuilder &builder, Location location) const {
-  // Make each run a dimension. In the source, they stand by falling stride.
+  // Make each run a dimension. The source has them in order of decreasing
+  // stride.
   SmallVector<View::Run> runs;
   for (const View::Dimension &dimension : view.getDimensions())
     llvm::append_range(runs, dimension);

@@ -100,11 +100,12 @@ LogicalResult verifyPositions(StepOpInterface step);
 /// of the config beside the ones for attending.
 LogicalResult verifyAttention(StepOpInterface step, TypeRange inputs,
                               SmallVector<ConfigField> fields = {});
-/// Those of a step that writes the cache in its first `into` operand.
+/// The config fields for the scales of the cache in the step's first `into`
+/// operand.
 SmallVector<ConfigField> getCacheScaleFields(StepOpInterface step);
 /// What `nn.attention` calls `key_scale` and `value_scale`; 0 for none.
 std::pair<float, float> getCacheScales(StepOpInterface step);
-/// Of the first two outputs.
+/// Checks the first two outputs, the ids and the weights.
 LogicalResult verifyChooseExperts(StepOpInterface step);
 /// For `causal_conv` and `delta_rule`, whose first output is their state.
 LogicalResult verifyRecurrence(StepOpInterface step);

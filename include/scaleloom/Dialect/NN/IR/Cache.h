@@ -49,8 +49,8 @@ struct Batch {
   SmallVector<Pool, 2> pools;
 };
 
-/// The pages of a cache of `op`'s function whose tokens see `window` others. 0
-/// if no pool keeps that many.
+/// The number of pages in the cache of an attention in `op`'s function that
+/// sees `window` tokens. 0 if no pool keeps that many.
 int64_t countCachePages(Operation *op, int64_t window);
 
 /// Gives the function or program `to` the `nn.context` and `nn.batch` that hold

@@ -26,7 +26,7 @@ namespace mlir::sl {
 void populateFoldRelayoutsPatterns(RewritePatternSet &patterns);
 
 /// What `sl-raise-dequantize` does to one dot. It may leave dead ops. An
-/// operand with a `?` is raised only if `knowsExtent`: see `hasOneExtent`.
+/// operand with a `?` is raised only if `knowsExtent`: see `knowsExtents`.
 void raiseDequantizedOperands(DotOp dot, bool knowsExtent);
 
 } // namespace mlir::sl

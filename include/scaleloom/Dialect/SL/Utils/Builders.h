@@ -35,7 +35,7 @@ public:
 
     Listener *next;
     Value tensor;
-    /// In the place of a tensor's.
+    /// Used if `tensor` is null.
     Extents extents = {};
   };
 
@@ -44,7 +44,8 @@ public:
       : OpBuilder(outer), source(outer.getListener(), tensor) {
     setListener(&source);
   }
-  /// Only for a function of ours.
+  /// Takes the extents from `shape`. This does not work in a host's function,
+  /// which names none.
   ExtentBuilder(const OpBuilder &outer, ArrayRef<Extent> shape)
       : ExtentBuilder(outer, Value()) {
     source.extents = getDynamicExtents(shape);

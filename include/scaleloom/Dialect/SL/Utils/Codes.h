@@ -26,9 +26,9 @@ public:
 
   explicit CodeTracer(func::FuncOp function);
 
-  /// Whether `operand` owes more of its elements to codes than to any wider
-  /// tensor. Rows that a call looks up, as it does embeddings, are activations;
-  /// they count only if `isWeight`, as does a sum of codes and floats.
+  /// Whether more of the elements of `operand` come from codes than from any
+  /// wider tensor. Two cases count only if `isWeight`: rows that a call looks
+  /// up, as it does embeddings, and a sum of codes and floats.
   bool isExpandedFromCodes(Value operand, bool isWeight);
 
 private:

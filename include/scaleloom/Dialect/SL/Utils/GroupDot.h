@@ -11,9 +11,9 @@
 
 namespace mlir::sl {
 
-/// How the rows of a ragged dot fall into its groups. Only a call knows that,
-/// so kernels and tiles are chosen for an even spread with room for twice as
-/// many.
+/// An estimate of how the rows of a ragged dot fall into its groups. Only a
+/// call knows the true counts, so kernels and tiles are chosen as if each group
+/// had twice its even share.
 struct GroupSpread {
   /// For a dot with this result and right operand.
   GroupSpread(Type result, Type rhs);
@@ -26,7 +26,8 @@ struct GroupSpread {
     return std::min(groups, countRows(extent));
   }
   int64_t getRowsPerGroup(int64_t extent) const;
-  /// The largest extent at which that is at most `rows`, or else 1.
+  /// The largest extent at which `getRowsPerGroup` is at most `rows`, or else
+  /// 1.
   int64_t getExtentFor(int64_t rows) const;
 
   int64_t groups, rowsPerExtent = 1;

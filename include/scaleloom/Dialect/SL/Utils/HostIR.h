@@ -26,10 +26,10 @@ bool isKnownOp(Operation *op);
 /// Whether every `?` in the function around `op` is one extent. `sl.max_m`
 /// promises that; without it, there must be no way for a second to arise.
 bool hasOneExtent(Operation *op);
-/// That, or the function names its extents.
+/// Whether `hasOneExtent` holds, or the function names its extents.
 bool knowsExtents(Operation *op);
 
-/// Those in loops and in any other region too, in program order.
+/// The ops of type `Op` under `root`, in any region, in post-order.
 template <typename Op> SmallVector<Op> collectOps(Operation *root) {
   SmallVector<Op> ops;
   root->walk([&](Op op) { ops.push_back(op); });

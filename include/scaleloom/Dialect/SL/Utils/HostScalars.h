@@ -21,7 +21,8 @@ namespace mlir::sl {
 /// Whether `op` is arithmetic on integer scalars that a plan can hold.
 bool isHostArithmetic(Operation *op);
 
-/// Whether the host has `scalar` with no element of a computed tensor.
+/// Whether the host can compute `scalar` without reading any tensor but a
+/// constant, and so without waiting for a device.
 bool isKnownToHost(Value scalar);
 
 /// Whether `root` holds a loop, a branch or an `sl.pick`.

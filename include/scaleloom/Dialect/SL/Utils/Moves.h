@@ -32,8 +32,8 @@ struct Move {
   bool keepsBits = true;
 };
 
-/// Any other user of a scaled value could see its type change, or read its
-/// padding.
+/// Whether the layout of the scaled value that `use` reads may change. Other
+/// users depend on its exact type, or read its padding.
 bool takesAnyLayout(OpOperand &use);
 
 } // namespace mlir::sl

@@ -19,7 +19,7 @@ SmallVector<Operation *> findScaleRelayouts(Operation *root);
 /// Whether `op` is outside any `sl.at_load`.
 bool isPerCall(Operation *op);
 
-/// "panels", the name of a layout, or its digits in quotes.
+/// "panels", "fragments", the name of a layout, or its digits in quotes.
 std::string describeStorage(ScaledType type);
 
 } // namespace mlir::sl

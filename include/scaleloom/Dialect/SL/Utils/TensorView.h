@@ -26,8 +26,8 @@ bool isPointwiseAtAnyExtents(linalg::LinalgOp op);
 /// The dimension of a pointwise op's result that each one of `input` becomes.
 SmallVector<int64_t> getTargets(OpOperand &input);
 
-/// Stands for `?` in the index algebra: a prime above every static extent, so
-/// that it never splits and never looks like one.
+/// Stands for `?` in the index algebra. It is a prime above every static size,
+/// so no reshape can split it and no static size equals it.
 inline constexpr int64_t kDynamicSize = (int64_t(1) << 31) - 1;
 SmallVector<int64_t> toSizes(ArrayRef<int64_t> shape);
 

@@ -89,7 +89,8 @@ void CounterFinder::run() {
       addIfClosed(carried, /*mayRead=*/false);
 }
 
-/// Makes `value` a scalar. Its users get it as a tensor, but for `exempt`.
+/// Changes the type of `value` to a scalar. Its users, except `exempt`, get a
+/// tensor made from it.
 static void retypeAsScalar(Value value, OpBuilder &builder,
                            Operation *exempt = nullptr) {
   const Type type = value.getType();

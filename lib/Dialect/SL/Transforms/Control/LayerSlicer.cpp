@@ -27,7 +27,7 @@ static RankedTensorType getLayerTensorType(Value tensor, LayerAxis axis) {
 }
 
 Value LayerSlicer::sliceReshape(Value source, Value result, LayerAxis axis) {
-  // So many elements lie between one layer's and the next's.
+  // The distance in elements from one layer to the next.
   int64_t stride =
       axis.inner *
       llvm::product_of(getShape(result.getType()).drop_front(axis.dim + 1));

@@ -21,16 +21,17 @@ struct LayerAxis {
 /// so that the index comes before a dequantization.
 class LayerSlicer {
 public:
-  /// Gives a layer of a tensor that is not looked into, in any shape.
+  /// Builds a layer, in any shape, of a tensor whose producer cannot be sliced.
   using LeafBuilder = function_ref<Value(Value, LayerAxis)>;
 
-  /// Unless it `repeatsWork`, it looks only through reshapes.
+  /// With `repeatsWork` it recomputes the producers for the one layer.
+  /// Otherwise it looks only through reshapes.
   LayerSlicer(OpBuilder &builder, int64_t count, LeafBuilder buildLeaf,
               bool repeatsWork)
       : builder(builder), count(count), buildLeaf(buildLeaf),
         repeatsWork(repeatsWork) {}
 
-  /// It has the rank of `tensor`, which is static.
+  /// The layer keeps the rank of `tensor`, which must be static.
   Value slice(Value tensor, LayerAxis axis);
 
 private:

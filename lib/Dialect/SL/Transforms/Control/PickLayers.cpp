@@ -24,7 +24,8 @@ namespace mlir::sl {
 using namespace mlir;
 using namespace mlir::sl;
 
-/// A stack of small layers is stored with padding, which more would not repay.
+/// Small layers are padded at load so that each is aligned. With more layers
+/// than this, the padding costs too much memory.
 static constexpr int64_t kMaxPaddedLayers = 4096;
 
 /// Whether a start has been clamped to 0, as it is for a whole dimension.
@@ -138,7 +139,8 @@ private:
   CodeTracer tracer;
   DenseSet<Value> loadTime;
   llvm::MapVector<Operation *, LayerRead> reads;
-  /// The reads of a quantized dot's weight, which are worth a wait.
+  /// The reads that give a quantized dot its weight. They become picks even if
+  /// the host must wait for the index.
   DenseSet<Operation *> weightLayers;
 };
 } // namespace
@@ -247,7 +249,7 @@ void LayerPicker::rewrite(const LayerRead &read) {
   for (auto [choice, unclamped] : llvm::zip_equal(read.choices, indices)) {
     const LayerAxis axis = {choice.first, 1, 1};
     const int64_t count = getShape(layer.getType())[axis.dim];
-    // As generated code reads a tensor.
+    // Clamp the index, as generated code does when it reads a tensor.
     Value index = at.make<arith::MinUIOp>(unclamped, at.get(count - 1));
     auto takeLeaf = [&](Value tensor, LayerAxis along) {
       return takeLayer(builder, tensor, along, count, index, isWeight);

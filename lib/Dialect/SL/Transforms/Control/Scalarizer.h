@@ -35,7 +35,7 @@ private:
   Value copyScalar(OpBuilder &builder, Value scalar, IRMapping &mapping,
                    ValueRange position);
 
-  /// By the loop and the tensor.
+  /// What `readBefore` has read, by the loop and the tensor.
   DenseMap<std::pair<Operation *, Value>, Value> reads;
   /// The tensors of one element that `computeOnly` has met in this call.
   DenseMap<Value, Value> computed;

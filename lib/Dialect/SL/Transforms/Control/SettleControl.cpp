@@ -23,7 +23,8 @@ namespace mlir::sl {
 using namespace mlir;
 using namespace mlir::sl;
 
-/// Canonicalization makes a select of a branch that only yields.
+/// Canonicalization turns an `scf.if` that only yields into a select of
+/// tensors, which a plan cannot run. This turns it back.
 static void restoreBranch(arith::SelectOp select) {
   if (select.getType().isIntOrIndexOrFloat() ||
       !select.getCondition().getType().isInteger(1))
@@ -51,8 +52,8 @@ static void hoistInvariants(scf::WhileOp loop) {
       [&](Operation *op, Region *) { loop.moveOutOfLoop(op); });
 }
 
-/// A plan holds every element of a constant, so a cache of zeros is filled
-/// where it is needed.
+/// A plan file stores every element of a constant. So a large splat, such as a
+/// cache of zeros, becomes a fill at run time.
 static void fillCarriedSplats(Operation *op) {
   constexpr int64_t mostCopied = 256;
   OpBuilder builder(op);

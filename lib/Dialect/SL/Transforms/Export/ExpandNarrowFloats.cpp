@@ -127,7 +127,8 @@ private:
       Value nearest =
           make<ShRUIOp>(make<AddIOp>(bits, 1 << 22), kF32MantissaBits);
       nearest = ifAbove(bits, powerOfTwo(-126) / 2, nearest, 0);
-      // As unsigned numbers, zero less one and every negative are above this.
+      // Zero, negatives, infinity and NaN all encode as NaN. One unsigned
+      // comparison of `bits - 1` finds them all.
       return ifAbove(make<SubIOp>(bits, 1), kF32Infinity - 1, nanCode, nearest);
     }
 
@@ -154,7 +155,8 @@ private:
     magnitude = make<MinUIOp>(magnitude, powerOfTwo(info.maxExponent + 1));
     Value binade =
         make<MaxUIOp>(make<AndIOp>(magnitude, kF32Infinity), smallestNormal);
-    // The last bit of `magic` is one step of the narrow type.
+    // The last bit of `magic` is one step of the narrow type, so adding it
+    // rounds to the nearest step.
     Value magic = make<AddIOp>(binade, dropped << kF32MantissaBits);
     Value wide = toFloat(magnitude);
     Value steps =

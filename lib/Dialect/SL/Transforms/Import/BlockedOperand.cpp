@@ -96,8 +96,9 @@ std::unique_ptr<BlockedOperand> BlockedOperand::match(OpBuilder &builder,
         new BlockedOperand(builder, operand.getLoc(), *found));
   };
   std::unique_ptr<BlockedOperand> blocked = create();
-  // With an offset the sum that is rounded may be off in its last bit, unless
-  // f32 holds every product. Nor can an offset change with each column.
+  // Zero points normally become an offset. But before a rounding, that can
+  // change the last bit unless f32 holds every product, and an offset cannot
+  // change with each column. In those cases they are subtracted from the codes.
   if (found->rounding && found->zeros &&
       (!isExactInF32(*found) || !blocked->markAcross().empty()) &&
       subtractZeroPoints(builder, operand.getLoc(), *found))
@@ -238,7 +239,8 @@ Value BlockedOperand::center(ScaledParts &parts, Value points, int64_t rowBlock,
         Value shift =
             at.make<arith::MaxNumFOp>(x[0], getShift(x[1], getMax(to)));
         shift = at.make<arith::MinNumFOp>(shift, getShift(x[2], getLowest(to)));
-        // Beside 1.5 * 2^23 an f32 has no fraction, so this rounds to nearest.
+        // An f32 near 1.5 * 2^23 has no fraction bits, so adding that and
+        // subtracting it rounds to the nearest integer.
         Value large =
             at.make<arith::ConstantOp>(inner.getF32FloatAttr(0x1.8p23F));
         return at.make<arith::SubFOp>(at.make<arith::AddFOp>(shift, large),
@@ -298,8 +300,8 @@ void BlockedOperand::addZeroPoints(ScaledParts &parts, const AxisOrder &rows,
   parts.levels.push_back(total);
 }
 
-/// One NaN makes NaN of every sum that its row takes part in, so a scale for
-/// each row can stand for it.
+/// Reduces `validity` to one scale for each row. That is enough, because one
+/// NaN turns every sum over its row into NaN.
 Value BlockedOperand::buildValidity() {
   const ElementFormula formula(
       found.validity->materialize(builder, location, found.validity->view));
@@ -355,7 +357,7 @@ std::optional<ScaledParts> BlockedOperand::build(const AxisOrder &rows,
   if (found.validity)
     levels.emplace_back(ScaleLevel{ElementType::E8M0, 1, ScaleLevel::kAll},
                         rows.apply(builder, buildValidity(), rowDim));
-  // An offset goes with scales.
+  // A format with an offset must have a scale, so add a global scale of 1.
   if (levels.empty() &&
       ((zeros && !zeros->isAcross) || (offset && !offset->isAcross)))
     levels.emplace_back(

@@ -38,13 +38,15 @@ public:
   /// The scales, zero points and offset.
   SmallVector<ScaleBlocks *> getFactors();
 
-  /// Sets `isAcross` on the factors that change with each column, and on those
-  /// that cannot be applied without them. Returns them.
+  /// Sets `isAcross` on the factors that change with each step along K, and so
+  /// have no blocks there, and on those that cannot be applied without them.
+  /// Returns the marked factors.
   SmallVector<ScaleBlocks *> markAcross();
 
-  /// Nothing if no kernel takes the format. With `acrossBlock`, the factors
-  /// that are marked are left out of it, in blocks of that many rows. Padding
-  /// is worth 0, unless there is an offset.
+  /// Builds the codes and scales, with their axes in these orders. Nothing if
+  /// no kernel takes the format. With `acrossBlock`, the factors marked
+  /// `isAcross` are left out of the format, and sampled in blocks of that many
+  /// rows. Padding dequantizes to 0, unless there is an offset.
   std::optional<ScaledParts> build(const AxisOrder &rows,
                                    const AxisOrder &columns,
                                    int64_t acrossBlock = 0);
@@ -59,8 +61,9 @@ private:
                                           const AxisOrder &rows,
                                           const AxisOrder &columns,
                                           bool isPerRow);
-  /// Moves each block's codes as near to its zero point as they fit. Returns
-  /// the offset that makes up for the rest, in steps.
+  /// Subtracts from each block's codes as much of its zero point as signed
+  /// codes of the same width allow. Returns what is left to add, in units of
+  /// the scale.
   Value center(ScaledParts &parts, Value points, int64_t rowBlock,
                int64_t columnBlock);
   void addZeroPoints(ScaledParts &parts, const AxisOrder &rows,

@@ -133,7 +133,8 @@ struct ValueSet {
     }
   }
 
-  /// Leaving f32's range is not modelled: such a product stays finite.
+  /// Types with f32's exponent range are assumed to hold any product: overflow
+  /// of f32 is not modelled.
   bool fitsIn(ElementType type) const {
     bool hasRange = getInfo(type).maxExponent >= 127 ||
                     (max <= getMax(type) && lowest >= getLowest(type) &&

@@ -3,6 +3,14 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Walks back from a dot's operand, through reshapes and the bodies of pointwise
+// ops, until it reaches narrow codes. On the way out, each multiply adds a
+// scale to the match, each add a zero point or an offset, and each narrowing
+// cast a rounding. MoveMatcher handles slices, gathers and joins, and
+// TableMatcher handles codes that are decoded in any other way.
+//
+//===----------------------------------------------------------------------===//
 
 #include "DequantizeMatcher.h"
 #include "ElementFormula.h"
@@ -35,7 +43,8 @@ public:
 
 private:
   Match matchStructure(Value tensor);
-  /// Whether no wide floats but constants go into `value`.
+  /// Whether `value` is computed only from integers, narrow floats and
+  /// constants, so that it may be the output of a table.
   bool isMadeOfIntegers(Value value);
   Match matchScalar(Value scalar, linalg::LinalgOp owner);
   Match matchCast(Operation *cast, linalg::LinalgOp owner);
@@ -49,7 +58,8 @@ private:
 
   bool mayRegroup;
   MatchMisses &misses;
-  /// These bound the search on graphs that are no dequantization.
+  /// Bounds on the steps and on the depth of the search, for graphs that are no
+  /// dequantization.
   int budget = 16384, depthLeft = 128;
   /// Once a bound has been hit, a miss proves nothing to other searches.
   bool wasCutShort = false;
@@ -75,7 +85,8 @@ static void forEachView(Dequantization &match,
       apply((*part)->view);
 }
 
-/// Accounts for the values being held in `type`.
+/// Records that the values are rounded to `type`, unless it holds them exactly.
+/// Fails if a format cannot express that rounding.
 static Match roundTo(Match match, Type type) {
   ElementType element = getElementType(type);
   if (!match || getBitWidth(element) >= 32)
@@ -110,7 +121,7 @@ static std::optional<TensorView> expandScales(Value scales, ScaledType type,
 }
 
 static Match matchDequantizeOp(DequantizeOp op) {
-  // These hold facts that a Dequantization has no place for.
+  // A Dequantization cannot express a format's offset levels or integer scales.
   const Format &source = op.getInput().getType().getFormat();
   if (source.hasOffset() ||
       llvm::any_of(source.levels, [](const ScaleLevel &level) {
@@ -210,9 +221,10 @@ Match Matcher::matchTensor(Value tensor) {
   if (!takeStep() || !isSupportedTensor(tensor.getType()))
     return std::nullopt;
   Match match = matchStructure(tensor);
-  // Codes that were only rounded may be those of another table.
+  // Codes that were rounded but not scaled may fit a table of another type.
   const bool isSettled = match && (!match->rounding || !match->scales.empty());
-  // A factor for each element may be part of the code, as a sign is.
+  // A factor that differs for each element is no block scale. It may be part of
+  // the code, as a sign is, so a table is tried too.
   const bool hasOwnFactors = isSettled && !match->scales.empty() &&
                              !match->scales.back().view.hasBroadcast() &&
                              isProduct(tensor);
@@ -237,7 +249,8 @@ Match Matcher::matchStructure(Value tensor) {
   if (Value source = getReshapeSource(tensor)) {
     Match match = matchTensor(source);
     ExtentBuilder builder = buildAfter(tensor);
-    // Rows may end within a block, which no view can say.
+    // If the new rows end within a block, no view describes the result, so the
+    // reshape is built as an op.
     if (match)
       forEachView(*match, [&](TensorView &view) {
         if (!view.reshape(getShape(tensor.getType())))
@@ -252,7 +265,7 @@ Match Matcher::matchStructure(Value tensor) {
     if (Match match =
             matchScalar(op.getBlock()->getTerminator()->getOperand(0), op))
       return match;
-  // Narrow tensors are moved as they are.
+  // A narrow tensor is the codes themselves, so its moves need no matching.
   if (getBitWidth(getElementType(tensor.getType())) <= 8 ||
       !tensor.getDefiningOp())
     return std::nullopt;
@@ -278,7 +291,8 @@ static int64_t countStored(Value tensor) {
   return std::min(largest, countStatic(tensor));
 }
 
-/// Narrow scales look like codes too, but there are fewer of them.
+/// Picks the operand that is more likely to be the codes. Narrow scales look
+/// like codes too, but there are fewer of them.
 static Match chooseLikelier(Match first, Match second) {
   if (!first || !second)
     return first ? first : second;
@@ -400,7 +414,8 @@ static MatchedScale combineAtFullSize(OpBuilder &builder, const MatchedScale &a,
       }))};
 }
 
-/// What is added to bare codes is a zero point, and to scaled ones an offset.
+/// Matches a sum whose operand `codesSide` has the codes. The other term is a
+/// zero point if the codes are unscaled so far, and otherwise an offset.
 Match Matcher::matchAddend(Operation *op, linalg::LinalgOp owner,
                            unsigned codesSide) {
   const bool isSum = isa<arith::AddFOp, arith::AddIOp>(op);

@@ -79,8 +79,8 @@ static Value applyScales(OpBuilder &builder, Value x, ValueRange scales) {
   return product;
 }
 
-/// The share of `offset`, `[batch.., blocks, K]`, in the sums of each row of
-/// `x`, `[batch.., blocks, rows, K]`.
+/// What `offset`, `[batch.., blocks, K]`, adds to the sums of each row of `x`,
+/// `[batch.., blocks, rows, K]`.
 static Value sumOffsets(OpBuilder &builder, Value x, Value offset) {
   const Location location = offset.getLoc();
   const ArrayRef<int64_t> shape = getShape(x.getType());
@@ -145,7 +145,8 @@ bool sl::moveScalesAcross(OpBuilder &outer, OpOperand &weight,
     return true;
   }
 
-  // A right operand of rank 2 meets every matrix of the batch.
+  // A weight of rank 2 multiplies every matrix of the batch, so the batch is
+  // flattened into rows.
   SmallVector<int64_t> flat(own);
   if (own.size() > matrix.size()) {
     if (ShapedType::isDynamicShape(own))
@@ -217,7 +218,8 @@ findTranspose(const TensorView &view) {
   return targets;
 }
 
-/// Beside a `?`, later passes take slices and joins only as loops.
+/// Later passes take no `tensor` slice or concatenation with a dynamic shape,
+/// so this and `joinSums` build a loop for those.
 static Value sliceColumns(OpBuilder &builder, Value tensor, int64_t start,
                           int64_t size) {
   SmallVector<int64_t> shape(getShape(tensor.getType())), starts(shape.size());

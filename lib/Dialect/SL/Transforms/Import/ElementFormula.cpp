@@ -125,7 +125,8 @@ private:
     return simplify(Op::create(builder, location, args...));
   }
   Value getIndex(int64_t value) { return make<arith::ConstantIndexOp>(value); }
-  /// A value from outside the formula.
+  /// Makes an outer value usable in the formula. Constants are copied in, so
+  /// that they fold.
   Value import(Value value);
 
   IndexSum toSum(Value index, int64_t size);
@@ -140,7 +141,7 @@ private:
   std::map<SmallVector<const void *>, Value> elements;
   DenseMap<llvm::hash_code, SmallVector<Operation *, 1>> known;
   DenseMap<Value, IndexSum> sums;
-  /// The ops that may still be inlined. It also bounds the recursion.
+  /// How many more ops may be inlined. It also bounds the recursion.
   int budget = 1024;
 };
 } // namespace

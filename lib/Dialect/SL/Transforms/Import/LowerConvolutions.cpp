@@ -102,7 +102,8 @@ static Value lowerToDot(ConvOp op) {
       op.getType().getShape());
 }
 
-/// Whether the patches would be large, and read by too few outputs to pay.
+/// Whether a loop beats a dot: the patches would be large, and too few outputs
+/// would read them to repay the copy.
 static bool shouldReadInPlace(ConvOp op) {
   constexpr int64_t fewOutputs = 4, manyElements = 1 << 18;
   ArrayRef<int64_t> kernel = getShape(op.getKernel().getType());

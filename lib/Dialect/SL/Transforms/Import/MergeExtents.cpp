@@ -93,7 +93,7 @@ static void mergeLoops(linalg::LinalgOp op, ArrayRef<int64_t> loops) {
   op->erase();
 }
 
-/// Takes the shortest way to a reshape's result, which may then not pass
+/// Rebuilds a chain of reshapes from its source, so that it need not pass
 /// through a tensor with several `?`.
 static void shortenReshape(Operation *reshape) {
   OpBuilder builder(reshape);

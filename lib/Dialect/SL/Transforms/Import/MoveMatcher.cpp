@@ -152,7 +152,8 @@ sl::matchMove(OpBuilder &builder, Value tensor,
     if (piece->rounding != result.rounding &&
         (piece->rounding || !piece->fitsIn(*result.rounding)))
       return std::nullopt;
-    // Block scales meet block scales, in whatever order each piece multiplied.
+    // Sort each piece's scales from finest to coarsest, so that levels of the
+    // same kind are joined, in whatever order the pieces multiplied them.
     auto count = [](const MatchedScale &scale) {
       return llvm::product_of(toSizes(getShape(scale.view.source.getType())));
     };

@@ -35,8 +35,8 @@ parseBounds(func::FuncOp function, ArrayRef<std::string> items) {
   return bounds;
 }
 
-/// A name takes the bound that is `given`, or else its own, or else
-/// `otherwise`.
+/// Each extent's bound comes from `given`, or else from the function's
+/// `sl.bounds`, or else is `otherwise`.
 static LogicalResult setNamedBounds(func::FuncOp function,
                                     scaleloom::ExtentValues given,
                                     int64_t otherwise) {

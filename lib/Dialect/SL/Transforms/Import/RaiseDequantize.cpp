@@ -36,8 +36,8 @@ public:
   enum class Outcome : uint8_t { Unchanged, Raised, Replaced };
   Outcome run();
 
-  /// Whether the operand would be reported if it stayed floats. A left one that
-  /// would not is activations, and is worth no rewrite of the dot.
+  /// Whether routing would report a fallback if the operand stayed floats.
+  /// Otherwise it is activations, which are not worth rewriting the dot for.
   bool isWeight() const;
 
 private:
@@ -60,7 +60,8 @@ private:
 };
 } // namespace
 
-/// Whether `operand` holds the rows of a ragged dot, which takes them apart.
+/// Whether `operand` is the left one of a ragged dot. Its rows go to different
+/// groups, so they cannot share scales.
 static bool isRaggedRows(OpOperand &operand) {
   return isa<RaggedDotOp>(operand.getOwner()) &&
          operand.getOperandNumber() == 0;
@@ -109,7 +110,8 @@ bool OperandRaiser::raiseInPlace(BlockedOperand &blocked) {
   return parts.has_value();
 }
 
-/// Both operands get the same padding, and in one of them it must be worth 0.
+/// Pads K so that blocks are whole. Both operands get the same padding, and in
+/// one of them it must dequantize to 0.
 bool OperandRaiser::raisePadded(BlockedOperand &blocked, bool mayReorder) {
   std::unique_ptr<BlockedOperand> partner = matchOther();
   if (partner && partner->hasOffset() && blocked.hasOffset())
@@ -172,7 +174,8 @@ OperandRaiser::raiseAcross(BlockedOperand &blocked,
   if (!rows || !isWeight())
     return Outcome::Unchanged;
 
-  // The other operand is copied for each block, which pays for few rows.
+  // The other operand is copied once for each block of rows, which is cheap
+  // only if it has few rows itself.
   const int64_t block = getBlock(*rows);
   const ArrayRef<int64_t> otherShape = getShape(other.get().getType());
   const ArrayRef<int64_t> otherRows = otherShape.drop_back().drop_front(
@@ -194,8 +197,8 @@ OperandRaiser::raiseAcross(BlockedOperand &blocked,
 }
 
 OperandRaiser::Outcome OperandRaiser::raise(BlockedOperand &blocked) {
-  // Rows that are looked up for a ragged dot are being sorted, and no
-  // embeddings.
+  // Looked-up activations are embeddings, and stay floats. In front of a ragged
+  // dot, though, a lookup only sorts the rows.
   if (blocked.getMatch().isLookedUp && !isRaggedRows(operand) && !isWeight())
     return Outcome::Unchanged;
   const SmallVector<ScaleBlocks *> across = blocked.markAcross();
@@ -259,7 +262,7 @@ static void raiseOperands(Dot dot, bool knowsExtent, bool mayReplace,
   // A dot that fell back was dequantized on purpose.
   if (dot.getFallback())
     return;
-  SmallVector<OpOperand *> left;
+  SmallVector<OpOperand *> unraised;
   for (OpOperand *operand : dot.getFactors()) {
     const Type type = operand->get().getType();
     if (!isSupportedTensor(type) ||
@@ -271,11 +274,11 @@ static void raiseOperands(Dot dot, bool knowsExtent, bool mayReplace,
     if (outcome == OperandRaiser::Outcome::Replaced)
       return;
     if (outcome == OperandRaiser::Outcome::Unchanged)
-      left.push_back(operand);
+      unraised.push_back(operand);
   }
 
   // Pieces that share no format, or that are floats, get a dot each.
-  for (OpOperand *operand : left) {
+  for (OpOperand *operand : unraised) {
     if (!mayReplace || !std::is_same_v<Dot, DotOp> ||
         isa<ScaledType>(operand->get().getType()) ||
         !TensorView::trace(operand->get())

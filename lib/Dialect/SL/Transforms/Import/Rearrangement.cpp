@@ -4,9 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Scales are moved without the repeats that the move keeps whole. Where it cuts
-// a block they are moved at full size, but that tensor is never computed:
-// ScaleBlocks reads only one scale of each block through it.
+// A scale that is broadcast over a block is moved without its repeats, if the
+// move keeps the blocks whole. If the move cuts a block, the scales are moved
+// at full size. That tensor is never computed: ScaleBlocks reads only one scale
+// of each block through it.
 //
 //===----------------------------------------------------------------------===//
 
@@ -44,7 +45,7 @@ ScatterOp sl::asOverwrite(Operation *op) {
              : ScatterOp();
 }
 
-/// Between elements of under 8 bits and the bytes that hold them.
+/// Converts elements of under 8 bits to the bytes that hold them, or back.
 static Value castByteCodes(OpBuilder &builder, Value tensor, Type type) {
   const Type from = getElementTypeOrSelf(tensor);
   if (from == type)
@@ -111,11 +112,12 @@ bool Rearrangement::matchChoice(linalg::LinalgOp choice) {
       return false;
     }
   }
-  // A choice for each element leaves no blocks.
+  // A condition that differs for each element would break up the blocks.
   if (!views[0].hasBroadcast())
     return false;
   condition = views[0];
-  // jnp.take fills with NaN where an index is outside, as a fixed one is not.
+  // jnp.take selects NaN where an index is out of bounds. With constant indices
+  // that are all in bounds, that side is never taken.
   if (std::optional<BitPatterns> fixed = evaluateTensor(condition->source);
       fixed && !llvm::is_contained(*fixed, 0))
     views[2] = views[1];

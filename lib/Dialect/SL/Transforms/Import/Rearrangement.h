@@ -15,13 +15,15 @@
 
 namespace mlir::sl {
 
-/// The read that is all that `op` does, but for computing where; or null.
+/// If the loop `op` only computes an index and reads a tensor there, that read.
+/// Otherwise null.
 tensor::ExtractOp getGatheringRead(Operation *op);
 
 /// `op`, if it is a scatter whose updates replace what was there.
 ScatterOp asOverwrite(Operation *op);
 
-/// Such a scatter, of any element type.
+/// Builds such a scatter. Unlike `sl.scatter`, it takes elements of under 8
+/// bits.
 Value createOverwrite(OpBuilder &builder, Value input, Value rows,
                       Value updates);
 
@@ -58,7 +60,7 @@ private:
   Operation *op;
   Location location;
   ArrayRef<int64_t> shape;
-  /// Of a choice.
+  /// The condition, if the op is a select.
   std::optional<TensorView> condition;
 };
 

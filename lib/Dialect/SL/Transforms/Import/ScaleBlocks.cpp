@@ -78,7 +78,8 @@ std::optional<AxisOrder> AxisOrder::choose(int64_t size,
   while (block > kBlockMultiple && getPadded(block) > size + size / 4 + 32)
     block = int64_t(llvm::bit_floor(uint64_t(block - 1)));
   if (getPadded(block) > 2 * size + kBlockMultiple) {
-    // Short runs are blocks of their own, unless they are scattered parts.
+    // Padding to 16 would more than double the axis. So the runs are the
+    // blocks, unless one scale's elements are scattered over several runs.
     if (std::ssize(lengths) != *llvm::max_element(keys) + 1)
       return std::nullopt;
     block = longest;

@@ -63,7 +63,8 @@ private:
   }
 
   int64_t size;
-  /// The old index of each element. Padding has the complement of the last one.
+  /// The old index of each element. Padding holds `~index` of the element
+  /// before it.
   std::vector<int32_t> sources;
 };
 

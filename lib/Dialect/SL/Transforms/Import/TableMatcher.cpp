@@ -56,8 +56,9 @@ static std::optional<TableFit> fitTable(ArrayRef<double> table,
   return fit;
 }
 
-/// Takes the narrowest type that fits, and none with over twice the codes that
-/// the table needs. A table of two values is a mask.
+/// Finds the narrowest element type whose values, times one factor, are the
+/// table's. A table of up to 16 values must fit 4 bits. One of two values is a
+/// mask, and is refused.
 static std::optional<TableFit> fitTable(ArrayRef<double> table,
                                         bool isInteger) {
   std::set<double> distinct;
@@ -127,8 +128,8 @@ static Dequantization createCodes(OpBuilder &builder,
   return match;
 }
 
-/// The scale by which `row` is a multiple of `steps`. Leaving f32's normal
-/// range is not modelled, so what lies outside it need not agree.
+/// The scale by which `row` is a multiple of `steps`. Values outside f32's
+/// normal range need to agree only roughly.
 static std::optional<double> findCommonScale(ArrayRef<double> row,
                                              ArrayRef<double> steps) {
   auto isNormal = [](double value) {

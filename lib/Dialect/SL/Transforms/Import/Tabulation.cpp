@@ -257,7 +257,8 @@ Value Tabulation::recodeScalar(OpBuilder &outer, IndexBuilder &at,
     return at.extract(parts[0], from);
   }
 
-  // The domain is a range of at most 256, so its low bytes differ.
+  // The domain is a range of at most 256 values, so the low byte identifies
+  // each.
   const BitPatterns &domain = getDomain(scalar);
   Value bits = clone(scalar);
   if (real)

@@ -24,7 +24,8 @@ namespace mlir::sl {
 using namespace mlir;
 using namespace mlir::sl;
 
-/// A round crosses one boundary, and recursion would have no last one.
+/// Each round carries ops across one boundary. A recursive function could go on
+/// for ever, so the rounds are bounded.
 static constexpr int kMaxRounds = 64;
 
 /// Makes the present uses of `sink` read `make(builder)`, which may read
@@ -58,7 +59,8 @@ static Operation *getOnlyMove(Value value) {
              : nullptr;
 }
 
-/// Its other operands are constants, or give nothing but a shape.
+/// Copies `move`, reading `to` in place of `from`. Its other operands are
+/// constants, or give nothing but a shape.
 static Value cloneMove(OpBuilder &builder, Operation *move, Value from,
                        Value to) {
   IRMapping mapping;
@@ -74,7 +76,8 @@ static Value cloneMove(OpBuilder &builder, Operation *move, Value from,
   return builder.clone(*move, mapping)->getResult(0);
 }
 
-/// Takes a reshape or a transpose across, if that brings an assemble closer.
+/// Moves a reshape or a transpose to before the boundary, if an assemble
+/// follows it. A later round can then carry that assemble.
 static bool carryMove(Boundary &boundary, size_t slot, Value sink) {
   Operation *move = getOnlyMove(sink);
   Value end = sink;
@@ -154,7 +157,8 @@ static bool isOnlyLaidOutAs(Value value, Type type) {
   });
 }
 
-/// Every sink must want it. After a loop, the old layout may be restored.
+/// Moves a relayout to before the boundary. Every sink must want the new
+/// layout, except that the old one may be restored after a loop.
 static bool carryRelayout(Boundary &boundary, size_t slot, RelayoutOp op) {
   const ScaledType from = op.getInput().getType(), to = op.getType();
   const Location location = op.getLoc();
@@ -200,8 +204,8 @@ static bool carryOneOp(Boundary &boundary, size_t slot, DeadSlots &dead) {
   return false;
 }
 
-/// Has known ops and calls read from outside a loop the tensors that it only
-/// hands on to its next iteration.
+/// If a loop passes a tensor on unchanged, makes known ops and calls in its
+/// body read the tensor from outside the loop.
 static void bypassUnchangedValues(Operation *op) {
   auto bypass = [](Value inside, Value initial) {
     const Type type = inside.getType();

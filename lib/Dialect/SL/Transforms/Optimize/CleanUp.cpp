@@ -22,7 +22,7 @@ struct CleanUpPass : sl::impl::CleanUpBase<CleanUpPass> {
     tensor::CollapseShapeOp::getCanonicalizationPatterns(patterns,
                                                          &getContext());
     tensor::ExpandShapeOp::getCanonicalizationPatterns(patterns, &getContext());
-    // What is left if it does not converge is still right.
+    // The IR is valid even if the patterns do not converge.
     (void)rewriteKnownOps(getOperation(), std::move(patterns));
     mergeEqualKnownOps(getOperation());
   }

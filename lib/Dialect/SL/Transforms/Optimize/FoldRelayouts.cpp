@@ -79,8 +79,8 @@ static LogicalResult foldIntoQuantize(RelayoutOp op,
   auto quantize = op.getInput().getDefiningOp<QuantizeOp>();
   if (!quantize || !movesOnlyScales(op))
     return failure();
-  // A dot or a disassemble needs the layout that it has. It loses nothing if
-  // the type only learns that the padding is zero.
+  // A dot or a disassemble depends on the quantize's present layout. So with
+  // such a user, the type may only gain `padding = zero`.
   bool keepsLayout = op.getType() == quantize.getType().withZeroPadding();
   for (Operation *user : quantize->getUsers())
     if (!isa<RelayoutOp, DequantizeOp>(user) &&
@@ -92,7 +92,8 @@ static LogicalResult foldIntoQuantize(RelayoutOp op,
   return success();
 }
 
-/// Fragments are packed from any layout, so the loader keeps the file's.
+/// Fragments can be packed from any layout, so the parameter is loaded in the
+/// file's layout, which saves a relayout.
 static LogicalResult loadAsStored(RelayoutOp op, ParameterOp parameter,
                                   PatternRewriter &rewriter) {
   auto type = dyn_cast<ScaledType>(parameter.getType());

@@ -28,7 +28,8 @@ static bool shouldFuse(OpOperand *use) {
   size_t work = producer.getBody()->getOperations().size() - 1;
   if (work == 0)
     return consumer.getNumReductionLoops() == 0 && producer->hasOneUse();
-  // A loop would do the work again in each round.
+  // A consumer in another block may be in a loop, which would repeat the work
+  // in each round.
   return producer->hasOneUse() &&
          producer->getBlock() == consumer->getBlock() &&
          consumer.getMatchingIndexingMap(use).isPermutation() &&

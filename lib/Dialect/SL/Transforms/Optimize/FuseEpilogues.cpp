@@ -48,11 +48,12 @@ static SmallVector<Operation *> findFusableOps(Operation *dot) {
   DenseSet<Value> members;
   SmallVector<Operation *> ops;
   size_t length = 0;
-  int64_t olderUses = 0;
+  // The uses of the results so far by ops that are not in the run.
+  int64_t openUses = 0;
   for (Operation *op = dot; ops.size() < kMaxFusedOps;) {
     Value result = op->getResult(0);
-    // A ragged dot writes whole bytes.
-    if (olderUses == 0 && !getReshapeSource(result) &&
+    // A ragged dot writes whole bytes, so its result cannot be narrower.
+    if (openUses == 0 && !getReshapeSource(result) &&
         (isa<DotOp>(dot) ||
          getDeviceBits(getElementType(result.getType())) >= 8))
       length = ops.size();
@@ -62,13 +63,13 @@ static SmallVector<Operation *> findFusableOps(Operation *dot) {
       if (Operation *user =
               dot->getBlock()->findAncestorOpInBlock(*use.getOwner()))
         pending.insert(user);
-      ++olderUses;
+      ++openUses;
     }
     if (pending.empty() || !isFusable(*pending.begin(), members))
       break;
     op = pending.extract(pending.begin()).value();
     ops.push_back(op);
-    olderUses -= llvm::count_if(op->getOperands(), [&](Value value) {
+    openUses -= llvm::count_if(op->getOperands(), [&](Value value) {
       return members.contains(value);
     });
   }

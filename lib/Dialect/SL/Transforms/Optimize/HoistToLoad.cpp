@@ -127,7 +127,8 @@ static void liftFromControlFlow(func::FuncOp function) {
     builder.setInsertionPointAfter(op);
   }
 
-  // An op stays in the call if a user does, and no stack holds what it gives.
+  // An op stays in the call if one of its users stays, and its result is not
+  // worth stacking.
   DenseSet<Operation *> replaced;
   llvm::MapVector<int64_t, SmallVector<Value>> layers;
   for (Operation *op : llvm::reverse(perLayer)) {

@@ -116,8 +116,8 @@ public:
   template <typename Dot> LogicalResult route(Dot op, bool hasLostCodes) const;
 
 private:
-  /// Null if no kernel takes the dot; `reason` is then the last one's. `asked`
-  /// may be empty.
+  /// Null if no kernel takes the dot, and `reason` then says why the last one
+  /// refused. `asked` names a kernel to insist on, or is empty.
   FailureOr<const Kernel *> choose(DotOp dot, StringRef asked,
                                    std::string &reason) const;
 
@@ -133,7 +133,8 @@ private:
   StringRef backend;
   const Backend &only;
   StringRef forced;
-  /// All of the target's, and those for dots with a quantized operand.
+  /// `kernels` are all of the target's. `candidates` are those that `backend`
+  /// allows, for dots with a quantized operand.
   SmallVector<const Kernel *> kernels, candidates;
 };
 } // namespace
@@ -271,7 +272,8 @@ LogicalResult Router::route(Dot op, bool hasLostCodes) const {
   const Backend &owner = getBackend(kernel->backend, op.getContext());
   op.setBackend(kernel->backend);
   op.setKernel(kernel->name);
-  // `kernel` names only the family.
+  // The attribute `kernel` names only the family, so a variant that was asked
+  // for is kept as a pin.
   if (asked != kernel->name && kernel->isCalled(asked))
     op->setAttr(SLDialect::kKernelAttr, builder.getStringAttr(asked));
   const scaleloom::MmaType mma = ask(chooseFragments);
@@ -309,7 +311,8 @@ static LogicalResult routeEach(func::FuncOp function, ArrayRef<Dot> dots,
   return success();
 }
 
-/// In panels a fixed table is compact, and a tied output layer can share it.
+/// On a CPU, packs each fixed embedding table into panels. Those are compact,
+/// and a tied output layer can share them.
 static void prepareTables(func::FuncOp function, const Target &target) {
   DenseSet<Value> loadTime = findLoadTimeValues(function);
   for (GatherOp op : collectOps<GatherOp>(function)) {

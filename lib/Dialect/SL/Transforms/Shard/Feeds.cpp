@@ -52,7 +52,8 @@ static Feeds findLoopFeeds(linalg::LinalgOp op, int64_t axis) {
   return feeds;
 }
 
-/// The axis must start where one of the source's does.
+/// A cut passes through a reshape only if `axis` starts where one of the
+/// source's axes does.
 static Feeds findReshapeFeeds(Value value, int64_t axis) {
   const ArrayRef<int64_t> to = getShape(value.getType()),
                           from = getShape(getReshapeSource(value).getType());
@@ -79,7 +80,7 @@ Feeds sl::findFeeds(Value value, int64_t axis) {
   if (getReshapeSource(value))
     return findReshapeFeeds(value, axis);
   const bool isLast = axis + 1 == std::ssize(shape);
-  // Gives the first operands these axes.
+  // If `isLocal`, the first operands are the feeds, along `axes`.
   auto feed = [&](bool isLocal, ArrayRef<int64_t> axes) -> Feeds {
     SmallVector<Feed> feeds;
     for (auto [operand, dim] : llvm::zip(op->getOpOperands(), axes))

@@ -29,7 +29,8 @@ SmallVector<OpOperand *> findPermutedReads(Value value);
 /// The right operand of `op`, if that is a dot with no epilogue on a parameter.
 ParameterOp getDotWeight(Operation *op);
 
-/// What limits the cuts of an axis, all the way back through its feeds.
+/// The limits on where an axis may be cut among the ranks, gathered from all
+/// the ops that feed it.
 struct Grain {
   /// Whether a cut would reach a weight, and so is worth making.
   bool reachesWeight = false;

@@ -153,8 +153,8 @@ static int64_t getWeightBytes(ParameterOp weight) {
       .getStoredBytes(llvm::product_of(shape.drop_back()), shape.back());
 }
 
-/// Routers and the like are whole on every rank, and usually too small to
-/// matter.
+/// Remarks if much of the model is not shared out. Some matrices, such as
+/// routers, are always whole on every rank, but are usually small.
 static LogicalResult reportWholeWeights(func::FuncOp entry,
                                         const Sharder &sharder) {
   int64_t shared = 0, whole = 0;

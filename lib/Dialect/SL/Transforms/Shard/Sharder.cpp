@@ -137,8 +137,8 @@ static Value sliceWhole(Value whole, int64_t axis, const Share &share) {
       });
 }
 
-/// With fewer key heads than ranks, the ranks whose queries use one each get
-/// it.
+/// With fewer key heads than ranks, each key head is replicated on the ranks
+/// whose query heads use it.
 Share Sharder::followKeyHeads(Operation *attention, int64_t heads) {
   if (heads % ranks == 0)
     return {{{heads / ranks, heads}}};

@@ -40,7 +40,7 @@ public:
   LogicalResult getStatus() const { return failure(hasFailed); }
 
   const int64_t ranks;
-  /// The first axis that does not split evenly, as a remark has it; or empty.
+  /// The text of a remark on the first axis that had to be padded, or empty.
   std::string padding;
 
 private:
@@ -56,8 +56,8 @@ private:
   bool hasFailed = false;
 };
 
-/// The float `scalar` if the i32 `rank` is 0, and otherwise zero. The ranks'
-/// sum then has it once.
+/// The float `scalar` if the i32 `rank` is 0, and otherwise zero, so that a sum
+/// over the ranks counts it once.
 Value selectOnFirstRank(OpBuilder &builder, Value rank, Value scalar);
 
 } // namespace mlir::sl

@@ -18,7 +18,8 @@ namespace mlir::sl {
 using namespace mlir;
 using namespace mlir::sl;
 
-/// The sums that only `loop` reads, and that are no smaller than its result.
+/// The all-reduces that only `loop` reads, and that are no smaller than its
+/// result, so that sinking them sends no more data.
 static SetVector<Value> findOwnSums(linalg::GenericOp loop) {
   SetVector<Value> sums(llvm::from_range, loop.getInputs());
   getUsedValuesDefinedAbove(loop->getRegions(), sums);
@@ -36,8 +37,8 @@ static SetVector<Value> findOwnSums(linalg::GenericOp loop) {
   return sums;
 }
 
-/// Whether `value` may differ from rank to rank. A collective's result is taken
-/// to, unless it gives all ranks the same.
+/// Whether `value` may differ from rank to rank. A collective's result is
+/// assumed to, unless it is an all-reduce or all-gather over all ranks.
 static bool mayVary(Value value, DenseMap<Value, bool> &known) {
   Operation *op = value.getDefiningOp();
   auto sum = dyn_cast_or_null<AllReduceOp>(op);
