@@ -1,4 +1,4 @@
-//===- Passes.td - Conversions into the sl dialect ------------------------===//
+//===- Passes.td - Conversions between dialects ---------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -143,8 +143,8 @@ def ConvertSLToNVVM : SL_BackendPass<"convert-sl-to-nvvm"> {
 def ConvertSLToROCDL : SL_BackendPass<"convert-sl-to-rocdl"> {
   let summary = "Turn the dots for AMD, and a call's other work, into `kernel.launch`";
   let description = [{
-    It is as `convert-sl-to-nvvm`. `dl_dot4` reads codes that are stored as `[K, N]`, so a
-    transpose in front of it goes.
+    It works like `convert-sl-to-nvvm`. `dl_dot4` reads codes that are stored as
+    `[K, N]`, so a transpose in front of it is removed.
   }];
 }
 

@@ -25,7 +25,8 @@ def Kernel_Dialect : Dialect {
 
     Epilogues and loops are private functions with the attribute `kernel.outlined`. The
     module's `kernel.target` names the chip, whose rules the verifiers apply. Its
-    `kernel.scale_relayouts` keeps, for the report, how many routing had left.
+    `kernel.scale_relayouts` records, for the report, how many relayouts of scales remained
+    after routing.
   }];
   let dependentDialects = ["::mlir::func::FuncDialect", "::mlir::nn::NNDialect",
                            "::mlir::sl::SLDialect"];

@@ -52,7 +52,7 @@ def Kernel_LaunchOp : Kernel_StepOp<"launch", (ins
 
     `fallback` is the reason why a dot's operand was expanded to floats. `scales_only`
     says that the result shares its codes with the input. `ends_state` marks the launch
-    that moves a sequence's position on.
+    that advances a sequence's position.
 
     A `ragged` dot takes a table of its groups after the factors, and then a bias if it is
     `biased`. Its left operand's rows are `"gathered"` through the table, or were `"sorted"`
@@ -266,7 +266,7 @@ def Kernel_SiblingsOp : Kernel_Op<"siblings", [NoRegionArguments,
 
 def Kernel_DispatchOp : Kernel_Op<"dispatch", [NoRegionArguments,
     SingleBlockImplicitTerminator<"YieldOp">]> {
-  let summary = "Chooses between two ways to its results, by the dynamic extent";
+  let summary = "Runs one of two regions, chosen by the dynamic extent";
   let description = [{
     A call whose dynamic extent is `at_most` this runs the first region, and any other
     call the second.

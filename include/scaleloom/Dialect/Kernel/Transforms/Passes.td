@@ -29,9 +29,9 @@ def DispatchTuned : Pass<"kernel-dispatch-tuned", "ModuleOp"> {
   let summary = "Give a dot with `sl.tuned` a branch for each tuned range of its rows";
   let description = [{
     A choice for `rows = N` serves the calls with more than N / 2 rows and up to N, in a
-    pinned copy of the dot. It is passed over, with a remark, if its kernel cannot read the
-    operands as they are stored: no weight is stored twice. A library that was chosen is
-    not pinned, so that it gets a backup.
+    pinned copy of the dot. It is skipped, with a remark, if its kernel cannot read the
+    operands as they are stored: no weight is stored twice. A library that was chosen is not
+    pinned, so that it gets a backup.
   }];
   let dependentDialects = ["::mlir::sl::kernel::KernelDialect"];
 }
@@ -89,7 +89,8 @@ def MergeDispatches : Pass<"kernel-merge-dispatches", "ModuleOp"> {
     The later `kernel.dispatch` moves up into the earlier one, unless it needs a step
     between them or would pass one that uses state. Equal launches in a branch become one.
     A launch whose results only one branch reads then moves into that branch. If several
-    do, and a call of one row does not, each gets a copy.
+    branches read it, each gets a copy, provided that a call with one row then skips the
+    launch.
   }];
 }
 

@@ -68,7 +68,7 @@ def NN_RMSNormOp : NN_Op<"rms_norm", [AllTypesMatch<["input", "result"]>]> {
 }
 
 def NN_RopeOp : NN_Op<"rope", [AllTypesMatch<["input", "result"]>]> {
-  let summary = "Turns pair `i` of each head by `position * frequencies[i]`";
+  let summary = "Rotates pair `i` of each head by `position * frequencies[i]`";
   let description = [{
     The input is `[tokens, heads, size]`. With `n` frequencies, pair `i` is the elements
     `i` and `i + n`, as in transformers; if `interleaved`, it is `2i` and `2i + 1`,
@@ -111,7 +111,8 @@ def NN_AttentionOp : NN_Op<"attention", [AllTypesMatch<["queries", "result"]>,
 
     With `fp8` (E4M3) or `int8`, each key and each value of a head has one f32 scale: its
     largest magnitude over 448 or 127. A `key_scale` or `value_scale` takes that place for
-    `fp8`, and elements beyond it saturate. One that is not finite makes its whole head NaN.
+    `fp8`, and elements beyond it saturate. An element that is not finite makes its whole
+    head NaN.
 
     `sinks` has one more score for each query head. It is not scaled, takes its share of
     the softmax, and has no value.

@@ -31,9 +31,9 @@ def PageCache : Pass<"nn-page-cache", "func::FuncOp"> {
     ```
 
     The pool with the window 0 keeps whole sequences, and has `cache-tokens`. Attentions
-    with a sliding window get a pool that holds just that of every sequence, and the tokens
-    of one run, unless that is no smaller. The function must take `tensor<?xi32>` tokens
-    that index a table, give one result, and have its `?` first in every type.
+    with a sliding window get a pool that holds only each sequence's window and the tokens
+    of one run, if that is smaller. The function must take `tensor<?xi32>` tokens that index
+    a table, give one result, and have its `?` first in every type.
   }];
   let options = [
     Option<"maxSequences", "max-sequences", "int64_t", "0",

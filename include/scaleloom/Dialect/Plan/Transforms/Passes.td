@@ -10,7 +10,7 @@
 include "mlir/Pass/PassBase.td"
 
 def ElideCopies : Pass<"plan-elide-copies", "ModuleOp"> {
-  let summary = "Give the two ends of a copy one memory, where nothing needs both";
+  let summary = "Remove a copy by giving its source and destination the same memory";
   let description = [{
     A loop then writes its next values over the last ones, and a KV cache is updated in
     place. The copies in the innermost loops are tried first.

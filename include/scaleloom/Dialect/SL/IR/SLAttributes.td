@@ -40,8 +40,9 @@ def SL_LayoutAttr : AttrDef<SL_Dialect, "Layout"> {
   let mnemonic = "layout";
   let summary = "The order in which a matrix of scales is stored";
   let description = [{
-    A list of index digits, slowest first. Names are aliases, so these three
-    are one attribute:
+    A scale's address is a mixed-radix number whose digits are parts of its row `r` and its
+    column `c`, such as `r/32%4`. A layout lists those digits, slowest first. Names are
+    aliases, so these three are one attribute:
 
     ```mlir
     #sl.layout<swizzled_128x4>

@@ -21,8 +21,8 @@ def SL_DotOperand : AnyTypeOf<[SL_ScaledType, AnyRankedTensor]>;
 def SL_ParameterOp : SL_Op<"parameter", [Pure]> {
   let summary = "A weight of the module's checkpoint, by its logical name";
   let description = [{
-    The type must have the weight's format and shape. It may state any layout: the
-    weight is read into that at load, and `stored` notes the one in the file.
+    The type must have the weight's format and shape. It may state any layout: loading
+    converts the weight to it. `stored` records the layout in the file.
 
     ```mlir
     %w = sl.parameter "model.layers.0.mlp.down_proj.weight"
@@ -131,8 +131,8 @@ def SL_DequantizeOp : SL_Op<"dequantize", [Pure]> {
 def SL_RelayoutOp : SL_Op<"relayout", [Pure]> {
   let summary = "Stores the same values another way";
   let description = [{
-    Changes the layout of the scales, or packs the value into panels. Padding
-    is written as zero bytes.
+    Changes the layout of the scales, or packs the value into a CPU's panels or a GPU's
+    fragments. Padding is written as zero bytes.
 
     ```mlir
     %packed = sl.relayout %w
@@ -153,7 +153,7 @@ def SL_DotOp : SL_Op<"dot", [Pure, IsolatedFromAbove]> {
   let summary = "Multiplies `[batch.., M, K]` by `[batch.., N, K]`";
   let description = [{
     Either side may be scaled or a plain float tensor. A right operand of rank 2
-    meets every matrix of the batch. Only the left operand may be dynamic.
+    multiplies every matrix of the batch. Only the left operand may be dynamic.
 
     Each sum has the type `acc`. An `f32` sum may be formed in any order, from
     operands that are never narrowed. An `i32` sum is exact.
@@ -177,8 +177,9 @@ def SL_DotOp : SL_Op<"dot", [Pure, IsolatedFromAbove]> {
     operand is expanded to floats in memory first. `merged` asks for the dot to run
     together with the one in front of it, if they are siblings. `adaptive` lets a call
     whose dynamic extent gives few rows use the kernel `small_m` instead: see
-    `kernel-dispatch-on-m`. `replaceable` says that nobody asked for the library that it
-    is routed to, so one of our kernels may stand in: see `kernel-add-backups`.
+    `kernel-dispatch-on-m`. `replaceable` says that the compiler, not the user, chose the
+    library that it is routed to, so one of our kernels may be its backup: see
+    `kernel-add-backups`.
   }];
   let arguments = (ins SL_DotOperand:$lhs, SL_DotOperand:$rhs,
                        Variadic<AnyRankedTensor>:$extras, TypeAttr:$acc,
@@ -205,7 +206,7 @@ def SL_DotOp : SL_Op<"dot", [Pure, IsolatedFromAbove]> {
     /// Gives the dot an epilogue block with its arguments and nothing else.
     Block *addEpilogueBlock();
 
-    /// Takes the `sl.kernel` and `sl.tile` of the op that it replaces.
+    /// Copies the pins and the `sl.tuned` of the op that it replaces.
     void inheritPins(Operation *source);
 
     /// Whether both have one left operand and one kernel, and weights that differ
@@ -244,7 +245,8 @@ def SL_ScatterOp : SL_Op<"scatter", [Pure, AllTypesMatch<["input", "result"]>]> 
     A row is a tensor's last dimension, and rows are numbered through all of the others.
     For each row of `updates`, in order, `rows` holds the number of the row that it goes to.
     One that is outside the input is dropped. The region takes the element so far and its
-    update. `linalg` could only say this by having every element look at every update.
+    update. The op exists because `linalg` could express it only by having every element
+    look at every update.
 
     ```mlir
     %sums = sl.scatter %zeros[%ids], %x : tensor<10x64xf32>, tensor<?xi64>, tensor<?x64xf32> {

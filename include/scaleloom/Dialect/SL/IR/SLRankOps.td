@@ -62,7 +62,7 @@ def SL_AllReduceOp : SL_CollectiveOp<"all_reduce"> {
     every rank.
 
     As for each collective, a row of `groups` lists ranks that work together, in order.
-    With no `groups`, that is all of them. Every rank must come to the op.
+    With no `groups`, that is all of them. Every rank must run the op.
 
     ```mlir
     %y = sl.all_reduce %partial : tensor<?x64xf32> -> tensor<?x64xf32>

@@ -27,8 +27,8 @@ def SL_ScaledType : TypeDef<SL_Dialect, "Scaled"> {
     !sl.scaled<2x16x200, #sl.format<si8>>
     ```
 
-    Padding may hold anything, unless `padding = zero` promises zero bytes. A
-    type whose scales have no padding never says so.
+    Padding may hold anything, unless `padding = zero` promises zero bytes. That is left out
+    of a type whose scales have no padding.
 
     It is a type and not a tensor encoding because upstream ops drop an
     encoding silently.

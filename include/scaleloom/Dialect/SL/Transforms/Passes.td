@@ -15,7 +15,7 @@ class SL_FunctionPass<string name> : Pass<name, "func::FuncOp"> {
 }
 
 def NormalizeMovement : SL_FunctionPass<"sl-normalize-movement"> {
-  let summary = "Spell upstream's other ways to move elements with a few ops";
+  let summary = "Rewrite packs and similar ops as reshapes, transposes, pads and slices";
   let description = [{
     `linalg.pack`, `linalg.unpack`, `tensor.reshape` and a `tensor.insert_slice`
     into a constant become reshapes, transposes, pads and slices.
@@ -55,7 +55,7 @@ def PrepareEntry : Pass<"sl-prepare-entry", "ModuleOp"> {
 }
 
 def MergeExtents : SL_FunctionPass<"sl-merge-extents"> {
-  let summary = "Merge dynamic dimensions that a loop only walks together";
+  let summary = "Collapse adjacent dynamic dimensions of a loop into one";
   let description = [{
     A dot takes `[b, t, K]` as `[b*t, K]`. This pass gives the norms, quantizers and
     activations around it the same form, so that they meet it without a reshape
@@ -87,9 +87,9 @@ def ShardModel : Pass<"sl-shard-model", "ModuleOp"> {
 def SinkAllReduces : SL_FunctionPass<"sl-sink-all-reduces"> {
   let summary = "Move each `sl.all_reduce` past the loops that are linear in its sum";
   let description = [{
-    Rank 0 alone then adds what the loop added, such as a bias or the residual. So that
-    work joins a dot's epilogue, a token's experts are mixed before they are sent, and
-    shared and routed experts take one collective.
+    A term that the loop adds, such as a bias or the residual, is then added on rank 0 only.
+    This has three gains: the loop can fuse into a dot's epilogue, a token's experts are
+    mixed before they are sent, and shared and routed experts need only one collective.
   }];
 }
 
@@ -113,13 +113,14 @@ def BindWeights : Pass<"sl-bind-weights", "ModuleOp"> {
   let summary = "Check each `sl.parameter` against a checkpoint";
   let description = [{
     Each option overrides what the module's `sl.weights` says, and is recorded
-    there. Another path starts afresh. With no path at all the pass does nothing.
+    there. A new path discards the recorded options. With no path at all the pass does
+    nothing.
   }];
   let options = [
     Option<"path", "path", "std::string", "", "A file or a folder">,
-    Option<"scaleLayout", "scale-layout", "std::string", "", "Of its block scales">,
+    Option<"scaleLayout", "scale-layout", "std::string", "", "The layout of its block scales">,
     Option<"nibbleOrder", "nibble-order", "std::string", "", "low_first or high_first">,
-    Option<"rank", "rank", "std::string", "", "Of a checkpoint packed with --tp">
+    Option<"rank", "rank", "std::string", "", "Which rank to read of a checkpoint packed with --tp">
   ];
   let dependentDialects = ["sl::SLDialect"];
 }
@@ -152,8 +153,8 @@ def AbsorbChains : SL_FunctionPass<"sl-absorb-chains"> {
   let description = [{
     Follows the scales back through reshapes, transposes, pads, slices,
     broadcasts and casts, and assembles the earliest tensor that holds them in
-    some layout. It computes where each scale goes, and knows no spelling of any
-    swizzle. A move that stays gets a remark that says why.
+    some layout. It computes where each scale goes, so it works however a swizzle is
+    spelled. A move that stays gets a remark that says why.
   }];
 }
 
@@ -174,7 +175,7 @@ def OrientDots : SL_FunctionPass<"sl-orient-dots"> {
 }
 
 def QuantizeActivations : SL_FunctionPass<"sl-quantize-activations"> {
-  let summary = "Narrow each plain operand that meets a scaled one";
+  let summary = "Quantize the float operand of each dot whose other operand is scaled";
   let description = [{
     This changes results, so it happens only when the user asks for it.
   }];
@@ -207,10 +208,9 @@ def RouteDots : SL_FunctionPass<"sl-route-dots"> {
 def FoldRelayouts : SL_FunctionPass<"sl-fold-relayouts"> {
   let summary = "Cancel relayouts, or fold them into what writes the scales";
   let description = [{
-    Relayouts merge, and one that changes nothing goes. One of a constant
-    becomes a constant, and one of a quantize becomes that quantize's layout.
-    If only the scales of a value are weights, their relayout is set apart so
-    that it can be hoisted.
+    Consecutive relayouts merge, and one that changes nothing is erased. A relayout of a
+    constant becomes a constant, and a quantize writes the wanted layout itself. If only the
+    scales of a value are weights, their relayout is set apart so that it can be hoisted.
   }];
 }
 
@@ -234,8 +234,8 @@ def WriteScalesInPlace : SL_FunctionPass<"sl-write-scales-in-place"> {
 def HoistToLoad : SL_FunctionPass<"sl-hoist-to-load"> {
   let summary = "Move the work on weights and constants into an `sl.at_load`";
   let description = [{
-    It leaves loops and branches too. What a dot needs of a picked layer is computed for
-    every layer, by an `sl.stack`, and the call then picks from that.
+    That work moves out of loops and branches too. What a dot needs of a picked layer is
+    computed for every layer, by an `sl.stack`, and the call then picks from that.
   }];
 }
 
@@ -243,7 +243,7 @@ def CountOnHost : SL_FunctionPass<"sl-count-on-host"> {
   let summary = "Turn counters, and the integers that follow from them, into scalars";
   let description = [{
     The host computes scalars, so a condition or an index that depends only on counters,
-    sizes and constants makes it wait for no device. If a loop's condition also needs
+    sizes and constants never makes it wait for a device. If a loop's condition also needs
     integers from outside the loop, they are read once, in front of it.
   }];
 }
@@ -259,8 +259,9 @@ def PickLayers : SL_FunctionPass<"sl-pick-layers"> {
 def SettleControl : SL_FunctionPass<"sl-settle-control"> {
   let summary = "Make loops and branches ready to be lowered";
   let description = [{
-    What no round changes leaves its loop, a scatter in a loop becomes `in_place`, a large
-    carried splat is filled and not stored, and generated code gets each counter in a tensor.
+    Invariant ops move out of their loops, and a scatter in a loop becomes `in_place`. A
+    large constant splat that a loop carries becomes a fill, so that the plan need not store
+    it. Generated code reads only tensors, so it gets each counter in one.
   }];
   let dependentDialects = ["arith::ArithDialect", "linalg::LinalgDialect",
                            "scf::SCFDialect", "tensor::TensorDialect"];
@@ -269,8 +270,8 @@ def SettleControl : SL_FunctionPass<"sl-settle-control"> {
 def MergeSiblings : SL_FunctionPass<"sl-merge-siblings"> {
   let summary = "Run the CPU's dots that share a left operand as one command";
   let description = [{
-    The activations are then staged once, and the threads meet once. Each dot
-    keeps its own weights, scales and epilogue.
+    The activations are then staged once, and the threads synchronize once. Each dot keeps
+    its own weights, scales and epilogue.
   }];
 }
 
@@ -286,9 +287,9 @@ def CarryLayouts : Pass<"sl-carry-layouts", "ModuleOp"> {
   let summary = "Pass scaled values through calls and loops in the layout that is wanted";
   let description = [{
     Codes and scales that are assembled after a call, a return, `scf.for`, `scf.while`
-    or `scf.if` cross it as one value. A relayout that every use wants is made before
-    it, and one that no iteration changes leaves its loop. There it meets whatever wrote
-    the scales. A public function keeps its signature.
+    or `scf.if` cross it as one value. A relayout that every use wants moves to before the
+    call or the loop, and so does a loop-invariant one. There it can fold into whatever
+    wrote the scales. A public function keeps its signature.
   }];
   let dependentDialects = ["arith::ArithDialect", "linalg::LinalgDialect",
                            "sl::SLDialect", "tensor::TensorDialect"];
