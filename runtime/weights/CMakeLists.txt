@@ -19,6 +19,7 @@ scaleloom_add_library(ScaleloomWeights
   PackedFile.cpp
   PackedStorage.cpp
   PlanarStorage.cpp
+  Producers.cpp
   Regex.cpp
   Safetensors.cpp
   Setting.cpp

@@ -1,4 +1,4 @@
-//===- Conventions.h - What each producer's tensors mean --------*- C++ -*-===//
+//===- Conventions.h - Grouping tensors into weights ------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
