@@ -263,16 +263,13 @@ Absorption Placement::findWindow(int64_t tensorSize) const {
 
   // A small matrix fits several layouts; kernels want one that has a name.
   const ScaleShape shape = getShape();
-  std::optional<Window> named;
   for (const Layout &layout : {Layout(), Layout::getSwizzled128x4()}) {
     Placement other(layout, shape);
     int64_t size = shape.batch * layout.getSize(shape.rows, shape.columns);
     if (other.batch == batch && other.rows == rows &&
-        other.columns == columns && offset + size <= tensorSize && !named)
-      named = {layout, offset, size};
+        other.columns == columns && offset + size <= tensorSize)
+      return Window{layout, offset, size};
   }
-  if (named)
-    return *named;
 
   std::vector<PlacedDigit> digits = sortByStride(*this);
   int64_t size =

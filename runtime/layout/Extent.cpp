@@ -6,7 +6,7 @@
 
 #include "scaleloom/Layout/Extent.h"
 
-#include "Scanner.h"
+#include "layout/Scanner.h"
 #include "scaleloom/Layout/Signature.h"
 
 #include <array>

@@ -39,8 +39,7 @@ void scaleloom::checkLimits(std::span<const int64_t> shape) {
   for (int64_t size : shape) {
     if (size < 0 || size > kMaxExtent || size > kMaxElements / elements)
       fail("the shape ", formatShape(shape),
-           " is past the limits of 2^30 for a "
-           "dimension and 2^40 elements");
+           " is past the limits of 2^30 for a dimension and 2^40 elements");
     elements *= std::max<int64_t>(size, 1);
   }
 }
@@ -87,12 +86,11 @@ void ShapeChecker::check(std::span<const int64_t> expected,
            maxExtent, "; compile with a larger --max-context");
     if (actual[dim] > maxExtent)
       fail("has shape ", formatShape(actual),
-           ", but its dynamic extent may be ", "at most ", maxExtent,
+           ", but its dynamic extent may be at most ", maxExtent,
            "; compile with a larger --max-m");
     if (extent.value_or(actual[dim]) != actual[dim])
       fail("has shape ", formatShape(actual),
-           ", but an earlier tensor set the ", "dynamic extent to ",
-           getExtent());
+           ", but an earlier tensor set the dynamic extent to ", getExtent());
     extent = actual[dim];
   }
 }

@@ -282,10 +282,13 @@ scaleloom::findExclusionMismatch(const Json &config, const Weight &weight) {
 }
 
 bool scaleloom::quantizesActivations(const Json &config, const Weight &weight) {
-  for (const std::string &algorithm : findAlgorithms(config, weight.name))
-    return !contains(toLower(algorithm), "a16") &&
-           !contains(toLower(algorithm), "_wo");
-  for (const Json *scheme : findSchemes(config, weight.name))
-    return lookup(*scheme, "input_activations").is_object();
+  if (const auto algorithms = findAlgorithms(config, weight.name);
+      !algorithms.empty()) {
+    // Weight-only algorithms have "A16" or "_WO" in their names.
+    const std::string algorithm = toLower(algorithms.front());
+    return !contains(algorithm, "a16") && !contains(algorithm, "_wo");
+  }
+  if (const auto schemes = findSchemes(config, weight.name); !schemes.empty())
+    return lookup(*schemes.front(), "input_activations").is_object();
   return weight.inputScale.has_value();
 }

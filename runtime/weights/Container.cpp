@@ -71,6 +71,11 @@ static void addFile(Container &container, const fs::path &path) {
   container.files.push_back(path);
 }
 
+/// Whether a path that an index or a config gives may lead out of its folder.
+static bool leavesFolder(const fs::path &path) {
+  return path.is_absolute() || std::ranges::count(path, fs::path("..")) > 0;
+}
+
 static void addIndexed(Container &container, const fs::path &index) {
   Json document = readJsonFile(index);
   const Json &map = lookup(document, "weight_map");
@@ -79,8 +84,7 @@ static void addIndexed(Container &container, const fs::path &index) {
   std::set<std::string> opened;
   for (const auto &[name, entry] : map.items()) {
     fs::path file = toText(entry), path = index.parent_path() / file;
-    if (file.empty() || file.is_absolute() ||
-        std::ranges::count(file, fs::path("..")))
+    if (file.empty() || leavesFolder(file))
       fail("'", index.string(), "' puts the tensor '", name, "' in ",
            dump(entry), ", which is not a file within its folder");
     if (!opened.insert(file).second)
@@ -179,7 +183,7 @@ static fs::path findEntry(const fs::path &folder) {
       isPresent(config) && !listFiles(folder, ".safetensors").empty())
     if (const fs::path named = toText(lookup(readJsonFile(config), kEntryKey));
         !named.empty()) {
-      if (named.is_absolute() || std::ranges::count(named, fs::path("..")))
+      if (leavesFolder(named))
         fail("'", config.string(), "': its '", kEntryKey,
              "' is not a file within its folder");
       return folder / named;

@@ -151,9 +151,6 @@ scaleloom::readWeights(const Container &container, const Json &config,
                        const ReadOptions &options) {
   std::map<std::string, Weight> weights;
   std::set<std::string> used;
-  auto add = [&](const std::string &name, const RawTensor &raw, auto read) {
-    addWeight(weights, name, *raw.file, read);
-  };
 
   for (const auto &[name, raw] : container.tensors) {
     std::optional<Lead> lead = findLead(container, raw);
@@ -161,19 +158,19 @@ scaleloom::readWeights(const Container &container, const Json &config,
       continue;
     used.insert(name);
     if (!weights.contains(lead->name))
-      add(lead->name, raw, [&](Weight &weight) {
+      addWeight(weights, lead->name, *raw.file, [&](Weight &weight) {
         weight.convention = "unknown";
         WeightBuilder builder(container, config, options, used, weight);
-        refuseUnsupportedParts(
-            builder, strip(lead->name, "weight").value_or(lead->prefix));
+        const std::string layer =
+            strip(lead->name, "weight").value_or(lead->prefix);
+        refuseUnsupportedParts(builder, layer);
         lead->read(builder, lead->prefix);
-        refuseUnreadOrder(builder,
-                          strip(lead->name, "weight").value_or(lead->prefix));
+        refuseUnreadOrder(builder, layer);
       });
   }
   for (const auto &[name, raw] : container.tensors)
     if (!used.contains(name) && !weights.contains(name))
-      add(name, raw, [&raw = raw](Weight &weight) {
+      addWeight(weights, name, *raw.file, [&raw = raw](Weight &weight) {
         weight.tensor = readDense(raw);
         weight.evidence.format = weight.evidence.shape =
             "it is " + raw.describe() + ", with no scales";

@@ -129,8 +129,14 @@ static const Json &lookupSetting(const Json &settings, const char *name,
   return value.is_null() ? lookup(settings, otherName) : value;
 }
 
-/// GPTQModel's and AutoRound's settings for single layers, which the tensors
-/// show too.
+/// The name of the packing, in lower case; empty if the config has none.
+static std::string readPackingName(const Json &settings) {
+  return toLower(
+      toText(lookupSetting(settings, "checkpoint_format", "format")));
+}
+
+/// Whether GPTQModel or AutoRound gave some layers settings of their own. We do
+/// not read those, since the tensors' shapes show them too.
 static bool hasLayerSettings(const Json &settings) {
   return !lookupSetting(settings, "dynamic", "extra_config").empty();
 }
@@ -155,8 +161,7 @@ static int64_t findGroupSize(const GptqLayer &layer, const Json &settings,
 
 /// Other packings use the same names, and some of them the same shapes.
 static void refuseOtherPackings(const Json &settings) {
-  const std::string format = toLower(toText(lookupSetting(
-                        settings, "checkpoint_format", "format"))),
+  const std::string format = readPackingName(settings),
                     version = toLower(toText(lookup(settings, "version")));
   if (!format.empty() && format != "gptq" && format != "gptq_v2" &&
       format != "gemm")
@@ -175,10 +180,7 @@ static void refuseOtherPackings(const Json &settings) {
 static std::optional<int> findShortfall(const GptqLayer &layer,
                                         const Json &settings,
                                         const RawTensor &zeros) {
-  const int shortfall =
-      !layer.isAwq &&
-      toLower(toText(lookupSetting(settings, "checkpoint_format", "format"))) !=
-          "gptq_v2";
+  const int shortfall = !layer.isAwq && readPackingName(settings) != "gptq_v2";
   const std::optional<int> common = findCommonZeroPoint(layer, zeros);
   // A symmetric layer shows its version, whatever the config calls it.
   if (common == layer.getMiddle() - shortfall ||

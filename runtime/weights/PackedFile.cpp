@@ -101,16 +101,22 @@ std::string scaleloom::getOrderPartName(const std::string &weight) {
   return weight + ".input_order";
 }
 
-static std::vector<int32_t> readInputOrder(const Container &container,
-                                           const std::string &name,
-                                           int64_t columns) {
+static const RawTensor &requirePart(const Container &container,
+                                    const std::string &name) {
   const RawTensor *raw = container.find(name);
   if (!raw)
     fail("its part '", name, "' is missing");
-  if (raw->type != ElementType::I32 || raw->shape != std::vector{columns})
-    fail("'", name, "' is ", raw->describe(), ", and not I32 [", columns, "]");
+  return *raw;
+}
+
+static std::vector<int32_t> readInputOrder(const Container &container,
+                                           const std::string &name,
+                                           int64_t columns) {
+  const RawTensor &raw = requirePart(container, name);
+  if (raw.type != ElementType::I32 || raw.shape != std::vector{columns})
+    fail("'", name, "' is ", raw.describe(), ", and not I32 [", columns, "]");
   std::vector<int32_t> order(columns);
-  raw->bytes.copyInto(reinterpret_cast<uint8_t *>(order.data()));
+  raw.bytes.copyInto(reinterpret_cast<uint8_t *>(order.data()));
   std::vector<bool> isTaken(columns);
   for (int32_t column : order) {
     if (column < 0 || column >= columns || isTaken[column])
@@ -128,11 +134,9 @@ static void readEntry(const Container &container, const PackedEntry &entry,
   for (int64_t rank = 0; rank < (entry.split ? ranks : 1); ++rank)
     shards.push_back(entry.createStorage([&](size_t part) {
       std::string name = getPartName(weight.name, rank, part);
-      const RawTensor *raw = container.find(name);
-      if (!raw)
-        fail("its part '", name, "' is missing");
+      const RawTensor &raw = requirePart(container, name);
       used.insert(name);
-      return raw->bytes;
+      return raw.bytes;
     }));
   weight.tensor = Tensor(entry.shape,
                          entry.split ? std::make_shared<ShardedStorage>(
@@ -183,17 +187,15 @@ scaleloom::readPacked(const Container &container, const Json &packing,
 
   std::map<std::string, Weight> weights;
   std::set<std::string> used;
-  auto add = [&](const std::string &name, auto read) {
-    addWeight(weights, name, file, read);
-  };
   for (const auto &item : lookup(packing, "weights").items())
-    add(item.key(), [&](Weight &weight) {
+    addWeight(weights, item.key(), file, [&](Weight &weight) {
       readEntry(container, PackedEntry::fromJson(item.value()), ranks, options,
                 used, weight);
     });
   for (const auto &entry : container.tensors)
     if (!used.contains(entry.first) && !weights.contains(entry.first))
-      add(entry.first,
-          [&](Weight &weight) { weight.tensor = readDense(entry.second); });
+      addWeight(weights, entry.first, file, [&](Weight &weight) {
+        weight.tensor = readDense(entry.second);
+      });
   return weights;
 }

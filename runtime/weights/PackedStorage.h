@@ -42,10 +42,6 @@ public:
                  int64_t sections = 1)
       : axis(axis), shards(std::move(shards)), sections(sections) {}
 
-  Axis getAxis() const { return axis; }
-  std::span<const std::shared_ptr<const Storage>> getShards() const {
-    return shards;
-  }
   MatrixShape getShardShape(MatrixShape shape) const;
 
   const Format &getFormat() const override { return shards[0]->getFormat(); }

@@ -78,11 +78,8 @@ static void readPackedIntegers(WeightBuilder &builder, const std::string &name,
       sizes.getNumElements() != std::ssize(codes.shape) || codes.shape.empty())
     fail("'", sizes.name, "' is ", sizes.describe(),
          ", and not one integer for each dimension");
-  auto columns = int64_t(std::clamp<double>(
-      decode(*sizes.type, loadCode(sizes.bytes.copyTo(nullptr).data(),
-                                   sizes.getNumElements() - 1,
-                                   getStorageBytes(*sizes.type))),
-      0, kMaxExtent));
+  auto columns =
+      int64_t(std::clamp<double>(readNumbers(sizes).back(), 0, kMaxExtent));
   bool hasNibbles = divideCeil(columns, 8) == codes.shape.back();
   if (!hasNibbles && divideCeil(columns, 4) != codes.shape.back())
     fail("'", sizes.name, "' says K = ", columns, ", but '", codes.name,

@@ -27,6 +27,15 @@ bool scaleloom::isAllZeros(const RawTensor &raw) {
   return std::count(copy.data(), copy.data() + copy.size(), 0) == copy.size();
 }
 
+std::vector<double> scaleloom::readNumbers(const RawTensor &raw) {
+  const Bytes copy = raw.bytes.copyTo(nullptr);
+  std::vector<double> numbers(raw.getNumElements());
+  for (int64_t at = 0; at < std::ssize(numbers); ++at)
+    numbers[at] = decode(*raw.type,
+                         loadCode(copy.data(), at, getStorageBytes(*raw.type)));
+  return numbers;
+}
+
 RawTensor scaleloom::describeAs(RawTensor raw, ElementType type,
                                 std::vector<int64_t> shape) {
   raw.type = type;
@@ -214,13 +223,10 @@ void WeightBuilder::addGlobal(const RawTensor &raw, Encoding encoding) {
     fail(quote(raw),
          ", but a global scale is one float, or one for each matrix");
   // The few values are widened, so that a reciprocal keeps its precision.
-  const Bytes stored = raw.bytes.copyTo(nullptr);
+  const std::vector<double> values = readNumbers(raw);
   std::vector<uint8_t> widened(count * 4);
   for (int64_t at = 0; at < count; ++at)
-    storeCode(
-        widened.data(), at, 4,
-        encode(F32, decode(*raw.type, loadCode(stored.data(), at,
-                                               getStorageBytes(*raw.type)))));
+    storeCode(widened.data(), at, 4, encode(F32, values[at]));
   addLevel(raw, {F32, count == 1 ? kAll : matrix.rows, kAll},
            {Bytes(std::move(widened)), {}, encoding});
   weight.global = encoding == Encoding::Reciprocal ? "divisor"
@@ -232,8 +238,7 @@ void WeightBuilder::addGlobal(const RawTensor &raw, Encoding encoding) {
 void WeightBuilder::setInputScale(const RawTensor *raw, Encoding encoding) {
   if (!raw || !isWideFloat(*raw) || raw->getNumElements() != 1)
     return;
-  double value = decode(*raw->type, loadCode(raw->bytes.copyTo(nullptr).data(),
-                                             0, getStorageBytes(*raw->type)));
+  const double value = readNumbers(*raw).front();
   weight.inputScale =
       float(encoding == Encoding::Reciprocal ? 1 / value : value);
 }
@@ -280,11 +285,7 @@ void WeightBuilder::sortColumnsByGroup(const RawTensor &raw) {
   if ((raw.type != I32 && raw.type != I64) || raw.shape != std::vector{columns})
     fail(quote(raw), ", and not one integer for each of the ", columns,
          " columns");
-  const Bytes stored = raw.bytes.copyTo(nullptr);
-  std::vector<double> groups(columns);
-  for (int64_t column = 0; column < columns; ++column)
-    groups[column] = decode(
-        *raw.type, loadCode(stored.data(), column, getStorageBytes(*raw.type)));
+  const std::vector<double> groups = readNumbers(raw);
   // That is what compressed-tensors saves if it has ordered nothing.
   if (std::ranges::count(groups, -1.0) == columns)
     return;

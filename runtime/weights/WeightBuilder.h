@@ -100,6 +100,8 @@ private:
 std::string quote(const RawTensor &raw);
 bool isWideFloat(const RawTensor &raw);
 bool isAllZeros(const RawTensor &raw);
+/// The values of a small tensor, whose elements must take whole bytes.
+std::vector<double> readNumbers(const RawTensor &raw);
 
 /// The same bytes, as they are described once they have been converted.
 RawTensor describeAs(RawTensor raw, ElementType type,

@@ -18,6 +18,9 @@
 // bits take a byte. FP6 takes six bits: the low four as 4-bit codes do, and the
 // high two in a field of their own. All padding is zero bytes.
 //
+// A row is extreme if it has a code that is not finite, or an E8M0 scale that
+// would take a folded value out of bf16's range. Kernels sum it on a slow path.
+//
 // Two fields are encoded so that a shift and a mask make a pair of bf16 values:
 // see `kE2M1Bits` and `hasNormalizedScales`.
 //
@@ -69,11 +72,6 @@ public:
   /// no subnormals. A scale's sign moves to its codes, and the codes of a zero
   /// scale become zeros, so every value stays the same.
   bool hasNormalizedScales() const;
-
-  /// A row is extreme if it has a code that is not finite, or an E8M0 scale
-  /// that would take a folded value out of bf16's range. Kernels sum it slowly.
-  /// The flags end the trailer.
-  int64_t getFlagsStart() const { return trailerBytes - kRows; }
 
 private:
   Format format;
