@@ -1,4 +1,4 @@
-"""Between a caller's arrays and the tensors of a signature."""
+"""Converts between a caller's arrays and the tensors of a plan's signature."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _TYPES: dict[str, Any] = {
     "bf16": ml_dtypes.bfloat16,
     **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
 }
-# By DLPack's type code.
+# Our element type for each of DLPack's type codes. `{}` stands for the number of bits.
 _DLPACK_TYPES = {
     0: "i{}",
     1: "ui{}",
@@ -116,7 +116,7 @@ def find_element(dtype: np.dtype[Any]) -> str:
 def from_dlpack_type(
     dl_type: tuple[int, int, int], shape: Sequence[int], name: str
 ) -> tuple[str, list[int]]:
-    """The element and shape of a tensor on a GPU. PyTorch has FP4 as pairs, in lanes."""
+    """The element and shape of a tensor on a GPU. PyTorch exports FP4 as pairs of lanes."""
     code, bits, lanes = dl_type
     element = "f4E2M1FN" if code == _DLPACK_FP4 else _DLPACK_TYPES.get(code, "").format(bits)
     if element not in _TYPES or (lanes != 1 and (bits, lanes) != (4, 2)):

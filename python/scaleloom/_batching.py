@@ -17,18 +17,19 @@ class _Request:
     index: int
     # The prompt, and then the reply so far.
     tokens: list[int]
-    # Of those, how many the sequence holds, and how many there may be.
+    # How many of `tokens` are in the KV cache, and the length at which the reply ends.
     held: int
     limit: int
     sampler: Sampler
 
     @property
     def reserved(self) -> int:
+        """The cache that it may come to need, in whole pages. The last token is never fed."""
         return -(-(self.limit - 1) // _PAGE_TOKENS) * _PAGE_TOKENS
 
 
 def restart(sampler: Sampler) -> Sampler:
-    """With random numbers of its own, so that no reply depends on another."""
+    """A copy with random numbers of its own, so that no reply depends on another."""
     return dataclasses.replace(sampler) if type(sampler) is Sampler else sampler
 
 

@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 from scaleloom import _core
 from scaleloom._arrays import TensorSpec, find_element, from_dlpack_type, to_dlpack_type
 
-# DLPack's numbers. A simulator's addresses must not pass for a real GPU's.
+# DLPack's device types. A simulator is an extension, so that no library takes it for a GPU.
 _CUDA, _ROCM, _EXTENSION, _CUDA_MANAGED = 2, 10, 12, 13
 _NO_STREAM = -1
 
@@ -89,7 +89,7 @@ def open_device(name: str, target: str = "") -> Device:
 
 
 def choose_device(given: str | Device, kind: str, target: str) -> Device | None:
-    """For a plan of this kind and target; None for the CPU."""
+    """The device on which to run a plan of this kind and target; None for the CPU."""
     name = given if isinstance(given, str) else given._handle.kind()
     family = (name or kind).partition(":")[0]
     if family != kind and (family != "sim" or kind == "cpu"):
@@ -116,7 +116,7 @@ class DeviceArray:
     ) -> None:
         self.device, self.element, self.shape = device, element, tuple(shape)
         self.address, self._owner = address, owner
-        # Follows the call that writes it.
+        # An event that is recorded after the call that writes the array.
         self._written: _core.Event | None = None
 
     @staticmethod
@@ -129,7 +129,7 @@ class DeviceArray:
 
     @staticmethod
     def view(value: Any, device: Device, stream: int | None, name: str) -> DeviceArray:
-        """`value` in place, once `stream` has waited for whatever writes it."""
+        """Wraps `value` without a copy, and makes `stream` wait for whatever writes it."""
         kind, index = map(int, value.__dlpack_device__())
         if (_CUDA if kind == _CUDA_MANAGED else kind, index) != device._place:
             raise _core.Error(f"{name} is on another device than the session's, {device.name}")

@@ -25,7 +25,7 @@ _END_NAMES = {
     *("<|return|>", "<|call|>", "<|calls|>", "<|flush|>", "<|tool_response>"),
     "<\uff5cend\u2581of\u2581sentence\uff5c>",
 }
-# These do where the key is missing.
+# These end a reply only if the file lacks their key.
 _END_DEFAULTS = {
     "fim_pad_token_id": ("<|fim_pad|>", "<fim-pad>", "<fim_pad>", "<PAD>", "[PAD]"),
     "fim_rep_token_id": ("<|fim_repo|>", "<|repo_name|>", "<fim-repo>", "<REPO>", "<reponame>"),
@@ -73,10 +73,10 @@ class GgufVocabulary:
 
     def _find_named_ends(self) -> set[int]:
         names = _END_NAMES & self._ids.keys()
-        # Where calls have an end of their own, `<|end|>` only parts the messages of a reply.
+        # If tool calls have their own end token, `<|end|>` only separates a reply's messages.
         if names & {"<|call|>", "<|calls|>"} and names & {"<|return|>", "<|flush|>"}:
             names.discard("<|end|>")
-        # These vocabularies have HTML's tags.
+        # In these vocabularies, `</s>` is the HTML tag.
         if self._ids.keys() & {"<|tool_response>", "<|plamo:eos|>"}:
             names.discard("</s>")
         for key, defaults in _END_DEFAULTS.items():
@@ -163,7 +163,7 @@ class GgufVocabulary:
             if family is _SENTENCEPIECE and self._keys.get("add_space_prefix", True):
                 normalizers.append({"type": "Prepend", "prepend": _SPACE})
                 decoders.append({"type": "Strip", "content": " ", "start": 1, "stop": 0})
-        # No text may add up to a control token.
+        # Merges that give a control token are dropped, so that plain text never becomes one.
         controls = {token["content"] for token in added if token["special"]}
         return {
             "version": "1.0",

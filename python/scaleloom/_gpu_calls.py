@@ -21,10 +21,11 @@ class GpuCalls:
 
     def __init__(self, plan: _core.Plan, context: _core.Session, device: Device) -> None:
         self._plan, self._context, self._device = plan, context, device
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self._queued = collections.deque[tuple[_core.Event, list[DeviceArray]]]()
-        # For tensors in host memory. Their addresses last, so the calls share a graph.
-        self._rooms: dict[str, DeviceArray] = {}
+        # Device buffers for tensors that are in host memory. They are reused, since calls can
+        # share a GPU graph only if their addresses are the same.
+        self._staging: dict[str, DeviceArray] = {}
         self.stream = 0
 
     def __del__(self) -> None:
@@ -40,7 +41,7 @@ class GpuCalls:
         return self._device._handle.is_capturing(stream)
 
     def set_stream(self, stream: int) -> None:
-        with self._turn:
+        with self._lock:
             # Calls on the two streams share the arena.
             if not (self._is_capturing(stream) or self._is_capturing(self.stream)):
                 self._mark([]).hold_back(stream)
@@ -48,7 +49,7 @@ class GpuCalls:
             self.stream = stream
 
     def wait(self) -> None:
-        with self._turn:
+        with self._lock:
             self._context.wait()
             self._queued.clear()
 
@@ -60,10 +61,10 @@ class GpuCalls:
         return event
 
     def _borrow(self, name: str, element: str, shape: Sequence[int]) -> DeviceArray:
-        size, room = count_device_bytes(element, shape), self._rooms.get(name)
-        if room is None or room.shape[0] < size:
-            room = self._rooms[name] = DeviceArray.allocate(self._device, "ui8", [size])
-        return DeviceArray(self._device, element, shape, room.address, room)
+        size, buffer = count_device_bytes(element, shape), self._staging.get(name)
+        if buffer is None or buffer.shape[0] < size:
+            buffer = self._staging[name] = DeviceArray.allocate(self._device, "ui8", [size])
+        return DeviceArray(self._device, element, shape, buffer.address, buffer)
 
     def _view(self, value: Any, spec: TensorSpec, name: str, is_capturing: bool) -> DeviceArray:
         if not is_on_gpu(value):
@@ -87,8 +88,8 @@ class GpuCalls:
         results: Sequence[TensorSpec] | None,
         out: Sequence[Any] | None,
     ) -> list[Any]:
-        """With no `results`, it feeds. It waits only if all is in host memory."""
-        with self._turn:
+        """With `results` None, it only feeds tokens. It waits only if no tensor is on the GPU."""
+        with self._lock:
             is_capturing = self._is_capturing(self.stream)
             if is_capturing and results and out is None:
                 raise _core.Error("a call that is being captured cannot allocate; pass out=")
@@ -98,7 +99,7 @@ class GpuCalls:
                 else self._upload(value, spec, name)
                 for (name, spec), value in zip(arguments, values, strict=True)
             ]
-            stays = out is not None or any(map(is_on_gpu, values))
+            stays_on_gpu = out is not None or any(map(is_on_gpu, values))
             specs = [spec for _, spec in arguments]
             tensors = _list_tensors(specs, inputs)
             shapes = self._plan.result_shapes([tensor[:2] for tensor in tensors])
@@ -107,7 +108,7 @@ class GpuCalls:
                 name, shape = f"result {index}", shapes[index]
                 if out is not None:
                     outputs.append(self._view(out[index], spec, name, is_capturing))
-                elif stays:
+                elif stays_on_gpu:
                     outputs.append(DeviceArray.allocate(self._device, spec.element, shape))
                 else:
                     outputs.append(self._borrow(name, spec.element, shape))
@@ -116,7 +117,7 @@ class GpuCalls:
                 tensors,
                 None if results is None else _list_tensors(results, outputs),
             )
-            if not stays:
+            if not stays_on_gpu:
                 self.wait()
                 return [array.numpy() for array in outputs]
             written = None if is_capturing else self._mark(inputs + outputs)
@@ -126,7 +127,7 @@ class GpuCalls:
 
     def advance(self, steps: Sequence[Any], spec: TensorSpec, rows: int) -> Any:
         """Waits, and gives the logits in host memory."""
-        with self._turn:
+        with self._lock:
             logits = self._borrow("result 0", spec.element, spec.get_shape(rows))
             self._context.queue_advance(steps, _list_tensors([spec], [logits]))
             self.wait()

@@ -32,7 +32,8 @@ def _register(platform: str) -> None:
     with _registering:
         if platform in _registered:
             return
-        # Before its backends start, JAX would put off the type, and register the handlers first.
+        # Start JAX's backends. Until then it defers registrations, and would later make them in
+        # the wrong order: the handlers before their type.
         jax.devices()
         state, handlers = _core.list_xla_capsules(platform != "cpu")
         name = platform if platform == "cpu" else platform.upper()
@@ -69,7 +70,7 @@ def _convert(value: Any, spec: TensorSpec, name: str) -> jax.Array:
 
 
 class Callee:
-    """With no `model`, the weights are among each call's arguments, and are packed anew."""
+    """A plan that JAX can call. With no `model`, each call takes the weights, and packs them."""
 
     def __init__(
         self, plan: _core.Plan, model: _core.Model | None, pool: _core.Pool, device: Device | None
@@ -138,7 +139,8 @@ class Callee:
         return [_from_bytes(output, spec.dtype) for output, spec in pairs]
 
 
-# A bare `ffi_call` would hold only the key, and let the plan go before XLA had compiled.
+# Our own primitive keeps the callee alive. A bare `ffi_call` would hold only its key, so the plan
+# could be freed before XLA had compiled the function.
 _call: Any = Primitive("scaleloom_call")
 _call.multiple_results = True
 _call.def_abstract_eval(lambda *_, callee, shapes: callee.describe_results(shapes))
@@ -156,7 +158,7 @@ def _lower(platform: str, context: Any, *operands: Any, callee: Callee, shapes: 
 
 
 def _batch(arrays: Sequence[jax.Array], axes: Sequence[int | None], **parameters: Any) -> Any:
-    """One call for each item. Nothing says that a plan treats its rows apart."""
+    """The rule for `vmap`: one call for each item, since a plan's rows may depend on each other."""
     mapped = {
         i: jnp.moveaxis(arrays[i], axis, 0) for i, axis in enumerate(axes) if axis is not None
     }

@@ -9,9 +9,11 @@ from typing import Any
 def state_extents(lowered: Any, text: str, kept: Sequence[int]) -> str:
     """Adds `sl.extents` to `text`, the IR of `lowered`. `kept` numbers the leaves that it takes.
 
-    An export's IR asserts these shapes. A lowering's only passes each dimension's value.
+    An export needs no such help, since its IR asserts the shapes. A lowering's IR only takes each
+    dimension's value as an argument.
     """
-    import jax  # noqa: PLC0415: whoever has a lowering has JAX.
+    # JAX is optional, but whoever has a lowering has it.
+    import jax  # noqa: PLC0415
     from jax.extend.mlir import ir  # noqa: PLC0415
 
     leaves = jax.tree.leaves(lowered.in_avals)

@@ -17,7 +17,7 @@ def _is_key(value: Any) -> bool:
 
 
 def unwrap_key(value: Any) -> Any:
-    """A plan takes a key's words. Anything else is returned as it is."""
+    """The integers of a random key, which are what a plan takes. Other values are unchanged."""
     jax = sys.modules.get("jax")
     if jax is not None and isinstance(value, jax.Array) and _is_key(value):
         return jax.random.key_data(value)

@@ -20,7 +20,7 @@ _SETTINGS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.j
 
 @functools.cache
 def import_transformers() -> Any:
-    """It takes a second, which not every run needs to spend."""
+    """Imports it on first use, since that is slow and many runs do not need it."""
 
     def is_relevant(record: logging.LogRecord) -> bool:
         return "PyTorch was not found" not in record.getMessage()
@@ -35,7 +35,7 @@ def import_transformers() -> Any:
 
 
 def explain(error: Exception) -> str:
-    """On one line."""
+    """The error's message, on one line."""
     return " ".join(str(error).split()) or type(error).__name__
 
 
@@ -55,7 +55,7 @@ def read_json(path: pathlib.Path) -> dict[str, Any]:
 
 def _read_settings(path: pathlib.Path) -> dict[str, Any]:
     settings = read_json(path)
-    # It names code that came with the download.
+    # `auto_map` names code that came with the download, which we never run.
     settings.pop("auto_map", None)
     for name, value in settings.items():
         if name.endswith("_token") and isinstance(value, dict):
@@ -80,14 +80,17 @@ def _copy_files(vocabulary: pathlib.Path, copy: pathlib.Path) -> None:
     for name in _SETTINGS:
         if (folder / name).exists():
             (copy / name).write_text(json.dumps(_read_settings(folder / name)))
-    # It would check the rest of the config, which has no bearing on text.
+    # `transformers` would validate the rest of the config, which has no bearing on text.
     config = read_json(folder / "config.json")
     kept = config.keys() & {"model_type", "tokenizer_class"}
     (copy / "config.json").write_text(json.dumps({key: config[key] for key in kept}))
 
 
 def _declare_markers(chat: Any, vocabulary: pathlib.Path) -> None:
-    """Only added tokens are kept out of messages, and a template may use user-defined pieces."""
+    """Makes added tokens of the user-defined pieces that the chat template uses as markers.
+
+    Only added tokens are kept out of the text of messages.
+    """
     schema = importlib.import_module("sentencepiece.sentencepiece_model_pb2").ModelProto
     template, declared = str(chat.chat_template), chat.get_added_vocab()
     chat.add_tokens(

@@ -20,11 +20,11 @@ from scaleloom._cudnn import offer_installed_cudnn
 from scaleloom._device import Device, choose_device
 
 _VERSION = 1
-# A winner takes at most this share of the default's time.
+# A variant wins only if it takes at most this fraction of the default's time.
 _MARGIN = 0.97
 _KEY = ("chip", "activations", "weights", "acc", "batch", "m", "n", "k")
 
-# The members of `_KEY` but the chip.
+# One dot to tune. It has every member of `_KEY` except the chip.
 Problem = Mapping[str, Any]
 
 
@@ -55,9 +55,10 @@ class Trial:
 def list_trials(
     problem: Problem, target: str, limit: int = 0, *, rounds_result: bool = False
 ) -> list[Trial]:
-    """Up to `limit`, most promising first.
+    """The variants to time, most promising first: up to `limit`, or all if that is 0.
 
-    After the default and cuDNN, each kernel's best whole and split takes turns with the rest.
+    The default and cuDNN come first. After them two lists alternate, both by predicted time:
+    each kernel's best variants with and without a split of K, and all the others.
     """
     text = _core.list_trials(json.dumps(problem), target, rounds_result)
     trials = [Trial(**fields) for fields in json.loads(text)]
@@ -76,7 +77,7 @@ def _round_up(rows: int) -> int:
 
 
 def _list_problems(plan: CompiledPlan, rows: Sequence[int]) -> Iterator[Problem]:
-    """Once for each key. A dynamic M gives each power of two, up to its bound."""
+    """The plan's distinct dots. A dynamic M gives one for each power of two, up to its bound."""
     seen, wanted = set(), set(map(_round_up, rows))
     for dot, is_dynamic, least_rows in json.loads(plan._compilation.tunable_dots()):
         powers = [1 << bit for bit in range(_round_up(dot["m"]).bit_length())]
@@ -114,7 +115,10 @@ def _race(trials: list[Trial], device: Device, rounds: int) -> list[dict[str, An
 def choose_winners(
     trials: Sequence[Trial], results: Sequence[Mapping[str, Any]]
 ) -> list[dict[str, Any]]:
-    """Each kernel's fastest, if it beats the first trial: a dynamic M cannot use every kernel."""
+    """Each kernel's fastest variant, if that beats the default, which is the first trial.
+
+    We keep one for each kernel because a dot with a dynamic M cannot use every kernel.
+    """
     default, winners = results[0]["us"], dict[str, dict[str, Any]]()
     timed = [pair for pair in zip(trials, results, strict=True) if pair[1]["status"] == "ok"]
     for trial, result in sorted(timed, key=lambda pair: pair[1]["us"]):

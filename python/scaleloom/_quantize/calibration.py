@@ -17,7 +17,7 @@ WINDOW = 512
 
 
 class Inputs:
-    """Of the weights that share an input."""
+    """What is gathered about one input, for all the weights that read it."""
 
     def __init__(self, weights: Sequence[str]) -> None:
         # A `*` stands for each expert's number. Slices of one stored weight are that weight.
@@ -56,7 +56,7 @@ class Calibration:
         self._windows = [tokens[at : at + self._size] for at in range(0, len(tokens), self._size)]
 
     def list_weights(self) -> list[str]:
-        """As in `Inputs.weights`."""
+        """The weights whose inputs `run` gathers, named as in `Inputs.weights`."""
         return [
             name for *_, taps in self._stages for tap in taps for name in Inputs(tap[0]).weights
         ]

@@ -20,7 +20,7 @@ from scaleloom._transformers import import_transformers
 
 _ARCHITECTURES = {"llama": "llama", "mistral": "llama", "qwen2": "qwen2", "qwen3": "qwen3"}
 _ADVICE = "convert it to a GGUF file of floats with llama.cpp, and quantize that"
-# The known pre-tokenizers all cut it differently.
+# A text that tells the known pre-tokenizers apart, by where they cut it.
 _PROBE = (
     "They'll pay 1234567 or 12.5, DON'T you've think?!\n\n  x\t=y_1 /a/\n(`b`) camelCase \r\n "
     "na\u00efve e\u0301 \u4f60\u597d\u3067\u3059\u3002 \ud55c\uae00 \U0001f600 a.b|c $5+ ...\n  "
@@ -53,7 +53,7 @@ class FromGguf:
 
 
 def _name_pre_tokenizer(tokenizer: Any) -> str:
-    """GGUF has only its name, so this finds one that cuts text in the same places."""
+    """GGUF stores only a pre-tokenizer's name, so find one that cuts text in the same places."""
     splitters: Any = tokenizers.pre_tokenizers
 
     def cut(splitter: Any) -> list[Any]:
@@ -105,7 +105,7 @@ class FromFolder:
         return found
 
     def reorder(self, name: str, rows: NDArray[Any]) -> NDArray[Any]:
-        """GGUF's Llama turns neighbouring pairs, where transformers' pairs a head's halves."""
+        """Llama's RoPE pairs neighbouring rows in GGUF, and a head's two halves in transformers."""
         if self.architecture != "llama" or not (".q_proj." in name or ".k_proj." in name):
             return rows
         halves = rows.reshape(-1, 2, self._size // 2, *rows.shape[1:])
@@ -130,7 +130,7 @@ class FromFolder:
             writer.add_rope_scaling_type(gguf.RopeScalingType.LINEAR)
             writer.add_rope_scaling_factor(rope["factor"])
         if rope["rope_type"] == "llama3":
-            # What each frequency is divided by, from the turns that it makes in the first context.
+            # GGUF stores a divisor for each frequency, set by its turns in the original context.
             frequencies = rope["rope_theta"] ** -(np.arange(0, self._size, 2) / self._size)
             turns = rope["original_max_position_embeddings"] * frequencies / (2 * np.pi)
             ends = [rope["low_freq_factor"], rope["high_freq_factor"]]

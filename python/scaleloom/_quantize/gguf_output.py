@@ -25,7 +25,10 @@ _NVFP4_RANGE = 6 * 448
 
 
 def _pack(format: str, rounded: _core.RoundedWeight, shape: Sequence[int]) -> NDArray[np.uint8]:
-    """A block has its scales and then its codes. A byte pairs columns half a scale's run apart."""
+    """Each block has its scales and then its codes.
+
+    Of the n 4-bit codes that share a scale, byte j holds codes j and j + n/2.
+    """
     run, block = _BLOCKS[format]
     count, codes = rounded.codes.size // block, rounded.codes
     if format != "q8_0":
@@ -81,7 +84,7 @@ class GgufOutput:
     def commit(self) -> None:
         for name in filter(self._model.rename, self._source.kept):
             values = self._source.read(name)
-            # ggml's ops on vectors take f32. A large matrix takes any 16 bits that hold it whole.
+            # ggml needs vectors in f32. A matrix is stored in f16 or bf16 if that loses nothing.
             narrow = [(np.float16, _TYPES.F16), (ml_dtypes.bfloat16, _TYPES.BF16)]
             for dtype, kind in [*narrow * self._model.may_narrow(name), (np.float32, _TYPES.F32)]:
                 with np.errstate(over="ignore"):

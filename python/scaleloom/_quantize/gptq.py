@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
-# Errors reach the columns beyond a block of this many in one product.
+# Columns are rounded in blocks of this many. Earlier blocks' errors are applied in one matmul.
 _BLOCK = 128
 
 
@@ -24,7 +24,7 @@ class Hessian:
 
     @functools.cached_property
     def importance(self) -> Floats:
-        """Of each column, with a mean of 1 before damping."""
+        """Each column's entry of the diagonal, scaled to a mean of 1 and then damped."""
         diagonal = self._sums.diagonal()
         mean = diagonal.mean()
         return np.asarray(diagonal / (mean or 1) + self._damping, np.float32)

@@ -50,7 +50,7 @@ class Output(Protocol):
 
 
 class SafetensorsOutput:
-    """In compressed-tensors' conventions."""
+    """Writes a folder or a safetensors file, in compressed-tensors' conventions."""
 
     def __init__(self, source: Source, path: pathlib.Path, quantizes_inputs: bool) -> None:
         self._source, self._path, self._quantizes_inputs = source, path, quantizes_inputs
