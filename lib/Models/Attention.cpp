@@ -66,8 +66,8 @@ Value Attention::makeKeys(Model &model, Value rows) const {
                     normalizesHeads ? model.normalize(keys, kKeyNorm) : keys);
 }
 
-/// What the checkpoint was calibrated to for an FP8 cache, or null. Of scales
-/// for each head it takes the largest.
+/// The checkpoint's calibrated scale for an FP8 KV cache, or null. If there is
+/// one for each head, this is the largest.
 static FloatAttr readCacheScale(Model &model, Name name) {
   // Latent attention caches other tensors than those that were calibrated.
   if (!model.has(name, "") || !(model.has(kKey) || model.has(kFusedQkv)))
@@ -92,7 +92,8 @@ Value Attention::attend(Model &model, Value queries, Value keys,
     sinks = model.getFloats(
         model.locate({"self_attn.sinks", "attn_sinks.weight"}, ""), heads);
   model.nameOps(model.prefix + "attention");
-  // RoPE's magnitude meets a score twice, in the elements that turn.
+  // RoPE's magnitude scales the rotated elements of both q and k. If those are
+  // the whole head, its square folds into the attention's scale.
   const double square = rope.magnitude * rope.magnitude;
   const bool isUniform = rope.size == headSize || square == 1;
   if (!isUniform) {

@@ -28,7 +28,7 @@ struct Attention {
   LinearList findProjections(Model &model, int64_t queryRows = 0) const;
   /// From a projection to `[tokens, heads, size]`.
   Value splitHeads(Model &model, Value rows) const;
-  /// Splits, normalizes and turns a projection.
+  /// Splits a projection into heads, normalizes them, and applies RoPE.
   Value makeQueries(Model &model, Value rows) const;
   Value makeKeys(Model &model, Value rows) const;
   /// Gives `[tokens, heads * size]`.
@@ -38,7 +38,7 @@ struct Attention {
   int64_t heads = 0, keyHeads = 0, headSize = 0;
   Rope rope;
   double scale = 0;
-  /// 0 for none.
+  /// The sliding window, or 0 for none.
   int64_t window = 0;
   bool hasQkvBias = false, hasOutputBias = false, normalizesHeads = false,
        hasSinks = false;

@@ -82,7 +82,7 @@ Value models::applyDeltaNet(Model &model, Value input) {
       model.getFloatsType({kTokens, heads, valueSize}), qkv, decay, rate,
       keyHeads, /*tiled=*/settings.isGguf());
 
-  // This norm's weight is a plain factor, whatever the others are.
+  // This norm multiplies by its weight, even if the others take 1 + weight.
   Value weight = model.getFloats(model.locate({"linear_attn.norm", "ssm_norm"}),
                                  valueSize);
   mixed = model.reshape(model.normalize(mixed, weight), {kTokens, width});

@@ -63,7 +63,7 @@ struct Router {
   int64_t experts = 0, slots = 0;
   Name name = {"mlp.gate", "ffn_gate_inp"};
   bool hasBias = false, normalizes = true, usesSigmoid = false;
-  /// Added to the scores for the choice alone; may be null.
+  /// Added to the scores to choose experts, but not to weigh them; may be null.
   Value choiceBias = {};
   int64_t groups = 1, topGroups = 1;
   double scale = 1;

@@ -17,8 +17,8 @@ using namespace mlir::sl;
 using namespace mlir::sl::models;
 
 namespace {
-/// A head's key has a part that RoPE turns, which all heads share, and a plain
-/// part of its own.
+/// A head's key has a part that RoPE rotates, which all heads share, and a
+/// plain part of its own.
 struct LatentSizes {
   int64_t heads, latent, turned, plain, value;
 };
@@ -34,7 +34,7 @@ struct HeadPart {
 static LatentSizes readLatentSizes(Settings &settings) {
   const int64_t turned =
       settings.getCount({"qk_rope_head_dim", "rope.dimension_count"});
-  // Files with the keys for MLA give the latent's sizes in the usual ones.
+  // A GGUF file that has the `_mla` keys puts the latent's sizes in these.
   settings.ignore({nullptr, "attention.key_length|attention.value_length|"
                             "attention.head_count_kv"});
   const int64_t heads = settings.getCount(kHeads);
@@ -135,7 +135,8 @@ Value models::applyLatentAttention(Model &model, Value input) {
                       {"self_attn.kv_a_layernorm", "attn_kv_a_norm"}),
       sizes);
 
-  // nn.rope turns the start of a head, and nn.attention has one head size.
+  // nn.rope rotates the start of a head, so that part goes first. nn.attention
+  // has one head size, so keys and values are padded to the larger.
   Attention attention = Attention::get(
       model, heads, heads, turned,
       {.isInterleaved = settings.getFlag({"rope_interleave"}, true)});

@@ -135,7 +135,7 @@ static Value sortColumns(Model &model, Value input, const Weight &weight,
   });
 }
 
-/// Siblings get equal ops, which CSE makes one.
+/// Quantizes a layer's input. Siblings get equal ops, which CSE then merges.
 static Value narrowInput(Model &model, Value input, const Weight &weight,
                          ArrayRef<Linear> siblings) {
   if (!weight.get().getFormat().isQuantized())

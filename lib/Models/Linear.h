@@ -24,9 +24,9 @@ struct Linear {
   std::string getView() const;
   int64_t getRows() const;
 
-  /// The tensors. `bias` may be empty.
+  /// The tensors' names. `bias` may be empty.
   std::string weight, bias;
-  /// Before any slice.
+  /// The rows of the stored matrix, before `slices` apply.
   int64_t storedRows = 0;
   SmallVector<scaleloom::RowSlice, 1> slices = {};
 };

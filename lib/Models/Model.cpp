@@ -49,6 +49,7 @@ void Model::start() {
   context = options.maxContext
                 ? options.maxContext
                 : std::min(trained, ModelOptions::kDefaultContext);
+  // Record the trained context only if the graph takes its context from it.
   if (options.maxContext || trained > context)
     settings.forget(kContext);
   if (context < 1 || context > nn::kMaxContext)
@@ -80,7 +81,8 @@ void Model::enterLayer(int64_t index) {
         (settings.isGguf() ? "blk." : "layers.") + std::to_string(index) + ".";
 }
 
-/// Settings with which related architectures compute something else.
+/// Refuses the settings of related architectures, unless the family read them
+/// or their value changes nothing.
 void Model::refuseForeignSettings() {
   auto refuse = [&](std::initializer_list<const char *> keys,
                     const Json &neutral) {

@@ -18,9 +18,9 @@ namespace mlir::sl::models {
 
 inline constexpr int64_t kTokens = ShapedType::kDynamic;
 
-/// Joins a checkpoint to a function under construction. It and the blocks throw
-/// for a weight that is missing or has the wrong shape, so none of them may be
-/// called from within one of MLIR's callbacks.
+/// Builds a function from a checkpoint's weights. This class, and the blocks
+/// that use it, throw for a weight that is missing or has the wrong shape. No
+/// exception may pass through MLIR, so do not call them from its callbacks.
 class Model {
 public:
   Model(ModuleOp module, const scaleloom::Checkpoint &checkpoint,
@@ -28,10 +28,10 @@ public:
 
   /// Creates the function. The family's defaults must be set by now.
   void start();
-  /// Refuses weights and settings that nothing has read: with them, the model
-  /// computes something else.
+  /// Returns the logits, and refuses any weight or setting that was not read,
+  /// since ignoring it would silently change the model.
   void finish(Value logits);
-  /// Names and settings are then that layer's; -1 leaves the layers.
+  /// Makes names and settings refer to that layer, or with -1 to none.
   void enterLayer(int64_t index);
 
   /// The tensor `name + suffix`, under the first synonym that the checkpoint
@@ -44,8 +44,8 @@ public:
   /// Accepts a tensor, if it is there, that has no part in the result.
   void skip(const std::string &name) { used.insert(name); }
 
-  /// Applies a formula to each element. An input that has fewer axes than the
-  /// first has its last ones.
+  /// Applies a formula to each element. An input with fewer axes than the first
+  /// is broadcast along the leading ones.
   template <typename Formula, typename... Values>
   Value map(Formula formula, Values... inputs) {
     return mapElements({inputs...}, [&](ArrayRef<Scalar> x) {
@@ -67,6 +67,7 @@ public:
   Value normalize(Value input, Name name);
   Value normalize(Value input, Value weight = {});
 
+  /// Gives the ops that are built next this name as their location.
   void nameOps(const Twine &name);
   void warn(const Twine &message);
   RankedTensorType getFloatsType(ArrayRef<int64_t> shape) {
@@ -83,7 +84,7 @@ public:
   int64_t layers = 0, hiddenSize = 0, context = 0;
   double epsilon = 0;
   Value tokens, positions;
-  /// Of the present layer's weights.
+  /// What the names of the current layer's weights start with.
   std::string prefix;
 
   /// Whether transformers multiplies a norm by 1 + weight. GGUF stores the sum.

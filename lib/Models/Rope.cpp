@@ -23,7 +23,8 @@ public:
   Rope read();
 
 private:
-  /// `members` of the object of RoPE's settings, and then `outer` beside it.
+  /// A setting that config.json has as one of `members` of RoPE's object, or
+  /// else as `outer` beside that object.
   Name key(StringRef members, const char *gguf = nullptr, StringRef outer = "");
   void setFrequencies(StringRef type);
   double getOriginalContext();
@@ -40,6 +41,7 @@ private:
   const RopeSource source;
   /// The paths of that object, in order of precedence.
   SmallVector<StringRef> objects;
+  /// Owns the text that the results of `key` point to.
   std::list<std::string> spellings;
   double base = 0;
   std::vector<double> frequencies;
@@ -93,7 +95,8 @@ void RopeReader::setFrequencies(StringRef type) {
     scaleloom::fail("'", model.checkpoint.path, "': RoPE cannot turn ", turned,
                     " elements of a head of ", headSize,
                     "; it takes an even number");
-  // Proportional RoPE pairs the whole head's halves, and stops the slow pairs.
+  // Proportional RoPE pairs the halves of the whole head, and gives the pairs
+  // beyond the rotated part a frequency of 0.
   for (int64_t at = 0; at < rope.size; at += 2)
     frequencies.push_back(
         at + 1 < turned ? std::pow(base, -double(at) / double(rope.size)) : 0);
@@ -161,7 +164,7 @@ void RopeReader::scaleAsYarn() {
   auto grow = [&](double weight) {
     return 1 + 0.1 * weight * std::log(std::max(factor, 1.0));
   };
-  // GGUF keeps only DeepSeek's second weight, times 0.1, and takes both as one.
+  // GGUF stores only `mscale_all_dim`, times 0.1, and takes `mscale` as equal.
   const double all =
       settings.getNumberOrNone(
           key("mscale_all_dim", "rope.scaling.yarn_log_multiplier")) *
@@ -257,7 +260,8 @@ Rope RopeReader::read() {
   rope.isInterleaved = source.isInterleaved;
   rope.frequencies = model.getConstant(
       std::vector<float>(frequencies.begin(), frequencies.end()));
-  // A text token's three positions are equal, so their sections do not matter.
+  // Multimodal RoPE gives a text token three equal positions, so its sections
+  // do not matter.
   settings.ignore(key("mrope_section|mrope_interleaved|"
                       "original_max_position_embeddings",
                       "rope.dimension_sections|rope.section_order|"

@@ -15,21 +15,21 @@ namespace mlir::sl::models {
 struct RopeSource {
   /// Gemma has settings for each type of layer.
   enum Layers : uint8_t { All, Full, Sliding } layers = All;
-  /// Whether the family may turn only the start of a head.
+  /// Whether the family may rotate only the start of a head.
   bool mayBePartial = false;
   /// Whether neighbours make a pair, and not the two halves.
   bool isInterleaved = false;
-  /// Whether YaRN rounds the ends of its ramp, in a GGUF file that is silent.
+  /// Whether YaRN rounds the ends of its ramp, if a GGUF file does not say.
   bool truncatesInGguf = true;
 };
 
 struct Rope {
-  /// Turns `[tokens, heads, size]`.
+  /// Rotates `[tokens, heads, size]`.
   Value apply(Model &model, Value heads) const;
 
   Value frequencies;
   bool isInterleaved = false;
-  /// The elements of a head that turn.
+  /// How many of a head's elements are rotated.
   int64_t size = 0;
   /// The factor of both the sine and the cosine. `apply` leaves it out, since
   /// attention can take it into its scale.

@@ -33,10 +33,10 @@ public:
   /// What transformers assumes for keys that config.json lacks.
   void setDefaults(const Json &values) { defaults.update(values); }
 
-  /// Without recording it.
+  /// Like `get`, but does not record the key or count it as read.
   Json peek(Name key, const Json &otherwise = nullptr) const;
   Json get(Name key, const Json &otherwise = nullptr);
-  /// GGUF may list a count for each layer; this is the present one's.
+  /// If GGUF lists a count for each layer, this gives the current layer's.
   int64_t getCount(Name key, std::optional<int64_t> otherwise = {},
                    int64_t least = 1, int64_t most = scaleloom::kMaxExtent);
   /// 0 if it is null; only a key that is absent has its default.
@@ -47,10 +47,11 @@ public:
   double getNumberOrNone(Name key);
   bool getFlag(Name key, bool otherwise = false);
 
-  /// Refuses any value but one that changes nothing.
+  /// Refuses any value other than `neutral`, which is also the default.
   void expect(Name key, const Json &neutral);
   /// Accepts any value, and does not record it.
   void ignore(Name key);
+  /// Removes a key from the record, if the graph does not depend on it.
   void forget(Name key);
   bool wasRead(Name key) const;
   [[noreturn]] void refuse(Name key, const Twine &advice = "") const;
@@ -60,7 +61,7 @@ public:
 
   const scaleloom::ConfigRecord &getRecord() const { return record; }
 
-  /// Negative outside the layers.
+  /// The layer that is being built, or -1.
   int64_t layer = -1;
 
 private:

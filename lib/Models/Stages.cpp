@@ -17,8 +17,7 @@
 using namespace mlir;
 using namespace mlir::sl;
 
-/// Whether a later stage takes the value as an argument. It computes any other
-/// again.
+/// Whether a later stage takes the value as an argument, or else recomputes it.
 static bool isHandedOn(Value value) {
   auto type = dyn_cast<RankedTensorType>(value.getType());
   return type && !type.hasStaticShape() &&
@@ -31,7 +30,8 @@ class StageSplitter {
 public:
   explicit StageSplitter(ModuleOp model);
 
-  /// From the last to the first, as each learns what the later ones need.
+  /// Call it from the last stage to the first, since a stage must return the
+  /// values that later ones take.
   Stage build(int64_t stage);
 
   int64_t numStages = 1;

@@ -25,10 +25,11 @@ struct Segment {
   /// The tokens that came before these.
   int32_t position;
   int32_t count;
-  /// The rows are consecutive, but for the last. Rows whose results are wanted
-  /// come first in a run, and often only a segment's last is.
+  /// The tokens take consecutive rows from `firstRow`, except the last token.
+  /// It is placed apart because a run puts the rows whose results are wanted
+  /// first, and often only the last token's result is wanted.
   int32_t firstRow, lastRow;
-  /// Where the CallTable lists its pages.
+  /// The offset in the CallTable of this segment's page numbers.
   int32_t pagesOffset;
 
   int32_t getRow(int32_t token) const {
@@ -42,11 +43,12 @@ struct Segment {
   }
 };
 
-/// The start of an array of 32-bit words, in which offsets count. The token of
-/// each row follows at once. On a GPU the table follows the DeviceStatus.
+/// The header of an array of 32-bit words. Offsets count words from its start,
+/// and each row's token comes right after it. On a GPU the table follows the
+/// DeviceStatus.
 struct CallTable {
   int32_t numSegments, segmentsOffset;
-  /// Where the number of each row's segment is.
+  /// The offset of an array that gives each row's segment.
   int32_t ownersOffset;
   int32_t padding;
 
@@ -56,8 +58,8 @@ struct CallTable {
   const Segment &getOwner(int32_t row) const {
     return getSegments()[getWords()[ownersOffset + row]];
   }
-  /// The page of `pool` that holds each `kPageTokens` of the segment's
-  /// sequence, from its start. Entries before a window mean nothing.
+  /// Entry `i` is the page of `pool` that holds the sequence's tokens from `i *
+  /// kPageTokens` on. Entries before a sliding window are undefined.
   const int32_t *getPages(const Segment &segment, int32_t pool) const {
     const int32_t offset = segment.pagesOffset + pool * segment.countPages();
     return getWords() + offset;

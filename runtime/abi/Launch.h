@@ -16,18 +16,18 @@
 
 namespace scaleloom::plan {
 
-/// A context's own, in device memory. A captured graph therefore continues the
-/// sequence each time that it is launched.
+/// Each context has one, in device memory. Since the position is kept there, a
+/// captured graph continues the sequence each time that it is launched.
 struct DeviceStatus {
   static constexpr int kCounters = 4096;
 
   int32_t position;
-  /// One more than the first command that met a fault, or 0.
+  /// 0, or one plus the index of the first command that met a fault.
   int32_t fault;
   /// The index, or the number of tokens, that was at fault.
   int64_t culprit;
-  /// Where the blocks that share a sum count their arrivals. Each launch finds
-  /// them zero, and leaves them so.
+  /// Thread blocks that share a sum count here how many of them have finished.
+  /// The counters are zero before and after each launch.
   int32_t counters[kCounters];
 };
 

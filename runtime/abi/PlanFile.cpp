@@ -27,7 +27,7 @@ struct Header {
 static_assert(sizeof(Header) == 32);
 } // namespace
 
-/// The oldest that no runtime would misread.
+/// The oldest format version whose runtimes understand this command.
 static uint32_t chooseVersion(const plan::CommandT &command) {
   const plan::LaunchT *launch = command.action.AsLaunch();
   auto hasOwnBox = [](const auto &map) {

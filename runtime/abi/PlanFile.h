@@ -24,10 +24,11 @@
 
 namespace scaleloom::plan {
 
-/// Of one Dot command.
+/// The most products in one Dot command.
 inline constexpr size_t kMaxProducts = 4;
 
-/// The newest. A file has the oldest that can hold it.
+/// The newest format version. A file is written with the oldest version that
+/// can hold its plan, so that older runtimes still open it.
 inline constexpr uint32_t kFormatVersion = 5;
 inline constexpr int64_t kDynamic = -1;
 /// Buffers start on a multiple of this within their space.
@@ -39,14 +40,14 @@ inline bool hasBackup(const CommandT &command) {
   return command.attempt != 0 && !command.is_backup;
 }
 
-/// Whether the host runs it to find what comes next, and it is no work.
+/// Whether this is control flow, which the host runs even in a GPU plan.
 inline bool isControl(Action action) {
   return action >= Action::Compute && action <= Action::Jump;
 }
 
 std::vector<uint8_t> serialize(const PlanT &plan);
 
-/// One file from those of one function, compiled for several GPUs.
+/// Joins the plan files of one function, compiled for several GPUs, into one.
 std::vector<uint8_t> combine(std::span<const std::vector<uint8_t>> plans);
 
 /// Throws an Error that says what is wrong with anything but an intact plan of

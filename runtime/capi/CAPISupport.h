@@ -23,7 +23,7 @@ struct SlThreadPool {
 
 namespace scaleloom::capi {
 
-/// The one error that is not allocated.
+/// A static error, since reporting this one must not allocate.
 inline SlError *getOutOfMemory() {
   static SlError error{"out of memory"};
   return &error;
@@ -61,7 +61,7 @@ std::span<const T> toSpan(const T *data, size_t size, const char *name) {
   return {size ? &require(data, name) : nullptr, size};
 }
 
-/// For a struct whose first member says how large the caller knows it to be.
+/// Checks a struct whose `size` member holds the caller's idea of its sizeof.
 template <typename T>
 const T &requireSized(const T *pointer, const char *name,
                       const char *typeName) {

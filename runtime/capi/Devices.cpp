@@ -66,7 +66,7 @@ std::shared_ptr<Device> capi::openSimulator(std::string_view name,
 }
 
 Job &scaleloom::joinJob(int ranks) {
-  // Alone, Open MPI would start a daemon just to say so.
+  // Without mpirun, Open MPI would start a daemon only to report a single rank.
   if (Launcher::read().ranks == 1)
     requireRanks(ranks, 1);
 #ifdef SCALELOOM_HAS_MPI

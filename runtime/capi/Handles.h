@@ -46,7 +46,7 @@ template <typename T> Handle<T> create(auto function, auto... arguments) {
 /// Where the plan says that its checkpoint is; empty if it has none.
 std::string getWeightsPath(const SlPlan *plan);
 
-/// What is behind the handle, for what the C API does not offer.
+/// The object behind the handle, for tools that need more than the C API.
 std::shared_ptr<GpuDevice> getGpuDevice(const SlDevice *device);
 
 /// The processes that mpirun has started, for a plan of several ranks.
@@ -61,7 +61,7 @@ inline TensorSpec getSpec(const SlTensor &tensor) {
   return {ElementType(tensor.type), {tensor.shape, tensor.shape + tensor.rank}};
 }
 
-/// Of a call with these inputs, so none has a dynamic size.
+/// The results of a call with these inputs, with every dynamic size resolved.
 inline std::vector<TensorSpec>
 getResultSpecs(const SlPlan *plan, std::span<const SlTensor> inputs) {
   std::vector<TensorSpec> specs(slPlanGetNumResults(plan));
@@ -78,7 +78,8 @@ getResultSpecs(const SlPlan *plan, std::span<const SlTensor> inputs) {
   return specs;
 }
 
-/// Makes `tensors` name copies on the device, if there is one.
+/// Copies `tensors` to the device, and points them at the copies. Does nothing
+/// if `device` is null.
 inline std::vector<Handle<SlBuffer>> upload(SlDevice *device,
                                             std::span<SlTensor> tensors) {
   std::vector<Handle<SlBuffer>> buffers;

@@ -45,8 +45,8 @@ static std::shared_ptr<ThreadPool> getPool(const SlThreadPool *pool) {
   return pool ? pool->pool : std::make_shared<ThreadPool>(1);
 }
 
-/// With none given, a GPU plan gets the first device of its kind; or each
-/// of a machine's ranks its own.
+/// By default a GPU plan gets the first device of its kind. If it has several
+/// ranks, each gets the device of its local rank.
 static std::shared_ptr<Device> getDevice(const SlDevice *given,
                                          const Program &program) {
   if (given)

@@ -39,13 +39,14 @@ struct Run {
   bool operator==(const Run &) const = default;
 };
 
-/// An index below `extent`, as runs from the fastest to the slowest. The last
-/// one need not be filled: 130 rows are runs of 128 and 2.
+/// An index below `extent`, as runs from the fastest to the slowest. They may
+/// cover more than the extent: 130 rows can be runs of size 128 and 2.
 struct Index {
   int64_t extent;
   std::vector<Run> runs = {};
 
-  /// Gives equal runs to equal functions of the index.
+  /// Makes the runs canonical, so that indices with equal addresses compare
+  /// equal.
   void normalize() {
     std::vector<Run> merged;
     int64_t covered = 1;
@@ -79,9 +80,10 @@ struct Index {
     }
   }
 
-  /// The largest sum of each digit times `weigh(stride)`.
+  /// The largest sum, over all indices, of each digit times `weigh(stride)`.
   int64_t getMax(const std::function<int64_t(int64_t)> &weigh) const {
-    // Over the digits so far: with any values, and with none past the extent's.
+    // The largest sum of the digits so far: `free` if they may have any values,
+    // and `bounded` if they may not exceed those of the last index.
     int64_t free = 0, bounded = 0, last = extent - 1;
     for (const Run &run : runs) {
       int64_t digit = last % run.size, weight = weigh(run.stride);
@@ -97,7 +99,7 @@ struct Index {
   bool operator==(const Index &) const = default;
 };
 
-/// Scale (b, r, c) is at `offset` plus the share of each of its indices.
+/// The address of scale (b, r, c): `offset`, plus a term for each index.
 struct Placement {
   Placement(const Layout &layout, ScaleShape shape);
 
@@ -143,7 +145,8 @@ std::optional<ChainObstacle> Placement::undo(const Movement &movement) {
       index->split(boundary);
   }
 
-  // Strides carry over only if no sum of digits carries into another dimension.
+  // Each stride can be mapped to the source on its own only if adding them up
+  // never overflows one dimension of the result into the next.
   bool readsPadding = false;
   boundary = movement.getResultSize();
   for (const Movement::Dimension &dimension : movement.dimensions) {

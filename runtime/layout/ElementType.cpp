@@ -99,7 +99,7 @@ int scaleloom::getDeviceBits(ElementType type) {
 
 int64_t scaleloom::getDeviceBytes(ElementType type, int64_t count) {
   const int bits = getDeviceBits(type);
-  // A thread stores a whole group of those that share bytes.
+  // GPU threads store the elements that share bytes as a group, so round up.
   const int group = 8 / std::gcd(bits, 8);
   return (count + group - 1) / group * (group * bits / 8);
 }

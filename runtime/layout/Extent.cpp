@@ -36,7 +36,7 @@ struct NumberAlgebra {
       return (a < 0) == (b < 0) ? kLimit : -kLimit;
     return std::clamp(product, -kLimit, kLimit);
   }
-  /// Dividing by zero gives 0, and leaves all as the remainder.
+  /// Dividing by zero gives the quotient 0 and the remainder `a`.
   static int64_t apply(ExtentFunction function, int64_t a, int64_t b) {
     if (function == ExtentFunction::Min || function == ExtentFunction::Max)
       return function == ExtentFunction::Min ? std::min(a, b) : std::max(a, b);
@@ -97,7 +97,7 @@ struct SubstitutionAlgebra {
   static constexpr auto apply = Extent::apply;
 
   const std::map<std::string, Extent> &formulas;
-  /// If not null, it collects those that are met.
+  /// If not null, this collects the formula's names.
   std::set<std::string> *names = nullptr;
 };
 } // namespace
@@ -325,7 +325,7 @@ class ExtentParser : public Scanner {
 public:
   using Scanner::Scanner;
 
-  /// Of a formula's text, so that neither nesting nor products run away.
+  /// Limits a formula's text, and so its nesting and its expanded products.
   static constexpr size_t kMaxLength = 512;
 
   Extent parseSum() {

@@ -76,8 +76,8 @@ int FragmentLayout::getCodeBits() const {
   return getDeviceBits(format.element);
 }
 
-/// Slowest first, the digits are the MMA's tile of rows, the 16-byte load, the
-/// lane's group and its place in that, and then the codes of that load.
+/// From the slowest, the digits select a tile of 16 rows, a 16-byte load, a
+/// group of four lanes, a lane of that group, and then a code within the load.
 Layout FragmentLayout::getCodeOrder() const {
   const int bits = getCodeBits();
   const char *digits =

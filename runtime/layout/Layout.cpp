@@ -42,6 +42,7 @@ static bool coversAxis(std::vector<Digit> digits, Axis axis) {
       return false;
     covered *= digit.modulus;
   }
+  // The product is 0 only if the slowest digit has no modulus, as it must.
   return covered == Digit::kNoModulus;
 }
 

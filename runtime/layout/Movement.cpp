@@ -22,7 +22,8 @@ static std::vector<int64_t> getStrides(Movement::Sizes shape) {
   return strides;
 }
 
-/// Joining neighbours spares a digit from being cut where nothing happens.
+/// Merges `inner` with the dimension before it where it can, since a digit
+/// would otherwise have to be split at a boundary that moves nothing.
 static void append(Movement &movement, const Dimension &inner) {
   if (inner.size == 1 && !hasPadding(inner))
     return;

@@ -128,6 +128,8 @@ void Quantizer::chooseScales(std::span<const float> amax, float global,
   const uint32_t rebias =
       scaleType == E8M0 ? 0 : uint32_t(126 + info.minExponent) << 23;
 
+  // The first loop has no branch, so that it vectorizes. The second redoes the
+  // blocks whose scale is outside the normal range.
   int unusual = 0;
   for (size_t block = 0; block < amax.size(); ++block) {
     const float ideal = amax[block] / denominator;

@@ -13,12 +13,12 @@
 
 using namespace scaleloom;
 
-/// Sizes are doubles while they are summed, which are exact below this.
+/// Sizes are summed as doubles, which cannot overflow and are exact below this.
 static constexpr double kMaxBytes = 0x1p50;
 static constexpr int kMaxDepth = 8;
 
-/// The items behind KleidiAI's names, which end in the rows of a panel and the
-/// bytes that each row contributes in turn.
+/// The items that one of KleidiAI's layout names stands for. In a name, `4x8`
+/// means panels of 4 rows, which are interleaved 8 bytes at a time.
 static std::optional<std::string> expandName(const std::string &name) {
   unsigned rows = 0, run = 0;
   auto matches = [&](const std::string &prefix, const std::string &suffix) {

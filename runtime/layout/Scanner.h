@@ -16,8 +16,8 @@
 
 namespace scaleloom {
 
-/// Keeps the first failure, after which it matches nothing. So a parser can run
-/// on and ask once, at the end.
+/// Keeps the first error, and matches nothing after it. So a parser needs to
+/// check for errors only once, at its end.
 class Scanner {
 public:
   static constexpr int64_t kMaxNumber = 1 << 30;

@@ -41,8 +41,8 @@ const Tensor &Weight::get() const {
   return *tensor;
 }
 
-/// `layer.part` for `layer.weight`, and `name_part` for any other name. A slice
-/// shares those of its source.
+/// `layer.part` for `layer.weight`, and `name_part` for any other name. A view
+/// gets the name that its source has.
 static std::string nameSibling(const Weight &weight, const char *part) {
   const std::string name = weight.sources.empty()
                                ? weight.name
@@ -76,7 +76,7 @@ static Json readConfig(const fs::path &folder) {
   return config;
 }
 
-/// A file that sl-weights wrote carries what stood beside its source.
+/// sl-weights keeps JSON, such as its source's config, in a file's metadata.
 static Json readEmbedded(const Container &container, const char *key) {
   try {
     const Json &text = lookup(container.metadata, key);
@@ -152,7 +152,8 @@ void Checkpoint::deriveInputs(const Weight &weight) const {
   }
 }
 
-/// The largest input scale saturates no member's input.
+/// The stack takes its members' largest input scale, so that no input
+/// saturates.
 std::optional<Weight> Checkpoint::makeStack(const std::string &name) const {
   const size_t star = name.find('*');
   std::vector<const Weight *> members;
@@ -231,7 +232,7 @@ std::optional<Weight> Checkpoint::makeView(const std::string &name) const {
 
 const Weight *Checkpoint::find(const std::string &name) const {
   const std::scoped_lock lock(*mutex);
-  // Making a stack derives these.
+  // A stack's input scale and order exist only once the stack has been made.
   for (std::string_view part : {".input_scale", ".input_order"})
     if (name.ends_with(part) && name.find('*') != std::string::npos)
       find(name.substr(0, name.size() - part.size()) + ".weight");
@@ -315,7 +316,8 @@ scaleloom::listCheckpointFiles(const std::string &path) {
 
 void scaleloom::protectCheckpoint(const std::string &path,
                                   std::span<const std::string> outputs) {
-  // Listing the files reads their headers again.
+  // Listing the files reads their headers again, so skip it if no output
+  // exists.
   if (!path.empty() &&
       std::ranges::any_of(outputs, [](const std::string &output) {
         std::error_code error;

@@ -14,25 +14,25 @@
 
 namespace scaleloom {
 
-/// What a file cannot say of itself.
+/// What the user must state, because a checkpoint's files do not record it.
 struct ReadOptions {
   /// Each takes the text of a command line's flag, and throws if it is invalid.
   void setScaleLayout(std::string_view text);
   void setNibbleOrder(std::string_view text);
 
-  /// Of the block scales in safetensors. By default their shape decides.
+  /// The layout of block scales in safetensors. By default their shape decides.
   std::optional<Layout> scaleLayout;
   NibbleOrder nibbleOrder = NibbleOrder::LowFirst;
-  /// Of a checkpoint that was packed for tensor parallelism, only this rank's
-  /// shards. By default, the whole of each weight.
+  /// Reads only this rank's shards of a checkpoint that was packed for tensor
+  /// parallelism. By default each weight is read whole.
   std::optional<int64_t> rank;
   /// An adapter beside the weights is then a warning, and not an error.
   bool allowsAdapter = false;
-  /// The rank whose part a view of a share shows.
+  /// The rank whose part the views `[rows ...]` and `[columns ...]` show.
   int64_t sharingRank = 0;
 };
 
-/// The files of a folder that belong with its weights, but for the configs.
+/// The files, other than configs, that belong with a folder's weights.
 inline constexpr const char *kCompanionFiles[] = {"added_tokens.json",
                                                   "chat_template.jinja",
                                                   "chat_template.json",
@@ -45,6 +45,7 @@ inline constexpr const char *kCompanionFiles[] = {"added_tokens.json",
                                                   "tokenizer_config.json",
                                                   "vocab.json"};
 
+/// One logical tensor, which a file may store as several parts.
 struct Weight {
   /// Throws the fault, if there is one.
   const Tensor &get() const;
@@ -60,7 +61,7 @@ struct Weight {
   std::optional<Tensor> tensor;
   std::string fault;
 
-  /// The producer's, as in "modelopt", or "dense".
+  /// Whose conventions its parts follow, as in "modelopt"; or "dense".
   std::string convention = "dense";
   /// What the stored global scale is: "multiplier", "divisor", "amax" or
   /// "none".
@@ -76,7 +77,7 @@ struct Weight {
   /// column `inputOrder[j]`. Empty if the columns are in their own order.
   std::vector<int32_t> inputOrder;
 
-  /// Of a view, the stored weights that it shows.
+  /// For a view, the stored weights that it shows.
   std::vector<const Weight *> sources;
 };
 
@@ -98,8 +99,9 @@ public:
   /// Throws, with a suggestion, if there is none.
   const Weight &get(const std::string &name) const;
 
-  /// Given the names of all that a graph reads, why it would multiply sorted
-  /// columns by an input that is not sorted; or nothing.
+  /// `names` are all the tensors that a graph reads. Returns an error message
+  /// if one has an `inputOrder` that the graph does not read, since its columns
+  /// would then meet the wrong inputs.
   std::optional<std::string>
   findIgnoredOrder(std::span<const std::string> names) const;
 
@@ -136,7 +138,8 @@ private:
 /// `getAllFiles` of the checkpoint at `path`, or only `path` if there is none.
 std::vector<std::string> listCheckpointFiles(const std::string &path);
 
-/// Throws if an output would overwrite one of those. `path` may be empty.
+/// Throws if an output would overwrite a file of the checkpoint at `path`,
+/// which may be empty.
 void protectCheckpoint(const std::string &path,
                        std::span<const std::string> outputs);
 

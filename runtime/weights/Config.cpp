@@ -43,8 +43,9 @@ static bool matchesPattern(const std::string &pattern,
                               pattern.ends_with("." + layer));
 }
 
-/// Engines list q, k and v, and gate and up, under their fused names. A regular
-/// expression sees only the layer's own, as it may rule names out.
+/// A config may list q, k and v, or gate and up, under their fused name. We
+/// match a regular expression only against the layer's own name, since it may
+/// be written to exclude names.
 static bool namesLayer(const std::string &pattern, const std::string &layer) {
   if (pattern.starts_with("re:"))
     return matchesRegex(pattern.substr(3), layer);
@@ -68,7 +69,8 @@ static bool isListed(const Json &patterns, const std::string &layer) {
 }
 
 /// compressed-tensors' schemes that name the layer, or else those for any
-/// `Linear`. It prefers names to regular expressions, and then sorts them.
+/// `Linear`. They are in its order: names before regular expressions, and each
+/// kind sorted.
 static std::vector<const Json *> findSchemes(const Json &config,
                                              const std::string &name) {
   std::multimap<std::pair<bool, std::string>, const Json *> named;
@@ -159,7 +161,8 @@ static std::string findFamily(const std::string &text) {
   return contains(lower, "int8") ? "int8" : contains(lower, "fp8") ? "fp8" : "";
 }
 
-/// A partial last block is held as smaller ones.
+/// The columns of a block in the file. If K is no multiple of that, the format
+/// has smaller blocks that repeat a scale.
 static int64_t getStoredBlock(const Tensor &tensor) {
   const auto *planar = tensor.getStorageAs<PlanarStorage>();
   return tensor.getFormat().levels[0].getBlockColumns(
@@ -191,9 +194,10 @@ static std::optional<std::string> checkScheme(const Json &weights,
   return checkGroupSize(lookup(weights, "group_size"), tensor);
 }
 
+/// The setting, if any, that contradicts the weight's tensors.
 static std::optional<std::string> findStatement(const Json &config,
                                                 const Weight &weight) {
-  // Their reader needs the config, and has checked it.
+  // Gptq.cpp has already checked these against the config.
   if (weight.convention == "gptq" || weight.convention == "awq")
     return std::nullopt;
   const Tensor &tensor = weight.get();

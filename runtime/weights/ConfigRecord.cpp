@@ -38,7 +38,8 @@ static bool hasConfig(const Checkpoint &checkpoint) {
 }
 
 ConfigRecord scaleloom::recordWeights(const Checkpoint &checkpoint) {
-  // Some, such as GGUF's biases, change the graph just by being there.
+  // We count the weights because some, such as GGUF's biases, change the graph
+  // just by being there.
   ConfigRecord record = {
       {kWeightsSetting, std::to_string(std::ranges::count_if(
                             checkpoint.weights, [](const auto &entry) {

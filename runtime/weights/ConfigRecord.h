@@ -20,14 +20,15 @@ class Checkpoint;
 /// stay the same in later releases.
 using ConfigRecord = std::map<std::string, std::string>;
 
-/// The key to leave out if an option took its place.
+/// This key is left out of a record if --activations overrode the checkpoint.
 inline constexpr const char *kActivationsSetting = "activations";
 
-/// What the tensors decide: their number, and their activations.
+/// The entries that follow from the weights: how many there are, and the
+/// activations that they imply.
 ConfigRecord recordWeights(const Checkpoint &checkpoint);
 
 /// Throws, naming them, if the checkpoint has other settings than `record`.
-/// Weights that come with no config contradict only their count.
+/// For a checkpoint with no config, only the number of weights is compared.
 void checkConfig(const Checkpoint &checkpoint, const ConfigRecord &record);
 
 } // namespace scaleloom

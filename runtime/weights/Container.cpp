@@ -176,8 +176,9 @@ static std::string findAdapter(const fs::path &folder) {
   return "";
 }
 
-/// The file or the index that a folder's checkpoint starts from. The order is
-/// transformers', which leaves the old index when it saves a model whole.
+/// The file or the index that a folder's checkpoint starts from. Like
+/// transformers, we prefer a whole file to an index, since saving a model in
+/// one file leaves any old index behind.
 static fs::path findEntry(const fs::path &folder) {
   if (const fs::path config = folder / "config.json";
       isPresent(config) && !listFiles(folder, ".safetensors").empty())

@@ -16,7 +16,7 @@
 namespace scaleloom {
 
 inline constexpr int64_t kMaxTensors = 1 << 20;
-/// The member by which a config may name the file or the index to start from.
+/// The key under which config.json may name the weights' file or index.
 inline constexpr const char *kEntryKey = "transformers_weights";
 
 /// One array, before any convention gives it a meaning.
@@ -56,11 +56,11 @@ struct Container {
   std::string entry;
   /// Where its config and tokenizer are. Empty for a file that stands alone.
   std::string folder;
-  /// The file that shows an adapter in a folder that was opened, if any.
+  /// If a folder was opened and has a LoRA or other adapter, one of its files.
   std::string adapter;
 };
 
-/// Each adds one file, or throws an Error that goes on from the file's name.
+/// Each adds one file's tensors. An Error's text is to follow the file's name.
 void readSafetensors(const Bytes &bytes, const std::string &path,
                      Container &container);
 void readGguf(const Bytes &bytes, const std::string &path,

@@ -27,7 +27,7 @@ static void refuseUnsupportedParts(WeightBuilder &builder,
       fail("its part '", layer + part, "' is not supported: ", reason);
 }
 
-/// Groups of columns that were not sorted would meet the wrong scales.
+/// If the reader ignored a `g_idx`, columns would get the wrong scales.
 static void refuseUnreadOrder(WeightBuilder &builder,
                               const std::string &layer) {
   for (const std::string &name :
@@ -50,7 +50,7 @@ Tensor scaleloom::readDense(const RawTensor &raw) {
 }
 
 namespace {
-/// A raw tensor shows that a quantized weight exists.
+/// A quantized weight that one raw tensor points to, and how to read it.
 struct Lead {
   std::string name;
   /// What the names of the weight's parts start with.
@@ -59,7 +59,7 @@ struct Lead {
 };
 } // namespace
 
-/// The text before `part`, if that ends `name` and starts a word of it.
+/// Removes the suffix `part`, if it is all of `name` or follows a separator.
 static std::optional<std::string> strip(const std::string &name,
                                         std::string_view part,
                                         std::string_view separators = ".") {
@@ -129,7 +129,8 @@ static std::optional<Lead> findLead(const Container &container,
   return std::nullopt;
 }
 
-/// Where shapes show some scales to be swizzled, the rest probably are too.
+/// If some weight's scales are evidently swizzled, it is unsafe to assume that
+/// those whose shape fits either layout are row-major.
 static void refuseAssumedLayouts(std::map<std::string, Weight> &weights) {
   auto swizzled = std::ranges::find_if(weights, [](const auto &entry) {
     return entry.second.tensor &&

@@ -45,7 +45,8 @@ const Storage &ConvertedStorage::getConverted() const {
   std::vector<Bytes> parts = getParts();
   for (size_t index = 0; index < parts.size(); ++index) {
     const Converter &convert = recipe.converters[index];
-    // Threads share the result, so it cannot read through one's buffer.
+    // Threads share the result, so even a part that needs no conversion is
+    // copied: a read buffer belongs to one thread.
     parts[index] = convert ? Bytes(convert(parts[index].withBuffer()))
                            : parts[index].copyTo(nullptr);
   }

@@ -22,7 +22,7 @@ namespace scaleloom {
 
 class ConvertedStorage final : public Storage {
 public:
-  /// From a part as it is stored to the part that a PlanarStorage reads.
+  /// Turns a part as it is stored into the form that a PlanarStorage reads.
   using Converter = std::function<std::vector<uint8_t>(const Bytes &)>;
 
   struct Recipe {

@@ -112,7 +112,7 @@ static void splitBitPairs(const uint8_t *bytes, uint8_t *codes) {
     addHighBits(bytes + run / 4 * 32, run % 4 * 2, 3, 0, codes + 32 * run);
 }
 
-/// Q2_K subtracts its minimum too.
+/// Q2_K also subtracts its minimum, so that factor changes sign.
 static void unpackQ2K(const uint8_t *block, int64_t index,
                       const RowBytes &out) {
   for (int g = 0; g < 16; ++g) {
@@ -124,7 +124,7 @@ static void unpackQ2K(const uint8_t *block, int64_t index,
   storeCode(out.scales[3], index, 2, loadCode(block + 82, 0, 2) ^ 0x8000);
 }
 
-/// A scale of Q3_K or IQ4_XS has six bits, and is stored as 32 more.
+/// A scale of Q3_K or IQ4_XS has six bits, and is stored with a bias of 32.
 static uint8_t joinScale(int low, int high) {
   return uint8_t(((low & 0xF) | (high & 3) << 4) - 32);
 }

@@ -17,10 +17,10 @@ struct GgmlType {
   static std::string getName(uint32_t id);
 
   uint32_t id;
-  /// Of one of our named formats.
+  /// The name of our format that has the same values.
   std::string_view format;
   int64_t blockColumns, blockBytes;
-  /// Writes block `index` of a row.
+  /// Unpacks `block` as the row's block number `index`.
   void (*unpack)(const uint8_t *block, int64_t index, const RowBytes &out);
 };
 

@@ -12,8 +12,9 @@
 //   qzeros    I32 [G, N B / 32]     I32 [G, N / 8]
 //   scales    [G, N]                [G, N]
 //
-// GPTQ's codes run on through the words from their low bits up. A word of AWQ's
-// has the even ones of eight rows in its low half, and the odd ones above.
+// GPTQ's codes are a bit stream that fills each word from its low bits up. Each
+// word of AWQ's holds eight rows: the even ones in its low half, and the odd
+// ones in its high half.
 //
 //===----------------------------------------------------------------------===//
 
@@ -90,8 +91,8 @@ static std::vector<uint8_t> convertAwqCodes(const GptqLayer &layer,
   return result;
 }
 
-/// I8 [N, G]: each zero point less the middle code. `shortfall` is added to a
-/// stored one, and wraps around.
+/// Gives I8 [N, G]: each zero point minus the middle code. The true zero point
+/// is the stored one plus `shortfall`, modulo the number of codes.
 static std::vector<uint8_t>
 convertZeroPoints(const GptqLayer &layer, int shortfall, const Bytes &stored) {
   const int64_t size = stored.size() / layer.groups;
@@ -175,14 +176,16 @@ static void refuseOtherPackings(const Json &settings) {
     fail("AWQ's version '", version, "' is not supported; use gemm");
 }
 
-/// GPTQ's first version stores each zero point less one. Nothing if they are
-/// all the middle code, which a format holds without an offset.
+/// What must be added to the stored zero points: 1 for GPTQ's first version,
+/// and otherwise 0. Nothing if they are all the middle code, which a format
+/// expresses without an offset.
 static std::optional<int> findShortfall(const GptqLayer &layer,
                                         const Json &settings,
                                         const RawTensor &zeros) {
   const int shortfall = !layer.isAwq && readPackingName(settings) != "gptq_v2";
   const std::optional<int> common = findCommonZeroPoint(layer, zeros);
-  // A symmetric layer shows its version, whatever the config calls it.
+  // A symmetric layer that stores the middle code itself is of version 2,
+  // whatever the config says.
   if (common == layer.getMiddle() - shortfall ||
       (common == layer.getMiddle() && lookup(settings, "sym") != false))
     return std::nullopt;

@@ -16,14 +16,15 @@ namespace scaleloom {
 
 using Json = nlohmann::json;
 
-/// Of a header, a config or an index.
+/// The largest header, config or index that is read.
 inline constexpr int64_t kMaxHeaderBytes = 100'000'000;
 inline constexpr int kMaxNesting = 64;
-/// Values that are held in memory at one time.
+/// The most JSON values that are held in memory at one time.
 inline constexpr int64_t kMaxValues = 1 << 22;
 
-/// Parses an object, or throws an Error that goes on from the file's name. With
-/// `take`, each member that is an object is handed over and not kept.
+/// Parses an object, or throws an Error whose text is to follow the file's
+/// name. With `take`, each member that is an object is passed to it and not
+/// kept.
 Json parseJsonObject(
     std::string_view text,
     const std::function<void(const std::string &, Json &)> &take = nullptr);

@@ -8,13 +8,14 @@
 //
 //   {"version": 1, "target": "sm_100a", "ranks": 2, "weights": {NAME: {
 //       "element": "f4E2M1FN", "zero": 0, "shape": [N, K],
-//       "levels": [{"type": "f8E4M3FN", "rows": 1, "columns": 16, "offset":
-//       false}], "layout": "swizzled_128x4", "split": "K", "input_scale":
-//       0.01}}}
+//       "levels": [
+//         {"type": "f8E4M3FN", "rows": 1, "columns": 16, "offset": false}],
+//       "layout": "swizzled_128x4", "split": "K", "input_scale": 0.01}}}
 //
-// A level's 0 spans its axis. Each part is U8, and is called NAME.rankR.partI:
-// the panels, or else the codes and then each level. Only a weight with a
-// "split" has a rank above 0. Any other tensor is dense.
+// In a level, a size of 0 stands for the whole axis. A weight's parts are U8
+// tensors called NAME.rankR.partI: its panels, or else its codes and then each
+// level's scales. Only a weight with a "split" has parts for ranks above 0. Any
+// other tensor is dense.
 //
 // Version 2 is written only if a weight has one of these: "sections": 2, if
 // each rank has its share of both halves, and "input_order": true, if there is
@@ -41,7 +42,7 @@ struct PackedEntry {
   /// The oldest version that can hold it.
   int getVersion() const { return sections > 1 || hasInputOrder ? 2 : 1; }
 
-  /// `parts` is asked for each of one shard's parts.
+  /// The storage of one shard, whose part `i` is `parts(i)`.
   std::shared_ptr<const Storage>
   createStorage(const std::function<Bytes(size_t)> &parts) const;
 

@@ -11,7 +11,7 @@
 
 namespace scaleloom {
 
-/// In the CPU kernels' PanelLayout.
+/// A weight that is already in the CPU kernels' PanelLayout.
 class PanelStorage final : public Storage {
 public:
   PanelStorage(Format format, Bytes bytes)

@@ -42,8 +42,8 @@ public:
     /// The tensor's largest magnitude: 2688 times NVFP4's global scale.
     Amax,
     Negated,
-    /// Unsigned, less half their range. A 32-bit word holds those of
-    /// neighbouring rows.
+    /// Unsigned zero points of 4 or 8 bits, from which half their range is
+    /// subtracted. A 32-bit word holds those of neighbouring rows.
     ZeroPoints4,
     ZeroPoints8,
   };

@@ -17,7 +17,7 @@
 using namespace scaleloom;
 
 namespace {
-/// Text that Perl, whose syntax Boost reads, spells in another way.
+/// Boost reads Perl's syntax. This translates one construct of Python's to it.
 struct Respelling {
   boost::regex python;
   /// A format string, or null for what Python refuses.
@@ -25,7 +25,7 @@ struct Respelling {
 };
 } // namespace
 
-/// The first that matches is taken.
+/// The first rule that matches at `at`. `isInSet` means within `[...]`.
 static const Respelling *findRespelling(const char *at, const char *end,
                                         bool isInSet, boost::cmatch &match) {
   using R = boost::regex;
@@ -61,7 +61,7 @@ static const Respelling *findRespelling(const char *at, const char *end,
 
 static std::string respellAsPerl(const std::string &pattern) {
   std::string perl;
-  // Where the members of the open set start. The first may be a bracket.
+  // Within `[...]`, where its members start. A `]` there is itself a member.
   const char *members = nullptr, *end = pattern.data() + pattern.size();
   boost::cmatch match;
   for (const char *at = pattern.data(); at != end;) {

@@ -11,8 +11,9 @@
 
 namespace scaleloom {
 
-/// Where a setting may stand in config.json or in GGUF's metadata. It is read
-/// after synonyms and defaults, so that only a change of meaning shows.
+/// The keys under which config.json or GGUF's metadata may have a setting, and
+/// its default. Two configs that differ only in which synonym they use, or in
+/// stating the default, therefore read the same.
 struct Setting {
   /// As `toString` writes it: "a.b|c=default", or "c?=default" if `keepsNull`.
   static Setting parse(std::string_view text);

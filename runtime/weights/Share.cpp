@@ -30,7 +30,7 @@ std::optional<std::pair<Axis, Share>> Share::consume(std::string_view &name) {
   }
   if (mark == 'x')
     text >> share.replicas;
-  // Each has one spelling, which settles the punctuation.
+  // A share has only one spelling, so printing it checks the punctuation.
   if (share.sections.empty() || share.replicas < 1 ||
       share.toString(axis) != name.substr(open))
     return std::nullopt;
@@ -83,7 +83,7 @@ std::optional<std::string> Share::findFault(const Format &format,
 }
 
 Format Share::cut(Format format, Axis axis) const {
-  // A matrix's own scale stays one.
+  // A scale for the whole matrix becomes one for the whole share.
   for (ScaleLevel &level : format.levels)
     if (axis == Axis::Row && level.rows == getWholeSize())
       level.rows = getSize();

@@ -14,8 +14,9 @@
 
 namespace scaleloom {
 
-/// The axis is a run of sections, such as q, k and v. Of each, the ranks take
-/// their parts in turn. A part that passes its section's end is padded.
+/// How tensor parallelism splits one axis of a weight. The axis consists of
+/// sections, such as q, k and v. The ranks take consecutive parts of each
+/// section, and a part that passes the section's end is padded.
 struct Share {
   struct Section {
     int64_t part, size;
@@ -27,7 +28,7 @@ struct Share {
   static std::optional<std::pair<Axis, Share>> consume(std::string_view &name);
   std::string toString(Axis axis) const;
 
-  /// Of the axis on one rank, and in all.
+  /// The axis's size on one rank, and before it is split.
   int64_t getSize() const;
   int64_t getWholeSize() const;
 

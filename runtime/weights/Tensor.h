@@ -20,8 +20,9 @@
 
 namespace scaleloom {
 
-/// Immutable. Derive from it to add a kind: copying, comparing and moving to a
-/// device are built on these functions, and so is loading it into a model.
+/// A tensor's bytes in some arrangement; immutable. To add an arrangement,
+/// derive from this: copying, comparing, moving to a device and loading into a
+/// model are all built on these functions.
 class Storage {
 public:
   virtual ~Storage() = default;
@@ -41,12 +42,13 @@ public:
   /// The size that each part has at this shape.
   virtual std::vector<int64_t> getPartSizes(MatrixShape shape) const = 0;
 
-  /// Rows are numbered across the batch. Threads may call it at once. With
-  /// `Bytes::read`, a file that is cut short gives a RowReader an error.
+  /// Rows are numbered across the batch. Threads may call it at once. Implement
+  /// it with `Bytes::read`, so that a RowReader gets an error, and not SIGBUS,
+  /// from a file that has been cut short.
   virtual void readRow(MatrixShape shape, int64_t row,
                        const RowBytes &out) const = 0;
-  /// Like `readRow`, but it may leave out the codes that are not from `begin`
-  /// up to `end`. Both are at the ends of blocks.
+  /// Like `readRow`, but it need only write the codes from `begin` up to `end`,
+  /// which are both on block boundaries.
   virtual void readColumns(MatrixShape shape, int64_t row, int64_t /*begin*/,
                            int64_t /*end*/, const RowBytes &out) const {
     readRow(shape, row, out);

@@ -67,7 +67,7 @@ static void readByteCodes(WeightBuilder &builder, const std::string &prefix,
   builder.finish("torchao", "a_byte_each");
 }
 
-/// Describes `raw`, which has the groups before the rows, as its transpose.
+/// Has `raw`, which is stored as [groups, rows], read as [rows, groups].
 static RawTensor transposeGroups(WeightBuilder &builder, const RawTensor &raw,
                                  int64_t group) {
   std::vector<int64_t> shape = builder.shape;
@@ -111,8 +111,9 @@ static void readNibbleRows(WeightBuilder &builder, const std::string &prefix,
 }
 
 /// From tinygemm's I32 [N / 8, K / 128, 32, 4] to rows of nibbles, without the
-/// padding. Four lanes share a row of a tile. A lane's word has two neighbours
-/// from each eight of 32 columns, the first in its low half.
+/// padding. Four lanes share a row of a tile. Each word of a lane covers 32
+/// columns, and has two neighbours from every eight of them: the even column in
+/// its low half, and the odd one in its high half.
 static std::vector<uint8_t> untileCodes(MatrixShape shape, int64_t tileColumns,
                                         const Bytes &stored) {
   constexpr int64_t wordsPerTile = 128;
@@ -186,7 +187,7 @@ static void readTiledCodes(WeightBuilder &builder, const std::string &prefix,
 bool scaleloom::readTorchaoIntegers(WeightBuilder &builder,
                                     const std::string &prefix,
                                     const Json &facts) {
-  // Activations get their scales as they are quantized.
+  // Mark these as used: we choose activations' scales as we quantize them.
   for (const char *part : {"act_quant_scale", "act_quant_zero_point"})
     builder.find(prefix + part);
   for (const Json &part : lookup(facts, "_tensor_data_names"))

@@ -34,7 +34,8 @@ std::string RowSlice::toString() const {
 }
 
 namespace {
-/// Holds tensors of one shape, whose parts are its own.
+/// The base of the views. Its sources all have one shape, and its parts are
+/// theirs.
 class ViewStorage : public Storage {
 public:
   ViewStorage(std::vector<Tensor> sources, Format format, std::string settings)
@@ -65,7 +66,7 @@ public:
 
 protected:
   void setParts(std::span<const Bytes> parts) {
-    // A reader is in one source at a time, so they can share its buffers.
+    // A reader reads one source at a time, so the sources can share buffers.
     std::vector<Bytes> buffers;
     for (Tensor &source : sources) {
       const size_t count = source.getStorage().getParts().size();
@@ -86,7 +87,7 @@ protected:
   std::string settings;
 };
 
-/// The rows of its sources in turn, that are within a slice.
+/// Concatenates its sources' rows, and keeps those within a slice.
 class RowsStorage final : public ViewStorage {
 public:
   RowsStorage(std::vector<Tensor> sources, Format format,
@@ -305,7 +306,7 @@ Tensor scaleloom::sliceRows(const Tensor &tensor, RowSlice slice) {
   const int64_t step =
       period == rows ? start : std::gcd(std::gcd(start, stop), period);
   Format format = spreadCutScales(tensor.getFormat(), step);
-  // A matrix's own scale stays one.
+  // A scale for the whole matrix becomes one for the whole slice.
   for (size_t index = 0; index < format.levels.size(); ++index)
     if (tensor.getFormat().levels[index].rows == rows)
       format.levels[index].rows = rows / period * (stop - start);

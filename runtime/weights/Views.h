@@ -42,7 +42,8 @@ Tensor takeShare(const Tensor &tensor, Axis axis, const Share &share,
 /// One matrix with the rows of all.
 Tensor joinMatrices(const Tensor &tensor);
 
-/// Transposes each matrix. Blocks cannot turn, so quantized values become f32.
+/// Transposes each matrix. Blocks must run along K, so a quantized tensor is
+/// dequantized to f32.
 Tensor transposeMatrices(const Tensor &tensor);
 
 } // namespace scaleloom

@@ -286,7 +286,7 @@ void WeightBuilder::sortColumnsByGroup(const RawTensor &raw) {
     fail(quote(raw), ", and not one integer for each of the ", columns,
          " columns");
   const std::vector<double> groups = readNumbers(raw);
-  // That is what compressed-tensors saves if it has ordered nothing.
+  // compressed-tensors saves all -1 if it has not reordered the columns.
   if (std::ranges::count(groups, -1.0) == columns)
     return;
 

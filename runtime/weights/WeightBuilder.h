@@ -14,8 +14,8 @@
 
 namespace scaleloom {
 
-/// How the evidence for a layout starts if it is a guess, and ends if the shape
-/// shows a swizzle.
+/// `Weight::evidence.layout` starts with `kAssumed` if the layout is a guess,
+/// and ends with `kWholeTiles` if the scales' shape shows a swizzle.
 inline constexpr char kAssumed[] = "assumed",
                       kWholeTiles[] = ", which is whole tiles";
 
@@ -58,15 +58,15 @@ public:
   void addGlobal(const RawTensor &raw, Encoding encoding);
   void setInputScale(const RawTensor *raw, Encoding encoding);
 
-  /// Both have the blocks of the first level.
+  /// Each adds an offset, with one value for each block of the first level.
   void addZeroPoints(const RawTensor &raw);
   void addBiases(const RawTensor &raw);
 
   /// `raw` gives each column's group. Call it once the scales are there.
   void sortColumnsByGroup(const RawTensor &raw);
 
-  /// Parts that were added from `raw` are read through `converter`. They were
-  /// described by the type and shape that it gives them.
+  /// Has the parts that come from `raw` read through `converter`. Add those
+  /// with the type and shape that they have after it; see `describeAs`.
   void convert(const RawTensor &raw, ConvertedStorage::Converter converter);
 
   /// `layoutName` is for a weight with converted parts.
@@ -79,7 +79,7 @@ public:
   const Json &config;
   const ReadOptions &options;
   Weight &weight;
-  /// The logical one.
+  /// The weight's logical shape, in elements.
   std::vector<int64_t> shape;
 
 private:
@@ -91,7 +91,7 @@ private:
   Format format = {};
   PlanarStorage::Codes codes;
   std::vector<PlanarStorage::Scales> scales;
-  /// The name of the raw tensor behind each part, and the converters by it.
+  /// The name of the raw tensor behind each part, which also keys `converters`.
   std::vector<std::string> partNames;
   std::map<std::string, ConvertedStorage::Converter> converters;
 };

@@ -28,7 +28,7 @@ struct ModelOptions {
   bool scalesSuperBlocks = false;
 
   static constexpr int64_t kDefaultContext = 4096, kDefaultChunk = 256;
-  /// An expert sees only its share of a chunk.
+  /// Larger, since each expert sees only some of a chunk's tokens.
   static constexpr int64_t kDefaultExpertChunk = 512;
 };
 

@@ -12,15 +12,16 @@
 
 namespace mlir::sl {
 
-/// One layer as a module of its own, which also returns what its dots read.
-/// Values are numbered across the stages, and the tokens are value 0.
+/// One layer as a module of its own, which also returns its dots' inputs so
+/// that a quantizer can calibrate on them. Values are numbered across the
+/// stages, and the tokens are value 0.
 struct Stage {
-  /// The input of some dots.
+  /// A value that one or more dots take as their activations.
   struct Tap {
-    /// As their `sl.parameter`s name them.
+    /// The names of those dots' `sl.parameter`s.
     SmallVector<std::string> weights;
     int64_t input;
-    /// Of ragged dots, the experts of each token.
+    /// For ragged dots, the value that holds each token's experts.
     std::optional<int64_t> ids;
   };
 

@@ -21,8 +21,8 @@ static Router readDeepSeekRouter(Model &model) {
   settings.expect({"scoring_func"}, "sigmoid");
   settings.expect({"topk_method"}, "noaux_tc");
   settings.expect({"moe_layer_freq"}, 1);
-  // GGUF has V2 under the same name: it takes a softmax, and has no bias. A
-  // file whose source did not name the function tells them apart only so.
+  // GGUF gives V2 and V3 the same name. V2 takes a softmax and has no bias, so
+  // if the file does not name its gating function, the bias decides.
   const Name bias = {"mlp.gate.e_score_correction_bias", "exp_probs_b.bias"};
   const bool hasBias = !settings.isGguf() || model.has(bias, "");
   constexpr int64_t kSoftmax = 1, kSigmoid = 2;

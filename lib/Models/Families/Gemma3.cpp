@@ -20,7 +20,7 @@ static Attention readGemma3Attention(Model &model, bool isSliding) {
   attention.normalizesHeads = true;
   attention.hasQkvBias = attention.hasOutputBias =
       settings.getFlag({"attention_bias"});
-  // GGUF does not store this. It is the head size, but in the 27B model.
+  // GGUF does not store this. It is the head size, except in the 27B model.
   constexpr int64_t kLayersOf27B = 62;
   const int64_t usual = model.layers == kLayersOf27B
                             ? model.hiddenSize / attention.heads

@@ -55,8 +55,8 @@ static Attention readGemma4Attention(Model &model, bool isSliding) {
 }
 
 namespace {
-/// The last layers have no keys and values of their own, but take the latest of
-/// their type.
+/// The last layers have no keys and values of their own. They reuse those of
+/// the latest layer of the same type, sliding or full.
 struct SharedHeads {
   Value keys, values;
 };
@@ -185,7 +185,7 @@ static void buildGemma4(Model &model) {
     settings.setDefaults(
         {{"rope_parameters.full_attention.rope_type", "proportional"},
          {"rope_parameters.full_attention.partial_rotary_factor", 0.25}});
-  // Only an image's tokens look ahead.
+  // With "vision", only an image's tokens look ahead, so text is still causal.
   if (settings.get({"use_bidirectional_attention"}, false) != "vision")
     settings.expect({"use_bidirectional_attention"}, false);
   model.start();

@@ -34,7 +34,7 @@ static void buildGranite(Model &model) {
       settings.refuse(key, "it must be a positive number");
     return factor != 0 ? factor : otherwise;
   };
-  // There, this flag turns RoPE off.
+  // In Granite's GGUF files, false here means that the model has no RoPE.
   settings.expect({nullptr, "rope.scaling.finetuned"}, true);
   settings.expect({nullptr, "expert_shared_feed_forward_length"}, 0);
 

@@ -10,7 +10,8 @@ using namespace mlir;
 using namespace mlir::sl;
 using namespace mlir::sl::models;
 
-/// Llama has no window in transformers, and has this one in other engines.
+/// transformers ignores a Llama's `sliding_window`, and other engines apply it.
+/// So we refuse a config.json in which it would make a difference.
 static int64_t readLlamaWindow(Model &model) {
   Settings &settings = model.settings;
   const int64_t window = settings.getCountOrNone(kWindow);
@@ -47,7 +48,8 @@ static void buildLlama(Model &model) {
     settings.setDefaults({{"sliding_window", 4096}});
   model.start();
 
-  // GGUF's converter reorders the rows of q and k to suit.
+  // GGUF's converter reorders the rows of q and k so that RoPE pairs
+  // neighbours.
   Attention attention =
       Attention::read(model, {.isInterleaved = settings.isGguf()});
   attention.hasQkvBias = attention.hasOutputBias =

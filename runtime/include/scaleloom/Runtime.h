@@ -119,7 +119,7 @@ SlError *slPlanGetResultShapes(const SlPlan *plan, const SlTensor *inputs,
                                size_t numInputs, int64_t *const *shapes);
 /* How many tokens a language model's context holds; 0 for any other plan. */
 int64_t slPlanGetMaxContext(const SlPlan *plan);
-/* What it was given as --max-sequences; otherwise 0. */
+/* The --max-sequences that the plan was compiled with, or 0. */
 int64_t slPlanGetMaxSequences(const SlPlan *plan);
 /* In bytes: a model's weights, and each context's arena and KV cache. */
 typedef struct SlMemoryUse {
@@ -166,10 +166,10 @@ SlError *slModelLoadWithOptions(const SlPlan *plan, const SlTensor *weights,
 const char *slModelGetKernels(const SlModel *model);
 /* The memory that the packed weights take. */
 size_t slModelGetWeightBytes(const SlModel *model);
-/* Where cuDNN is missing or has no engine, a dot that went to it by default
- * runs on our own kernel. The first time, at load or in any context, this gives
- * the reason, once; otherwise null. So it does if a call cannot be made a
- * graph. The text lives as long as the model. */
+/* Says why the model took a slower way, at load or in any context. Either cuDNN
+ * is missing or has no engine for a dot that went to it by default, which then
+ * runs on our own kernel; or a call cannot be made a GPU graph. Returns each
+ * reason once, and then null. The text lives as long as the model. */
 const char *slModelTakeWarning(SlModel *model);
 void slModelDestroy(SlModel *model);
 
@@ -189,9 +189,9 @@ void slContextDestroy(SlContext *context);
  * handler. It has no effect on a call that starts later. */
 void slContextInterrupt(SlContext *context);
 
-/* For a host that must be asked, as Python must for its signals: while a call
- * loops, its own thread calls `poll` about ten times a second, and true stops
- * it as above. `poll` must not use the context. Null turns that off. */
+/* For a host that has to be polled, as Python does for its signals. While a
+ * call loops, the calling thread runs `poll` about ten times a second, and true
+ * stops the call as above. `poll` must not use the context. Null removes it. */
 typedef bool (*SlInterruptPoll)(void *user);
 SlError *slContextSetInterruptPoll(SlContext *context, SlInterruptPoll poll,
                                    void *user);
@@ -255,14 +255,14 @@ SlError *slContextGetFreeTokens(const SlContext *context, int64_t *tokens);
  * that differ, or whose tensors are wrong on one rank, are refused on all.
  * After any other error, exit with a status other than 0, so that mpirun ends
  * the job. A rank that waits for another for SCALELOOM_RANK_TIMEOUT seconds
- * does that itself. */
+ * exits by itself. */
 
-/* How many run the plan together; usually 1. */
+/* How many processes run the plan together; usually 1. */
 int slPlanGetNumRanks(const SlPlan *plan);
-/* From 0. */
+/* This process's rank, from 0. */
 int slModelGetRank(const SlModel *model);
-/* Among the ranks on this machine. It is the number of the GPU that such a plan
- * goes on by default. */
+/* This process's number among the ranks on its machine. By default, a plan of
+ * several ranks goes on the GPU of that number. */
 int slGetLocalRank(void);
 
 /* One run of one command. `label` lives as long as the plan. */
@@ -298,25 +298,25 @@ SlError *slAddCudnnFolder(const char *folder);
 
 /* A simulated GPU, such as "sm_100a". `seed` sets the order of its warps. */
 SlError *slSimulatorOpen(const char *target, uint64_t seed, SlDevice **device);
-/* What each of NVIDIA's kernels has done so far. The text lives until this is
- * next called.
- */
+/* What a simulated NVIDIA GPU has counted for each kernel so far, as JSON. The
+ * text lives until this is next called. */
 SlError *slSimulatorGetCounters(SlDevice *device, const char **json);
 
-/* `stream` is a CUstream, a cudaStream_t or a hipStream_t; null, the first
- * value, is the default stream. Order calls on two streams yourself: they share
- * memory. */
+/* `stream` is a CUstream, a cudaStream_t or a hipStream_t. A context starts on
+ * the default stream, which is null. Its calls share its memory, so you must
+ * order those that are on different streams. */
 SlError *slContextSetStream(SlContext *context, void *stream);
-/* cuDNN builds a plan for each shape. Those of the largest dynamic extent
- * are built at load, and the others by their first call, or earlier by this. */
+/* cuDNN builds an execution plan for each shape. Those of the largest dynamic
+ * extent are built at load, and the others by their first call. This builds
+ * those of `extent` ahead of time. It does nothing on a CPU. */
 SlError *slContextPrepare(SlContext *context, int64_t extent);
-/* Waits for the stream. Both do nothing on a CPU. Only a kernel can see an
- * index or a token that is out of range, so this reports it; the context then
- * holds the tokens that it had at the previous wait. */
+/* Waits for the stream, and does nothing on a CPU. Only a kernel can see an
+ * index or a token that is out of range, so this is what reports it; the
+ * context then holds the tokens that it had at the previous wait. */
 SlError *slContextWait(SlContext *context);
 
-/* For callers with no device memory of their own: a copy of a host tensor, and
- * the way back into a tensor of the same type and shape. Both wait. */
+/* For callers with no device memory of their own. They copy a host tensor to
+ * the device, and back into one of the same type and shape. Both wait. */
 SlError *slBufferUpload(SlDevice *device, const SlTensor *host,
                         SlBuffer **buffer);
 SlError *slBufferDownload(const SlBuffer *buffer, const SlTensor *host);

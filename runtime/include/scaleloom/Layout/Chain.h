@@ -4,12 +4,15 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Scales are stored in some layout, in a tensor that a chain of reshapes,
-// transposes, pads and slices made from another. Each index digit has a stride
-// in that tensor. Walking up the chain rewrites those strides; where they once
-// more number a dense range, the earlier tensor holds the same scales in
-// another layout. Nothing here depends on how a chain is spelled, and the cost
-// does not grow with the size of the tensors.
+// A dot's scales often come from a chain of reshapes, transposes, pads and
+// slices. We trace each scale's address back through that chain, to find out
+// whether an earlier tensor holds the same scales in some other layout.
+//
+// An address is a sum of index digits (see Layout.h), each times a stride.
+// Undoing one op of the chain only rewrites those strides, and wherever they
+// describe a layout again, the dot can read that op's source directly. Nothing
+// here depends on how a chain is spelled, and the cost does not grow with the
+// size of the tensors.
 //
 //===----------------------------------------------------------------------===//
 
@@ -27,7 +30,7 @@ namespace scaleloom {
 struct Movement {
   struct Dimension {
     int64_t size;
-    /// In the source, and 0 for a broadcast.
+    /// The step in the source, which is 0 for a broadcast.
     int64_t stride;
     /// The positions that are not padding.
     int64_t begin = 0, end = size;
@@ -51,7 +54,8 @@ struct Movement {
 
   int64_t sourceSize;
   int64_t offset = 0;
-  /// None has size 1 without padding, and no two neighbours could be one.
+  /// Canonical: unpadded dimensions of size 1 are dropped, and neighbours are
+  /// merged where they can be.
   std::vector<Dimension> dimensions = {};
 };
 
@@ -69,6 +73,7 @@ struct Window {
   int64_t offset, size;
 };
 
+/// Why a tensor does not hold the scales in any layout.
 enum class ChainObstacle : uint8_t {
   NoDigits,
   ReadsPadding,
@@ -78,7 +83,7 @@ enum class ChainObstacle : uint8_t {
   Overruns,
 };
 
-/// Goes on from "because ".
+/// Text that completes a message ending in "because ".
 std::string_view describe(ChainObstacle obstacle);
 
 using Absorption = std::variant<Window, ChainObstacle>;

@@ -29,7 +29,7 @@ inline constexpr std::string_view kTcgen05 = "tcgen05";
 /// Consumer Blackwell: block-scaled MMA from a warp's registers.
 inline constexpr std::string_view kBlockScaledWarpMma = "block-scaled-mma.sync";
 inline constexpr std::string_view kDot4 = "v_dot4_i32_i8";
-/// Only where it keeps subnormal inputs.
+/// Listed only for chips on which the instruction keeps subnormal inputs.
 inline constexpr std::string_view kDot2 = "v_dot2_f32_f16";
 } // namespace feature
 
@@ -37,27 +37,27 @@ struct Chip {
   std::string_view name;
   DeviceKind device;
   std::string_view triple;
-  /// A CPU's are in LLVM's spelling, and settle only the generated code: the
-  /// runtime picks its dot kernels when it loads a plan.
+  /// A CPU's features are in LLVM's spelling, and affect only generated code:
+  /// the runtime picks its dot kernels when it loads a plan.
   std::span<const std::string_view> features;
   /// 121 for sm_121a. It only tells the runtime which GPU to expect.
   int computeCapability = 0;
-  /// The most that one block may have.
+  /// The most shared memory that one thread block may have.
   int sharedBytes = 0;
   /// The PTX that its kernels need: 88 for 8.8.
   int ptxVersion = 0;
-  /// For cost models, those of its most common product: multiprocessors or
-  /// compute units, the L2 cache, and the bandwidth that its memory reaches.
+  /// For cost models, as on the most common card with this chip: its
+  /// multiprocessors or compute units, L2 cache and attainable bandwidth.
   int multiprocessors = 0, cacheBytes = 0, bytesPerMicrosecond = 0;
 };
 
-/// CPUs are best first, within an architecture.
+/// The CPUs of each architecture are listed from the most capable down.
 std::span<const Chip> getChips();
 
-/// `sm_121` is `sm_121a`. Null if there is none.
+/// Null for an unknown name. The `a` of `sm_121a` may be left out.
 const Chip *lookupChip(std::string_view name);
 
-/// Lists the known ones.
+/// The error message for an unknown name.
 std::string describeUnknownChip(std::string_view name);
 
 } // namespace scaleloom

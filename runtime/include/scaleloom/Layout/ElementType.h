@@ -29,8 +29,8 @@ struct ElementInfo {
   /// The exponents of the smallest normal and the largest finite value.
   int minExponent = 0;
   int maxExponent = 0;
-  /// Floats only: the code of the largest finite value, and of a quiet NaN
-  /// (0 if there is none).
+  /// Floats and tables: the code of the largest finite value, and of a quiet
+  /// NaN (0 if there is none).
   uint64_t maxCode = 0;
   uint64_t nanCode = 0;
   bool hasInfinity = false;
@@ -45,13 +45,13 @@ struct ElementInfo {
 const ElementInfo &getInfo(ElementType type);
 
 inline std::string_view getName(ElementType type) { return getInfo(type).name; }
-/// As formats and layouts write it: `si8` for `i8`.
+/// The name in formats and layouts, which write `si8` for `i8`.
 inline std::string getSignedName(ElementType type) {
   return (getInfo(type).kind == ElementInfo::Kind::Signed ? "s" : "") +
          std::string(getName(type));
 }
 inline int getBitWidth(ElementType type) { return getInfo(type).bits; }
-/// Whether the values are not plain integers. That is so of a table's.
+/// True for every type whose values are not plain integers, tables included.
 inline bool isFloat(ElementType type) {
   return getInfo(type).kind >= ElementInfo::Kind::Float;
 }
@@ -75,8 +75,8 @@ inline int getStorageBytes(ElementType type) {
 int getDeviceBits(ElementType type);
 int64_t getDeviceBytes(ElementType type, int64_t count);
 
-/// Between one code for each byte and `bits` for each, from the low bits up.
-/// Both may work in place.
+/// Convert between one code per byte and a stream of `bits` per code, which
+/// fills each byte from its low bits up. Both may work in place.
 void packBits(std::span<const uint8_t> codes, int bits, uint8_t *packed);
 void unpackBits(const uint8_t *packed, int bits, std::span<uint8_t> codes);
 

@@ -48,7 +48,8 @@ enum class ElementType : uint8_t {
   E4M3IEEE,
   I2,
   U2,
-  /// These are the codes of a format only: see CodeTables.h.
+  /// The rest index a table, and serve only as a format's codes: see
+  /// CodeTables.h.
   NF4,
   NF4AsBF16,
   NF4AsF16,

@@ -35,7 +35,8 @@ public:
   // NOLINTNEXTLINE(google-explicit-constructor): formulas mix in numbers.
   Extent(int64_t constant = 0);
   static Extent get(const std::string &name);
-  /// Simplified as far as it holds for all names of at least 1.
+  /// `function(a, b)`, simplified on the assumption that each name is at
+  /// least 1.
   static Extent apply(Function function, const Extent &a, const Extent &b);
   /// Reads what `toString` writes, as well as parentheses and JAX's `t^2`.
   static std::optional<Extent> parse(std::string_view text);
@@ -45,7 +46,7 @@ public:
   Extent operator-(const Extent &other) const { return *this + other * -1; }
   Extent operator*(const Extent &other) const;
   bool operator==(const Extent &other) const;
-  /// Nothing unless `divisor` is one term, which divides each of ours.
+  /// Nothing unless `divisor` is a single term that divides every term here.
   std::optional<Extent> divideExactly(const Extent &divisor) const;
 
   std::optional<int64_t> getConstant() const;
@@ -54,9 +55,9 @@ public:
   std::set<std::string> getNames() const;
   /// The operands, if the formula is one call of `function`.
   std::optional<std::pair<Extent, Extent>> match(Function function) const;
-  /// Names that `formulas` lacks stay.
+  /// Replaces names by their formulas. Those that `formulas` lacks are kept.
   Extent substitute(const std::map<std::string, Extent> &formulas) const;
-  /// What `name` is if the formula is 0. Nothing unless that is a polynomial.
+  /// Solves `*this == 0` for `name`. Nothing unless the answer is a polynomial.
   std::optional<Extent> solve(const std::string &name) const;
 
   /// The formula `factor*name + offset`, with a positive factor.
@@ -69,10 +70,10 @@ public:
   struct Range {
     int64_t min, max;
   };
-  /// Holds every value of the formula while each name is from `least` to its
+  /// Bounds the formula's value, given that each name is from `least` to its
   /// bound. A name that `bounds` lacks may be up to kMaxDynamicExtent.
   Range getRange(const ExtentValues &bounds = {}, int64_t least = 1) const;
-  /// `values` has every name. Allocates nothing.
+  /// `values` must have every name. Allocates nothing.
   int64_t evaluate(const ExtentValues &values) const;
 
   /// Computes the formula in the arithmetic of `algebra`, which has `constant`,
@@ -89,7 +90,7 @@ private:
   };
   void add(Term term);
 
-  /// By the text of their factors. None is zero.
+  /// Keyed by the text of their factors. No coefficient is zero.
   std::map<std::string, Term> terms;
 };
 

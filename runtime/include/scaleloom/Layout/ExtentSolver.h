@@ -16,22 +16,22 @@ namespace scaleloom {
 struct NamedExtents {
   bool empty() const { return bounds.empty(); }
 
-  /// Of every name, each of which is at least 1.
+  /// The upper bound of every name. The lower bound is always 1.
   ExtentValues bounds;
   std::vector<ExtentCondition> conditions;
-  /// Each `?` of each tensor, in order.
+  /// For each tensor, the formula of each `?` in its shape.
   std::vector<std::vector<Extent>> arguments, results;
 };
 
 /// Finds the value of each name, and checks a call against them all.
 class ExtentSolver {
 public:
-  /// Both must outlive it. Throws unless every name can be found: some
+  /// Keeps references to both. Throws unless every name can be found: some
   /// argument must have a size such as `t` or `2*t + 1`.
   ExtentSolver(const NamedExtents &extents,
                std::span<const TensorSpec> arguments);
 
-  /// `shape` has the argument's static sizes, and stays alive until `solve`.
+  /// `shape` must match the argument's static sizes, and live until `solve`.
   void setShape(size_t argument, std::span<const int64_t> shape) {
     shapes[argument] = shape;
   }

@@ -35,7 +35,8 @@ struct ScaleLevel {
   ElementType type;
   int64_t rows;
   int64_t columns;
-  /// A factor of the offset, and not of the codes. These levels come last.
+  /// Whether the level is a factor of the offset that is added to each element,
+  /// and not a scale of the codes. Such levels come last.
   bool isOffset = false;
 
   /// A global level is one scalar, shared by every matrix of a batch.
@@ -88,7 +89,7 @@ struct Format {
   double getValue(double code, std::span<const double> scales) const;
 
   /// The range of `(code - zero) / getIntegerUnit()`, if that is always an
-  /// integer. It is for IQ4, and for E2M1, whose unit is one half.
+  /// integer. That includes IQ4, and E2M1, whose unit is one half.
   std::optional<IntegerRange> getIntegerRange() const;
   double getIntegerUnit() const {
     return element == ElementType::E2M1 ? 0.5 : 1;
@@ -105,8 +106,8 @@ struct Format {
   /// multiply the finished sum.
   size_t getNumInnerLevels() const;
 
-  /// The same values, with every row holding its own copy of the scales that it
-  /// shares, but for global ones.
+  /// The format in which each row has its own copy of any scales that rows
+  /// share. Global scales stay shared.
   Format perRow() const;
 
   /// The format's name, or else what stands inside `#sl.format<>`.

@@ -45,7 +45,7 @@ public:
   /// can.
   static std::optional<std::string> findFault(const Format &format,
                                               MmaType mma);
-  /// Integers if both factors are, as those MMAs are twice as fast.
+  /// I8 if both operands fit it, since integer MMAs are twice as fast.
   static MmaType chooseMma(const Format &lhs, const Format &rhs);
 
   /// The same layout as the text of a RecordLayout.
@@ -61,7 +61,8 @@ public:
   int64_t getBytes(int64_t rows, int64_t columns) const {
     return divideCeil(rows, kRows) * getStripBytes(columns);
   }
-  /// From the start of a record for an inner level, and else of the trailer.
+  /// In bytes: from the start of a record for an inner level (see
+  /// `Format::getNumInnerLevels`), and from the start of the trailer otherwise.
   int64_t getScalesStart(size_t level) const { return scalesStart[level]; }
   /// The columns of a record that share one scale of an inner level.
   int64_t getBlockColumns(size_t level) const;

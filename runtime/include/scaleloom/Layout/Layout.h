@@ -81,7 +81,7 @@ class Addressing {
 public:
   Addressing(const Layout &layout, int64_t rows, int64_t columns);
 
-  /// Offsets count elements. A row's and a column's share add up.
+  /// In elements. An element's offset is the sum of its row's and its column's.
   int64_t getOffset(Axis axis, int64_t index) const;
   int64_t getOffset(int64_t row, int64_t column) const {
     return getOffset(Axis::Row, row) + getOffset(Axis::Column, column);

@@ -24,12 +24,12 @@ struct HostTensor {
   std::vector<uint8_t> data;
 };
 
-/// Throws an Error that goes on from the file's name: "has shape ...".
+/// Throws an Error whose text is to follow the file's name: "has shape ...".
 HostTensor parseNpy(std::span<const uint8_t> bytes, const TensorSpec &spec,
                     ShapeChecker &shapes);
 
 std::vector<uint8_t> serializeNpy(const HostTensor &tensor);
-/// What comes before the data.
+/// The bytes of an .npy file that come before its data.
 std::vector<uint8_t> getNpyHeader(ElementType type,
                                   std::span<const int64_t> shape);
 

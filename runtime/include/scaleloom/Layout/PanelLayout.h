@@ -35,14 +35,14 @@ namespace scaleloom {
 /// Bounds on the binary exponents of one row's nonzero values. They tell a
 /// kernel whether f32 has the range for a dot with that row.
 struct ExponentRange {
-  /// The range of a row that must be summed in f64 whatever it meets.
+  /// Marks a row that must be summed in f64, whatever the other operand is.
   static constexpr ExponentRange getExtreme() { return {-128, 127}; }
 
   int8_t min = 0;
   int8_t max = 0;
 };
 
-/// Never allocates.
+/// Where each field of a packed matrix is. Never allocates.
 class PanelLayout {
 public:
   static constexpr int64_t kRows = 16;

@@ -12,12 +12,12 @@
 //
 //   repeat r/N { ITEMS }   one record for each N rows, or with c/N columns. The
 //                          last is padded. Inside, r or c counts from its start
-//   NAME TYPE              an entry for each element, row-major. Add `per N`
-//   for
-//                          each N columns or `per *` for each row, `[DIGITS]`
-//                          for another order, and `* N` or `/ N` if the entries
-//                          are stored scaled
-//   align N, pad N         bytes that mean nothing
+//   NAME TYPE              a field with an entry for each element, row-major.
+//                          These may follow:
+//     per N, per *         one entry for each N columns, or for each row
+//     [DIGITS]             another order than row-major
+//     * N, / N             the entries are stored multiplied or divided by N
+//   align N, pad N         unused bytes
 //
 // Entries narrower than a byte fill it from the low bits up.
 //
@@ -51,8 +51,8 @@ public:
   public:
     const Field &getField() const { return *field; }
 
-    /// In bits. A row's and a column's share add up, and the row's includes the
-    /// field's start. `column` counts elements, and not entries.
+    /// In bits. An entry's address is the sum of its row's, which includes the
+    /// field's start, and its column's. `column` counts elements, not entries.
     int64_t getAddress(Axis axis, int64_t index) const;
     int64_t getAddress(int64_t row, int64_t column) const {
       return getAddress(Axis::Row, row) + getAddress(Axis::Column, column);
@@ -68,7 +68,7 @@ public:
     const Field *field = nullptr;
     std::vector<Repeat> repeats;
     int64_t start = 0;
-    /// Of the innermost record, in entries.
+    /// The field's size within the innermost record, in entries.
     int64_t rows = 0, columns = 0;
   };
 
@@ -76,17 +76,17 @@ public:
   /// `error`, if it is neither.
   static std::optional<RecordLayout> parse(std::string_view text,
                                            std::string &error);
-  /// Whether `text` is meant as one, and not as a Layout.
+  /// Whether `text` is meant as a RecordLayout, and not as a Layout.
   static bool isRecordText(std::string_view text);
 
   /// The items, with a name spelled out.
   const std::string &toString() const { return text; }
 
-  /// Nothing if it would be more than 2^50.
+  /// The size of a packed matrix, or nothing if that is more than 2^50.
   std::optional<int64_t> getBytes(int64_t rows, int64_t columns) const;
 
-  /// Every field, in order. The matrix must have a size. They refer to this
-  /// layout, which must outlive them.
+  /// Places every field, in order. `getBytes` must accept the shape. The
+  /// results point into this layout, which must outlive them.
   std::vector<Placement> place(int64_t rows, int64_t columns) const;
 
 private:
@@ -107,7 +107,7 @@ private:
   std::vector<Item> items;
 };
 
-/// The field that holds one level, less its digits.
+/// The text of the field that holds one level's scales, without `[DIGITS]`.
 std::string spellScalesField(const ScaleLevel &level);
 
 } // namespace scaleloom

@@ -40,14 +40,14 @@ inline constexpr int64_t kMaxExtent = int64_t(1) << 30;
 inline constexpr int64_t kMaxDynamicExtent = int64_t(1) << 20;
 inline constexpr int64_t kMaxElements = int64_t(1) << 40;
 
-/// Throws if a static shape is past them.
+/// Throws if a static shape exceeds those limits.
 void checkLimits(std::span<const int64_t> shape);
 
 /// As in "[4, ?, 64]".
 std::string formatShape(std::span<const int64_t> shape);
 
 /// Learns a function's one dynamic extent from the first shape that has it, and
-/// holds later shapes to it.
+/// checks later shapes against it.
 class ShapeChecker {
 public:
   explicit ShapeChecker(int64_t maxExtent, bool countsTokens = false)
@@ -56,7 +56,8 @@ public:
   /// For a function that names its extents, which an ExtentSolver checks.
   static ShapeChecker forStaticSizes() { return ShapeChecker(kAnyExtents); }
 
-  /// Throws an Error that goes on from the tensor's name: "has shape ...".
+  /// Throws an Error whose text is to follow the tensor's name, as in
+  /// "has shape ...".
   void check(std::span<const int64_t> expected,
              std::span<const int64_t> actual);
   int64_t getExtent() const { return extent.value_or(0); }

@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Any such chain is a list of digits again. Each dimension of the result
-// splits into runs, slowest first, and each run steps through the row-major
-// source with one stride. A broadcast is a run of stride 0. For a 2x3 source:
+// Any such chain reduces to one form. Each dimension of the result splits into
+// runs, slowest first, and each run steps through the row-major source with one
+// stride. A broadcast is a run of stride 0. For a 2x3 source, as [size:stride]:
 //
 //   itself                      [2:3] [3:1]
 //   transposed                  [3:1] [2:3]
@@ -35,7 +35,7 @@ public:
     bool isBroadcast() const { return stride == 0; }
     bool operator==(const Run &) const = default;
   };
-  /// Holds no run of size 1, and no neighbours that could be one run.
+  /// Canonical: no run has size 1, and no two neighbours could be merged.
   using Dimension = std::vector<Run>;
 
   /// The source itself.
