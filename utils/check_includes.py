@@ -73,7 +73,7 @@ TABLES = {"runtime": RUNTIME, "simulator": SIMULATOR, "lib": COMPILER}
 
 # What the other parts may include of the runtime, and no more. The first match holds.
 USES_OF_RUNTIME = {
-    "lib/Dialect/*/IR": "layout",
+    "lib/Dialect/*/IR": "support layout",
     "lib/*": "support layout abi weights",
     "simulator/*": "support layout abi",
 }
