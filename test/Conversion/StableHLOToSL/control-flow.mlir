@@ -71,3 +71,31 @@ func.func @f(%i: tensor<i32>) {
   }) : (tensor<i32>) -> tensor<i32>
   return
 }
+
+// -----
+
+// Both scatters have the same location, and only the second has unique indices.
+// CHECK-LABEL: @scatters_at_one_location
+// CHECK: sl.scatter
+// CHECK-NOT: unique
+// CHECK: sl.scatter {{.*}}unique
+func.func @scatters_at_one_location(%x: tensor<4xf32>, %i: tensor<3x1xi32>, %j: tensor<3x1xi32>, %u: tensor<3xf32>, %c: tensor<i1>) -> tensor<4xf32> {
+  %r:2 = "stablehlo.while"(%c, %x) ({
+  ^bb0(%p: tensor<i1>, %y: tensor<4xf32>):
+    "stablehlo.return"(%p) : (tensor<i1>) -> ()
+  }, {
+  ^bb0(%p: tensor<i1>, %y: tensor<4xf32>):
+    %0 = "stablehlo.scatter"(%y, %i, %u) ({
+    ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+      %s = "stablehlo.add"(%a, %b) : (tensor<f32>, tensor<f32>) -> tensor<f32>
+      "stablehlo.return"(%s) : (tensor<f32>) -> ()
+    }) {scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1>, unique_indices = false} : (tensor<4xf32>, tensor<3x1xi32>, tensor<3xf32>) -> tensor<4xf32> loc(unknown)
+    %1 = "stablehlo.scatter"(%0, %j, %u) ({
+    ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+      "stablehlo.return"(%b) : (tensor<f32>) -> ()
+    }) {scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1>, unique_indices = true} : (tensor<4xf32>, tensor<3x1xi32>, tensor<3xf32>) -> tensor<4xf32> loc(unknown)
+    %n = "stablehlo.not"(%p) : (tensor<i1>) -> tensor<i1>
+    "stablehlo.return"(%n, %1) : (tensor<i1>, tensor<4xf32>) -> ()
+  }) : (tensor<i1>, tensor<4xf32>) -> (tensor<i1>, tensor<4xf32>)
+  return %r#1 : tensor<4xf32>
+}

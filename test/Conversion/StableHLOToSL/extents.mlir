@@ -92,3 +92,15 @@ func.func @unknown_call(%x: tensor<?x?xf32>) -> tensor<?xf32> {
   %y = stablehlo.custom_call @mystery(%x) : (tensor<?x?xf32>) -> tensor<?xf32>
   return %y : tensor<?xf32>
 }
+
+// -----
+
+// The last equation to be solved still reaches the arguments.
+// CHECK-LABEL: func.func @twice_an_unnamed_extent
+// CHECK-SAME: {sl.extents = ["2*d0"]}
+// CHECK-SAME: {sl.extents = ["d0"]}
+func.func @twice_an_unnamed_extent(%a: tensor<?xf32> {sl.extents = ["t"]}, %b: tensor<?xf32>) -> tensor<?xf32> {
+  %0 = "stablehlo.concatenate"(%b, %b) {dimension = 0 : i64} : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xf32>
+  %1 = "stablehlo.add"(%a, %0) : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xf32>
+  return %1 : tensor<?xf32>
+}
