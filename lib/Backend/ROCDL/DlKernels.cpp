@@ -23,11 +23,14 @@ using kernel::LaunchOp;
 
 static constexpr StringLiteral kFinisher = "finish_split_dot";
 
-/// The parts of K, or 0 if it is not split. A config of `splits = 1` forbids a
-/// split.
+/// The parts of K whose sums the launch gives, on an axis of their own; 0 if it
+/// gives whole sums. Until kernel-split-k adds that axis, `splits` is a
+/// request.
 static int64_t getSplits(LaunchOp launch) {
   const int64_t count = Config(launch).getCount("splits");
-  return count > 1 ? count : 0;
+  const bool hasAxis = getShape(launch.getOutputTypes().front()).size() >
+                       getShape(launch.getInputTypes().front()).size();
+  return count > 1 && hasAxis && !launch.getRagged() ? count : 0;
 }
 
 static int64_t getK(LaunchOp launch) {
@@ -62,12 +65,18 @@ public:
       fields.push_back(kRhsTransposed);
     if (failed(verifyForm(launch, fields)))
       return failure();
+    if (const int64_t most =
+            launch.getRagged()
+                ? 1
+                : scaleloom::divideCeil(getK(launch), device::dl::kTileK);
+        Config(launch).getCount(kSplits.name) > most)
+      return launch.emitOpError("can split this K ") << most << " ways at most";
     const int64_t splits = getSplits(launch);
     const Type output = launch.getOutputTypes().front();
     if (!splits)
       return verifyDot(launch, target, launch.getInputTypes(), output);
 
-    if (launch.getEpilogue() || getShape(output).empty())
+    if (launch.getEpilogue())
       return launch.emitOpError("splits K, so it gives partial sums, and its "
                                 "epilogue belongs to @")
              << kFinisher;
@@ -82,11 +91,6 @@ public:
             RankedTensorType::get(shape, getPartialSumType(launch, word));
         output != partial)
       return launch.emitOpError("needs the result type ") << partial;
-    if (const int64_t steps =
-            scaleloom::divideCeil(getK(launch), device::dl::kTileK);
-        splits > steps)
-      return launch.emitOpError("can split this K ")
-             << steps << " ways at most";
     return success();
   }
 
@@ -126,9 +130,12 @@ public:
                                     int64_t maxExtent) const override {
     constexpr int64_t wantedBlocks = 120, minSplitK = 512, maxSplits = 16;
     const int64_t count =
-        std::min({wantedBlocks / launch.getGridAttr().countBlocks(maxExtent),
-                  getK(launch) / minSplitK, maxSplits});
-    if (count < 2 || launch.getRagged() || Config(launch).has(kSplits.name))
+        Config(launch).has(kSplits.name)
+            ? Config(launch).getCount(kSplits.name)
+            : std::min(
+                  {wantedBlocks / launch.getGridAttr().countBlocks(maxExtent),
+                   getK(launch) / minSplitK, maxSplits});
+    if (count < 2 || launch.getRagged() || getSplits(launch))
       return std::nullopt;
     return KSplit{count, getPartialSumType(launch, word), kFinisher};
   }

@@ -39,6 +39,8 @@ static void splitLaunch(LaunchOp launch, const KSplit &split,
   inputs.insert(inputs.begin() + 2, partial.getResult(0));
   launch.getInputsMutable().assign(inputs);
   launch.setKernel(split.finisher);
+  if (NamedAttrList config(launch.getConfigAttr()); config.erase("splits"))
+    launch.setConfigAttr(config.getDictionary(launch.getContext()));
   launch.removeFallbackAttr();
   launch.removeTileAttr();
   completeGeometry(launch, target);
