@@ -25,8 +25,9 @@ InFlightDiagnostic Catalogue::emitError() const {
 }
 
 LogicalResult Catalogue::addChip(const scaleloom::Chip &chip) {
-  if (chip.name.empty() || chip.name == "host" ||
-      scaleloom::lookupChip(chip.name) ||
+  if (chip.name.empty())
+    return emitError() << "a chip needs a name";
+  if (chip.name == "host" || scaleloom::lookupChip(chip.name) ||
       llvm::any_of(chips, [&](const scaleloom::Chip &other) {
         return other.name == chip.name;
       }))

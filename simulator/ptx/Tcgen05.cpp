@@ -165,6 +165,10 @@ static Handler decodeDeallocate(Decoder &decoder, int) {
         fail("it frees column ", column,
              " while it may still be written; a wait is missing");
       memory.isAllocated[column] = false;
+      // Whoever gets the column next must write it before reading it.
+      for (size_t cell = column; cell < memory.isWritten.size();
+           cell += kColumns)
+        memory.isWritten[cell] = false;
     }
   };
 }
