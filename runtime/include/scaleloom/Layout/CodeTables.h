@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 //
 // Kernels take the values from here and assume nothing else of them, so another
-// table needs only an ElementType, its ElementInfo and an entry below. In IR, a
+// table needs no kernel; docs/guides/add-a-format.md has the steps. In IR, a
 // tensor of such codes is one of i4.
 //
 //===----------------------------------------------------------------------===//
