@@ -7,15 +7,41 @@
 #ifndef SCALELOOM_TOOLS_MLIRTOOL_H
 #define SCALELOOM_TOOLS_MLIRTOOL_H
 
+#include "support/CommandLine.h"
 #include "support/Error.h"
 #include "support/Tool.h"
 
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/ErrorHandling.h"
 #include "llvm/Support/raw_ostream.h"
 
 #include <unistd.h>
 
 namespace scaleloom {
+
+/// Parses with llvm::cl, and throws its first complaint in the words that the
+/// other tools use. The help shows only `category`.
+inline void parseFlags(int argc, char **argv, const char *overview,
+                       llvm::cl::OptionCategory &category) {
+  llvm::cl::HideUnrelatedOptions(category);
+  std::string errors;
+  llvm::raw_string_ostream stream(errors);
+  if (llvm::cl::ParseCommandLineOptions(argc, argv, overview, &stream))
+    return;
+  // Each line starts with the program's name.
+  llvm::StringRef first =
+      llvm::StringRef(errors).split('\n').first.split(": ").second;
+  // A bad value has been reported already, to the standard error.
+  if (!first.consume_front("Unknown command line argument '"))
+    fail(first.empty() ? "a flag has a bad value" : first.rtrim("!").str(),
+         "; see --help");
+  std::vector<std::string> names;
+  for (const auto &[name, option] : llvm::cl::getRegisteredOptions())
+    if (option->getOptionHiddenFlag() == llvm::cl::NotHidden)
+      names.push_back(name.str());
+  llvm::sort(names);
+  fail(describeUnknownFlag(first.split('\'').first, names));
+}
 
 /// LLVM cannot unwind from a failed allocation, and would abort. No output has
 /// a name yet, so leaving at once loses nothing.

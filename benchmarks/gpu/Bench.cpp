@@ -7,30 +7,23 @@
 #include "Bench.h"
 
 #include "capi/Devices.h"
+#include "support/CommandLine.h"
 #include "support/Memory.h"
 #include "support/Tool.h"
 
-#include <charconv>
 #include <filesystem>
-#include <getopt.h>
 
 using namespace scaleloom;
 
-static constexpr const char *kUsage =
-    R"(Checks plans of one function against the first, and times them in turn.
-Prints a line of JSON; with nothing to time, that only describes the device.
-
-Usage: %s --device=D [options] PLAN ...
-
-  --device=D      cuda, hip or sim:TARGET
-  --rounds=N      (default: 9)
-  --extent=N      A call's dynamic extent, or its tokens (default: 1)
-  --depth=N       The tokens that come before a language model's call
-  --weights=PATH  The checkpoint, if it is not where the plans say
-  --copy=BYTES    Also time a copy within the device
-  --peers=ACTIVATIONS,WEIGHTS,M,N,K
-                  Also time cuBLAS on this dot (sl-gpu-bench only)
-)";
+static constexpr Flag kFlags[] = {
+    {"device", "D", "cuda, hip or sim:TARGET"},
+    {"rounds", "N", "By default 9"},
+    {"extent", "N", "A call's dynamic extent, or its tokens; by default 1"},
+    {"depth", "N", "The tokens that come before a language model's call"},
+    {"weights", "PATH", "The checkpoint, if it is not where the plans say"},
+    {"copy", "BYTES", "Also time a copy within the device"},
+    {"peers", "ACTIVATIONS,WEIGHTS,M,N,K",
+     "Also time cuBLAS on this dot (sl-gpu-bench only)"}};
 
 namespace {
 /// Times a copy within the device, as a yardstick for its memory bandwidth.
@@ -56,57 +49,19 @@ struct Flags {
   std::string device, peers;
   timing::RaceOptions race;
   int64_t copyBytes = 0;
-  bool wantsHelp = false;
 };
 } // namespace
 
-template <typename T> static void parseNumber(std::string_view text, T &value) {
-  auto [end, status] = std::from_chars(text.begin(), text.end(), value);
-  if (status != std::errc() || end != text.end() || value < 0)
-    fail("'", text, "' is not a whole number");
-}
-
-static Flags parseFlags(int argc, char **argv) {
-  static const option known[] = {{"device", required_argument, nullptr, 'd'},
-                                 {"rounds", required_argument, nullptr, 'r'},
-                                 {"extent", required_argument, nullptr, 'e'},
-                                 {"depth", required_argument, nullptr, 't'},
-                                 {"weights", required_argument, nullptr, 'w'},
-                                 {"copy", required_argument, nullptr, 'c'},
-                                 {"peers", required_argument, nullptr, 'p'},
-                                 {"help", no_argument, nullptr, 'h'},
-                                 {}};
+static Flags takeFlags(CommandLine &line) {
   Flags flags;
-  for (int flag; (flag = getopt_long(argc, argv, ":h", known, nullptr)) >= 0;) {
-    switch (flag) {
-    case 'd':
-      flags.device = optarg;
-      break;
-    case 'r':
-      parseNumber(optarg, flags.race.rounds);
-      break;
-    case 'e':
-      parseNumber(optarg, flags.race.extent);
-      break;
-    case 't':
-      parseNumber(optarg, flags.race.depth);
-      break;
-    case 'w':
-      flags.race.weightsPath = optarg;
-      break;
-    case 'c':
-      parseNumber(optarg, flags.copyBytes);
-      break;
-    case 'p':
-      flags.peers = optarg;
-      break;
-    case 'h':
-      flags.wantsHelp = true;
-      break;
-    default:
-      fail("'", argv[optind - 1], "' is unknown, or needs a value; see --help");
-    }
-  }
+  flags.device = line.takeLast("device").value_or("");
+  flags.peers = line.takeLast("peers").value_or("");
+  flags.copyBytes = line.takeCount("copy", 0, INT64_MAX).value_or(0);
+  timing::RaceOptions &race = flags.race;
+  race.rounds = int(line.takeCount("rounds", 0).value_or(race.rounds));
+  race.extent = line.takeCount("extent", 0).value_or(race.extent);
+  race.depth = line.takeCount("depth", 0).value_or(race.depth);
+  race.weightsPath = line.takeLast("weights").value_or("");
   return flags;
 }
 
@@ -121,14 +76,20 @@ static std::shared_ptr<GpuDevice> openGpu(const std::string &name) {
 int bench::runBench(const char *name, int argc, char **argv,
                     ListPeers listPeers) {
   return runTool(name, [&] {
-    const Flags flags = parseFlags(argc, argv);
-    if (flags.wantsHelp) {
-      std::printf(kUsage, name);
+    const Usage usage = {
+        "Checks plans of one function against the first, and times them in "
+        "turn.\nPrints a line of JSON; with nothing to time, that only "
+        "describes the device.",
+        std::string(name) + " --device=<D> [options] <PLAN>...", kFlags};
+    CommandLine line(usage, argc, argv);
+    if (line.takeLast("help")) {
+      std::fputs(usage.getHelp().c_str(), stdout);
       return 0;
     }
+    const Flags flags = takeFlags(line);
     const std::shared_ptr<GpuDevice> device = openGpu(flags.device);
     std::vector<timing::Entrant> entrants;
-    for (const char *path : std::span(argv + optind, argv + argc))
+    for (const std::string &path : line.positionals)
       entrants.push_back({std::filesystem::path(path).stem(), path});
     if (flags.copyBytes)
       entrants.push_back(

@@ -91,9 +91,12 @@ llvm::Expected<Target> sl::lookupTarget(StringRef name, StringRef backend,
       chip = StringRef(candidate.name) == name ? &candidate : chip;
       added += ", " + std::string(candidate.name);
     }
-  if (!chip)
-    return llvm::createStringError(scaleloom::describeUnknownChip(name) +
-                                   added);
+  if (!chip) {
+    // The host's chips end the list, which a suggestion may follow.
+    std::string error = scaleloom::describeUnknownChip(name);
+    error.insert(std::min(error.find("; did you mean"), error.size()), added);
+    return llvm::createStringError(error);
+  }
   Target target(*chip);
   if (catalogue)
     addKernels(target, *catalogue);

@@ -5,13 +5,19 @@
 //===----------------------------------------------------------------------===//
 
 #include "Bindings.h"
+#include "support/CommandLine.h"
 #include "support/Error.h"
+#include "support/Spelling.h"
+
+#include <nanobind/stl/string_view.h>
 
 // NOLINTNEXTLINE(readability-identifier-naming,
 // performance-unnecessary-value-param)
 NB_MODULE(_core, module) {
   nanobind::exception<scaleloom::Error> error(module, "Error",
                                               PyExc_RuntimeError);
+  module.def("describe_unknown_flag", scaleloom::describeUnknownFlag);
+  module.def("suggest", scaleloom::suggest);
   scaleloom::python::bindCompiler(module);
   scaleloom::python::bindGpu(module);
   scaleloom::python::bindQuantizer(module);

@@ -11,11 +11,12 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from scaleloom import _ranks
 from scaleloom._chat import Conversation
 from scaleloom._core import Error, describe_weight_only
+from scaleloom._flags import Parser
 from scaleloom._model import LanguageModel, locate_model
 from scaleloom._quantize import quantize
 from scaleloom._sampling import Sampler, StopFilter
@@ -24,11 +25,6 @@ from scaleloom._tuner import tune
 
 # `"$(cat file)"` brings a file's byte order mark along.
 _BOM = "\ufeff"
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise Error(f"{message}; see --help")
 
 
 def _count(text: str) -> int:
@@ -45,11 +41,11 @@ def _indices(text: str) -> list[int]:
     return [0 if item == "0" else _count(item) for item in text.split(",")]
 
 
-def _build_parser() -> argparse.ArgumentParser:
-    common = _Parser(add_help=False)
+def _build_parser() -> Parser:
+    common = Parser(add_help=False)
     add = common.add_argument
-    add("model", help="a folder, a GGUF file, or a name on Hugging Face")
-    add("--target", default="host", help="the chip, such as sm_90a (default: the device's)")
+    add("model", help="A folder, a GGUF file, or a name on Hugging Face")
+    add("--target", default="host", help="The chip, such as sm_90a (default: the device's)")
     add("--device", default="", help="cpu, cuda, hip, cuda:N or sim (default: the target's)")
     add(
         "--activations",
@@ -58,75 +54,79 @@ def _build_parser() -> argparse.ArgumentParser:
     )
     add("--scale-layout", default="", help="row_major or swizzled_128x4, where shapes cannot tell")
     add("--nibble-order", default="", help="low_first (default) or high_first")
-    running = _Parser(add_help=False, parents=[common])
+    running = Parser(add_help=False, parents=[common])
     add = running.add_argument
-    add("--tokenizer", help="take the tokenizer and chat template from here instead")
-    add("--threads", type=_count, default=0, help="default: one for each core")
+    add("--tokenizer", help="Take the tokenizer and chat template from here instead")
+    add("--threads", type=_count, default=0, help="Default: one for each core")
     add(
         "--kv-cache",
         default="",
         help="f32, f16, bf16, fp8 or int8 (default: f16 to generate or chat, and otherwise f32)",
     )
-    add("--tuning", default="", help="a file that 'scaleloom tune' wrote")
-    replying = _Parser(add_help=False, parents=[running])
+    add("--tuning", default="", help="A file that 'scaleloom tune' wrote")
+    replying = Parser(add_help=False, parents=[running])
     add = replying.add_argument
-    add("--system", help="a system message")
+    add("--system", help="A system message")
     add(
         "--parse-special",
         action="store_true",
-        help="read the names of special tokens in a message as those tokens, and not as text",
+        help="Read the names of special tokens in a message as those tokens, and not as text",
     )
-    add("--max-tokens", type=_count, default=256, help="of a reply (default: 256)")
-    add("--max-context", type=_count, default=0, help="default: the model's own, up to 4096")
-    add("--stop", action="append", default=[], help="end a reply before this text; may be repeated")
-    add("--temperature", type=float, default=0.0, help="default: 0, the most likely token")
-    add("--top-k", type=int, default=0)
-    add("--top-p", type=float, default=1.0)
-    add("--min-p", type=float, default=0.0, help="a share of the best token's probability")
-    add("--repetition-penalty", type=float, default=1.0, help="default: 1, for none")
-    add("--seed", type=int)
+    add("--max-tokens", type=_count, default=256, help="Of a reply (default: 256)")
+    add("--max-context", type=_count, default=0, help="Default: the model's own, up to 4096")
+    add("--stop", action="append", default=[], help="End a reply before this text; may be repeated")
+    add("--temperature", type=float, default=0.0, help="Default: 0, the most likely token")
+    add("--top-k", type=int, default=0, help="Draw among this many of the best tokens")
+    add("--top-p", type=float, default=1.0, help="Draw among the best that sum to this probability")
+    add("--min-p", type=float, default=0.0, help="A share of the best token's probability")
+    add("--repetition-penalty", type=float, default=1.0, help="Default: 1, for none")
+    add("--seed", type=int, help="For the same draws in every run")
 
-    parser = _Parser(prog="scaleloom", description="Runs language models.")
+    parser = Parser(prog="scaleloom", description="Runs, scores and quantizes language models")
     commands = parser.add_subparsers(dest="command", required=True)
     add = commands.add_parser(
-        "generate", parents=[replying], help="stream a reply to a prompt"
+        "generate", parents=[replying], description="Stream a reply to a prompt"
     ).add_argument
-    add("--prompt", required=True, help="the text; - reads the standard input")
-    add("--tp", type=_count, default=0, help="share the model among this many processes or GPUs")
-    add("--raw", action="store_true", help="continue the text, with no chat template")
+    add("--prompt", required=True, help="The text; - reads the standard input")
+    add("--tp", type=_count, default=0, help="Share the model among this many processes or GPUs")
+    add("--raw", action="store_true", help="Continue the text, with no chat template")
     commands.add_parser(
-        "chat", parents=[replying], help="reply to each line of the standard input in turn"
+        "chat", parents=[replying], description="Reply to each line of the standard input in turn"
     )
     add = commands.add_parser(
-        "perplexity", parents=[running], help="measure how well a model predicts a text"
+        "perplexity", parents=[running], description="Measure how well a model predicts a text"
     ).add_argument
-    add("--text", required=True, type=pathlib.Path, help="a UTF-8 file")
-    add("--window", type=_count, default=512, help="tokens in each sequence (default: 512)")
-    add("--baseline", help="a model to compare with, such as the unquantized one")
-    add = commands.add_parser("quantize", help="write a model with quantized weights").add_argument
-    add("model", help="a folder, a GGUF file, or a name on Hugging Face, with weights in floats")
-    add("--format", required=True, help="such as nvfp4, mxfp4, mxfp8 or q4_0")
-    add("-o", "--output", required=True, help="a new folder, a .safetensors file or a .gguf file")
-    add("--calibration", type=pathlib.Path, help="a UTF-8 text to run the model on, for GPTQ")
-    add("--calibration-tokens", type=_count, default=32768, help="at most (default: 32768)")
-    add("--output-layer", action="store_true", help="quantize the output layer too")
-    add("--exclude", action="append", default=[], help="a glob of weights to keep; may be repeated")
+    add("--text", required=True, type=pathlib.Path, help="A UTF-8 file")
+    add("--window", type=_count, default=512, help="Tokens in each sequence (default: 512)")
+    add("--baseline", help="A model to compare with, such as the unquantized one")
+    add = commands.add_parser(
+        "quantize", description="Write a model with quantized weights"
+    ).add_argument
+    add("model", help="A folder, a GGUF file, or a name on Hugging Face, with weights in floats")
+    add("--format", required=True, help="Such as nvfp4, mxfp4, mxfp8 or q4_0")
+    add("-o", "--output", required=True, help="A new folder, a .safetensors file or a .gguf file")
+    add("--calibration", type=pathlib.Path, help="A UTF-8 text to run the model on, for GPTQ")
+    add("--calibration-tokens", type=_count, default=32768, help="At most (default: 32768)")
+    add("--output-layer", action="store_true", help="Quantize the output layer too")
+    add("--exclude", action="append", default=[], help="A glob of weights to keep; may be repeated")
     add("--activations", default="", help="nvfp4 has the config ask for NVFP4 activations")
-    add("--tokenizer", help="take the tokenizer from here instead")
-    add("--threads", type=_count, default=0, help="default: one for each core")
+    add("--tokenizer", help="Take the tokenizer from here instead")
+    add("--threads", type=_count, default=0, help="Default: one for each core")
     add = commands.add_parser(
-        "tune", parents=[common], help="time the variants of a model's or a graph's dots on a GPU"
+        "tune",
+        parents=[common],
+        description="Time the variants of a model's or a graph's dots on a GPU",
     ).add_argument
-    add("-o", "--output", required=True, help="the tuning file to write, or to add to")
-    add("--rows", type=_counts, default=[], help="only these values of M, as in 1,16,256")
-    add("--variants", type=_count, default=8, help="the most for each dot (default: 8)")
-    add("--rounds", type=_count, default=9, help="default: 9")
-    add("--max-m", type=_count, default=0, help="as for sl-compile")
-    add("--weight-args", type=_indices, default=[], help="as for sl-compile")
+    add("-o", "--output", required=True, help="The tuning file to write, or to add to")
+    add("--rows", type=_counts, default=[], help="Only these values of M, as in 1,16,256")
+    add("--variants", type=_count, default=8, help="The most for each dot (default: 8)")
+    add("--rounds", type=_count, default=9, help="Default: 9")
+    add("--max-m", type=_count, default=0, help="As for sl-compile")
+    add("--weight-args", type=_indices, default=[], help="As for sl-compile")
     add = commands.add_parser(
-        "locate", help="print a model's path, once it has been downloaded"
+        "locate", description="Print a model's path, once it has been downloaded"
     ).add_argument
-    add("model", help="a folder, a GGUF file, or a name on Hugging Face")
+    add("model", help="A folder, a GGUF file, or a name on Hugging Face")
     return parser
 
 
@@ -347,7 +347,7 @@ def _print_path(flags: argparse.Namespace) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     warnings.formatwarning = lambda message, *_, **__: f"scaleloom: warning: {message}\n"
     try:
-        flags = _build_parser().parse_args(arguments)
+        flags = _build_parser().parse_flags(arguments)
         for name, value in vars(flags).items():
             check_text(value, f"the argument '{name.replace('_', '-')}'")
         run = {

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Layout/Chip.h"
+#include "support/Spelling.h"
 
 using namespace scaleloom;
 using namespace scaleloom::feature;
@@ -61,8 +62,9 @@ std::string scaleloom::describeUnknownChip(std::string_view name) {
   std::string text = name == "host"
                          ? "no target runs on this machine"
                          : "unknown target '" + std::string(name) + "'";
+  std::vector<std::string> names = {"host"};
   text += "; the targets are host";
   for (const Chip &chip : kChips)
-    text += ", " + std::string(chip.name);
-  return text;
+    text += ", " + names.emplace_back(chip.name);
+  return text + (name == "host" ? "" : suggest(name, names));
 }

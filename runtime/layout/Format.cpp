@@ -6,6 +6,7 @@
 
 #include "scaleloom/Layout/Format.h"
 #include "layout/Scanner.h"
+#include "support/Spelling.h"
 
 #include <algorithm>
 #include <limits>
@@ -134,9 +135,10 @@ std::optional<Format> Format::parse(std::string_view text, std::string &error) {
   Format format = {scanner.readType()};
   if (!scanner.getError().empty()) {
     error = "unknown format '" + std::string(text) + "'; the formats are ";
+    std::vector<std::string> names;
     for (const NamedFormat &named : getNamedFormats())
-      error += std::string(named.name) + ", ";
-    error += "or a type with its scales";
+      error += names.emplace_back(named.name) + ", ";
+    error += "or a type with its scales" + suggest(text, names);
     return std::nullopt;
   }
   while (scanner.consume(",")) {

@@ -1,4 +1,5 @@
 scaleloom_add_library(ScaleloomSupport
+  CommandLine.cpp
   CpuQuota.cpp
   File.cpp
   Launcher.cpp

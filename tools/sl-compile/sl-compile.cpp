@@ -326,8 +326,8 @@ int main(int argc, char **argv) {
   return scaleloom::runMLIRTool("sl-compile", [&] {
     Flags flags;
     registerMLIRFlags(flags.category);
-    cl::HideUnrelatedOptions(flags.category);
-    cl::ParseCommandLineOptions(argc, argv, "Compiles a graph to a plan\n");
+    scaleloom::parseFlags(argc, argv, "Compiles a graph or a model to a plan\n",
+                          flags.category);
     return failed(run(flags)) ? 1 : 0;
   });
 }

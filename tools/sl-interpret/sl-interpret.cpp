@@ -77,8 +77,8 @@ static LogicalResult run(Flags &flags) {
 int main(int argc, char **argv) {
   return scaleloom::runMLIRTool("sl-interpret", [&] {
     Flags flags;
-    cl::HideUnrelatedOptions(flags.category);
-    cl::ParseCommandLineOptions(argc, argv, "Computes what a program means\n");
+    scaleloom::parseFlags(argc, argv, "Computes what a program means\n",
+                          flags.category);
     return failed(run(flags)) ? 1 : 0;
   });
 }

@@ -7,6 +7,7 @@
 #include "Profile.h"
 #include "capi/Handles.h"
 #include "core/Ranks.h"
+#include "support/CommandLine.h"
 #include "support/File.h"
 #include "support/Launcher.h"
 #include "support/Timing.h"
@@ -14,116 +15,56 @@
 #include "weights/Fingerprint.h"
 
 #include <algorithm>
-#include <charconv>
-#include <getopt.h>
 #include <thread>
 
 using namespace scaleloom;
 
-static constexpr const char *kUsage =
-    R"(Usage: sl-run PLAN --input=A.npy ... --output=Y.npy ... [options]
-
-  --input=FILE     One for each argument, weights included, in order
-  --output=FILE    One for each result, in order
-  --weights=PATH   The checkpoint, if it is not where the plan says
-  --threads=N      Threads to use (default: one for each available core)
-  --repeat=N       Load once, call N times, and print the median time
-  --chunk=N        Give each of a language model's sequences N tokens per call
-                   (default: all)
-  --profile[=FILE] Print each command's time, and write a Chrome trace
-  --device=D       cpu, cuda, hip, cuda:N for GPU N, sim, or sim:TARGET
-                   (default: the plan's own)
-  --seed=N         The order of the simulator's warps
-  --counters       Print what the simulator counted, as JSON
-  --kernels=SET    such as avx2, neon or portable (default: the fastest here)
-
-A plan for N ranks runs as 'mpirun -n N sl-run ...'. Rank 0 writes and prints.
-)";
+static constexpr Flag kFlags[] = {
+    {"input", "FILE", "One .npy for each argument, weights included, in order"},
+    {"output", "FILE", "One .npy for each result, in order"},
+    {"weights", "PATH", "The checkpoint, if it is not where the plan says"},
+    {"threads", "N", "By default, one for each available core"},
+    {"repeat", "N", "Load once, call N times, and print the median time"},
+    {"chunk", "N",
+     "Give each of a language model's sequences N tokens per call; by default "
+     "all"},
+    {"profile", "[FILE]",
+     "Print each command's time, and write a Chrome trace"},
+    {"device", "D",
+     "cpu, cuda, hip, cuda:N for GPU N, sim or sim:TARGET; by default the "
+     "plan's own"},
+    {"seed", "N", "The order of the simulator's warps"},
+    {"counters", nullptr, "Print what the simulator counted, as JSON"},
+    {"kernels", "SET",
+     "Such as avx2, neon or portable; by default the fastest here"}};
 
 namespace {
 struct Options {
-  std::string plan, device;
+  explicit Options(CommandLine &line)
+      : device(line.takeLast("device").value_or("")),
+        kernels(line.takeLast("kernels").value_or("")),
+        weights(line.takeLast("weights").value_or("")),
+        files{line.takeAll("input"), line.takeAll("output")},
+        threads(int(line.takeCount("threads").value_or(0))),
+        repeat(int(line.takeCount("repeat").value_or(0))),
+        chunk(int(line.takeCount("chunk").value_or(0))),
+        seed(int(line.takeCount("seed", 0).value_or(0))),
+        profile(line.takeLast("profile")),
+        wantsCounters(line.takeLast("counters")) {
+    if (line.positionals.size() != 1)
+      fail("expected one plan, but got ", line.positionals.size(),
+           "; see --help");
+    plan = line.positionals[0];
+  }
+
+  std::string plan, device, kernels, weights;
   CallFiles files;
-  int threads = 0, repeat = 0, chunk = 0, seed = 0;
+  int threads, repeat, chunk, seed;
   /// Empty for a table with no trace.
   std::optional<std::string> profile;
-  const char *kernels = nullptr, *weights = nullptr;
-  bool wantsCounters = false, wantsHelp = false;
+  bool wantsCounters;
 };
 } // namespace
-
-static int parseCount(const char *flag, std::string_view text, int least = 1) {
-  int value = 0;
-  auto [end, status] = std::from_chars(text.begin(), text.end(), value);
-  if (status != std::errc() || end != text.end() || value < least)
-    fail(flag, " takes a positive whole number, not '", text, "'");
-  return value;
-}
-
-static Options parseOptions(int argc, char **argv) {
-  static const option flags[] = {{"input", required_argument, nullptr, 'i'},
-                                 {"output", required_argument, nullptr, 'o'},
-                                 {"threads", required_argument, nullptr, 't'},
-                                 {"repeat", required_argument, nullptr, 'r'},
-                                 {"device", required_argument, nullptr, 'd'},
-                                 {"kernels", required_argument, nullptr, 'k'},
-                                 {"weights", required_argument, nullptr, 'w'},
-                                 {"chunk", required_argument, nullptr, 'c'},
-                                 {"profile", optional_argument, nullptr, 'p'},
-                                 {"seed", required_argument, nullptr, 's'},
-                                 {"counters", no_argument, nullptr, 'n'},
-                                 {"help", no_argument, nullptr, 'h'},
-                                 {}};
-  Options options;
-  for (int flag; (flag = getopt_long(argc, argv, ":h", flags, nullptr)) >= 0;) {
-    switch (flag) {
-    case 'i':
-      options.files.inputs.emplace_back(optarg);
-      break;
-    case 'o':
-      options.files.outputs.emplace_back(optarg);
-      break;
-    case 't':
-      options.threads = parseCount("--threads", optarg);
-      break;
-    case 'r':
-      options.repeat = parseCount("--repeat", optarg);
-      break;
-    case 'd':
-      options.device = optarg;
-      break;
-    case 'k':
-      options.kernels = optarg;
-      break;
-    case 'w':
-      options.weights = optarg;
-      break;
-    case 'c':
-      options.chunk = parseCount("--chunk", optarg);
-      break;
-    case 'p':
-      options.profile = optarg ? optarg : "";
-      break;
-    case 's':
-      options.seed = parseCount("--seed", optarg, 0);
-      break;
-    case 'n':
-      options.wantsCounters = true;
-      break;
-    case 'h':
-      options.wantsHelp = true;
-      return options;
-    case ':':
-      fail("'", argv[optind - 1], "' needs a value");
-    default:
-      fail("unknown option '", argv[optind - 1], "'; see --help");
-    }
-  }
-  if (argc - optind != 1)
-    fail("expected one plan, but got ", argc - optind, "; see --help");
-  options.plan = argv[optind];
-  return options;
-}
 
 /// Null for the CPU.
 static Handle<SlDevice> openDevice(const SlPlan *plan, const Options &options) {
@@ -144,7 +85,7 @@ static Handle<SlDevice> openDevice(const SlPlan *plan, const Options &options) {
     return nullptr;
   int index = colon == std::string::npos
                   ? (slPlanGetNumRanks(plan) > 1 ? slGetLocalRank() : 0)
-                  : parseCount("--device", name.substr(colon + 1), 0);
+                  : int(parseCount("device", name.substr(colon + 1), 0));
   return create<SlDevice>(slDeviceOpen, needed.c_str(), index);
 }
 
@@ -228,7 +169,7 @@ static void run(const Options &options) {
   checkDistinctFiles(options.files.inputs, written);
   checkDistinctFiles({&options.plan, 1}, written);
   protectCheckpoint(getWeightsPath(plan.get()), written);
-  protectCheckpoint(options.weights ? options.weights : "", written);
+  protectCheckpoint(options.weights, written);
   for (const std::string &output : options.files.outputs)
     if (options.profile && isSameOutput(output, *options.profile))
       fail("'", output, "' is given as two outputs");
@@ -269,8 +210,8 @@ static void run(const Options &options) {
   }
 
   auto pool = create<SlThreadPool>(slThreadPoolCreate, options.threads);
-  SlLoadOptions load = {sizeof load, pool.get(), options.kernels, device.get(),
-                        options.weights};
+  SlLoadOptions load = {sizeof load, pool.get(), options.kernels.c_str(),
+                        device.get(), options.weights.c_str()};
   auto model = create<SlModel>(slModelLoadWithOptions, plan.get(),
                                weights.data(), weights.size(), &load);
   if (ranks > 1)
@@ -335,11 +276,16 @@ static void run(const Options &options) {
 int main(int argc, char **argv) {
   return runTool("sl-run", [&] {
     try {
-      Options options = parseOptions(argc, argv);
-      if (options.wantsHelp)
-        std::fputs(kUsage, stdout);
+      const Usage usage = {
+          "Runs a plan on .npy files",
+          "sl-run [options] <PLAN>\n\nA plan for N ranks runs as 'mpirun -n N "
+          "sl-run ...'. Rank 0 writes and prints.",
+          kFlags};
+      CommandLine line(usage, argc, argv);
+      if (line.takeLast("help"))
+        std::fputs(usage.getHelp().c_str(), stdout);
       else
-        run(options);
+        run(Options(line));
     } catch (const Error &) {
       // If rank 0 has the same error, mpirun ends this one before it repeats
       // it.

@@ -7,8 +7,10 @@
 #include "Locate.h"
 #include "Tools.h"
 #include "scaleloom/Layout/RecordLayout.h"
+#include "support/CommandLine.h"
 #include "support/Error.h"
 #include "support/File.h"
+#include "support/Spelling.h"
 #include "support/Tool.h"
 
 #include <charconv>
@@ -16,11 +18,13 @@
 
 using namespace scaleloom;
 
-static constexpr const char *kUsage =
-    R"(Usage: sl-weights COMMAND PATH [options]
+static constexpr const char *kSynopsis =
+    R"(sl-weights <COMMAND> <PATH> [options]
 
 PATH is a safetensors or GGUF file, a Hugging Face folder, or a name there:
 owner/model, or owner/model/file.gguf.
+
+SUBCOMMANDS:
 
   inspect PATH [--json]
       Each weight's format, shape, layout and global scale, and the evidence
@@ -29,28 +33,49 @@ owner/model, or owner/model/file.gguf.
   dequantize PATH --tensor=NAME -o Y.npy
       One weight as float32
   quantize PATH --format=F -o OUT [--exclude=GLOB] [--include=GLOB] [--rule=R]
-      F is nvfp4, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, q4_0, q8_0 or int8;
-      R is search, which tries several scales for each block; or for MX, floor
-      or round_up
+      The checkpoint with its linear layers quantized
   pack PATH --target=T -o OUT [--tp=N]
       The same values, in the layout that the target's kernels read
   diagnose PATH --tensor=NAME --input=X.npy --output=WRONG.npy [--tolerance=E]
       The mistake that reproduces another engine's output for that input
-  layout --format=F --shape=N,K [--layout=L] [--element=R,C] [--json]
-  layout PATH --tensor=NAME [--layout=L] [--element=R,C] [--json]
-      Sizes and offsets in bytes; L is row_major, swizzled_128x4, swizzled_32x8,
-      panels, fragments or fragments_i8
-  layout --layout=RECORDS --shape=N,K [--element=R,C] [--json]
-      The same for a list of fields, or a name such as qsi4cxp8x8
+  layout --format=F --shape=N,K [--layout=L] [--element=R,C] [--json|--svg]
+  layout PATH --tensor=NAME [--layout=L] [--element=R,C] [--json|--svg]
+  layout --layout=RECORDS --shape=N,K [--element=R,C] [--json|--svg]
+      A buffer's size and an element's offset in bytes, or a drawing)";
 
-OUT is a new folder, or a file that ends with .safetensors. With any PATH:
-
-  --scale-layout=L     row_major, swizzled_128x4 or swizzled_32x8, where shapes
-                       cannot tell
-  --nibble-order=O     low_first (default) or high_first
-  --rank=R             One rank of a checkpoint that was packed with --tp
-  --threads=N          By default, one for each available core
-)";
+static constexpr Flag kFlags[] = {
+    {"element", "R,C", "The element whose offsets to print, or to mark"},
+    {"exclude", "GLOB", "Weights to keep as they are; may be repeated"},
+    {"format", "F",
+     "To quantize to: nvfp4, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, q4_0, q8_0 "
+     "or int8"},
+    {"include", "GLOB", "Further weights to quantize; may be repeated"},
+    {"input", "FILE", "The activations that the other engine was given"},
+    {"json", nullptr, "Print JSON"},
+    {"layout", "L",
+     "row_major, swizzled_128x4, swizzled_32x8, panels, fragments, "
+     "fragments_i8, a list of fields, or a name such as qsi4cxp8x8"},
+    {"nibble-order", "O",
+     "Of a checkpoint's 4-bit codes: low_first (default) or high_first"},
+    {"o", "OUT", "A new folder, or a file that ends with .safetensors or .npy"},
+    {"output", "FILE", "What the other engine computed"},
+    {"rank", "R", "One rank of a checkpoint that was packed with --tp"},
+    {"rule", "R",
+     "search, which tries several scales for each block; or for MX, floor or "
+     "round_up"},
+    {"scale-layout", "L",
+     "Of a checkpoint's scales, where shapes cannot tell: row_major, "
+     "swizzled_128x4 or swizzled_32x8"},
+    {"shape", "N,K", "The matrix's shape"},
+    {"svg", "[FIELD]",
+     "Print a drawing of a field's offsets; by default the scales', or else "
+     "the codes'"},
+    {"target", "T", "The chip, as for sl-compile"},
+    {"tensor", "NAME", "One weight of the checkpoint"},
+    {"threads", "N", "By default, one for each available core"},
+    {"tolerance", "E",
+     "The relative error that counts as reproduced; by default 0.02"},
+    {"tp", "N", "The ranks that share the model"}};
 
 static int report(const std::vector<std::string> &messages,
                   const char *severity) {
@@ -60,46 +85,9 @@ static int report(const std::vector<std::string> &messages,
 }
 
 namespace {
-/// `--name=value`, `--name value`, `--json` and `-o FILE`.
-class Arguments {
+class Arguments : public CommandLine {
 public:
-  explicit Arguments(std::span<char *> words) {
-    for (size_t at = 0; at < words.size(); ++at) {
-      std::string word = words[at];
-      size_t equals = word.find('=');
-      if (!word.starts_with('-'))
-        flags.emplace("PATH", word);
-      else if (equals != std::string::npos)
-        flags.emplace(word.substr(0, equals), word.substr(equals + 1));
-      else if (word == "--json")
-        flags.emplace(word, "");
-      else if (++at < words.size())
-        flags.emplace(word, words[at]);
-      else
-        fail("'", word, "' is unknown, or needs a value; see --help");
-    }
-  }
-
-  std::vector<std::string> takeAll(const std::string &name) {
-    std::vector<std::string> values;
-    while (auto node = flags.extract(name))
-      values.push_back(node.mapped());
-    return values;
-  }
-
-  std::optional<std::string> take(const std::string &name) {
-    std::vector<std::string> values = takeAll(name);
-    if (values.size() > 1)
-      fail(name, " is given twice: '", values[0], "' and '", values[1], "'");
-    return values.empty() ? std::nullopt : std::optional(values[0]);
-  }
-
-  std::string require(const std::string &name) {
-    std::optional<std::string> value = take(name);
-    if (!value)
-      fail("this command needs ", name, "; see --help");
-    return *value;
-  }
+  using CommandLine::CommandLine;
 
   /// Separated by commas or by `x`.
   std::vector<int64_t> takeNumbers(const std::string &name, int64_t least) {
@@ -112,8 +100,8 @@ public:
       if (status != std::errc() || numbers.back() < least ||
           numbers.back() > kMaxExtent ||
           (at != end && *at != ',' && *at != 'x'))
-        fail(name, " takes whole numbers from ", least, " to 2^30, not '", text,
-             "'");
+        fail(spellFlag(name), " takes whole numbers from ", least,
+             " to 2^30, not '", text, "'");
     }
     return numbers;
   }
@@ -121,7 +109,7 @@ public:
   std::optional<int64_t> takeNumber(const std::string &name, int64_t least) {
     std::vector<int64_t> numbers = takeNumbers(name, least);
     if (numbers.size() > 1)
-      fail(name, " takes one number");
+      fail(spellFlag(name), " takes one number");
     return numbers.empty() ? std::nullopt : std::optional(numbers[0]);
   }
 
@@ -129,12 +117,12 @@ public:
   Checkpoint open(bool allowsAdapter = false) {
     ReadOptions options;
     options.allowsAdapter = allowsAdapter;
-    if (auto layout = take("--scale-layout"))
+    if (auto layout = take("scale-layout"))
       options.setScaleLayout(*layout);
-    if (auto order = take("--nibble-order"))
+    if (auto order = take("nibble-order"))
       options.setNibbleOrder(*order);
-    options.rank = takeNumber("--rank", 0);
-    std::string path = require("PATH");
+    options.rank = takeNumber("rank", 0);
+    std::string path = takePositional("a PATH");
     finish();
     Checkpoint checkpoint(weights::locate(path), options);
     report(checkpoint.warnings, "warning");
@@ -142,20 +130,27 @@ public:
   }
 
   void finish() const {
-    if (!flags.empty())
-      fail("this command does not take ", flags.begin()->first, "; see --help");
+    CommandLine::finish();
+    if (!positionals.empty())
+      fail("this command does not take '", positionals[0], "'; see --help");
   }
 
-private:
-  std::multimap<std::string, std::string> flags;
+  /// The next argument that is no flag.
+  std::string takePositional(const char *what) {
+    if (positionals.empty())
+      fail("expected ", what, "; see --help");
+    std::string first = positionals.front();
+    positionals.erase(positionals.begin());
+    return first;
+  }
 };
 } // namespace
 
 static void runLayout(Arguments &arguments) {
-  bool asJson = arguments.take("--json").has_value();
-  std::vector<int64_t> element = arguments.takeNumbers("--element", 0);
-  std::optional<std::string> layout = arguments.take("--layout");
-  if (std::optional<std::string> name = arguments.take("--tensor")) {
+  bool asJson = arguments.take("json").has_value();
+  std::vector<int64_t> element = arguments.takeNumbers("element", 0);
+  std::optional<std::string> layout = arguments.take("layout");
+  if (std::optional<std::string> name = arguments.take("tensor")) {
     Tensor tensor = arguments.open(/*allowsAdapter=*/true).get(*name).get();
     std::string own = tensor.getStorage().getLayoutName();
     if (!layout && own != "panels" && own != "row_major" &&
@@ -166,14 +161,14 @@ static void runLayout(Arguments &arguments) {
                                    layout.value_or(own), element, asJson,
                                    std::cout);
   }
-  std::vector<int64_t> shape = arguments.takeNumbers("--shape", 1);
+  std::vector<int64_t> shape = arguments.takeNumbers("shape", 1);
   if (layout && RecordLayout::isRecordText(*layout)) {
     arguments.finish();
     return weights::describeRecords(*layout, shape, element, asJson, std::cout);
   }
   std::string error;
   std::optional<Format> format =
-      Format::parse(arguments.require("--format"), error);
+      Format::parse(arguments.require("format"), error);
   arguments.finish();
   if (!format)
     fail(error);
@@ -181,18 +176,19 @@ static void runLayout(Arguments &arguments) {
                           asJson, std::cout);
 }
 
-static int run(std::string_view command, Arguments arguments) {
+static int run(Arguments &arguments) {
+  const std::string command = arguments.takePositional("a command");
   ThreadPool pool(command == "inspect"
                       ? 1
-                      : int(arguments.takeNumber("--threads", 1).value_or(0)));
+                      : int(arguments.takeNumber("threads", 1).value_or(0)));
   if (command == "inspect") {
-    bool asJson = arguments.take("--json").has_value();
+    bool asJson = arguments.take("json").has_value();
     return report(weights::inspect(arguments.open(/*allowsAdapter=*/true),
                                    asJson, std::cout),
                   "error");
   }
   if (command == "lint") {
-    int64_t ranks = arguments.takeNumber("--tp", 1).value_or(1);
+    int64_t ranks = arguments.takeNumber("tp", 1).value_or(1);
     weights::Findings findings =
         weights::lint(arguments.open(/*allowsAdapter=*/true), ranks, pool);
     report(findings.warnings, "warning");
@@ -200,8 +196,8 @@ static int run(std::string_view command, Arguments arguments) {
     return report(findings.faults, "error");
   }
   if (command == "dequantize") {
-    std::string name = arguments.require("--tensor"),
-                path = arguments.require("-o");
+    std::string name = arguments.require("tensor"),
+                path = arguments.require("o");
     Checkpoint checkpoint = arguments.open();
     checkDistinctFiles(checkpoint.getAllFiles(), {&path, 1});
     if (int64_t count = weights::dequantize(checkpoint.get(name), path, pool))
@@ -210,21 +206,21 @@ static int run(std::string_view command, Arguments arguments) {
              "warning");
   } else if (command == "quantize") {
     weights::QuantizeOptions options = {
-        arguments.require("--format"), arguments.take("--rule").value_or(""),
-        arguments.takeAll("--include"), arguments.takeAll("--exclude")};
-    std::string path = arguments.require("-o");
+        arguments.require("format"), arguments.take("rule").value_or(""),
+        arguments.takeAll("include"), arguments.takeAll("exclude")};
+    std::string path = arguments.require("o");
     weights::quantize(arguments.open(), options, path, pool, std::cout);
   } else if (command == "pack") {
-    std::string target = arguments.require("--target"),
-                path = arguments.require("-o");
-    std::optional<int64_t> ranks = arguments.takeNumber("--tp", 1);
+    std::string target = arguments.require("target"),
+                path = arguments.require("o");
+    std::optional<int64_t> ranks = arguments.takeNumber("tp", 1);
     Checkpoint checkpoint = arguments.open();
     weights::pack(checkpoint, target, ranks.value_or(1), path, pool, std::cout);
   } else if (command == "diagnose") {
-    weights::DiagnoseOptions options = {arguments.require("--tensor"),
-                                        arguments.require("--input"),
-                                        arguments.require("--output")};
-    if (auto text = arguments.take("--tolerance");
+    weights::DiagnoseOptions options = {arguments.require("tensor"),
+                                        arguments.require("input"),
+                                        arguments.require("output")};
+    if (auto text = arguments.take("tolerance");
         text &&
         !((options.tolerance = std::strtod(text->c_str(), nullptr)) > 0))
       fail("--tolerance takes a positive number, not '", *text, "'");
@@ -232,22 +228,21 @@ static int run(std::string_view command, Arguments arguments) {
   } else if (command == "layout") {
     runLayout(arguments);
   } else {
-    fail("unknown command '", command, "'; see --help");
+    fail("unknown command '", command, "'; see --help",
+         suggest(command, {"dequantize", "diagnose", "inspect", "layout",
+                           "lint", "pack", "quantize"}));
   }
   return 0;
 }
 
 int main(int argc, char **argv) {
   return runTool("sl-weights", [&] {
-    std::span<char *> words(argv + 1, argv + argc);
-    if (std::ranges::any_of(words, [](std::string_view word) {
-          return word == "--help" || word == "-h";
-        })) {
-      std::cout << kUsage;
-      return 0;
-    }
-    if (words.empty())
-      fail("expected a command; see --help");
-    return run(words[0], Arguments(words.subspan(1)));
+    const Usage usage = {"Inspects, checks and converts checkpoints", kSynopsis,
+                         kFlags};
+    Arguments arguments(usage, argc, argv);
+    if (!arguments.takeLast("help"))
+      return run(arguments);
+    std::cout << usage.getHelp();
+    return 0;
   });
 }
