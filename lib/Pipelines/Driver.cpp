@@ -31,6 +31,23 @@ static LogicalResult checkOpCount(ModuleOp module) {
          << kMaxOps << " ops, and this has " << count;
 }
 
+/// A model has no source text, and MLIR would print "<unknown>:0" for its
+/// place. This prints the name of the layer instead, if the op has one.
+static void printWithoutSource(Diagnostic &diagnostic, StringRef tool,
+                               raw_ostream &os) {
+  const DiagnosticSeverity severity = diagnostic.getSeverity();
+  os << tool << (tool.empty() ? "" : ": ")
+     << (severity == DiagnosticSeverity::Error     ? "error: "
+         : severity == DiagnosticSeverity::Warning ? "warning: "
+         : severity == DiagnosticSeverity::Remark  ? "remark: "
+                                                   : "note: ");
+  if (auto name = diagnostic.getLocation()->findInstanceOf<NameLoc>())
+    os << name.getName().getValue() << ": ";
+  os << diagnostic << "\n";
+  for (Diagnostic &note : diagnostic.getNotes())
+    printWithoutSource(note, tool, os);
+}
+
 Driver::Driver(raw_ostream &diagnosticStream)
     : context(MLIRContext::Threading::DISABLED),
       diagnostics(sources, &context, diagnosticStream) {
@@ -38,6 +55,13 @@ Driver::Driver(raw_ostream &diagnosticStream)
   registerDialects(registry);
   context.appendDialectRegistry(registry);
   context.printOpOnDiagnostic(false);
+  context.getDiagEngine().registerHandler(
+      [this, &diagnosticStream](Diagnostic &diagnostic) {
+        if (diagnostic.getLocation()->findInstanceOf<FileLineColLoc>())
+          return failure();
+        printWithoutSource(diagnostic, toolName, diagnosticStream);
+        return success();
+      });
 }
 
 LogicalResult Driver::open(StringRef path, const PipelineOptions &options) {

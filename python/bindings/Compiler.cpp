@@ -111,7 +111,7 @@ private:
       return;
     std::string text = takeDiagnostics();
     StringRef message = text;
-    message.consume_front("<unknown>:0: error: ");
+    message.consume_front("error: ");
     scaleloom::fail(message.str());
   }
 

@@ -6,6 +6,7 @@ import functools
 import itertools
 import json
 import os
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -38,7 +39,7 @@ class CompiledPlan(Plan):
         if text := self._compilation.take_diagnostics():
             # Each layer of a model repeats the remarks of the first.
             text = "".join(dict.fromkeys(text.splitlines(keepends=True)))
-            warnings.warn(text.replace("<unknown>:0: warning: ", ""), stacklevel=4)
+            warnings.warn(re.sub("^warning: ", "", text, flags=re.M), stacklevel=4)
 
     @functools.cached_property
     def _emitted(self) -> _core.Plan:

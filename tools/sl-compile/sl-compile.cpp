@@ -228,6 +228,7 @@ static FailureOr<Bytes> compile(const Flags &flags, sl::Target target,
   if (flags.ranks.getNumOccurrences() && flags.ranks < 1)
     scaleloom::fail("--tp takes a positive number of ranks");
   sl::Driver driver;
+  driver.toolName = "sl-compile";
   driver.instrument = applyPassManagerCLOptions;
   driver.timing = &timing;
   if (const TimingScope reading = timing.nest("Reading");

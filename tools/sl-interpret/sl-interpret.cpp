@@ -41,6 +41,7 @@ struct Flags {
 
 static LogicalResult run(Flags &flags) {
   sl::Driver driver;
+  driver.toolName = "sl-interpret";
   FailureOr<func::FuncOp> entry;
   scaleloom::CallFiles files = {flags.inputs, flags.outputs};
   if (llvm::Error error = sl::lookupTarget(flags.target, "").takeError())

@@ -56,6 +56,8 @@ public:
   LogicalResult lowerToPlan();
   ModuleOp getLoweredModule() const { return *lowered; }
 
+  /// Starts each diagnostic that has no place in a source file.
+  std::string toolName;
   /// Is called on each pass manager before it runs, as to print its IR.
   std::function<LogicalResult(PassManager &)> instrument;
   /// If it is set, each stage and its passes are timed under it.
