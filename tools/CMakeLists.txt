@@ -18,6 +18,7 @@ scaleloom_add_executable(sl-weights
   sl-weights/Dequantize.cpp
   sl-weights/Diagnose.cpp
   sl-weights/Inspect.cpp
+  sl-weights/LayoutDrawing.cpp
   sl-weights/LayoutQuery.cpp
   sl-weights/Lint.cpp
   sl-weights/Locate.cpp

@@ -33,17 +33,9 @@ static void checkQuery(std::span<const int64_t> shape,
          formatShape(shape));
 }
 
-static void printFacts(const Json &sizes, bool asJson, std::ostream &out) {
-  if (asJson)
-    out << dump(sizes, 2) << "\n";
-  else
-    for (const auto &item : sizes.items())
-      out << item.key() << ": " << item.value() << "\n";
-}
-
-static Json queryRecords(const std::string &text,
-                         std::span<const int64_t> shape,
-                         std::span<const int64_t> element) {
+Json weights::queryRecords(const std::string &text,
+                           std::span<const int64_t> shape,
+                           std::span<const int64_t> element) {
   checkQuery(shape, element);
   if (shape.size() != 2)
     fail("records hold one matrix, not ", formatShape(shape));
@@ -65,20 +57,13 @@ static Json queryRecords(const std::string &text,
   return facts;
 }
 
-void weights::describeRecords(const std::string &text,
-                              std::span<const int64_t> shape,
-                              std::span<const int64_t> element, bool asJson,
-                              std::ostream &out) {
-  printFacts(queryRecords(text, shape, element), asJson, out);
-}
-
 static Json queryFragments(const Format &format, MmaType mma,
                            std::span<const int64_t> shape,
                            std::span<const int64_t> element) {
   if (std::optional<std::string> fault = FragmentLayout::findFault(format, mma))
     fail("this format has no fragments<", getName(mma), ">: ", *fault);
-  Json facts =
-      queryRecords(FragmentLayout(format, mma).spell(), shape, element);
+  Json facts = weights::queryRecords(FragmentLayout(format, mma).spell(), shape,
+                                     element);
   if (element.empty() || format.element != ElementType::E2M1)
     return facts;
   // Its bits are spread over 16, from the mantissa's to the sign's.
@@ -89,11 +74,9 @@ static Json queryFragments(const Format &format, MmaType mma,
   return facts;
 }
 
-void weights::describeLayout(const Format &format,
-                             std::span<const int64_t> shape,
-                             const std::string &layoutName,
-                             std::span<const int64_t> element, bool asJson,
-                             std::ostream &out) {
+Json weights::queryLayout(const Format &format, std::span<const int64_t> shape,
+                          const std::string &layoutName,
+                          std::span<const int64_t> element) {
   checkQuery(shape, element);
   const MatrixShape matrix(shape, 0);
   for (const ScaleLevel &level : format.levels)
@@ -101,11 +84,9 @@ void weights::describeLayout(const Format &format,
       fail("K = ", matrix.columns, " is not a whole number of blocks of ",
            level.columns);
   if (layoutName == "fragments" || layoutName == "fragments_i8")
-    return printFacts(
-        queryFragments(format,
-                       layoutName == "fragments" ? MmaType::BF16 : MmaType::I8,
-                       shape, element),
-        asJson, out);
+    return queryFragments(
+        format, layoutName == "fragments" ? MmaType::BF16 : MmaType::I8, shape,
+        element);
   int64_t position = 0;
   for (size_t dim = 0; dim < element.size(); ++dim)
     position = position * shape[dim] + element[dim];
@@ -161,5 +142,5 @@ void weights::describeLayout(const Format &format,
   }
   if (!element.empty())
     sizes.update(places);
-  printFacts(sizes, asJson, out);
+  return sizes;
 }

@@ -13,6 +13,7 @@
 
 #include "Rounder.h"
 
+#include <functional>
 #include <ostream>
 
 namespace scaleloom::weights {
@@ -45,14 +46,21 @@ struct DiagnoseOptions {
 void diagnose(const Checkpoint &checkpoint, const DiagnoseOptions &options,
               ThreadPool &pool, std::ostream &out);
 
-/// `layout` is "panels" or the layout of the scales. `element` may be empty.
-void describeLayout(const Format &format, std::span<const int64_t> shape,
-                    const std::string &layout, std::span<const int64_t> element,
-                    bool asJson, std::ostream &out);
+/// A buffer's sizes, and unless `element` is empty, the offset of each of its
+/// fields. `layout` is "panels", "fragments" or the layout of the scales.
+Json queryLayout(const Format &format, std::span<const int64_t> shape,
+                 const std::string &layout, std::span<const int64_t> element);
 /// The same for the text of a RecordLayout.
-void describeRecords(const std::string &layout, std::span<const int64_t> shape,
-                     std::span<const int64_t> element, bool asJson,
-                     std::ostream &out);
+Json queryRecords(const std::string &layout, std::span<const int64_t> shape,
+                  std::span<const int64_t> element);
+
+/// One of those, for a fixed layout and shape.
+using LayoutQuery = std::function<Json(std::span<const int64_t> element)>;
+/// Writes an SVG of the offsets of `field`, or of the scales if that is empty.
+/// `marked` may name an element.
+void drawLayout(const LayoutQuery &query, std::span<const int64_t> shape,
+                std::string field, std::span<const int64_t> marked,
+                std::ostream &out);
 
 } // namespace scaleloom::weights
 

@@ -147,33 +147,50 @@ public:
 } // namespace
 
 static void runLayout(Arguments &arguments) {
-  bool asJson = arguments.take("json").has_value();
-  std::vector<int64_t> element = arguments.takeNumbers("element", 0);
+  const bool asJson = arguments.take("json").has_value();
+  const std::optional<std::string> drawnField = arguments.take("svg"),
+                                   name = arguments.take("tensor");
+  if (asJson && drawnField)
+    fail("choose one of --json and --svg");
+  const std::vector<int64_t> element = arguments.takeNumbers("element", 0);
   std::optional<std::string> layout = arguments.take("layout");
-  if (std::optional<std::string> name = arguments.take("tensor")) {
-    Tensor tensor = arguments.open(/*allowsAdapter=*/true).get(*name).get();
-    std::string own = tensor.getStorage().getLayoutName();
+  std::vector<int64_t> shape;
+  // Records say their own types.
+  std::optional<Format> format;
+  if (name) {
+    const Tensor tensor =
+        arguments.open(/*allowsAdapter=*/true).get(*name).get();
+    const std::string own = tensor.getStorage().getLayoutName();
     if (!layout && own != "panels" && own != "row_major" &&
         own != "swizzled_128x4" && own != "swizzled_32x8")
       fail("'", *name, "' is stored as ", own,
            "; choose one of our layouts with --layout");
-    return weights::describeLayout(tensor.getFormat(), tensor.getShape(),
-                                   layout.value_or(own), element, asJson,
-                                   std::cout);
-  }
-  std::vector<int64_t> shape = arguments.takeNumbers("shape", 1);
-  if (layout && RecordLayout::isRecordText(*layout)) {
+    layout = layout.value_or(own);
+    shape.assign(tensor.getShape().begin(), tensor.getShape().end());
+    format = tensor.getFormat();
+  } else {
+    shape = arguments.takeNumbers("shape", 1);
+    std::string error;
+    if (!layout || !RecordLayout::isRecordText(*layout))
+      format = Format::parse(arguments.require("format"), error);
     arguments.finish();
-    return weights::describeRecords(*layout, shape, element, asJson, std::cout);
+    if (!error.empty())
+      fail(error);
   }
-  std::string error;
-  std::optional<Format> format =
-      Format::parse(arguments.require("format"), error);
-  arguments.finish();
-  if (!format)
-    fail(error);
-  weights::describeLayout(*format, shape, layout.value_or("row_major"), element,
-                          asJson, std::cout);
+
+  auto query =
+      [&, text = layout.value_or("row_major")](std::span<const int64_t> at) {
+        return format ? weights::queryLayout(*format, shape, text, at)
+                      : weights::queryRecords(text, shape, at);
+      };
+  const Json facts = query(element);
+  if (drawnField)
+    weights::drawLayout(query, shape, *drawnField, element, std::cout);
+  else if (asJson)
+    std::cout << dump(facts, 2) << "\n";
+  else
+    for (const auto &item : facts.items())
+      std::cout << item.key() << ": " << item.value() << "\n";
 }
 
 static int run(Arguments &arguments) {
