@@ -11,6 +11,7 @@ scaleloom_add_mlir_library(ScaleloomPipelines
   RankReport.cpp
   Registration.cpp
   Report.cpp
+  ReportDrawing.cpp
   TextFaults.cpp
   Trials.cpp
   LINK ScaleloomConversion ScaleloomImport ScaleloomPlanEmitter ScaleloomStableHLOStandIn)

@@ -65,7 +65,7 @@ static bool isLoopOnExpandedCodes(linalg::GenericOp op) {
 }
 
 Report::Report(ModuleOp module, const Target &target)
-    : target(target), location(module.getLoc()) {
+    : root(module), target(target), location(module.getLoc()) {
   module.walk([&](DotOp dot) {
     if (hasQuantizedOperand(dot) || dot.getFallback())
       dots.push_back(dot);
@@ -192,7 +192,7 @@ static void explainDot(raw_ostream &os, DotOp dot, const Target &target) {
        << " is missing or has no engine\n";
 }
 
-static std::string describeMove(Operation *op) {
+std::string Report::describeMove(Operation *op) {
   if (auto parameter = dyn_cast<ParameterOp>(op))
     return (parameter.getName() + ", " +
             parameter.getStored().value_or("its file") + " to " +

@@ -25,7 +25,14 @@ using namespace mlir;
 namespace cl = llvm::cl;
 
 namespace {
-enum class Product : uint8_t { Source, KernelIR, PlanIR, Assembly, Plan };
+enum class Product : uint8_t {
+  Source,
+  Graph,
+  KernelIR,
+  PlanIR,
+  Assembly,
+  Plan
+};
 
 struct Flags {
   using Text = cl::opt<std::string>;
@@ -106,6 +113,9 @@ struct Flags {
           clEnumValN(Product::Assembly, "asm", "The generated code"),
           clEnumValN(Product::Source, "mlir",
                      "The IR before any pass, as for sl-opt"),
+          clEnumValN(
+              Product::Graph, "dot",
+              "The routed graph with its relayouts marked, for Graphviz"),
           clEnumValN(Product::KernelIR, "kernel-ir",
                      "What each back end will run"),
           clEnumValN(Product::PlanIR, "plan-ir", "The buffers and commands"))};
@@ -186,6 +196,8 @@ static FailureOr<Bytes> lower(const Flags &flags, sl::Driver &driver,
   if (flags.emit == Product::KernelIR &&
       !driver.getModule().getOps<sl::plan::ProgramOp>().empty())
     scaleloom::fail("this is plan IR, which comes after kernel IR");
+  if (flags.emit == Product::Graph && sl::hasModuleTarget(driver.getModule()))
+    scaleloom::fail("this IR is lowered already; draw its source");
   sl::Report report(driver.getModule(), target);
   explain(flags, flags.explain ? report.explain() : "");
   if ((flags.requireNoRelayout && failed(report.requireNoRelayout())) ||
@@ -200,6 +212,8 @@ static FailureOr<Bytes> lower(const Flags &flags, sl::Driver &driver,
   report.addRanks(module);
   reports.push_back(report.toObject());
   explain(flags, report.explainRanks());
+  if (flags.emit == Product::Graph)
+    return toBytes(report.draw());
   if (flags.emit == Product::KernelIR || flags.emit == Product::PlanIR)
     return printModule(module);
   const TimingScope generating = timing.nest("Code generation");

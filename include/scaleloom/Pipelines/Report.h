@@ -36,6 +36,9 @@ public:
   std::string explain() const;
   std::string explainLaunches() const;
   std::string explainRanks() const;
+  /// The graph of routed IR in Graphviz's language, with its scale relayouts
+  /// marked.
+  std::string draw() const;
   /// Reports an error at each scale relayout that is left per call.
   LogicalResult requireNoRelayout() const;
 
@@ -79,9 +82,13 @@ private:
     std::vector<Collective> collectives = {};
   };
 
+  /// What a scale relayout does, as in "row_major to panels".
+  static std::string describeMove(Operation *op);
+
   void readLoweredDots(ModuleOp module);
   void readLoweredRelayouts(ModuleOp module);
 
+  ModuleOp root;
   Target target;
   Location location;
   int64_t perCallRelayouts = 0, loadTimeRelayouts = 0;
