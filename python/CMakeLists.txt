@@ -3,17 +3,24 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS
-  bindings/Compiler.cpp
+function(add_extension name)
+  cmake_parse_arguments(ARG "" "" LINK ${ARGN})
+  nanobind_add_module(${name} NB_SUPPRESS_WARNINGS ${ARG_UNPARSED_ARGUMENTS})
+  scaleloom_set_options(${name})
+  target_link_libraries(${name} PRIVATE ${ARG_LINK})
+  set_target_properties(${name} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/scaleloom)
+endfunction()
+
+add_extension(_core
   bindings/Gpu.cpp
   bindings/Module.cpp
   bindings/Quantizer.cpp
-  bindings/Runtime.cpp)
-scaleloom_set_options(_core)
-target_link_libraries(_core PRIVATE
-  ScaleloomPipelines ScaleloomQuantizer ScaleloomRuntime ScaleloomTiming)
-set_target_properties(_core PROPERTIES
-  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/scaleloom)
+  bindings/Runtime.cpp
+  LINK ScaleloomQuantizer ScaleloomRuntime ScaleloomTiming)
+if(SCALELOOM_BUILD_COMPILER)
+  add_extension(_compiler bindings/Compiler.cpp LINK ScaleloomPipelines)
+endif()
 
 # XLA's FFI is headers alone, which jaxlib ships. Nothing links to JAX.
 execute_process(COMMAND ${Python_EXECUTABLE} -c "import jaxlib; print(jaxlib.__path__[0])"

@@ -16,7 +16,6 @@
 
 namespace scaleloom::python {
 
-void bindCompiler(nanobind::module_ &module);
 void bindGpu(nanobind::module_ &module);
 void bindQuantizer(nanobind::module_ &module);
 void bindRuntime(nanobind::module_ &module);

@@ -1,10 +1,17 @@
-//===- Compiler.cpp - From IR or a checkpoint to a plan -------------------===//
+//===- Compiler.cpp - scaleloom._compiler ---------------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// From IR or a checkpoint to a plan. It is apart from scaleloom._core, so that
+// running a plan neither needs LLVM nor waits for it to load.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Bindings.h"
+#include "scaleloom/Dialect/NN/IR/NNOps.h"
+#include "scaleloom/Models/Stages.h"
 #include "scaleloom/Pipelines/Driver.h"
 #include "scaleloom/Pipelines/Report.h"
 #include "scaleloom/Pipelines/Tuning.h"
@@ -12,6 +19,7 @@
 #include "scaleloom/Target/Kernels.h"
 #include "support/Error.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
@@ -44,6 +52,32 @@ static std::string listTrials(const std::string &problem,
         {"fingerprint", trials.fingerprint},
         {"source", trial.source}});
   return llvm::formatv("{0}", llvm::json::Value(std::move(list)));
+}
+
+/// Gives the context, and for each stage its IR, arguments, results and taps.
+static auto listStages(const std::string &path) {
+  std::string diagnostics;
+  llvm::raw_string_ostream stream(diagnostics);
+  sl::Driver driver(stream);
+  if (failed(driver.open(path, {.kvCache = "f32"})))
+    scaleloom::fail(
+        StringRef(diagnostics).rsplit("error: ").second.trim().str());
+
+  using Numbers = std::vector<int64_t>;
+  using Tap =
+      std::tuple<std::vector<std::string>, int64_t, std::optional<int64_t>>;
+  std::vector<std::tuple<std::string, Numbers, Numbers, std::vector<Tap>>>
+      stages;
+  for (const sl::Stage &stage : sl::splitIntoStages(driver.getModule())) {
+    auto &[text, arguments, results, taps] = stages.emplace_back();
+    llvm::raw_string_ostream(text) << *stage.module;
+    llvm::append_range(arguments, stage.arguments);
+    llvm::append_range(results, stage.results);
+    for (const auto &tap : stage.taps)
+      taps.emplace_back(std::vector(tap.weights.begin(), tap.weights.end()),
+                        tap.input, tap.ids);
+  }
+  return std::tuple(nn::getContextSize(&driver.getModule().front()), stages);
 }
 
 namespace {
@@ -123,7 +157,10 @@ private:
 };
 } // namespace
 
-void scaleloom::python::bindCompiler(nb::module_ &module) {
+// NOLINTNEXTLINE(readability-identifier-naming,performance-unnecessary-value-param)
+NB_MODULE(_compiler, module) {
+  // It has the Python class of scaleloom::Error.
+  nb::module_::import_("scaleloom._core");
   using Text = const std::string &;
   using namespace nb::literals;
   nb::class_<Compilation>(module, "Compilation")
@@ -171,6 +208,7 @@ void scaleloom::python::bindCompiler(nb::module_ &module) {
       .def("tunable_dots", &Compilation::getTunableDots)
       .def("weight_files", &Compilation::getWeightFiles)
       .def("take_diagnostics", &Compilation::takeDiagnostics);
+  module.def("list_stages", listStages);
   module.def("list_trials", listTrials);
   module.def("get_bytes_per_microsecond", [](Text target) {
     return unwrap(sl::lookupTarget(target, "")).bytesPerMicrosecond;

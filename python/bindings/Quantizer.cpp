@@ -5,14 +5,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Bindings.h"
-#include "scaleloom/Dialect/NN/IR/NNOps.h"
-#include "scaleloom/Models/Stages.h"
-#include "scaleloom/Pipelines/Driver.h"
 #include "sl-weights/CompressedWriter.h"
 #include "support/Error.h"
 #include "weights/Load.h"
-
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/set.h>
@@ -22,33 +17,6 @@ using weights::RoundedWeight;
 namespace nb = nanobind;
 
 using Floats = nb::ndarray<float, nb::c_contig, nb::device::cpu>;
-
-/// Gives the context, and for each stage its IR, arguments, results and taps.
-static auto listStages(const std::string &path) {
-  std::string diagnostics;
-  llvm::raw_string_ostream stream(diagnostics);
-  mlir::sl::Driver driver(stream);
-  if (mlir::failed(driver.open(path, {.kvCache = "f32"})))
-    fail(llvm::StringRef(diagnostics).rsplit("error: ").second.trim().str());
-
-  using Numbers = std::vector<int64_t>;
-  using Tap =
-      std::tuple<std::vector<std::string>, int64_t, std::optional<int64_t>>;
-  std::vector<std::tuple<std::string, Numbers, Numbers, std::vector<Tap>>>
-      stages;
-  for (const mlir::sl::Stage &stage :
-       mlir::sl::splitIntoStages(driver.getModule())) {
-    auto &[text, arguments, results, taps] = stages.emplace_back();
-    llvm::raw_string_ostream(text) << *stage.module;
-    llvm::append_range(arguments, stage.arguments);
-    llvm::append_range(results, stage.results);
-    for (const auto &tap : stage.taps)
-      taps.emplace_back(std::vector(tap.weights.begin(), tap.weights.end()),
-                        tap.input, tap.ids);
-  }
-  return std::tuple(mlir::nn::getContextSize(&driver.getModule().front()),
-                    stages);
-}
 
 namespace {
 /// A checkpoint of floats, and any safetensors that it becomes.
@@ -123,7 +91,6 @@ void python::bindQuantizer(nb::module_ &module) {
   using Text = const std::string &;
   using Texts = const std::vector<std::string> &;
   const nb::call_guard<nb::gil_scoped_release> unlocked;
-  module.def("list_stages", listStages);
   nb::class_<RoundedWeight>(module, "RoundedWeight")
       .def_prop_ro("codes",
                    [](RoundedWeight &self) { return viewItems(self.codes); })

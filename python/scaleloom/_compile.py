@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
 import itertools
 import json
 import os
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from scaleloom import _core
 from scaleloom._device import Device, open_device
@@ -18,13 +20,32 @@ from scaleloom._jax_values import find_key_types
 from scaleloom._plan import Convention, Plan
 from scaleloom._ranks import choose_own_device
 
+if TYPE_CHECKING:
+    from scaleloom._compiler import Compilation
+
+
+def find_compiler() -> str:
+    """The path of the compiler's extension."""
+    spec = importlib.util.find_spec("scaleloom._compiler")
+    if not spec or not spec.origin:
+        raise _core.Error(
+            "scaleloom-runtime only runs plans; to compile, install scaleloom in its place"
+        )
+    return spec.origin
+
+
+def import_compiler() -> ModuleType:
+    """It loads LLVM, which running a plan does not need."""
+    find_compiler()
+    return importlib.import_module("scaleloom._compiler")
+
 
 class CompiledPlan(Plan):
     """A plan that also has its compiler's report, and can be saved."""
 
     def __init__(
         self,
-        compilation: _core.Compilation,
+        compilation: Compilation,
         inputs: list[str],
         convention: Convention | None,
         device: str | Device = "",
@@ -160,7 +181,7 @@ def compile(
         inputs.append(source)
     if tuning:
         inputs.append(os.path.abspath(tuning))
-    compilation = _core.Compilation(
+    compilation = import_compiler().Compilation(
         source,
         is_text,
         target,

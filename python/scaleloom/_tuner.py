@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from scaleloom import _core
-from scaleloom._compile import CompiledPlan, compile
+from scaleloom._compile import CompiledPlan, compile, import_compiler
 from scaleloom._cudnn import offer_installed_cudnn
 from scaleloom._device import Device, choose_device
 
@@ -60,7 +60,7 @@ def list_trials(
     The default and cuDNN come first. After them two lists alternate, both by predicted time:
     each kernel's best variants with and without a split of K, and all the others.
     """
-    text = _core.list_trials(json.dumps(problem), target, rounds_result)
+    text = import_compiler().list_trials(json.dumps(problem), target, rounds_result)
     trials = [Trial(**fields) for fields in json.loads(text)]
     trials.sort(key=lambda t: (not t.is_default, not t.is_library, t.predicted_us or math.inf))
     firsts = {(t.kernel, t.splits > 1): t.name for t in reversed(trials)}.values()

@@ -16,7 +16,7 @@ import scaleloom
 from gpu import ALL_CHIPS, multiply
 from harness import BIN, LLVM, PTX_SIMULATOR, ROOT, Program
 from operands import FORMATS, Format, Operand, swizzle
-from scaleloom._core import get_bytes_per_microsecond
+from scaleloom._compiler import get_bytes_per_microsecond
 from scaleloom._tuner import list_trials
 from test_cases import CASES, Case
 from test_gpu_dots import KERNELS, SCALED, make_ragged

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scaleloom import _core
-from scaleloom._compile import compile
+from scaleloom._compile import compile, import_compiler
 from scaleloom._quantize.gptq import Floats, Hessian
 
 WINDOW = 512
@@ -51,7 +51,7 @@ class Calibration:
     """Runs the unquantized model. Only one layer's weights are loaded at a time."""
 
     def __init__(self, path: pathlib.Path, tokens: Sequence[int], threads: int) -> None:
-        context, self._stages = _core.list_stages(str(path.absolute()))
+        context, self._stages = import_compiler().list_stages(str(path.absolute()))
         self._size, self._threads = min(context, WINDOW), threads
         self._windows = [tokens[at : at + self._size] for at in range(0, len(tokens), self._size)]
 
