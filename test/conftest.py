@@ -2,7 +2,11 @@
 
 import collections
 import os
+import pathlib
 import zlib
+
+# The tests leave the user's own cache alone.
+os.environ["SCALELOOM_PLAN_CACHE"] = str(pathlib.Path(__file__).parents[1] / "build/test/plans")
 
 
 def pytest_collection_modifyitems(items):

@@ -13,15 +13,14 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import scaleloom
 from scaleloom import _ranks
 from scaleloom._chat import Conversation
 from scaleloom._core import Error, describe_weight_only
 from scaleloom._flags import Parser
 from scaleloom._model import LanguageModel, locate_model
-from scaleloom._quantize import quantize
 from scaleloom._sampling import Sampler, StopFilter
 from scaleloom._text import check_text
-from scaleloom._tuner import tune
 
 # `"$(cat file)"` brings a file's byte order mark along.
 _BOM = "\ufeff"
@@ -145,6 +144,7 @@ def _load(flags: argparse.Namespace, max_context: int, max_sequences: int = 0) -
         kv_cache=flags.kv_cache,
         tuning=flags.tuning,
         tp=getattr(flags, "tp", 0),
+        plan_cache=True,
         **_get_options(flags),
     )
 
@@ -305,7 +305,7 @@ def _perplexity(flags: argparse.Namespace) -> None:
 
 def _quantize(flags: argparse.Namespace) -> None:
     names = ("calibration_tokens", "tokenizer", "output_layer", "activations", "exclude", "threads")
-    summary = quantize(
+    summary = scaleloom.quantize(
         flags.model,
         flags.output,
         flags.format,
@@ -326,7 +326,7 @@ def _tune(flags: argparse.Namespace) -> None:
         _note(_narrow_activations(flags, source, on_gpu=True), on_gpu=True)
     options = _get_options(flags)
     options["device"] = flags.device or ("hip" if flags.target.startswith("gfx") else "cuda")
-    winners = tune(
+    winners = scaleloom.tune(
         source,
         flags.output,
         rows=flags.rows,

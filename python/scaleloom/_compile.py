@@ -9,7 +9,7 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,7 @@ from scaleloom._device import Device, open_device
 from scaleloom._jax_extents import state_extents
 from scaleloom._jax_values import find_key_types
 from scaleloom._plan import Convention, Plan
+from scaleloom._plan_cache import CacheEntry
 from scaleloom._ranks import choose_own_device
 
 if TYPE_CHECKING:
@@ -40,6 +41,13 @@ def import_compiler() -> ModuleType:
     return importlib.import_module("scaleloom._compiler")
 
 
+def _warn_of(diagnostics: str, stacklevel: int) -> None:
+    if diagnostics:
+        # Each layer of a model repeats the remarks of the first.
+        text = "".join(dict.fromkeys(diagnostics.splitlines(keepends=True)))
+        warnings.warn(re.sub("^warning: ", "", text, flags=re.M), stacklevel=stacklevel)
+
+
 class CompiledPlan(Plan):
     """A plan that also has its compiler's report, and can be saved."""
 
@@ -57,10 +65,7 @@ class CompiledPlan(Plan):
             self._convention = convention
 
     def _warn(self) -> None:
-        if text := self._compilation.take_diagnostics():
-            # Each layer of a model repeats the remarks of the first.
-            text = "".join(dict.fromkeys(text.splitlines(keepends=True)))
-            warnings.warn(re.sub("^warning: ", "", text, flags=re.M), stacklevel=4)
+        _warn_of(self._compilation.take_diagnostics(), stacklevel=5)
 
     @functools.cached_property
     def _emitted(self) -> _core.Plan:
@@ -84,6 +89,38 @@ class CompiledPlan(Plan):
         data = self._compilation.emit(os.path.dirname(os.path.abspath(path)))
         self._warn()
         _core.write_file(os.fspath(path), data, self._inputs)
+
+
+class _CachedPlan(CompiledPlan):
+    """Comes from the cache if it can. It then compiles only for a report, or to be saved."""
+
+    def __init__(
+        self,
+        entry: CacheEntry,
+        run_compiler: Callable[[], Compilation],
+        inputs: list[str],
+        device: str | Device,
+    ) -> None:
+        Plan.__init__(self, device)
+        self._run_compiler, self._sources = run_compiler, inputs
+        self._diagnostics = ""
+        if kept := entry.read():
+            self._emitted, self._diagnostics = kept
+        else:
+            data = self._compilation.emit("")
+            self._emitted = _core.Plan.parse(data)
+            entry.write(data, self._diagnostics)
+        _warn_of(self._diagnostics, stacklevel=4)
+
+    @functools.cached_property
+    def _compilation(self) -> Compilation:  # type: ignore[override]
+        compilation = self._run_compiler()
+        self._diagnostics = compilation.take_diagnostics()
+        return compilation
+
+    @functools.cached_property
+    def _inputs(self) -> list[str]:  # type: ignore[override]
+        return self._sources + self._compilation.weight_files()
 
 
 def _read_jax(source: Any, weight_args: Sequence[int]) -> tuple[str, Convention, list[int]]:
@@ -141,13 +178,15 @@ def compile(
     tp: int = 0,
     tuning: str | os.PathLike[str] = "",
     device: str | Device = "",
+    plan_cache: bool = False,
 ) -> CompiledPlan:
     """Compiles `jax.jit(f).lower(...)`, a `jax.export` or `torch.export`, IR text, or a path.
 
     The path is that of IR or of a model. Each option is as in `sl-compile`.
     For JAX and PyTorch, `weight_args` counts the function's own
     arguments, each of which may be a tree of arrays. `device` is where the plan is loaded, and
-    gives the target unless that is named.
+    gives the target unless that is named. With `plan_cache`, a checkpoint's plan is kept for
+    later processes.
     """
     if tp > 1 and isinstance(device, str):
         target = choose_target(target, choose_own_device(device))
@@ -181,7 +220,7 @@ def compile(
         inputs.append(source)
     if tuning:
         inputs.append(os.path.abspath(tuning))
-    compilation = import_compiler().Compilation(
+    arguments = (
         source,
         is_text,
         target,
@@ -201,4 +240,13 @@ def compile(
         cache_tokens,
         tp,
     )
-    return CompiledPlan(compilation, inputs, convention, device)
+
+    def run_compiler() -> Compilation:
+        compilation: Compilation = import_compiler().Compilation(*arguments)
+        return compilation
+
+    if plan_cache and not is_text and not weights:
+        files = [find_compiler(), *inputs[1:]]
+        if entry := CacheEntry.locate(source, arguments, files):
+            return _CachedPlan(entry, run_compiler, inputs, device)
+    return CompiledPlan(run_compiler(), inputs, convention, device)

@@ -78,7 +78,7 @@ class Convention:
         return list(value) if isinstance(value, (list, tuple)) else [value]
 
 
-def _stamp(checkpoint: str) -> tuple[object, ...] | None:
+def stamp_checkpoint(checkpoint: str) -> tuple[object, ...] | None:
     """What changes with a checkpoint's files; None if they cannot be read."""
     try:
         files = _core.list_checkpoint_files(checkpoint) if checkpoint else []
@@ -140,7 +140,7 @@ class Plan:
             path = path and os.path.realpath(path)
             # Loaded weights outlive files that are deleted, but not ones that change.
             if path not in self._stamps or os.path.exists(path):
-                self._stamps[path] = _stamp(path)
+                self._stamps[path] = stamp_checkpoint(path)
             key = (kernels, path, self._stamps[path], device and device._place)
             if (model := self._models.get(key)) is None:
                 model = _core.Model(self._handle, [], pool, kernels, checkpoint, gpu)
