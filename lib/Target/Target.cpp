@@ -30,6 +30,9 @@ Target::Target(const Chip &chip)
       sharedBytes(chip.sharedBytes), multiprocessors(chip.multiprocessors),
       cacheBytes(chip.cacheBytes),
       bytesPerMicrosecond(chip.bytesPerMicrosecond) {
+  // The cost models divide by it, and a host's own GPU may leave it out.
+  if (device != DeviceKind::Cpu && multiprocessors == 0)
+    multiprocessors = 2;
   for (const Backend *backend : getBuiltinBackends())
     if (backend->serves(*this))
       backends.push_back(backend->getName());
