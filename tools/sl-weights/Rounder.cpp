@@ -9,6 +9,7 @@
 #include "ScaleSearch.h"
 #include "support/Error.h"
 #include "support/FloatEnvironment.h"
+#include "support/Spelling.h"
 #include "weights/Load.h"
 
 #include <cfloat>
@@ -35,10 +36,13 @@ static Scheme findScheme(const QuantizeOptions &options) {
   std::ranges::transform(name, name.begin(),
                          [](unsigned char c) { return std::tolower(c); });
   const Scheme *found = std::ranges::find(schemes, name, &Scheme::name);
+  std::vector<std::string> names;
+  for (const Scheme &known : schemes)
+    names.emplace_back(known.name);
   if (found == std::end(schemes))
     fail("--format takes nvfp4, mxfp4, mxfp6_e2m3, mxfp6_e3m2, mxfp8, q4_0, "
          "q8_0 or int8, not '",
-         options.format, "'");
+         options.format, "'", suggest(name, names));
   Scheme scheme = *found;
   if (!options.rule.empty() && options.rule != "search" &&
       (scheme.rule != RoundUp ||
