@@ -31,6 +31,8 @@ inline void parseFlags(int argc, char **argv, const char *overview,
   // Each line starts with the program's name.
   llvm::StringRef first =
       llvm::StringRef(errors).split('\n').first.split(": ").second;
+  if (first.starts_with("Not enough positional"))
+    fail("expected a file to read; see --help");
   // A bad value has been reported already, to the standard error.
   if (!first.consume_front("Unknown command line argument '"))
     fail(first.empty() ? "a flag has a bad value" : first.rtrim("!").str(),

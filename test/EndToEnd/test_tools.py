@@ -1,6 +1,7 @@
 """The command lines: their flags, and one clear error for each kind of bad input."""
 
 import io
+import re
 import subprocess
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from harness import ROOT, RUNTIME_BIN, Program, assert_same, expect_error, succeed, tool
 
 CASE = ROOT / "test" / "EndToEnd" / "cases" / "dequant_repeat_dot_global_scale"
+TINY = ROOT / "test" / "EndToEnd" / "models" / "llama_modelopt_nvfp4"
 TEXT = (CASE / "pretty.mlir").read_text()
 INPUTS = [np.load(CASE / f"in{index}.npy") for index in range(4)]
 
@@ -199,3 +201,46 @@ def test_repeat_prints_the_median(program):
 def test_the_runtime_links_no_llvm():
     libraries = subprocess.check_output(["ldd", RUNTIME_BIN / "sl-run"], text=True)
     assert "libc.so" in libraries and "LLVM" not in libraries and "MLIR" not in libraries
+
+
+@pytest.mark.parametrize(
+    ("command", "meant"),
+    [
+        ("sl-compile in.mlir --taget=host", "--target"),
+        ("sl-compile in.mlir -o out --target=sm100a", "sm_100a"),
+        ("sl-interpret in.mlir -inptu x.npy", "--input"),
+        ("sl-run plan.slp --thraeds=2", "--threads"),
+        ("sl-weights inspect model --jsno", "--json"),
+        ("sl-weights inspekt model", "inspect"),
+        ("sl-weights layout --shape=4,32 --format=MXPF4", "mxfp4"),
+        ("sl-weights quantize {tiny} -o out --format=nvpf4", "nvfp4"),
+        ("sl-weights pack {tiny} -o out --target=gfx960", "gfx906"),
+        ("scaleloom generate model --prompt=a --temprature=1", "--temperature"),
+        ("scaleloom genrate", "generate"),
+    ],
+)
+def test_suggestion(command, meant):
+    expect_error(f"did you mean '{meant}'?", *command.format(tiny=TINY).split())
+
+
+@pytest.mark.parametrize(
+    "name", ["sl-compile", "sl-interpret", "sl-run", "sl-weights", "scaleloom"]
+)
+def test_one_style_of_help(name):
+    help = succeed(name, "-h").stdout
+    assert re.match(rf"OVERVIEW: .*\n\nUSAGE: {name} ", help) and "\nOPTIONS:\n" in help
+    command = ["locate", "model"] * (name == "scaleloom")
+    expect_error("unknown option '--zzzzzz'; see --help", name, *command, "--zzzzzz")
+
+
+def test_ways_to_write_a_flag(program):
+    (expected,) = program.run()
+    for flags in (["--threads", "1"], ["-threads=1"], ["--thr=1"], ["--threads=2", "--threads=1"]):
+        assert_same(program.run(*flags)[0], expected)
+
+
+def test_diagnostics_of_a_model_name_the_tool_and_the_layer(tmp_path):
+    command = "sl-compile", TINY, "-o", tmp_path / "plan"
+    assert tool(*command, "--max-context=-1").stderr.startswith("sl-compile: error: --max-context")
+    remarks = succeed(*command, "--kernel=dequantize_then_dot").stderr
+    assert remarks.startswith("sl-compile: remark: model.layers.0.self_attn.q_proj: falling back")
