@@ -7,7 +7,8 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import BIN, Program, assert_same, tensor_type
+import scaleloom
+from harness import BIN, Program, assert_same, assert_within, tensor_type
 from test_models import TINY
 
 
@@ -47,7 +48,29 @@ def nest_calls(depth, width):
     return text
 
 
+def join_extents(count):
+    """The result's size is the sum of that many names of eight letters."""
+    t = "tensor<?xf32>"
+    arguments = [f'%x{i}: {t} {{sl.extents = ["extent{i:02}"]}}' for i in range(count)]
+    names = ", ".join(f"%x{i}" for i in range(count))
+    return f"""func.func @main({", ".join(arguments)}) -> {t} {{
+      %y = stablehlo.concatenate {names}, dim = 0 : ({", ".join([t] * count)}) -> {t}
+      return %y : {t}
+    }}"""
+
+
+def multiply_groups(count):
+    types = ["tensor<3x8xf32>", f"tensor<{count}x2x8xf32>", "tensor<3xi32>"]
+    return f"""func.func @main({", ".join(f"%a{i}: {t}" for i, t in enumerate(types))})
+        -> tensor<3x2xf32> {{
+      %y = sl.ragged_dot %a0, %a1 ids %a2 acc f32 : {", ".join(types)} -> tensor<3x2xf32>
+      return %y : tensor<3x2xf32>
+    }}"""
+
+
 BEYOND = {
+    "groups": (multiply_groups(4097), "4096 groups"),
+    "ranks": ("module attributes {sl.ranks = 1025} {}", "1024"),
     "rank": (negate([1] * 33), "at most 32 dimensions"),
     "dimension": (negate([2**30 + 1]), "the limits are 2^30"),
     "elements": (negate([2**30] * 3), "2^40 elements"),
@@ -79,11 +102,53 @@ def test_graph_at_the_limits(tmp_path):
     assert start("sl-compile", program.source, "-o", program.plan).wait() == 0
 
 
+def test_longest_formula(tmp_path):
+    parts = [np.full(1 + index % 3, index, np.float32) for index in range(46)]
+    program = Program(tmp_path, join_extents(len(parts)), parts)
+    program.compile("--max-m=3")
+    assert_same(program.run()[0], np.concatenate(parts))
+    program.source.write_text(join_extents(47))
+    command = "sl-compile", program.source, "--max-m=3", "-o", program.plan
+    expect_refusal(tmp_path, "512 characters", *command)
+
+
+def test_largest_extent(tmp_path):
+    x = np.arange(2**20, dtype=np.float32)
+    program = Program(tmp_path, join_extents(1), [x])
+    command = "sl-compile", program.source, "-o", program.plan
+    expect_refusal(tmp_path, "1048576", *command, f"--bounds=extent00={2**20 + 1}")
+    program.compile(f"--bounds=extent00={2**20}")
+    assert_same(program.run()[0], x)
+
+
+def test_most_groups(tmp_path):
+    rng = np.random.default_rng(0)
+    x, w = (rng.integers(-9, 9, shape).astype(np.float32) for shape in [(3, 8), (4096, 2, 8)])
+    ids = np.int32([4095, 0, 2048])
+    for (y,) in Program(tmp_path, multiply_groups(4096), [x, w, ids]).everywhere():
+        assert_same(y, np.einsum("mk,mnk->mn", x, w[ids]))
+
+
+def test_most_sequences(tmp_path):
+    tokens, expected = np.load(TINY / "tokens.npy")[:2], np.load(TINY / "logits.npy")[:2]
+    session = scaleloom.compile(TINY, max_sequences=4096, max_context=16).load()
+    for logits in session.advance(dict.fromkeys(range(4096), tokens)).values():
+        assert_within(logits, expected[1], 2e-5 * abs(expected).max())
+
+
 @pytest.mark.parametrize(
     ("change", "flags", "message"),
     [
         ({}, [f"--max-context={2**24 + 1}"], "16777216"),
         ({}, [f"--max-m={2**20 + 1}"], "1048576"),
+        ({}, ["--max-sequences=4097"], "4096"),
+        ({}, ["--max-sequences=4096", f"--max-context={2**20}"], "--cache-tokens"),
+        ({}, ["--tp=1025"], "1024"),
+        (
+            {"model_type": "mixtral", "num_local_experts": 1025, "num_experts_per_tok": 2},
+            [],
+            "1024 experts",
+        ),
         ({"num_hidden_layers": 10**9}, [], "num_hidden_layers"),
         ({"head_dim": 2**40}, [], "head_dim"),
         ({"notes": json.loads("[" * 100 + "]" * 100)}, [], "64"),

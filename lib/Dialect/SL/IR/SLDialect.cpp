@@ -85,8 +85,10 @@ static LogicalResult verifyFormulas(Operation *op, NamedAttribute attribute,
         return text && Formula::parse(text.getValue());
       }))
     return success();
-  return op->emitError() << attribute.getName()
-                         << " must be a list of formulas, as in " << example;
+  return op->emitError()
+         << attribute.getName()
+         << " must be a list of formulas of up to 512 characters, as in "
+         << example;
 }
 
 static LogicalResult verifyExtentList(Operation *op, NamedAttribute attribute) {
