@@ -4,6 +4,7 @@ SCALELOOM_RANDOM_GRAPHS=2000 makes a long run.
 """
 
 import os
+import re
 
 import jax.numpy as jnp
 import numpy as np
@@ -31,28 +32,30 @@ class Graph:
         self.rng = np.random.default_rng(seed)
         self.inputs, self.weights, self.lines, self.nodes = [], [], [], []
         self.by_jax = {}
-        self.add_input((self.pick([1, 3, 17, 130]), self.pick([32, 96, 256])))
-        steps = [self.dot] * 4 + [
-            self.unary,
-            self.binary,
-            self.binary,
-            self.move,
-            self.reduce,
-            self.join,
-            self.scan,
-            self.narrow_mean,
-        ]
+        self.flags = []
+        steps = self.start()
         self.dot(self.nodes[0])
         for _ in range(self.rng.integers(2, 10)):
             self.pick(steps)(self.pick(self.nodes[-3:]))
         self.results = [self.nodes[-1], self.pick(self.nodes[1:-1])]
 
+    def start(self):
+        """Adds the first input, and returns the steps to choose from."""
+        self.add_input((self.pick([1, 3, 17, 130]), self.pick([32, 96, 256])))
+        others = [self.unary, self.binary, self.binary, self.move, self.reduce, self.join]
+        return [self.dot] * 4 + [*others, self.scan, self.narrow_mean, self.loop, self.ragged_dot]
+
     def pick(self, items):
         return items[self.rng.integers(len(items))]
 
-    @staticmethod
-    def type(node):
-        return tensor_type(node[1].shape, "f32")
+    def type_for(self, shape):
+        return tensor_type(shape, "f32")
+
+    def type(self, node):
+        return self.type_for(node[1].shape)
+
+    def is_static(self, node):
+        return "?" not in self.type(node)
 
     def add_input(self, shape):
         self.inputs.append(self.rng.standard_normal(shape, F32))
@@ -76,9 +79,10 @@ class Graph:
             f'"stablehlo.{name}"({names}) {attributes} : ({types})', values, error, twin
         )
 
-    def add_scaled(self, rows, k, names):
+    def add_scaled(self, shape, names):
+        k = shape[-1]
         format = FORMATS[self.pick([name for name in names if k % FORMATS[name].k_multiple == 0])]
-        operand = Operand.random(self.rng, format, (rows, k), swizzled=self.rng.random() < 0.5)
+        operand = Operand.random(self.rng, format, shape, swizzled=self.rng.random() < 0.5)
         text, name = operand.assemble(f"%w{len(self.lines)}", len(self.inputs))
         if self.rng.random() < 0.7:
             self.weights += range(len(self.inputs), len(self.inputs) + len(operand.parts))
@@ -90,11 +94,11 @@ class Graph:
     def dot(self, node):
         name, x, error = node
         size, left, names = abs(x), self.type(node), list(FORMATS)
-        if self.rng.random() < 0.3 and x.shape[1] % 32 == 0:
+        if self.rng.random() < 0.3 and x.shape[1] % 32 == 0 and self.is_static(node):
             names = self.pick([["nvfp4"], ["mxfp4", "mxfp8"], ["q8_0", "q4_0", "int8_channel"]])
-            name, lhs = self.add_scaled(*x.shape, names)
+            name, lhs = self.add_scaled(x.shape, names)
             x, size, error, left = lhs.values, lhs.magnitudes, 0, lhs.type
-        right, w = self.add_scaled(self.pick([5, 32, 64, 96, 131, 256]), x.shape[1], names)
+        right, w = self.add_scaled((self.pick([5, 32, 64, 96, 131, 256]), x.shape[1]), names)
         error = (error + size * ROUNDING) @ w.magnitudes.T
         y = self.add(
             f"sl.dot {name}, {right} acc f32 : {left}, {w.type}",
@@ -102,11 +106,71 @@ class Graph:
             error,
             self.by_jax[name] @ self.by_jax[right].T,
         )
-        # Keeps a long chain of dots within f32.
-        self.inputs.append(np.full(error.shape, 1 / max(abs(y[1]).max(), 1), F32))
-        factor = f"%a{len(self.inputs) - 1}", self.inputs[-1]
-        self.by_jax[factor[0]] = factor[1]
+        self.normalize(y)
+
+    def add_factor(self, shape, value):
+        name, *_ = self.add_input(shape)
+        self.nodes.pop()
+        self.inputs[-1] = self.by_jax[name] = np.full(shape, value, F32)
+        return name, self.inputs[-1]
+
+    def normalize(self, y):
+        """Keeps a long chain of dots within f32."""
+        factor = self.add_factor(y[1].shape, 1 / max(abs(y[1]).max(), 1))
         self.add_op("multiply", [y, factor], "", y[1] * factor[1], y[2] * factor[1], lax.mul)
+
+    def add_integers(self, values):
+        self.inputs.append(np.array(values, np.int32))
+        return f"%a{len(self.inputs) - 1}"
+
+    def ragged_dot(self, node):
+        """Groups may be empty, and the last rows may be in none."""
+        name, x, error = node
+        groups, columns = self.pick([1, 3, 8]), self.pick([5, 64, 131])
+        ends = np.sort(self.rng.integers(0, len(x) + 1, groups))
+        sizes = self.add_integers(np.diff(ends, prepend=0))
+        right, w = self.add_scaled((groups, columns, x.shape[1]), list(FORMATS))
+        owners = np.searchsorted(ends, np.arange(len(x)), "right")[:, None] == np.arange(groups)
+
+        def multiply(rows, matrices, xp=np):
+            return (xp.einsum("mk,gnk->mgn", rows, matrices) * owners[:, :, None]).sum(1)
+
+        y = self.add(
+            f"sl.ragged_dot {name}, {right} sizes {sizes} acc f32 "
+            f": {self.type(node)}, {w.type}, tensor<{groups}xi32>",
+            multiply(x, w.values),
+            multiply(error + abs(x) * ROUNDING, w.magnitudes),
+            multiply(self.by_jax[name], self.by_jax[right], jnp),
+        )
+        self.normalize(y)
+
+    def loop(self, node):
+        """x = tanh(x . w * factor), as many times as a constant or an argument says."""
+        name, x, error = node
+        trips, k, t, own = self.pick([0, 1, 3]), x.shape[1], self.type(node), f"%l{len(self.lines)}"
+        right, w = self.add_scaled((k, k), list(FORMATS))
+        # With this factor a trip does not magnify the error of the one before.
+        factor, factors = self.add_factor(x.shape, 1 / max(w.magnitudes.sum(1).max(), 1))
+        end = self.add_integers(trips) if self.rng.random() < 0.5 else f"{own}_end"
+        twin, i32 = self.by_jax[name], "tensor<i32>"
+        for _ in range(trips):
+            error = (error + abs(x) * ROUNDING) @ w.magnitudes.T * factors + 2.0**-20
+            x = np.tanh(x @ w.values.T * factors)
+            twin = jnp.tanh(twin @ self.by_jax[right].T * factors)
+        self.lines.append(f"""
+          {own}_end = arith.constant dense<{trips}> : {i32}
+          {own}_zero = arith.constant 0 : i32
+          {own}_one = arith.constant 1 : i32
+          {own}_trips = tensor.extract {end}[] : {i32}
+          {own} = scf.for %i = {own}_zero to {own}_trips step {own}_one
+              iter_args(%x = {name}) -> ({t}) : i32 {{
+            %sums = sl.dot %x, {right} acc f32 : {t}, {w.type} -> {t}
+            %scaled = linalg.mul ins(%sums, {factor} : {t}, {t}) outs(%x : {t}) -> {t}
+            %y = linalg.tanh ins(%scaled : {t}) outs(%x : {t}) -> {t}
+            scf.yield %y : {t}
+          }}""")
+        self.nodes.append((own, x, error))
+        self.by_jax[own] = twin
 
     def unary(self, node):
         name, function = self.pick([("tanh", np.tanh), ("negate", np.negative), ("abs", abs)])
@@ -117,7 +181,7 @@ class Graph:
     def binary(self, a):
         shape = a[1].shape
         b = self.pick([node for node in self.nodes if node[1].shape == shape])
-        if self.rng.random() < 0.5:
+        if self.rng.random() < 0.5 and self.is_static(a):
             axis = self.pick([0, 1])
             row = self.add_input(shape[axis : axis + 1])
             self.nodes.pop()
@@ -223,20 +287,82 @@ class Graph:
             jnp.full(x.shape, total.astype(F32) / x.size),
         )
 
+    def spell_parameters(self):
+        return parameters(self.inputs)
+
     def __str__(self):
         names, types = (
             ", ".join(node[0] for node in self.results),
             ", ".join(map(self.type, self.results)),
         )
         body = "\n".join([*self.lines, f"return {names} : {types}"])
-        return f"func.func @main({parameters(self.inputs)}) -> ({types}) {{\n{body}\n}}"
+        return f"func.func @main({self.spell_parameters()}) -> ({types}) {{\n{body}\n}}"
+
+
+class DynamicGraph(Graph):
+    """Every matrix has `t`, `s` or a sum of them as its rows, which the call's inputs set."""
+
+    def start(self):
+        # No two small sums of these are equal, so a number of rows tells its formula.
+        t, s = self.pick([(1, 7), (9, 1), (17, 11), (3, 130)])
+        self.formulas = {t: "t", s: "s", t + s: "s + t"}
+        self.flags = [f"--bounds=t={t + self.pick([0, 1, 40])},s={s + self.pick([0, 200])}"]
+        self.dynamic_inputs = {}
+        for rows in (t, s):
+            self.add_input((rows, self.pick([32, 96, 256])))
+        others = [self.unary, self.binary, self.join, self.loop, self.ragged_dot]
+        return [self.dot] * 3 + [self.stack_rows, self.attend] * 2 + others
+
+    def type_for(self, shape):
+        return tensor_type(("?", *shape[1:]), "f32")
+
+    def add_input(self, shape):
+        self.dynamic_inputs[len(self.inputs)] = shape
+        return super().add_input(shape)
+
+    def spell_parameters(self):
+        texts = re.split(r", (?=%)", parameters(self.inputs))
+        for index, shape in self.dynamic_inputs.items():
+            extents = f'{{sl.extents = ["{self.formulas[shape[0]]}"]}}'
+            texts[index] = f"%a{index}: {self.type_for(shape)} {extents}"
+        return ", ".join(texts)
+
+    def add_other(self, node):
+        """An input as wide as `node`, with another extent."""
+        t, s, _ = self.formulas
+        return self.add_input((s if len(node[1]) == t else t, node[1].shape[1]))
+
+    def stack_rows(self, a):
+        if len(a[1]) == max(self.formulas):
+            return self.attend(a)
+        b = self.add_other(a)
+        stacked = (np.vstack([a[part], b[part]]) for part in (1, 2))
+        attributes = "{dimension = 0 : i64}"
+        self.add_op("concatenate", [a, b], attributes, *stacked, lambda *parts: jnp.vstack(parts))
+
+    def attend(self, a):
+        """(a . b^T) . b, whose first dot has two extents and whose second sums along one."""
+        (name, x, error), (other, keys, _) = a, self.add_other(a)
+        scores, t, square = f"%p{len(self.lines)}", self.type(a), "tensor<?x?xf32>"
+        self.lines.append(
+            f"{scores} = stablehlo.dot_general {name}, {other}, contracting_dims = [1] x [1] "
+            f": ({t}, {t}) -> {square}"
+        )
+        y = self.add(
+            f"stablehlo.dot_general {scores}, {other}, contracting_dims = [1] x [0] "
+            f": ({square}, {t})",
+            x @ keys.T @ keys,
+            (error + abs(x) * 2 * ROUNDING) @ abs(keys).T @ abs(keys),
+            self.by_jax[name] @ self.by_jax[other].T @ self.by_jax[other],
+        )
+        self.normalize(y)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SCALELOOM_RANDOM_GRAPHS", 12))))
 def test_random_graph(tmp_path, seed):
-    graph = Graph(seed)
+    graph = (DynamicGraph if seed % 3 == 2 else Graph)(seed)
     program = Program(tmp_path, str(graph), graph.inputs, [F32, F32])
-    meaning = program.interpret()
+    meaning, options = program.interpret(), [flag.removeprefix("--") for flag in graph.flags]
 
     def check(results):
         for got, expected, (name, _, bound) in zip(results, meaning, graph.results, strict=True):
@@ -244,16 +370,15 @@ def test_random_graph(tmp_path, seed):
             assert_within(got, np.asarray(graph.by_jax[name]), 2 * bound)
 
     check([node[1] for node in graph.results])
-    for run in program.compile_for(NATIVE, weights=graph.weights):
+    for run in program.compile_for(NATIVE, *graph.flags, weights=graph.weights):
         check(run())
     for chip, backend in GPUS:
         if not backend:
             # cuDNN cannot run here, so the interpreter takes what was routed to it.
-            check(program.interpret_routed(f"target={chip}"))
+            check(program.interpret_routed(" ".join([f"target={chip}", *options])))
             continue
-        program.compile(
-            f"--target={chip}", f"--backend={backend}", "--ptxas=none", weights=graph.weights
-        )
+        flags = f"--target={chip}", f"--backend={backend}", "--ptxas=none", *graph.flags
+        program.compile(*flags, weights=graph.weights)
         check(program.run("--device=sim"))
     program.source.write_text(leave(program, "linalg", "", "--convert-stablehlo-to-sl"))
     check(program.interpret())
