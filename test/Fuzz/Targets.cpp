@@ -10,6 +10,7 @@
 
 #include "core/Program.h"
 #include "cpu/RecordReader.h"
+#include "scaleloom/Layout/Extent.h"
 #include "scaleloom/Layout/Npy.h"
 #include "scaleloom/Layout/RecordLayout.h"
 #include "scaleloom/Pipelines/Driver.h"
@@ -192,12 +193,42 @@ static void fuzzLayout(Input input) {
     reader.readBias(packed.data(), rows - 1);
 }
 
+/// A formula that parses must read back from its own text, and evaluate.
+static void fuzzExtent(Input input) {
+  ExtentCondition::parse(asText(input));
+  const std::optional<Extent> extent = Extent::parse(asText(input));
+  if (!extent)
+    return;
+  ExtentValues values;
+  for (const std::string &name : extent->getNames()) {
+    values[name] = 1 + uint8_t(name.back()) % 7;
+    extent->solve(name);
+  }
+  extent->getRange(values);
+  extent->evaluate(values);
+  if (const std::optional<Extent> again = Extent::parse(extent->toString());
+      again && again->getNames() != extent->getNames())
+    std::abort();
+}
+
+static void fuzzTuning(Input input) {
+  mlir::sl::Driver driver(getRefusals());
+  const mlir::sl::PipelineOptions options = {
+      .weightArgs = {1, 2},
+      .target = "sm_120a",
+      .tuning = getScratch().write("tuning.json", input)};
+  if (succeeded(
+          driver.parseFile(SL_TESTS "/../examples/swizzle_elision/layer.mlir")))
+    (void)driver.runPipeline(options);
+}
+
 static void (*target)(Input);
 
 // NOLINTBEGIN(readability-identifier-naming): libFuzzer's names.
 extern "C" int LLVMFuzzerInitialize(const int *argc, char ***argv) {
   const std::map<std::string_view, void (*)(Input)> targets = {
       {"--config", fuzzConfig},
+      {"--extent", fuzzExtent},
       {"--gguf", fuzzGguf},
       {"--layout", fuzzLayout},
       {"--npy", fuzzNpy},
@@ -206,7 +237,8 @@ extern "C" int LLVMFuzzerInitialize(const int *argc, char ***argv) {
       {"--ptx", fuzzPtx},
 #endif
       {"--safetensors", fuzzSafetensors},
-      {"--stablehlo", fuzzStableHLO}};
+      {"--stablehlo", fuzzStableHLO},
+      {"--tuning", fuzzTuning}};
   for (const char *argument : std::span(*argv, *argc))
     if (auto found = targets.find(argument); found != targets.end())
       target = found->second;

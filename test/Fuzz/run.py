@@ -22,6 +22,8 @@ TARGETS = {
     "plan": ("*.slp", 30_000),
     "ptx": ("*.ptx", 60_000),
     "layout": ("*.layout", 1_000),
+    "extent": ("*.extent", 600),
+    "tuning": ("*tun*.json", 4_000),
 }
 MAX_SEEDS = 300
 LAYOUTS = [
@@ -32,6 +34,7 @@ LAYOUTS = [
     "repeat c/32 { codes ui4 [c/8, r, c%4, c/4%2]; high_bits ui2; scales si8 per 16; "
     "scales f16 per 32 [c, r] }",
 ]
+EXTENTS = ["2*b*t + 1", "floordiv(t + 3, 4)^2 - mod(s, 8)", "min(b, max(t, 5)) >= 2", "a*b == -(c)"]
 # libMLIR is not instrumented, and shares containers and allocators with code that is.
 SANITIZERS = {"ASAN_OPTIONS": "allow_user_poisoning=0:detect_container_overflow=0"}
 
@@ -39,6 +42,7 @@ SANITIZERS = {"ASAN_OPTIONS": "allow_user_poisoning=0:detect_container_overflow=
 def write_seed_files(folder):
     tests = [f"test/EndToEnd/test_{name}.py" for name in ("checkpoints", "structure", "jax")]
     tests += ["test/EndToEnd/test_models.py::test_gguf", "test/EndToEnd/test_custom_calls.py"]
+    tests += ["test/EndToEnd/test_families.py::test_refused_config"]
     pytest = [sys.executable, "-m", "pytest", "-q", "-n", "auto", f"--basetemp={folder}"]
     subprocess.run([*pytest, *tests], cwd=ROOT, stdout=subprocess.DEVNULL)
     for case in (ROOT / "test/EndToEnd/cases").glob("[sp]*[48e]/pretty.mlir"):
@@ -48,6 +52,8 @@ def write_seed_files(folder):
             subprocess.run([ROOT / "build/bin/sl-compile", case, *flags, "-o", output], check=True)
     for index, text in enumerate(LAYOUTS):
         (folder / f"{index}.layout").write_text(text)
+    for index, text in enumerate(EXTENTS):
+        (folder / f"{index}.extent").write_text(text)
 
 
 def gather_seeds():
