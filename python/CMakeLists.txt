@@ -34,14 +34,7 @@ else()
 endif()
 
 if(SKBUILD)
-  install(TARGETS _core LIBRARY DESTINATION scaleloom)
-  install(TARGETS sl-compile sl-interpret sl-opt sl-run sl-weights
-    RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
-  if(SCALELOOM_HAS_CUDA)
-    # sl-run looks in ../lib, and the extension beside itself.
-    install(TARGETS ScaleloomPtxSimulator DESTINATION scaleloom)
-    install(TARGETS ScaleloomPtxSimulator DESTINATION ${SKBUILD_DATA_DIR}/lib)
-  endif()
+  include(ScaleloomWheel)
   return()
 endif()
 

@@ -7,6 +7,7 @@
 #include "LLVMLowering.h"
 
 #include "scaleloom/Dialect/SL/Transforms/Passes.h"
+#include "support/SharedLibrary.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -192,12 +193,20 @@ sl::runOnFile(StringRef program, ArrayRef<StringRef> flags, StringRef input) {
   return (*written)->getBuffer().str();
 }
 
+/// The one that a wheel carries, the one that we were built with, or any.
+static llvm::ErrorOr<std::string> findLinker() {
+  if (std::optional<std::string> own = scaleloom::findOwnFile("ld.lld"))
+    return *own;
+  auto found = llvm::sys::findProgramByName("ld.lld", {SCALELOOM_LLVM_BIN});
+  return found ? found : llvm::sys::findProgramByName("ld.lld");
+}
+
 /// lld runs as a program: as a library it resets its host's LLVM options.
 FailureOr<std::string> sl::emitSharedObject(Location location,
                                             llvm::Module &code,
                                             llvm::TargetMachine &machine) {
-  auto linker = llvm::sys::findProgramByName("ld.lld", {SCALELOOM_LLVM_BIN});
-  if (!linker && !(linker = llvm::sys::findProgramByName("ld.lld")))
+  llvm::ErrorOr<std::string> linker = findLinker();
+  if (!linker)
     return emitError(location, "ld.lld is not on the PATH; install lld");
   FailureOr<std::string> object = emitMachineCode(
       location, code, machine, llvm::CodeGenFileType::ObjectFile);

@@ -1,2 +1,2 @@
 # Read before project(), by the whole project and by the runtime alone.
-set(SCALELOOM_VERSION 0.1.0)
+set(SCALELOOM_VERSION 0.2.0)

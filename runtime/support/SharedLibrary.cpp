@@ -23,16 +23,21 @@ static std::filesystem::path getOwnLibrary() {
   return map->l_name;
 }
 
-SharedLibrary SharedLibrary::openModule(const std::string &name) {
+std::optional<std::string> scaleloom::findOwnFile(const std::string &name) {
   std::error_code error;
   const std::filesystem::path library = getOwnLibrary();
   const std::filesystem::path program =
       std::filesystem::read_symlink("/proc/self/exe", error);
+  const std::filesystem::path beside =
+      (library.empty() ? program : library).parent_path();
   for (const std::filesystem::path &folder :
-       {(library.empty() ? program : library).parent_path(),
-        program.parent_path().parent_path() / "lib"})
+       {beside, beside / "lib", program.parent_path().parent_path() / "lib"})
     // A relative path would depend on the working directory.
     if (folder.is_absolute() && std::filesystem::exists(folder / name, error))
-      return SharedLibrary(folder / name);
-  return SharedLibrary(name);
+      return folder / name;
+  return std::nullopt;
+}
+
+SharedLibrary SharedLibrary::openModule(const std::string &name) {
+  return SharedLibrary(findOwnFile(name).value_or(name));
 }

@@ -10,8 +10,13 @@
 #include "support/Error.h"
 
 #include <dlfcn.h>
+#include <optional>
 
 namespace scaleloom {
+
+/// A file that is installed with us: beside the program or the library that
+/// holds this code, in `lib` there, or in `../lib` beside the program.
+std::optional<std::string> findOwnFile(const std::string &name);
 
 /// Never closed: GPU libraries keep threads and exit handlers.
 class SharedLibrary {
@@ -20,8 +25,8 @@ public:
       : name(name), handle(dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)),
         error(handle ? "" : dlerror()) {}
 
-  /// Opens one of our own modules: from beside the file that holds the runtime,
-  /// from ../lib beside the program, or else from the loader's path.
+  /// Opens one of our own modules, by `findOwnFile` or else from the loader's
+  /// path.
   static SharedLibrary openModule(const std::string &name);
 
   explicit operator bool() const { return handle; }
