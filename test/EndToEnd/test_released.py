@@ -8,12 +8,18 @@ import sys
 import numpy as np
 import pytest
 from gpu import needs_device, needs_hip
-from harness import BIN, LLVM, ROOT, assert_within, succeed
+from harness import BIN, LLVM, ROOT, Program, assert_within, succeed
+from ranks import needs_mpi, run_on
 from test_cases import FOLDER, Case
 from test_models import TINY, open_model
 
 RELEASED = ROOT / "test" / "Released"
-RELEASES = pytest.mark.parametrize("folder", sorted(RELEASED.glob("*.*.*")), ids=lambda f: f.name)
+VERSIONS = sorted(RELEASED.glob("*.*.*"))
+ALL_VERSIONS = pytest.mark.parametrize("folder", VERSIONS, ids=lambda f: f.name)
+# Those that also have IR, programs and lists of names.
+RELEASES = pytest.mark.parametrize(
+    "folder", [each for each in VERSIONS if (each / "programs").exists()], ids=lambda f: f.name
+)
 EXPECTED = np.load(TINY / "logits.npy")
 # What each of the programs prints.
 LINEAR_RESULT = "496 -31248\n"
@@ -35,14 +41,14 @@ def for_each_file(pattern):
 
 
 @pytest.mark.runtime
-@RELEASES
+@ALL_VERSIONS
 def test_plan(tmp_path, folder):
     program = open_model(tmp_path, None, np.load(TINY / "tokens.npy"))
     program.plan = folder / "llama.slp"
     assert_within(program.run()[0], EXPECTED, 2e-5 * abs(EXPECTED).max())
 
 
-@RELEASES
+@ALL_VERSIONS
 def test_packed_checkpoint(tmp_path, folder):
     succeed("sl-weights", "lint", folder / "llama.safetensors")
     program = open_model(tmp_path, folder / "llama.safetensors", np.load(TINY / "tokens.npy"))
@@ -63,6 +69,45 @@ def test_gpu_plan_of_a_model(tmp_path, path):
     program.plan = path
     (logits,) = program.run("--device=sim", "--chunk=9")
     assert_within(logits, EXPECTED[:10], 2e-4 * abs(EXPECTED).max())
+
+
+@for_each_file("gpu/llama.*.safetensors")
+def test_checkpoint_packed_for_a_gpu(tmp_path, path):
+    program = open_model(tmp_path, path, np.load(TINY / "tokens.npy"))
+    program.compile()
+    assert_within(program.run()[0], EXPECTED, 2e-5 * abs(EXPECTED).max())
+
+
+@for_each_file("loops/*.slp")
+def test_plan_with_a_loop(tmp_path, path):
+    case = Case(tmp_path, FOLDER.parent / "loops" / path.stem)
+    case.program.plan = path
+    case.check(case.program.run())
+
+
+@needs_mpi
+@for_each_file("features/ranks_mlp.slp")
+def test_plan_for_two_ranks(tmp_path, path):
+    case = Case(tmp_path, FOLDER.parent / path.stem)
+    case.program.plan = path
+    case.check(run_on(2, case.program))
+
+
+@for_each_file("features/extents.slp")
+def test_plan_with_two_extents(tmp_path, path):
+    program = Program(tmp_path, "", [np.float32([1, 2, 3]), np.float32([4])])
+    program.plan = path
+    assert program.run()[0].tolist() == [1, 2, 3, 4]
+
+
+@for_each_file("features/mixtral.slp")
+def test_plan_with_experts_and_sequences(tmp_path, path):
+    """Its cache is f16."""
+    model = TINY.parent / "families" / path.stem
+    tokens, expected = (np.load(model / f"{name}.npy") for name in ("tokens", "logits"))
+    program = open_model(tmp_path, None, np.stack([tokens, tokens]))
+    program.plan = path
+    assert_within(program.run()[0], np.stack([expected, expected]), 3e-3 * abs(expected).max())
 
 
 @for_each_file("routed/*.mlir")
