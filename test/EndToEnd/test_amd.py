@@ -203,3 +203,21 @@ def test_trained_gguf(tmp_path, kind):
     assert_within(run(program)[0], expected, 2e-5 * abs(expected).max())
     assert {dot["kernel"] for dot in compile_for(program, "gfx906")["dots"]} == {"dot4"}
     assert (run(program)[0].argmax(1) == expected.argmax(1)).mean() >= 0.9
+
+
+@pytest.mark.parametrize("splits", [2, 3])
+def test_pinned_split(tmp_path, splits):
+    rng = np.random.default_rng(splits)
+    x, w = (rng.integers(-8, 8, (rows, 208)).astype(np.float16) for rows in (20, 70))
+    text = f"""func.func @main(%x: tensor<20x208xf16>, %w: tensor<70x208xf16>)
+        -> tensor<20x70xf32> {{
+      %y = stablehlo.dot_general %x, %w, contracting_dims = [1] x [1]
+          {{sl.kernel = "dl_dot2", sl.splits = {splits}}}
+          : (tensor<20x208xf16>, tensor<70x208xf16>) -> tensor<20x70xf32>
+      %z = stablehlo.negate %y : tensor<20x70xf32>
+      return %z : tensor<20x70xf32>
+    }}"""
+    program = Program(tmp_path, text, [x, w])
+    launches = compile_for(program, "gfx906")["launches"]
+    assert [launch["kernel"] for launch in launches] == ["dl_dot2", "finish_split_dot"]
+    assert np.array_equal(run(program)[0], -(np.float32(x) @ np.float32(w).T))
