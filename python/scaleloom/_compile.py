@@ -17,27 +17,30 @@ from scaleloom import _core
 from scaleloom._device import Device, open_device
 from scaleloom._jax_extents import state_extents
 from scaleloom._jax_values import find_key_types
-from scaleloom._plan import Convention, Plan
-from scaleloom._plan_cache import CacheEntry
+from scaleloom._plan import Convention, Plan, stamp_checkpoint
+from scaleloom._plan_cache import CacheEntry, stamp_file
 from scaleloom._ranks import choose_own_device
 
 if TYPE_CHECKING:
     from scaleloom._compiler import Compilation
+else:
+    Compilation = Any
 
 
-def find_compiler() -> str:
-    """The path of the compiler's extension."""
+@functools.cache
+def _stamp_compiler() -> object:
+    """Taken once, since an upgrade replaces the file but not what this process has loaded."""
     spec = importlib.util.find_spec("scaleloom._compiler")
-    if not spec or not spec.origin:
+    if not spec:
         raise _core.Error(
             "scaleloom-runtime only runs plans; to compile, install scaleloom in its place"
         )
-    return spec.origin
+    return stamp_file(spec.origin)
 
 
 def import_compiler() -> ModuleType:
     """It loads LLVM, which running a plan does not need."""
-    find_compiler()
+    _stamp_compiler()
     return importlib.import_module("scaleloom._compiler")
 
 
@@ -109,7 +112,11 @@ class _CachedPlan(CompiledPlan):
         else:
             data = self._compilation.emit("")
             self._emitted = _core.Plan.parse(data)
-            entry.write(data, self._diagnostics)
+            # A warning now is of something that may pass, such as a ptxas that failed.
+            if late := self._compilation.take_diagnostics():
+                self._diagnostics = f"{self._diagnostics}\n{late}".strip()
+            else:
+                entry.write(data, self._diagnostics)
         _warn_of(self._diagnostics, stacklevel=4)
 
     @functools.cached_property
@@ -234,19 +241,22 @@ def compile(
         max_m,
         max_context,
         kv_cache,
-        os.fspath(tuning),
+        inputs[-1] if tuning and plan_cache else os.fspath(tuning),
         [f"{name}={bound}" for name, bound in (bounds or {}).items()],
         max_sequences,
         cache_tokens,
         tp,
     )
 
+    stamp = stamp_checkpoint(source) if plan_cache and not is_text and not weights else None
+    entry = stamp and CacheEntry.locate(source, (stamp, arguments, _stamp_compiler()), inputs[1:])
+
     def run_compiler() -> Compilation:
         compilation: Compilation = import_compiler().Compilation(*arguments)
+        if entry and stamp_checkpoint(source) != stamp:
+            raise _core.Error(f"'{source}' has changed since this plan was made; compile it again")
         return compilation
 
-    if plan_cache and not is_text and not weights:
-        files = [find_compiler(), *inputs[1:]]
-        if entry := CacheEntry.locate(source, arguments, files):
-            return _CachedPlan(entry, run_compiler, inputs, device)
+    if entry:
+        return _CachedPlan(entry, run_compiler, inputs, device)
     return CompiledPlan(run_compiler(), inputs, convention, device)

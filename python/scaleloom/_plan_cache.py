@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import hashlib
 import json
 import os
@@ -12,7 +13,6 @@ import warnings
 from collections.abc import Sequence
 
 from scaleloom import _core
-from scaleloom._plan import stamp_checkpoint
 
 # The least recently used go. Most take under a megabyte.
 _MAX_PLANS = 64
@@ -26,7 +26,7 @@ def _find_folder() -> pathlib.Path | None:
     return pathlib.Path(caches, "scaleloom", "plans") if os.path.isabs(caches) else None
 
 
-def _stamp_file(path: str | None) -> tuple[int, ...] | None:
+def stamp_file(path: str | None) -> tuple[int, ...] | None:
     if not path or not os.path.exists(path):
         return None
     stat = os.stat(path)
@@ -39,22 +39,21 @@ def _read_processor_features() -> str:
         return next((line for line in lines if line.startswith(("flags", "Features"))), "")
 
 
+@dataclasses.dataclass(frozen=True)
 class CacheEntry:
     """A file with a line of JSON for the compiler's warnings, and then the plan."""
 
-    def __init__(self, path: pathlib.Path) -> None:
-        self._path = path
+    _path: pathlib.Path
 
     @staticmethod
-    def locate(checkpoint: str, options: object, files: Sequence[str]) -> CacheEntry | None:
-        """`files` are all else that the plan depends on. None if it is not to be kept."""
-        folder = _find_folder()
-        stamp = stamp_checkpoint(checkpoint) if folder else None
-        if not folder or not stamp:
+    def locate(checkpoint: str, facts: object, files: Sequence[str]) -> CacheEntry | None:
+        """The plan depends on `facts` and `files`. None if the cache is turned off."""
+        if not (folder := _find_folder()):
             return None
         ptxas = [shutil.which("ptxas"), f"{os.getenv('CUDA_HOME', '/usr/local/cuda')}/bin/ptxas"]
-        others = [_stamp_file(file) for file in (*files, *ptxas)]
-        key = ascii((checkpoint, stamp, options, others, _read_processor_features()))
+        others = [stamp_file(file) for file in (*files, *ptxas)]
+        # The plan names its checkpoint by the path with no links.
+        key = ascii((os.path.realpath(checkpoint), facts, others, _read_processor_features()))
         return CacheEntry(folder / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX))
 
     def read(self) -> tuple[_core.Plan, str] | None:

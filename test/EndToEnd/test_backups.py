@@ -184,9 +184,10 @@ def test_from_python(tmp_path, without_cudnn, is_installed):
     if is_installed:
         install_as_pip_does(tmp_path / "packages")
     script = """if True:
-        import sys, numpy, scaleloom
+        import sys, numpy
+        from scaleloom import open_plan
         sys.path[:] = ["packages", *(path for path in sys.path if "-packages" not in path)]
-        plan = scaleloom.open_plan("plan.slp")
+        plan = open_plan("plan.slp")
         arguments = [numpy.load(f"in{i}.npy").view(s.dtype) for i, s in enumerate(plan.arguments)]
         session = plan.load(*arguments[3:])
         for _ in range(2):

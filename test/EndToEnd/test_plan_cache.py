@@ -87,3 +87,30 @@ def test_folder_that_cannot_be_written(cache):
     cache.write_text("a file")
     with pytest.warns(UserWarning, match="each run compiles it again"):
         check(scaleloom.compile(TINY, plan_cache=True))
+
+
+def test_link_to_a_model_that_has_moved(cache, tmp_path):
+    link = tmp_path / "current"
+    link.symlink_to(shutil.copytree(TINY, tmp_path / "old" / "model"))
+    scaleloom.compile(link, plan_cache=True)
+    link.unlink()
+    link.symlink_to((tmp_path / "old").rename(tmp_path / "new") / "model")
+    check(scaleloom.compile(link, plan_cache=True))
+
+
+def test_kept_plan_is_not_saved_from_a_changed_model(cache, tmp_path):
+    model = shutil.copytree(TINY, tmp_path / "model")
+    scaleloom.compile(model, plan_cache=True)
+    plan = scaleloom.compile(model, plan_cache=True)
+    config = json.loads((model / "config.json").read_text())
+    (model / "config.json").write_text(json.dumps(config | {"rms_norm_eps": 0.5}))
+    with pytest.raises(scaleloom.Error, match="has changed since"):
+        plan.save(tmp_path / "saved.slp")
+
+
+def test_plan_is_not_kept_if_ptxas_fails(cache, tmp_path, monkeypatch):
+    (tmp_path / "ptxas").symlink_to(shutil.which("false"))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    with pytest.warns(UserWarning, match="only PTX"):
+        scaleloom.compile(TINY, target="sm_90a", max_m=1, plan_cache=True)
+    assert not cache.exists()
