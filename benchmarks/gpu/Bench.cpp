@@ -89,6 +89,7 @@ int bench::runBench(const char *name, int argc, char **argv,
     const Flags flags = takeFlags(line);
     const std::shared_ptr<GpuDevice> device = openGpu(flags.device);
     std::vector<timing::Entrant> entrants;
+    entrants.reserve(line.positionals.size());
     for (const std::string &path : line.positionals)
       entrants.push_back({std::filesystem::path(path).stem(), path});
     if (flags.copyBytes)

@@ -24,9 +24,10 @@ std::string
 scaleloom::describeUnknownFlag(std::string_view given,
                                const std::vector<std::string> &names) {
   given = given.substr(0, given.find('='));
-  std::string hint = suggest(
-      given.substr(std::min(given.find_first_not_of('-'), given.size())),
-      names);
+  const std::string_view word =
+      given.substr(std::min(given.find_first_not_of('-'), given.size()));
+  // Any letter is one edit from any other.
+  std::string hint = word.size() > 2 ? suggest(word, names) : "";
   if (!hint.empty())
     hint.insert(hint.find('\'') + 1, "--");
   return "unknown option '" + std::string(given) + "'" +
@@ -74,18 +75,28 @@ CommandLine::CommandLine(const Usage &usage, int argc, char **argv) {
   add("h", kHelp);
   options.push_back({});
 
+  std::vector<std::string> errors;
   optind = 0;
   for (int found; (found = getopt_long_only(argc, argv, "-:", options.data(),
                                             nullptr)) >= 0;) {
-    if (found == 1)
+    if (found == 1) {
       positionals.emplace_back(optarg);
-    else if (found >= firstFlag)
-      given.emplace(names[found - firstFlag], optarg ? optarg : "");
-    else if (found == ':')
-      fail("'", argv[optind - 1], "' needs a value");
-    else
-      fail(describeUnknownFlag(argv[optind - 1], names));
+    } else if (found >= firstFlag) {
+      const size_t index = found - firstFlag;
+      const std::string value = optarg ? optarg : "";
+      // llvm::cl lets a switch be given these.
+      if (optarg && index < usage.flags.size() && !usage.flags[index].value &&
+          value != "1" && value != "true")
+        errors.push_back(spellFlag(names[index]) + " takes no value");
+      given.emplace(names[index], value);
+    } else {
+      const std::string word = argv[optind - 1];
+      errors.push_back(found == ':' ? "'" + word + "' needs a value"
+                                    : describeUnknownFlag(word, names));
+    }
   }
+  if (!errors.empty() && !given.contains("help"))
+    fail(errors.front());
   positionals.insert(positionals.end(), argv + optind, argv + argc);
 }
 
@@ -135,7 +146,17 @@ std::optional<int64_t> CommandLine::takeCount(const std::string &name,
               : std::nullopt;
 }
 
+std::string CommandLine::takePositional(const char *what) {
+  if (positionals.empty())
+    fail("expected ", what, "; see --help");
+  std::string first = positionals.front();
+  positionals.erase(positionals.begin());
+  return first;
+}
+
 void CommandLine::finish() const {
+  if (!positionals.empty())
+    fail("this command does not take '", positionals[0], "'; see --help");
   if (!given.empty())
     fail("this command does not take ", spellFlag(given.begin()->first),
          "; see --help");

@@ -56,7 +56,10 @@ public:
   std::optional<int64_t> takeCount(const std::string &name, int64_t least = 1,
                                    int64_t most = INT32_MAX);
 
-  /// Throws if a flag has not been taken.
+  /// The next argument that is no flag. `what` names it if it is missing.
+  std::string takePositional(const char *what);
+
+  /// Throws if an argument has not been taken.
   void finish() const;
 
   /// The arguments that are no flags.

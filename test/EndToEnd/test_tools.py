@@ -157,6 +157,7 @@ def test_bad_compile_flag(program, flag, message):
         ("--device=cuda", "'cuda' cannot run this plan; use --device=cpu"),
         ("--kernels=mmx", "no 'mmx' kernels"),
         ("--fast", "unknown option"),
+        ("--counters=false", "--counters takes no value"),
         ("--output=/dev/null", "1 results, but 2 outputs"),
     ],
 )
@@ -234,6 +235,7 @@ def test_one_style_of_help(name):
 
 
 def test_ways_to_write_a_flag(program):
+    assert "USAGE" in succeed("sl-run", "--bogus", "--help").stdout
     (expected,) = program.run()
     for flags in (["--threads", "1"], ["-threads=1"], ["--thr=1"], ["--threads=2", "--threads=1"]):
         assert_same(program.run(*flags)[0], expected)

@@ -128,21 +128,6 @@ public:
     report(checkpoint.warnings, "warning");
     return checkpoint;
   }
-
-  void finish() const {
-    CommandLine::finish();
-    if (!positionals.empty())
-      fail("this command does not take '", positionals[0], "'; see --help");
-  }
-
-  /// The next argument that is no flag.
-  std::string takePositional(const char *what) {
-    if (positionals.empty())
-      fail("expected ", what, "; see --help");
-    std::string first = positionals.front();
-    positionals.erase(positionals.begin());
-    return first;
-  }
 };
 } // namespace
 
