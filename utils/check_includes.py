@@ -73,12 +73,13 @@ TABLES = {"runtime": RUNTIME, "simulator": SIMULATOR, "lib": COMPILER}
 
 # What the other parts may include of the runtime, and no more. The first match holds.
 USES_OF_RUNTIME = {
-    "lib/Dialect/*/IR": "support layout",
+    "lib/Dialect/*/IR": "layout",
     "lib/*": "support layout abi weights",
     "simulator/*": "support layout abi",
 }
-# A simulator stands behind these tables of functions.
-DRIVER_TABLES = {
+# Further headers that a layer may include. A simulator stands behind its tables of functions.
+SINGLE_HEADERS = {
+    "lib/Dialect/SL/IR": "runtime/support/Spelling.h",
     "simulator/amdgcn": "runtime/hip/Driver.h",
     "simulator/ptx": "runtime/cuda/Cudnn.h runtime/cuda/Driver.h runtime/cuda/Simulator.h",
 }
@@ -151,8 +152,8 @@ def check_direction(root: pathlib.Path) -> Iterator[str]:
                 continue
             name = match[2]
             if target := resolve(root, source, name, is_quoted=match[1] == '"'):
-                is_table = str(target) in DRIVER_TABLES.get(layer, "").split()
-                if not is_table and find_layer(target) not in allowed[layer]:
+                is_listed = str(target) in SINGLE_HEADERS.get(layer, "").split()
+                if not is_listed and find_layer(target) not in allowed[layer]:
                     yield f"{shown}:{number}: {layer} may not include {target}"
             elif layer.startswith("runtime/") and re.match(r"(llvm|mlir)(-c)?/", name):
                 yield f"{shown}:{number}: {layer} may not include {name}"
