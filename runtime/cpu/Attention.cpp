@@ -285,8 +285,8 @@ void AttentionRunner::run() const {
   const bool splitsTiles = spans > 1 && threads > 1 &&
                            tokens <= kMaxSplitTokens &&
                            count < kTilesPerThread * threads;
-  // If one task alone reads a head's new keys, it stores them too, and the
-  // threads need no barrier between the two steps. Decoding is so.
+  // In decoding, one task alone reads a head's new keys. It can then store them
+  // too, and the threads need no barrier between storing and attending.
   const bool tasksRemember = !splitsTiles && mostRows <= tileRows;
   if (!tasksRemember)
     workspace.forEachRowRange(

@@ -26,8 +26,9 @@ public:
   static constexpr int kMaxThreads = 1024;
 
   /// `threads` counts the caller; 0 means one for each available core, within
-  /// any CPU quota. With several `nodes`, each has a range of the threads in
-  /// proportion to its cores, and holds its workers.
+  /// any CPU quota. If they need several `nodes`, the threads are divided
+  /// among those in proportion to their cores, and each worker is pinned to its
+  /// node.
   explicit ThreadPool(int threads,
                       std::vector<NumaNode> nodes = readNumaNodes());
   ThreadPool(const ThreadPool &) = delete;
@@ -36,9 +37,9 @@ public:
 
   int getNumThreads() const { return int(workers.size()) + 1; }
 
-  /// Takes the memory that a `forEachInRuns` will read from its first task to
-  /// its last, and puts each part on the node whose threads start with it.
-  /// `bytes` begins at `offset` of that memory's `total`.
+  /// Suppose that the tasks of a `forEachInRuns` read `total` bytes in order,
+  /// of which `bytes` are those from `offset` on. This puts each page on the
+  /// NUMA node of the thread whose run reads it.
   void placeForRuns(std::span<const uint8_t> bytes, int64_t offset,
                     int64_t total) const;
 

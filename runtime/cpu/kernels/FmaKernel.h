@@ -341,8 +341,8 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
   template <typename Source, Rounding Round> struct Kernel {
     /// Each vector of sums is a chain of dependent FMAs, and four chains keep
     /// the pipes busy. But each panel is a stream of memory, and codes of a
-    /// byte or more read faster as few streams. Rounding is slower than even
-    /// one chain.
+    /// byte or more read faster as few streams. A format that rounds each
+    /// weight is bound by that, and needs only one.
     static constexpr int kMaxStreams = Source::kBits < 8    ? 4
                                        : Source::kBits < 32 ? 2
                                                             : 1;
