@@ -3,6 +3,7 @@
 import os
 import pathlib
 import re
+import shutil
 import subprocess
 import sys
 
@@ -26,7 +27,10 @@ def require_models(commands):
     "page", [PAGES[0], *sorted(ROOT.glob("docs/tutorials/*.md"))], ids=lambda p: p.stem
 )
 def test_commands(tmp_path, page):
-    """A block after `<!-- NAME -->` is that file. A `text` block has lines of the last output."""
+    """A block after `<!-- NAME -->` is that file.
+
+    A `text` block has lines of the last output, in which `...` stands for anything.
+    """
     for name, folder in (
         ("build", BIN.parent),
         ("examples", ROOT / "examples"),
@@ -44,7 +48,8 @@ def test_commands(tmp_path, page):
         if name:
             (tmp_path / name).write_text(text)
         elif language == "text":
-            assert all(line in done.stdout for line in text.splitlines()), done.stdout
+            for line in text.splitlines():
+                assert re.search(".*".join(map(re.escape, line.split("..."))), done.stdout), line
         elif text.startswith("./dev"):
             commands = {line.split("#")[0].strip() for line in text.splitlines()}
             assert commands <= set((ROOT / ".ci" / "run").read_text().splitlines())
@@ -81,3 +86,14 @@ def test_references_are_current(tmp_path):
         assert (tmp_path / name).read_text() == (ROOT / "docs/reference" / name).read_text(), (
             "run ./dev format"
         )
+
+
+def test_drawings_are_current(tmp_path):
+    """Graphviz's own output differs between its versions, so only the labels are compared."""
+    if not shutil.which("dot"):
+        pytest.skip("unsupported: Graphviz is not installed")
+    subprocess.run([ROOT / "docs" / "drawings" / "generate", BIN, tmp_path], check=True)
+    for new in tmp_path.iterdir():
+        old = ROOT / "docs" / "drawings" / new.name
+        labels = [sorted(re.findall(r">([^<>]+)</text>", path.read_text())) for path in (old, new)]
+        assert labels[0] == labels[1], "run docs/drawings/generate"
