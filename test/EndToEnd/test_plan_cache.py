@@ -15,7 +15,7 @@ TOKENS, EXPECTED = np.load(TINY / "tokens.npy"), np.load(TINY / "logits.npy")
 
 
 @pytest.fixture
-def cache(tmp_path, monkeypatch):
+def plans(tmp_path, monkeypatch):
     monkeypatch.setenv("SCALELOOM_PLAN_CACHE", str(tmp_path / "plans"))
     return tmp_path / "plans"
 
@@ -24,7 +24,7 @@ def check(plan):
     assert_within(plan(TOKENS), EXPECTED, 2e-5 * abs(EXPECTED).max())
 
 
-def test_second_process_does_not_load_the_compiler(cache, monkeypatch):
+def test_second_process_does_not_load_the_compiler(plans, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(BIN.parent / "python"))
     script = (
         "import sys, scaleloom\n"
@@ -38,7 +38,7 @@ def test_second_process_does_not_load_the_compiler(cache, monkeypatch):
     assert first[1] == "True" and second == [first[0], "False"]
 
 
-def test_kept_plan_still_reports_and_saves(cache, tmp_path):
+def test_kept_plan_still_reports_and_saves(plans, tmp_path):
     scaleloom.compile(TINY, plan_cache=True)
     plan = scaleloom.compile(TINY, plan_cache=True)
     check(plan)
@@ -47,7 +47,7 @@ def test_kept_plan_still_reports_and_saves(cache, tmp_path):
     check(scaleloom.open_plan(tmp_path / "saved.slp"))
 
 
-def test_changed_option_or_config_compiles_again(cache, tmp_path):
+def test_changed_option_or_config_compiles_again(plans, tmp_path):
     model = shutil.copytree(TINY, tmp_path / "model")
     check(scaleloom.compile(model, plan_cache=True))
     assert scaleloom.compile(model, max_context=40, plan_cache=True).max_context == 40
@@ -55,41 +55,41 @@ def test_changed_option_or_config_compiles_again(cache, tmp_path):
     (model / "config.json").write_text(json.dumps(config | {"rms_norm_eps": 0.5}))
     changed = scaleloom.compile(model, plan_cache=True)(TOKENS)
     assert np.array_equal(changed, scaleloom.compile(model)(TOKENS))
-    assert abs(changed - EXPECTED).max() > 1e-2 and len(list(cache.iterdir())) == 3
+    assert abs(changed - EXPECTED).max() > 1e-2 and len(list(plans.iterdir())) == 3
 
 
-def test_remarks_are_repeated(cache):
+def test_remarks_are_repeated(plans):
     for _ in range(2):
         with pytest.warns(UserWarning, match="remark"):
             scaleloom.compile(TINY, kernel="dequantize_then_dot", plan_cache=True)
 
 
 @pytest.mark.parametrize("kept", [0, 1, 1000])
-def test_damaged_entry_is_replaced(cache, kept):
+def test_damaged_entry_is_replaced(plans, kept):
     scaleloom.compile(TINY, plan_cache=True)
-    (entry,) = cache.iterdir()
+    (entry,) = plans.iterdir()
     whole = entry.read_bytes()
     entry.write_bytes(whole[:kept])
     check(scaleloom.compile(TINY, plan_cache=True))
     assert entry.read_bytes() == whole
 
 
-def test_only_old_plans_are_removed(cache):
-    cache.mkdir()
+def test_only_old_plans_are_removed(plans):
+    plans.mkdir()
     for name in ["notes.plan", *(f"{index:064}.plan" for index in range(70))]:
-        (cache / name).touch()
+        (plans / name).touch()
     scaleloom.compile(TINY, plan_cache=True)
-    assert len(list(cache.iterdir())) == 65 and (cache / "notes.plan").exists()
-    assert sum(path.stat().st_size > 0 for path in cache.iterdir()) == 1
+    assert len(list(plans.iterdir())) == 65 and (plans / "notes.plan").exists()
+    assert sum(path.stat().st_size > 0 for path in plans.iterdir()) == 1
 
 
-def test_folder_that_cannot_be_written(cache):
-    cache.write_text("a file")
+def test_folder_that_cannot_be_written(plans):
+    plans.write_text("a file")
     with pytest.warns(UserWarning, match="each run compiles it again"):
         check(scaleloom.compile(TINY, plan_cache=True))
 
 
-def test_link_to_a_model_that_has_moved(cache, tmp_path):
+def test_link_to_a_model_that_has_moved(plans, tmp_path):
     link = tmp_path / "current"
     link.symlink_to(shutil.copytree(TINY, tmp_path / "old" / "model"))
     scaleloom.compile(link, plan_cache=True)
@@ -98,7 +98,7 @@ def test_link_to_a_model_that_has_moved(cache, tmp_path):
     check(scaleloom.compile(link, plan_cache=True))
 
 
-def test_kept_plan_is_not_saved_from_a_changed_model(cache, tmp_path):
+def test_kept_plan_is_not_saved_from_a_changed_model(plans, tmp_path):
     model = shutil.copytree(TINY, tmp_path / "model")
     scaleloom.compile(model, plan_cache=True)
     plan = scaleloom.compile(model, plan_cache=True)
@@ -108,9 +108,9 @@ def test_kept_plan_is_not_saved_from_a_changed_model(cache, tmp_path):
         plan.save(tmp_path / "saved.slp")
 
 
-def test_plan_is_not_kept_if_ptxas_fails(cache, tmp_path, monkeypatch):
+def test_plan_is_not_kept_if_ptxas_fails(plans, tmp_path, monkeypatch):
     (tmp_path / "ptxas").symlink_to(shutil.which("false"))
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     with pytest.warns(UserWarning, match="only PTX"):
         scaleloom.compile(TINY, target="sm_90a", max_m=1, plan_cache=True)
-    assert not cache.exists()
+    assert not plans.exists()

@@ -80,9 +80,14 @@ def test_checkpoint_packed_for_a_gpu(tmp_path, path):
 
 @for_each_file("loops/*.slp")
 def test_plan_with_a_loop(tmp_path, path):
-    case = Case(tmp_path, FOLDER.parent / "loops" / path.stem)
-    case.program.plan = path
-    case.check(case.program.run())
+    folder = FOLDER.parent / "loops" / path.stem
+    inputs, outputs = (
+        list(map(np.load, sorted(folder.glob(f"{role}?.npy")))) for role in ("in", "out")
+    )
+    program = Program(tmp_path, "", inputs, [output.dtype for output in outputs])
+    program.plan = path
+    for got, expected in zip(program.run(), outputs, strict=True):
+        assert_within(got, expected, 2e-5 * abs(expected).max())
 
 
 @needs_mpi
