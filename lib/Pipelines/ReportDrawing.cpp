@@ -85,7 +85,7 @@ private:
       edges.insert({source, node});
   }
 
-  /// Each of `values` comes from all that `from` came from.
+  /// Gives each of `values` the source nodes of every value in `from`.
   void forward(ValueRange from, ValueRange values) {
     Nodes all;
     for (Value value : from)

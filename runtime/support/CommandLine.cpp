@@ -26,7 +26,7 @@ scaleloom::describeUnknownFlag(std::string_view given,
   given = given.substr(0, given.find('='));
   const std::string_view word =
       given.substr(std::min(given.find_first_not_of('-'), given.size()));
-  // Any letter is one edit from any other.
+  // A word of one or two letters is near too many flags to suggest one.
   std::string hint = word.size() > 2 ? suggest(word, names) : "";
   if (!hint.empty())
     hint.insert(hint.find('\'') + 1, "--");
@@ -84,7 +84,7 @@ CommandLine::CommandLine(const Usage &usage, int argc, char **argv) {
     } else if (found >= firstFlag) {
       const size_t index = found - firstFlag;
       const std::string value = optarg ? optarg : "";
-      // llvm::cl lets a switch be given these.
+      // As in llvm::cl, a switch may be written --name=1 or --name=true.
       if (optarg && index < usage.flags.size() && !usage.flags[index].value &&
           value != "1" && value != "true")
         errors.push_back(spellFlag(names[index]) + " takes no value");

@@ -29,7 +29,7 @@ void NumaNode::place(std::span<const uint8_t> bytes) const {
                   end = (start + bytes.size()) / page * page;
   if (begin >= end)
     return;
-  // The kernel ignores the mask's last bit, so it has a spare word.
+  // mbind ignores the last bit of the mask, so the mask gets a spare word.
   std::vector<uint64_t> mask(id / 64 + 2);
   mask[id / 64] = uint64_t(1) << id % 64;
   syscall(SYS_mbind, begin, end - begin, MPOL_PREFERRED, mask.data(),

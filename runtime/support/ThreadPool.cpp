@@ -55,11 +55,11 @@ ThreadPool::ThreadPool(int threads, std::vector<NumaNode> available) {
          threads);
   if (threads == 0)
     threads = countAvailableCores();
-  // A pool that fits one node is left to the kernel, which knows what else
-  // runs.
   int64_t cores = 0, counted = 0;
   for (const NumaNode &node : available)
     cores += std::ssize(node.cores);
+  // If the threads fit on one node, none is pinned: the kernel's scheduler
+  // knows better which node is free.
   if (available.size() > 1 && threads > std::ssize(available[0].cores))
     nodes = std::move(available);
   for (const NumaNode &node : nodes)

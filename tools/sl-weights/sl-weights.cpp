@@ -140,7 +140,7 @@ static void runLayout(Arguments &arguments) {
   const std::vector<int64_t> element = arguments.takeNumbers("element", 0);
   std::optional<std::string> layout = arguments.take("layout");
   std::vector<int64_t> shape;
-  // Records say their own types.
+  // Stays empty for a record layout, which names its own types.
   std::optional<Format> format;
   if (name) {
     const Tensor tensor =
