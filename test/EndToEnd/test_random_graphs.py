@@ -15,9 +15,7 @@ from jax import lax
 from operands import FORMATS, Operand
 from test_embedding import leave
 
-GPUS = [(chip, "nvvm") for chip in ALL_CHIPS if DOUBLES.exists()]
-GPUS += [("sm_100a", ""), ("sm_120a", "")] * DOUBLES.exists()
-GPUS += [("gfx906", "rocdl")] * HIP_SIMULATOR.exists()
+USUAL_SEEDS = 12
 # Far above the rounding of a sum in f32, and far below an index fault.
 ROUNDING = 2.0**-17
 
@@ -358,7 +356,15 @@ class DynamicGraph(Graph):
         self.normalize(y)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SCALELOOM_RANDOM_GRAPHS", 12))))
+def list_gpus(seed):
+    """Chips and back ends. Compiling is slow, so NVIDIA's chips take turns in a long run."""
+    on_all = seed < USUAL_SEEDS or "SCALELOOM_EVERY_CHIP" in os.environ
+    chips = ALL_CHIPS if on_all else [ALL_CHIPS[seed % len(ALL_CHIPS)]]
+    nvidia = [(chip, "nvvm") for chip in chips] + [("sm_100a", ""), ("sm_120a", "")]
+    return nvidia * DOUBLES.exists() + [("gfx906", "rocdl")] * HIP_SIMULATOR.exists()
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SCALELOOM_RANDOM_GRAPHS", USUAL_SEEDS))))
 def test_random_graph(tmp_path, seed):
     graph = (DynamicGraph if seed % 3 == 2 else Graph)(seed)
     program = Program(tmp_path, str(graph), graph.inputs, [F32, F32])
@@ -372,7 +378,7 @@ def test_random_graph(tmp_path, seed):
     check([node[1] for node in graph.results])
     for run in program.compile_for(NATIVE, *graph.flags, weights=graph.weights):
         check(run())
-    for chip, backend in GPUS:
+    for chip, backend in list_gpus(seed):
         if not backend:
             # cuDNN cannot run here, so the interpreter takes what was routed to it.
             check(program.interpret_routed(" ".join([f"target={chip}", *options])))
