@@ -73,11 +73,20 @@ static bool takesBf16(const Format &lhs, const Format &rhs) {
          getSegmentLength(lhs, rhs) != 0;
 }
 
+/// Whether BytePairs' i16 sums can overflow: eight products of +32 and -128
+/// reach -2^15, and for 6-bit codes each sum starts one lower.
+static bool overflowsBytePairs(const Format &rhs) {
+  std::optional<IntegerRange> range = rhs.getIntegerRange();
+  return range && range->max >= 32;
+}
+
 static Method chooseMethod(DotKernel routed, const Format &lhs,
                            const Format &rhs, KernelTraits traits) {
   if (routed == DotKernel::Fma)
     return traits.sumsBf16Pairs && takesBf16(lhs, rhs) ? Method::Bf16
                                                        : Method::Floats;
+  if (!traits.sumsByteQuads && overflowsBytePairs(rhs))
+    return Method::Words;
   return routed == DotKernel::Int4 ||
                  (traits.sumsByteQuads && fitsSignedByte(lhs))
              ? Method::Bytes
