@@ -163,6 +163,11 @@ void BlockKernel::finishPanel(const StagedMatrix &lhs, const Block &block,
     range.min = std::min(range.min, reader.getRange(lane).min);
     range.max = std::max(range.max, reader.getRange(lane).max);
   }
+  // The kernel multiplies K's padding by zeros. A padded weight may round to
+  // f16's infinity when no real weight does, and would make the sum NaN.
+  if (format.rounding == ElementType::F16 && k % recipe.segment != 0 &&
+      range.max > getInfo(ElementType::F16).maxExponent)
+    range = ExponentRange::getExtreme();
 
   std::array<WideRow, Block::kMaxRows> wideRows;
   size_t numWideRows = 0;
