@@ -10,6 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "cpu/Fragments.h"
+#include "cpu/RecordReader.h"
 #include "scaleloom/Layout/FragmentCodes.h"
 #include "scaleloom/Layout/FragmentLayout.h"
 #include "scaleloom/Layout/RecordLayout.h"
@@ -34,7 +35,7 @@ class FragmentPacker {
 public:
   FragmentPacker(const ScaledMatrix &matrix, MmaType mma)
       : matrix(matrix), format(*matrix.format), layout(format, mma),
-        records(parse(layout.spell())),
+        records(parseRecordLayout(layout.spell())),
         fields(records.place(matrix.rows, matrix.columns)),
         columnBits(matrix.columns) {
     for (int64_t k = 0; k < matrix.columns; ++k)
@@ -66,11 +67,6 @@ public:
 
 private:
   bool hasHighBits() const { return layout.getCodeBits() == 6; }
-
-  static RecordLayout parse(const std::string &text) {
-    std::string error;
-    return RecordLayout::parse(text, error).value_or(RecordLayout());
-  }
 
   void packScales(size_t level, const ScaleRow &scales, int64_t row,
                   std::span<uint8_t> codes, uint8_t *packed) const {

@@ -24,7 +24,6 @@ namespace scaleloom::cpu {
 template <typename V> class AttentionKernel : VectorHelpers<V> {
   using Base = VectorHelpers<V>;
   using F32 = typename V::F32;
-  using I32 = typename V::I32;
   using U32 = typename V::U32;
   using Base::kLanes;
   using Base::kParts;

@@ -26,7 +26,6 @@ namespace scaleloom::cpu {
 template <typename V, typename Product, int Length, Scaling Kind>
 class MatrixUnitKernel : VectorHelpers<V> {
   using Base = VectorHelpers<V>;
-  using F32 = typename V::F32;
   using I32 = typename V::I32;
   using Base::kLanes;
   using Base::kParts;
