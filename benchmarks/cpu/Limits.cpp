@@ -53,7 +53,8 @@ multiplyByteQuads(int64_t) {
   }
 }
 
-/// Processors differ in how many streams, and which cache, draw the most.
+/// Reads one byte of each cache line. Processors differ in which number of
+/// streams, and which prefetch level, is fastest, so the caller tries two.
 template <int64_t Streams, int Locality>
 static void readStreams(const uint8_t *data, int64_t bytes) {
   constexpr int64_t line = 64, ahead = 4096;

@@ -17,8 +17,9 @@ using Type = dnnl::memory::data_type;
 using Order = dnnl::memory::format_tag;
 
 namespace {
-/// oneDNN chooses the layout of its weights for each M, and is given them in
-/// it. Its int8 activations are unsigned, which is its fastest case.
+/// oneDNN chooses a layout of the weights for each M, and they are reordered
+/// into it before timing. Its int8 activations are unsigned, which is its
+/// fastest case.
 class OneDnnRunner final : public Runner {
 public:
   explicit OneDnnRunner(const Problem &problem)
@@ -82,6 +83,7 @@ public:
                               {DNNL_ARG_DST, y}});
       stream.wait();
     });
+    // Let OpenMP's threads stop spinning before the next runner's turn.
     std::this_thread::sleep_for(std::chrono::milliseconds(25));
     return seconds;
   }
@@ -90,6 +92,7 @@ public:
     const float *sums = getData<float>(y);
     const size_t count = y.get_desc().get_size() / sizeof(float);
     std::vector<float> values(sums, sums + count);
+    // Undo the 128 that was added to make the activations unsigned.
     for (size_t at = 0; isInt8 && at < values.size(); ++at)
       values[at] =
           float(values[at] - 128 * totals[at % problem.n]) * kActivationStep;

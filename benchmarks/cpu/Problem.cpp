@@ -17,7 +17,7 @@
 using namespace scaleloom;
 using namespace scaleloom::bench;
 
-/// Quantizing every row is slow, so these few are dealt out at random.
+/// Quantizing every row is slow, so each row is a random pick from this many.
 static constexpr int64_t kPoolRows = 64;
 
 static std::vector<float> makeGaussian(int64_t count, unsigned seed) {

@@ -33,7 +33,7 @@ struct Problem {
   int64_t n, k;
   /// The codes, then the scales of each level.
   std::vector<HostTensor> parts;
-  /// The same as ggml's blocks, if it has the format.
+  /// The same weight in ggml's blocks, if ggml has the format.
   const GgmlType *ggmlType = nullptr;
   std::vector<uint8_t> blocks;
 };

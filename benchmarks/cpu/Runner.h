@@ -15,8 +15,8 @@
 
 namespace scaleloom::bench {
 
-/// Multiplies activations by a weight, of which it holds enough copies that
-/// each call reads memory.
+/// Multiplies activations by a weight. It rotates through enough copies of the
+/// weight that each call reads it from memory, and not from a cache.
 class Runner {
 public:
   static constexpr double kSecondsPerTurn = 0.04;
@@ -25,8 +25,8 @@ public:
 
   /// Sets up calls of `m` rows; this is not timed.
   virtual void prepare(int64_t m, std::span<const float> x) = 0;
-  /// The median seconds of the calls that fit a turn. Its threads are asleep
-  /// when it returns.
+  /// Makes calls for `kSecondsPerTurn`, and returns their median time in
+  /// seconds. The runner's threads are asleep when it returns.
   virtual double takeTurn() = 0;
   virtual std::vector<float> getOutput() = 0;
 
@@ -46,7 +46,7 @@ private:
 };
 
 struct ScaleloomOptions {
-  /// As `--activations` takes them, or "si8" for codes that are given.
+  /// A value of `--activations`, or "si8" to pass int8 codes as the input.
   std::string activations;
   int64_t maxM;
   int threads = kThreads;
@@ -64,7 +64,8 @@ std::string describeGgml();
 std::unique_ptr<Runner> createOneDnnRunner(const Problem &problem);
 std::string describeOneDnn();
 
-/// `peer` is "onnxruntime" or "xla". XLA's also says what `graph` it runs.
+/// `peer` is "onnxruntime" or "xla". For XLA, `graph` is set to the StableHLO
+/// that it runs, so that we can compile the same.
 std::unique_ptr<Runner> createPythonRunner(const Problem &problem,
                                            std::string_view peer,
                                            std::string &graph);
@@ -74,7 +75,8 @@ bool isHeldToAvx2();
 
 /// Only reads as many bytes as the weight has, and gives no output.
 std::unique_ptr<Runner> createReader(const Problem &problem);
-/// The fastest exact byte products, on kThreads threads.
+/// The machine's peak rate of exact byte products on kThreads threads, in
+/// GOP/s.
 double measureInt8GigaOps();
 
 } // namespace scaleloom::bench

@@ -9,7 +9,8 @@ MULTIPLY = re.compile(r"\s*(sdot|smmla|smlal|smull|vpdpbusd|vpmaddubsw)")
 FMA = re.compile(r"\s*(fmla|vfmadd)")
 ITERATIONS = 100
 
-# The layer whose bytes kernels run, that of its other kernels, and the rows of their tiles.
+# For each kernel set: the layer of its byte kernels, the layer of its other
+# kernels, and the rows of a segment tile and of an FMA tile.
 SETS = {
     "neon": ("Neon", "Neon", 2, 5),
     "dotprod": ("Dotprod", "Neon", 4, 5),

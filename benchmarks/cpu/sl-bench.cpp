@@ -58,7 +58,7 @@ static std::vector<Match> getMatches() {
   return matches;
 }
 
-/// The forms of the peer, of which the fastest counts.
+/// Each variant of the peer. We are compared with the fastest.
 static std::vector<Contestant> createPeers(const Problem &problem,
                                            std::string_view peer,
                                            ScaleloomOptions &options) {

@@ -24,7 +24,8 @@ static constexpr int64_t kPanel = PanelLayout::kRows;
 /// Multiply-adds below which a task is not worth another thread.
 static constexpr int64_t kMinTaskWork = 1 << 15;
 
-/// Up to this many tokens in a call, the threads may share a tile's spans.
+/// A tile's spans become separate tasks only in a call with at most this many
+/// tokens, and with fewer than `kTilesPerThread` tiles for each thread.
 static constexpr int64_t kMaxSplitTokens = 4;
 static constexpr int64_t kTilesPerThread = 4;
 
@@ -35,6 +36,8 @@ static int64_t countSpans(const AttentionShape &shape) {
          1;
 }
 
+/// The shared scratch holds `starts`, and then each span's results when tiles
+/// are split. Each thread holds the four Buffers.
 ScratchSize AttentionShape::getScratchSize(int64_t maxTokens) const {
   const int64_t stride = AttentionTile::getResultsStride(headSize),
                 splitRows = std::min(maxTokens, kMaxSplitTokens) * heads;
@@ -67,7 +70,8 @@ public:
   void run() const;
 
 private:
-  /// What each thread has, `kMaxAttentionRows` rows of each.
+  /// A thread's scratch buffers, each of `kMaxAttentionRows` rows. `Part` has
+  /// one span's results, and `Merged` those of all spans so far.
   enum Buffer : uint8_t { Queries, Merged, Part, Scores };
   float *getBuffer(int thread, Buffer buffer) const {
     return reinterpret_cast<float *>(workspace.getPrivate(thread)) +
@@ -75,7 +79,7 @@ private:
   }
 
   RowTile getTile(int64_t index) const;
-  /// Of a row's query, and of its result.
+  /// Where a row is in the queries, and likewise in the results.
   int64_t getOffset(const RowTile &tile, int64_t row) const {
     row += tile.firstRow;
     return (tile.segment.getRow(int32_t(row / group)) * shape.heads +
@@ -94,13 +98,13 @@ private:
   }
 
   CachedHead getCache(const plan::Segment &segment, int64_t keyHead) const;
-  void remember(const plan::Segment &segment, int64_t keyHead) const;
+  void appendToCache(const plan::Segment &segment, int64_t keyHead) const;
   void gatherQueries(const RowTile &tile, int thread) const;
   void attend(const RowTile &tile, int64_t span, int thread,
               float *results) const;
   void merge(const RowTile &tile, float *merged, const float *part) const;
   void finish(const RowTile &tile, const float *merged) const;
-  void runTiles(int64_t count, int64_t step, bool remembers) const;
+  void runTiles(int64_t count, int64_t step, bool appends) const;
   void runSpans(int64_t count, int64_t tokens, int64_t spans) const;
 
   const AttentionShape &shape;
@@ -136,8 +140,8 @@ CachedHead AttentionRunner::getCache(const plan::Segment &segment,
           keyBytes};
 }
 
-void AttentionRunner::remember(const plan::Segment &segment,
-                               int64_t keyHead) const {
+void AttentionRunner::appendToCache(const plan::Segment &segment,
+                                    int64_t keyHead) const {
   const CachedHead cache = getCache(segment, keyHead);
   const auto size = size_t(shape.headSize);
   for (int32_t token = 0; token < segment.count; ++token) {
@@ -178,8 +182,8 @@ void AttentionRunner::attend(const RowTile &tile, int64_t span, int thread,
                             .results = results});
 }
 
-/// The side with the smaller scores is scaled down. A row that saw nothing of
-/// either side keeps the other as it is.
+/// Adds one span's results to `merged`. The side with the smaller maximum score
+/// is rescaled to the other's. A side that saw no keys adds nothing.
 void AttentionRunner::merge(const RowTile &tile, float *merged,
                             const float *part) const {
   for (int64_t row = 0; row < tile.rows;
@@ -210,16 +214,18 @@ void AttentionRunner::finish(const RowTile &tile, const float *merged) const {
   }
 }
 
+/// Each task takes `step` whole tiles of the `count`. If `appends`, it first
+/// stores each tile's new keys and values.
 void AttentionRunner::runTiles(int64_t count, int64_t step,
-                               bool remembers) const {
+                               bool appends) const {
   workspace.pool.forEach(divideCeil(count, step), [&](int64_t task,
                                                       int thread) {
     float *merged = getBuffer(thread, Merged), *part = getBuffer(thread, Part);
     for (int64_t index = task * step;
          index < std::min(count, (task + 1) * step); ++index) {
       const RowTile tile = getTile(index);
-      if (remembers)
-        remember(tile.segment, tile.keyHead);
+      if (appends)
+        appendToCache(tile.segment, tile.keyHead);
       gatherQueries(tile, thread);
       const auto [first, end] = getSpans(tile);
       attend(tile, first, thread, merged);
@@ -232,6 +238,7 @@ void AttentionRunner::runTiles(int64_t count, int64_t step,
   });
 }
 
+/// Each task takes one span of one tile. The calling thread then merges them.
 void AttentionRunner::runSpans(int64_t count, int64_t tokens,
                                int64_t spans) const {
   auto *parts = reinterpret_cast<float *>(
@@ -287,20 +294,20 @@ void AttentionRunner::run() const {
                            count < kTilesPerThread * threads;
   // In decoding, one task alone reads a head's new keys. It can then store them
   // too, and the threads need no barrier between storing and attending.
-  const bool tasksRemember = !splitsTiles && mostRows <= tileRows;
-  if (!tasksRemember)
+  const bool tasksAppend = !splitsTiles && mostRows <= tileRows;
+  if (!tasksAppend)
     workspace.forEachRowRange(
         shape.keyHeads, 8 * tokens * shape.headSize,
         [&](int64_t begin, int64_t end, int) {
           for (int64_t keyHead = begin; keyHead < end; ++keyHead)
             for (const plan::Segment &segment : call.segments)
-              remember(segment, keyHead);
+              appendToCache(segment, keyHead);
         });
   if (splitsTiles)
     runSpans(count, tokens, spans);
   else
     runTiles(count, divideCeil(kMinTaskWork, divideCeil(work, starts.back())),
-             tasksRemember);
+             tasksAppend);
 }
 
 void cpu::runAttention(const AttentionShape &shape, const AttentionCall &call,

@@ -15,7 +15,7 @@ struct AttentionShape {
   int64_t heads, keyHeads, headSize;
   /// The most tokens in a sequence.
   int64_t context;
-  /// How many tokens one sees, itself included.
+  /// How many tokens a query attends to, its own included.
   int64_t window;
   float scale;
 
@@ -38,7 +38,7 @@ struct AttentionCall {
   std::span<const plan::Segment> segments;
   /// Null if there is one sequence, which has every page.
   const plan::CallTable *table;
-  /// Null, or one more score for each head.
+  /// Null, or each head's attention sink: an extra score that has no value.
   const float *sinks;
 };
 

@@ -10,11 +10,12 @@
 using namespace scaleloom;
 using namespace scaleloom::cpu;
 
-/// Up to here a dot is bound by memory, and reads its weights in order.
+/// With up to this many rows, a dot is bound by memory bandwidth, so it reads
+/// its weights in address order.
 static constexpr int64_t kFewRows = 16;
 static constexpr int64_t kMaxPanelsForFewRows = 4;
 static constexpr int64_t kTasksPerThread = 4;
-/// How far ahead of itself a panel's stream is prefetched.
+/// How many bytes ahead of the kernel a single panel is prefetched.
 static constexpr int64_t kStreamDistance = 6144;
 /// Whether to prefetch into the L1 cache rather than the L2. That reads about
 /// 7% faster on Zen 5. It has not been timed on other makers' cores.
@@ -61,8 +62,9 @@ void BlockKernel::prefetchScales(uintptr_t panel, int64_t begin) const {
     }
 }
 
-/// A panel past the block's last most likely starts this thread's next block.
-/// Past the matrix, the block's first stands in: it is in the cache already.
+/// The address at which to prefetch `panel`, which may be past the block's end:
+/// that is most likely where this thread's next block starts. Past the end of
+/// the matrix, this gives the block's first panel, which is cached already.
 uintptr_t BlockKernel::locateNext(const Block &block, int64_t panel) const {
   return reinterpret_cast<uintptr_t>(
       getPanel(block, panel >= block.panels && block.isLast ? 0 : panel).data);

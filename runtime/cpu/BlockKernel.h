@@ -4,8 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A block is a task for one thread. Its sums stay in the L2 cache while slices
-// of K pass through the kernel.
+// A block is a rectangle of the output, and not a format's block of elements.
+// It is one thread's task. Its sums stay in the L2 cache while slices of K pass
+// through the kernel.
 //
 //===----------------------------------------------------------------------===//
 
@@ -38,7 +39,7 @@ struct Block {
 
 /// How to cut an output into blocks, so that every thread has several.
 struct BlockShape {
-  /// `panels` counts those of the whole batch.
+  /// `totalPanels` counts the panels of the whole batch.
   BlockShape(int64_t totalRows, int64_t totalPanels, int64_t k, int threads);
 
   int64_t rows, panels;
@@ -54,10 +55,12 @@ public:
               bool hasBias = false);
 
   const DotRecipe &getRecipe() const { return recipe; }
-  /// Of one panel.
+  /// The layout of a single panel of the weights.
   const PanelLayout &getLayout() const { return layout; }
 
-  /// Writes the block's sums. A sum's bits depend only on its own two rows.
+  /// Writes the block's sums. A sum's bits depend only on its row of
+  /// activations and its panel of weights: one extreme weight row sends the
+  /// whole panel to f64 (see Range.h).
   void multiply(const StagedMatrix &lhs, const Block &block) const;
 
 private:

@@ -32,7 +32,7 @@ scaleloom_add_library(ScaleloomRuntimeCPU
   ${kernel_sources}
   LINK ScaleloomABI)
 scaleloom_optimize(ScaleloomRuntimeCPU -O3)
-# Each is compiled for other instructions.
+# Each targets different instructions, so they cannot share a translation unit.
 set_property(SOURCE ${kernel_sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 if(SCALELOOM_SANITIZE)
   # Instrumented and unrolled, each would take minutes to compile.

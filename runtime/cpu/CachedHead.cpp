@@ -15,8 +15,8 @@ using namespace scaleloom;
 using namespace scaleloom::cpu;
 using plan::kPageTokens;
 
-/// The bits of `encode`, with no branch, so that a loop of it is vectorized.
-/// Whatever is beyond `MaxCode` becomes that.
+/// Gives the same bits as `encode`, but has no branch, so loops over it
+/// vectorize. Magnitudes above `MaxCode` become `MaxCode`.
 template <int Bits, int MantissaBits, int MinExponent, uint32_t MaxCode>
 static uint32_t encodeCached(float value) {
   constexpr uint32_t dropped = 23 - MantissaBits,
@@ -55,8 +55,8 @@ static void storeCached(const CachedHead &head, int64_t position, bool isValue,
   auto *page = reinterpret_cast<Code *>(isValue ? head.getValues(position)
                                                 : head.getKeys(position));
   const int64_t size = std::ssize(elements), lane = position % kPageTokens;
-  // The kernel reads all of a page's keys. What it ignores must still not be
-  // subnormal.
+  // The kernel multiplies all 16 keys of a page, even those not yet written.
+  // Clear them, as stale bytes could be subnormal, which is slow.
   if (!isValue && lane == 0)
     std::fill_n(page, kPageTokens * size, Code());
   for (int64_t first = 0; first < size; first += kPageTokens) {
@@ -100,7 +100,7 @@ void cpu::storeInCache(const CachedHead &head, int64_t position, bool isValue,
       return uint8_t(encodeCached<8, 3, -6, 0x7E>(x / divisor));
     });
   case ElementType::I8:
-    // The sum leaves the nearest integer in its low bits.
+    // Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
     return store([&](float x) {
       return uint8_t(std::bit_cast<uint32_t>(
           std::clamp(x / divisor, -127.0F, 127.0F) + 0x1.8p23F));

@@ -12,14 +12,15 @@
 
 namespace scaleloom::cpu {
 
-/// As one sequence sees it. A page has its keys in the digits `column, key`,
-/// and then its values in the digits `column/16, key, column%16`.
+/// One key head's cache, as one sequence sees it. A page has its keys in the
+/// digits `column, key`, and then its values in the digits `column/16, key,
+/// column%16`.
 struct CachedHead {
   uint8_t *getKeys(int64_t key) const {
     return codes + getPage(key) * pageBytes;
   }
   uint8_t *getValues(int64_t key) const { return getKeys(key) + keyBytes; }
-  /// Of the page's keys, or of its values.
+  /// The scales of the page that holds `key`, for its keys or for its values.
   float *getScales(int64_t key, bool ofValues) const {
     return scales + (2 * getPage(key) + ofValues) * plan::kPageTokens;
   }
@@ -37,9 +38,9 @@ struct CachedHead {
   int64_t pageBytes, keyBytes;
 };
 
-/// Writes a key or a value. Its 8-bit codes count in
-/// `givenScale`, or if that is 0 reach the type's largest; the scale is NaN if
-/// an element is not finite.
+/// Writes a key or a value. An 8-bit cache uses `givenScale`, or if that is 0,
+/// the scale that maps the largest element to the type's largest value. The
+/// scale is NaN if an element is not finite.
 void storeInCache(const CachedHead &head, int64_t position, bool isValue,
                   std::span<const float> elements, float givenScale);
 

@@ -15,7 +15,8 @@ using namespace scaleloom::cpu;
 using ExpertKeys = std::array<float, ExpertChoice::kMaxExperts>;
 using ExpertList = std::array<int32_t, ExpertChoice::kMaxExperts>;
 
-/// Moves the best `count` of `candidates` to their front, best first.
+/// Moves the best `count` of `candidates` to their front, best first. NaN ranks
+/// last, and among equal keys the lower index wins.
 static void takeBest(std::span<int32_t> candidates, int64_t count,
                      const ExpertKeys &keys) {
   std::ranges::partial_sort(
@@ -34,16 +35,17 @@ static std::span<int32_t> listCandidates(const ExpertChoice &choice,
   const int64_t size = choice.experts / choice.groups;
   std::iota(experts.begin(), experts.begin() + choice.experts, 0);
   if (choice.topGroups < choice.groups) {
-    ExpertKeys merits;
+    ExpertKeys groupKeys;
     ExpertList groups;
     for (int32_t group = 0; group < choice.groups; ++group) {
       const std::span<int32_t> own =
           std::span(experts).subspan(group * size, size);
       takeBest(own, 2, keys);
-      merits[group] = keys[own[0]] + keys[own[1]];
+      groupKeys[group] = keys[own[0]] + keys[own[1]];
       groups[group] = group;
     }
-    takeBest(std::span(groups).first(choice.groups), choice.topGroups, merits);
+    takeBest(std::span(groups).first(choice.groups), choice.topGroups,
+             groupKeys);
     for (int64_t at = 0; at < choice.topGroups * size; ++at)
       experts[at] = int32_t(groups[at / size] * size + at % size);
   }
@@ -57,7 +59,8 @@ static void chooseForToken(const ExpertChoice &choice, int64_t token) {
     return choice.isSigmoid ? 1 / (1 + std::exp(-logits[expert]))
                             : std::exp(logits[expert] - largest);
   };
-  // Otherwise the logits give the order, and only the chosen need a score.
+  // With no bias and no groups, the logits rank the experts as the scores
+  // would, so only the chosen experts need a score.
   const bool ranksScores = choice.bias || choice.groups > 1;
   float total = choice.isSigmoid ? 1 : 0;
   if (!choice.isSigmoid && (ranksScores || !choice.normalizes))
@@ -84,8 +87,8 @@ static void chooseForToken(const ExpertChoice &choice, int64_t token) {
 
 void cpu::chooseExperts(const ExpertChoice &choice,
                         const Workspace &workspace) {
-  // An expert's share of a sort costs about as much as staging this many
-  // values.
+  // `forEachRowRange` measures work in elements. Ranking one expert costs about
+  // as much as staging this many.
   constexpr int64_t cost = 32;
   workspace.forEachRowRange(choice.tokens, cost * choice.experts,
                             [&](int64_t begin, int64_t end, int) {

@@ -11,12 +11,12 @@
 
 namespace scaleloom::cpu {
 
-/// As in `nn.choose_experts`.
+/// The operands and attributes of `nn.choose_experts`.
 struct ExpertChoice {
   static constexpr int64_t kMaxExperts = 1024;
 
   int64_t tokens, experts, slots;
-  /// Both are 1 if there are none.
+  /// Both are 1 if the experts are not grouped.
   int64_t groups, topGroups;
   bool isSigmoid, normalizes;
   float scale;

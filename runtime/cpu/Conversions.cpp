@@ -67,7 +67,8 @@ void cpu::quantize(const ScaledMatrix &input, QuantizeRule rule,
   clearScalePadding(output);
 
   const int64_t size = format.levels[0].getBlockColumns(input.columns);
-  // Under any other global scale a quotient may be NaN.
+  // The vector kernel does not handle NaN quotients, which a global scale
+  // outside this range can produce.
   const bool isGlobalOrdinary = global >= 0x1p-117F && global <= 0x1p117F;
   const bool useKernel = quantizer.dividesByScale() && isGlobalOrdinary &&
                          size % kQuantizeMultiple == 0;

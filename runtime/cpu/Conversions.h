@@ -12,7 +12,8 @@
 
 namespace scaleloom::cpu {
 
-/// Call it before the scales are written.
+/// Zeroes the first level's scales if their layout may have padding. Call it
+/// before the scales are written.
 void clearScalePadding(const ScaledMatrix &matrix);
 
 ScratchSize getQuantizeScratchSize(const ScaledMatrix &input);
@@ -35,8 +36,8 @@ void relayoutScales(const ScaledMatrix &input, const ScaledMatrix &output,
 void checkIndices(const ScaledMatrix &indices, int64_t rows,
                   std::string_view indexName);
 
-/// `output` has the table's format, but for sharing no scales between rows.
-/// Checks the indices first.
+/// Copies the rows that `indices` names, after checking them. `output` has the
+/// table's format, except that each row has its own scales (`Format::perRow`).
 void gatherRows(const ScaledMatrix &table, bool inPanels,
                 const ScaledMatrix &indices, std::string_view indexName,
                 const ScaledMatrix &output, const Workspace &workspace);

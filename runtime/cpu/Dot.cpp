@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Activations are staged once. The output is then cut into blocks, whose sums
-// go to the epilogue when they are complete.
+// The activations are staged once (see Staging.h). The output is then cut into
+// blocks, whose sums go to the epilogue when they are complete.
 //
 //===----------------------------------------------------------------------===//
 

@@ -15,7 +15,7 @@ namespace scaleloom::cpu {
 
 struct PackedMatrix {
   const Format *format;
-  /// 1 if every matrix of the other operand meets the same one.
+  /// `batch` is 1 if all matrices of the left operand share these weights.
   int64_t batch, rows;
   const uint8_t *data;
 };
@@ -26,12 +26,13 @@ struct Epilogue {
   int64_t extent;
 };
 
+/// One weight that a dot multiplies by. Merged siblings have one each.
 struct Product {
   PackedMatrix rhs;
   Epilogue epilogue;
   /// Its epilogue reads the previous one's result, element for element.
   bool readsPrevious;
-  /// In a ragged dot, it may have a row to add for each group.
+  /// Only in a ragged dot: null, or a `[groups, N]` bias to add to the sums.
   const float *bias = nullptr;
 };
 
@@ -43,7 +44,8 @@ struct Dot {
   std::span<const Product> products;
 };
 
-/// Reads only the formats and shapes.
+/// Enough scratch for any kernel set of this processor. Reads only the formats
+/// and shapes, so the data may be null.
 ScratchSize getScratchSize(DotKernel kernel, const ScaledMatrix &lhs,
                            const Format &rhs);
 

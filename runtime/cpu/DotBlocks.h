@@ -18,15 +18,18 @@ inline int64_t getStagedStride(const DotRecipe &recipe, int64_t columns) {
                       int64_t(sizeof(RowFacts)));
 }
 
-/// A product that reads the previous one follows it, in the same tasks.
+/// The panels for which a product needs tasks. One that reads the previous
+/// product needs none, as it runs in that product's tasks.
 inline int64_t countPanels(const Product &product) {
   return product.readsPrevious ? 0 : divideCeil(product.rhs.rows, kPanelRows);
 }
 
-/// Some staged rows that meet one matrix of each product, cut into tasks.
+/// The tasks that multiply a range of staged rows by one matrix of each
+/// product.
 class MatrixTasks {
 public:
-  /// The threads share the tasks of `matrices` such matrices.
+  /// `matrices` is how many matrices run at once, which sets the size of a
+  /// task.
   MatrixTasks(const Dot &dot, int64_t matrix, int64_t firstRow, int64_t rows,
               int64_t matrices, int threads)
       : dot(dot), matrix(matrix), firstRow(firstRow), rows(rows),
@@ -72,8 +75,8 @@ private:
   const int64_t panelBlocks;
 };
 
-/// Hands `rows` of a block's rows, from `first` on, to the epilogue as the rows
-/// of the result from `resultRow` on.
+/// Runs the epilogue on `rows` rows of the block, starting at its row `first`.
+/// They become the result's rows from `resultRow` on.
 inline void runEpilogue(const Product &product, const Block &block,
                         int64_t first, int64_t rows, int64_t resultRow) {
   const int64_t endColumn = (block.firstPanel + block.panels) * kPanelRows;

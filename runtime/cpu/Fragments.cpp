@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// The addresses come from the layout's text, so what `sl-weights layout` says
-// is where the bytes are.
+// Addresses are computed from the layout's text, the same that `sl-weights
+// layout` reads, so the two cannot disagree.
 //
 //===----------------------------------------------------------------------===//
 
@@ -22,6 +22,7 @@
 using namespace scaleloom;
 using namespace scaleloom::cpu;
 
+/// Encodes an E4M3 scale's magnitude as E5M3: see `fragments::kScaleBias`.
 static uint8_t normalizeScale(float magnitude) {
   if (magnitude == 0 || std::isnan(magnitude))
     return magnitude == 0 ? 0 : 0xFF;
@@ -30,7 +31,7 @@ static uint8_t normalizeScale(float magnitude) {
 }
 
 namespace {
-/// Packs the rows of one matrix size.
+/// Packs a matrix, one row at a time.
 class FragmentPacker {
 public:
   FragmentPacker(const ScaledMatrix &matrix, MmaType mma)
@@ -51,7 +52,8 @@ public:
                                          : 4 * slot + bit);
   }
 
-  /// `packed` is the zeroed bytes of the matrix that `number` is a row of.
+  /// `number` counts rows across the batch. `packed` is the start of that row's
+  /// matrix, whose strip must have been zeroed.
   void packRow(int64_t number, uint8_t *packed) const {
     const int64_t row = number % matrix.rows;
     const uint8_t *source = matrix.getCodes(number);
@@ -68,6 +70,7 @@ public:
 private:
   bool hasHighBits() const { return layout.getCodeBits() == 6; }
 
+  /// May change `codes`: see `FragmentLayout::hasNormalizedScales`.
   void packScales(size_t level, const ScaleRow &scales, int64_t row,
                   std::span<uint8_t> codes, uint8_t *packed) const {
     const RecordLayout::Placement &field = fields[1 + hasHighBits() + level];
@@ -115,6 +118,7 @@ private:
     }
   }
 
+  /// Whether kernels must sum the row on their slow path: see FragmentLayout.h.
   bool isExtreme(int64_t number, std::span<const uint8_t> codes) const {
     if (!isFloat(format.element) || layout.getCodeBits() > 8)
       return false;
@@ -151,7 +155,8 @@ private:
   /// The codes, any high bits, each level's scales, and the flags.
   const std::vector<RecordLayout::Placement> fields;
   std::vector<int64_t> columnBits, columnHighBits;
-  /// The bits of each code, in each of the four places of 16 bits.
+  /// Four 4-bit codes share 16 bits. These are the bits that each code sets in
+  /// each of the four slots.
   uint16_t nibbles[4][16] = {};
 };
 } // namespace

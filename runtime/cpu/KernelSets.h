@@ -9,8 +9,9 @@
 
 #include "cpu/Kernels.h"
 
-// The kernels' headers are included under a target pragma, and these before it.
-// With a flag for a whole file, the linker could hand an AVX2 copy of a shared
+// The kernels' headers are included under a target pragma, so the standard
+// headers that they use are included here, before it. Otherwise, as with a -m
+// flag for the whole file, the linker could hand an AVX2 copy of a shared
 // inline function to code that runs on any processor.
 #include <algorithm>
 #include <bit>
@@ -33,8 +34,8 @@
 
 namespace scaleloom::cpu {
 
-/// A build has those of its own architecture. Ask the processor before calling
-/// one.
+/// A build defines only the sets of its own architecture. Call one only if the
+/// processor has its instructions: see `getAvailableKernels`.
 const KernelSet &getPortableKernels();
 const KernelSet &getAvx2Kernels();
 const KernelSet &getAvxVnniKernels();
@@ -48,8 +49,8 @@ const KernelSet &getI8mmKernels();
 
 // Tests replace these along with their kernels.
 bool hasAvxVnni();
-/// Whether the processor has AMX, and the system now lets us use it. The
-/// kernels also need the vectors of `avx512_bf16`.
+/// Asks the system to let us use AMX, and returns whether we can. `hasVectors`
+/// says whether `avx512_bf16` is available, which the AMX kernels also need.
 bool enableAmx(bool hasVectors);
 
 } // namespace scaleloom::cpu

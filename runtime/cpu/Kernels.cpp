@@ -51,7 +51,8 @@ static std::array<int8_t, 32> getNormalizedFp6(ElementType element) {
   return bytes;
 }
 
-/// Slices are nearly equal, as each prefetches as much as it reads.
+/// K is cut into nearly equal slices, because each slice prefetches as many
+/// bytes as it reads.
 static int64_t getSliceColumns(Method method, Scaling scaling, int64_t k) {
   return roundUp(divideCeil(k, divideCeil(k, getMaxSliceColumns(method))),
                  scaling == Scaling::SuperBlocks
@@ -119,8 +120,8 @@ DotRecipe::DotRecipe(DotKernel routed, const Format &lhs, const Format &rhs,
   const PanelLayout layout(rhs, 1, k);
   for (size_t index = 0; index < rhs.getNumInnerLevels(); ++index) {
     const ScaleLevel &level = rhs.levels[index];
-    // A rounded format's second level is applied after its first, element by
-    // element, and then its offset.
+    // A rounded format's second level is not folded into the first. The kernel
+    // applies it to each weight, from `Slice::secondScales`.
     if (rounding && index > 0 && !level.isOffset)
       continue;
     Fields &fields = level.isOffset ? offsets : scales;
@@ -131,7 +132,9 @@ DotRecipe::DotRecipe(DotKernel routed, const Format &lhs, const Format &rhs,
       offsetColumns =
           int(std::gcd(offsetColumns ? offsetColumns : 32, level.columns));
   }
-  // Like 8-bit codes, a table's values span more than half a byte.
+  // `codeOffset` makes each weight unsigned. For an instruction that takes
+  // signed weights, those that span the whole byte are shifted back by 128. A
+  // table's values span it, as 8-bit codes do.
   const bool fillsByte = codeBits == 8 || isTable(element);
   if (method == Method::Bytes)
     codeOffset = int((zero - getLowest(element)) / unit) -

@@ -22,36 +22,42 @@ std::array<int8_t, 16> getNibbleValues(const Format &format);
 /// The low bytes, and then the high bytes, of FP8's 128 magnitudes as bf16.
 const uint8_t *getBf16Bytes(ElementType element);
 
-/// What an instruction set multiplies, beyond pairs of bytes, i16 and f32.
+/// The optional multiplies of an instruction set. All can multiply bytes, i16
+/// and f32.
 struct KernelTraits {
   /// Byte products are summed in i32, so weights may take the whole byte.
   bool sumsByteQuads = false;
-  /// Both factors of a byte product are signed. Otherwise the weight is not.
+  /// Whether a byte product takes signed weights. Activations are always
+  /// signed.
   bool hasSignedWeights = false;
   bool sumsBf16Pairs = false;
 };
 
-/// What activations are staged as, and weights decoded to.
+/// The type that a kernel multiplies: i8, i16, bf16 or f32. Activations are
+/// staged as it, and weights are decoded to it.
 enum class Method : uint8_t { Bytes, Words, Bf16, Floats };
 
-/// Where a dot of segments applies its scales.
+/// When a kernel applies the scales. Every Method but Floats sums a *segment*
+/// of 16 or 32 columns, over which no scale changes, before it scales the sum.
 enum class Scaling : uint8_t {
   /// No scale varies along K, so the sums never leave i32.
   None,
   EachSegment,
-  /// A K-quant's segments take only their byte of scale. The f16 above those
-  /// and the activations' scale are both constant over a super-block.
+  /// For K-quants: each segment is scaled only by its one-byte scale. The f16
+  /// scale and the activations' scale are applied once for each super-block.
   SuperBlocks
 };
 
-/// Everything about a dot that its formats and K settle.
+/// How to compute a dot. It depends only on the formats, K and the instruction
+/// set.
 struct DotRecipe {
   DotRecipe(DotKernel routed, const Format &lhs, const Format &rhs, int64_t k,
             KernelTraits traits);
 
   KernelTraits traits;
   Method method;
-  /// Columns per step; K is padded to a multiple of it.
+  /// The columns of a segment, or 8 for Floats. K is padded to a multiple of
+  /// it.
   int segment;
   Scaling scaling;
   /// How much of K one Slice covers.
@@ -99,23 +105,27 @@ template <Method Kind, int Length> struct Segment {
   using Value = std::conditional_t<Kind == Method::Bytes, int8_t, int16_t>;
 
   Value values[Length];
-  /// Bytes only: the start of a row's i32 sum or two i16 sums, which cancels
-  /// `codeOffset`. For 6-bit codes each i16 is one less, as a sum can reach
-  /// 2^15. An i32 sum with no scales has all of it in the row's first segment.
+  /// Bytes only: the initial value of the segment's sum, which cancels
+  /// `codeOffset`. It is one i32, or two i16 for BytePairs. For 6-bit codes
+  /// each i16 starts one lower, so that a sum of 2^15 fits. An i32 sum with
+  /// Scaling::None has the whole row's value in its first segment.
   uint32_t start;
   float scale;
 };
 
-/// Asks for a line in the L1 or the L2 cache. It need not be valid.
+/// Prefetches a line into the L1 or the L2 cache. The address need not be
+/// valid.
 template <int Level = 2>
 [[gnu::always_inline]] inline void prefetch(uintptr_t address) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   __builtin_prefetch(reinterpret_cast<void *>(address), 0, 4 - Level);
 }
 
+/// One call of a kernel, over a part of K:
+///
 /// `sums[rows x 16 panels] += lhs[rows x length] . panels[16 panels x length]`.
 struct Slice {
-  /// The same for one of the panels.
+  /// This slice, narrowed to one of its panels.
   Slice getPanel(int index) const {
     Slice one = *this;
     one.panels = 1;
@@ -128,7 +138,7 @@ struct Slice {
   }
 
   const DotRecipe *recipe;
-  /// The position along K, and a whole number of segments.
+  /// The columns of K to sum. `length` is a whole number of segments.
   int64_t begin, length;
 
   /// The first panel's first code in the slice, and that panel's start.
@@ -151,12 +161,13 @@ struct Slice {
   void *sums;
   int64_t sumsStride;
 
-  /// The weights to prefetch, which need not be valid: `nextBytes` for each
-  /// panel. They are in one run if `isNextWhole`, and otherwise a panel apart.
+  /// The weights to prefetch, `nextBytes` for each panel; the addresses need
+  /// not be valid. They are contiguous if `isNextWhole`, and otherwise
+  /// `panelBytes` apart.
   uintptr_t next;
   int64_t nextBytes;
   bool isNextWhole;
-  /// They are needed so soon that the L1 cache should have them.
+  /// Whether to prefetch them into the L1 cache rather than the L2.
   bool isNextNear;
 };
 
@@ -180,7 +191,8 @@ inline constexpr int kMaxAttentionRows = 16;
 /// scores stay in the L1 cache.
 inline constexpr int64_t kKeySpan = 512;
 
-/// A weight below e to this power, 2^-100, is 0, so no product is subnormal.
+/// A softmax weight below e^-69, about 2^-100, is flushed to 0, so that its
+/// products are not subnormal.
 inline constexpr float kLeastExponent = -69;
 
 /// A few queries of one key head, and one span of its keys.
@@ -197,8 +209,8 @@ struct AttentionTile {
     return getWidth(headSize) + PanelLayout::kRows;
   }
 
-  /// The keys that each sees, if any. Neither end falls from one row to the
-  /// next.
+  /// The keys that each row attends to, which may be none. Neither `begin` nor
+  /// `end` decreases from one row to the next.
   std::span<const KeyRange> ranges;
   int64_t headSize;
   /// Positive.
@@ -215,7 +227,7 @@ struct SliceKernel {
   static constexpr int kMaxPanels = 4;
 
   void (*multiply)(const Slice &);
-  /// How many panels it does best to take at once.
+  /// How many panels `multiply` prefers to take at once, for this many rows.
   int (*countPanels)(int64_t rows);
 };
 
@@ -226,7 +238,7 @@ struct KernelSet {
   /// Adds what the weights' offset contributes.
   void (*addOffsets)(const Slice &);
   /// Multiplies a panel's 16 sums, of i32 or f32, by a row's factor and then by
-  /// each lane's, in f64. They become f32.
+  /// each lane's, in f64, and stores them as f32.
   void (*scaleSums)(float *sums, bool areIntegers, double factor,
                     const double *factors);
   /// Takes blocks that are a multiple of `kQuantizeMultiple`.

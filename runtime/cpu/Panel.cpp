@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// The index arithmetic here is written out for speed. A unit test holds it to
-// the digits that PanelLayout states.
+// The index arithmetic here is written out for speed. A unit test checks it
+// against the digits that PanelLayout states.
 //
 //===----------------------------------------------------------------------===//
 
@@ -40,6 +40,9 @@ static void scatter(const uint8_t *row, int64_t count, int lane,
     storeCode(field, k * kPanelRows + lane, Bytes, loadCode(row, k, Bytes));
 }
 
+/// Writes one row's codes into `lane` of a panel's codes field. With a code in
+/// each byte, `codes | codes >> 28` puts columns 4 to 7 in the high nibbles of
+/// columns 0 to 3.
 static void packCodes(ElementType element, const uint8_t *row, int64_t columns,
                       int lane, uint8_t *field) {
   if (int bits = getBitWidth(element); bits == 5 || bits == 6) {

@@ -35,8 +35,8 @@ void Groups::check() const {
 }
 
 namespace {
-/// The rows in the order of their groups. One more group has any that are left
-/// over.
+/// The rows, sorted by group. An extra last group holds the rows that the group
+/// sizes leave over, whose sums are zero.
 class SortedRows {
 public:
   SortedRows(const Groups &groups, uint8_t *scratch)
@@ -62,6 +62,7 @@ public:
     std::partial_sum(starts, starts + groups.count + 1, starts);
     starts[groups.count + 1] = groups.rows;
 
+    // `firstTasks` is filled later, so it can hold each group's cursor for now.
     int64_t *next = firstTasks;
     std::copy_n(starts, groups.count, next);
     for (int32_t row = 0; row < groups.rows; ++row) {
@@ -75,9 +76,11 @@ public:
     return starts[group + 1] - starts[group];
   }
 
-  /// For each group, and then the end.
+  /// The first sorted row and the first task of each group, and then their
+  /// ends.
   int64_t *const starts, *const firstTasks;
-  /// `places` is the inverse of `resultRows`.
+  /// `resultRows` and `sourceRows` map a sorted row to its row of the result
+  /// and of the left operand. `places` is the inverse of `resultRows`.
   int32_t *const resultRows, *const places, *const sourceRows;
 };
 } // namespace
@@ -102,7 +105,7 @@ static void addGroupBias(const Product &product, const Block &block,
       block.sums[row * block.getStride() + column] += bias[column];
 }
 
-/// Rows that are neighbours in the result too go to the epilogue together.
+/// Runs the epilogue once for each run of rows that are adjacent in the result.
 static void scatterRows(const Product &product, const Block &block,
                         const int32_t *resultRows) {
   resultRows += block.firstRow;

@@ -11,13 +11,15 @@
 
 namespace scaleloom::cpu {
 
-/// Which matrix each row of a ragged dot's results meets.
+/// Which weight matrix each row of a ragged dot's result is multiplied by.
 struct Groups {
   /// The group of each row if `byId`, and otherwise the size of each group.
   std::span<const int32_t> values;
   bool byId;
   int64_t count;
-  /// A multiple of the left operand's, each of which then serves that many.
+  /// The rows of the result: a multiple of the left operand's rows. Each of
+  /// those feeds that many consecutive result rows, as a token feeds its
+  /// experts.
   int64_t rows;
 
   /// Throws for a negative size, sizes that exceed the rows, or an unknown id.
@@ -28,8 +30,8 @@ struct Groups {
 ScratchSize getScratchSize(DotKernel kernel, const ScaledMatrix &lhs,
                            const Format &rhs, const Groups &groups);
 
-/// As `runDot`, where the batch of the weights counts the groups. A row's sums
-/// have the bits that a dense dot would give them.
+/// Like `runDot`, with one weight matrix for each group. A row's sums have the
+/// bits that a dense dot would give them.
 void runRaggedDot(const Dot &dot, const Groups &groups,
                   const Workspace &workspace);
 

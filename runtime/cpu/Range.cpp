@@ -13,7 +13,7 @@ using namespace scaleloom;
 using namespace scaleloom::cpu;
 
 namespace {
-/// Exponents too wide for an ExponentRange can be held here.
+/// Like ExponentRange, but wide enough for sums that overflow an i8.
 struct Bounds {
   int min = 0;
   int max = 0;
@@ -36,7 +36,8 @@ static Bounds getBounds(float smallest, float largest) {
                       : Bounds{std::ilogb(smallest), std::ilogb(largest) + 1};
 }
 
-/// Magnitudes of floats order as their codes do, with NaN on top.
+/// The code of the largest magnitude. Without their signs, float codes order as
+/// their values do, and NaN is the largest.
 template <typename Code>
 static Code findLargestCode(const uint8_t *codes, int64_t count) {
   Code largest = 0;
@@ -96,7 +97,8 @@ static std::array<Code, 2> findExtremeCodes(const ScaleRow &scales, Code mask) {
 static Bounds measureScales(const ScaledMatrix &matrix, size_t level,
                             int64_t row) {
   const ScaleRow scales = matrix.getScales(level, row);
-  // Magnitudes order as their bits do, with NaN on top. Less one, zero is too.
+  // Magnitudes order as their bits do, and NaN is the largest. Subtracting one
+  // wraps zero to the top, so that the minimum skips it.
   uint32_t belowSmallest = UINT32_MAX, largest = 0;
   auto take = [&](int64_t, float scale) {
     const uint32_t magnitude = std::bit_cast<uint32_t>(scale) & INT32_MAX;
@@ -113,7 +115,8 @@ static Bounds measureScales(const ScaledMatrix &matrix, size_t level,
   else
     scales.forEachValue(take);
 
-  // MX quantizers give a block of zeros the smallest scale there is.
+  // MX quantizers give a block of zeros the smallest scale there is. Ignore
+  // such scales, or any row with a zero block would be summed in f64.
   constexpr float tiny = 0x1p-60F;
   if (level == 0 && belowSmallest < std::bit_cast<uint32_t>(tiny) - 1) {
     belowSmallest = UINT32_MAX;

@@ -4,10 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// The kernels multiply scales in f32, and decode them by shifts that ignore
-// NaN and E8M0's subnormal. That is exact for ordinary data. Each row's
-// exponents are measured when it is packed, and a pair of rows that is not
-// ordinary is summed in f64 instead.
+// The kernels multiply scales in f32, and decode them by shifts that ignore NaN
+// and E8M0's subnormal. That is exact for *ordinary* rows, whose values are
+// finite and far from f32's limits. Each row's exponents are measured when it
+// is packed or staged. If a row of activations and a panel of weights are not
+// ordinary together, their sums are redone in f64: see WideDot.h.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,7 +19,8 @@
 
 namespace scaleloom::cpu {
 
-/// Leaves out the levels that multiply the finished sum, which is done in f64.
+/// Bounds the exponents of a row's values. Leaves out the scale levels that
+/// multiply the finished sum, since those are applied in f64.
 ExponentRange measureRow(const ScaledMatrix &matrix, int64_t row);
 
 /// The margins leave room for the constants that kernels fold into scales,

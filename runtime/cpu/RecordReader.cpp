@@ -57,7 +57,8 @@ uint64_t RecordReader::Field::unscale(uint64_t code) const {
              : encode(*field.type, decode(*field.type, code) / field.factor);
 }
 
-/// Whether two's complement `stored` holds the values of the format's codes.
+/// Whether `stored` is the signed type whose values are the format's `code -
+/// zero`, as si4 is for ui4 with a zero point of 8.
 static bool isSignedTwin(std::optional<ElementType> stored,
                          const Format &format) {
   using enum ElementType;

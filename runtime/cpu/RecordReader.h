@@ -19,7 +19,7 @@ int64_t getRecordBytes(const RecordLayout &layout, int64_t rows,
                        int64_t columns);
 
 /// Reads the fields `codes`, `high_bits` and `bias`, and one `scales` for each
-/// level. Any other field is derived from those, and is passed over.
+/// level. Any other field is derived from those, so it is ignored.
 class RecordReader {
 public:
   /// Throws unless the layout holds that format. Both must outlive the reader.

@@ -19,7 +19,7 @@ static void convolveSegment(const CausalConv &conv,
   float *state = conv.state + segment.sequence * kept * conv.channels;
   if (segment.position == 0)
     std::fill_n(state, kept * conv.channels, 0.0F);
-  // A token below 0 is in the state.
+  // A negative token is one from an earlier call, which the state holds.
   auto getRow = [&](int64_t token) {
     return token < 0
                ? state + (kept + token) * conv.channels
@@ -62,7 +62,8 @@ static void scaleToUnit(std::span<const float> head, HeadValues &unit) {
                          [&](float value) { return value * factor; });
 }
 
-/// The state is read twice for each token, and stays in the cache meanwhile.
+/// Runs one head over all of a segment's tokens, so that its state, which each
+/// token reads twice, stays in the cache.
 static void runDeltaHead(const DeltaRule &rule, const plan::Segment &segment,
                          int64_t head) {
   const int64_t rows = rule.keySize, columns = rule.valueSize,

@@ -16,10 +16,10 @@
 
 namespace scaleloom::cpu {
 
-/// As in `nn.causal_conv`.
+/// The operands of `nn.causal_conv`.
 struct CausalConv {
   int64_t channels, taps;
-  /// The state of a sequence that starts here holds anything.
+  /// A segment at position 0 clears its sequence's state, which may be garbage.
   std::span<const plan::Segment> segments;
   const float *input, *weight;
   /// Each sequence's latest `taps - 1` rows of the input, oldest first.
@@ -29,7 +29,7 @@ struct CausalConv {
 
 void runCausalConv(const CausalConv &conv, const Workspace &workspace);
 
-/// As in `nn.delta_rule`.
+/// The operands and attributes of `nn.delta_rule`.
 struct DeltaRule {
   static constexpr int64_t kMaxHeadSize = 512;
 

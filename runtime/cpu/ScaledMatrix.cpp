@@ -127,8 +127,8 @@ void ScaledMatrix::copyScales(int64_t row, const ScaledMatrix &output,
                               int64_t outputRow) const {
   for (size_t level = 0; level < format->levels.size(); ++level) {
     const ScaleLevel &shared = output.format->levels[level];
-    // The first of the rows that share a scale writes it, so threads never
-    // meet.
+    // Of the rows that share a scale, only the first writes it, so that threads
+    // do not race.
     const int64_t sharers =
         shared.rows != ScaleLevel::kAll ? shared.rows : output.rows;
     if (!output.scaleStride &&

@@ -91,7 +91,7 @@ private:
 /// one whose format has no scales. Rows are numbered across the whole batch.
 struct ScaledMatrix {
   const Format *format;
-  /// Of the first level's scales. The others are row-major.
+  /// The layout of the first level's scales. The other levels are row-major.
   const Layout *scaleLayout;
   int64_t batch, rows, columns;
   uint8_t *codes;
@@ -108,7 +108,7 @@ struct ScaledMatrix {
                               : columns * getStorageBytes(format->element));
   }
   ScaleRow getScales(size_t level, int64_t row) const;
-  /// Padding included.
+  /// The bytes of one level's scales for the whole batch, padding included.
   int64_t getScaleBytes(size_t level) const;
 
   /// The values of a run of one row's elements.

@@ -70,8 +70,8 @@ std::string cpu::spellStagedRow(const DotRecipe &recipe) {
                 "max_exponent si8 per *; align 8";
 }
 
-/// In an ordinary row only a block of zeros has a subnormal scale, and
-/// multiplying by one is very slow.
+/// Multiplying by a subnormal is very slow. In an ordinary row (see Range.h)
+/// only a block of zeros has such a scale, so flushing it changes no value.
 static float flushSubnormal(float scale) {
   return std::abs(scale) < 0x1p-126F ? 0 : scale;
 }
@@ -111,10 +111,12 @@ private:
 };
 } // namespace
 
+/// The value of `Segment::start`.
 template <int Length>
 static uint32_t getStart(const int8_t (&values)[Length],
                          const DotRecipe &recipe) {
-  // Each half of a word totals two of its bytes, made unsigned.
+  // The low half of `halves` totals the even bytes, and the high half the odd
+  // ones. Each byte has 128 added, to make it unsigned.
   uint32_t halves = 0;
   for (int word = 0; word < Length / 4; ++word) {
     auto bytes =

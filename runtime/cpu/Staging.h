@@ -3,6 +3,11 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Staging converts a row of activations into the values that its kernel
+// multiplies. It is done once, and every panel of weights reads the result.
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef SCALELOOM_RUNTIME_CPU_STAGING_H
 #define SCALELOOM_RUNTIME_CPU_STAGING_H
@@ -12,7 +17,7 @@
 
 namespace scaleloom::cpu {
 
-/// What the kernels need to know of a row beside its values.
+/// What the kernels need to know about a row, besides its values.
 struct RowFacts {
   /// Multiplies the row's finished sums.
   double factor;
@@ -22,7 +27,8 @@ struct RowFacts {
 /// The bytes that `columns` staged values take.
 int64_t getStagedBytes(const DotRecipe &recipe, int64_t columns);
 
-/// The bytes of their totals, which a dot needs if the weights have an offset.
+/// The bytes of the totals of `columns` values. A dot has totals only if its
+/// weights have an offset: see kernels/OffsetKernel.h.
 int64_t getTotalsBytes(const DotRecipe &recipe, int64_t columns);
 
 /// Where a row's RowFacts are: after its values and totals.
@@ -45,7 +51,7 @@ struct StagedMatrix {
   ScaledMatrix source;
   uint8_t *data;
   int64_t stride;
-  /// The row of `source` that each row is, if they have been sorted.
+  /// If the rows were sorted, the row of `source` that each came from.
   const int32_t *sourceRows = nullptr;
 
   int64_t getSourceRow(int64_t row) const {

@@ -26,7 +26,9 @@ struct ScratchSize {
   int64_t getTotal(int threads) const { return shared + threads * perThread; }
 };
 
-/// Scratch memory starts on a cache line, and holds anything at first.
+/// The threads, kernels and scratch memory of a command. The scratch starts on
+/// a cache line and is not initialized. Each thread's part follows the shared
+/// one.
 struct Workspace {
   ThreadPool &pool;
   const KernelSet &kernels;

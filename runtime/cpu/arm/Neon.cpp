@@ -69,7 +69,7 @@ struct Neon : NeonBase {
   static constexpr const char *kName = "neon";
   static constexpr int kSegmentTileRows = 2;
 
-  /// A core that runs in order needs the scheduler.
+  /// Not volatile, so that the compiler can still schedule for in-order cores.
   static SL_INLINE void pin(I32 &value) { hide(value); }
 
   template <int Bits>

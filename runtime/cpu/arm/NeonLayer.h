@@ -37,7 +37,7 @@ struct NeonBase {
   template <typename T> static SL_INLINE void hide(T &value) {
     asm("" : "+w"(value));
   }
-  /// Unless it is hidden, the load is split into one for each lane.
+  /// Without `hide`, the compiler splits this load into one for each lane.
   static SL_INLINE I32 loadLanes(const void *words) {
     auto lanes = I32(vld1q_u8(static_cast<const uint8_t *>(words)));
     hide(lanes);
@@ -81,7 +81,8 @@ struct NeonBase {
     return fromF16(vget_low_u16(vshll_n_u8(loadFourBytes(data), 8)));
   }
   static SL_INLINE F32 loadE4M3Over256(const uint8_t *data) {
-    // Shifted into an f16, subnormals included, with a wider exponent's bias.
+    // Shifted into an f16's fields, every code, subnormals included, is 256
+    // times too small, because f16's exponent bias is 8 greater.
     const int16x4_t shifted =
         vget_low_s16(vshll_n_s8(int8x8_t(loadFourBytes(data)), 7));
     return fromF16(vand_u16(uint16x4_t(shifted), vdup_n_u16(0xBF80)));

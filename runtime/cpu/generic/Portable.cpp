@@ -10,11 +10,13 @@
 using namespace scaleloom::cpu;
 
 namespace {
-/// 128-bit vectors, by the compiler's vector extensions alone.
+/// 128-bit vectors, using only the compiler's vector extensions. The comments
+/// here define each member for all layers.
 struct Portable {
   static constexpr const char *kName = "portable";
   static constexpr int kRegisters = 32;
-  /// The rows of activations whose sums fit the registers.
+  /// How many rows of activations have their sums in registers at once, in
+  /// SegmentKernel and in FmaKernel.
   static constexpr int kSegmentTileRows = 2;
   static constexpr int kFmaTileRows = 3;
   /// The panels that share each broadcast of activations, when rows are many.
@@ -64,7 +66,7 @@ struct Portable {
   }
   static I32 loadByteTable(const int8_t *entries) { return load<I32>(entries); }
 
-  /// The entry of 16 that the low four bits of each lane name.
+  /// Indexes a table of 16 floats by the low four bits of each lane.
   static F32 lookupFloats(const float *table, U32 indices) {
     indices &= 15;
     return F32{table[indices[0]], table[indices[1]], table[indices[2]],
@@ -104,7 +106,7 @@ struct Portable {
     return std::max({lanes[0], lanes[1], lanes[2], lanes[3]});
   }
 
-  /// Each lane is from 0 to 255.
+  /// Stores one byte for each lane, whose value must be from 0 to 255.
   static void storeLowBytes(uint8_t *data, I32 lanes) {
     auto bytes = __builtin_convertvector(lanes, FourU8);
     std::memcpy(data, &bytes, sizeof bytes);

@@ -57,7 +57,7 @@ template <typename V> SliceKernel selectByteKernel(const DotRecipe &recipe) {
         return select.template operator()<WholeBytes<V, Method::Bytes, true>>();
     if (recipe.codeBits == 8)
       return select.template operator()<WholeBytes<V, Method::Bytes, false>>();
-    // A table's values need the product of whole bytes.
+    // A table's values span the whole byte, so they need the 8-bit product.
     if (isTable(recipe.element))
       return selectSegmentKernel<V, typename ByteProduct<V, 8>::Type,
                                  Nibbles<V, Method::Bytes>>(recipe);
@@ -75,7 +75,8 @@ template <typename V> SliceKernel selectWordKernel(const DotRecipe &recipe) {
     return selectSegmentKernel<V, Product, Nibbles<V, Method::Words>>(recipe);
   if (recipe.codeBits == 6)
     return selectSegmentKernel<V, Product, SixBitWords<V>>(recipe);
-  // Where bytes are summed in i32, words serve only unusual activations.
+  // An instruction set that sums bytes in i32 uses words only for activations
+  // that do not fit a signed byte, which is too rare for a special case.
   if constexpr (!V::kTraits.sumsByteQuads)
     if (recipe.element == ElementType::I8 && recipe.zero == 0)
       return selectSegmentKernel<V, Product,
@@ -117,8 +118,9 @@ template <typename V> constexpr KernelSet makeKernels() {
           V::kFmaTileRows};
 }
 
-/// For a layer that adds products to those of another: only the kernels of
-/// those Methods are compiled again.
+/// Builds the KernelSet of a layer that only adds multiply instructions to
+/// another. The kernels of the Methods `Kinds` are compiled again, and the rest
+/// come from `GetBase()`.
 template <typename V, const KernelSet &(*GetBase)(), Method... Kinds>
 struct Extension {
   static SliceKernel select(const DotRecipe &recipe) {

@@ -30,7 +30,8 @@ template <typename V> class AttentionKernel : VectorHelpers<V> {
 
   static constexpr int64_t kPage = plan::kPageTokens;
   static_assert(kPage == kLanesPerPanel);
-  /// The keys whose values stay in the L1 cache while each column takes a turn.
+  /// How many keys to take at a time, so that their values stay in the L1 cache
+  /// across all panels of columns.
   static constexpr int64_t kValueBlock = 4 * kPage;
 
   static constexpr int64_t kScoresStride = AttentionTile::kScoresStride;
@@ -86,7 +87,8 @@ template <typename V> class AttentionKernel : VectorHelpers<V> {
     F32 sums[Rows][kWidth] = {};
   };
 
-  /// A panel is a page of keys, counted from that of `keys.begin`.
+  /// Queries times keys. A panel is a page of keys, counted from the page of
+  /// `keys.begin`.
   template <ElementType Type> struct ScoreProduct {
     template <int Rows, int Panels>
     static void run(const AttentionTile &tile, int64_t row, int64_t panel,
@@ -103,7 +105,7 @@ template <typename V> class AttentionKernel : VectorHelpers<V> {
     }
   };
 
-  /// A panel is 16 columns of the values.
+  /// Softmax weights times values. A panel is 16 columns of the values.
   template <ElementType Type> struct ValueProduct {
     template <int Rows, int Panels>
     static void run(const AttentionTile &tile, int64_t row, int64_t panel,
@@ -126,8 +128,9 @@ template <typename V> class AttentionKernel : VectorHelpers<V> {
     }
   };
 
-  /// Covers the rows from `row` to `end`, and `panels`. Few rows take several
-  /// panels at a time, or each FMA would wait for the one before.
+  /// Runs `Product` on the rows from `row` to `end`, and on `panels` panels. A
+  /// short tile takes several panels at a time, so that its FMAs do not wait
+  /// for one another.
   template <typename Product, int Rows = V::kFmaTileRows>
   static void cover(const AttentionTile &tile, int64_t row, int64_t end,
                     int64_t panels, KeyRange keys) {
@@ -162,7 +165,7 @@ template <typename V> class AttentionKernel : VectorHelpers<V> {
       }
   }
 
-  /// For x <= 0 or NaN, to about one unit in the last place.
+  /// e^x, for x <= 0 or NaN, to about one unit in the last place.
   static SL_INLINE F32 exponentiate(F32 x) {
     constexpr float magic = 0x1.8p23F, ln2High = 0x1.62e4p-1F,
                     ln2Low = 0x1.7f7d1cp-20F;
@@ -245,8 +248,8 @@ template <typename V> class AttentionKernel : VectorHelpers<V> {
       applyScales<Type>(tile, row, /*ofValues=*/true);
     }
 
-    // No row touches a value that it may not see: even a weight of 0 would let
-    // a NaN through.
+    // The rows take together only the keys that all of them see, and each takes
+    // the rest alone. Masking would not do: a weight of 0 times a NaN is NaN.
     const KeyRange shared = {last.begin, std::max(last.begin, first.end)};
     for (int64_t row = 0; row < rows; ++row)
       addValues<Type>(tile, row, 1,

@@ -5,9 +5,9 @@
 //===----------------------------------------------------------------------===//
 //
 // Weights are decoded and scaled to f32, eight columns at a time. A single row
-// of activations consumes them in registers, several panels at a time, or each
-// FMA would wait for the one before. More rows share a copy in the L1 cache.
-// All give the same bits.
+// of activations consumes them in registers, several panels at a time so that
+// its FMAs do not wait for one another. More rows share a decoded copy in the
+// L1 cache. Both ways give the same bits.
 //
 //===----------------------------------------------------------------------===//
 
@@ -31,10 +31,13 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
 
   static constexpr int kStep = 8;
   static constexpr int kSliceColumns = getMaxSliceColumns(Method::Floats);
-  /// A byte is converted from the top of its lane, which saves a shift.
+  /// A byte is converted to f32 from the top of its lane, which saves a shift.
+  /// The result is this many times too large, and a source's `factor` undoes
+  /// that.
   static constexpr float kTopByte = 0x1p24F;
 
-  // Each source yields one column of a step, to be multiplied by `factor`.
+  // Each source decodes one type of code. `get` yields one column of a step,
+  // and the result times `factor` is the code's value.
   struct Nibbles {
     static constexpr int kBits = 4;
     I32 table;
@@ -67,7 +70,8 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
     }
   };
 
-  /// Two steps share a group of 16 columns, and its high bits.
+  /// 6-bit codes are packed in groups of 16 columns, which is two steps.
+  /// `isSecond` says which of the two `codes` points at.
   static SL_INLINE I32 loadSixBits(const uint8_t *codes, int column, int part,
                                    bool isSecond) {
     return isSecond
@@ -90,7 +94,8 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
     }
   };
 
-  /// A table takes the subnormals away, as multiplying by one is very slow.
+  /// FP6. A table normalizes the magnitudes, because a plain shift would give
+  /// f32 subnormals, and multiplying by one is very slow.
   struct SixBitFloats {
     using U8 = typename V::U8;
     static constexpr int kBits = 6;
@@ -173,7 +178,8 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
     SL_INLINE F32 get(const uint8_t *codes, int column, int part, bool) const {
       const U32 code =
           V::loadU8(codes + column * kLanesPerPanel + part * kLanes);
-      // Read both ways, the smaller value is the right one.
+      // Decode the code both as normal and as subnormal. The smaller value is
+      // always the right one.
       const auto normal = F32(((code & 0x7F) << shift) +
                               std::bit_cast<uint32_t>(leastNormal / 2)),
                  subnormal = normal + normal - leastNormal;
@@ -189,8 +195,7 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
     return F32((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000);
   }
 
-  /// Scales are decoded for every 32, 16 or 8 columns, or else for each. This
-  /// is the logarithm of that.
+  /// The log2 of the columns that share one decoded scale: 32, 16, 8 or 1.
   static int getScaleShift(const DotRecipe &recipe) {
     int shift = 5;
     auto fitBlocks = [&](const DotRecipe::Fields &fields) {
@@ -205,8 +210,9 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
     return shift < 3 ? 0 : shift;
   }
 
-  /// If `Direct`, adds the first row's dot to `out`. If not, writes the
-  /// weights there. Several panels need blocks of whole steps, and no rounding.
+  /// Decodes and scales a slice's weights. If `Direct`, adds their dot with the
+  /// first row to `out`; otherwise writes the weights there. `Panels` can
+  /// exceed 1 only if blocks are whole steps and the format does not round.
   template <typename Source, Rounding Round, bool Direct, int Panels = 1>
   __attribute__((noinline)) static void decode(const Slice &slice, F32 *out) {
     static_assert(Panels == 1 || (Direct && Round == Rounding::None));
@@ -237,7 +243,8 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
          k += kStep, codes += stepBytes) {
       if constexpr (Direct)
         ahead.stream<Panels * stepBytes>();
-      // A core follows few streams, so it is told of each from the L2 cache on.
+      // The hardware prefetcher follows only a few streams, so with several
+      // panels we prefetch each from the L2 cache into the L1.
       SL_UNROLL
       for (int at = 0; at < (Panels > 1 ? Panels * stepBytes : 0);
            at += kCacheLine)
@@ -340,9 +347,9 @@ template <typename V> class FmaKernel : VectorHelpers<V> {
 
   template <typename Source, Rounding Round> struct Kernel {
     /// Each vector of sums is a chain of dependent FMAs, and four chains keep
-    /// the pipes busy. But each panel is a stream of memory, and codes of a
-    /// byte or more read faster as few streams. A format that rounds each
-    /// weight is bound by that, and needs only one.
+    /// the FMA units busy. But each panel is a separate stream from memory, and
+    /// codes of a byte or more are read faster in fewer streams. A rounded
+    /// format is bound by its rounding, so it takes one panel.
     static constexpr int kMaxStreams = Source::kBits < 8    ? 4
                                        : Source::kBits < 32 ? 2
                                                             : 1;

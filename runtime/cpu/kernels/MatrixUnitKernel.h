@@ -4,13 +4,12 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A segment of up to 16 rows of activations is a tile as it is staged, and so
-// is a segment of a decoded panel. One instruction multiplies the two, and
-// vectors then scale the sums, a few segments behind so that neither waits.
+// One segment of up to 16 staged rows loads directly as an AMX tile, and so
+// does one segment of a decoded panel. One instruction multiplies the two.
+// Vector code scales the sums a few segments later, so that neither unit waits.
 //
-// Integer sums are exact, so few rows stay with SegmentKernel and get the same
-// bits. A tile sums bf16 in an order of its own, so it takes any number of
-// rows.
+// Integer sums are exact, so a dot with few rows can use SegmentKernel and get
+// the same bits. AMX sums bf16 in a different order, so bf16 always runs here.
 //
 // `V::Tiles` has the instructions: see x86/AmxTiles.h.
 //
@@ -41,7 +40,8 @@ class MatrixUnitKernel : VectorHelpers<V> {
   static constexpr int kSteps = sizeof(Activations::values) / 4;
   /// Tile registers are not renamed, so even and odd segments have their own.
   static constexpr int kSumsTile = 0, kLhsTile = 2, kWeightsTile = 4;
-  /// How many segments the vectors are behind, and the sums that are kept.
+  /// Scaling runs `kLag` segments behind the tiles, whose sums wait in a ring
+  /// of `kSlots` buffers.
   static constexpr int kLag = 2, kSlots = 4;
 
   struct Work {
@@ -87,17 +87,17 @@ class MatrixUnitKernel : VectorHelpers<V> {
       multiplySegment<0>(slice, work, lhs, segment);
   }
 
-  /// The tile starts at the row `first`, and adds to the sums of its `fresh`
-  /// rows.
+  /// Multiplies the tile that starts at the row `first`. Only the rows in the
+  /// range `newRows` are stored, as the previous tile may have done the others.
   static void multiplyTile(const Slice &slice, Work &work, int64_t first,
-                           std::pair<int, int> fresh, Lookahead &ahead) {
+                           std::pair<int, int> newRows, Lookahead &ahead) {
     const int64_t segments = slice.length / Length,
                   perRun = Scales::getRunSegments(slice);
     const uint8_t *lhs = slice.lhs + first * slice.lhsStride;
     const Activations *rows[kRows];
     for (int row = 0; row < kRows; ++row)
       rows[row] = reinterpret_cast<const Activations *>(
-          lhs + std::min(row, fresh.second - 1) * slice.lhsStride);
+          lhs + std::min(row, newRows.second - 1) * slice.lhsStride);
     auto getResult = [&](int row, int part) -> auto & {
       return static_cast<typename Scales::Result *>(
           slice.sums)[(first + row) * slice.sumsStride / kLanes + part];
@@ -112,7 +112,7 @@ class MatrixUnitKernel : VectorHelpers<V> {
       }
       Tiles::template store<kSumsTile>(work.sums[0], kCacheLine);
       Tiles::template store<kSumsTile + 1>(work.sums[1], kCacheLine);
-      for (int row = fresh.first; row < fresh.second; ++row)
+      for (int row = newRows.first; row < newRows.second; ++row)
         for (int part = 0; part < kParts; ++part)
           getResult(row, part) += work.sums[0][row][part] +
                                   work.sums[1][row][part] +
@@ -144,7 +144,7 @@ class MatrixUnitKernel : VectorHelpers<V> {
       SL_UNROLL
       for (int at = 0; at < kRows * kParts; ++at)
         if (const int row = at / kParts, part = at % kParts;
-            row >= fresh.first && row < fresh.second)
+            row >= newRows.first && row < newRows.second)
           work.scales.endRun(getResult(row, part), totals[row][part], run, part,
                              Base::splatFloat(&rows[row][segment - 1].scale));
     }
@@ -152,7 +152,7 @@ class MatrixUnitKernel : VectorHelpers<V> {
 
   static void multiplyCopy(const Slice &slice, Work &work) {
     const int rows = int(std::min<int64_t>(slice.rows, kRows));
-    // The vectors pass over every row of a tile, whether or not it is stored.
+    // The scaling loop reads all 16 rows of sums, even if the tile has fewer.
     if (rows < kRows)
       std::memset(work.sums, 0, sizeof work.sums);
     configure(rows);

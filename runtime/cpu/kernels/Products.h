@@ -5,9 +5,9 @@
 //===----------------------------------------------------------------------===//
 //
 // A step multiplies the four bytes of weights in each lane by the same four
-// bytes of activations. A product gives the running `Sum` of a vector of lanes,
-// and `begin`, `add` and `end`. It `kIsWide` if that sum cannot overflow before
-// an i32 would.
+// bytes of activations. A product defines `Sum`, the running sum of a vector of
+// lanes, and `begin`, `add` and `end` on it. `kIsWide` says that a `Sum` has
+// the range of an i32.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,10 +18,11 @@
 
 namespace scaleloom::cpu {
 
-/// Unsigned weights times signed activations, in two i16 per lane. A pair of
-/// products is at most 2 * 63 * 128, so it never saturates. The sums may wrap
-/// on the way, but end at no more than 16 * 15 * 128, or 8 * 32 * 128 for 6
-/// bits.
+/// Unsigned weights times signed activations, summed in two i16 per lane. A
+/// pair of products is at most 2 * 63 * 128, so it never saturates. The sums
+/// may wrap on the way, but `Segment::start` cancels the weights' offset, and
+/// they end within 16 * 15 * 128. For 6-bit codes they end within 8 * 32 * 128
+/// = 2^15, so each starts one lower, and `end` adds the two back.
 template <typename V, bool HasSixBits> struct BytePairs {
   using I32 = typename V::I32;
   using Sum = I32;
@@ -37,8 +38,9 @@ template <typename V, bool HasSixBits> struct BytePairs {
     return V::multiplyWordPairs(sum, I32{} + 0x00010001) + (HasSixBits ? 2 : 0);
   }
 
-  /// `end` multiplies by one, so it can as well multiply by a small integer:
-  /// `endScaled(sum, pairScale(s)) + kShortfall * s` is `end(sum) * s`.
+  /// `end` adds the two i16 by multiplying them by one, so it can apply a small
+  /// integer scale for free: `endScaled(sum, pairScale(s)) + kShortfall * s` is
+  /// `end(sum) * s`.
   static constexpr int kShortfall = HasSixBits ? 2 : 0;
   static SL_INLINE I32 pairScale(I32 scale) {
     return (scale & 0xFFFF) | I32(typename V::U32(scale) << 16);

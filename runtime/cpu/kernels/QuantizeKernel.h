@@ -54,7 +54,7 @@ template <typename V> class QuantizeKernel : VectorHelpers<V> {
 
   struct ToFloat {
     int32_t largest, smallestNormal, droppedBits, signShift;
-    /// The smallest magnitude's code that takes a sign: FNUZ has no -0.
+    /// Codes below this get no sign bit. It is 1 for FNUZ, which has no -0.
     int32_t leastSigned;
 
     explicit ToFloat(const Format &format)

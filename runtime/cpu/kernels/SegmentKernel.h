@@ -9,8 +9,9 @@
 // they are integers; then SegmentScales applies the scales.
 //
 // A few rows of activations read the packed codes directly. More rows share a
-// copy decoded into the L1 cache, of several panels where a broadcast for each
-// multiply would leave the core waiting for its loads. All give the same bits.
+// copy decoded into the L1 cache. Where one broadcast for each multiply would
+// make loads the bottleneck, several panels share each broadcast. All of these
+// paths give the same bits.
 //
 //===----------------------------------------------------------------------===//
 
@@ -42,14 +43,16 @@ class SegmentKernel : VectorHelpers<V> {
   static constexpr int kMaxSegments = getMaxSliceColumns(kMethod) / Length;
   static constexpr bool kUsesMatrices =
       kMethod == Method::Bytes && V::kMultipliesMatrices;
-  /// With no scale to apply, a wide sum runs through the whole slice.
-  static constexpr bool kRunsOn = Kind == Scaling::None && Product::kIsWide;
+  /// With no scale to apply, an i32 sum need not end with each segment.
+  static constexpr bool kSumsWholeSlice =
+      Kind == Scaling::None && Product::kIsWide;
 
-  /// A wide tile fills three quarters of the registers with sums and totals.
+  /// A tile of several panels fills three quarters of the registers with its
+  /// sums and totals.
   static constexpr int getMaxRows(int panels) {
-    return panels == 1
-               ? V::kSegmentTileRows
-               : V::kRegisters * 3 / 4 / (panels * kParts) / (kRunsOn ? 1 : 2);
+    return panels == 1 ? V::kSegmentTileRows
+                       : V::kRegisters * 3 / 4 / (panels * kParts) /
+                             (kSumsWholeSlice ? 1 : 2);
   }
 
   /// What one tile of activation rows works on.
@@ -86,7 +89,8 @@ class SegmentKernel : VectorHelpers<V> {
     SL_INLINE void add(const Source &source, const uint8_t *weights,
                        int64_t panelBytes,
                        const Activations *const (&lhs)[Rows]) {
-      // No load is shared across a pin, so what shares one is read together.
+      // The compiler cannot reuse a load across `V::pin`, so two steps that
+      // decode the same bytes are read together.
       constexpr int together =
           std::is_same_v<Source, Copy> || Panels > 1 ? 1 : 2;
       I32 w[together][kWidth], lanes[Rows];
@@ -129,7 +133,7 @@ class SegmentKernel : VectorHelpers<V> {
     typename Product::Sum sums[kChains][Rows][kWidth];
   };
 
-  /// The same, for an instruction that multiplies 2 x 8 bytes by 8 x 2. A
+  /// Like LaneSums, for an instruction that multiplies 2 x 8 bytes by 8 x 2. A
   /// vector holds two rows of activations by two of weights. An odd last row is
   /// taken twice.
   template <int Rows> struct MatrixSums {
@@ -178,7 +182,7 @@ class SegmentKernel : VectorHelpers<V> {
   multiplyTile(const Slice &slice, const Source &given, const Tile &start) {
     constexpr int width = Panels * kParts;
     constexpr bool isCopy = std::is_same_v<Source, Copy>;
-    // As copies, they stay in registers.
+    // Local copies stay in registers.
     const Source source = given;
     Tile tile = start;
     const int64_t lhsStride = slice.lhsStride,
@@ -206,13 +210,14 @@ class SegmentKernel : VectorHelpers<V> {
       for (int at = 0; at < Rows * width; ++at)
         totals[at / width][at % width] =
             tile.scales[at % width / kParts].beginRun(run, at % kParts);
-      if constexpr (kRunsOn)
+      if constexpr (kSumsWholeSlice)
         beginSums();
 
       SL_ROLLED
       for (const int64_t end = segment + perRun; segment < end; ++segment) {
-        // Taller tiles need every register for the segment's own sums.
-        if constexpr (!kRunsOn && Panels == 1 &&
+        // A tall tile needs every register for the segment's own sums, so this
+        // keeps its totals in memory.
+        if constexpr (!kSumsWholeSlice && Panels == 1 &&
                       Rows * kParts * 3 > V::kRegisters)
           asm volatile("" : "+m"(totals));
         if constexpr (isCopy || Panels > 1)
@@ -224,7 +229,7 @@ class SegmentKernel : VectorHelpers<V> {
         SL_UNROLL
         for (int row = 0; row < Rows; ++row)
           lhs[row] = getRow(row);
-        if constexpr (!kRunsOn)
+        if constexpr (!kSumsWholeSlice)
           beginSums();
         dots.add(source, tile.weights, panelBytes, lhs);
 
@@ -233,7 +238,7 @@ class SegmentKernel : VectorHelpers<V> {
         for (int at = 0; at < width; ++at)
           scales[at] = tile.scales[at / kParts].get(segment, at % kParts);
         SL_UNROLL
-        for (int row = 0; row < (kRunsOn ? 0 : Rows); ++row) {
+        for (int row = 0; row < (kSumsWholeSlice ? 0 : Rows); ++row) {
           const F32 rowScale = Base::splatFloat(&lhs[row]->scale);
           SL_UNROLL
           for (int at = 0; at < width; ++at)
@@ -249,7 +254,7 @@ class SegmentKernel : VectorHelpers<V> {
         const F32 rowScale = Base::splatFloat(&getRow(row)[-1].scale);
         SL_UNROLL
         for (int at = 0; at < width; ++at) {
-          if constexpr (kRunsOn)
+          if constexpr (kSumsWholeSlice)
             totals[row][at] = dots.end(row, at);
           tile.scales[at / kParts].endRun(tile.results[row * sumsStride + at],
                                           totals[row][at], run, at % kParts,
@@ -308,7 +313,7 @@ class SegmentKernel : VectorHelpers<V> {
   }
 
 public:
-  /// Writes the digits `segment, panel, step, part`.
+  /// Decodes a slice into `copy`, in the order `segment, panel, step, part`.
   template <typename Source> static void decode(const Slice &slice, I32 *copy) {
     const Source source(*slice.recipe);
     for (int64_t segment = 0; segment < slice.length / Length; ++segment)
@@ -335,12 +340,13 @@ public:
 
     for (int panel = 1; panel < slice.panels; ++panel)
       scales[panel].decode(slice.getPanel(panel));
-    // A copy does not pay for three wide tiles, nor for any number of tall ones
-    // if a single instruction decodes their bytes.
+    // With several panels, skip the decoded copy if at most three tiles would
+    // share it, or if the codes are unscaled bytes, which decode in one
+    // instruction.
     if constexpr (V::kTilePanels > 1 && kMethod == Method::Bytes &&
                   Product::kIsWide)
       if (slice.panels > 1 && (slice.rows <= 3 * getMaxRows(V::kTilePanels) ||
-                               (kRunsOn && Source::kBits == 8)))
+                               (kSumsWholeSlice && Source::kBits == 8)))
         return multiplyTiles<V::kTilePanels>(
             slice, scales, Source(*slice.recipe), slice.codes);
     alignas(kCacheLine)

@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 //
 // A *run* of segments is totalled in registers, and then added to the sums in
-// memory. It is a super-block, or else the whole slice. Every kernel of
-// segments does so through this class, which gives them all the same bits.
+// memory. A run is a super-block, or else the whole slice. SegmentKernel and
+// MatrixUnitKernel both scale through this class, so they give the same bits.
 //
 //===----------------------------------------------------------------------===//
 
@@ -28,7 +28,9 @@ class SegmentScales : VectorHelpers<V> {
 
   static constexpr int kMaxColumns = getMaxSliceColumns(Product::kMethod);
   static constexpr bool kHasSuperBlocks = Kind == Scaling::SuperBlocks;
-  /// Other products convert each sum, as that is cheaper than an i32 multiply.
+  /// Whether the product applies a super-block's byte scales itself, as
+  /// BytePairs can. Other products convert each sum to f32, which is cheaper
+  /// than an i32 multiply.
   static constexpr bool kScalesPairs =
       kHasSuperBlocks && requires { Product::kShortfall; };
 
@@ -62,7 +64,8 @@ public:
     return Kind == Scaling::None ? Total{} : segments[segment][part];
   }
 
-  /// Whether `add` takes a product's sum as it is, and not its `end`.
+  /// Whether `add` takes a product's raw `Sum`, rather than the result of
+  /// `end`.
   static constexpr bool kEndsSums = kScalesPairs;
 
   /// `scale` is from `get`.

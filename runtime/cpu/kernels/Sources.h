@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 //
 // A source yields, for one step of a segment, four bytes for each row of a
-// panel. A weight takes `kBits` where it reads.
+// panel. `kBits` is the size of one weight in the memory that it reads.
 //
 //===----------------------------------------------------------------------===//
 
@@ -43,7 +43,7 @@ template <typename V, Method Kind> struct Nibbles {
   }
 };
 
-/// Codes of 4 or 6 bits that are their own bytes.
+/// Unsigned codes of 4 or 6 bits, which are multiplied as they are.
 template <typename V, int Bits> struct UnsignedCodes {
   static constexpr int kBits = Bits;
 
@@ -55,8 +55,8 @@ template <typename V, int Bits> struct UnsignedCodes {
   }
 };
 
-/// 6-bit codes less their zero point, as i16. Those that reach more than 32
-/// from it would overflow the sum of a pair of bytes.
+/// 6-bit codes less their zero point, as i16. This serves the formats that
+/// would overflow the sums of BytePairs.
 template <typename V> struct SixBitWords {
   static constexpr int kBits = 6;
   int16_t zero;
@@ -108,7 +108,7 @@ template <typename V> struct Fp8Pairs {
   }
 };
 
-/// What another source yielded, in the L1 cache.
+/// Reads the copy that another source was decoded into, in the L1 cache.
 template <typename V, Method Kind> struct Decoded {
   static constexpr int kBits = Kind == Method::Bytes ? 8 : 16;
 

@@ -30,13 +30,13 @@ inline constexpr int kLanesPerPanel = PanelLayout::kRows;
 inline constexpr int kCacheLine = 64;
 inline constexpr int kSuperBlockColumns = Format::kSuperBlockColumns;
 
-/// The rows of the next tile. Tiles are nearly equal, as a short one would wait
-/// on its own sums.
+/// The height of the next tile, with `left` rows to go. The last two tiles are
+/// nearly equal, because a short tile has too few sums to hide their latency.
 SL_INLINE int64_t getTileRows(int64_t left, int64_t most) {
   return left > 2 * most ? most : left > most ? (left + 1) / 2 : left;
 }
 
-/// Asks for the weights that a slice names as next, a little at each step.
+/// Prefetches `Slice::next`, spread evenly over the kernel's `steps` steps.
 class Lookahead {
 public:
   SL_INLINE Lookahead(const Slice &slice, int64_t steps)
@@ -56,8 +56,8 @@ public:
     }
     address += advance;
   }
-  /// The same with no loop, for a step that reads `Bytes` of packed codes. One
-  /// more line allows for their scales.
+  /// Like `step` with no loop, for a step that reads `Bytes` of packed codes.
+  /// One more line allows for their scales.
   template <int Bytes> SL_INLINE void stream() {
     isNear ? prefetchLines<1, Bytes>() : prefetchLines<2, Bytes>();
     address += advance;
@@ -83,7 +83,7 @@ template <typename V> struct VectorHelpers {
 
   static constexpr int kBytes = sizeof(F32);
   static constexpr int kLanes = kBytes / sizeof(float);
-  /// The vectors that span a panel.
+  /// How many vectors span a panel's 16 rows. Each is called a part.
   static constexpr int kParts = kLanesPerPanel / kLanes;
 
   template <typename T> static SL_INLINE T load(const void *address) {
@@ -122,7 +122,7 @@ template <typename V> struct VectorHelpers {
         load<typename V::U8>(codes + quad / 2 * kCacheLine + part * kBytes);
     return I32(quad % 2 ? pairs >> 4 : pairs & 0x0F);
   }
-  /// The same of the 16 columns of 6-bit codes at `group`.
+  /// Like `loadNibbleQuad`, for the 16 columns of 6-bit codes at `group`.
   static SL_INLINE I32 loadSixBitQuad(const uint8_t *group, int quad,
                                       int part) {
     U32 low = load<U32>(group + quad / 2 * kCacheLine + part * kBytes);
@@ -170,6 +170,8 @@ template <typename V> struct VectorHelpers {
       return V::loadE4M3Over256(data + index);
   }
 
+  /// Decodes one level's scales for every `step` columns of the slice. The
+  /// first level writes `out`, and later levels multiply into it.
   template <ElementType Type, bool IsFirst>
   static void decodeFieldAs(const Slice &slice, const DotRecipe::Field &field,
                             int step, float factor, float *out) {
@@ -229,7 +231,8 @@ template <typename V> struct VectorHelpers {
     }
   }
 
-  /// The K-quants' two levels in one pass: a byte for each step, under an f16.
+  /// Decodes a K-quant's two levels in one pass: a byte for each step, times an
+  /// f16 for each super-block.
   template <ElementType Type>
   static void decodeSuperBlocks(const Slice &slice,
                                 const DotRecipe::Fields &fields, int step,
@@ -260,8 +263,8 @@ template <typename V> struct VectorHelpers {
     }
   }
 
-  /// Writes the 16 products of `fields` and `factor` for every `step` columns
-  /// of the slice.
+  /// For every `step` columns of the slice, writes each of the 16 rows' scales:
+  /// the product of all `fields` and of `factor`.
   static void decodeScales(const Slice &slice, const DotRecipe::Fields &fields,
                            int step, float factor, float *out) {
     if (fields.size == 0) {

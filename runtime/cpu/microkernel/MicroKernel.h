@@ -13,13 +13,15 @@
 
 namespace scaleloom {
 
-/// Each function checks its arguments, and throws before it writes anything.
+/// The implementation of an SlDot. Each function checks its arguments, and
+/// throws before it writes anything.
 class MicroKernel {
 public:
   static constexpr SlTileSteps kTileSteps = {
       1, cpu::kPanelRows, cpu::Block::kMaxRows,
       cpu::Block::kMaxPanels *cpu::kPanelRows};
-  /// The batch's sum, one term of it, and room to align them.
+  /// Room for a block's running sums, for one batch entry's sums, and to align
+  /// them.
   static constexpr int64_t kScratchBytes =
       2 * cpu::Block::kSumsBytes + PanelLayout::kAlignment;
 
@@ -71,7 +73,7 @@ private:
   const Layout rowMajor;
 
   std::string layoutOfA, layoutOfB;
-  /// Within a row of packed A.
+  /// The bytes of a row of packed A, and where its fields start in that row.
   int64_t strideOfA = 0, stagedStart = 0;
   std::array<int64_t, Format::kMaxLevels> scalesStart = {};
 };

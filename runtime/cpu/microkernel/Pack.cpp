@@ -13,7 +13,7 @@
 using namespace scaleloom;
 
 namespace {
-/// A caller's matrix, checked against the format that it is to take.
+/// A caller's matrix, checked against the format that it will be packed in.
 class Source {
 public:
   Source(const char *name, const SlMatrix &given, const Format &format,
@@ -32,7 +32,7 @@ public:
   cpu::ScaledMatrix matrix;
 };
 
-/// Row-major codes and scales, each row with its own.
+/// Owns a temporary row-major matrix in which each row has its own scales.
 struct Rows {
   Rows(const Format &format, int64_t rows, int64_t columns)
       : matrix{&format, &rowMajor, 1, rows, columns, nullptr} {
@@ -182,7 +182,7 @@ void MicroKernel::repackB(const RecordLayout &layout,
   if (storesBias && !reader.hasBias())
     fail("the dot stores a bias, and the layout has none");
   const FloatEnvironment environment;
-  // Layouts that always have the field fill it with zeros for no bias.
+  // Some layouts always have a bias field, and hold zeros there for no bias.
   for (int64_t row = 0; !storesBias && reader.hasBias() && row < n; ++row)
     if (reader.readBias(source.data(), row) != 0)
       fail("row ", row, " has a bias, which would be lost; set 'storesBias'");

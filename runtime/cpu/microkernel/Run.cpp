@@ -75,9 +75,9 @@ template <typename Sum> static void accumulate(const Block &term, float *sums) {
 
 void MicroKernel::runBlock(const SlDotCall &call, Tile tile,
                            uint8_t *scratch) const {
-  const int64_t misalignment =
+  const int64_t padding =
       int64_t(-reinterpret_cast<uintptr_t>(scratch) % PanelLayout::kAlignment);
-  auto *const sums = reinterpret_cast<float *>(scratch + misalignment);
+  auto *const sums = reinterpret_cast<float *>(scratch + padding);
   const auto *weights = static_cast<const uint8_t *>(call.b);
   Block block = {.firstRow = tile.m,
                  .rows = tile.rows,

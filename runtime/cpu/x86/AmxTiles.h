@@ -5,9 +5,9 @@
 //===----------------------------------------------------------------------===//
 //
 // See "Programming with Intel Advanced Matrix Extensions", in volume 1 of
-// Intel's Software Developer's Manual. These are assembly, since g++'s
-// intrinsics take no template's argument for a tile, and do not say that a load
-// reads memory.
+// Intel's Software Developer's Manual. We use inline assembly because g++'s
+// intrinsics do not accept a template argument as the tile number, and do not
+// tell the compiler that a load reads memory.
 //
 //===----------------------------------------------------------------------===//
 
@@ -40,7 +40,8 @@ struct AmxTiles {
   static void configure(const Config &config) {
     asm volatile("ldtilecfg %0" : : "m"(config));
   }
-  /// Spares the kernel from saving the tiles when it switches threads.
+  /// Spares the operating system from saving the tiles when it switches
+  /// threads.
   static void release() { asm volatile("tilerelease"); }
 
   template <int Tile> static void zero() {

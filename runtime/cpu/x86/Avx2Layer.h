@@ -75,7 +75,8 @@ struct Avx2 {
         _mm_unpacklo_epi8(_mm_setzero_si128(), _mm_loadu_si64(data)));
   }
   static SL_INLINE F32 loadE4M3Over256(const uint8_t *data) {
-    // Shifted into an f16, subnormals included, with a wider exponent's bias.
+    // Shifted into an f16's fields, every code, subnormals included, is 256
+    // times too small, because f16's exponent bias is 8 greater.
     __m128i shifted =
         _mm_slli_epi16(_mm_cvtepi8_epi16(_mm_loadu_si64(data)), 7);
     return _mm256_cvtph_ps(

@@ -17,8 +17,8 @@ struct Avx512Bf16 : Avx512Vnni {
   static constexpr KernelTraits kTraits = {.sumsByteQuads = true,
                                            .sumsBf16Pairs = true};
 
-  /// The sum is f32. It would flush subnormals, which products of FP8 are far
-  /// above.
+  /// `sum` holds f32. The instruction flushes subnormals, but products of FP8
+  /// values are never that small.
   static SL_INLINE I32 addBf16Pairs(I32 sum, I32 a, I32 b) {
     return I32(_mm512_dpbf16_ps(F32(sum), __m512bh(a), __m512bh(b)));
   }
@@ -29,7 +29,8 @@ struct Avx512Bf16 : Avx512Vnni {
       std::memcpy(quarters, bytes, sizeof quarters);
     }
 
-    /// Of four columns of 16 codes, the first or the last two, side by side.
+    /// Reads four columns of 16 codes, and returns the first two or the last
+    /// two as a pair of bf16 in each lane.
     SL_INLINE I32 decodePairs(const uint8_t *columns, int half, int) const {
       // Within each 16 bytes: the half, then four rows, then the column.
       const I32 order =

@@ -77,7 +77,7 @@ struct Avx512Bw {
     return _mm512_cvtph_ps(
         _mm256_and_si256(shifted, _mm256_set1_epi16(int16_t(0xBF80))));
   }
-  /// The same of the first or second 16 of 32 codes.
+  /// Like `loadE4M3Over256`, for the first or the second 16 of 32 codes.
   static SL_INLINE F32 loadHalfOfE4M3Over256(const uint8_t *data, int half) {
     const auto both =
         __m512i(U16(_mm512_cvtepi8_epi16(load32(data))) << 7 & 0xBF80);
