@@ -294,13 +294,15 @@ ProgramVerifier::verifyNoAliasing(ArrayRef<StepOpInterface> steps) {
     return llvm::any_of(
         writes, [&](const ByteRange &other) { return range.overlaps(other); });
   };
-  for (StepOpInterface step : steps)
-    for (const ByteRange &range : *getWritten(step)) {
+  for (StepOpInterface step : steps) {
+    const SmallVector<ByteRange> own = *getWritten(step);
+    for (const ByteRange &range : own) {
       if (isWritten(range))
         return step->emitOpError("writes buffers that overlap; give each its "
                                  "own memory");
       writes.push_back(range);
     }
+  }
   for (auto [index, step] : llvm::enumerate(steps))
     for (Value input : StepOpInterface(step).getInputs()) {
       const bool isPreviousProduct =
