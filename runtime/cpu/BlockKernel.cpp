@@ -17,8 +17,8 @@ static constexpr int64_t kMaxPanelsForFewRows = 4;
 static constexpr int64_t kTasksPerThread = 4;
 /// How many bytes ahead of the kernel a single panel is prefetched.
 static constexpr int64_t kStreamDistance = 6144;
-/// Whether to prefetch into the L1 cache rather than the L2. That reads about
-/// 7% faster on Zen 5. It has not been timed on other makers' cores.
+/// Whether to prefetch into the L1 cache rather than the L2. That is faster on
+/// AMD's Zen 5, and has not been timed on other makers' cores.
 #ifdef __x86_64__
 static const bool kStreamsToL1 =
     (__builtin_cpu_init(), __builtin_cpu_is("amd"));

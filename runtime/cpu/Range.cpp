@@ -133,11 +133,16 @@ static Bounds measureScales(const ScaledMatrix &matrix, size_t level,
 ExponentRange cpu::measureRow(const ScaledMatrix &matrix, int64_t row) {
   Bounds bounds = measureCodes(matrix, row);
   const Format &format = *matrix.format;
-  Bounds offset;
+  // The kernels multiply the levels together before they apply them.
+  Bounds offset, allScales;
   for (size_t level = 0; level < format.getNumInnerLevels(); ++level) {
-    Bounds &product = format.levels[level].isOffset ? offset : bounds;
+    const bool isOffset = format.levels[level].isOffset;
+    Bounds &product = isOffset ? offset : bounds;
     Bounds scales = measureScales(matrix, level, row);
-    if (!product.isOrdinary() || !scales.isOrdinary())
+    if (!isOffset)
+      allScales = allScales + scales;
+    if (!product.isOrdinary() || !scales.isOrdinary() ||
+        !allScales.isOrdinary())
       return ExponentRange::getExtreme();
     product = product + scales;
   }

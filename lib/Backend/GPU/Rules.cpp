@@ -33,9 +33,24 @@ int rules::countBf16Pieces(const Format &format) {
                          kF32Pieces);
 }
 
+/// Whether the product of a block's scales can underflow in f32, although its
+/// codes are large enough to bring the values back into range.
+static bool mayLoseScales(const Format &format) {
+  const auto factors = llvm::count_if(
+      ArrayRef(format.levels).take_front(format.getNumInnerLevels()),
+      [](const ScaleLevel &level) { return !level.isOffset; });
+  return factors > 1 && !format.rounding &&
+         llvm::is_contained({ElementType::F32, ElementType::BF16},
+                            format.element);
+}
+
 Obstacle rules::checkRunsOfAnyBlocks(DotOp dot, const Target &) {
   if (!dot.getAcc().isF32())
     return "it sums in f32";
+  for (OpOperand *operand : dot.getFactors())
+    if (mayLoseScales(getFormat(operand->get().getType())))
+      return "it multiplies levels of scales in f32, which lacks the range for "
+             "those of f32 or bf16 codes";
   if (int64_t k = getShape(dot.getRhs().getType()).back(); k % 16 != 0)
     return "it needs a K that is a multiple of 16, and K = " +
            std::to_string(k);
