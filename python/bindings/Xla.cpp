@@ -112,9 +112,14 @@ private:
     return context;
   }
 
-  /// XLA takes a call to be pure, so a language model starts a new sequence.
-  static void start(SlContext *context, const Call &call) {
+  /// XLA assumes that a call is pure, but we reuse contexts. So each sequence
+  /// of a language model is emptied first.
+  void start(SlContext *context, const Call &call) const {
+    // This empties only sequence 0.
     throwIfError(slContextRewind(context, 0));
+    const int64_t sequences = slPlanGetMaxSequences(plan.get());
+    for (int64_t sequence = 1; sequence < sequences; ++sequence)
+      throwIfError(slSequenceRewind(context, sequence, 0));
     throwIfError(slContextRun(context, call.inputs.data(), call.inputs.size(),
                               call.outputs.data(), call.outputs.size()));
   }
