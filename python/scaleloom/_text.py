@@ -160,10 +160,44 @@ class TextCodec:
         return list(tokens)
 
     def decode(self, tokens: Iterable[int], after: Sequence[int] = ()) -> Iterator[str]:
-        """Yields text as soon as it is whole characters. `after` settles the first space."""
+        """Yields the text of `tokens` as soon as each character is complete.
+
+        `after` has the tokens before them, which decide whether a leading space is kept.
+        """
         return filter(None, map(self.start_decoding(after), tokens))
 
     def start_decoding(self, after: Sequence[int] = ()) -> Callable[[int], str | None]:
         """A function from each next token to the whole characters that it completes."""
+        return _Decoder(self.tokenizer, after).step
+
+
+class _Decoder:
+    """A `DecodeStream` that also copes with bytes that are not valid UTF-8."""
+
+    def __init__(self, tokenizer: Any, after: Sequence[int]) -> None:
+        # The stream takes a final U+FFFD for an unfinished character, and would then yield all of
+        # `after` along with the first token.
+        context = list(after)
+        while tokenizer.decode(context).endswith("\ufffd"):
+            context.pop()
+        self._tokenizer, self._stream = tokenizer, self._open_stream(context)
+        # The tokens that have given no text yet.
+        self._pending: list[int] = []
+
+    @staticmethod
+    def _open_stream(context: list[int]) -> Any:
         decoders: Any = tokenizers.decoders
-        return functools.partial(decoders.DecodeStream(list(after), True).step, self.tokenizer)
+        return decoders.DecodeStream(context, skip_special_tokens=True)
+
+    def step(self, token: int) -> str | None:
+        self._pending.append(token)
+        try:
+            text: str | None = self._stream.step(self._tokenizer, token)
+        except Exception:  # The package raises nothing narrower.
+            # One invalid byte turns its whole run of byte tokens into U+FFFD, even those that
+            # have been yielded. The stream refuses that, so we start a new one after them.
+            self._stream = self._open_stream([])
+            text = "".join(self._stream.step(self._tokenizer, each) or "" for each in self._pending)
+        if text:
+            self._pending.clear()
+        return text or None
