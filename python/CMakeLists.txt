@@ -13,6 +13,7 @@ function(add_extension name)
 endfunction()
 
 add_extension(_core
+  bindings/Files.cpp
   bindings/Gpu.cpp
   bindings/Module.cpp
   bindings/Quantizer.cpp

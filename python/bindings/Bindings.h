@@ -16,6 +16,7 @@
 
 namespace scaleloom::python {
 
+void bindFiles(nanobind::module_ &module);
 void bindGpu(nanobind::module_ &module);
 void bindQuantizer(nanobind::module_ &module);
 void bindRuntime(nanobind::module_ &module);

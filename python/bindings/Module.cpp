@@ -18,6 +18,7 @@ NB_MODULE(_core, module) {
                                               PyExc_RuntimeError);
   module.def("describe_unknown_flag", scaleloom::describeUnknownFlag);
   module.def("suggest", scaleloom::suggest);
+  scaleloom::python::bindFiles(module);
   scaleloom::python::bindGpu(module);
   scaleloom::python::bindQuantizer(module);
   scaleloom::python::bindRuntime(module);

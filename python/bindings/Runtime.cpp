@@ -15,8 +15,6 @@
 #include "capi/Handles.h"
 #include "core/Job.h"
 #include "support/File.h"
-#include "weights/Checkpoint.h"
-#include "weights/Layers.h"
 
 #include <nanobind/ndarray.h>
 
@@ -208,29 +206,6 @@ static Plan parsePlan(const nb::bytes &bytes) {
           readWeightsPath({data, data + bytes.size()}, ".")};
 }
 
-/// If each quantized layer implies exact activations, the bits of the narrowest
-/// codes among them, and whether those can be multiplied as integers.
-static std::optional<std::pair<int, bool>>
-describeWeightOnly(const std::string &path, const std::string &scaleLayout) {
-  ReadOptions options;
-  if (!scaleLayout.empty())
-    options.setScaleLayout(scaleLayout);
-  const Checkpoint checkpoint(path, options);
-  std::optional<std::pair<int, bool>> narrowest;
-  for (const auto &[name, weight] : checkpoint.weights) {
-    if (!weight.tensor || !weight.get().getFormat().isQuantized() ||
-        weight.get().getFormat().levels.empty())
-      continue;
-    if (getImpliedActivations(checkpoint, weight) != "exact")
-      return std::nullopt;
-    const Format &format = weight.get().getFormat();
-    const std::pair own(getBitWidth(format.element),
-                        format.getIntegerRange().has_value());
-    narrowest = std::min(own, narrowest.value_or(own));
-  }
-  return narrowest;
-}
-
 static std::vector<Shape>
 getResultShapes(const Plan &plan,
                 const std::vector<std::tuple<std::string, Shape>> &inputs) {
@@ -331,18 +306,4 @@ void python::bindRuntime(nb::module_ &module) {
     return joinJob(ranks).exchange(text).front();
   });
   module.def("view_dlpack", viewDLPack);
-  module.def("write_file", [](const std::string &path, const nb::bytes &bytes,
-                              const std::vector<std::string> &inputs) {
-    checkDistinctFiles(inputs, {&path, 1});
-    OutputFiles files;
-    files.add(path, std::string_view(bytes.c_str(), bytes.size()));
-    files.commit();
-  });
-  module.def("list_checkpoint_files", [](const std::string &path) {
-    return Checkpoint(path).getAllFiles();
-  });
-  module.def("describe_weight_only", describeWeightOnly);
-  module.def("read_metadata", [](const std::string &path) {
-    return dump({{"gguf", Checkpoint(path).gguf}});
-  });
 }

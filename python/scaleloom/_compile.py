@@ -14,12 +14,14 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from scaleloom import _core
+from scaleloom._convention import Convention
 from scaleloom._device import Device, open_device
 from scaleloom._jax_extents import state_extents
 from scaleloom._jax_values import find_key_types
-from scaleloom._plan import Convention, Plan, stamp_checkpoint
-from scaleloom._plan_cache import CacheEntry, stamp_file
+from scaleloom._plan import Plan
+from scaleloom._plan_cache import CacheEntry
 from scaleloom._ranks import choose_own_device
+from scaleloom._stamps import stamp_checkpoint, stamp_file
 
 if TYPE_CHECKING:
     from scaleloom._compiler import Compilation

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import copy
-import dataclasses
 import functools
 import os
 import threading
@@ -17,11 +16,13 @@ from numpy.typing import NDArray
 
 from scaleloom import _core
 from scaleloom._arrays import TensorSpec
+from scaleloom._convention import Convention
 from scaleloom._cudnn import offer_installed_cudnn, warn_of_backup
 from scaleloom._device import Device, DeviceArray, choose_device, is_on_gpu
 from scaleloom._gpu_calls import GpuCalls
-from scaleloom._jax_values import has_tracer, unwrap_key, wrap_key
+from scaleloom._jax_values import has_tracer
 from scaleloom._ranks import choose_own_device
+from scaleloom._stamps import stamp_checkpoint
 
 if TYPE_CHECKING:
     from scaleloom._jax_call import Callee
@@ -37,55 +38,6 @@ class MemoryUse(NamedTuple):
     weights: int
     arena: int
     cache: int
-
-
-@dataclasses.dataclass(frozen=True)
-class Convention:
-    """How a caller's arguments, which may be nested, become a plan's flat ones."""
-
-    # For each of the caller's arguments: its tree, and which of its leaves the plan takes.
-    trees: Sequence[Any]
-    kept: Sequence[Sequence[int]]
-    weights: Sequence[int]
-    result_tree: Any = None
-    # The type of each flat result that is one of JAX's random keys.
-    key_types: Mapping[int, Any] = dataclasses.field(default_factory=dict)
-
-    def flatten(self, values: Sequence[Any], *, weights: bool) -> list[Any]:
-        indices = [i for i in range(len(self.trees)) if (i in self.weights) == weights]
-        if len(values) != len(indices):
-            role = "weights" if weights else "inputs beside its weights"
-            raise _core.Error(f"the plan takes {len(indices)} {role}, but got {len(values)}")
-        flat = []
-        for index, value in zip(indices, values, strict=True):
-            leaves = (
-                [value] if self.trees[index] is None else self.trees[index].flatten_up_to(value)
-            )
-            flat += [unwrap_key(leaves[leaf]) for leaf in self.kept[index]]
-        return flat
-
-    def unflatten(self, results: list[Any]) -> Any:
-        for index, dtype in self.key_types.items():
-            if not isinstance(results[index], DeviceArray):
-                results[index] = wrap_key(results[index], dtype)
-        if self.result_tree is not None:
-            return self.result_tree.unflatten(results)
-        return results[0] if len(results) == 1 else tuple(results)
-
-    def flatten_results(self, value: Any) -> list[Any]:
-        if self.result_tree is not None:
-            return list(self.result_tree.flatten_up_to(value))
-        return list(value) if isinstance(value, (list, tuple)) else [value]
-
-
-def stamp_checkpoint(checkpoint: str) -> tuple[object, ...] | None:
-    """What changes with a checkpoint's files; None if they cannot be read."""
-    try:
-        files = _core.list_checkpoint_files(checkpoint) if checkpoint else []
-        stats = [os.stat(file) for file in files if os.path.exists(file)]
-    except (_core.Error, OSError):
-        return None
-    return tuple((stat.st_ino, stat.st_size, stat.st_ctime_ns) for stat in stats)
 
 
 class Plan:

@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Sequence
 
 from scaleloom import _core
+from scaleloom._stamps import stamp_file
 
 # The least recently used go. Most take under a megabyte.
 _MAX_PLANS = 64
@@ -24,13 +25,6 @@ def _find_folder() -> pathlib.Path | None:
         return pathlib.Path(given) if given else None
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return pathlib.Path(caches, "scaleloom", "plans") if os.path.isabs(caches) else None
-
-
-def stamp_file(path: str | None) -> tuple[int, ...] | None:
-    if not path or not os.path.exists(path):
-        return None
-    stat = os.stat(path)
-    return stat.st_ino, stat.st_size, stat.st_ctime_ns
 
 
 def _read_processor_features() -> str:

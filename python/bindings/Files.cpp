@@ -1,0 +1,53 @@
+//===- Files.cpp - Inspects checkpoints, and writes files -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Bindings.h"
+#include "support/File.h"
+#include "weights/Checkpoint.h"
+#include "weights/Layers.h"
+
+using namespace scaleloom;
+namespace nb = nanobind;
+
+/// If each quantized layer implies exact activations, the bits of the narrowest
+/// codes among them, and whether those can be multiplied as integers.
+static std::optional<std::pair<int, bool>>
+describeWeightOnly(const std::string &path, const std::string &scaleLayout) {
+  ReadOptions options;
+  if (!scaleLayout.empty())
+    options.setScaleLayout(scaleLayout);
+  const Checkpoint checkpoint(path, options);
+  std::optional<std::pair<int, bool>> narrowest;
+  for (const auto &[name, weight] : checkpoint.weights) {
+    if (!weight.tensor || !weight.get().getFormat().isQuantized() ||
+        weight.get().getFormat().levels.empty())
+      continue;
+    if (getImpliedActivations(checkpoint, weight) != "exact")
+      return std::nullopt;
+    const Format &format = weight.get().getFormat();
+    const std::pair own(getBitWidth(format.element),
+                        format.getIntegerRange().has_value());
+    narrowest = std::min(own, narrowest.value_or(own));
+  }
+  return narrowest;
+}
+
+void python::bindFiles(nb::module_ &module) {
+  module.def("write_file", [](const std::string &path, const nb::bytes &bytes,
+                              const std::vector<std::string> &inputs) {
+    checkDistinctFiles(inputs, {&path, 1});
+    OutputFiles files;
+    files.add(path, std::string_view(bytes.c_str(), bytes.size()));
+    files.commit();
+  });
+  module.def("list_checkpoint_files", [](const std::string &path) {
+    return Checkpoint(path).getAllFiles();
+  });
+  module.def("describe_weight_only", describeWeightOnly);
+  module.def("read_metadata", [](const std::string &path) {
+    return dump({{"gguf", Checkpoint(path).gguf}});
+  });
+}
