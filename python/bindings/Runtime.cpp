@@ -11,14 +11,12 @@
 
 #include "Runtime.h"
 #include "Bindings.h"
-#include "abi/PlanFile.h"
+#include "abi/CallTable.h"
 #include "capi/Handles.h"
 #include "core/Job.h"
-#include "support/File.h"
 
 #include <nanobind/ndarray.h>
 
-#include <filesystem>
 #include <mutex>
 
 using namespace scaleloom;
@@ -183,27 +181,12 @@ viewDLPack(const nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu> &array) {
           static_cast<const uint8_t *>(array.data()), {array.nbytes()}, owner));
 }
 
-/// `folder` is where the plan's own path starts from.
-static std::string readWeightsPath(const std::vector<uint8_t> &bytes,
-                                   const std::filesystem::path &folder) {
-  std::unique_ptr<plan::PlanT> stored = plan::deserialize(bytes);
-  if (!stored->weight_source)
-    return "";
-  return (folder / stored->weight_source->path).lexically_normal();
-}
-
 static Plan openPlan(const std::string &path) {
-  Handle<SlPlan> handle = create<SlPlan>(slPlanOpenFile, path.c_str());
-  // A pipe cannot be read again.
-  if (!std::filesystem::is_regular_file(path))
-    return {std::move(handle), ""};
-  return {std::move(handle), readWeightsPath(readFile(path), getFolder(path))};
+  return {create<SlPlan>(slPlanOpenFile, path.c_str())};
 }
 
 static Plan parsePlan(const nb::bytes &bytes) {
-  const auto *data = static_cast<const uint8_t *>(bytes.data());
-  return {create<SlPlan>(slPlanOpenMemory, data, bytes.size()),
-          readWeightsPath({data, data + bytes.size()}, ".")};
+  return {create<SlPlan>(slPlanOpenMemory, bytes.data(), bytes.size())};
 }
 
 static std::vector<Shape>
@@ -233,7 +216,8 @@ static void bindPlan(nb::module_ &module) {
   nb::class_<Plan>(module, "Plan")
       .def_static("open", openPlan)
       .def_static("parse", parsePlan)
-      .def("weights_path", [](const Plan &plan) { return plan.weightsPath; })
+      .def("weights_path",
+           [](const Plan &plan) { return getWeightsPath(plan.handle.get()); })
       .def("arguments", list(slPlanGetNumArguments,
                              [](const SlPlan *plan, size_t index) {
                                return describe(slPlanGetArgument(plan, index));
@@ -274,6 +258,7 @@ static void bindPlan(nb::module_ &module) {
 
 void python::bindRuntime(nb::module_ &module) {
   using namespace nb::literals;
+  module.attr("PAGE_TOKENS") = plan::kPageTokens;
   bindPlan(module);
   nb::class_<Pool>(module, "Pool").def(nb::init<int>());
   nb::class_<LoadedModel>(module, "Model", nb::is_weak_referenceable())

@@ -16,8 +16,6 @@ namespace scaleloom::python {
 
 struct Plan {
   std::shared_ptr<SlPlan> handle;
-  /// The checkpoint that the plan records; empty if there is none.
-  std::string weightsPath;
 };
 
 struct Pool {

@@ -6,10 +6,9 @@ import collections
 import dataclasses
 from collections.abc import Collection, Container, Iterator, Sequence
 
+from scaleloom._core import PAGE_TOKENS
 from scaleloom._plan import Plan, Session
 from scaleloom._sampling import Sampler, choose_token
-
-_PAGE_TOKENS = 16
 
 
 @dataclasses.dataclass
@@ -25,7 +24,7 @@ class _Request:
     @property
     def reserved(self) -> int:
         """The cache that it may come to need, in whole pages. The last token is never fed."""
-        return -(-(self.limit - 1) // _PAGE_TOKENS) * _PAGE_TOKENS
+        return -(-(self.limit - 1) // PAGE_TOKENS) * PAGE_TOKENS
 
 
 def restart(sampler: Sampler) -> Sampler:

@@ -21,6 +21,7 @@ from scaleloom._flags import Parser
 from scaleloom._model import LanguageModel, locate_model
 from scaleloom._sampling import Sampler, StopFilter
 from scaleloom._text import check_text
+from scaleloom._transformers import read_text
 
 # `"$(cat file)"` brings a file's byte order mark along.
 _BOM = "\ufeff"
@@ -274,15 +275,8 @@ def _chat(flags: argparse.Namespace) -> None:
         print(flush=True)
 
 
-def _read_text(path: pathlib.Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise Error(f"'{path}' is not UTF-8 text") from None
-
-
 def _perplexity(flags: argparse.Namespace) -> None:
-    text = _read_text(flags.text)
+    text = read_text(flags.text)
     model = _load(flags, flags.window)
     tokens = model.text.encode(text)
     method = f"({len(tokens)} tokens, in windows of {flags.window})"
@@ -309,7 +303,7 @@ def _quantize(flags: argparse.Namespace) -> None:
         flags.model,
         flags.output,
         flags.format,
-        calibration=flags.calibration and _read_text(flags.calibration),
+        calibration=flags.calibration and read_text(flags.calibration),
         **{name: getattr(flags, name) for name in names},
     )
     for reason, count in collections.Counter(summary.kept.values()).items():

@@ -10,6 +10,9 @@ _DeviceTensor: TypeAlias = tuple[str, Sequence[int], int]
 _Step: TypeAlias = tuple[int, NDArray[np.int32], int]
 _DLType: TypeAlias = tuple[int, int, int]
 
+# The tokens in one page of a KV cache.
+PAGE_TOKENS: int
+
 class Error(RuntimeError): ...
 
 class Plan:

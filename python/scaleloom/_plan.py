@@ -222,9 +222,8 @@ class Session:
         }
         offer_installed_cudnn()
         self._pool = _core.Pool(threads)
-        self._model = plan._pack(
-            self._describe(weights, weights=True), self._pool, kernels, checkpoint, self.device
-        )
+        tensors = self._describe(self._convention.flatten(weights, weights=True), weights=True)
+        self._model = plan._pack(tensors, self._pool, kernels, checkpoint, self.device)
         self._context: _core.Session | None = None
         self._gpu_calls: GpuCalls | None = None
         self._creating = threading.Lock()
@@ -262,9 +261,8 @@ class Session:
         return other
 
     def _describe(self, values: Sequence[Any], *, weights: bool) -> list[Any]:
-        pairs = zip(
-            self._specs[weights], self._convention.flatten(values, weights=weights), strict=True
-        )
+        """Converts flat arguments to the tensors in host memory that the bindings take."""
+        pairs = zip(self._specs[weights], values, strict=True)
         return [
             spec.describe(spec.convert(self._download(value, name), name))
             for (name, spec), value in pairs
@@ -296,7 +294,7 @@ class Session:
         if self.device is None:
             if out is not None:
                 raise _core.Error("out= is for plans on a GPU")
-            results = self._run_on_cpu(inputs)
+            results = self._run_on_cpu(values)
         else:
             given = None if out is None else self._convention.flatten_results(out)
             if given is not None and len(given) != len(self._results):
@@ -307,8 +305,8 @@ class Session:
         warn_of_backup(self._model)
         return self._convention.unflatten(results)
 
-    def _run_on_cpu(self, inputs: Sequence[Any]) -> list[Any]:
-        tensors = self._describe(inputs, weights=False)
+    def _run_on_cpu(self, values: Sequence[Any]) -> list[Any]:
+        tensors = self._describe(values, weights=False)
         shapes = self._plan.result_shapes([tensor[:2] for tensor in tensors])
         results = [
             np.empty(shape, spec.dtype) for spec, shape in zip(self._results, shapes, strict=True)
@@ -321,10 +319,10 @@ class Session:
 
     def feed(self, *inputs: Any) -> None:
         """Adds tokens to a language model's sequence, and computes no logits for them."""
+        values = self._convention.flatten(inputs, weights=False)
         if self.device is None:
-            self._handle.run(self._describe(inputs, weights=False), None)
+            self._handle.run(self._describe(values, weights=False), None)
         else:
-            values = self._convention.flatten(inputs, weights=False)
             self._gpu.run(self._specs[False], values, None, None)
         warn_of_backup(self._model)
 

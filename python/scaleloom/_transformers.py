@@ -39,7 +39,7 @@ def explain(error: Exception) -> str:
     return " ".join(str(error).split()) or type(error).__name__
 
 
-def _read_text(path: pathlib.Path) -> str:
+def read_text(path: pathlib.Path) -> str:
     try:
         return path.read_text("utf-8-sig")
     except UnicodeDecodeError:
@@ -48,7 +48,7 @@ def _read_text(path: pathlib.Path) -> str:
 
 def read_json(path: pathlib.Path) -> dict[str, Any]:
     try:
-        return dict(json.loads(_read_text(path))) if path.exists() else {}
+        return dict(json.loads(read_text(path))) if path.exists() else {}
     except (TypeError, ValueError, RecursionError) as error:
         raise Error(f"'{path}' is not a JSON object: {error}") from None
 
@@ -73,10 +73,10 @@ def _copy_files(vocabulary: pathlib.Path, copy: pathlib.Path) -> None:
         shutil.copyfile(vocabulary, copy / "tokenizer.model")
     else:
         name = vocabulary.name if vocabulary.name in VOCABULARIES else "tokenizer.json"
-        (copy / name).write_text(_read_text(vocabulary), "utf-8")
+        (copy / name).write_text(read_text(vocabulary), "utf-8")
     for name in ("chat_template.jinja", "merges.txt"):
         if (folder / name).exists():
-            (copy / name).write_text(_read_text(folder / name), "utf-8")
+            (copy / name).write_text(read_text(folder / name), "utf-8")
     for name in _SETTINGS:
         if (folder / name).exists():
             (copy / name).write_text(json.dumps(_read_settings(folder / name)))
