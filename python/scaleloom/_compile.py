@@ -21,7 +21,7 @@ from scaleloom._jax_values import find_key_types
 from scaleloom._plan import Plan
 from scaleloom._plan_cache import CacheEntry
 from scaleloom._ranks import choose_own_device
-from scaleloom._stamps import stamp_checkpoint, stamp_file
+from scaleloom._stamps import CheckpointStamp, stamp_checkpoint, stamp_file
 
 if TYPE_CHECKING:
     from scaleloom._compiler import Compilation
@@ -102,11 +102,13 @@ class _CachedPlan(CompiledPlan):
     def __init__(
         self,
         entry: CacheEntry,
+        stamp: CheckpointStamp | None,
         run_compiler: Callable[[], Compilation],
         inputs: list[str],
         device: str | Device,
     ) -> None:
         Plan.__init__(self, device)
+        self._unused_stamp = stamp
         self._run_compiler, self._sources = run_compiler, inputs
         self._diagnostics = ""
         if kept := entry.read():
@@ -260,5 +262,5 @@ def compile(
         return compilation
 
     if entry:
-        return _CachedPlan(entry, run_compiler, inputs, device)
+        return _CachedPlan(entry, stamp, run_compiler, inputs, device)
     return CompiledPlan(run_compiler(), inputs, convention, device)

@@ -22,7 +22,7 @@ from scaleloom._device import Device, DeviceArray, choose_device, is_on_gpu
 from scaleloom._gpu_calls import GpuCalls
 from scaleloom._jax_values import has_tracer
 from scaleloom._ranks import choose_own_device
-from scaleloom._stamps import stamp_checkpoint
+from scaleloom._stamps import CheckpointStamp, stamp_checkpoint
 
 if TYPE_CHECKING:
     from scaleloom._jax_call import Callee
@@ -48,7 +48,10 @@ class Plan:
         self._loading = threading.Lock()
         # Weights stay packed while a session has them.
         self._models = weakref.WeakValueDictionary[tuple[object, ...], _core.Model]()
-        self._stamps: dict[str, tuple[object, ...] | None] = {}
+        # The latest stamp of each checkpoint that has been loaded, by its real path.
+        self._stamps: dict[str, CheckpointStamp | None] = {}
+        # The stamp of the plan's own checkpoint, if `compile` took one and no load has used it.
+        self._unused_stamp: CheckpointStamp | None = None
         # The sessions of earlier calls of the plan itself.
         self._idle = collections.deque[Session]()
 
@@ -84,16 +87,22 @@ class Plan:
         checkpoint: str,
         device: Device | None,
     ) -> _core.Model:
+        """Packs the weights, or finds those that a live session has packed from the same files."""
         gpu = device._handle if device else None
         if weights:
             return _core.Model(self._handle, weights, pool, kernels, checkpoint, gpu)
         with self._loading:
             path = checkpoint or self._handle.weights_path()
-            path = path and os.path.realpath(path)
-            # Loaded weights outlive files that are deleted, but not ones that change.
-            if path not in self._stamps or os.path.exists(path):
-                self._stamps[path] = stamp_checkpoint(path)
-            key = (kernels, path, self._stamps[path], device and device._place)
+            real_path = path and os.path.realpath(path)
+            stamp = None
+            if not checkpoint:
+                stamp, self._unused_stamp = self._unused_stamp, None
+            if stamp and stamp.is_current():
+                self._stamps[real_path] = stamp
+            # If the files have been deleted, the old stamp stays, and finds the loaded weights.
+            elif real_path not in self._stamps or os.path.exists(path):
+                self._stamps[real_path] = stamp_checkpoint(path)
+            key = (kernels, real_path, self._stamps[real_path], device and device._place)
             if (model := self._models.get(key)) is None:
                 model = _core.Model(self._handle, [], pool, kernels, checkpoint, gpu)
                 self._models[key] = model

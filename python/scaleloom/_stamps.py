@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 
 from scaleloom import _core
@@ -14,11 +15,22 @@ def stamp_file(path: str | None) -> tuple[int, ...] | None:
     return stat.st_ino, stat.st_size, stat.st_ctime_ns
 
 
-def stamp_checkpoint(checkpoint: str) -> tuple[object, ...] | None:
-    """What changes with a checkpoint's files; None if they cannot be read."""
+@dataclasses.dataclass(frozen=True)
+class CheckpointStamp:
+    """The stamps of a checkpoint's files. It does not depend on how their paths are spelled."""
+
+    files: tuple[str, ...] = dataclasses.field(compare=False, repr=False)
+    stamps: tuple[tuple[int, ...] | None, ...]
+
+    def is_current(self) -> bool:
+        """Whether none of `files` has changed. Unlike a new stamp, this reads no header."""
+        return tuple(map(stamp_file, self.files)) == self.stamps
+
+
+def stamp_checkpoint(checkpoint: str) -> CheckpointStamp | None:
+    """Reads the checkpoint's headers to list its files. None if they cannot be read."""
     try:
-        files = _core.list_checkpoint_files(checkpoint) if checkpoint else []
-        stats = [os.stat(file) for file in files if os.path.exists(file)]
+        files = tuple(_core.list_checkpoint_files(checkpoint) if checkpoint else ())
+        return CheckpointStamp(files, tuple(map(stamp_file, files)))
     except (_core.Error, OSError):
         return None
-    return tuple((stat.st_ino, stat.st_size, stat.st_ctime_ns) for stat in stats)
