@@ -16,13 +16,13 @@ import scaleloom
 from model_files import MODELS, make_model
 
 THREADS, PROMPT, GENERATED = 2, 512, 64
-# Generation follows a long prompt, and otherwise starts from an empty context.
+# Generation starts from an empty context. This model is also timed after a long prompt.
 LONG_PROMPT, LONG_MODEL = 4096, "smollm2-135m"
 FIRST_PROMPT = 128
 MB = 1 << 20
 
-# All that `scaleloom generate` does before its first token, but for the tokenizer. The run that
-# warms the file also leaves the plan in the cache.
+# What `scaleloom generate` does before its first token, except loading the tokenizer. The warm-up
+# run leaves the plan in the plan cache, so the timed runs do not compile.
 FIRST_TOKEN = f"""
 import os, sys, scaleloom
 plan = scaleloom.compile(sys.argv[1], kv_cache="f16", max_sequences=1, plan_cache=True)
@@ -59,7 +59,7 @@ def time_generation(session: scaleloom.Session, depth: int) -> float:
 
 
 def make_llama_test(bench: Sequence[str], flags: str) -> Rate:
-    """With flash attention on or off, whichever a first run finds the faster."""
+    """Times llama-bench with flash attention on or off, whichever was faster in a first run."""
 
     def run(flash: int) -> float:
         command = [*bench, *flags.split(), "-fa", str(flash), "-o", "json"]
@@ -71,7 +71,7 @@ def make_llama_test(bench: Sequence[str], flags: str) -> Rate:
 
 
 def make_reader(size: int) -> Rate:
-    """How many times a second the threads can read so many bytes, and do nothing else."""
+    """Measures how many times a second the threads can do a plain read of `size` bytes."""
     parts = np.ones((THREADS, size // THREADS // 8), np.int64)
     pool, passes = concurrent.futures.ThreadPoolExecutor(THREADS), 16
     return lambda: get_rate(passes, lambda: [list(pool.map(np.max, parts)) for _ in range(passes)])
@@ -124,7 +124,7 @@ def compare(name: str, model: pathlib.Path, peer: pathlib.Path, kernels: str, ro
             rounds,
         )
 
-    # A token of these reads every weight, the tied embedding included.
+    # In these models each token reads the whole file, since the embedding is the output layer too.
     is_read_whole = name.startswith("llama-1b")
     compare_at(PROMPT, 0, {"reading": make_reader(model.stat().st_size)} if is_read_whole else {})
     if name == LONG_MODEL:

@@ -1,4 +1,4 @@
-"""What each way to quantize, and each type of cache, costs a real model."""
+"""Measures the accuracy that a real model loses to each quantization and KV cache type."""
 
 import argparse
 import pathlib
@@ -23,7 +23,7 @@ def main() -> None:
     flags = parser.parse_args()
     baseline = scaleloom.LanguageModel(flags.model, max_context=512)
     tokens = baseline.text.encode(SCORED.read_text())
-    # The start of each long topic of Python's manual: nothing like the scored text.
+    # Calibrate on the start of each long topic of Python's manual, which is unlike the scored text.
     manual = [" ".join(text.split()) for text in dict.fromkeys(topics.values()) if len(text) > 4000]
     calibration = "\n".join(text[:2400] for text in manual)
 

@@ -15,7 +15,7 @@ PEERS = ("eager", "inductor")
 
 
 def time_prompt(forward: Callable[..., Any], prompt: Any) -> tuple[float, Any]:
-    """As `generate` takes a prompt: it fills the cache, and gives the last token's logits."""
+    """Runs a prompt as `generate` does: it fills the cache, and gives the last token's logits."""
     start = time.perf_counter()
     output = forward(input_ids=prompt, use_cache=True, logits_to_keep=1)
     return time.perf_counter() - start, output
@@ -23,7 +23,7 @@ def time_prompt(forward: Callable[..., Any], prompt: Any) -> tuple[float, Any]:
 
 def time_generation(forward: Callable[..., Any], output: Any, count: int) -> float:
     for layer in output.past_key_values.layers:
-        # Spares each compiler a graph for the first token alone.
+        # Otherwise each compiler would first specialize a graph to the cache's current length.
         torch._dynamo.maybe_mark_dynamic(layer.keys, 2)
         torch._dynamo.maybe_mark_dynamic(layer.values, 2)
     start = time.perf_counter()

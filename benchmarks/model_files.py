@@ -1,4 +1,4 @@
-"""Writes the GGUF files that both engines run."""
+"""Writes the GGUF files on which Scaleloom and llama.cpp are compared."""
 
 import json
 import math
@@ -53,7 +53,7 @@ MODELS = [*REAL_MODELS, "llama-1b-shape", "llama-1b-shape-q4_k_m", "gpt-oss-20b-
 
 
 def start_gguf(path: pathlib.Path, config: dict[str, Any]) -> gguf.GGUFWriter:
-    """With no vocabulary."""
+    """A writer that has the model's settings, and no vocabulary."""
     writer = gguf.GGUFWriter(path, config.get("model_type", "llama"), use_temp_file=True)
     adders: dict[str, list[Callable[[Any], None]]] = {
         "num_hidden_layers": [writer.add_block_count],
@@ -89,7 +89,7 @@ def finish_gguf(writer: gguf.GGUFWriter) -> None:
 
 
 def write_gguf(path: pathlib.Path, config: dict[str, Any], tensors: Tensors) -> None:
-    """In f16, but for vectors and routers."""
+    """Writes the matrices in f16, and the vectors and expert routers in f32."""
     writer = start_gguf(path, config)
     for name, values in tensors:
         is_wide = values.ndim == 1 or "ffn_gate_inp" in name
@@ -109,7 +109,7 @@ def write_real(path: pathlib.Path, repository: str) -> None:
 
     def convert() -> Tensors:
         for name, values in safetensors.numpy.load_file(folder / "model.safetensors").items():
-            # GGUF's Llama and Granite turn neighbouring pairs.
+            # In GGUF, RoPE rotates adjacent pairs of a head's elements, rather than its halves.
             if "q_proj" in name or "k_proj" in name:
                 values = (
                     values.reshape(-1, 2, half, values.shape[1])
@@ -141,7 +141,8 @@ def write_gpt_oss(path: pathlib.Path) -> None:
         kind = gguf.GGMLQuantizationType["MXFP4" if len(shape) == 3 else "Q8_0"]
         size = gguf.GGML_QUANT_SIZES[kind][1]
         blocks = np.frombuffer(bytearray(rng.bytes(math.prod(shape) // 32 * size)), np.uint8)
-        # Small steps leave the residual near its token's embedding, so that tokens go apart.
+        # Small scales keep the residual near its token's embedding, so that different tokens
+        # pick different experts.
         step = np.float16(2e-2 if "embd" in name else 1e-4).tobytes()
         scale = bytes([127 - 9]) if len(shape) == 3 else step
         blocks.reshape(-1, size)[:, : len(scale)] = list(scale)
@@ -200,7 +201,10 @@ def write_random(path: pathlib.Path, config: dict[str, Any]) -> None:
 
 
 def make_model(name: str, peer: pathlib.Path) -> pathlib.Path:
-    """Beside the build of llama.cpp. But for gpt-oss it is llama-quantize's, by default in Q4_0."""
+    """Returns the model's file, which is kept beside `peer`, the build of llama.cpp.
+
+    Every model except gpt-oss is quantized by llama-quantize, by default to Q4_0.
+    """
     folder, kind = peer.parent / "models", "Q4_K_M" if name.endswith("q4_k_m") else "Q4_0"
     path, source, partial = (folder / f"{name}.{suffix}" for suffix in ("gguf", "f16", "part"))
     if path.exists():

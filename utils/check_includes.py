@@ -77,7 +77,7 @@ USES_OF_RUNTIME = {
     "lib/*": "support layout abi weights",
     "simulator/*": "support layout abi",
 }
-# Further headers that a layer may include. A simulator stands behind its tables of functions.
+# Further headers that a layer may include. A simulator implements the drivers' function tables.
 SINGLE_HEADERS = {
     "lib/Dialect/SL/IR": "runtime/support/Spelling.h",
     "simulator/amdgcn": "runtime/hip/Driver.h",
@@ -92,12 +92,12 @@ PUBLIC_FOLDERS = {
     "runtime/include/scaleloom": "runtime/abi",
 }
 SEARCH_PATH = ["include", "runtime/include", "runtime", "simulator", "."]
-# TableGen writes it with no "#".
+# The "#" is optional, since TableGen's includes have none.
 INCLUDE = re.compile(r'\s*#?\s*include\s*(["<])([^">]+)[">]')
 
 
 def find_layer(path: pathlib.PurePath) -> str | None:
-    """As in "runtime/cpu". None for a file in no layer."""
+    """The file's layer, such as "runtime/cpu". None if it is in no layer."""
     if str(path) in FORWARDERS:
         return None
     for public, twin in PUBLIC_FOLDERS.items():

@@ -112,6 +112,7 @@ class Runner:
 
     @functools.cached_property
     def cublas_obstacle(self) -> str:
+        """Why cuBLAS cannot be timed here; empty if it can."""
         if self.device != "cuda":
             return "it needs one of NVIDIA's GPUs"
         if not (KIT / "sl-gpu-bench").exists():

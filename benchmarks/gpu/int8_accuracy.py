@@ -1,4 +1,4 @@
-"""The cosine to f32 of a fused int8 GEMM for gfx906, on the shapes of Qwen2.5-7B.
+"""Prints the cosine similarity of gfx906's fused int8 GEMM to f32, on Qwen2.5-7B's shapes.
 
 Usage: int8_accuracy.py TOOLS [DEVICE]
 """

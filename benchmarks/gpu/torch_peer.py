@@ -7,12 +7,13 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-# One call on each copy of what it reads.
+# One call for each copy of the weights or the KV cache.
 Lap = Sequence[Callable[[], object]]
 _ROUNDS, _GROUP = 9, 128
 
 
 def _count_copies(torch: Any, size: int) -> range:
+    """Enough copies to fill the L2 cache four times, so that each call reads from memory."""
     cache = torch.cuda.get_device_properties(0).L2_cache_size
     return range(min(-(-4 * cache // size), 512))
 
@@ -39,7 +40,7 @@ def _int4_matmul(torch: Any, m: int, n: int, k: int) -> Iterator[Callable[[], ob
 def _attention(
     torch: Any, tokens: int, depth: int, heads: int, key_heads: int, size: int
 ) -> Iterator[Callable[[], object]]:
-    """Of one token, or of a whole prompt: PyTorch's causal mask starts at the first key."""
+    """Only for one token or a whole prompt, since PyTorch's causal mask starts at the first key."""
     queries, length = _random(torch, 1, heads, tokens, size), depth + tokens
     for _ in _count_copies(torch, 4 * key_heads * length * size):
         keys, values = (_random(torch, 1, key_heads, length, size) for _ in range(2))

@@ -29,8 +29,8 @@ inline std::optional<std::string> checkTileDot(sl::DotOp dot,
   return std::nullopt;
 }
 
-/// It sees only the dots that are routed to the toy, and routing has given them
-/// the layout that the kernel asked for.
+/// Lowers a dot to `toy.tile_dot`. The pattern sees only the dots routed to the
+/// toy, whose scales routing has put in the layout that the kernel asked for.
 struct LowerTileDot : mlir::OpRewritePattern<sl::DotOp> {
   using OpRewritePattern::OpRewritePattern;
 

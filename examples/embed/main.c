@@ -58,6 +58,7 @@ static Matrix view(void *data, int64_t rows, int64_t columns) {
   return (Matrix){data, data, 0, {rows, columns}, {columns, 1}};
 }
 
+/* One step of the model in plain C, to check the compiled one against. */
 static void takeStep(double *x) {
   static const double e2m1[] = {0, 0.5, 1, 1.5, 2, 3, 4, 6};
   double h[Hidden] = {0};

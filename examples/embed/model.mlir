@@ -1,5 +1,5 @@
-// Three steps of x = softsign(x . up^T) . down^T. Nothing here is Scaleloom's, but
-// for the mark on the weights.
+// Three steps of x = softsign(x . up^T) . down^T. All of it is upstream MLIR,
+// except `toy.softsign` and the `sl.weight` attribute.
 
 !x = tensor<2x64xf32>
 !h = tensor<2x32xf32>
@@ -10,7 +10,7 @@
 #rhs = affine_map<(m, n, k) -> (n, k)>
 #out = affine_map<(m, n, k) -> (m, n)>
 
-// int8, with a scale for each 16.
+// int8, with a scale for each block of 16.
 func.func private @up(%x: !x, %codes: tensor<32x64xi8>, %scales: tensor<32x4xf32>) -> !h {
   %blocks = tensor.expand_shape %codes [[0], [1, 2]] output_shape [32, 4, 16]
       : tensor<32x64xi8> into tensor<32x4x16xi8>

@@ -60,7 +60,8 @@ static void packWeights(uint8_t *packed) {
       most = exponent > most ? exponent : most;
       memcpy(panel + ScalesStart + (block * 16 + r) * 2, &scales[n][block], 2);
     }
-    /* 4-bit integers run from 2^0 to below 2^4. */
+    /* The row's range of exponents includes that of its codes, whose nonzero
+     * magnitudes run from 2^0 to below 2^4. */
     panel[r] = (uint8_t)(0 + least);
     panel[16 + r] = (uint8_t)(4 + most + 1);
     for (int c = 0; c < K; ++c)

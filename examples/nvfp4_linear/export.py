@@ -26,5 +26,5 @@ if __name__ == "__main__":
         jnp.zeros((), jnp.float32),
         jnp.zeros(N, jnp.float32),
     )
-    # scaled_matmul lowers only for GPUs, which is no matter for its text.
+    # JAX lowers scaled_matmul only for GPUs, but lowering to text needs no GPU.
     print(traced.lower(lowering_platforms=("cuda",)).as_text(), end="")

@@ -25,7 +25,7 @@ def show(level: str, lines: list[str]) -> None:
 
 
 def find_dots(text: str) -> list[str]:
-    """Less their labels and types, which would fill the screen."""
+    """The lines that have a dot, without labels and types, which would fill the screen."""
     lines = (line for line in text.splitlines() if DOT.search(line))
     return [re.sub(r" \{label = .*| : [(!].*", "", line) for line in lines]
 

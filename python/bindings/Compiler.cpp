@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// From IR or a checkpoint to a plan. It is apart from scaleloom._core, so that
-// running a plan neither needs LLVM nor waits for it to load.
+// Compiles IR or a checkpoint to a plan. It is separate from scaleloom._core,
+// so that running a plan neither needs LLVM nor waits for it to load.
 //
 //===----------------------------------------------------------------------===//
 
@@ -54,7 +54,8 @@ static std::string listTrials(const std::string &problem,
   return llvm::formatv("{0}", llvm::json::Value(std::move(list)));
 }
 
-/// Gives the context, and for each stage its IR, arguments, results and taps.
+/// Splits a model into stages for calibration (see Models/Stages.h). Returns
+/// the size of its context, and each stage's IR, arguments, results and taps.
 static auto listStages(const std::string &path) {
   std::string diagnostics;
   llvm::raw_string_ostream stream(diagnostics);
@@ -81,7 +82,7 @@ static auto listStages(const std::string &path) {
 }
 
 namespace {
-/// Notes the dots that can be tuned, which routing goes on to rewrite.
+/// Records the dots that can be tuned, just before routing rewrites them.
 struct DotLister final : PassInstrumentation {
   explicit DotLister(llvm::json::Array &dots) : dots(dots) {}
 
@@ -159,7 +160,7 @@ private:
 
 // NOLINTNEXTLINE(readability-identifier-naming,performance-unnecessary-value-param)
 NB_MODULE(_compiler, module) {
-  // It has the Python class of scaleloom::Error.
+  // _core registers the Python exception that scaleloom::Error becomes.
   nb::module_::import_("scaleloom._core");
   using Text = const std::string &;
   using namespace nb::literals;

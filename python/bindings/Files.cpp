@@ -12,8 +12,9 @@
 using namespace scaleloom;
 namespace nb = nanobind;
 
-/// If each quantized layer implies exact activations, the bits of the narrowest
-/// codes among them, and whether those can be multiplied as integers.
+/// For a checkpoint that quantizes only its weights, returns the bit width of
+/// its narrowest codes, and whether those can be multiplied as integers.
+/// Returns nothing if it quantizes any activations too, or no weights.
 static std::optional<std::pair<int, bool>>
 describeWeightOnly(const std::string &path, const std::string &scaleLayout) {
   ReadOptions options;

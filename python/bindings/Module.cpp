@@ -11,8 +11,7 @@
 
 #include <nanobind/stl/string_view.h>
 
-// NOLINTNEXTLINE(readability-identifier-naming,
-// performance-unnecessary-value-param)
+// NOLINTNEXTLINE(readability-identifier-naming,performance-unnecessary-value-param)
 NB_MODULE(_core, module) {
   nanobind::exception<scaleloom::Error> error(module, "Error",
                                               PyExc_RuntimeError);

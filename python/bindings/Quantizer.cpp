@@ -19,16 +19,18 @@ namespace nb = nanobind;
 using Floats = nb::ndarray<float, nb::c_contig, nb::device::cpu>;
 
 namespace {
-/// A checkpoint of floats, and any safetensors that it becomes.
+/// Reads and rounds the weights of a float checkpoint. After `begin`, it also
+/// writes them as safetensors.
 class Quantization {
 public:
-  /// `untied` may name the embedding, of which the output layer becomes a copy.
+  /// If `untied` names a tied embedding, the output layer gets a copy of it,
+  /// which can then be quantized on its own.
   Quantization(const std::string &path, weights::QuantizeOptions given,
                const std::string &untied, int threads)
       : checkpoint(open(path, untied)), options(std::move(given)),
         pool(threads), rounder(checkpoint, options, pool) {}
 
-  /// The name and the shape of each weight, and why it stays as it is.
+  /// Each weight's name and shape, and any reason not to quantize it.
   auto list() const {
     std::vector<std::tuple<std::string, std::vector<int64_t>,
                            std::optional<std::string>>>
@@ -55,7 +57,7 @@ public:
                          {importance.data(), importance.size()});
   }
 
-  /// What each code is worth before its scales.
+  /// The value of each code, before scaling.
   std::vector<float> getValues() const {
     const Format &format = rounder.format;
     std::vector<float> values(size_t(1) << getBitWidth(format.element));

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// NumPy has no types for most of our elements, so a tensor crosses as its
+// NumPy has no types for most of our elements, so a tensor is passed as its
 // type's name, its shape and its bytes.
 //
 //===----------------------------------------------------------------------===//
@@ -31,7 +31,7 @@ using Buffer =
 using Tokens =
     nb::ndarray<const int32_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Tensors = std::vector<std::tuple<std::string, Shape, Buffer>>;
-/// With addresses in the place of bytes.
+/// Tensors on a GPU, each with an address instead of bytes.
 using DeviceTensors = std::vector<std::tuple<std::string, Shape, uintptr_t>>;
 
 static std::vector<SlTensor> getViews(const Tensors &tensors) {
@@ -86,7 +86,7 @@ public:
         slContextSetInterruptPoll(context.get(), checkSignals, nullptr));
   }
 
-  /// With no outputs, it feeds.
+  /// Without `outputs`, it only feeds tokens to a language model.
   template <typename List>
   void run(const List &inputs, const std::optional<List> &outputs) {
     const std::vector<SlTensor> in = getViews(inputs),
@@ -95,11 +95,12 @@ public:
     Handle<SlError> error;
     {
       nb::gil_scoped_release release;
-      std::scoped_lock lock(turn);
+      std::scoped_lock lock(mutex);
       error.reset(outputs ? slContextRun(context.get(), in.data(), in.size(),
                                          out.data(), out.size())
                           : slContextFeed(context.get(), in.data(), in.size()));
     }
+    // An exception from a signal handler is the reason for any `error`.
     if (PyErr_Occurred())
       throw nb::python_error();
     throwIfError(error.release());
@@ -144,26 +145,28 @@ public:
   }
   int64_t getPosition() {
     nb::gil_scoped_release release;
-    std::scoped_lock lock(turn);
+    std::scoped_lock lock(mutex);
     return slContextGetPosition(context.get());
   }
 
 private:
-  /// Calls a function of the context, in its turn and without the GIL.
+  /// Calls a C API function on the context, with `mutex` held and the GIL
+  /// released.
   void call(auto function, auto... arguments) {
     nb::gil_scoped_release release;
-    std::scoped_lock lock(turn);
+    std::scoped_lock lock(mutex);
     throwIfError(function(context.get(), arguments...));
   }
 
-  /// Runs Python's handlers. What one raises stays set, and ends the call.
+  /// Runs Python's signal handlers. If one raises, the runtime ends the call,
+  /// and `run` passes the exception on.
   static bool checkSignals(void *) {
     const nb::gil_scoped_acquire acquire;
     return PyErr_CheckSignals() != 0;
   }
 
   Handle<SlContext> context;
-  std::mutex turn;
+  std::mutex mutex;
 };
 } // namespace
 

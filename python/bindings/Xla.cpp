@@ -5,8 +5,7 @@
 //===----------------------------------------------------------------------===//
 //
 // A custom call names its plan by a key. XLA looks that up once, as it
-// compiles, and its executable then owns the plan. No handler takes Python's
-// lock.
+// compiles, and its executable then owns the plan. No handler takes the GIL.
 //
 //===----------------------------------------------------------------------===//
 
@@ -25,7 +24,7 @@ using namespace scaleloom;
 namespace ffi = xla::ffi;
 
 namespace {
-/// A plan with its model; or else with none, if each call brings the weights.
+/// A plan that XLA can call. `model` is null if each call passes the weights.
 class Callee {
 public:
   Callee(const python::Plan &plan, const python::LoadedModel *model,
@@ -33,7 +32,7 @@ public:
       : plan(plan.handle), model(model ? model->handle : nullptr),
         pool(pool.handle), device(gpu ? gpu->handle : nullptr) {}
 
-  /// On buffers in host memory, which are copied if the plan is for a GPU.
+  /// Runs on buffers in host memory, which are copied if the plan is for a GPU.
   void run(ffi::RemainingArgs arguments, ffi::RemainingRets results) {
     Call call = describe(arguments, results);
     if (!model) {
@@ -46,18 +45,18 @@ public:
     }
     Handle<SlContext> context = takeIdleContext();
     runFromHost(context.get(), call);
-    const std::scoped_lock lock(turn);
+    const std::scoped_lock lock(mutex);
     idle.push_back(std::move(context));
   }
 
-  /// On buffers in the GPU's memory. Each stream has its own arena, as nothing
-  /// orders the calls on two of them.
+  /// Queues a call on buffers in the GPU's memory. Each stream has its own
+  /// arena, as nothing orders the calls on two of them.
   void queue(void *stream, ffi::RemainingArgs arguments,
              ffi::RemainingRets results) {
     if (!model || !device)
       fail("a call on a GPU's stream needs a plan that is loaded on that GPU");
     const Call call = describe(arguments, results);
-    const std::scoped_lock lock(turn);
+    const std::scoped_lock lock(mutex);
     Handle<SlContext> &context = byStream[stream];
     if (!context)
       context = createContext(model.get());
@@ -70,8 +69,8 @@ private:
     std::vector<SlTensor> weights, inputs, outputs;
   };
 
-  /// An element narrower than a byte comes as a byte, so the type is the
-  /// plan's. The runtime checks the shape.
+  /// Takes the element type from the plan, since XLA passes narrower elements
+  /// as plain bytes. The runtime checks the shape.
   static SlTensor view(const ffi::AnyBuffer &buffer, SlElementType type) {
     const auto shape = buffer.dimensions();
     if (buffer.size_bytes() !=
@@ -104,7 +103,7 @@ private:
     return create<SlContext>(slContextCreate, packed, pool.get());
   }
   Handle<SlContext> takeIdleContext() {
-    const std::scoped_lock lock(turn);
+    const std::scoped_lock lock(mutex);
     if (idle.empty())
       return createContext(model.get());
     Handle<SlContext> context = std::move(idle.back());
@@ -139,29 +138,30 @@ private:
   std::shared_ptr<SlThreadPool> pool;
   std::shared_ptr<SlDevice> device;
 
-  std::mutex turn;
+  std::mutex mutex;
   std::vector<Handle<SlContext>> idle;
   std::map<void *, Handle<SlContext>> byStream;
 };
 
-/// Python's hold on a callee. While it lives, XLA can find the callee by `key`.
+/// Python's reference to a callee. While it lives, XLA can find the callee by
+/// `key`.
 class Registration {
 public:
   Registration(const python::Plan &plan, const python::LoadedModel *model,
                const python::Pool &pool, const python::Gpu *gpu) {
     auto callee = std::make_shared<Callee>(plan, model, pool, gpu);
-    const std::scoped_lock lock(getTable().turn);
+    const std::scoped_lock lock(getTable().mutex);
     getTable().callees.emplace(key, std::move(callee));
   }
   Registration(const Registration &) = delete;
   Registration &operator=(const Registration &) = delete;
   ~Registration() {
-    const std::scoped_lock lock(getTable().turn);
+    const std::scoped_lock lock(getTable().mutex);
     getTable().callees.erase(key);
   }
 
   static std::shared_ptr<Callee> find(int64_t key) {
-    const std::scoped_lock lock(getTable().turn);
+    const std::scoped_lock lock(getTable().mutex);
     const auto found = getTable().callees.find(key);
     return found == getTable().callees.end() ? nullptr : found->second;
   }
@@ -174,7 +174,7 @@ public:
 
 private:
   struct Table {
-    std::mutex turn;
+    std::mutex mutex;
     std::map<int64_t, std::shared_ptr<Callee>> callees;
   };
   /// Never destroyed: at exit, a GPU's driver may be gone before it.
@@ -184,8 +184,8 @@ private:
   }
 };
 
-/// An executable's hold on a callee. A GPU's plugin has an XLA of its own, and
-/// so numbers its types apart.
+/// The state that keeps a callee alive for an executable. JAX's GPU plugin has
+/// its own copy of XLA with its own type IDs, so we need a type for each.
 template <bool OnGpu> struct Hold {
   static inline ffi::TypeId id = {};
   // NOLINTNEXTLINE(bugprone-throwing-static-initialization): it is one pointer.

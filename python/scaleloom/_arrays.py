@@ -72,16 +72,22 @@ class TensorSpec:
         return dtype
 
     def get_shape(self, extent: int) -> list[int]:
+        """The shape, with `extent` for every dynamic size."""
         return [extent if size is None else size for size in self.shape]
 
     def allocate(self, extent: int) -> NDArray[Any]:
         return np.empty(self.get_shape(extent), self.dtype)
 
     def describe(self, array: NDArray[Any]) -> tuple[str, Sequence[int], NDArray[np.uint8]]:
+        """`array` as the bindings take it: its element type, its shape and a view of its bytes."""
         return self.element, array.shape, array.reshape(-1).view(np.uint8)
 
     def convert(self, value: Any, name: str) -> NDArray[Any]:
-        """Copies only what is strided or unaligned, and never rounds an array."""
+        """`value` as a dense array of this type. `name` is what an error calls it.
+
+        Python numbers are rounded to a float type, but an array never is. An array that is already
+        dense, aligned and of this type is not copied.
+        """
         if isinstance(value, (int, float, list, tuple, range)) and not isinstance(
             value, np.generic
         ):
@@ -135,12 +141,13 @@ def to_dlpack_type(element: str, shape: Sequence[int]) -> tuple[tuple[int, int, 
 
 
 def _import(value: Any, name: str) -> NDArray[Any]:
+    """Views another library's host array as a NumPy array."""
     if hasattr(value, "__dlpack__"):
         try:
             code, bits, shape, data = _core.view_dlpack(value)
             return data.view(TensorSpec(_DLPACK_TYPES[code].format(bits), ()).dtype).reshape(shape)
         except (KeyError, TypeError):
-            pass  # DLPack lacks some types, which the array may give in NumPy's way.
+            pass  # DLPack lacks some types, which `__array__` may still be able to give.
     if not hasattr(value, "__array__"):
         raise _core.Error(f"{name} is a {type(value).__name__}, and not an array in host memory")
     return np.asarray(value)

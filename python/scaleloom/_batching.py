@@ -23,12 +23,12 @@ class _Request:
 
     @property
     def reserved(self) -> int:
-        """The cache that it may come to need, in whole pages. The last token is never fed."""
+        """The most tokens that it can cache, in whole pages. Its last token is never fed."""
         return -(-(self.limit - 1) // PAGE_TOKENS) * PAGE_TOKENS
 
 
 def restart(sampler: Sampler) -> Sampler:
-    """A copy with random numbers of its own, so that no reply depends on another."""
+    """A copy that starts again from the seed, so that no reply depends on another."""
     return dataclasses.replace(sampler) if type(sampler) is Sampler else sampler
 
 
@@ -43,7 +43,7 @@ def generate_together(
 ) -> Iterator[tuple[int, int]]:
     """Yields a prompt's index and its next token, until that index is in `ended`.
 
-    A prompt joins as soon as there is a free sequence, and pages for its longest reply.
+    A prompt starts once a sequence is free, and the cache has room for its longest possible reply.
     """
     waiting = collections.deque(
         _Request(

@@ -1,4 +1,4 @@
-"""A conversation that keeps its cache."""
+"""A conversation that keeps its KV cache between turns."""
 
 from __future__ import annotations
 
@@ -22,12 +22,13 @@ class Conversation:
         if not model.text.chat_template:
             raise Error("the model has no chat template; pass --tokenizer for one that has")
         self.messages = [] if system is None else [{"role": "system", "content": system}]
-        # The tokens of the latest turn's prompt that were in the cache.
+        # How many tokens of the latest turn's prompt were already in the cache.
         self.reused = 0
         self._model, self._parse_special = model, parse_special
         self._session, self._tokens = model.session.spawn(), list[int]()
 
     def _keep_prefix(self, tokens: list[int]) -> None:
+        """Rewinds the session to the longest prefix that it shares with `tokens`."""
         # The last token must run again, for its logits.
         shared = os.path.commonprefix([self._tokens[: self._session.position], tokens[:-1]])
         try:
@@ -44,7 +45,7 @@ class Conversation:
         *,
         stop: str | Collection[str] = (),
     ) -> Iterator[str]:
-        """Yields the reply piece by piece, and adds both messages as far as they have come."""
+        """Yields the reply piece by piece. `messages` gains `text`, and the reply so far."""
         model, stops = self._model, StopFilter(stop)
         question, answer = {"role": "user", "content": text}, {"role": "assistant", "content": ""}
         prompt = model.encode_prompt([*self.messages, question], parse_special=self._parse_special)

@@ -23,7 +23,7 @@ from scaleloom._sampling import Sampler, StopFilter
 from scaleloom._text import check_text
 from scaleloom._transformers import read_text
 
-# `"$(cat file)"` brings a file's byte order mark along.
+# An argument such as `"$(cat file)"` may start with the file's byte order mark.
 _BOM = "\ufeff"
 
 
@@ -155,7 +155,11 @@ def _is_for_gpu(flags: argparse.Namespace) -> bool:
 
 
 def _narrow_activations(flags: argparse.Namespace, model: pathlib.Path, on_gpu: bool) -> list[str]:
-    """A tensor core takes three passes over f32, and a CPU multiplies bytes four times as fast."""
+    """Sets a faster `flags.activations` for a weight-only model, and returns the notes to print.
+
+    A tensor core needs three multiplies for an f32 activation, and only one for bf16. A CPU
+    multiplies bytes four times as fast as f32.
+    """
     weights = None if flags.activations else describe_weight_only(str(model), flags.scale_layout)
     if not weights:
         return []
@@ -195,7 +199,7 @@ def _load_to_reply(flags: argparse.Namespace) -> LanguageModel:
         flags.kv_cache = "f16"
         notes.append("an f16 cache (--kv-cache=f32 keeps 32 bits)")
     _note(notes, on_gpu)
-    # A paged cache keeps no more of a sliding layer than its window.
+    # `max_sequences` makes the cache paged, so a sliding-window layer keeps only its window.
     return _load(flags, flags.max_context, max_sequences=1)
 
 
@@ -354,12 +358,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         }
         is_shared = getattr(flags, "tp", 0) > 1
         if is_shared and not _ranks.is_started():
-            # Here, so that any download happens once.
+            # Download the model before the ranks start, so that they do not each do it.
             locate_model(flags.model)
             _ranks.start_ranks(flags.tp, sys.argv[1:] if arguments is None else arguments)
         with _ranks.speak_as_one() if is_shared else contextlib.nullcontext():
             run[flags.command](flags)
     except BrokenPipeError:
+        # The reader has gone. Python flushes stdout at exit, which must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (Error, OSError, UnicodeError) as error:
         print(f"scaleloom: error: {error}", file=sys.stderr)

@@ -31,7 +31,7 @@ else:
 
 @functools.cache
 def _stamp_compiler() -> object:
-    """Taken once, since an upgrade replaces the file but not what this process has loaded."""
+    """Stamps the compiler only once: an upgrade replaces its file, but not the loaded code."""
     spec = importlib.util.find_spec("scaleloom._compiler")
     if not spec:
         raise _core.Error(
@@ -41,7 +41,7 @@ def _stamp_compiler() -> object:
 
 
 def import_compiler() -> ModuleType:
-    """It loads LLVM, which running a plan does not need."""
+    """Imports the compiler on first use, since it loads LLVM, which running does not need."""
     _stamp_compiler()
     return importlib.import_module("scaleloom._compiler")
 
@@ -74,7 +74,7 @@ class CompiledPlan(Plan):
 
     @functools.cached_property
     def _emitted(self) -> _core.Plan:
-        # With no folder the checkpoint's path is absolute, and holds wherever the process goes.
+        # With no folder, the plan records an absolute checkpoint path, which survives a chdir.
         return _core.Plan.parse(self._compilation.emit(""))
 
     @property
@@ -90,14 +90,14 @@ class CompiledPlan(Plan):
         return self._compilation.explain()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """The file takes flat arguments, and records its checkpoint relative to itself."""
+        """Writes a plan that takes flat arguments, and finds its checkpoint by a relative path."""
         data = self._compilation.emit(os.path.dirname(os.path.abspath(path)))
         self._warn()
         _core.write_file(os.fspath(path), data, self._inputs)
 
 
 class _CachedPlan(CompiledPlan):
-    """Comes from the cache if it can. It then compiles only for a report, or to be saved."""
+    """A plan from the plan cache. On a hit, the compiler runs only for a report or `save`."""
 
     def __init__(
         self,
@@ -116,7 +116,8 @@ class _CachedPlan(CompiledPlan):
         else:
             data = self._compilation.emit("")
             self._emitted = _core.Plan.parse(data)
-            # A warning now is of something that may pass, such as a ptxas that failed.
+            # A warning from `emit` may have a temporary cause, such as a failed ptxas, so such a
+            # plan is not cached.
             if late := self._compilation.take_diagnostics():
                 self._diagnostics = f"{self._diagnostics}\n{late}".strip()
             else:
@@ -193,11 +194,10 @@ def compile(
 ) -> CompiledPlan:
     """Compiles `jax.jit(f).lower(...)`, a `jax.export` or `torch.export`, IR text, or a path.
 
-    The path is that of IR or of a model. Each option is as in `sl-compile`.
-    For JAX and PyTorch, `weight_args` counts the function's own
-    arguments, each of which may be a tree of arrays. `device` is where the plan is loaded, and
-    gives the target unless that is named. With `plan_cache`, a checkpoint's plan is kept for
-    later processes.
+    The path is that of IR or of a model. Each option is as in `sl-compile`. For JAX and PyTorch,
+    `weight_args` numbers the function's own arguments, each of which may be a tree of arrays.
+    `device` is where the plan is loaded, and `target` defaults to its chip. With `plan_cache`, a
+    checkpoint's plan is kept for later processes.
     """
     if tp > 1 and isinstance(device, str):
         target = choose_target(target, choose_own_device(device))

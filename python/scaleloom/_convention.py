@@ -18,12 +18,14 @@ class Convention:
     # For each of the caller's arguments: its tree, and which of its leaves the plan takes.
     trees: Sequence[Any]
     kept: Sequence[Sequence[int]]
+    # The numbers of the caller's arguments that are weights.
     weights: Sequence[int]
     result_tree: Any = None
     # The type of each flat result that is one of JAX's random keys.
     key_types: Mapping[int, Any] = dataclasses.field(default_factory=dict)
 
     def flatten(self, values: Sequence[Any], *, weights: bool) -> list[Any]:
+        """The leaves that the plan takes. `values` is either the weights or the other inputs."""
         indices = [i for i in range(len(self.trees)) if (i in self.weights) == weights]
         if len(values) != len(indices):
             role = "weights" if weights else "inputs beside its weights"

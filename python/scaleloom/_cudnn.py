@@ -1,4 +1,4 @@
-"""Finding pip's cuDNN, and saying when a plan does without one."""
+"""Finds a cuDNN that pip installed, and warns when a plan runs its backup kernels instead."""
 
 import os
 import pathlib
@@ -9,7 +9,7 @@ from scaleloom import _core
 
 
 def offer_installed_cudnn() -> None:
-    """Only the interpreter knows all of the places that it imports from."""
+    """Tells the runtime where pip may have put cuDNN, since only Python knows `sys.path`."""
     for packages in filter(None, sys.path):
         folder = pathlib.Path(packages, "nvidia", "cudnn", "lib")
         if os.path.isdir(folder):

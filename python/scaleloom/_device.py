@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 from scaleloom import _core
 from scaleloom._arrays import TensorSpec, find_element, from_dlpack_type, to_dlpack_type
 
-# DLPack's device types. A simulator is an extension, so that no library takes it for a GPU.
+# DLPack's device types. A simulator is `kDLExtDev`, so that no library mistakes it for a GPU.
 _CUDA, _ROCM, _EXTENSION, _CUDA_MANAGED = 2, 10, 12, 13
 _NO_STREAM = -1
 
@@ -26,6 +26,7 @@ class Device:
     """A GPU or a simulated one, from `open_device`."""
 
     def __init__(self, handle: _core.Gpu, place: tuple[int, int]) -> None:
+        # `_place` is DLPack's device type and number.
         self._handle, self._place = handle, place
 
     @property

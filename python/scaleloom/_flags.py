@@ -1,4 +1,4 @@
-"""argparse, with the help and the errors of the other tools."""
+"""An argparse parser whose help and errors look like those of the C++ tools."""
 
 import argparse
 import re

@@ -1,15 +1,15 @@
-"""What a GGUF file's `tokenizer.ggml.pre` stands for: the file has the name, and not the rules."""
+"""The pre-tokenizer rules for each value of `tokenizer.ggml.pre`. A GGUF file only names them."""
 
 from typing import NamedTuple
 
 
 class Family(NamedTuple):
-    # Each pattern cuts the pieces that the one before it left.
+    # Regular expressions. Each further splits the pieces that the previous one produced.
     splits: tuple[str, ...]
-    # Whether a word that is a token is taken whole, whatever the merges would make of it.
+    # Whether a word that is in the vocabulary becomes that one token, regardless of the merges.
     takes_whole_words: bool = False
     adds_bos: bool = False
-    # Otherwise, tokens are characters, with SentencePiece's space and fallback to bytes.
+    # If false, tokens are made of characters, with SentencePiece's space mark and byte fallback.
     is_byte_level: bool = True
 
 
@@ -50,7 +50,7 @@ def _words(
     signs: str = rf"{_SIGNS}[\r\n]*",
     spaces: str = _SPACES,
 ) -> str:
-    """Qwen2's pattern, of which most later ones change a part."""
+    """Qwen2's pattern by default. Most later families replace one part of it."""
     return "|".join([word, number, signs, spaces])
 
 

@@ -1,4 +1,4 @@
-"""A GGUF file's vocabulary, as llama.cpp reads it, in the terms of the `tokenizers` package."""
+"""Translates a GGUF file's vocabulary for the `tokenizers` package, following llama.cpp."""
 
 import warnings
 from typing import Any
@@ -14,7 +14,7 @@ _SENTENCEPIECE = Family((), adds_bos=True, is_byte_level=False)
 _ROLES = {f"{role}_token": f"{role}_token_id" for role in ("bos", "eos", "eot", "eom", "mask")} | {
     "unk_token": "unknown_token_id",
     "pad_token": "padding_token_id",
-    "sep_token": "seperator_token_id",
+    "sep_token": "seperator_token_id",  # GGUF's own spelling.
 }
 _END_KEYS = [f"{role}_token_id" for role in ("eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep")]
 # These end a reply whether or not a key names them.
@@ -105,7 +105,7 @@ class GgufVocabulary:
         for index in self._find_named_ends():
             kinds[index] = _CONTROL
         name = str(self._keys.get("general.name", "")).lower()
-        # Phi-3's tokens take the spaces after them, which GGUF has no key to say.
+        # Phi-3's added tokens absorb the spaces after them. GGUF has no key for that.
         is_phi3 = "phi-3" in name or "phi3" in name
         return [
             dict.fromkeys(["single_word", "lstrip", "normalized"], False)
@@ -121,7 +121,8 @@ class GgufVocabulary:
 
     def _list_merges(self) -> list[tuple[str, str]]:
         if self._keys["model"] == "llama":
-            # SentencePiece joins the pair whose union scores highest, which is an order of merges.
+            # SentencePiece merges the pair whose joined token scores highest. Sorting the tokens
+            # by score therefore gives BPE's order of merges.
             scores = self._get_column("scores", (int, float), 0)
             pairs = [
                 (token[:cut], token[cut:])

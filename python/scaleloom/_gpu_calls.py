@@ -22,6 +22,7 @@ class GpuCalls:
     def __init__(self, plan: _core.Plan, context: _core.Session, device: Device) -> None:
         self._plan, self._context, self._device = plan, context, device
         self._lock = threading.RLock()
+        # For each call that may still be running: an event at its end, and the arrays it uses.
         self._queued = collections.deque[tuple[_core.Event, list[DeviceArray]]]()
         # Device buffers for tensors that are in host memory. They are reused, since calls can
         # share a GPU graph only if their addresses are the same.
@@ -34,6 +35,7 @@ class GpuCalls:
                 self._drain(0)
 
     def _drain(self, left: int) -> None:
+        """Waits until at most `left` calls are queued."""
         while len(self._queued) > left:
             self._queued.popleft()[0].wait()
 
@@ -42,7 +44,7 @@ class GpuCalls:
 
     def set_stream(self, stream: int) -> None:
         with self._lock:
-            # Calls on the two streams share the arena.
+            # Calls on both streams use the same arena, so the new one must wait for the old.
             if not (self._is_capturing(stream) or self._is_capturing(self.stream)):
                 self._mark([]).hold_back(stream)
             self._context.set_stream(stream)
@@ -54,6 +56,7 @@ class GpuCalls:
             self._queued.clear()
 
     def _mark(self, arrays: list[DeviceArray]) -> _core.Event:
+        """Records an event after the queued work, and keeps `arrays` alive until then."""
         event = _core.Event(self._device._handle)
         event.record(self.stream)
         self._queued.append((event, arrays))
@@ -61,6 +64,7 @@ class GpuCalls:
         return event
 
     def _borrow(self, name: str, element: str, shape: Sequence[int]) -> DeviceArray:
+        """An array in the staging buffer for `name`, which grows if it is too small."""
         size, buffer = count_device_bytes(element, shape), self._staging.get(name)
         if buffer is None or buffer.shape[0] < size:
             buffer = self._staging[name] = DeviceArray.allocate(self._device, "ui8", [size])
@@ -76,6 +80,7 @@ class GpuCalls:
 
     def _upload(self, value: Any, spec: TensorSpec, name: str) -> DeviceArray:
         host = spec.convert(value, name)
+        # A queued call may still be reading the staging buffer.
         self._drain(0)
         array = self._borrow(name, spec.element, host.shape)
         array.write(host)
@@ -126,7 +131,7 @@ class GpuCalls:
             return outputs if out is None else list(out)
 
     def advance(self, steps: Sequence[Any], spec: TensorSpec, rows: int) -> Any:
-        """Waits, and gives the logits in host memory."""
+        """Runs the steps, waits for them, and returns the logits in host memory."""
         with self._lock:
             logits = self._borrow("result 0", spec.element, spec.get_shape(rows))
             self._context.queue_advance(steps, _list_tensors([spec], [logits]))

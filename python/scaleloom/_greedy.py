@@ -1,4 +1,4 @@
-"""The most likely token, with the logits left on the GPU."""
+"""Finds the most likely token without copying all of the logits from the GPU."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ func.func @main(%logits: tensor<1x{size}xf32>) -> tensor<{blocks}xf32> {{
 
 
 class GreedyDecoder:
-    """The GPU finds the maximum of each block of logits. The host reads those, and one block."""
+    """The GPU finds each block's maximum. The host reads the maxima, then only the best block."""
 
     def __init__(self, device: Device, vocabulary: int) -> None:
         self._device, self._size, self._blocks = device, vocabulary, -(-vocabulary // _BLOCK)

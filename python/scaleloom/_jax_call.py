@@ -47,7 +47,7 @@ def _count_bits(dtype: np.dtype[Any]) -> int:
 
 
 def _to_bytes(array: jax.Array) -> jax.Array:
-    """XLA packs elements narrower than a byte, and a plan has one in each byte."""
+    """Widens elements narrower than a byte: XLA packs them, but a plan takes one in each byte."""
     if (bits := _count_bits(array.dtype)) >= 8:
         return array
     return lax.bitcast_convert_type(array, jnp.dtype(f"uint{bits}")).astype(np.uint8)
@@ -147,6 +147,7 @@ _call.def_abstract_eval(lambda *_, callee, shapes: callee.describe_results(shape
 
 
 def _run_alone(*arrays: jax.Array, **parameters: Any) -> Any:
+    """The rule for eager evaluation, such as under a `vmap` with no `jit`."""
     with jax.disable_jit(False):
         return jax.jit(functools.partial(_call.bind, **parameters))(*arrays)
 

@@ -7,14 +7,14 @@ from typing import Any
 
 
 def state_extents(lowered: Any, text: str, kept: Sequence[int]) -> str:
-    """Adds `sl.extents` to `text`, the IR of `lowered`. `kept` numbers the leaves that it takes.
+    """Adds `sl.extents` to `text`, the IR of `lowered`. `kept` lists the leaves the IR takes.
 
     An export needs no such help, since its IR asserts the shapes. A lowering's IR only takes each
     dimension's value as an argument.
     """
     # JAX is optional, but whoever has a lowering has it.
-    import jax  # noqa: PLC0415
-    from jax.extend.mlir import ir  # noqa: PLC0415
+    import jax
+    from jax.extend.mlir import ir
 
     leaves = jax.tree.leaves(lowered.in_avals)
     formulas = [

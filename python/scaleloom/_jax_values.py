@@ -1,4 +1,7 @@
-"""JAX's tracers and typed keys. Whoever has one has imported JAX, so this does not."""
+"""Recognises JAX's tracers and typed keys.
+
+A caller that has one has already imported JAX, so this module never imports it.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Generation and perplexity."""
+"""Finds and loads a language model, generates text with it, and measures its perplexity."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ def locate_tokenizer(name: str | os.PathLike[str]) -> pathlib.Path:
 
 
 class Comparison(NamedTuple):
-    """Of a model with a baseline, over the tokens of a text."""
+    """How a model compares with a baseline, over the tokens of a text."""
 
     perplexity: float
     baseline_perplexity: float
@@ -117,7 +117,7 @@ class LanguageModel:
         return GreedyDecoder(device, self.plan.results[0].get_shape(1)[1]) if device else None
 
     def _start_decoding(self, session: Session, sampler: Sampler) -> Callable[[Sequence[int]], int]:
-        """A function from all the tokens so far, of which the session lacks one, to the next."""
+        """A function from the tokens so far to the next. The session holds all but their last."""
         # A sampler of the caller's own may want all of the logits.
         if (
             type(sampler) is Sampler
@@ -143,7 +143,7 @@ class LanguageModel:
         sampler: Sampler,
         stop_tokens: Collection[int],
     ) -> Iterator[int]:
-        """Appends to `tokens`, whose first ones the session may hold."""
+        """Yields new tokens and appends them to `tokens`, of which the session holds a prefix."""
         if unseen := tokens[session.position : -1]:
             session.feed(unseen)
         step = self._start_decoding(session, sampler)
@@ -276,7 +276,7 @@ class LanguageModel:
     def _score(
         self, tokens: Sequence[int], window: int
     ) -> Iterator[tuple[NDArray[np.float32], NDArray[np.float64]]]:
-        """Yields the log-probabilities of a few tokens' successors, and their losses."""
+        """Yields rows of next-token log-probabilities, a few at a time, and each row's loss."""
         if min(len(tokens), window) < 2:
             raise Error("perplexity needs a text and a window of at least two tokens")
         session = self.session.spawn()

@@ -52,7 +52,7 @@ class Plan:
         self._stamps: dict[str, CheckpointStamp | None] = {}
         # The stamp of the plan's own checkpoint, if `compile` took one and no load has used it.
         self._unused_stamp: CheckpointStamp | None = None
-        # The sessions of earlier calls of the plan itself.
+        # Sessions that `__call__` has finished with, and will use again.
         self._idle = collections.deque[Session]()
 
     @property
@@ -72,8 +72,8 @@ class Plan:
 
     @functools.cached_property
     def _callee(self) -> Callee:
-        """For JAX, when it traces the weights too."""
-        from scaleloom._jax_call import Callee  # noqa: PLC0415: it imports JAX.
+        """What JAX calls when the weights are tracers too."""
+        from scaleloom._jax_call import Callee  # It imports JAX.
 
         device = self._choose_device(self._device)
         offer_installed_cudnn()
@@ -118,7 +118,7 @@ class Plan:
 
     @property
     def bounds(self) -> dict[str, int]:
-        """Of the extents that it names. Empty if every `None` is the same size."""
+        """The bound of each named extent. Empty if every `None` in its shapes is the same size."""
         return dict(self._handle.bounds())
 
     @property
@@ -128,7 +128,7 @@ class Plan:
 
     @property
     def max_sequences(self) -> int:
-        """The sequences that a session can `advance`; 0 unless it was compiled with some."""
+        """How many sequences a session can `advance`; 0 if compiled without `max_sequences`."""
         return self._handle.max_sequences()
 
     @property
@@ -170,16 +170,15 @@ class Plan:
             )
         inputs = [value for i, value in enumerate(arguments) if i not in fixed]
         weights = [arguments[i] for i in sorted(fixed)]
-        flat = {
-            role: self._convention.flatten(values, weights=role)
-            for role, values in ((False, inputs), (True, weights))
-        }
-        if has_tracer(flat[True]):
-            values = [flat[mark].pop(0) for mark in self._handle.are_weights()]
+        flat_inputs = self._convention.flatten(inputs, weights=False)
+        flat_weights = self._convention.flatten(weights, weights=True)
+        if has_tracer(flat_weights):
+            marks = self._handle.are_weights()
+            values = [(flat_weights if is_weight else flat_inputs).pop(0) for is_weight in marks]
             return self._convention.unflatten(self._callee(values))
-        if has_tracer(flat[False]):
+        if has_tracer(flat_inputs):
             session = self.load(*weights) if fixed else self._session
-            return self._convention.unflatten(session._callee(flat[False]))
+            return self._convention.unflatten(session._callee(flat_inputs))
         if fixed:
             return self.load(*weights)(*inputs)
         try:
@@ -225,6 +224,7 @@ class Session:
         self.device = plan._choose_device(device or plan._device)
         self._plan, self._convention, self._results = plan._handle, plan._convention, plan.results
         marked = list(enumerate(zip(plan.arguments, plan._handle.are_weights(), strict=True)))
+        # The names and specs of the weights under True, and of the other inputs under False.
         self._specs = {
             role: [(f"argument {i}", spec) for i, (spec, mark) in marked if mark == role]
             for role in (False, True)
@@ -240,7 +240,7 @@ class Session:
 
     @property
     def _handle(self) -> _core.Session:
-        """A session that only spawns others needs no arena or cache."""
+        """Created on first use, since a session that only spawns needs no arena or KV cache."""
         with self._creating:
             if self._context is None:
                 self._context = _core.Session(self._model, self._pool)
@@ -258,8 +258,8 @@ class Session:
 
     @functools.cached_property
     def _callee(self) -> Callee:
-        """For JAX."""
-        from scaleloom._jax_call import Callee  # noqa: PLC0415: it imports JAX.
+        """What JAX calls when an input is a tracer."""
+        from scaleloom._jax_call import Callee  # It imports JAX.
 
         return Callee(self._plan, self._model, self._pool, self.device)
 
@@ -278,7 +278,7 @@ class Session:
         ]
 
     def _download(self, value: Any, name: str) -> Any:
-        """Weights are packed on the host."""
+        """Copies a GPU array to the host, where weights are packed and tokens are batched."""
         if self.device is None or not is_on_gpu(value):
             return value
         return DeviceArray.view(value, self.device, 0, name).numpy()
@@ -287,7 +287,7 @@ class Session:
         """Takes the arguments that are not weights. A language model continues its sequence.
 
         If an argument is on the GPU then so are the results, and the call only queues its work
-        on `stream`. So it does with `out`, which has arrays on the GPU for the results.
+        on `stream`. The same holds with `out`, which gives GPU arrays for the results.
         Inside `jax.jit` the call becomes a part of JAX's program.
         """
         values = self._convention.flatten(inputs, weights=False)
@@ -370,7 +370,7 @@ class Session:
         self._handle.fork(source, target)
 
     def interrupt(self) -> None:
-        """From another thread: has the call that is in a loop raise an Error, as Ctrl-C would."""
+        """From another thread, stops a call that is in a loop. That call raises an Error."""
         self._handle.interrupt()
 
     def wait(self) -> None:
@@ -413,7 +413,7 @@ class Session:
 
     @property
     def free_tokens(self) -> int:
-        """What the free pages of a cache for several sequences hold."""
+        """How many tokens fit in the KV cache's free pages. It needs `max_sequences`."""
         return self._handle.free_tokens()
 
     @property

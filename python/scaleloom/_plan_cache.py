@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from scaleloom import _core
 from scaleloom._stamps import stamp_file
 
-# The least recently used go. Most take under a megabyte.
+# Beyond this many, the least recently used plans are deleted. Most take under a megabyte.
 _MAX_PLANS = 64
 _SUFFIX = ".plan"
 
@@ -28,7 +28,7 @@ def _find_folder() -> pathlib.Path | None:
 
 
 def _read_processor_features() -> str:
-    """`host` depends on them, and machines may share a home folder."""
+    """The target `host` depends on these, and different machines may share a home folder."""
     with open("/proc/cpuinfo") as lines:
         return next((line for line in lines if line.startswith(("flags", "Features"))), "")
 
@@ -41,12 +41,12 @@ class CacheEntry:
 
     @staticmethod
     def locate(checkpoint: str, facts: object, files: Sequence[str]) -> CacheEntry | None:
-        """The plan depends on `facts` and `files`. None if the cache is turned off."""
+        """The entry for a plan that depends on `facts` and `files`. None if the cache is off."""
         if not (folder := _find_folder()):
             return None
         ptxas = [shutil.which("ptxas"), f"{os.getenv('CUDA_HOME', '/usr/local/cuda')}/bin/ptxas"]
         others = [stamp_file(file) for file in (*files, *ptxas)]
-        # The plan names its checkpoint by the path with no links.
+        # A plan records its checkpoint's path with links resolved, so the key must too.
         key = ascii((os.path.realpath(checkpoint), facts, others, _read_processor_features()))
         return CacheEntry(folder / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX))
 

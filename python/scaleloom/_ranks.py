@@ -1,4 +1,4 @@
-"""Starting the processes of a plan for several ranks, and being one of them."""
+"""Starts the processes of a tensor-parallel plan, and coordinates them."""
 
 import contextlib
 import io
@@ -19,13 +19,13 @@ def is_started() -> bool:
 
 
 def agree(ranks: int, value: Any) -> Any:
-    """Rank 0's value, which JSON can hold."""
+    """Returns rank 0's `value` on every rank. It must be serializable as JSON."""
     return json.loads(take_from_first_rank(ranks, json.dumps(value)))
 
 
 @contextlib.contextmanager
 def speak_as_one() -> Iterator[None]:
-    """Only rank 0 prints, but for an error that it does not have too."""
+    """Silences every rank but 0. Another rank reports an error only if rank 0 has not failed."""
     if os.environ.get("OMPI_COMM_WORLD_RANK", "0") == "0":
         yield
         return
@@ -39,17 +39,17 @@ def speak_as_one() -> Iterator[None]:
 
 
 def choose_own_device(name: str) -> str:
-    """With no number, each rank on a machine takes a GPU of its own."""
+    """If `name` has no GPU number, adds this rank's number on its machine."""
     index = os.environ.get("OMPI_COMM_WORLD_LOCAL_RANK", "0")
     return f"{name}:{index}" if name in ("cuda", "hip") else name
 
 
 def start_ranks(count: int, arguments: Sequence[str]) -> NoReturn:
-    """Becomes an mpirun of that many `scaleloom` commands on this machine."""
+    """Replaces this process with an mpirun of `count` `scaleloom` commands on this machine."""
     mpirun = shutil.which("mpirun")
     if not mpirun:
         raise Error("--tp needs Open MPI's mpirun on the PATH; Debian has it in openmpi-bin")
-    # By default it would hold each of two ranks to one core.
+    # By default mpirun binds each rank to one core when there are two, starving its threads.
     flags = ["--quiet", "--oversubscribe", "--bind-to", "none", "-n", str(count)]
     if os.geteuid() == 0:
         flags.append("--allow-run-as-root")

@@ -59,7 +59,7 @@ class Sampler:
 
 
 def choose_token(sampler: Sampler, logits: NDArray[np.float32], seen: Sequence[int]) -> int:
-    """`sampler` may be any function of the logits. It changes them."""
+    """Penalizes `seen` tokens in `logits`, in place, and samples. `sampler` is any callable."""
     if (penalty := getattr(sampler, "repetition_penalty", 1)) != 1:
         repeated = logits[seen]
         logits[seen] = np.where(repeated > 0, repeated / penalty, repeated * penalty)
@@ -86,7 +86,7 @@ class StopFilter:
         return text[:end]
 
     def cut(self, pieces: Iterable[str]) -> Iterator[str]:
-        """It asks for no piece after the stop string."""
+        """Filters a whole stream. It reads no piece after a stop string, so generation ends."""
         for piece in pieces:
             if text := self.push(piece):
                 yield text

@@ -51,7 +51,7 @@ def _read_configured_stops(folder: pathlib.Path) -> set[int]:
 
 
 def read_stop_tokens(checkpoint: pathlib.Path) -> set[int]:
-    """Those that a checkpoint has, whichever tokenizer it is used with."""
+    """The stop tokens that a checkpoint names. They apply with any tokenizer."""
     if (metadata := _read_gguf_metadata(checkpoint)) is not None:
         return GgufVocabulary(metadata).get_stop_tokens()
     return _read_configured_stops(checkpoint if checkpoint.is_dir() else checkpoint.parent)
@@ -65,7 +65,7 @@ class TextCodec:
     # By the names that templates use, such as `bos_token`.
     special_tokens: dict[str, str]
     stop_tokens: set[int]
-    # What starts plain text, if the tokenizer does not add it.
+    # Tokens to put before plain text, such as BOS, if the tokenizer does not add them itself.
     prefix: list[int]
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""The commands that pip installs for the programs inside the package."""
+"""Entry points that pip installs as commands. Each runs a C++ tool inside the package."""
 
 import os
 import sys
