@@ -24,10 +24,18 @@ int64_t weights::dequantize(const Weight &weight, const std::string &path,
   } catch (const Error &error) {
     fail("'", weight.file, "': '", weight.name, "': ", error.what());
   }
+  const MatrixShape shape = tensor.getMatrixShape();
+  // Each member of a stack has an activation order of its own.
+  const int64_t members = std::max<int64_t>(std::ssize(weight.sources), 1);
+  const bool hasOrder = !weight.inputOrder.empty();
+  if (hasOrder && (std::ssize(weight.inputOrder) != members * shape.columns ||
+                   shape.getTotalRows() % members != 0))
+    fail("'", weight.name,
+         "' cuts across an activation order (g_idx); dequantize the whole "
+         "weight");
   OutputFile file(path);
   file.append(getNpyHeader(ElementType::F32, tensor.getShape()));
 
-  const MatrixShape shape = tensor.getMatrixShape();
   const int64_t rows = shape.columns ? shape.getTotalRows() : 0;
   Progress progress("dequantizing", rows * shape.columns);
   RowReader reader(tensor);
@@ -36,10 +44,11 @@ int64_t weights::dequantize(const Weight &weight, const std::string &path,
   for (int64_t row = 0; row < rows; ++row) {
     const size_t start = values.size();
     values.resize(start + shape.columns);
+    const int32_t *order =
+        hasOrder ? &weight.inputOrder[row / (rows / members) * shape.columns]
+                 : nullptr;
     for (int32_t column = 0; double value : reader.readValues(row)) {
-      values[start +
-             (weight.inputOrder.empty() ? column : weight.inputOrder[column])] =
-          float(value);
+      values[start + (order ? order[column] : column)] = float(value);
       ++column;
       numNaNs += std::isnan(value);
     }

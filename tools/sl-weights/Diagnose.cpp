@@ -226,6 +226,10 @@ void weights::diagnose(const Checkpoint &checkpoint,
          ", but the layer gives [", m, ", ", layer.rows, "]");
   x.resize(std::min(m, maxRows) * layer.columns);
   if (!weight.inputOrder.empty()) {
+    if (std::ssize(weight.inputOrder) != layer.columns)
+      fail("'", weight.name,
+           "' cuts across an activation order (g_idx); diagnose one whole "
+           "weight");
     const std::vector<double> given = x;
     for (int64_t at = 0; at < std::ssize(x); ++at)
       x[at] = given[at - at % layer.columns +
