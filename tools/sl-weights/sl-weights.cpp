@@ -106,13 +106,6 @@ public:
     return numbers;
   }
 
-  std::optional<int64_t> takeNumber(const std::string &name, int64_t least) {
-    std::vector<int64_t> numbers = takeNumbers(name, least);
-    if (numbers.size() > 1)
-      fail(spellFlag(name), " takes one number");
-    return numbers.empty() ? std::nullopt : std::optional(numbers[0]);
-  }
-
   /// Call it last: any flag that is left is unknown to the command.
   Checkpoint open(bool allowsAdapter = false) {
     ReadOptions options;
@@ -121,7 +114,7 @@ public:
       options.setScaleLayout(*layout);
     if (auto order = take("nibble-order"))
       options.setNibbleOrder(*order);
-    options.rank = takeNumber("rank", 0);
+    options.rank = takeCount("rank", 0);
     std::string path = takePositional("a PATH");
     finish();
     Checkpoint checkpoint(weights::locate(path), options);
@@ -182,7 +175,7 @@ static int run(Arguments &arguments) {
   const std::string command = arguments.takePositional("a command");
   ThreadPool pool(command == "inspect"
                       ? 1
-                      : int(arguments.takeNumber("threads", 1).value_or(0)));
+                      : int(arguments.takeCount("threads").value_or(0)));
   if (command == "inspect") {
     bool asJson = arguments.take("json").has_value();
     return report(weights::inspect(arguments.open(/*allowsAdapter=*/true),
@@ -190,7 +183,7 @@ static int run(Arguments &arguments) {
                   "error");
   }
   if (command == "lint") {
-    int64_t ranks = arguments.takeNumber("tp", 1).value_or(1);
+    int64_t ranks = arguments.takeCount("tp").value_or(1);
     weights::Findings findings =
         weights::lint(arguments.open(/*allowsAdapter=*/true), ranks, pool);
     report(findings.warnings, "warning");
@@ -215,9 +208,9 @@ static int run(Arguments &arguments) {
   } else if (command == "pack") {
     std::string target = arguments.require("target"),
                 path = arguments.require("o");
-    std::optional<int64_t> ranks = arguments.takeNumber("tp", 1);
+    const int64_t ranks = arguments.takeCount("tp").value_or(1);
     Checkpoint checkpoint = arguments.open();
-    weights::pack(checkpoint, target, ranks.value_or(1), path, pool, std::cout);
+    weights::pack(checkpoint, target, ranks, path, pool, std::cout);
   } else if (command == "diagnose") {
     weights::DiagnoseOptions options = {arguments.require("tensor"),
                                         arguments.require("input"),
