@@ -5,6 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Pipelines/Report.h"
+
+#include "KernelName.h"
 #include "scaleloom/Dialect/SL/Utils/Codes.h"
 #include "scaleloom/Dialect/SL/Utils/Extents.h"
 #include "scaleloom/Dialect/SL/Utils/GroupDot.h"
@@ -65,7 +67,7 @@ static bool isLoopOnExpandedCodes(linalg::GenericOp op) {
 }
 
 Report::Report(ModuleOp module, const Target &target)
-    : root(module), target(target), location(module.getLoc()) {
+    : root(module), target(target) {
   module.walk([&](DotOp dot) {
     if (hasQuantizedOperand(dot) || dot.getFallback())
       dots.push_back(dot);
@@ -84,11 +86,6 @@ Report::Report(ModuleOp module, const Target &target)
     relayouts.push_back({op, isPerCall(op), getScaleBytes(op)});
     ++(isPerCall(op) ? perCallRelayouts : loadTimeRelayouts);
   }
-}
-
-static StringRef getKernelName(DotOp dot) {
-  return dot.getFallback() ? StringRef(kFallbackKernel)
-                           : dot.getKernel().value_or("");
 }
 
 std::string Report::toJSON() const {
@@ -149,7 +146,7 @@ static void explainDot(raw_ostream &os, DotOp dot, const Target &target) {
   printLocation(os, dot);
   os << "\n  lhs: " << dot.getLhs().getType()
      << "\n  rhs: " << dot.getRhs().getType()
-     << "\n  kernel: " << getKernelName(dot) << " (" << dot.getBackend()
+     << "\n  kernel: " << getReportedKernel(dot) << " (" << dot.getBackend()
      << ")\n";
   if (std::optional<StringRef> reason = dot.getFallback()) {
     os << "  because " << *reason << "\n";
@@ -234,8 +231,8 @@ std::string Report::explain() const {
 
 LogicalResult Report::requireNoRelayout() const {
   if (relayouts.empty() && perCallRelayouts > 0)
-    return emitError(location, "scales are laid out again on every call; "
-                               "compile the source to see where");
+    return emitError(root->getLoc(), "scales are laid out again on every call; "
+                                     "compile the source to see where");
   bool isClean = true;
   for (const ScaleRelayout &relayout : relayouts) {
     if (!relayout.isPerCall)

@@ -5,7 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "scaleloom/Pipelines/Report.h"
-#include "scaleloom/Target/Kernels.h"
+
+#include "KernelName.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -158,10 +159,8 @@ private:
 std::string Report::draw() const {
   DenseMap<Operation *, Mark> marks;
   auto markDot = [&](auto dot) {
-    marks[dot] = {(dot.getFallback() ? StringRef(kFallbackKernel)
-                                     : dot.getKernel().value_or(""))
-                          .str() +
-                      " (" + dot.getBackend().value_or("").str() + ")",
+    marks[dot] = {getReportedKernel(dot).str() + " (" +
+                      dot.getBackend().value_or("").str() + ")",
                   "lightblue"};
   };
   llvm::for_each(dots, markDot);

@@ -13,12 +13,18 @@ using namespace mlir;
 /// The parser recurses on each bracket, and has no limit of its own.
 static constexpr int kMaxNesting = 200;
 
-/// linalg's transpose, broadcast and reduce go on with a list that did not
-/// parse.
+static StringRef skipSpacesAndComments(StringRef text) {
+  while ((text = text.ltrim()).starts_with("//"))
+    text = text.split('\n').second;
+  return text;
+}
+
+/// Whether `text` starts with a malformed `permutation = [...]` or
+/// `dimensions = [...]`. The parsers of linalg's transpose, broadcast and
+/// reduce ignore a failure in that list, and go on without it.
 static bool startsWithBadList(StringRef text) {
   auto take = [&](StringRef token) {
-    while ((text = text.ltrim()).starts_with("//"))
-      text = text.split('\n').second;
+    text = skipSpacesAndComments(text);
     return text.consume_front(token);
   };
   if (!(take("permutation") || take("dimensions")) || !take("="))
@@ -55,9 +61,7 @@ static std::optional<std::string> findOtherFormat(StringRef text) {
                   "jax.export.deserialize(bytearray(open(path, 'rb').read()))"
                   ".mlir_module()");
   text.consume_front("\xEF\xBB\xBF");
-  while ((text = text.ltrim()).starts_with("//"))
-    text = text.split('\n').second;
-  if (text.starts_with("HloModule"))
+  if (skipSpacesAndComments(text).starts_with("HloModule"))
     return advise("HLO text", imports + "from jaxlib.xla_client import hlo; ",
                   read +
                       "m.hlo_to_stablehlo(hlo.hlo_module_from_text("

@@ -253,10 +253,10 @@ static FailureOr<Bytes> compile(const Flags &flags, sl::Target target,
   const bool isLowered = sl::hasModuleTarget(driver.getModule());
   if (isLowered && flags.target.getNumOccurrences() == 0)
     options.target.clear();
-  if (flags.emit != Product::Source && failed(driver.runPipeline(options)))
-    return failure();
   if (flags.emit == Product::Source)
     return printModule(driver.getModule());
+  if (failed(driver.runPipeline(options)))
+    return failure();
 
   if (isLowered) {
     target = *sl::getModuleTarget(driver.getModule());
@@ -301,15 +301,14 @@ static LogicalResult run(Flags &flags) {
     scaleloom::fail("'", flags.report.getValue(),
                     "' is given as two outputs; -o and --report need one each");
 
-  std::vector<std::vector<uint8_t>> products;
+  std::vector<Bytes> products;
   llvm::json::Array reports;
   DefaultTimingManager timer;
   applyDefaultTimingManagerCLOptions(timer);
   TimingScope whole = timer.getRootScope();
   for (const sl::Target &target : targets) {
     TimingScope timing = whole.nest(target.name);
-    FailureOr<std::vector<uint8_t>> product =
-        compile(flags, target, outputs, reports, timing);
+    FailureOr<Bytes> product = compile(flags, target, outputs, reports, timing);
     if (failed(product))
       return failure();
     products.push_back(std::move(*product));

@@ -81,6 +81,20 @@ struct Layer {
 };
 } // namespace
 
+/// In each group of `size`, reads the even indices first and then the odd ones.
+static Misread readEvensThenOdds(int64_t size) {
+  return [=](int64_t at) {
+    return at / size * size + at % (size / 2) * 2 + at % size / (size / 2);
+  };
+}
+
+/// The inverse: reads from the two halves of each group in turn.
+static Misread readHalvesInTurn(int64_t size) {
+  return [=](int64_t at) {
+    return at / size * size + at % 2 * (size / 2) + at % size / 2;
+  };
+}
+
 static std::vector<Mistake<Misread>> listScaleMistakes(const Layer &layer) {
   std::vector<Mistake<Misread>> mistakes(1);
   const std::vector<ScaleLevel> &levels = layer.format.levels;
@@ -130,15 +144,9 @@ static std::vector<Mistake<Misread>> listCodeMistakes(const Layer &layer) {
       continue;
     mistakes.push_back(
         {"nibble order: neighbouring nibbles were read in ggml's order",
-         [=](int64_t at) {
-           return at / size * size + at % (size / 2) * 2 +
-                  at % size / (size / 2);
-         }});
+         readEvensThenOdds(size)});
     mistakes.push_back({"nibble order: ggml's nibbles were read as neighbours",
-                        [=](int64_t at) {
-                          return at / size * size + at % 2 * (size / 2) +
-                                 at % size / 2;
-                        }});
+                        readHalvesInTurn(size)});
   }
   return mistakes;
 }
@@ -171,15 +179,9 @@ static std::vector<Mistake<Misread>> listRowMistakes(int64_t rows) {
     std::string name =
         "Q/K permutation for heads of " + std::to_string(size) + ": ";
     mistakes.push_back({name + "rows went from Hugging Face's order to GGUF's",
-                        [=](int64_t row) {
-                          return row / size * size + row % 2 * (size / 2) +
-                                 row % size / 2;
-                        }});
+                        readHalvesInTurn(size)});
     mistakes.push_back({name + "rows went from GGUF's order to Hugging Face's",
-                        [=](int64_t row) {
-                          return row / size * size + row % (size / 2) * 2 +
-                                 row % size / (size / 2);
-                        }});
+                        readEvensThenOdds(size)});
   }
   return mistakes;
 }

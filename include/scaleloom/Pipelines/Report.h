@@ -90,7 +90,6 @@ private:
 
   ModuleOp root;
   Target target;
-  Location location;
   int64_t perCallRelayouts = 0, loadTimeRelayouts = 0;
   /// Of routed IR.
   SmallVector<DotOp> dots;
