@@ -122,9 +122,13 @@ std::string Report::explainLaunches() const {
     os << "launch " << launch.kernel;
     if (!launch.label.empty())
       os << " for " << launch.label;
-    if (launch.extents)
-      os << ", when ? is from " << launch.extents->first << " to "
-         << launch.extents->second;
+    if (launch.extents) {
+      const auto [least, most] = *launch.extents;
+      os << ", when the dynamic extent is ";
+      if (least != most)
+        os << "from " << least << " to ";
+      os << most;
+    }
     if (launch.isBackup)
       os << ", as a backup";
     os << "\n  tile " << llvm::interleaved_array(launch.tile) << ", grid of "
