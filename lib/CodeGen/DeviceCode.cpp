@@ -6,7 +6,7 @@
 
 #include "DeviceCode.h"
 
-#include "LLVMLowering.h"
+#include "MachineCode.h"
 
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"

@@ -7,6 +7,7 @@
 #include "HostCode.h"
 
 #include "LLVMLowering.h"
+#include "MachineCode.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/ExecutionEngine/OptUtils.h"

@@ -1,4 +1,4 @@
-//===- LLVMLowering.h - From generated functions to machine code ----------===//
+//===- LLVMLowering.h - From generated functions to LLVM IR -----*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -9,7 +9,6 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/IR/Module.h"
-#include "llvm/Target/TargetMachine.h"
 
 namespace mlir::sl {
 
@@ -29,23 +28,6 @@ struct MathLibrary {
 std::unique_ptr<llvm::Module> lowerToLLVM(ModuleOp module,
                                           const MathLibrary &library,
                                           llvm::LLVMContext &context);
-
-/// Null after an error. No two ops will share a rounding.
-std::unique_ptr<llvm::TargetMachine> createMachine(Location location,
-                                                   StringRef triple,
-                                                   StringRef processor,
-                                                   StringRef features);
-
-FailureOr<std::string> emitMachineCode(Location location, llvm::Module &code,
-                                       llvm::TargetMachine &machine,
-                                       llvm::CodeGenFileType type);
-
-FailureOr<std::string> emitSharedObject(Location location, llvm::Module &code,
-                                        llvm::TargetMachine &machine);
-
-/// Runs `program` on a file with `input`, and gives the file that it writes.
-llvm::Expected<std::string>
-runOnFile(StringRef program, ArrayRef<StringRef> flags, StringRef input);
 
 } // namespace mlir::sl
 

@@ -14,6 +14,7 @@ scaleloom_add_library(ScaleloomRuntimeCore
   Operand.cpp
   ParameterCommand.cpp
   Program.cpp
+  RankCommand.cpp
   Ranks.cpp
   ReplayQueue.cpp
   RoutineCommand.cpp

@@ -10,7 +10,7 @@
 #include "core/DotCommand.h"
 #include "core/GeneratedFunction.h"
 #include "core/ParameterCommand.h"
-#include "core/Ranks.h"
+#include "core/RankCommand.h"
 #include "core/RoutineCommand.h"
 #include "cpu/Conversions.h"
 #include "cpu/Fragments.h"

@@ -72,10 +72,6 @@ private:
 /// Throws unless the number of `processes` equals the plan's `ranks`.
 void requireRanks(int ranks, int processes);
 
-/// Creates the CPU's command for a collective, or for the routine `rank`.
-/// Returns null for any other action.
-std::unique_ptr<Command> createRankCommand(const plan::ActionUnion &action);
-
 } // namespace scaleloom
 
 #endif // SCALELOOM_RUNTIME_CORE_RANKS_H
