@@ -29,7 +29,7 @@ int64_t weights::dequantize(const Weight &weight, const std::string &path,
   const int64_t members = std::max<int64_t>(std::ssize(weight.sources), 1);
   const bool hasOrder = !weight.inputOrder.empty();
   if (hasOrder && (std::ssize(weight.inputOrder) != members * shape.columns ||
-                   shape.getTotalRows() % members != 0))
+                   shape.batch % members != 0))
     fail("'", weight.name,
          "' cuts across an activation order (g_idx); dequantize the whole "
          "weight");
