@@ -45,8 +45,9 @@ inline void parseFlags(int argc, char **argv, const char *overview,
   fail(describeUnknownFlag(first.split('\'').first, names));
 }
 
-/// LLVM cannot unwind from a failed allocation, and would abort. No output has
-/// a name yet, so leaving at once loses nothing.
+/// Like `runTool`, but exits at once if memory runs out, since LLVM cannot
+/// unwind and would abort. Outputs have no names until they are committed, so
+/// that leaves no partial file.
 template <typename Body> int runMLIRTool(const char *name, Body body) noexcept {
   auto leave = [](void *tool, const char *, bool) {
     dprintf(STDERR_FILENO, "%s: error: out of memory\n",

@@ -17,11 +17,13 @@ using namespace mlir;
 using namespace mlir::sl;
 namespace schema = scaleloom::plan;
 
-/// HIP 5 reads the first, and later releases prefer the second.
+/// A plan has an AMD code object in each of these versions: HIP 5 reads the
+/// first, and later releases prefer the second.
 static constexpr int kCodeObjectVersions[] = {4, 5};
 
 namespace {
 
+/// A plan's kernels as one LLVM module, with what that module depends on.
 struct LinkedKernels {
   LinkedKernels(Location location, KernelLibrary &kernels, const Target &target)
       : machine(createMachine(location, target.triple, target.name,
@@ -51,7 +53,8 @@ FailureOr<std::string> sl::emitDeviceAssembly(Location location,
     return failure();
   if (target.device == DeviceKind::Hip) {
     setCodeObjectVersion(*linked.module, kCodeObjectVersions[0]);
-    // The comments give each kernel's registers and loops.
+    // Verbose assembly has comments that give each kernel's registers and
+    // loops.
     linked.machine->Options.MCOptions.AsmVerbose = true;
   }
   return emitMachineCode(location, *linked.module, *linked.machine,
@@ -66,7 +69,9 @@ static llvm::ErrorOr<std::string> findPtxas() {
                : llvm::sys::findProgramByName("ptxas", {toolkit + "/bin"});
 }
 
-/// Empty if there is no ptxas; a warning says if there is one and it fails.
+/// Returns the cubin, or an empty string if the plan will have only PTX. A
+/// failure of ptxas is an error if the user named the program, and otherwise a
+/// warning.
 static FailureOr<std::string> assemblePtx(Location location, StringRef ptx,
                                           const Target &target) {
   llvm::ErrorOr<std::string> ptxas =

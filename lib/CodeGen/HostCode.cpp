@@ -15,7 +15,9 @@
 using namespace mlir;
 using namespace mlir::sl;
 
-/// Upstream lowers these not at all, or as `exp(x) - 1` and the like.
+/// The libm function to call for `op`, or an empty name to leave it to LLVM.
+/// MLIR either cannot lower these ops, or expands them in ways that lose
+/// precision, such as `exp(x) - 1`.
 static FailureOr<std::string> getLibmName(Operation *op) {
   if (!isa<math::AcoshOp, math::AsinhOp, math::AtanhOp, math::CbrtOp,
            math::ErfOp, math::ErfcOp, math::ExpM1Op, math::Log1pOp>(op))
@@ -34,8 +36,8 @@ FailureOr<std::string> sl::generateCode(ModuleOp module, const Target &target,
   std::unique_ptr<llvm::TargetMachine> machine =
       createMachine(location, target.triple, "generic", features);
 
-  // Polynomials vectorise, and calls to libm do not. Without FMA they would be
-  // slower.
+  // We approximate exp, tanh, erf and erfc with polynomials, which vectorise
+  // where calls to libm do not. That is faster only with FMA.
   const bool hasFma = target.has("fma") || target.triple.starts_with("aarch64");
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> code =

@@ -38,6 +38,8 @@ static void markAmdgcnEntry(llvm::Function &entry, llvm::Type *arguments,
   entry.setCallingConv(llvm::CallingConv::AMDGPU_KERNEL);
   entry.setVisibility(llvm::GlobalValue::ProtectedVisibility);
   entry.addFnAttr("amdgpu-flat-work-group-size", threads + "," + threads);
+  // Two waves must fit a SIMD, so that one can run while the other waits for
+  // memory. On gfx906 that limits a thread to 128 vector registers.
   entry.addFnAttr("amdgpu-waves-per-eu", "2");
   // The hidden arguments differ between versions of the code object.
   entry.addFnAttr("amdgpu-no-implicitarg-ptr");
@@ -76,6 +78,8 @@ static void callSpecialization(llvm::IRBuilder<> &builder,
   builder.CreateRetVoid();
 }
 
+/// Sends each thread block to its member of a joint launch. The members have
+/// consecutive ranges of the grid, and each is told where its range starts.
 static void callMembers(llvm::IRBuilder<> &builder, const JointLaunch &launch,
                         llvm::Value *arguments, DeviceKind device) {
   llvm::Function *entry = builder.GetInsertBlock()->getParent();
@@ -125,6 +129,9 @@ void sl::defineEntry(llvm::Module &code, StringRef symbol,
   (isAmd ? markAmdgcnEntry
          : markNvptxEntry)(*entry, getArgumentsType(builder),
                            std::to_string(launch.geometry.threads));
+  // Lower a switch to compares and branches, and not to an indirect jump such
+  // as PTX's `brx.idx`. Results do not depend on this, and it has not been
+  // timed on a GPU.
   entry->addFnAttr("no-jump-tables", "true");
   const Specialization &source = launch.members.front().code;
   int resident = source.residentBlocks;

@@ -24,6 +24,7 @@
 using namespace mlir;
 using namespace mlir::sl;
 
+/// Replaces each op for which `library` names a function with a call of it.
 static LogicalResult callLibrary(ModuleOp module, const MathLibrary &library) {
   SymbolTable symbols(module);
   IRRewriter rewriter(module.getContext());
@@ -47,6 +48,7 @@ static LogicalResult callLibrary(ModuleOp module, const MathLibrary &library) {
   return failure(walk.wasInterrupted());
 }
 
+/// Expands exp, tanh, erf and erfc into polynomials.
 static LogicalResult approximate(ModuleOp module) {
   RewritePatternSet patterns(module.getContext());
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
@@ -65,7 +67,9 @@ static LogicalResult approximate(ModuleOp module) {
           .enableFolding(false));
 }
 
-/// Hides these casts from the expansion into integer arithmetic.
+/// Turns casts from f32 to f16 and bf16 into LLVM's own, for a chip that has
+/// such instructions. `sl-expand-narrow-floats` would otherwise expand them
+/// into integer arithmetic.
 static void keepRoundingToHalves(ModuleOp module) {
   module.walk([](arith::TruncFOp op) {
     if (!op.getIn().getType().isF32() || op.getRoundingmode() ||

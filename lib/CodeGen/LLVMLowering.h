@@ -12,7 +12,7 @@
 
 namespace mlir::sl {
 
-/// What a processor does about the math that it has no instruction for.
+/// How to lower the math ops that a processor has no instruction for.
 struct MathLibrary {
   /// Whether exp, tanh, erf and erfc become the polynomials that XLA uses.
   bool approximates;

@@ -96,7 +96,8 @@ sl::runOnFile(StringRef program, ArrayRef<StringRef> flags, StringRef input) {
   return (*written)->getBuffer().str();
 }
 
-/// The one that a wheel carries, the one that we were built with, or any.
+/// Prefers the lld that a wheel carries, then that of the LLVM which we were
+/// built with, and then any on the PATH.
 static llvm::ErrorOr<std::string> findLinker() {
   if (std::optional<std::string> own = scaleloom::findOwnFile("ld.lld"))
     return *own;
@@ -104,7 +105,8 @@ static llvm::ErrorOr<std::string> findLinker() {
   return found ? found : llvm::sys::findProgramByName("ld.lld");
 }
 
-/// lld runs as a program: as a library it resets its host's LLVM options.
+/// We run lld as a separate program, because as a library it resets the LLVM
+/// options of the process that calls it.
 FailureOr<std::string> sl::emitSharedObject(Location location,
                                             llvm::Module &code,
                                             llvm::TargetMachine &machine) {

@@ -13,7 +13,8 @@
 
 namespace mlir::sl {
 
-/// Null after an error. No two ops will share a rounding.
+/// Returns null after an error. The machine never fuses a multiply and an add,
+/// which would skip a rounding.
 std::unique_ptr<llvm::TargetMachine> createMachine(Location location,
                                                    StringRef triple,
                                                    StringRef processor,

@@ -99,7 +99,8 @@ static llvm::Expected<std::vector<TuningEntry>> readTuning(StringRef path) {
   return entries;
 }
 
-/// The rows at which `entry` stands for `dot`, or 0 if it does not.
+/// Returns the number of rows at which to check `entry` for `dot`, or 0 if the
+/// entry does not apply to that dot.
 static int64_t matchRows(const TuningEntry &entry, const TunableDot &dot) {
   DotProblem problem = dot.problem;
   const int64_t most = std::exchange(problem.m, entry.problem.m);
@@ -134,6 +135,7 @@ private:
   InFlightDiagnostic warn() {
     return emitWarning(UnknownLoc::get(&getContext()), "'") << file << "' ";
   }
+  /// Drops the entries of other chips.
   void keepOwnEntries(const Target &chip);
   /// Null, with the reason, if the entry is stale.
   const Trial *findTrial(const TuningEntry &entry, int64_t rows,
@@ -143,8 +145,9 @@ private:
                           const Target &chip);
 
   std::vector<TuningEntry> entries;
+  /// A cache of `listTrials`, which compiles a dot for each kernel.
   std::list<std::pair<DotProblem, Trials>> known;
-  /// Each has had its warning.
+  /// The indices of the entries that we have already warned about.
   DenseSet<size_t> staleEntries;
 };
 } // namespace
@@ -217,7 +220,9 @@ const Trial *ApplyTuningPass::findUsable(const TuningEntry &entry,
              << ", which is left out: " << reason << "; tune again";
     return nullptr;
   }
-  // The trial had static rows and no epilogue, which matters to a library.
+  // Check the kernel against the real dot too. The trial had static rows and no
+  // epilogue, and a library such as cuDNN may refuse a dot that differs in
+  // those.
   std::optional<std::string> fault = named->findObstacle(dot.dot, chip);
   if (!fault && named->findDrawback &&
       getBackend(named->backend, &getContext()).mayBeUnavailable())

@@ -78,7 +78,8 @@ LogicalResult Driver::open(StringRef path, const PipelineOptions &options) {
     return failure();
   if (options.kvCache.empty())
     return success();
-  // As the activations are, so that the interpreter sees it.
+  // Set the cache's type now, as the importer does for activations, so that the
+  // interpreter rounds keys and values as a plan would.
   return run("Cache type", *module, [&](OpPassManager &passes) {
     passes.addNestedPass<func::FuncOp>(
         nn::createSetCacheType({options.kvCache}));
@@ -93,8 +94,9 @@ LogicalResult Driver::parseFile(StringRef path) {
   return parse(std::move(*buffer));
 }
 
-/// MLIR's error for a dialect that we lack advises a flag that we lack too, and
-/// may not say what it met. This says so, or is empty for any other error.
+/// MLIR's error for an unregistered dialect suggests a flag that our tools
+/// lack, and may not name the op or type. Returns a message that does name it,
+/// or an empty one for any other error.
 static std::string nameUnknown(Diagnostic &error, llvm::SourceMgr &sources) {
   const std::string text = error.str();
   const StringRef message = text;
@@ -167,6 +169,7 @@ LogicalResult Driver::import(const WeightSource &weights) {
   });
 }
 
+/// Takes the place of the pipeline for IR that is lowered already.
 LogicalResult Driver::resume(const PipelineOptions &options) {
   const std::pair<bool, StringLiteral> settled[] = {
       {!options.activations.empty(), "--activations"},

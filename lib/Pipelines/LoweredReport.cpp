@@ -28,6 +28,8 @@ struct CallExtents {
   }
 
   int64_t min, max;
+  /// Whether the op is in a branch on the extent, and whether it is on the side
+  /// for few rows.
   bool isConditional = false, isForFew = false;
 };
 } // namespace
@@ -58,8 +60,9 @@ void Report::readLoweredDots(ModuleOp module) {
   });
 }
 
-/// A loop that moves scales looks like any other, so lowering has recorded the
-/// counts. IR that was edited since has at least those that can be seen.
+/// After lowering, a loop that moves scales looks like any other loop, so
+/// lowering records the counts in an attribute. The IR may have been edited
+/// since, so we report at least the relayouts that we can still recognise.
 void Report::readLoweredRelayouts(ModuleOp module) {
   module.walk([&](Operation *op) {
     if (isInBackup(op))

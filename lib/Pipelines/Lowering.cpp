@@ -56,7 +56,8 @@ void sl::buildKernelPipeline(OpPassManager &passes, StringRef target,
 
 void sl::buildKernelPipeline(OpPassManager &passes, ModuleOp module,
                              const Target &target) {
-  // A Target has a version of cuDNN even if nobody asked for one.
+  // A Target has a default version of cuDNN even if the user gave none, and
+  // that must not override the version in a lowered module.
   buildKernelPipeline(passes, target.name,
                       hasModuleTarget(module)
                           ? ""

@@ -23,8 +23,9 @@ static int64_t countBools(StringRef rest) {
   return rest.starts_with("i1>") ? count : 0;
 }
 
-/// JAX's MLIR prints a byte for each i1 of a constant, and ours reads a bit.
-/// Returns nothing if there is no such constant.
+/// In a hexadecimal i1 constant, JAX's newer MLIR prints a byte for each
+/// element, where ours expects a bit. Returns the text with such constants
+/// packed and padded with spaces, or nothing if it has none.
 static std::optional<std::string> packBools(StringRef text) {
   constexpr StringLiteral opening = "dense<\"0x";
   std::optional<std::string> packed;

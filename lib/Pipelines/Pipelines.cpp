@@ -97,8 +97,8 @@ void sl::buildPipeline(OpPassManager &passes, const PipelineOptions &options) {
   function.addPass(createMergeSiblings());
 }
 
-/// A chain may end in front of a call or a loop, so absorbing follows carrying
-/// too.
+/// Absorbs chains and folds relayouts. It runs again after `sl-carry-layouts`,
+/// because a chain may end in front of a call or a loop, and its dot be inside.
 static void settleLayouts(OpPassManager &passes,
                           const PipelineOptions &options) {
   OpPassManager &function = passes.nest<func::FuncOp>();
@@ -142,7 +142,8 @@ void sl::buildHostPipeline(OpPassManager &passes,
     passes.addPass(createCarryLayouts());
     settleLayouts(passes, options);
   }
-  // XLA's swizzles come with its exit, which then splits.
+  // The StableHLO exit inserts the swizzles that XLA needs, and so splits off
+  // `prepare` itself, afterwards.
   if (exit != Exit::StableHLO)
     passes.addPass(createSplitPrepare());
   buildExitPipeline(passes, exit);

@@ -66,21 +66,21 @@ struct SharedFlags : PassPipelineOptions<SharedFlags> {
 struct PlanFlags : SharedFlags {
   Option<int64_t> maxM{*this, "max-m",
                        Help("The bound on each dynamic extent")};
-  ListOption<std::string> bounds{*this, "bounds",
-                                 Help("Of named extents, as in b=8,t=512")};
+  ListOption<std::string> bounds{
+      *this, "bounds", Help("The bounds on named extents, as in b=8,t=512")};
   Option<std::string> weights{*this, "weights", Help("The checkpoint")};
-  Option<std::string> scaleLayout{*this, "scale-layout",
-                                  Help("Of its block scales")};
-  Option<std::string> nibbleOrder{*this, "nibble-order",
-                                  Help("Of its 4-bit codes")};
+  Option<std::string> scaleLayout{
+      *this, "scale-layout", Help("The layout of the checkpoint's scales")};
+  Option<std::string> nibbleOrder{
+      *this, "nibble-order", Help("The order of the checkpoint's 4-bit codes")};
   Option<std::string> rank{*this, "rank",
-                           Help("Of a checkpoint packed with --tp")};
+                           Help("One rank of a checkpoint packed with --tp")};
   Option<std::string> kvCache{*this, "kv-cache",
                               Help("f32, f16, bf16, fp8 or int8")};
   Option<int64_t> maxSequences{*this, "max-sequences",
-                               Help("That share a paged cache")};
+                               Help("The sequences that share a paged cache")};
   Option<int64_t> cacheTokens{*this, "cache-tokens",
-                              Help("That its pages hold")};
+                              Help("The tokens that the paged cache holds")};
   Option<int64_t> ranks{*this, "tp", Help("The ranks that share a model")};
   Option<std::string> tuning{*this, "tuning", Help("What the tuner wrote")};
 };
@@ -137,7 +137,8 @@ LogicalResult sl::parsePipeline(OpPassManager &passes, StringRef options,
   return success();
 }
 
-/// Routing checks the target, as only it has the context's catalogue.
+/// Unlike `parsePipeline`, this leaves the target for routing to check: a host
+/// may have added chips to its context, and there is no context yet.
 LogicalResult sl::parseHostPipeline(OpPassManager &passes, StringRef options,
                                     ErrorReporter reportError) {
   HostFlags flags;

@@ -40,8 +40,8 @@ static int64_t getScaleBytes(Operation *op) {
   return scales.getNumElements() * getStorageBytes(getElementType(scales));
 }
 
-/// Whether `op` is a dot of two dynamic operands, which is a loop, and reads
-/// floats that were codes.
+/// Whether `op` multiplies matrices of dequantized codes. A dot of two dynamic
+/// operands is lowered to such a loop, which we report as a fallback.
 static bool isLoopOnExpandedCodes(linalg::GenericOp op) {
   auto isDynamic = [&](OpOperand *input) {
     return ShapedType::isDynamicShape(op.getShape(input));
@@ -163,8 +163,8 @@ static void explainDot(raw_ostream &os, DotOp dot, const Target &target) {
   SmallVector<const Kernel *> kernels = getKernels(target);
   llvm::StringSet<> explained = {chosen->name};
   for (const Kernel *other : kernels) {
-    // One name may stand for a kernel on each kind of chip, the most general
-    // last.
+    // Several kernels may share a name, each for another kind of chip. The most
+    // general is last.
     auto namesakes = llvm::filter_to_vector(kernels, [&](const Kernel *kernel) {
       return kernel->name == other->name;
     });

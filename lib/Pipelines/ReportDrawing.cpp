@@ -40,7 +40,8 @@ public:
       connect(result.get(),
               addNode("result " + std::to_string(result.getOperandNumber()), {},
                       {"", "white"}));
-    // An edge inside a cluster would pull both of its nodes into it.
+    // Edges are written last, since Graphviz pulls both ends of an edge into
+    // the cluster that it is written in.
     for (auto [from, to] : edges.takeVector())
       os << "  n" << from << " -> n" << to << ";\n";
   }

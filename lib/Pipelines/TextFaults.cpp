@@ -40,7 +40,8 @@ static bool startsWithBadList(StringRef text) {
   return false;
 }
 
-/// Names what else JAX and XLA write, with the Python that converts it.
+/// Recognises the other formats that JAX and XLA write, and returns advice with
+/// the Python that converts the file to StableHLO text.
 static std::optional<std::string> findOtherFormat(StringRef text) {
   auto advise = [](StringRef what, StringRef imports, StringRef module) {
     return ("is " + what + ", not StableHLO text. Convert it in Python:\n  " +

@@ -61,7 +61,8 @@ bool sl::fromJSON(const llvm::json::Value &value, DotProblem &problem,
   return true;
 }
 
-/// Each dot may still have its own copy of what narrows its activations.
+/// The dot's left operand before it is narrowed. Siblings may each still have a
+/// copy of the narrowing op, so only its input shows that they are siblings.
 static Value getActivations(DotOp dot) {
   Operation *source = dot.getLhs().getDefiningOp();
   return source && source->hasOneUse() && source->getNumOperands() > 0 &&
@@ -130,7 +131,9 @@ public:
                  rhs = *Format::parse(problem.weights, error);
     SmallVector<int64_t> shape(problem.batch.begin(), problem.batch.end());
     shape.append({problem.m, problem.k});
-    // In a graph, the quantize in front writes the layout that is wanted.
+    // Give the activations swizzled scales if the chip reads those. In a real
+    // graph the quantize before the dot writes them, so no relayout should be
+    // timed.
     addOperand("%x", shape, lhs,
                target.hasBlockScaledMma() && isTensorCoreFormat(lhs) &&
                    isTensorCoreFormat(rhs),
@@ -141,7 +144,7 @@ public:
   /// Why the problem is no valid dot; empty if it may be one.
   const std::string &getFault() const { return fault; }
 
-  /// With no kernel, it has no pin.
+  /// If `choice` names no kernel, the dot gets no pin.
   std::string write(const DotChoice &choice) const {
     SmallVector<std::string> pins;
     if (!choice.kernel.empty())

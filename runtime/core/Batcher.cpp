@@ -92,7 +92,8 @@ bool Batcher::takeRun() {
   if (steps.empty())
     return false;
 
-  // Only the first step may have begun, and only the last may not end.
+  // Only the run's first step can continue from an earlier run, and only its
+  // last can go on into a later one.
   auto getBegin = [&](size_t index) { return index == 0 ? done : 0; };
   auto countWanted = [&](size_t index) {
     const SlSequenceStep &step = steps[index];
@@ -114,11 +115,15 @@ bool Batcher::takeRun() {
     wantedRows += countWanted(index);
   }
 
+  // The table holds a header, each row's token, each row's segment number, the
+  // segments, and then each segment's pages.
   const auto count = int32_t(segments.size()),
              ownersOffset = int32_t(kHeaderWords + rows),
              segmentsOffset = ownersOffset + rows;
   const plan::CallTable header = {count, segmentsOffset, ownersOffset, 0};
   words.resize(segmentsOffset + count * kSegmentWords);
+  // The rows that give logits come first, so that the output layer can skip the
+  // others.
   int32_t nextWanted = 0, nextOther = wantedRows;
   for (int32_t index = 0; index < count; ++index) {
     plan::Segment &segment = segments[index];

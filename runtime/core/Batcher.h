@@ -11,22 +11,24 @@
 
 namespace scaleloom {
 
-/// A run is one pass of a plan's commands, over up to `max_extent` tokens of
-/// any of the sequences. It allocates nothing after it is made.
+/// Cuts the steps of a call into runs. A run is one pass of a plan's commands,
+/// over up to `max_extent` tokens of any of the sequences. Only the constructor
+/// allocates.
 class Batcher {
 public:
   /// Throws unless a plan's `batch` is one that can be run.
   static void checkPlan(const plan::PlanT &plan);
-  /// Of the largest CallTable; 0 for a plan with no `batch`.
+  /// The size of the largest CallTable, or 0 for a plan with no `batch`.
   static int64_t getMaxTableBytes(const plan::PlanT &plan);
 
-  /// Both must outlive it.
+  /// Both arguments must outlive the batcher.
   Batcher(const plan::PlanT &plan, Sequences &sequences);
 
   /// Throws, and changes nothing, unless every step can run and their results
   /// are `wantedRows` in all. `steps` must last until the final run.
   void start(std::span<const SlSequenceStep> steps, int64_t wantedRows);
-  /// Takes the pages for the next run. False if there is none.
+  /// Builds the next run's CallTable, and takes the pages that it needs.
+  /// Returns false if no run is left.
   bool takeRun();
 
   /// The rest describes that run.
@@ -34,7 +36,7 @@ public:
   const plan::CallTable &getTable() const {
     return *reinterpret_cast<const plan::CallTable *>(words.data());
   }
-  /// The numbers of its rows, and of those whose results are wanted.
+  /// How many rows the run has, and how many of them give logits.
   int32_t rows = 0, wantedRows = 0;
 
 private:

@@ -44,7 +44,8 @@ void CallShapes::setInputs(std::span<const SlTensor> inputs) {
     fail("the plan takes ", inputIndices.size(),
          isAtLoad ? " weights" : " inputs beside its weights", ", but got ",
          inputs.size());
-  // The context says whether a sequence has room for its tokens.
+  // A language model's tokens get no bound here, because Context checks them
+  // against the room that is left.
   checker = solver ? ShapeChecker::forStaticSizes()
                    : ShapeChecker(program.stored->max_context
                                       ? INT64_MAX

@@ -17,8 +17,8 @@ void checkTypeAndShape(const char *role, size_t index, ElementType type,
                        std::span<const int64_t> shape, const SlTensor &tensor,
                        ShapeChecker &checker);
 
-/// Learns a call's extents from its inputs, and so the shapes of its results.
-/// It allocates nothing after it is made, unless it throws.
+/// Infers a call's extents from its inputs, and from those the shapes of its
+/// results. Only the constructor and errors allocate.
 class CallShapes {
 public:
   /// At load, the inputs are the weights. `program` must outlive it.
@@ -29,14 +29,14 @@ public:
 
   /// Throws unless the types and shapes fit the signature and one another.
   void setInputs(std::span<const SlTensor> inputs);
-  /// The same, for the inputs that were set.
+  /// Throws unless the outputs fit the inputs that were last set.
   void checkOutputs(std::span<const SlTensor> outputs);
   /// `shape` has room for the result's rank, and for any axis of sequences.
   void getResultShape(size_t result, int64_t *shape) const;
 
   /// B, if the tokens are `[B, T]`; otherwise 0.
   int64_t getSequences() const { return checker.getSequences(); }
-  /// As in a Frame.
+  /// The values for Frame::extent and Frame::sizes.
   int64_t getExtent() const { return checker.getExtent(); }
   std::span<const int64_t> getSizes() const { return sizes; }
 

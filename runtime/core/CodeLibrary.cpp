@@ -43,8 +43,8 @@ CodeLibrary::CodeLibrary(const plan::PlanT &plan) {
   if (plan.code.empty())
     return;
 
-  // The loader knows a library by its path. Keeping the descriptor open keeps
-  // another plan from getting the same one.
+  // dlopen identifies a library by its path. We keep the descriptor open, or
+  // another plan could get the same path, and with it this plan's code.
   descriptor = memfd_create("scaleloom-plan", MFD_CLOEXEC);
   bool isWritten = descriptor >= 0 && writeAll(descriptor, plan.code);
   if (isWritten)

@@ -26,7 +26,7 @@ void copy(const cpu::ScaledMatrix &input, const cpu::ScaledMatrix &output,
   std::copy(input.codes, input.getCodes(input.getTotalRows()), output.codes);
 }
 
-/// A command with one input, one output and nothing else to say.
+/// A command that has one input, one output and no options.
 template <auto Convert> class ConvertCommand final : public Command {
 public:
   explicit ConvertCommand(const auto &stored)

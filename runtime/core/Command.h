@@ -15,7 +15,7 @@ namespace scaleloom {
 
 class Command {
 public:
-  /// Throws if the command is invalid. It refers to `command` afterwards.
+  /// Throws if `command` is invalid. Both arguments must outlive the result.
   static std::unique_ptr<Command> create(const plan::CommandT &command,
                                          const CodeLibrary &code);
   virtual ~Command() = default;

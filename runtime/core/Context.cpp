@@ -3,6 +3,15 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// A call checks its tensors, and then runs the plan's commands: on the CPU
+// directly, and on a GPU through a Queue.
+//
+// A graph's commands run once for each call. A language model's run once for
+// each chunk of up to `max_extent` tokens. If its plan has a `batch`, a Batcher
+// fills each such run with tokens from several sequences.
+//
+//===----------------------------------------------------------------------===//
 
 #include "core/Context.h"
 #include "core/Sequencer.h"
@@ -85,7 +94,8 @@ void Context::bind(std::span<const SlTensor> inputs,
     checkOverlap(inputs, *outputs);
 }
 
-/// Of a GPU's tensors, only tokens are worth fetching.
+/// On a GPU we hash only a language model's tokens, since downloading other
+/// tensors would cost too much.
 uint64_t Context::hashInputs(std::span<const SlTensor> inputs) const {
   uint64_t hash = 0;
   for (const SlTensor &input : inputs) {
@@ -149,8 +159,9 @@ uint8_t *Context::checkData(const char *role, size_t index,
     fail(role, " ", index, " is not aligned for ", getName(spec.type));
   if (!queue || isEmpty)
     return data;
-  // A kernel that faults would spoil the GPU's context for the whole process.
-  // A sequence may be given from any of its tokens on.
+  // Check what would make a kernel fault, since that breaks the GPU's context
+  // for the whole process. Kernels need 16 bytes of alignment, except that a
+  // language model's tensors may start at any token.
   const int64_t alignment = std::gcd(16, maxContext ? getBytes(spec, 1) : 0);
   if (address % alignment != 0)
     fail(role, " ", index, " is not aligned to ", alignment, " bytes");

@@ -14,7 +14,8 @@
 
 namespace scaleloom {
 
-/// The memory with which one of a model's two command lists runs.
+/// Runs one of a model's two command lists, and owns the memory that this
+/// needs. It takes one call at a time.
 class Context {
 public:
   enum class Phase : uint8_t { Load, Call };
@@ -29,7 +30,7 @@ public:
 
   /// Takes tokens into the state, and computes no result.
   void feed(std::span<const SlTensor> inputs);
-  /// Both are of sequence 0, if the plan has several.
+  /// Both refer to sequence 0, if the plan has several.
   int64_t getPosition() const;
   void rewind(int64_t earlier);
 
@@ -37,12 +38,14 @@ public:
   void advance(std::span<const SlSequenceStep> steps, const SlTensor *logits);
   Sequences &getSequences() const;
 
-  /// After a fault on the device, forgets the tokens since the last wait.
+  /// Waits for the device. If a kernel reported a fault, drops the tokens that
+  /// were given since the last wait, and throws.
   void wait();
 
   void setProfiler(SlProfiler function, void *user);
 
-  /// Builds what a call with this dynamic extent would build first.
+  /// Does ahead of time what the first call with this dynamic extent would do,
+  /// such as building cuDNN's graphs.
   void prepare(int64_t extent);
 
   Interrupts &getInterrupts() { return interrupts; }
@@ -51,10 +54,12 @@ public:
   Queue *getQueue() const { return queue.get(); }
 
 private:
-  /// `outputs` is null for a feed.
+  /// Checks a call's tensors, and records their addresses. `outputs` is null
+  /// for a feed.
   void bind(std::span<const SlTensor> inputs,
             const std::span<const SlTensor> *outputs);
-  /// Runs `check`, and has any other ranks compare what `hash` then gives.
+  /// Runs `check`. With several ranks it also throws unless `hash` gives the
+  /// same on all, and returns a lock to hold until the call ends.
   std::unique_lock<std::mutex> beginCall(auto check, auto hash);
   uint64_t hashInputs(std::span<const SlTensor> inputs) const;
   void checkTokens(int64_t count) const;
@@ -66,7 +71,7 @@ private:
   /// Runs the first `numCommands`, on a chunk of tokens at a time.
   void execute(size_t numCommands, const Checkpoint *checkpoint);
   void runCommands(const Frame &frame, size_t numCommands);
-  /// To the profiler.
+  /// Gives a command's times to the profiler.
   void report(size_t command, int64_t begin, int64_t end) const;
   void checkOverlap(std::span<const SlTensor> inputs,
                     std::span<const SlTensor> outputs) const;
@@ -87,6 +92,8 @@ private:
   Interrupts interrupts;
   /// 0 unless the calls continue a sequence.
   int64_t maxContext;
+  /// The tokens that the context holds, and that it held at the last successful
+  /// `wait`.
   int64_t position = 0, settledPosition = 0;
   /// With several ranks, a hash of the inputs of every call that they agreed
   /// on.

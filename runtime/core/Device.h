@@ -16,7 +16,8 @@
 
 namespace scaleloom {
 
-/// Bad data that a kernel met, after which the device is still usable.
+/// Thrown when a kernel has reported bad data, such as an index out of range.
+/// The device is still usable.
 struct ReportedFault : Error {
   using Error::Error;
 };
@@ -50,8 +51,8 @@ public:
   virtual bool isCapturing() const = 0;
   /// Waits for the stream, and reports no fault. Throws during a capture.
   virtual void settle() = 0;
-  /// Gives the next run its CallTable, and returns that one's address. It
-  /// settles first, as earlier runs read the same memory.
+  /// Uploads the next run's CallTable, and returns its address on the device.
+  /// It settles first, since earlier runs read the same memory.
   virtual uint8_t *setTable(std::span<const int32_t> words) = 0;
   /// Queues a copy within the device.
   virtual void copy(uint8_t *target, const uint8_t *source, int64_t bytes) = 0;
@@ -61,12 +62,12 @@ public:
 class Executable {
 public:
   virtual ~Executable() = default;
-  /// The plan's own, and then the libraries' workspace.
+  /// The size of the plan's own arena plus any library's workspace.
   virtual int64_t getArenaBytes() const = 0;
   /// The executable must outlive it.
   virtual std::unique_ptr<Queue> createQueue() const = 0;
-  /// Why calls take a slower way, such as a backup in a library's place: each
-  /// reason once, and otherwise null.
+  /// Returns the next reason why calls take a slower path, such as a backup
+  /// that replaces cuDNN, or null. Each reason is returned once.
   virtual const char *takeWarning() const { return nullptr; }
 };
 
@@ -88,7 +89,8 @@ public:
     return std::nullopt;
   }
 
-  /// Both convert narrow elements between the two packings, and wait.
+  /// Both wait for the copy. Elements of under 8 bits take a byte each on the
+  /// host, and are packed on the device.
   void upload(ElementType type, int64_t count, const uint8_t *host,
               uint8_t *device);
   void download(ElementType type, int64_t count, const uint8_t *device,

@@ -83,7 +83,7 @@ public:
   }
 
 private:
-  /// With no values.
+  /// Describes a ragged dot's groups, leaving `values` empty.
   cpu::Groups describeGroups(int64_t extent) const {
     const cpu::ScaledMatrix ids = groups->getShape(extent);
     const int64_t rows = byId ? ids.getTotalRows() * ids.columns
@@ -103,7 +103,8 @@ private:
   DotKernel kernel;
   ElementType accumulator;
   Operand lhs;
-  /// Of a ragged dot.
+  /// Only for a ragged dot: each row's group if `byId`, and otherwise each
+  /// group's size.
   std::optional<Operand> groups;
   bool byId;
   std::vector<Product> products;

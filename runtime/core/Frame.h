@@ -17,7 +17,7 @@ class Checkpoint;
 class Interrupts;
 class Ranks;
 
-/// For one run of a command list.
+/// The addresses and sizes that one run of a command list works with.
 struct Frame {
   std::span<uint8_t *const> arguments, results;
   uint8_t *constants = nullptr;
@@ -28,7 +28,8 @@ struct Frame {
   int64_t extent = 0;
   /// The value of each of the plan's `sizes`. Empty if it has one extent.
   std::span<const int64_t> sizes = {};
-  /// Whose tokens the rows are. A GPU has its own copy.
+  /// Which sequence and positions the rows belong to. A GPU's kernels read this
+  /// from device memory instead.
   std::span<const plan::Segment> segments = {};
   /// Null unless the plan has a `batch`.
   const plan::CallTable *table = nullptr;
@@ -48,7 +49,7 @@ struct Frame {
   int64_t getSize(int32_t number) const {
     return sizes.empty() ? extent : sizes[number];
   }
-  /// With the extent of `command`.
+  /// A copy whose `extent` is that of `command`.
   Frame at(const plan::CommandT &command) const {
     Frame own = *this;
     own.extent = getSize(command.size);

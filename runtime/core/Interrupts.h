@@ -19,12 +19,13 @@ struct Interrupted : Error {
   Interrupted() : Error("the call was interrupted") {}
 };
 
-/// One context's ways to stop a loop.
+/// Lets a caller stop a context's loop, by raising a flag or through a callback
+/// that we poll.
 class Interrupts {
 public:
   /// Any thread may call this, and so may a signal handler.
   void raise() { isRaised = true; }
-  /// At the start of a call.
+  /// Called at the start of each call.
   void clear() { isRaised = false; }
 
   void setPoll(SlInterruptPoll function, void *given) {
@@ -32,7 +33,7 @@ public:
     user = given;
   }
 
-  /// Between two rounds of a loop.
+  /// Called between two iterations of a loop.
   bool shouldStop() {
     if (isRaised || !poll)
       return isRaised;

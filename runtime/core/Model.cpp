@@ -71,7 +71,7 @@ Model::Model(const std::shared_ptr<const Program> &given,
       .run(tensors, {}, checkpoint.get());
   if (!ranks)
     return;
-  // Loading has checked the tensors.
+  // Compare the tensors only now that loading has checked their shapes.
   ranks->requireSameWeights(*program->stored, tensors);
   ranks->connect(*program->stored, static_cast<GpuDevice *>(device.get()));
 }

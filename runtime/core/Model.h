@@ -34,7 +34,7 @@ struct Model {
 
   /// Null for a CPU plan, as is `executable`.
   std::shared_ptr<Device> device;
-  /// Of the plan's targets, the device's own.
+  /// For a plan with several targets, the program for this device.
   std::shared_ptr<const Program> program;
   /// Null for a plan of one rank.
   std::unique_ptr<Ranks> ranks;

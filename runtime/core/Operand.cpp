@@ -15,7 +15,8 @@ void scaleloom::requireValid(const std::optional<std::string> &fault) {
 }
 
 void scaleloom::requireValidShape(std::span<const int64_t> shape) {
-  // Above a tensor's own limits, since a command may flatten or pad one.
+  // This allows more than a tensor's own limits, since a command may flatten or
+  // pad one.
   int64_t room = int64_t(1) << 52;
   for (int64_t size : shape) {
     size = size == plan::kDynamic ? kMaxDynamicExtent : size;

@@ -13,7 +13,7 @@
 
 namespace scaleloom {
 
-/// Throws if there is a fault.
+/// Throws "the plan is invalid" if there is a fault.
 void requireValid(const std::optional<std::string> &fault);
 
 /// Throws unless its sizes and strides are far from overflow, at any extent.
@@ -31,13 +31,13 @@ inline ElementType toElementType(uint8_t number) {
 
 class Operand {
 public:
-  /// Throws if it is invalid. It refers to `stored` afterwards.
+  /// Throws if `stored` is invalid. It must outlive the operand.
   explicit Operand(const plan::OperandT &stored);
 
   const Format &getFormat() const { return format; }
   std::span<const plan::Buffer> getBuffers() const { return stored.buffers; }
 
-  /// With no data.
+  /// A matrix with this operand's format and shape, and null pointers.
   cpu::ScaledMatrix getShape(int64_t extent) const;
   cpu::ScaledMatrix bind(const Frame &frame) const;
 

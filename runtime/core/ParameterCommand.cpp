@@ -21,7 +21,7 @@ static void checkParameter(const Checkpoint &checkpoint,
   const Weight &weight = checkpoint.get(stored.name);
   const Tensor &tensor = weight.get();
   Operand expected(*stored.output);
-  // A graph's plain integers are signless.
+  // Ignore the signedness of plain integers, since a graph's are signless.
   Format format = tensor.getFormat();
   if (format.levels.empty() && !isFloat(format.element) &&
       !isFloat(expected.getFormat().element) &&
@@ -72,7 +72,7 @@ std::shared_ptr<const Checkpoint> scaleloom::openWeights(const Program &program,
   for (const auto &setting : source->config)
     record[setting->name] = setting->value;
   checkConfig(*checkpoint, record);
-  // The vocabulary alone can take tens of megabytes.
+  // Free the GGUF metadata, whose vocabulary alone can take tens of megabytes.
   checkpoint->gguf = nullptr;
   return checkpoint;
 }

@@ -19,9 +19,9 @@ struct CommandList {
   cpu::ScratchSize scratch;
 };
 
-/// Never changes once it is made.
+/// A plan that has been checked, with its code loaded. It is immutable.
 struct Program {
-  /// `folder` is where the path of its weights starts from.
+  /// A relative path to the plan's weights starts from `folder`.
   explicit Program(std::span<const uint8_t> bytes, std::string folder = ".");
   Program(std::unique_ptr<plan::PlanT> plan, std::string folder);
 
@@ -30,7 +30,8 @@ struct Program {
   }
 
   const char *getDeviceKind() const;
-  /// What one call may have, which may take several runs of the commands.
+  /// The largest dynamic extent of one call. A language model may need several
+  /// runs of its commands for that.
   int64_t getMaxExtent() const;
 
   std::string folder;
@@ -42,7 +43,7 @@ struct Program {
   NamedExtents extents;
   /// What runs on the host: `call` is empty for a GPU.
   CommandList load, call;
-  /// For other GPUs.
+  /// The same plan for other GPUs, if it was compiled for several.
   std::vector<std::shared_ptr<const Program>> alternatives;
 };
 

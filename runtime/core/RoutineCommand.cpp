@@ -13,7 +13,8 @@
 using namespace scaleloom;
 
 namespace {
-/// Each routine reads its sizes once, and checks those that it relies on.
+/// The base of the routines. Each reads its sizes in its constructor, and
+/// checks those that it relies on.
 class RoutineCommand : public Command {
 protected:
   RoutineCommand(const plan::RoutineT &stored, size_t minOperands,
@@ -43,7 +44,7 @@ protected:
         return number->value;
     return otherwise;
   }
-  /// 1 if it is missing.
+  /// A positive number from the config, or 1 if it is missing.
   int64_t getCount(std::string_view name) const {
     const double count = getNumber(name, 1);
     require(count >= 1 && count <= INT32_MAX);
@@ -60,7 +61,7 @@ protected:
   std::vector<Operand> operands;
 };
 
-/// The logits, any bias, the ids and the weights.
+/// Its operands are the logits, an optional bias, the ids and the weights.
 class ChooseExpertsCommand final : public RoutineCommand {
 public:
   explicit ChooseExpertsCommand(const plan::RoutineT &stored)
@@ -94,7 +95,7 @@ private:
   cpu::ExpertChoice choice = {};
 };
 
-/// The input, the weight, the state and the result.
+/// Its operands are the input, the weight, the state and the result.
 class CausalConvCommand final : public RoutineCommand {
 public:
   explicit CausalConvCommand(const plan::RoutineT &stored)
@@ -111,7 +112,7 @@ private:
   int64_t channels, taps;
 };
 
-/// The input, the decay, the rate, the state and the result.
+/// Its operands are the input, the decay, the rate, the state and the result.
 class DeltaRuleCommand final : public RoutineCommand {
 public:
   explicit DeltaRuleCommand(const plan::RoutineT &stored)

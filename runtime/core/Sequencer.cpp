@@ -52,8 +52,9 @@ void scaleloom::checkControl(const plan::CommandListT &list) {
     requireValid("a jump, a register or an operator is out of range");
 }
 
-/// A register holds its bits with zeros above them. `arith` leaves a division
-/// by zero and a long shift undefined; they are the interpreter's here.
+/// Registers hold their values zero-extended. `arith` leaves division by zero
+/// and too long a shift undefined, and we give the interpreter's results for
+/// those.
 static uint64_t compute(const plan::ComputeT &step, const Frame &frame) {
   const int spare = 64 - step.bits;
   const uint64_t a = frame.registers[step.a], b = frame.registers[step.b];

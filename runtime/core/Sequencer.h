@@ -25,7 +25,8 @@ bool readsDevice(const plan::CommandT &command);
 /// Throws unless every jump and register is within the list's own.
 void checkControl(const plan::CommandListT &list);
 
-/// As it stands, it is for memory that the host can address.
+/// Steps through a command list, running its control commands. This class reads
+/// and writes host memory; a subclass does so for a GPU.
 class Sequencer {
 public:
   /// For the first `end` commands of `list`.
@@ -42,7 +43,8 @@ protected:
   virtual uint64_t read(const uint8_t *tensor, uint8_t element,
                         uint64_t position);
   virtual void write(uint8_t *target, uint64_t value, int words);
-  /// Before a loop's next round. False ends the list; it may also throw.
+  /// Called before a loop's next iteration. Returning false skips the rest of
+  /// the list. It may also throw.
   virtual bool mayRepeat();
 
   const Frame &frame;

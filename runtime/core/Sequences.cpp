@@ -127,7 +127,9 @@ void Sequences::clear() {
     rewind(int64_t(sequence), 0);
 }
 
-/// Of those that write to a shared page, the last holder needs no copy.
+/// Counts the pages that `steps` would take from `pool`. A step that writes to
+/// a shared page takes one for its copy, unless all other holders have left it
+/// by then.
 int64_t Sequences::countNewPages(Pool &pool,
                                  std::span<const SlSequenceStep> steps) {
   auto forEachOpenPage = [&](auto visit) {
@@ -180,7 +182,8 @@ void Sequences::extend(int32_t sequence, int32_t count,
       const int32_t shared = pages.back();
       pages.back() = pool.take();
       pool.release(shared);
-      // Only a GPU keeps a page's tokens one after another.
+      // A GPU stores a page's tokens one after another, so copying those in use
+      // is enough. The CPU interleaves them, and needs the whole page.
       copyPage(int32_t(index), pages.back(), shared,
                plan.device == plan::Device::Cpu ? kPageTokens
                                                 : position % kPageTokens);
@@ -192,7 +195,7 @@ void Sequences::extend(int32_t sequence, int32_t count,
   positions[sequence] += count;
 }
 
-/// It keeps a page more than the window, so that a short rewind always works.
+/// We keep one page more than the window, so that a short rewind always works.
 void Sequences::slide(int32_t sequence) {
   for (Pool &pool : pools) {
     PageList &list = pool.lists[sequence];

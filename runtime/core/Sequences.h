@@ -16,8 +16,8 @@
 namespace scaleloom {
 
 /// The bookkeeping of a paged cache, on the host. A fork shares its pages, and
-/// a shared page is copied before it is written. Whatever throws has changed
-/// nothing, and only that allocates.
+/// a shared page is copied before it is written. A function that throws has
+/// changed nothing. Only the constructor and errors allocate.
 class Sequences {
 public:
   /// Copies bytes of the state, by their offsets, before the next run.
@@ -27,11 +27,11 @@ public:
   Sequences(const plan::PlanT &plan, Copier copier);
 
   int64_t getPosition(int64_t sequence) const;
-  /// What the sequences may still take in all, in whole pages.
+  /// How many more tokens the cache has room for, counting only free pages.
   int64_t getFreeTokens() const;
 
   void rewind(int64_t sequence, int64_t position);
-  /// `target` drops what it had.
+  /// Makes `target` a copy of `source`, dropping the tokens that it had.
   void fork(int64_t source, int64_t target);
   void clear();
 
@@ -42,15 +42,15 @@ public:
   /// Takes the pages for the next tokens of a sequence, and appends their list
   /// for each pool to `table`.
   void extend(int32_t sequence, int32_t count, std::vector<int32_t> &table);
-  /// Gives back what the sequence's windows have passed, once its run is
-  /// queued.
+  /// Frees the pages that have left the sequence's sliding windows. Call it
+  /// once the run that reads them is queued.
   void slide(int32_t sequence);
 
 private:
   /// One sequence's pages of a pool.
   struct PageList {
     std::vector<int32_t> pages;
-    /// Those before it have been given back.
+    /// The pages before this index have left the window, and are freed.
     size_t first = 0;
   };
   struct Pool {
@@ -67,7 +67,8 @@ private:
 
   void checkNumber(int64_t sequence) const;
   int64_t countNewPages(Pool &pool, std::span<const SlSequenceStep> steps);
-  /// Copies the first `tokens` sixteenths. A pool of -1 is the recurrent state.
+  /// Copies the first `tokens` tokens of a page. Pool -1 is the recurrent
+  /// state, which has one page for each sequence.
   void copyPage(int32_t pool, int64_t to, int64_t from, int64_t tokens) const;
 
   const plan::PlanT &plan;

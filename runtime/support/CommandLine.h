@@ -52,7 +52,7 @@ public:
   /// The last of a repeated flag wins.
   std::optional<std::string> takeLast(const std::string &name);
   std::string require(const std::string &name);
-  /// Of the last one, which must be from `least` to `most`.
+  /// Parses the flag's last value, which must be from `least` to `most`.
   std::optional<int64_t> takeCount(const std::string &name, int64_t least = 1,
                                    int64_t most = INT32_MAX);
 
@@ -76,7 +76,8 @@ std::string spellFlag(std::string_view name);
 int64_t parseCount(std::string_view name, std::string_view text, int64_t least,
                    int64_t most = INT32_MAX);
 
-/// The error for `given`, as it was typed, with the nearest of `names`.
+/// The error message for the unknown flag `given`, which suggests the nearest
+/// of `names`.
 std::string describeUnknownFlag(std::string_view given,
                                 const std::vector<std::string> &names);
 

@@ -177,7 +177,7 @@ OutputFile::OutputFile(const std::string &given) : path(given) {
     descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
     path = resolve(path);
-    // Naming it takes /proc.
+    // An O_TMPFILE can be given a name later only through /proc.
     if (access("/proc/self/fd", F_OK) == 0)
       descriptor = open(fs::path(path).parent_path().c_str(),
                         O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
@@ -225,7 +225,8 @@ void OutputFile::commitAs(const std::string &name) {
   flush();
   const Uninterrupted guard;
   if (isUnnamed) {
-    // A link cannot replace a file, and a rename can.
+    // linkat cannot replace a file, so link under a temporary name and then
+    // rename.
     temporary = getTemporaryName(name);
     unlink(temporary.c_str());
     if (linkat(AT_FDCWD, getDescriptorPath(descriptor).c_str(), AT_FDCWD,

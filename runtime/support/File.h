@@ -36,7 +36,8 @@ bool isSameOutput(const std::string &first, const std::string &second);
 /// `outputs` goes there.
 FILE *getPrintStream(std::span<const std::string> outputs);
 
-/// Throws if anything that was printed there could not be written.
+/// Throws if anything that was printed to the standard output could not be
+/// written.
 void flushStandardOutput();
 
 /// Gives `to` the mode of `from`, if that is there, and as far as it is allowed
@@ -55,10 +56,11 @@ private:
   sigset_t previous;
 };
 
-/// Has no name until `commit`, so that even a killed process leaves nothing.
-/// Where a file system cannot do that, it has a temporary one. It keeps the
-/// permissions of a file that it replaces. A device, a pipe, an open descriptor
-/// such as /dev/stdout, and `-`, the standard output, are written in place.
+/// A file that has no name until `commit`, so that even a killed process leaves
+/// nothing behind. On a file system without O_TMPFILE it has a temporary name
+/// instead. It keeps the permissions of a file that it replaces. A device, a
+/// pipe, an open descriptor such as /dev/stdout, and `-`, the standard output,
+/// are written in place.
 class OutputFile {
 public:
   explicit OutputFile(const std::string &path);
@@ -71,7 +73,7 @@ public:
   /// Reports any error that was held back. `commit` does it too.
   void flush();
   void commit() { commitAs(path); }
-  /// Takes another name, on the same file system.
+  /// Commits under another name, which must be on the same file system.
   void commitAs(const std::string &name);
 
 private:

@@ -9,14 +9,14 @@
 
 namespace scaleloom {
 
-/// Read from the environment, so it opens no library. A process that no
-/// launcher started is alone.
+/// This process's place among those that mpirun started. It is read from the
+/// environment, so MPI need not be loaded. Without mpirun, it is rank 0 of 1.
 struct Launcher {
   static Launcher read();
 
   /// How many processes were started together, and how many on this machine.
   int ranks = 1, localRanks = 1;
-  /// Among each of those.
+  /// This process's number among all of them, and among those on this machine.
   int rank = 0, localRank = 0;
 };
 

@@ -18,7 +18,8 @@ namespace scaleloom {
 /// holds this code, in `lib` there, or in `../lib` beside the program.
 std::optional<std::string> findOwnFile(const std::string &name);
 
-/// Never closed: GPU libraries keep threads and exit handlers.
+/// A library that is opened with dlopen. We never close it, because GPU
+/// libraries keep threads and exit handlers.
 class SharedLibrary {
 public:
   explicit SharedLibrary(const std::string &name)

@@ -90,6 +90,7 @@ private:
   };
 
   void run(const Job &next);
+  /// Claims and runs tasks until none is left.
   void drain(int thread);
   void work(int thread);
   void stop();
@@ -100,7 +101,8 @@ private:
   std::vector<int> firstThreads = {0};
   std::vector<std::thread> workers;
   std::mutex turn;
-  /// Stable from when a thread claims a task until it finishes it.
+  /// A thread may read this only from when it claims a task until it finishes
+  /// that task.
   Job job = {};
   alignas(64) std::atomic<int64_t> unclaimed = 0;
   alignas(64) std::atomic<int64_t> unfinished = 0;

@@ -22,7 +22,9 @@ template <typename Body> int runTool(const char *name, Body body) noexcept {
   // A closed pipe and a file size limit become errors from `write`.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  // A file would take a closed stream's number, and what is printed with it.
+  // If a standard stream is closed, the next file that we open would get its
+  // descriptor, and with it whatever we print. So fill the gap with /dev/null,
+  // opened the wrong way round so that using the stream still fails.
   for (int stream = 0; stream <= 2; ++stream)
     if (fcntl(stream, F_GETFD) < 0)
       open("/dev/null", stream == 0 ? O_WRONLY : O_RDONLY);

@@ -134,7 +134,8 @@ static SmallVector<unsigned> parseIndices(StringRef text) {
 }
 
 static std::vector<sl::Target> lookUpTargets(const Flags &flags) {
-  // With no --target, the source may have its own. Routing checks otherwise.
+  // Without --target, lowered IR may name its own, so --backend cannot be
+  // checked yet. Routing checks it then.
   const std::string backend =
       flags.target.getNumOccurrences() ? flags.backend.getValue() : "";
   std::vector<sl::Target> targets;
@@ -167,7 +168,8 @@ static Bytes toBytes(const std::string &text) {
   return {text.begin(), text.end()};
 }
 
-/// Leaves out nothing, whatever MLIR's flags say: the text may be compiled.
+/// Elides nothing, whatever MLIR's printing flags say, since the text may be
+/// compiled later.
 static Bytes printModule(ModuleOp module) {
   std::string text;
   llvm::raw_string_ostream os(text);
@@ -180,7 +182,8 @@ static Bytes printModule(ModuleOp module) {
 static void explain(const Flags &flags, const std::string &text) {
   if (!flags.explain)
     return;
-  // Text can bear it if the user has joined the two streams.
+  // Keep the explanation out of the output. If the user has joined the two
+  // streams, that is an error for a plan, but harmless for text.
   FILE *stream = flags.emit == Product::Plan
                      ? scaleloom::getPrintStream({&flags.output.getValue(), 1})
                  : scaleloom::isSameOutput(flags.output, "-") ? stderr
@@ -189,7 +192,8 @@ static void explain(const Flags &flags, const std::string &text) {
   scaleloom::flushStandardOutput();
 }
 
-/// From routed IR on. Gives the bytes of the output, and appends to `reports`.
+/// Lowers routed IR as far as --emit asks. Returns the bytes of the output, and
+/// appends to `reports`.
 static FailureOr<Bytes> lower(const Flags &flags, sl::Driver &driver,
                               const sl::Target &target,
                               llvm::json::Array &reports, TimingScope &timing) {
@@ -323,7 +327,7 @@ static LogicalResult run(Flags &flags) {
   return success();
 }
 
-/// MLIR's own, to print and to time the passes.
+/// Registers MLIR's own flags for printing IR and timing passes.
 static void registerMLIRFlags(cl::OptionCategory &shown) {
   // --mlir-print-ir-after names a pass.
   sl::registerPasses();

@@ -147,7 +147,7 @@ static void runSequences(SlContext *context, SlDevice *device,
   }
 }
 
-/// What must be the same on every rank.
+/// Summarises the flags and inputs that must be the same on every rank.
 static std::string describeCalls(const Options &options,
                                  std::span<const SlTensor> inputs) {
   std::string text = std::to_string(options.chunk) + " " +
@@ -218,6 +218,7 @@ static void run(const Options &options) {
     joinJob(ranks).requireSame(describeCalls(options, inputs),
                                "other inputs or flags");
   auto context = create<SlContext>(slContextCreate, model.get(), pool.get());
+  // `runSequences` takes its tokens and logits in host memory.
   SlDevice *holder = shapes.getSequences() > 0 ? nullptr : device.get();
   auto inputBuffers = upload(holder, inputs);
   auto outputBuffers = upload(holder, outputs);
@@ -287,8 +288,8 @@ int main(int argc, char **argv) {
       else
         run(Options(line));
     } catch (const Error &) {
-      // If rank 0 has the same error, mpirun ends this one before it repeats
-      // it.
+      // Wait, so that an error which all ranks have is printed only once: when
+      // rank 0 fails, mpirun ends the others.
       if (Launcher::read().rank != 0)
         std::this_thread::sleep_for(std::chrono::seconds(3));
       throw;

@@ -63,7 +63,8 @@ Json CompressedWriter::getConfig() const {
                                        {"format", scheme.compression},
                                        {"weights", weights}}}}}};
   if (inputs.areQuantized) {
-    // Block scales are chosen as it runs, under the calibrated global one.
+    // "local" means that block scales are chosen at run time, under the
+    // calibrated global scale.
     weights["dynamic"] = "local";
     config["quantization_config"]["config_groups"]["group_0"]
           ["input_activations"] = weights;

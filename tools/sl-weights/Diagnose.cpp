@@ -23,8 +23,8 @@ using namespace scaleloom;
 using namespace scaleloom::weights;
 
 namespace {
-/// One way to get one thing wrong. The first of each kind has no name, and is
-/// right.
+/// One known mistake. Each list of them starts with a nameless entry, which
+/// stands for making no mistake.
 template <typename Effect> struct Mistake {
   std::string name;
   Effect effect;
@@ -263,7 +263,7 @@ void weights::diagnose(const Checkpoint &checkpoint,
     }
   progress.clear();
 
-  // A further mistake has to halve the error to be believed.
+  // Prefer fewer mistakes: each further one must halve the error.
   const double correct = matches[0].error;
   const Match &best =
       *std::ranges::min_element(matches, {}, [](const Match &match) {

@@ -40,7 +40,8 @@ static std::string getModelType(const Checkpoint &checkpoint) {
   return toText(lookup(checkpoint.config, "model_type"));
 }
 
-/// gpt-oss alternates gate and up, and no other model has that bias.
+/// gpt-oss alternates the rows of gate and up. Without a config we recognise it
+/// by its names, such as `gate_up_proj_bias`, which no other model has.
 static bool alternatesGateAndUp(const Checkpoint &checkpoint,
                                 const Weight &weight) {
   return findWord(weight.name, {"mlp1_weight"}) ||
@@ -175,7 +176,8 @@ bool weights::isTransposedStack(const Checkpoint &checkpoint,
     return isByModel;
   const MatrixShape up = (isDown ? *partner : weight).get().getMatrixShape(),
                     down = (isDown ? weight : *partner).get().getMatrixShape();
-  // [H, 2I] and [I, H], which [2I, H] and [H, I] can never be.
+  // With hidden size H and intermediate size I, transposed stacks are [H, 2I]
+  // and [I, H]. The usual [2I, H] and [H, I] can never pass this test.
   if (isScaled(weight) == isScaled(*partner))
     return up.rows == down.columns && up.columns == 2 * down.rows;
   // Only one of the two was quantized, and that is [E, N, K].

@@ -66,7 +66,8 @@ static Json queryFragments(const Format &format, MmaType mma,
                                      element);
   if (element.empty() || format.element != ElementType::E2M1)
     return facts;
-  // Its bits are spread over 16, from the mantissa's to the sign's.
+  // An E2M1 code's four bits are scattered over a 16-bit word. List their
+  // positions, from the mantissa's to the sign's.
   const int64_t byte = facts["codes_offset"], bit = facts["codes_bit"];
   facts["codes_offset"] = byte / 2 * 2;
   facts.erase("codes_bit");

@@ -76,7 +76,8 @@ static bool matchesAny(std::span<const std::string> patterns,
 
 std::optional<std::string>
 Rounder::findReasonToKeep(const Weight &weight) const {
-  // Embeddings, the output layer and routers lose the most.
+  // Quantizing embeddings, the output layer and routers costs the most
+  // accuracy.
   static const std::string delicate[] = {
       "embed", "token_embd", "lm_head", ".output.weight", "wte.",
       "wpe.",  ".gate.",     "router",  "ffn_gate_inp",   "expert_gate."};

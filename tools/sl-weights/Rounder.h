@@ -45,15 +45,16 @@ struct RoundedWeight {
 /// Chooses the weights of a checkpoint to quantize, and rounds one at a time.
 class Rounder {
 public:
-  /// Throws if a weight is quantized already. All must outlive it.
+  /// Throws if a weight is quantized already. The arguments must outlive the
+  /// rounder.
   Rounder(const Checkpoint &checkpoint, const QuantizeOptions &options,
           ThreadPool &pool);
 
-  /// Nothing if the weight is quantized; else why not.
+  /// Why the weight is kept as it is, or nothing if it will be quantized.
   std::optional<std::string> findReasonToKeep(const Weight &weight) const;
   /// [N, K] or [E, N, K], however the source has it.
   std::vector<int64_t> getShape(const Weight &weight) const;
-  /// In that shape.
+  /// The weight in that shape, transposed if need be.
   Tensor orient(const Weight &weight) const;
 
   /// For a search, `importance` may say what an error in each column of each
@@ -68,7 +69,7 @@ public:
 
 private:
   bool searches() const { return options.rule == "search"; }
-  /// One for each matrix.
+  /// The largest magnitude in each of the weight's matrices.
   const std::vector<float> &findAmaxes(const Weight &weight);
   std::vector<float> chooseDivisors(const Weight &weight);
 

@@ -39,8 +39,10 @@ ScaleSearch::listCandidates(float extreme, float global) const {
       codes[index] = std::clamp<int64_t>(first + index - 4, 1,
                                          int64_t(getInfo(scaleType).maxCode));
     } else {
-      // Four bits gain from their one more negative code, which the sign of the
-      // scale gives to the extreme. Engines expect positive scales of bytes.
+      // Signed integers have one more negative code than positive ones. For
+      // 4-bit codes that matters, so we choose the scale's sign to put the
+      // extreme on the negative side. For 8-bit codes, engines expect positive
+      // scales.
       const float end =
           lowest > -16
               ? std::copysign(-lowest - 1.25F + float(index) / 4, -extreme)
@@ -69,13 +71,14 @@ uint64_t ScaleSearch::chooseScale(std::span<const float> block,
     const float value = block[at] / extreme,
                 weight = importance.empty() ? 1 : importance[at];
     for (int index = 0; index < kCandidates; ++index) {
-      const float ratio = std::min(std::max(value / scales[index], lowest),
-                                   largest),
-                  binade = std::bit_cast<float>(std::bit_cast<uint32_t>(ratio) &
-                                                0x7F800000),
-                  // Its last bit is the step, so a sum with it rounds to one.
-          magic = std::max(binade, leastBinade) * stepOfOne * 0x1.8p23F,
-                  error = (ratio + magic - magic) * scales[index] - value;
+      const float ratio =
+          std::min(std::max(value / scales[index], lowest), largest);
+      const auto binade =
+          std::bit_cast<float>(std::bit_cast<uint32_t>(ratio) & 0x7F800000);
+      // The last bit of `magic` is worth one step of the codes near `ratio`. So
+      // adding it and subtracting it again rounds `ratio` to the nearest code.
+      const float magic = std::max(binade, leastBinade) * stepOfOne * 0x1.8p23F;
+      const float error = (ratio + magic - magic) * scales[index] - value;
       errors[index] += error * error * weight;
     }
   }

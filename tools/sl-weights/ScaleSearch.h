@@ -13,9 +13,9 @@
 
 namespace scaleloom::weights {
 
-/// A rule's scale just fits a block's largest element. A smaller one clips that
-/// and steps more finely, and a larger one may put it on a denser part of a
-/// float's grid. This tries a few of each.
+/// The usual scale just fits a block's largest element. A smaller scale clips
+/// that element but has finer steps, and a larger one may move it to where a
+/// float's codes are denser. This class tries a few of each.
 class ScaleSearch {
 public:
   /// Leaves room under NVFP4's global scale for block scales above the rule's.

@@ -56,7 +56,8 @@ static constexpr Flag kFlags[] = {
      "row_major, swizzled_128x4, swizzled_32x8, panels, fragments, "
      "fragments_i8, a list of fields, or a name such as qsi4cxp8x8"},
     {"nibble-order", "O",
-     "Of a checkpoint's 4-bit codes: low_first (default) or high_first"},
+     "The order of a checkpoint's 4-bit codes: low_first (default) or "
+     "high_first"},
     {"o", "OUT", "A new folder, or a file that ends with .safetensors or .npy"},
     {"output", "FILE", "What the other engine computed"},
     {"rank", "R", "One rank of a checkpoint that was packed with --tp"},
@@ -64,8 +65,8 @@ static constexpr Flag kFlags[] = {
      "search, which tries several scales for each block; or for MX, floor or "
      "round_up"},
     {"scale-layout", "L",
-     "Of a checkpoint's scales, where shapes cannot tell: row_major, "
-     "swizzled_128x4 or swizzled_32x8"},
+     "The layout of a checkpoint's scales, where shapes cannot tell: "
+     "row_major, swizzled_128x4 or swizzled_32x8"},
     {"shape", "N,K", "The matrix's shape"},
     {"svg", "[FIELD]",
      "Print a drawing of a field's offsets; by default the scales', or else "
@@ -89,7 +90,7 @@ class Arguments : public CommandLine {
 public:
   using CommandLine::CommandLine;
 
-  /// Separated by commas or by `x`.
+  /// Parses a list of numbers that are separated by commas or by `x`.
   std::vector<int64_t> takeNumbers(const std::string &name, int64_t least) {
     std::string text = take(name).value_or("");
     std::vector<int64_t> numbers;
@@ -106,7 +107,8 @@ public:
     return numbers;
   }
 
-  /// Call it last: any flag that is left is unknown to the command.
+  /// Opens the checkpoint. Call it after taking the command's own flags, since
+  /// it refuses any that are left.
   Checkpoint open(bool allowsAdapter = false) {
     ReadOptions options;
     options.allowsAdapter = allowsAdapter;

@@ -19,17 +19,17 @@
 
 namespace mlir::sl {
 
-/// Why MLIR's parser would crash on this source or be baffled by it, where that
-/// is known.
+/// Looks for input that is known to crash MLIR's parser or to get a confusing
+/// error from it. Returns a message that follows the file's name.
 std::optional<std::string> findTextFault(StringRef text);
 
-/// Respells what people's files have and this MLIR's parser lacks: a byte order
-/// mark, and a later MLIR's constants of i1. Lines and columns stay as they
-/// are.
+/// Rewrites two things that this MLIR's parser rejects: a byte order mark, and
+/// i1 constants as later MLIR releases print them. Lines and columns stay as
+/// they are.
 std::unique_ptr<llvm::MemoryBuffer>
 normalizeText(std::unique_ptr<llvm::MemoryBuffer> source);
 
-/// One module, with its context.
+/// Owns one module and its context, and takes it through the pipelines.
 class Driver {
 public:
   explicit Driver(raw_ostream &diagnosticStream = llvm::errs());
@@ -37,33 +37,35 @@ public:
   /// Imports a checkpoint as a language model, and parses any other file.
   LogicalResult open(StringRef path, const PipelineOptions &options);
 
-  /// StableHLO, pretty or generic, or our IR at any level. `-` is the standard
-  /// input.
+  /// Both parse StableHLO, pretty or generic, or our IR at any level. The path
+  /// `-` is the standard input.
   LogicalResult parseFile(StringRef path);
   LogicalResult parse(std::unique_ptr<llvm::MemoryBuffer> buffer);
 
   /// Translates StableHLO and does nothing else, for the interpreter.
   LogicalResult import(const WeightSource &weights = {});
-  /// Leaves routed IR. Kernel IR and plan IR stay as they are, but for their
-  /// checkpoint, and must be for `options.target` unless that is empty.
+  /// Compiles the module to routed IR. If it is kernel IR or plan IR already,
+  /// only its checkpoint may change, and its target must be `options.target`
+  /// unless that is empty.
   LogicalResult runPipeline(const PipelineOptions &options);
 
   ModuleOp getModule() const { return *module; }
 
-  /// After `runPipeline`, these go on in turn with a copy of the module, so
-  /// that a Report can still read the original.
+  /// Call these in order after `runPipeline`. They lower a copy of the module,
+  /// so that a Report can still read the original.
   LogicalResult lowerToKernels(const Target &target);
   LogicalResult lowerToPlan();
   ModuleOp getLoweredModule() const { return *lowered; }
 
-  /// Starts each diagnostic that has no place in a source file.
+  /// The prefix of each diagnostic that has no source location.
   std::string toolName;
-  /// Is called on each pass manager before it runs, as to print its IR.
+  /// Called on each pass manager before it runs, for example to enable IR
+  /// printing.
   std::function<LogicalResult(PassManager &)> instrument;
   /// If it is set, each stage and its passes are timed under it.
   TimingScope *timing = nullptr;
 
-  /// Those of the module's checkpoint, which no output may overwrite.
+  /// The files of the module's checkpoint, which no output may overwrite.
   std::vector<std::string> getWeightFiles();
 
 private:

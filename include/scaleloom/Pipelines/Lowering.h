@@ -21,7 +21,7 @@ namespace mlir::sl {
 /// need.
 void registerCodeGeneration(DialectRegistry &registry);
 
-// Each pipeline leaves alone what is already done, so that it can go on from IR
+// Each pipeline skips work that is already done, so that it can resume from IR
 // that was printed at any point.
 
 /// From routed IR to kernel IR. `target` and `cudnnVersion` are as for
@@ -34,12 +34,13 @@ void buildKernelPipeline(OpPassManager &passes, ModuleOp module,
 /// From kernel IR to plan IR with every offset assigned.
 void buildPlanPipeline(OpPassManager &passes);
 
-/// Both lower a copy of a module that the pipeline has routed and hoisted, or
-/// of one at any later level, and serialize it. The path of any weights is
-/// recorded from `folder`, where the plan will be; if that is empty, in full.
+/// Lowers a copy of a module, which is routed IR or any later level, and
+/// serializes it. The path of any weights is recorded relative to `folder`,
+/// where the plan will be, or as an absolute path if `folder` is empty.
 FailureOr<std::vector<uint8_t>> emitPlan(ModuleOp module, const Target &target,
                                          StringRef folder = ".");
-/// For a GPU, its kernels. For a CPU, the generated epilogues and loops: the
+/// Lowers a copy likewise, and returns its assembly. For a GPU that is its
+/// kernels. For a CPU it is only the generated epilogues and loops, since the
 /// dot kernels are in the runtime.
 FailureOr<std::string> emitAssembly(ModuleOp module, const Target &target);
 

@@ -17,13 +17,15 @@ class DialectRegistry;
 namespace sl {
 
 struct PipelineOptions {
-  /// Empty for the best legal one.
+  /// The only kernel that scaled dots may use. Empty picks the best legal one.
   std::string kernel = {};
-  /// Empty for `exact` in a graph, and for what a checkpoint implies.
+  /// What a plain operand beside a scaled one is narrowed to. Empty means
+  /// `exact` for a graph, and for a model whatever its checkpoint implies.
   std::string activations = {};
+  /// The positions of the arguments that are fixed at load.
   SmallVector<unsigned> weightArgs = {};
-  /// Of the only extent, where 0 keeps the function's own bound; or of each
-  /// named extent that has no other.
+  /// The bound on the dynamic extent; 0 keeps the function's own. If the
+  /// extents have names, it applies to each that has no other bound.
   int64_t maxM = 0;
   /// As `lookupTarget` takes them.
   std::string target = "host", backend = {}, cudnnVersion = {};
@@ -31,14 +33,14 @@ struct PipelineOptions {
   bool keepRelayouts = false;
   /// Overrides what the module says of its checkpoint.
   WeightSource weights = {};
-  /// 0 keeps a language model's own.
+  /// The tokens that a language model's context holds; 0 keeps its own number.
   int64_t maxContext = 0;
   /// "f32", "f16", "bf16", "fp8" or "int8". Empty keeps what each attention
   /// says, or else f32.
   std::string kvCache = {};
   /// The path of what `scaleloom tune` wrote, if there is one.
   std::string tuning = {};
-  /// Of named extents, each as in "t=512".
+  /// The bounds on named extents, each written as in "t=512".
   SmallVector<std::string> bounds = {};
   /// As `nn-page-cache` takes them.
   int64_t maxSequences = 0, cacheTokens = 0;
@@ -52,7 +54,7 @@ void buildImportPipeline(OpPassManager &passes);
 /// Takes StableHLO or sl IR, and leaves one function, routed and hoisted.
 void buildPipeline(OpPassManager &passes, const PipelineOptions &options);
 
-/// What a host wants back.
+/// The form in which an embedding compiler, the host, wants its IR back.
 enum class Exit : uint8_t {
   /// Routed `sl` ops, for it to lower.
   None,

@@ -15,8 +15,9 @@
 
 namespace mlir::sl {
 
-/// Read off routed, hoisted IR, which must outlive it. Of kernel IR or plan IR
-/// it knows each dot's kernel and the number of scale relayouts, but not why.
+/// Describes the kernels and scale relayouts of a module, which must outlive
+/// the report. From routed IR it can say why each was chosen. From kernel IR or
+/// plan IR it knows only each dot's kernel and the number of relayouts.
 class Report {
 public:
   Report(ModuleOp module, const Target &target);
@@ -47,7 +48,7 @@ private:
   struct ScaleRelayout {
     Operation *op;
     bool isPerCall;
-    /// Written, at the largest dynamic extent.
+    /// The bytes that it writes, at the largest dynamic extent.
     int64_t bytes;
   };
 
@@ -63,15 +64,17 @@ private:
     SmallVector<int64_t> tile;
     /// `blocks` is at the largest dynamic extent for which it runs.
     int64_t blocks, threads, sharedBytes;
-    /// The least and the largest of those, unless it runs for all.
+    /// The least and the largest extent for which it runs. Unset if it runs for
+    /// all.
     std::optional<std::pair<int64_t, int64_t>> extents;
-    /// Whether it runs only in a library's place.
+    /// Whether it runs only if a library, such as cuDNN, fails.
     bool isBackup = false;
   };
 
   struct Collective {
     std::string kind, label;
-    /// What a rank gives it: at the largest extents, and for each unit of `?`.
+    /// One rank's input has `bytes` at the largest extents, and `rowBytes` for
+    /// each unit of its dynamic extent.
     int64_t bytes, rowBytes, groupSize;
   };
 
@@ -91,11 +94,12 @@ private:
   ModuleOp root;
   Target target;
   int64_t perCallRelayouts = 0, loadTimeRelayouts = 0;
-  /// Of routed IR.
+  /// These are read from routed IR.
   SmallVector<DotOp> dots;
   SmallVector<RaggedDotOp> raggedDots;
   SmallVector<ScaleRelayout> relayouts;
-  /// Of lowered IR.
+  /// Dots that are no DotOp: steps of kernel IR or plan IR, and loops that
+  /// multiply dequantized codes.
   SmallVector<LoweredDot> loweredDots;
   std::optional<std::vector<Launch>> launches;
   std::optional<Ranks> ranks;

@@ -40,8 +40,8 @@ struct TunableDot {
   /// If the rows are dynamic, `m` is their bound.
   DotProblem problem;
   bool isDynamic;
-  /// With fewer rows it shares a launch with its siblings, and its time alone
-  /// says nothing.
+  /// The fewest rows that are worth tuning. With fewer, the dot shares a launch
+  /// with its siblings, so timing it alone says nothing.
   int64_t leastRows;
 };
 
@@ -49,8 +49,9 @@ struct TunableDot {
 /// is one matrix that is fixed at load.
 SmallVector<TunableDot> findTunableDots(func::FuncOp function);
 
-/// What a pin says. A kernel that has no variants chooses its own tile and
-/// splits, which are then empty and 0. So are the splits of one that has none.
+/// The kernel, tile and splits of K that a dot is pinned to. `tile` is empty
+/// for a kernel that has no variants, and `splits` is 0 for that and for one
+/// that cannot split K.
 struct DotChoice {
   std::string kernel;
   std::vector<int64_t> tile = {};
@@ -66,15 +67,15 @@ struct Trial {
   bool isDefault;
   /// What the kernel's cost model expects, if it has one.
   std::optional<double> microseconds;
-  /// Why routing would pass over the kernel.
+  /// Why routing would skip the kernel, if it would.
   std::optional<std::string> drawback;
   std::string source;
 };
 
 struct Trials {
-  /// Each kernel's are together, best first.
+  /// Grouped by kernel, with each kernel's best first.
   std::vector<Trial> all;
-  /// Changes with the code of the chip's kernels.
+  /// A hash of the chip's kernels, by which a stale tuning file is recognised.
   std::string fingerprint;
 };
 

@@ -22,12 +22,13 @@ struct WeightFlags {
   const llvm::cl::cat &category;
   Text path{"weights", category, llvm::cl::value_desc("PATH"),
             Help("The checkpoint that sl.parameter reads")};
-  Text scaleLayout{"scale-layout", category,
-                   Help("Of its scales, where shapes cannot tell: row_major or "
-                        "swizzled_128x4")};
-  Text nibbleOrder{
-      "nibble-order", category,
-      Help("Of its 4-bit codes: low_first (default) or high_first")};
+  Text scaleLayout{
+      "scale-layout", category,
+      Help("The layout of the checkpoint's scales, where shapes cannot tell: "
+           "row_major, swizzled_128x4 or swizzled_32x8")};
+  Text nibbleOrder{"nibble-order", category,
+                   Help("The order of the checkpoint's 4-bit codes: low_first "
+                        "(default) or high_first")};
   Text rank{"rank", category,
             Help("One rank of a checkpoint that was packed with --tp")};
 };
