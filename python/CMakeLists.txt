@@ -18,7 +18,7 @@ add_extension(_core
   bindings/Module.cpp
   bindings/Quantizer.cpp
   bindings/Runtime.cpp
-  LINK ScaleloomQuantizer ScaleloomRuntime ScaleloomTiming)
+  LINK ScaleloomRuntime ScaleloomTiming ScaleloomWeightTools)
 if(SCALELOOM_BUILD_COMPILER)
   add_extension(_compiler bindings/Compiler.cpp LINK ScaleloomPipelines)
 endif()

@@ -22,6 +22,7 @@ RUNTIME = {
     "abi": "layout",
     "cpu": "abi",
     "weights": "cpu",
+    "weight_tools": "weights",
     "core": "weights",
     "timing": "core",
     "cuda": "core",

@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Bindings.h"
-#include "sl-weights/CompressedWriter.h"
 #include "support/Error.h"
+#include "weight_tools/CompressedWriter.h"
 #include "weights/Load.h"
 
 #include <nanobind/ndarray.h>

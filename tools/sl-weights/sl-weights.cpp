@@ -5,13 +5,13 @@
 //===----------------------------------------------------------------------===//
 
 #include "Locate.h"
-#include "Tools.h"
 #include "scaleloom/Layout/RecordLayout.h"
 #include "support/CommandLine.h"
 #include "support/Error.h"
 #include "support/File.h"
 #include "support/Spelling.h"
 #include "support/Tool.h"
+#include "weight_tools/Tools.h"
 
 #include <charconv>
 #include <iostream>

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "CompressedWriter.h"
+#include "weight_tools/CompressedWriter.h"
 #include "scaleloom/Layout/Quantize.h"
 
 using namespace scaleloom;

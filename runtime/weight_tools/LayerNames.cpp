@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "LayerNames.h"
+#include "weight_tools/LayerNames.h"
 #include "weights/Load.h"
 #include "weights/PackedStorage.h"
 

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SCALELOOM_TOOLS_SL_WEIGHTS_PROGRESS_H
-#define SCALELOOM_TOOLS_SL_WEIGHTS_PROGRESS_H
+#ifndef SCALELOOM_RUNTIME_WEIGHT_TOOLS_PROGRESS_H
+#define SCALELOOM_RUNTIME_WEIGHT_TOOLS_PROGRESS_H
 
 #include <chrono>
 #include <cstdint>
@@ -33,4 +33,4 @@ private:
 
 } // namespace scaleloom::weights
 
-#endif // SCALELOOM_TOOLS_SL_WEIGHTS_PROGRESS_H
+#endif // SCALELOOM_RUNTIME_WEIGHT_TOOLS_PROGRESS_H

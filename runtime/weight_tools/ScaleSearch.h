@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SCALELOOM_TOOLS_SL_WEIGHTS_SCALESEARCH_H
-#define SCALELOOM_TOOLS_SL_WEIGHTS_SCALESEARCH_H
+#ifndef SCALELOOM_RUNTIME_WEIGHT_TOOLS_SCALESEARCH_H
+#define SCALELOOM_RUNTIME_WEIGHT_TOOLS_SCALESEARCH_H
 
 #include "scaleloom/Layout/Quantize.h"
 
@@ -45,4 +45,4 @@ private:
 
 } // namespace scaleloom::weights
 
-#endif // SCALELOOM_TOOLS_SL_WEIGHTS_SCALESEARCH_H
+#endif // SCALELOOM_RUNTIME_WEIGHT_TOOLS_SCALESEARCH_H

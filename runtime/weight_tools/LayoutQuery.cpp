@@ -4,12 +4,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Tools.h"
 #include "cpu/RecordReader.h"
 #include "scaleloom/Layout/FragmentCodes.h"
 #include "scaleloom/Layout/FragmentLayout.h"
 #include "scaleloom/Layout/PanelLayout.h"
 #include "support/Error.h"
+#include "weight_tools/Tools.h"
 
 using namespace scaleloom;
 

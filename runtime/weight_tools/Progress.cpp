@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Progress.h"
+#include "weight_tools/Progress.h"
 
 #include <algorithm>
 #include <cstdio>

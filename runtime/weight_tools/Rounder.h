@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SCALELOOM_TOOLS_SL_WEIGHTS_ROUNDER_H
-#define SCALELOOM_TOOLS_SL_WEIGHTS_ROUNDER_H
+#ifndef SCALELOOM_RUNTIME_WEIGHT_TOOLS_ROUNDER_H
+#define SCALELOOM_RUNTIME_WEIGHT_TOOLS_ROUNDER_H
 
 #include "support/ThreadPool.h"
 #include "weights/Checkpoint.h"
@@ -82,4 +82,4 @@ bool isMatrix(const Tensor &tensor);
 
 } // namespace scaleloom::weights
 
-#endif // SCALELOOM_TOOLS_SL_WEIGHTS_ROUNDER_H
+#endif // SCALELOOM_RUNTIME_WEIGHT_TOOLS_ROUNDER_H

@@ -9,11 +9,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "LayerNames.h"
-#include "Progress.h"
-#include "Tools.h"
 #include "scaleloom/Layout/Npy.h"
 #include "support/Error.h"
+#include "weight_tools/LayerNames.h"
+#include "weight_tools/Progress.h"
+#include "weight_tools/Tools.h"
 #include "weights/Load.h"
 
 #include <cmath>

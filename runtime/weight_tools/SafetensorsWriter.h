@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SCALELOOM_TOOLS_SL_WEIGHTS_SAFETENSORSWRITER_H
-#define SCALELOOM_TOOLS_SL_WEIGHTS_SAFETENSORSWRITER_H
+#ifndef SCALELOOM_RUNTIME_WEIGHT_TOOLS_SAFETENSORSWRITER_H
+#define SCALELOOM_RUNTIME_WEIGHT_TOOLS_SAFETENSORSWRITER_H
 
 #include "support/File.h"
 #include "weights/Checkpoint.h"
@@ -62,4 +62,4 @@ private:
 
 } // namespace scaleloom
 
-#endif // SCALELOOM_TOOLS_SL_WEIGHTS_SAFETENSORSWRITER_H
+#endif // SCALELOOM_RUNTIME_WEIGHT_TOOLS_SAFETENSORSWRITER_H

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Tools.h"
+#include "weight_tools/Tools.h"
 
 #include <utility>
 

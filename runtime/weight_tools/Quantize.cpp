@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "CompressedWriter.h"
-#include "Progress.h"
-#include "Tools.h"
 #include "support/Error.h"
+#include "weight_tools/CompressedWriter.h"
+#include "weight_tools/Progress.h"
+#include "weight_tools/Tools.h"
 
 #include <iomanip>
 

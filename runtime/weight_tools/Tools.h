@@ -8,10 +8,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SCALELOOM_TOOLS_SL_WEIGHTS_TOOLS_H
-#define SCALELOOM_TOOLS_SL_WEIGHTS_TOOLS_H
+#ifndef SCALELOOM_RUNTIME_WEIGHT_TOOLS_TOOLS_H
+#define SCALELOOM_RUNTIME_WEIGHT_TOOLS_TOOLS_H
 
-#include "Rounder.h"
+#include "weight_tools/Rounder.h"
 
 #include <functional>
 #include <ostream>
@@ -64,4 +64,4 @@ void drawLayout(const LayoutQuery &query, std::span<const int64_t> shape,
 
 } // namespace scaleloom::weights
 
-#endif // SCALELOOM_TOOLS_SL_WEIGHTS_TOOLS_H
+#endif // SCALELOOM_RUNTIME_WEIGHT_TOOLS_TOOLS_H

@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Progress.h"
-#include "Tools.h"
 #include "scaleloom/Layout/Npy.h"
 #include "support/Error.h"
 #include "support/File.h"
+#include "weight_tools/Progress.h"
+#include "weight_tools/Tools.h"
 #include "weights/Load.h"
 
 #include <cmath>

@@ -4,12 +4,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Rounder.h"
-#include "LayerNames.h"
-#include "ScaleSearch.h"
+#include "weight_tools/Rounder.h"
 #include "support/Error.h"
 #include "support/FloatEnvironment.h"
 #include "support/Spelling.h"
+#include "weight_tools/LayerNames.h"
+#include "weight_tools/ScaleSearch.h"
 #include "weights/Load.h"
 
 #include <cfloat>

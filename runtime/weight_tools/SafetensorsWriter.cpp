@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "SafetensorsWriter.h"
+#include "weight_tools/SafetensorsWriter.h"
 #include "support/Error.h"
 #include "weights/Load.h"
 #include "weights/PackedFile.h"

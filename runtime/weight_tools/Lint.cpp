@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "LayerNames.h"
-#include "Progress.h"
-#include "Tools.h"
+#include "weight_tools/LayerNames.h"
+#include "weight_tools/Progress.h"
+#include "weight_tools/Tools.h"
 #include "weights/Config.h"
 #include "weights/Load.h"
 

@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SCALELOOM_TOOLS_SL_WEIGHTS_COMPRESSEDWRITER_H
-#define SCALELOOM_TOOLS_SL_WEIGHTS_COMPRESSEDWRITER_H
+#ifndef SCALELOOM_RUNTIME_WEIGHT_TOOLS_COMPRESSEDWRITER_H
+#define SCALELOOM_RUNTIME_WEIGHT_TOOLS_COMPRESSEDWRITER_H
 
-#include "Rounder.h"
-#include "SafetensorsWriter.h"
+#include "weight_tools/Rounder.h"
+#include "weight_tools/SafetensorsWriter.h"
 
 #include <set>
 
@@ -53,4 +53,4 @@ private:
 
 } // namespace scaleloom::weights
 
-#endif // SCALELOOM_TOOLS_SL_WEIGHTS_COMPRESSEDWRITER_H
+#endif // SCALELOOM_RUNTIME_WEIGHT_TOOLS_COMPRESSEDWRITER_H

@@ -9,8 +9,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Tools.h"
 #include "support/Error.h"
+#include "weight_tools/Tools.h"
 
 #include <algorithm>
 

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SCALELOOM_TOOLS_SL_WEIGHTS_LAYERNAMES_H
-#define SCALELOOM_TOOLS_SL_WEIGHTS_LAYERNAMES_H
+#ifndef SCALELOOM_RUNTIME_WEIGHT_TOOLS_LAYERNAMES_H
+#define SCALELOOM_RUNTIME_WEIGHT_TOOLS_LAYERNAMES_H
 
 #include "weights/Checkpoint.h"
 
@@ -57,4 +57,4 @@ std::optional<double> getGlobalScale(const Weight &weight);
 
 } // namespace scaleloom::weights
 
-#endif // SCALELOOM_TOOLS_SL_WEIGHTS_LAYERNAMES_H
+#endif // SCALELOOM_RUNTIME_WEIGHT_TOOLS_LAYERNAMES_H

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "ScaleSearch.h"
+#include "weight_tools/ScaleSearch.h"
 
 #include <algorithm>
 #include <bit>

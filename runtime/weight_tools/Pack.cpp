@@ -4,12 +4,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "LayerNames.h"
-#include "Progress.h"
-#include "SafetensorsWriter.h"
-#include "Tools.h"
 #include "scaleloom/Layout/Chip.h"
 #include "support/Error.h"
+#include "weight_tools/LayerNames.h"
+#include "weight_tools/Progress.h"
+#include "weight_tools/SafetensorsWriter.h"
+#include "weight_tools/Tools.h"
 #include "weights/Load.h"
 #include "weights/PackedFile.h"
 #include "weights/PackedStorage.h"
