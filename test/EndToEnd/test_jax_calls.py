@@ -145,6 +145,13 @@ def test_a_language_model_and_an_error_while_running():
         jax.jit(plan.load())(tokens)
 
 
+def test_every_sequence_starts_anew_in_each_call():
+    plan, tokens = scaleloom.compile(TINY, max_sequences=2), np.int32([[1, 2, 3], [4, 5, 6]])
+    function = jax.jit(plan)
+    for _ in range(2):
+        assert_same(np.asarray(function(tokens)), plan(tokens))
+
+
 @needs_device
 def test_a_gpus_plan_from_jaxs_cpu():
     session = compile_layer(target="sm_90a", backend="nvvm", device="sim").load(WEIGHT)

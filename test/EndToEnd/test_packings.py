@@ -170,6 +170,21 @@ def test_activation_order(tmp_path, name):
         assert_within(program.run()[0], x @ packing.values.T, 1e-5 * abs(x) @ abs(packing.values.T))
 
 
+def test_each_expert_has_its_own_order(tmp_path):
+    packing = ORDERED["gptq"]
+    folder = packing.save(tmp_path / "model")
+    tensors = {
+        f"experts.{expert}.up{name[1:]}": np.roll(part, expert) if "g_idx" in name else part
+        for name, part in packing.tensors.items()
+        for expert in (0, 1)
+    }
+    save(folder / "model.safetensors", tensors)
+    first, second = dequantize(tmp_path, folder, "experts.*.up.weight")
+    assert_decodes_to(first, packing.values)
+    assert_same(second, dequantize(tmp_path, folder, "experts.1.up.weight"))
+    assert (first != second).any()
+
+
 def test_an_order_is_never_ignored(tmp_path):
     packing = ORDERED["gptq"]
     folder = packing.save(tmp_path / "model")

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from gpu import FAMILIES, multiply, needs_device, needs_hip
+from gpu import FAMILIES, compile_for, multiply, needs_device, needs_hip, run
 from harness import assert_within
 from operands import ALL, FORMATS, Format, Operand
 from test_kernels import check_dot, dot_program
-from test_narrow_formats import compile_for, run
 
 
 def fill(format, shape, code, *scales):

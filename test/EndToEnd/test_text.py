@@ -218,6 +218,14 @@ def test_sentencepiece_model(tmp_path, kind, rule):
     assert "".join(map(reference.id_to_piece, codec.encode_chat(HI))) == "<s>the"
 
 
+def test_bytes_that_are_not_utf8(tmp_path):
+    reference = save_sentencepiece(tmp_path, "")
+    codec, the = scaleloom.TextCodec.read(tmp_path), reference.encode("the")
+    newline, lone = map(reference.piece_to_id, ("<0x0A>", "<0xC3>"))
+    assert "".join(codec.decode([*the, newline, lone, *the])) == "the\n\ufffd the"
+    assert "".join(codec.decode(the, after=[*the, lone])) == " the"
+
+
 def test_vocabulary_and_merges(tmp_path):
     tokens = [*BYTES, "<|endoftext|>", "hi", "12"]
     write_json(tmp_path / "vocab.json", {token: index for index, token in enumerate(tokens)})
