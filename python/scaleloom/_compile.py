@@ -17,6 +17,7 @@ from scaleloom import _core
 from scaleloom._convention import Convention
 from scaleloom._device import Device, open_device
 from scaleloom._jax_extents import state_extents
+from scaleloom._jax_platforms import fix_platform
 from scaleloom._jax_values import find_key_types
 from scaleloom._plan import Plan
 from scaleloom._plan_cache import CacheEntry
@@ -148,7 +149,7 @@ def _read_jax(source: Any, weight_args: Sequence[int]) -> tuple[str, Convention,
             )
     # JAX leaves the arguments that a function does not use out of its IR.
     if hasattr(source, "mlir_module"):
-        text, used = source.mlir_module(), source.module_kept_var_idx
+        text, used = fix_platform(source), source.module_kept_var_idx
     else:
         options = getattr(getattr(source, "_lowering", None), "compile_args", {})
         text, used = source.as_text(), options.get("kept_var_idx", range(positional.num_leaves))

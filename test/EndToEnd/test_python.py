@@ -32,10 +32,25 @@ def layer(weights, unused, x):
     return {"y": x @ w.T, "best": x.argmax(1)}
 
 
-@pytest.mark.parametrize(
-    "lower", [lambda f, *args: f.lower(*args), lambda f, *args: jax.export.export(f)(*args)]
-)
-def test_jax_function_with_trees(tmp_path, lower):
+LOWERINGS = {
+    "lowered": lambda f: f.lower,
+    "exported": jax.export.export,
+    "for two platforms": lambda f: jax.export.export(f, platforms=["cuda", "cpu"]),
+}
+
+
+def test_export_that_branches_on_its_platform():
+    def double(x):
+        return jax.lax.platform_dependent(x, cpu=lambda x: x + x, default=lambda x: 2 * x)
+
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("m, 3"), np.float32)
+    exported = jax.export.export(jax.jit(double), platforms=["cpu", "cuda", "tpu"])(spec)
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    assert_same(scaleloom.compile(exported, max_m=4)(x), 2 * x)
+
+
+@pytest.mark.parametrize("lowering", LOWERINGS)
+def test_jax_function_with_trees(tmp_path, lowering):
     rng = np.random.default_rng(0)
     weights = {
         "codes": rng.normal(0, 2, (19, 32)).astype(E2M1),
@@ -43,7 +58,7 @@ def test_jax_function_with_trees(tmp_path, lower):
     }
     x = rng.integers(-9, 9, (5, 32)).astype(np.float32)
     expected = layer(weights, 0, x)
-    plan = scaleloom.compile(lower(jax.jit(layer), weights, 0, x), weight_args=[0])
+    plan = scaleloom.compile(LOWERINGS[lowering](jax.jit(layer))(weights, 0, x), weight_args=[0])
     assert [dot["kernel"] for dot in plan.report["dots"]] == ["fma"] and "fma" in plan.explain()
     for got in (
         plan(weights, 0, x),
