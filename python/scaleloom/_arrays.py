@@ -105,9 +105,23 @@ class TensorSpec:
 
     def _convert_numbers(self, value: Any, name: str) -> NDArray[Any]:
         given = np.asarray(value)
-        with np.errstate(invalid="ignore"):
+        if "f" in self.element:
+            if given.dtype.kind not in "biuf":
+                raise _core.Error(f"{name} holds something other than real numbers")
             array = given.astype(self.dtype)
-        if "f" not in self.element and (changed := given[array != given]).size:
+            # FP4 and FP6 have no NaN or infinity, and would turn them into ordinary numbers.
+            is_changed = ~np.isfinite(given) & np.isfinite(array)
+        else:
+            # NumPy reads [2**63, 1] as floats, which would drop the low bits.
+            if given.dtype.kind == "f" and self.dtype.itemsize == 8:
+                given = np.asarray(value, object)
+            try:
+                with np.errstate(invalid="ignore"):
+                    array = given.astype(self.dtype)
+            except (OverflowError, TypeError, ValueError):
+                raise _core.Error(f"{name} holds a value that does not fit {self.dtype}") from None
+            is_changed = array != given
+        if (changed := given[is_changed]).size:
             raise _core.Error(f"{name} holds {changed[0]}, which does not fit {self.dtype}")
         return array
 

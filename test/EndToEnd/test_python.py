@@ -93,6 +93,23 @@ def test_arrays():
         scaleloom.compile(DOUBLE.replace("add", "cholesky"), max_m=8)
 
 
+def test_python_numbers_are_not_silently_changed():
+    def convert(element, numbers):
+        return scaleloom.TensorSpec(element, (None,)).convert(numbers, "x").tolist()
+
+    assert convert("ui64", [2**63 + 1, 1]) == [2**63 + 1, 1]
+    assert convert("bf16", [1.001, np.inf]) == [1, np.inf]
+    for element, numbers in (
+        ("f32", [None]),
+        ("f4E2M1FN", [np.nan]),
+        ("ui64", [2**63, -1]),
+        ("i64", [0.5]),
+        ("i32", [None]),
+    ):
+        with pytest.raises(scaleloom.Error, match="x holds"):
+            convert(element, numbers)
+
+
 def test_errors_leave_the_context_usable(tmp_path):
     model = Decoder("mistral")
     session = scaleloom.compile(model.save(tmp_path), max_context=45, max_m=8).load()
