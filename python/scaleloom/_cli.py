@@ -279,6 +279,20 @@ def _chat(flags: argparse.Namespace) -> None:
         print(flush=True)
 
 
+def _warn_of_other_tokens(baseline: LanguageModel, text: str, tokens: list[int]) -> None:
+    """Both models score the same tokens, so a baseline need not have a tokenizer."""
+    try:
+        own = baseline.text.encode(text)
+    except Error:
+        return
+    if own != tokens:
+        warnings.warn(
+            "the baseline's tokenizer splits this text differently, but the baseline is scored on "
+            "the model's tokens; its figures may mean nothing",
+            stacklevel=1,
+        )
+
+
 def _perplexity(flags: argparse.Namespace) -> None:
     text = read_text(flags.text)
     model = _load(flags, flags.window)
@@ -294,6 +308,7 @@ def _perplexity(flags: argparse.Namespace) -> None:
         target=flags.target,
         device=flags.device,
     )
+    _warn_of_other_tokens(baseline, text, tokens)
     own, other, divergence, agreement = model.compare(baseline, tokens, flags.window)
     print(f"perplexity {own:.4f} {method}")
     print(f"baseline {other:.4f}; the model's is {own / other - 1:+.2%}")

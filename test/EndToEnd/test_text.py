@@ -108,6 +108,15 @@ def test_prompts_of_the_command(tmp_path):
     expect_error("'system' is not UTF-8", "scaleloom", *command, "--prompt=hi", bad)
 
 
+def test_baseline_with_another_tokenizer(tmp_path):
+    model, other = save_gguf(tmp_path / "a.gguf"), save_gguf(tmp_path / "b.gguf", merges=("b a",))
+    (tmp_path / "text").write_text("abab ab")
+    for baseline in (model, other):
+        flags = (f"--text={tmp_path}/text", f"--baseline={baseline}")
+        warning = succeed("scaleloom", "perplexity", model, *flags).stderr
+        assert ("splits this text differently" in warning) == (baseline == other)
+
+
 @pytest.mark.parametrize(
     "template, text",
     [
