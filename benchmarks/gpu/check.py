@@ -215,7 +215,10 @@ def tabulate(result: Result) -> Iterator[str]:
         yield f"  {entrant['name']:40} {', '.join(figures)}"
 
 
-def run_cases(runner: Runner, cases: Sequence[Case], device: Result, seconds: float) -> None:
+def run_cases(
+    runner: Runner, cases: Sequence[Case], device: Result, seconds: float
+) -> Iterator[Result]:
+    """Records and yields the result of each case, until the time is up."""
     end = time.monotonic() + seconds
     for index, case in enumerate(cases):
         start, limit = time.monotonic(), PARTS[case["part"]]
@@ -233,6 +236,7 @@ def run_cases(runner: Runner, cases: Sequence[Case], device: Result, seconds: fl
         result = {"case": case["name"], "part": case["part"], **device, **result, **took}
         append_result(result)
         print("\n".join(tabulate(result)), flush=True)
+        yield result
         if time.monotonic() >= end:
             return
 
@@ -276,9 +280,9 @@ def main() -> int:
             print(f"To time this GPU, make a kit with --target={device['chip']}")
         done = {} if flags.again else read_results(device)
         pending = [case for case in cases if case["name"] not in done]
-        run_cases(runner, pending, device, 60 * flags.minutes)
+        for result in run_cases(runner, pending, device, 60 * flags.minutes):
+            done[result["case"]] = result
 
-    done = read_results(device)
     statuses = [done.get(case["name"], {}).get("status") for case in cases]
     passed, failed, left = map(statuses.count, ("ok", "FAILED", None))
     summary = f"{passed} passed, {failed} failed, {statuses.count('unsupported')} unsupported"

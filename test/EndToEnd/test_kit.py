@@ -57,6 +57,7 @@ def test_a_moved_kit_finds_a_wrong_answer(tmp_path, kit):
     status, output = check(moved, "--again")
     assert status == 1 and "2 passed, 1 failed" in output
     assert len(list(moved.glob("failures/small_m*.npy"))) == 1
+    assert "2 left" in check(moved, "--again", "--minutes=0.0001")[1]
 
 
 def test_a_tiny_kit_has_every_part(kit):
