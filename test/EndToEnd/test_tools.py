@@ -136,6 +136,7 @@ def test_malformed_ir(program, text, message):
         ("--kernel=int4", "the kernel 'int4' cannot take this dot"),
         ("--activations=int3", "unknown activations 'int3'"),
         ("--weight-args=1,4", "names argument 4, but the function has 4"),
+        ("--max-m=2000000", "max-m must be from 1 to "),
         ("--weight-args=one", "takes argument numbers"),
         ("--require-no-relayout", "laid out again on every call"),
         ("--report=/nonexistent/report.json", "cannot write"),
@@ -163,6 +164,16 @@ def test_bad_compile_flag(program, flag, message):
 )
 def test_bad_run_flag(program, flag, message):
     expect_refusal(program, message, inputs=[*program.inputs, flag])
+
+
+def test_flags_that_would_do_nothing(program):
+    flags = ("--emit=mlir", "--require-no-relayout", "-o", "-")
+    assert "runs no pass" in succeed("sl-compile", program.source, *flags).stderr
+
+
+def test_tolerance_with_a_suffix():
+    flags = ("--tensor=w", "--input=x.npy", "--output=y.npy", "--tolerance=2%")
+    expect_error("takes a positive number, not '2%'", "sl-weights", "diagnose", "model", *flags)
 
 
 def test_outputs_that_cannot_be_written(program):

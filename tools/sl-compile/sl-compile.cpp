@@ -257,8 +257,13 @@ static FailureOr<Bytes> compile(const Flags &flags, sl::Target target,
   const bool isLowered = sl::hasModuleTarget(driver.getModule());
   if (isLowered && flags.target.getNumOccurrences() == 0)
     options.target.clear();
-  if (flags.emit == Product::Source)
+  if (flags.emit == Product::Source) {
+    if (flags.explain || flags.requireNoRelayout || !flags.report.empty())
+      emitWarning(UnknownLoc::get(driver.getModule().getContext()),
+                  "--emit=mlir runs no pass, so --explain, --report and "
+                  "--require-no-relayout do nothing");
     return printModule(driver.getModule());
+  }
   if (failed(driver.runPipeline(options)))
     return failure();
 

@@ -217,10 +217,12 @@ static int run(Arguments &arguments) {
     weights::DiagnoseOptions options = {arguments.require("tensor"),
                                         arguments.require("input"),
                                         arguments.require("output")};
-    if (auto text = arguments.take("tolerance");
-        text &&
-        !((options.tolerance = std::strtod(text->c_str(), nullptr)) > 0))
-      fail("--tolerance takes a positive number, not '", *text, "'");
+    if (auto text = arguments.take("tolerance")) {
+      char *end = nullptr;
+      options.tolerance = std::strtod(text->c_str(), &end);
+      if (*end || !(options.tolerance > 0))
+        fail("--tolerance takes a positive number, not '", *text, "'");
+    }
     weights::diagnose(arguments.open(), options, pool, std::cout);
   } else if (command == "layout") {
     runLayout(arguments);

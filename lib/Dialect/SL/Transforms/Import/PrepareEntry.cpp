@@ -70,6 +70,8 @@ static LogicalResult setNamedBounds(func::FuncOp function,
 }
 
 static LogicalResult setBound(func::FuncOp function, int64_t bound) {
+  if (bound < 0 || bound > kMaxDynamicExtent)
+    return function.emitError("max-m must be from 1 to ") << kMaxDynamicExtent;
   if (bound != 0)
     function->setAttr(SLDialect::kMaxMAttr,
                       Builder(function).getI64IntegerAttr(bound));
