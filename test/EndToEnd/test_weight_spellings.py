@@ -375,6 +375,17 @@ def test_a_tied_embedding_is_never_floats(tmp_path):
     assert "40x64xf32" not in check(tmp_path, function, draw.arrays, (0, 1), expected, 1e-4).stdout
 
 
+@pytest.mark.parametrize("dtype", [I32, F32])
+def test_an_embedding_of_computed_tokens_is_no_fallback(tmp_path, dtype):
+    draw = Draw(0)
+    table, tokens = plain(draw, (40, 64)), draw.integers(0, 40, dtype, 5, 3)
+
+    def function(*a):
+        return table(a)[tokens(a)[:, -1].astype(I32)] @ table(a).T
+
+    check(tmp_path, function, draw.arrays, (0, 1), run_in_jax(function, draw.arrays), 1e-4)
+
+
 def test_decoder_with_no_table(tmp_path):
     draw = Draw(0)
     packed, e = draw.integers(0, 256, U8, 24, 32), draw.integers(120, 130, U8, 24, 2)

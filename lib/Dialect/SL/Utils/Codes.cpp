@@ -9,6 +9,7 @@
 #include "scaleloom/Dialect/SL/Utils/Builders.h"
 #include "scaleloom/Dialect/SL/Utils/Entry.h"
 
+#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -135,6 +136,29 @@ static std::optional<SmallVector<Value>> getInputs(Value value, bool isFixed) {
   return inputs;
 }
 
+/// Whether `read` fetches one element for each row of a loop nest's result, and
+/// that element takes part in the index of another read.
+static bool picksRows(tensor::ExtractOp read, ArrayRef<int64_t> shape) {
+  Operation *loops = read->getParentOp();
+  if (!isa<linalg::GenericOp>(loops))
+    return false;
+  const BackwardSliceOptions inBody(
+      [&](Operation *op) { return op->getParentOp() == loops; });
+  SetVector<Operation *> before, after;
+  (void)getBackwardSlice(read.getOperation(), &before, inBody);
+  getForwardSlice(read.getOperation(), &after);
+  SmallVector<bool> varies(shape.size());
+  for (Operation *op : before)
+    if (auto index = dyn_cast<linalg::IndexOp>(op);
+        index && index.getDim() < shape.size())
+      varies[index.getDim()] = true;
+  for (auto [size, isRead] : llvm::zip(shape.drop_back(), varies))
+    if (size != 1 && !isRead)
+      return false;
+  return !varies.back() &&
+         llvm::any_of(after, llvm::IsaPred<tensor::ExtractOp>);
+}
+
 CodeTracer::CodeTracer(func::FuncOp function)
     : loadTime(findLoadTimeValues(function)) {}
 
@@ -173,9 +197,11 @@ CodeTracer::Sources CodeTracer::combine(Value value,
   ArrayRef<int64_t> shape = getShape(value.getType());
   op->walk([&](tensor::ExtractOp read) {
     Value indices = read.getTensor();
-    all.isLookedUp |= !shape.empty() && read.getType().isInteger() &&
-                      !loadTime.contains(indices) &&
-                      countElements(indices) * shape.back() == size;
+    if (shape.empty() || loadTime.contains(indices))
+      return;
+    all.isLookedUp |= (read.getType().isInteger() &&
+                       countElements(indices) * shape.back() == size) ||
+                      picksRows(read, shape);
   });
 
   // A slice keeps its share of each source.
