@@ -11,6 +11,7 @@
 #include "scaleloom/Dialect/SL/Utils/GroupDot.h"
 #include "scaleloom/Dialect/SL/Utils/HostIR.h"
 #include "scaleloom/Target/Backend.h"
+#include "scaleloom/Target/DeviceKernel.h"
 
 namespace mlir::sl {
 #define GEN_PASS_DEF_ROUTEDOTS
@@ -125,8 +126,11 @@ private:
   bool shouldAdapt(DotOp dot, const Kernel &kernel) const;
 
   /// Remarks if a quantized weight would get a faster kernel in fragments, and
-  /// cannot have them.
-  void remarkOnUnpacked(DotOp dot, const Kernel &kernel) const;
+  /// cannot have them. Returns whether it did.
+  bool remarkOnUnpacked(DotOp dot, const Kernel &kernel) const;
+
+  /// Remarks if a large dot gets a kernel that is a poor choice for it.
+  void remarkOnDrawback(DotOp dot, const Kernel &kernel) const;
 
   const Target &target;
   /// What the option `backend` names, and that back end.
@@ -193,24 +197,44 @@ bool Router::shouldAdapt(DotOp dot, const Kernel &kernel) const {
                  llvm::is_contained(candidates, few));
 }
 
-void Router::remarkOnUnpacked(DotOp dot, const Kernel &kernel) const {
+bool Router::remarkOnUnpacked(DotOp dot, const Kernel &kernel) const {
   if (!llvm::is_contained(
           {GpuKernel::SmallM, GpuKernel::DecodedMma, GpuKernel::Naive},
           kernel.gpuId) ||
       !getFormat(dot.getRhs().getType()).isQuantized() ||
       !isKnownAtLoad(dot.getRhs()))
-    return;
+    return false;
   // The last kernel on fragments has the fewest rules, so its obstacle is that
   // of them all.
   for (const Kernel *faster : llvm::reverse(candidates))
     if (faster->storage == OperandStorage::Fragments) {
-      if (std::optional<std::string> obstacle =
-              faster->findObstacle(dot, target))
+      const std::optional<std::string> obstacle =
+          faster->findObstacle(dot, target);
+      if (obstacle)
         dot.emitRemark("this dot gets the slower ")
             << kernel.getStepName()
             << ", as its weights cannot be repacked: " << *obstacle;
-      return;
+      return obstacle.has_value();
     }
+  return false;
+}
+
+void Router::remarkOnDrawback(DotOp dot, const Kernel &kernel) const {
+  // Below this many multiplies, any kernel takes about as long as its launch.
+  constexpr double fewMultiplies = 1 << 24;
+  if (!kernel.findDrawback || !kernel.findDrawback(dot, target))
+    return;
+  auto bound = [&](int64_t size) {
+    return double(ShapedType::isDynamic(size) ? getMaxExtent(dot) : size);
+  };
+  double multiplies = bound(getShape(dot.getRhs().getType()).back());
+  for (int64_t size : dot.getType().getShape())
+    multiplies *= bound(size);
+  if (multiplies > fewMultiplies)
+    dot.emitRemark("this dot gets ")
+        << kernel.getStepName()
+        << ", which is slow for it, as no better kernel suits it; "
+           "sl-compile --explain says why";
 }
 
 static bool hasColumnScales(OpOperand *operand) {
@@ -265,7 +289,10 @@ LogicalResult Router::route(Dot op, bool hasLostCodes) const {
     op.setFallback(reason);
     op.emitRemark("falling back to dequantize, then dot: ") << reason;
   } else if (asked.empty()) {
-    ask([&](DotOp dot) { remarkOnUnpacked(dot, *kernel); });
+    ask([&](DotOp dot) {
+      if (!remarkOnUnpacked(dot, *kernel))
+        remarkOnDrawback(dot, *kernel);
+    });
   }
 
   OpBuilder builder(op);
