@@ -52,6 +52,7 @@ public:
       requireValid("a loop has too many sizes");
     if (stored.tile_rows < 1 || stored.tile_columns < 1)
       requireValid("a loop has an empty tile");
+    requireValidTile({{stored.tile_rows, stored.tile_columns}});
   }
 
   void run(const Frame &frame, const cpu::Workspace &workspace) const override {

@@ -51,6 +51,7 @@ static void checkLaunch(const plan::LaunchT &launch) {
         (map->code_bits == 4 || map->code_bits == 6 || map->code_bits == 8);
   if (!isValid)
     requireValid("a launch has the wrong buffers or tiles");
+  requireValidTile(launch.tile);
 }
 
 static int64_t countBlocks(const plan::LaunchT &launch, int64_t extent) {

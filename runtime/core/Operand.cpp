@@ -7,6 +7,8 @@
 #include "core/Operand.h"
 #include "support/Error.h"
 
+#include <algorithm>
+
 using namespace scaleloom;
 
 void scaleloom::requireValid(const std::optional<std::string> &fault) {
@@ -14,10 +16,12 @@ void scaleloom::requireValid(const std::optional<std::string> &fault) {
     fail("the plan is invalid: ", *fault);
 }
 
+/// This is more than a tensor's own limits, since a command may flatten or pad
+/// one.
+static constexpr int64_t kMaxElements = int64_t(1) << 52;
+
 void scaleloom::requireValidShape(std::span<const int64_t> shape) {
-  // This allows more than a tensor's own limits, since a command may flatten or
-  // pad one.
-  int64_t room = int64_t(1) << 52;
+  int64_t room = kMaxElements;
   for (int64_t size : shape) {
     size = size == plan::kDynamic ? kMaxDynamicExtent : size;
     if (size < 0 || size > room)
@@ -26,12 +30,19 @@ void scaleloom::requireValidShape(std::span<const int64_t> shape) {
   }
 }
 
+void scaleloom::requireValidTile(std::span<const int64_t> tile) {
+  if (std::ranges::any_of(tile, [](int64_t n) { return n > kMaxElements; }))
+    requireValid("a tile or a block is too large");
+}
+
 Operand::Operand(const plan::OperandT &stored)
     : stored(stored), format{toElementType(stored.element), {}, stored.zero} {
   requireValidShape(stored.shape);
-  for (const plan::Level &level : stored.levels)
+  for (const plan::Level &level : stored.levels) {
+    requireValidTile({{level.rows(), level.columns()}});
     format.levels.push_back({toElementType(level.type()), level.rows(),
                              level.columns(), level.is_offset()});
+  }
   if (stored.rounding)
     format.rounding = toElementType(*stored.rounding);
   if (!format.levels.empty())

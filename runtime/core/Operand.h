@@ -19,6 +19,9 @@ void requireValid(const std::optional<std::string> &fault);
 /// Throws unless its sizes and strides are far from overflow, at any extent.
 void requireValidShape(std::span<const int64_t> shape);
 
+/// Throws unless a shape can be rounded up to whole tiles without overflow.
+void requireValidTile(std::span<const int64_t> tile);
+
 template <typename Enum> Enum toEnum(uint8_t number, Enum last) {
   if (number > uint8_t(last))
     requireValid("it names an unknown type, rule or kernel");
