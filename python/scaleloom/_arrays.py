@@ -91,7 +91,7 @@ class TensorSpec:
         if isinstance(value, (int, float, list, tuple, range)) and not isinstance(
             value, np.generic
         ):
-            return self._convert_numbers(value, name)
+            value = self._convert_numbers(value, name)
         array = value if isinstance(value, np.ndarray) else _import(value, name)
         if (
             array.dtype.kind in "iu"
@@ -101,6 +101,11 @@ class TensorSpec:
             array = self._convert_numbers(array, name)
         if array.dtype.newbyteorder("=") != self.dtype and array.dtype != self.dtype:
             raise _core.Error(f"{name} has the type {array.dtype}, but must have {self.dtype}")
+        # NumPy has no such types, so these codes come in bytes, which can hold more.
+        if self.element in ("ui5", "ui6") and (most := array.max(initial=0)) >> int(
+            self.element[2]
+        ):
+            raise _core.Error(f"{name} holds {most}, which is no {self.element} code")
         return np.require(array, self.dtype, ["C", "A"])
 
     def _convert_numbers(self, value: Any, name: str) -> NDArray[Any]:

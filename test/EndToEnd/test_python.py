@@ -99,12 +99,15 @@ def test_python_numbers_are_not_silently_changed():
 
     assert convert("ui64", [2**63 + 1, 1]) == [2**63 + 1, 1]
     assert convert("bf16", [1.001, np.inf]) == [1, np.inf]
+    assert convert("ui5", [0, 31]) == [0, 31]
     for element, numbers in (
         ("f32", [None]),
         ("f4E2M1FN", [np.nan]),
         ("ui64", [2**63, -1]),
         ("i64", [0.5]),
         ("i32", [None]),
+        ("ui5", [32]),
+        ("ui6", np.uint8([63, 64])),
     ):
         with pytest.raises(scaleloom.Error, match="x holds"):
             convert(element, numbers)
