@@ -8,6 +8,7 @@ from harness import ROOT, Program, expect_error, succeed
 
 FINDINGS = ROOT / "test" / "Fuzz" / "Findings"
 REFUSALS = {
+    "plan/huge-block.slp": "a tile or a block is too large",
     "plan/huge-rows.slp": "a size is out of range",
     "plan/unaligned-shape.slp": "it names an unknown type, rule or kernel",
     "stablehlo/dot-algorithm-dangling-list.txt": "the same sizes on both sides",
