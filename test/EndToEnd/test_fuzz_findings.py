@@ -1,4 +1,4 @@
-"""Inputs with which a fuzzer once made a parser crash, hang or misbehave.
+"""Inputs of the kinds with which a fuzzer has made a parser crash, hang or misbehave.
 
 `./dev fuzz` starts with the same files, under the sanitizers.
 """
@@ -8,6 +8,7 @@ from harness import ROOT, Program, expect_error, succeed
 
 FINDINGS = ROOT / "test" / "Fuzz" / "Findings"
 REFUSALS = {
+    "plan/empty-dot.slp": "a dot has no columns",
     "plan/huge-block.slp": "a tile or a block is too large",
     "plan/huge-rows.slp": "a size is out of range",
     "plan/unaligned-shape.slp": "it names an unknown type, rule or kernel",
