@@ -245,8 +245,8 @@ LogicalResult sl::verifyHeads(LaunchOp launch, SmallVector<ConfigField> fields,
            (sinks ? ", sinks" : "") + ") into(cache) -> " + resultNames)
               .str())))
     return failure();
-  SmallVector<Type> inputs = launch.getInputTypes(),
-                    attended(ArrayRef(inputs).take_front(3));
+  SmallVector<Type> inputs = launch.getInputTypes();
+  SmallVector<Type> attended(ArrayRef<Type>(inputs).take_front(3));
   if (sinks)
     attended.push_back(inputs.pop_back_val());
   const FloatAttr scale = Builder(launch).getF32FloatAttr(
