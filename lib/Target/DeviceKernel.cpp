@@ -129,7 +129,10 @@ static std::optional<Extent> findOwnExtent(Operation *op) {
 static void forEachBranchLimit(Operation *op, unsigned number,
                                function_ref<void(int64_t)> visit) {
   const std::optional<Extent> own = findOwnExtent(op);
-  for (; Operation *branch = op->getParentOp(); op = branch)
+  // `branch` is not declared in the condition: g++ 12 would end its life before
+  // the increment reads it.
+  for (Operation *branch = op->getParentOp(); branch;
+       op = branch, branch = op->getParentOp())
     if (isa<kernel::DispatchOp, plan::IfExtentOp>(branch) &&
         op->getParentRegion()->getRegionNumber() == number &&
         (!own || !hasSeveralExtents(branch) || own == findOwnExtent(branch)))
