@@ -1,6 +1,7 @@
 """Packages and builds from scratch, too slow for every run of the tests: `./dev packages`."""
 
 import os
+import pathlib
 import platform
 import shutil
 import sys
@@ -160,8 +161,11 @@ def test_pip_from_git(tmp_path):
         np.save(tmp_path / "few.npy", np.load(TINY / "tokens.npy")[:2])
         flags = ("--device=sim", "--input=few.npy", "--output=y.npy")
         run(tools / "sl-run", plan, *flags, cwd=tmp_path, env=CLEAN)
-    run(tools / "python", "-c", USE, cwd=tmp_path, env=CLEAN)
+    run(tools / "python", "-c", USE, cwd=tmp_path, env=CLEAN, timeout=300)
     check_logits(tmp_path / "logits.npy")
+    # No other test sees the passes as g++ compiles them.
+    (package,) = tools.parent.glob("lib/python3*/site-packages/scaleloom")
+    run(pathlib.Path(sys.executable).with_name("lit"), "-q", f"-Dbuild={package}", ROOT / "test")
 
 
 def test_runtime_alone(tmp_path):
