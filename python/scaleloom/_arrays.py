@@ -36,6 +36,8 @@ _TYPES: dict[str, Any] = {
     "bf16": ml_dtypes.bfloat16,
     **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
 }
+# NumPy has no such types, so these codes come in bytes, which could hold more.
+_LARGEST = {"ui5": 31, "ui6": 63}
 # Our element type for each of DLPack's type codes. `{}` stands for the number of bits.
 _DLPACK_TYPES = {
     0: "i{}",
@@ -101,10 +103,7 @@ class TensorSpec:
             array = self._convert_numbers(array, name)
         if array.dtype.newbyteorder("=") != self.dtype and array.dtype != self.dtype:
             raise _core.Error(f"{name} has the type {array.dtype}, but must have {self.dtype}")
-        # NumPy has no such types, so these codes come in bytes, which can hold more.
-        if self.element in ("ui5", "ui6") and (most := array.max(initial=0)) >> int(
-            self.element[2]
-        ):
+        if self.element in _LARGEST and (most := array.max(initial=0)) > _LARGEST[self.element]:
             raise _core.Error(f"{name} holds {most}, which is no {self.element} code")
         return np.require(array, self.dtype, ["C", "A"])
 
