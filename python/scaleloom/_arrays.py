@@ -36,7 +36,7 @@ _TYPES: dict[str, Any] = {
     "bf16": ml_dtypes.bfloat16,
     **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
 }
-# NumPy has no such types, so these codes come in bytes, which could hold more.
+# The largest code of each type that NumPy lacks. These come as uint8, which could hold more.
 _LARGEST = {"ui5": 31, "ui6": 63}
 # Our element type for each of DLPack's type codes. `{}` stands for the number of bits.
 _DLPACK_TYPES = {

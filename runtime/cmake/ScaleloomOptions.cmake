@@ -43,7 +43,7 @@ function(scaleloom_set_options target)
   # The quantize rules are stated to the bit, so no multiply may fuse unasked.
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wno-unused-parameter -ffp-contract=off)
-  # g++ 12 gives hundreds of these for its own intrinsics and strings, which would bury an error.
+  # g++ 12 gives hundreds of false warnings in its own headers, which would bury an error.
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
     target_compile_options(${target} PRIVATE -Wno-maybe-uninitialized -Wno-restrict)
   endif()

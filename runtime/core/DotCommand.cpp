@@ -26,7 +26,8 @@ public:
                           {*product->epilogue, code},
                           product->reads_previous,
                           product->bias.get()});
-    // The kernels divide by both. The compiler folds an empty dot away.
+    // The kernels divide by K and by the number of matrices. The compiler folds
+    // an empty dot away, so only a corrupt plan has one.
     if (lhs.getShape(0).columns == 0 || products[0].rhs.getShape(1).batch == 0)
       requireValid("a dot has no columns, or no matrices");
     requireValid(findKernelObstacle(kernel, lhs.getFormat(),

@@ -16,8 +16,8 @@ void scaleloom::requireValid(const std::optional<std::string> &fault) {
     fail("the plan is invalid: ", *fault);
 }
 
-/// This is more than a tensor's own limits, since a command may flatten or pad
-/// one.
+/// This is above the limit on a tensor's elements, since a command may flatten
+/// or pad a tensor.
 static constexpr int64_t kMaxElements = int64_t(1) << 52;
 
 void scaleloom::requireValidShape(std::span<const int64_t> shape) {

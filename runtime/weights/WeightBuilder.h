@@ -56,8 +56,8 @@ public:
                       std::optional<int64_t> tileRows = std::nullopt);
 
   void addGlobal(const RawTensor &raw, Encoding encoding);
-  /// Ignores any tensor but one float. The model then runs as if it had not
-  /// been calibrated, which leaves activations exact or scales them per call.
+  /// Ignores `raw` unless it is a single float. The model then runs as if it
+  /// were uncalibrated: its activations stay exact, or are scaled on each call.
   void setInputScale(const RawTensor *raw, Encoding encoding);
 
   /// Each adds an offset, with one value for each block of the first level.

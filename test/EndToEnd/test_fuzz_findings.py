@@ -1,4 +1,4 @@
-"""Inputs of the kinds with which a fuzzer has made a parser crash, hang or misbehave.
+"""Inputs that could make a parser crash, hang or misbehave. A fuzzer found most of them.
 
 `./dev fuzz` starts with the same files, under the sanitizers.
 """
