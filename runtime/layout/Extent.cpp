@@ -325,9 +325,6 @@ class ExtentParser : public Scanner {
 public:
   using Scanner::Scanner;
 
-  /// Limits a formula's text, and so its nesting and its expanded products.
-  static constexpr size_t kMaxLength = 512;
-
   Extent parseSum() {
     Extent sum = consume("-") ? parseProduct() * -1 : parseProduct();
     for (bool isPlus = false; (isPlus = consume("+")) || consume("-");)
@@ -344,7 +341,7 @@ private:
       int64_t power = consume("^") ? readNumber() : 1;
       for (; power > 0 && getError().empty(); --power) {
         product = product * factor;
-        if (power > maxPower || product.toString().size() > kMaxLength)
+        if (power > maxPower || product.toString().size() > Extent::kMaxLength)
           fail("it is too large");
       }
     } while (consume("*"));
@@ -382,7 +379,7 @@ private:
 } // namespace
 
 std::optional<Extent> Extent::parse(std::string_view text) {
-  if (text.size() > ExtentParser::kMaxLength)
+  if (text.size() > Extent::kMaxLength)
     return std::nullopt;
   ExtentParser parser(text);
   Extent extent = parser.parseSum();

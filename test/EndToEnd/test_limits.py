@@ -107,9 +107,10 @@ def test_longest_formula(tmp_path):
     program = Program(tmp_path, join_extents(len(parts)), parts)
     program.compile("--max-m=3")
     assert_same(program.run()[0], np.concatenate(parts))
-    program.source.write_text(join_extents(47))
     command = "sl-compile", program.source, "--max-m=3", "-o", program.plan
-    expect_refusal(tmp_path, "512 characters", *command)
+    for count, length in [(47, 514), (400, 4697)]:
+        program.source.write_text(join_extents(count))
+        expect_refusal(tmp_path, f"has {length} characters, and the limit is 512", *command)
 
 
 def test_largest_extent(tmp_path):

@@ -336,6 +336,19 @@ LogicalResult ExtentInference::visit(Block &block) {
       block, [&](Operation &op) { return succeeded(visit(&op)); }));
 }
 
+LogicalResult ExtentInference::checkFormulaLengths() {
+  for (const auto &[value, parts] : shapes)
+    for (const Extents &shape : parts)
+      for (const Extent &size : shape)
+        if (const size_t length = equations.resolve(size).toString().size();
+            length > Extent::kMaxLength)
+          return emitError(value.getLoc(), "the formula of this dynamic size ")
+                 << "has " << length << " characters, and the limit is "
+                 << Extent::kMaxLength << " characters; use fewer or shorter "
+                 << "names";
+  return success();
+}
+
 LogicalResult ExtentInference::run() {
   // Other dialects say for themselves what their sizes are.
   auto stopAtSourceOp = [](Operation *op) {
@@ -365,5 +378,5 @@ LogicalResult ExtentInference::run() {
            << "; write the IR with jax.export, or give each argument "
               "'sl.extents'";
   stateNames();
-  return success();
+  return checkFormulaLengths();
 }

@@ -76,6 +76,8 @@ private:
   bool hasOneExtent();
   /// Names the unknowns that are left, and writes the function's attributes.
   void stateNames();
+  /// Fails if a size's formula is too long to be written in `sl.extents`.
+  LogicalResult checkFormulaLengths();
 
   func::FuncOp function;
   ExtentEquations equations;

@@ -32,6 +32,9 @@ class Extent {
 public:
   enum class Function : uint8_t { FloorDiv, Mod, Min, Max };
 
+  /// Limits a formula's text, and so its nesting and its expanded products.
+  static constexpr size_t kMaxLength = 512;
+
   // NOLINTNEXTLINE(google-explicit-constructor): formulas mix in numbers.
   Extent(int64_t constant = 0);
   static Extent get(const std::string &name);
