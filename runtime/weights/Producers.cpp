@@ -271,5 +271,6 @@ void scaleloom::readGgml(WeightBuilder &builder, const std::string &layer) {
     weight.global = "multiplier";
     weight.evidence.global = "the name '" + global->name + "'";
   }
+  builder.shape = raw.shape;
   builder.setInputScale(builder.find(layer + "input_scale"), Encoding::Itself);
 }

@@ -7,6 +7,7 @@
 #include "weights/WeightBuilder.h"
 #include "support/Error.h"
 
+#include <cmath>
 #include <numeric>
 
 using namespace scaleloom;
@@ -236,11 +237,17 @@ void WeightBuilder::addGlobal(const RawTensor &raw, Encoding encoding) {
 }
 
 void WeightBuilder::setInputScale(const RawTensor *raw, Encoding encoding) {
-  if (!raw || !isWideFloat(*raw) || raw->getNumElements() != 1)
+  if (!raw || !isWideFloat(*raw))
     return;
-  const double value = readNumbers(*raw).front();
-  weight.inputScale =
-      float(encoding == Encoding::Reciprocal ? 1 / value : value);
+  const int64_t count = raw->getNumElements();
+  if (count != 1 && count != MatrixShape(shape, 0).batch)
+    return;
+  for (const double stored : readNumbers(*raw)) {
+    const auto scale =
+        float(encoding == Encoding::Reciprocal ? 1 / stored : stored);
+    if (!weight.inputScale || scale > *weight.inputScale || std::isnan(scale))
+      weight.inputScale = scale;
+  }
 }
 
 void WeightBuilder::addZeroPoints(const RawTensor &raw) {

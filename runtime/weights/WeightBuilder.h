@@ -56,8 +56,9 @@ public:
                       std::optional<int64_t> tileRows = std::nullopt);
 
   void addGlobal(const RawTensor &raw, Encoding encoding);
-  /// Ignores `raw` unless it is a single float. The model then runs as if it
-  /// were uncalibrated: its activations stay exact, or are scaled on each call.
+  /// `raw` is one float, or one for each matrix of a stack, whose largest
+  /// serves them all. Anything else is ignored, and the model then runs as if
+  /// it were uncalibrated.
   void setInputScale(const RawTensor *raw, Encoding encoding);
 
   /// Each adds an offset, with one value for each block of the first level.

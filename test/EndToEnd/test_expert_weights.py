@@ -1,5 +1,6 @@
 """sl-weights on mixtures of experts, and on names that are on Hugging Face."""
 
+import gguf
 import numpy as np
 import pytest
 from checkpoints import dequantize, inspect, load, random_blocks, save, save_folder, save_gguf
@@ -138,6 +139,28 @@ def test_each_expert_has_a_global_scale_that_gate_and_up_share(tmp_path):
     assert "negative global scale at index [0, 0] of matrix 2\n" in errors
     assert "unequal global scales" in errors
     assert "in expert 1" in errors
+
+
+@pytest.mark.parametrize("producer", ["modelopt", "compressed-tensors", "gguf"])
+def test_a_stack_takes_the_largest_input_scale_of_its_experts(tmp_path, producer):
+    codes, scales = np.zeros((E, 4, 32), np.uint8), np.ones((E, 4, 4), E4M3)
+    ones, calibrated = np.ones(E, np.float32), np.float32([0.25, 2, 0.5])
+    if producer == "gguf":
+        blocks = np.zeros((E, 4, 36), np.uint8), gguf.GGMLQuantizationType.NVFP4
+        parts = {"l.weight": blocks, "l.scale": ones, "l.input_scale": calibrated}
+        path = save_gguf(tmp_path / "m.gguf", parts)
+    else:
+        parts = (
+            {"l.weight": codes, "l.weight_scale_2": ones, "l.input_scale": calibrated}
+            if producer == "modelopt"
+            else {
+                "l.weight_packed": codes,
+                "l.weight_global_scale": ones,
+                "l.input_global_scale": 1 / calibrated,
+            }
+        )
+        path = save(tmp_path / "m.safetensors", parts | {"l.weight_scale": scales})
+    assert inspect(path)["l.weight"]["input_scale"] == 2
 
 
 def test_a_split_that_cuts_a_block_of_gate(tmp_path):
