@@ -9,8 +9,10 @@
 
 #include "support/CommandLine.h"
 #include "support/Error.h"
+#include "support/Spelling.h"
 #include "support/Tool.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/ErrorHandling.h"
 #include "llvm/Support/raw_ostream.h"
@@ -18,6 +20,23 @@
 #include <unistd.h>
 
 namespace scaleloom {
+
+/// The parser of a flag with `cl::values`. Unlike llvm::cl's, it suggests the
+/// nearest value for a misspelt one.
+template <typename Enum> struct ChoiceParser : llvm::cl::parser<Enum> {
+  using llvm::cl::parser<Enum>::parser;
+
+  bool parse(llvm::cl::Option &option, llvm::StringRef name,
+             llvm::StringRef text, Enum &value) {
+    std::vector<std::string> choices;
+    for (unsigned index = 0; index < this->getNumOptions(); ++index)
+      choices.push_back(this->getOption(index).str());
+    if (llvm::is_contained(choices, text))
+      return llvm::cl::parser<Enum>::parse(option, name, text, value);
+    return option.error("'" + text + "' is not one of " +
+                        llvm::join(choices, ", ") + suggest(text, choices));
+  }
+};
 
 /// Parses with llvm::cl, and throws its first complaint in the words that the
 /// other tools use. The help shows only `category`.

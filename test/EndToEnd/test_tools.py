@@ -220,6 +220,7 @@ def test_the_runtime_links_no_llvm():
     [
         ("sl-compile in.mlir --taget=host", "--target"),
         ("sl-compile in.mlir -o out --target=sm100a", "sm_100a"),
+        ("sl-compile in.mlir -o out --emit=kernel_ir", "kernel-ir"),
         ("sl-interpret in.mlir -inptu x.npy", "--input"),
         ("sl-run plan.slp --thraeds=2", "--threads"),
         ("sl-weights inspect model --jsno", "--json"),

@@ -106,19 +106,20 @@ struct Flags {
       "keep-relayouts", ours,
       cl::desc(
           "Neither absorb nor fold scale relayouts, to see what that saves")};
-  cl::opt<Product> emit{
-      "emit", ours, cl::init(Product::Plan), cl::desc("What to write"),
-      cl::values(
-          clEnumValN(Product::Plan, "plan", "A plan (default)"),
-          clEnumValN(Product::Assembly, "asm", "The generated code"),
-          clEnumValN(Product::Source, "mlir",
-                     "The IR before any pass, as for sl-opt"),
-          clEnumValN(
-              Product::Graph, "dot",
-              "The routed graph with its relayouts marked, for Graphviz"),
-          clEnumValN(Product::KernelIR, "kernel-ir",
-                     "What each back end will run"),
-          clEnumValN(Product::PlanIR, "plan-ir", "The buffers and commands"))};
+  cl::opt<Product, /*ExternalStorage=*/false, scaleloom::ChoiceParser<Product>>
+      emit{"emit", ours, cl::init(Product::Plan), cl::desc("What to write"),
+           cl::values(
+               clEnumValN(Product::Plan, "plan", "A plan (default)"),
+               clEnumValN(Product::Assembly, "asm", "The generated code"),
+               clEnumValN(Product::Source, "mlir",
+                          "The IR before any pass, as for sl-opt"),
+               clEnumValN(
+                   Product::Graph, "dot",
+                   "The routed graph with its relayouts marked, for Graphviz"),
+               clEnumValN(Product::KernelIR, "kernel-ir",
+                          "What each back end will run"),
+               clEnumValN(Product::PlanIR, "plan-ir",
+                          "The buffers and commands"))};
 };
 } // namespace
 
