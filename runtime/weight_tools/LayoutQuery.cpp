@@ -10,6 +10,7 @@
 #include "scaleloom/Layout/PanelLayout.h"
 #include "support/Error.h"
 #include "weight_tools/Tools.h"
+#include "weights/PlanarStorage.h"
 
 using namespace scaleloom;
 
@@ -144,4 +145,16 @@ Json weights::queryLayout(const Format &format, std::span<const int64_t> shape,
   if (!element.empty())
     sizes.update(places);
   return sizes;
+}
+
+bool weights::isStoredAsQueried(const Tensor &tensor) {
+  const Format &format = tensor.getFormat();
+  if (const auto *planar = tensor.getStorageAs<PlanarStorage>())
+    if (const PlanarStorage::Codes &codes = planar->getCodes();
+        !codes.sources.empty() || (getBitWidth(format.element) == 4 &&
+                                   codes.order != NibbleOrder::LowFirst))
+      return false;
+  const Json sizes = queryLayout(format, tensor.getShape(),
+                                 tensor.getStorage().getLayoutName(), {});
+  return sizes["total_bytes"] == tensor.getStoredBytes();
 }

@@ -53,6 +53,9 @@ Json queryLayout(const Format &format, std::span<const int64_t> shape,
 /// The same for the text of a RecordLayout.
 Json queryRecords(const std::string &layout, std::span<const int64_t> shape,
                   std::span<const int64_t> element);
+/// Whether `queryLayout`, given the name of the tensor's own layout, describes
+/// the bytes that the tensor has. A file may order or pad its codes otherwise.
+bool isStoredAsQueried(const Tensor &tensor);
 
 /// One of those, for a fixed layout and shape.
 using LayoutQuery = std::function<Json(std::span<const int64_t> element)>;

@@ -148,6 +148,9 @@ def test_what_a_file_cannot_state(tmp_path):
     program = linear(tmp_path, path, np.tile([[2, 0]], 32))
     program.compile(f"--weights={path}", *flags)
     assert list(program.run()[0][0, :3]) == [92, 60, 120]
+    query = "sl-weights", "layout", path, "--tensor=l.weight", "--element=0,0"
+    assert succeed(*query, flags[0]).stderr == ""
+    assert "orders or pads 'l.weight' in its own way" in succeed(*query, *flags).stderr
 
     ragged = modelopt(nvfp4(np.random.default_rng(0), swizzled=True), "ragged")
     expect_error(

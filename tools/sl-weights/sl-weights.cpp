@@ -145,6 +145,10 @@ static void runLayout(Arguments &arguments) {
         own != "swizzled_128x4" && own != "swizzled_32x8")
       fail("'", *name, "' is stored as ", own,
            "; choose one of our layouts with --layout");
+    if (!layout && !weights::isStoredAsQueried(tensor))
+      report({"the file orders or pads '" + *name +
+              "' in its own way; these figures are for our " + own},
+             "warning");
     layout = layout.value_or(own);
     shape.assign(tensor.getShape().begin(), tensor.getShape().end());
     format = tensor.getFormat();
