@@ -31,7 +31,8 @@ def SL_Dialect : Dialect {
     A dot, or the op that is imported as one, can be pinned: `sl.kernel = "dl_dot2"`
     names its kernel or a family of them, and `sl.tile = [64, 128]` the rows and columns
     that one block of a GPU computes. `sl.splits = 4` shares each tile's K among that
-    many blocks.
+    many blocks. `sl.tuned` lists such choices for ranges of the dot's rows; `sl-apply-tuning`
+    writes it from a tuning file.
 
     On a module, `sl.weights = {path = "..."}` names the checkpoint that its
     `sl.parameter` ops read. Its `config` holds what an imported model took from
