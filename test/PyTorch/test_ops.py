@@ -132,6 +132,28 @@ def test_narrow_floats_are_rounded_where_pytorch_rounds_them():
     torch.testing.assert_close(got, function(*inputs), rtol=0, atol=0)
 
 
+def test_values_at_the_edge_of_a_type():
+    def function(u, zeros, a, b):
+        i = u.to(torch.int8)
+        return (
+            *(u.clamp(-1, 100), u.clamp(0, 300), i.clamp(min=-200), F.hardtanh(u)),
+            *(zeros.digamma(), a.div(b, rounding_mode="trunc"), a.div(7, rounding_mode="trunc")),
+            torch.linspace(4.3, 1, 50, dtype=torch.int64),
+        )
+
+    a, b = (100 * torch.randn(999)).bfloat16(), torch.randn(999).bfloat16()
+    inputs = torch.tensor([0, 1, 200, 255], dtype=torch.uint8), torch.tensor([0.0, -0.0]), a, b
+    got = doors.export(function, *inputs)(*inputs)
+    torch.testing.assert_close(got, function(*inputs), rtol=0, atol=0)
+
+
+def test_a_dynamic_size_as_the_limit_of_a_clamp():
+    x = torch.arange(300).to(torch.uint8)
+    plan = doors.export(lambda x: x.clamp(max=x.shape[0]), x[:9], shapes=({0: Dim("n", max=300)},))
+    assert torch.equal(plan(x), x)
+    assert plan(x[4:9]).tolist() == [4, 5, 5, 5, 5]
+
+
 def test_sorts_and_special_functions():
     def function(x, y, n):
         ordered = (*x.sort(), *n.sort(dim=0, descending=True, stable=True), *x.topk(3))

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._decomp import core_aten_decompositions, get_decompositions
+from torch._decomp import core_aten_decompositions, decomposition_table, get_decompositions
 
 from scaleloom._torch import ops, subclasses  # noqa: F401
 
@@ -21,6 +21,14 @@ def respell_graph(module: fx.GraphModule) -> fx.GraphModule:
             node.op, node.target = "call_function", new
     module.recompile()
     return module
+
+
+def _linspace(start: float, end: float, steps: int, **options: Any) -> Any:
+    """For integers, eager mode truncates both ends first, and PyTorch's decomposition does not."""
+    dtype = options.get("dtype")
+    if dtype and not dtype.is_floating_point and not dtype.is_complex:
+        start, end = torch.sym_int(start), torch.sym_int(end)
+    return decomposition_table[aten.linspace.default](start, end, steps, **options)
 
 
 @functools.cache
@@ -43,6 +51,7 @@ def list_decompositions() -> dict[Any, Any]:
             aten.upsample_nearest2d,
         ]
     )
+    table[aten.linspace.default] = _linspace
     whole = {
         aten._scaled_dot_product_flash_attention_for_cpu,
         aten._weight_int8pack_mm,

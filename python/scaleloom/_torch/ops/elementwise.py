@@ -9,12 +9,12 @@ from typing import Any
 import torch
 
 from scaleloom._torch.importer import Importer, translates
-from scaleloom._torch.ir import Unsupported, Value, is_float
+from scaleloom._torch.ir import Unsupported, Value, count, is_float
 from scaleloom._torch.tensors import get_element
 
 _SAME_MEANING = {
     **{name: name for name in ("abs", "maximum", "minimum", "rsqrt", "sqrt", "tanh", "log")},
-    **{name: f"chlo.{name}" for name in ("erf", "erfc", "sinh", "cosh", "lgamma", "digamma")},
+    **{name: f"chlo.{name}" for name in ("erf", "erfc", "sinh", "cosh", "lgamma")},
     **{name: f"chlo.{name}" for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")},
     **{f"bitwise_{name}": name for name in ("and", "or", "xor", "not")},
     "atan2": "atan2",
@@ -116,13 +116,15 @@ def _remainder(g: Importer, a: Any, b: Any) -> Value:
 
 @translates("div", "true_divide")
 def _divide(g: Importer, a: Any, b: Any, mode: str | None = None) -> Value:
+    is_by_scalar = not isinstance(b, Value) or count(b.shape) == 1
     a, b = promote(g, a, b)
     quotient = g.map("divide", a, b)
     if mode is None:
         return quotient
     rest, differs = _take_remainder(g, a, b)
     if mode == "trunc":
-        return _truncate(g, quotient)
+        # PyTorch rounds a narrow float's quotient first, unless the divisor is a scalar.
+        return _truncate(g, quotient if is_by_scalar else g.convert(quotient, g.element))
     if is_float(a.element):
         # Flooring `a / b` would be wrong where the division rounds up to a whole number.
         whole = g.map("round_nearest_even", g.map("divide", g.map("subtract", a, rest), b))
@@ -165,6 +167,13 @@ def _logarithm(g: Importer, x: Value) -> Value:
     return g.map("divide", g.map("log", g.convert(x, "f64")), math.log(base))
 
 
+@translates("digamma")
+def _digamma(g: Importer, x: Value) -> Value:
+    """At zero, PyTorch gives the limit from that zero's side, where CHLO gives NaN."""
+    (x,) = promote(g, x)
+    return g.map("select", g.compare("EQ", x, 0), g.map("divide", -1, x), g.map("chlo.digamma", x))
+
+
 @translates("bitwise_right_shift", "__rshift__")
 def _shift_right(g: Importer, a: Any, b: Any) -> Value:
     kind = "logical" if g.element.startswith("u") else "arithmetic"
@@ -197,12 +206,20 @@ def _where(g: Importer, condition: Value, a: Value, b: Value) -> Value:
     return g.map("select", g.convert(condition, "i1"), *(g.convert(x, g.element) for x in (a, b)))
 
 
+def _saturate(g: Importer, limit: Any) -> Any:
+    """Keeps a number from wrapping around in the result's type, as 300 would in `uint8`."""
+    if isinstance(limit, Value) or is_float(g.element) or g.element in ("i1", "i64", "ui64"):
+        return limit
+    info = torch.iinfo(g.result.dtype)
+    return g.map("clamp", info.min, g.scalar(limit, "i64"), info.max)
+
+
 @translates("clamp", "hardtanh")
 def _clamp(g: Importer, x: Value, low: Any, high: Any) -> Value:
     (x,) = promote(g, x)
     for op, limit in (("maximum", low), ("minimum", high)):
         if limit is not None:
-            x = g.map(op, x, *promote(g, limit))
+            x = g.map(op, x, *promote(g, _saturate(g, limit)))
     return x
 
 
