@@ -2,12 +2,14 @@
 
 from scaleloom._torch.ops import (  # noqa: F401
     control,
+    convolutions,
     dots,
     elementwise,
     grouped,
     indexing,
     movement,
+    pools,
     quantized,
     reductions,
-    windows,
+    sorting,
 )

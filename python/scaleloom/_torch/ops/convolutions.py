@@ -1,23 +1,21 @@
-"""Convolutions and pools."""
+"""Convolutions."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 from scaleloom._torch.importer import Importer, translates
-from scaleloom._torch.ir import Unsupported, Value, array, count, is_float, is_static
+from scaleloom._torch.ir import Unsupported, Value, array, count, is_static
 from scaleloom._torch.ops.dots import check_floats
-from scaleloom._torch.ops.elementwise import widen
 from scaleloom._torch.ops.indexing import take
 
 
-def _spread(numbers: Sequence[int], rank: int) -> list[int]:
+def spread(numbers: Sequence[int], rank: int) -> list[int]:
     return list(numbers) * (rank if len(numbers) == 1 else 1)
 
 
-def _write_padding(pairs: Sequence[Sequence[int]]) -> str:
+def write_padding(pairs: Sequence[Sequence[int]]) -> str:
     return f"padding = dense<{[list(pair) for pair in pairs]}> : tensor<{len(pairs)}x2xi64>"
 
 
@@ -53,7 +51,7 @@ def _convolution(g: Importer, x: Value, kernel: Value, bias: Value | None, *rest
     strides, padding, dilations, is_transposed, output_padding, groups = rest
     rank = x.rank - 2
     strides, padding, dilations, output_padding = (
-        _spread(numbers, rank) for numbers in (strides, padding, dilations, output_padding)
+        spread(numbers, rank) for numbers in (strides, padding, dilations, output_padding)
     )
     check_floats(x.element)
     if not is_static(kernel.shape) or (is_transposed and not is_static(x.shape)):
@@ -77,62 +75,7 @@ def _convolution(g: Importer, x: Value, kernel: Value, bias: Value | None, *rest
     attributes = (
         f"dimension_numbers = #stablehlo.conv<[b, f, {space}]x[o, i, {space}]->[b, f, {space}]>, "
         f"window_strides = {array(strides)}, lhs_dilation = {array(gaps)}, "
-        f"rhs_dilation = {array(dilations)}, {_write_padding(pairs)}, "
+        f"rhs_dilation = {array(dilations)}, {write_padding(pairs)}, "
         f"feature_group_count = {groups} : i64, batch_group_count = 1 : i64"
     )
     return _add_bias(g, g.emit("convolution", [x, kernel], g.shape, "f32", attributes), bias)
-
-
-def _pool(g: Importer, op: str, x: Value, window: Sequence[int], *settings: Sequence[int]) -> Value:
-    """Pads the end as far as the result's shape needs, which also implements `ceil_mode`."""
-    rank, lead = len(window), x.rank - len(window)
-    strides, padding, dilations = (_spread(numbers, rank) for numbers in settings)
-    if not is_static(x.shape[lead:]):
-        raise Unsupported("along a dynamic dimension")
-    shape, pairs = [*x.shape[:lead], *g.shape[-rank:]], [(0, 0)] * lead
-    for i, low in enumerate(padding):
-        reach = (shape[lead + i] - 1) * strides[i] + (window[i] - 1) * dilations[i] + 1
-        pairs.append((low, max(reach - low - x.shape[lead + i], 0)))
-    ones = [1] * lead
-    attributes = (
-        f"window_dimensions = {array([*ones, *window])}, window_strides = {array(ones + strides)}, "
-        f"window_dilations = {array(ones + dilations)}, {_write_padding(pairs)}"
-    )
-    operands, region = [x, g.identity(op, x.element)], g.combiner(op, x.element)
-    return g.emit("reduce_window", operands, shape, x.element, attributes, [region])
-
-
-def _max_pool(rank: int, g: Importer, x: Value, window: Sequence[int], *rest: Any) -> list[Value]:
-    strides, padding, dilations, _ = rest
-    return [_pool(g, "maximum", x, _spread(window, rank), strides or window, padding, dilations)]
-
-
-def _average_pool(rank: int, g: Importer, x: Value, window: Sequence[int], *rest: Any) -> Value:
-    strides, padding, _, counts_padding, divisor = rest
-    if not is_float(x.element):
-        raise Unsupported("on integers")
-    window, strides, padding = (_spread(n, rank) for n in (window, strides or window, padding))
-    x = g.convert(x, widen(x.element))
-    sums = _pool(g, "add", x, window, strides, padding, [1])
-    if divisor is None:
-        counted = x.shape[-rank:]
-        if counts_padding:
-            counted = tuple(size + 2 * p for size, p in zip(counted, padding, strict=True))
-            padding = [0]
-        divisor = _pool(g, "add", g.full(counted, 1, x.element), window, strides, padding, [1])
-    return g.map("divide", sums, divisor)
-
-
-@translates("_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
-def _adaptive_pool(g: Importer, x: Value, sizes: Sequence[int]) -> Value:
-    whole = x.shape[-len(sizes) :]
-    if not is_static([*whole, *sizes]) or any(a % b for a, b in zip(whole, sizes, strict=True)):
-        raise Unsupported("with windows of several sizes")
-    window = [a // b for a, b in zip(whole, sizes, strict=True)]
-    sums = _pool(g, "add", g.convert(x, widen(x.element)), window, window, [0], [1])
-    return g.map("divide", sums, count(window))
-
-
-for _rank in (2, 3):
-    translates(f"max_pool{_rank}d_with_indices")(functools.partial(_max_pool, _rank))
-    translates(f"avg_pool{_rank}d")(functools.partial(_average_pool, _rank))
