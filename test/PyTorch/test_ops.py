@@ -70,6 +70,50 @@ def index(x, y, n):
     )
 
 
+def scatter(x, y, n):
+    places, z = n.abs(), x.clone()
+    z[:, y > 0] = 9
+    z.diagonal(2).zero_()
+    return (
+        *(
+            t.scatter_reduce(1, places, t, kind, include_self=keeps)
+            for t in (x, n)
+            for kind in ("sum", "prod", "mean", "amax", "amin")
+            for keeps in (True, False)
+        ),
+        *(z, x.index_reduce(1, places[0], x, "amax"), x.masked_scatter(y > 0, x * 2)),
+        *(x.histc(7, -2, 3), places.float().histc(9, 0, 8), x.diagonal(-1), x.diagonal(30)),
+        *(x.view(-1, 4, 6).diagonal(1, 2, 0), x.unfold(0, 2, 1), x.unfold(-1, 5, 3)),
+    )
+
+
+def order(x, y, n):
+    """With NaNs, and with ties where PyTorch defines their indices."""
+    holed, edges = x.masked_fill(n == 7, torch.nan), y.sort().values
+    repeats = F.one_hot(n[0].abs(), 9).sum(0)
+    return (
+        *(*holed.cummax(1), *n.cummin(0), *x.kthvalue(3), *holed.median(1), n[:2].median()),
+        *(torch.bucketize(holed, edges), torch.bucketize(n, edges.round(), right=True)),
+        *(torch.searchsorted(n.sort().values, n, side=side) for side in ("left", "right")),
+        y[:9].repeat_interleave(repeats, output_size=24),
+        *(holed.fmax(y), y.fmin(holed), (x * 0).signbit(), y.copysign(x * 0)),
+        *((holed * 1e30).hypot(y * 1e30), (x / 0).hypot(holed), (x * 0).hypot(y * 0)),
+        *(x.round(decimals=1), (x * 99).round(decimals=-1)),
+    )
+
+
+def pool(x, y, n):
+    images, holed = x.view(-1, 4, 6), n.masked_fill(n == 7, 0).div(n != 7).view(-1, 1, 4, 6)
+    grid = y.view(1, 3, 4, 2).expand(x.shape[0], -1, -1, -1)
+    return (
+        *(F.adaptive_avg_pool2d(images, (3, 4)), F.adaptive_avg_pool1d(x, 31)),
+        *F.adaptive_max_pool2d(holed, (3, 4), return_indices=True),
+        *F.max_pool2d(holed, 3, 2, 1, (1, 2), ceil_mode=True, return_indices=True),
+        *F.max_pool3d(x.view(-1, 2, 3, 4), 2, 1, return_indices=True),
+        F.grid_sample(images[:, None], grid, align_corners=False),
+    )
+
+
 def reduce(x, y, n):
     return (
         *(x.sum(), x.sum(0, keepdim=True), x.mean(-1), x.amax((0, 1)), x.min(), *n.max(1)),
@@ -122,6 +166,35 @@ def test_ops(function, dtype):
     torch.testing.assert_close(got, function(*inputs), **limits)
 
 
+@pytest.mark.filterwarnings("ignore:index_reduce")
+@pytest.mark.parametrize("is_dynamic", [False, True])
+@pytest.mark.parametrize("function", [scatter, order, pool])
+def test_ops_made_of_gathers_and_scatters(function, is_dynamic):
+    rows = {0: Dim.AUTO}
+    shapes = (rows, None, rows) if is_dynamic else None
+    plan = doors.export(function, *make_inputs(torch.float32), shapes=shapes, max_m=8)
+    x, y, n = make_inputs(torch.float32)
+    inputs = (x[:4], y, n[:4]) if is_dynamic else (x, y, n)
+    torch.testing.assert_close(
+        plan(*inputs), function(*inputs), rtol=1e-5, atol=1e-5, equal_nan=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda n: n.masked_scatter(n > 0, n[:2]), "selects more elements than the source has"),
+        (lambda n: n.repeat_interleave(n, output_size=3), "do not add up to output_size"),
+        (lambda n: n.repeat_interleave(n - 2, output_size=1), "repeats is negative"),
+        (lambda n: n.scatter_reduce(0, n, n, "amax"), "out of range"),
+    ],
+)
+def test_what_eager_mode_refuses(function, message):
+    n = torch.tensor([1, 2, 4])
+    with pytest.raises(IndexError, match=message):
+        doors.export(function, n)(n)
+
+
 def test_narrow_floats_are_rounded_where_pytorch_rounds_them():
     def function(x, y, n):
         return x * 0.1 + y, torch.add(x, y, alpha=4), x * n, F.silu(x) * y, x == 0.1
@@ -138,7 +211,7 @@ def test_values_at_the_edge_of_a_type():
         return (
             *(u.clamp(-1, 100), u.clamp(0, 300), i.clamp(min=-200), F.hardtanh(u)),
             *(zeros.digamma(), a.div(b, rounding_mode="trunc"), a.div(7, rounding_mode="trunc")),
-            torch.linspace(4.3, 1, 50, dtype=torch.int64),
+            *(torch.linspace(*ends, 50, dtype=torch.int64) for ends in [(4.3, 1), (0, 7)]),
         )
 
     a, b = (100 * torch.randn(999)).bfloat16(), torch.randn(999).bfloat16()

@@ -24,11 +24,12 @@ def respell_graph(module: fx.GraphModule) -> fx.GraphModule:
 
 
 def _linspace(start: float, end: float, steps: int, **options: Any) -> Any:
-    """For integers, eager mode truncates both ends first, and PyTorch's decomposition does not."""
-    dtype = options.get("dtype")
-    if dtype and not dtype.is_floating_point and not dtype.is_complex:
-        start, end = torch.sym_int(start), torch.sym_int(end)
-    return decomposition_table[aten.linspace.default](start, end, steps, **options)
+    """For integers, eager mode truncates both ends and steps in f64. Its decomposition does not."""
+    decomposed, dtype = decomposition_table[aten.linspace.default], options.get("dtype")
+    if not dtype or dtype.is_floating_point or dtype.is_complex:
+        return decomposed(start, end, steps, **options)
+    options["dtype"] = torch.float64
+    return decomposed(torch.sym_int(start), torch.sym_int(end), steps, **options).to(dtype)
 
 
 @functools.cache
@@ -37,10 +38,14 @@ def list_decompositions() -> dict[Any, Any]:
     table = dict(core_aten_decompositions())
     table |= get_decompositions(
         [
+            aten._batch_norm_with_update_functional,
             aten._native_batch_norm_legit,
             aten._native_batch_norm_legit_functional,
+            aten.addmv,
             aten.clamp_max,
             aten.clamp_min,
+            aten.dist,
+            aten.grid_sampler_2d,
             aten.native_layer_norm_backward,
             aten.reflection_pad1d,
             aten.reflection_pad2d,

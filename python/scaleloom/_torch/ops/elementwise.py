@@ -55,12 +55,17 @@ def _round(op: str, g: Importer, x: Value) -> Value:
     return _map(op, g, x) if is_float(x.element) else x
 
 
-def _compare(direction: str, g: Importer, a: Any, b: Any) -> Value:
-    fakes = torch.fx.map_arg(g.node.args, lambda node: node.meta["val"])
+def to_common_type(g: Importer, a: Any, b: Any) -> list[Value]:
+    """Promotes the op's first two arguments, where its result has another type than theirs."""
+    fakes = torch.fx.map_arg(g.node.args[:2], lambda node: node.meta["val"])
     common = get_element(
         torch.result_type(*(1 if isinstance(x, torch.SymInt) else x for x in fakes))
     )
-    return g.compare(direction, *(g.convert(g.scalar(x, common), widen(common)) for x in (a, b)))
+    return [g.convert(g.scalar(x, common), widen(common)) for x in (a, b)]
+
+
+def _compare(direction: str, g: Importer, a: Any, b: Any) -> Value:
+    return g.compare(direction, *to_common_type(g, a, b))
 
 
 def _combine_truths(op: str, g: Importer, *operands: Value) -> Value:
@@ -91,6 +96,13 @@ def _truncate(g: Importer, x: Value) -> Value:
     if not is_float(x.element):
         return x
     return g.map("select", g.compare("LT", x, 0), g.map("ceil", x), g.map("floor", x))
+
+
+@translates("round.decimals")
+def _round_to_decimals(g: Importer, x: Value, decimals: int) -> Value:
+    there, back = ("multiply", "divide") if decimals >= 0 else ("divide", "multiply")
+    (x,), power = promote(g, x), 10.0 ** abs(decimals)
+    return g.map(back, g.map("round_nearest_even", g.map(there, x, power)), power)
 
 
 def _take_remainder(g: Importer, a: Value, b: Value) -> tuple[Value, Value]:
@@ -185,6 +197,43 @@ def _sign(g: Importer, x: Value) -> Value:
     """PyTorch's sign of a NaN is 0, where StableHLO's is NaN."""
     above, below = (g.convert(g.compare(way, x, 0), "i8") for way in ("GT", "LT"))
     return g.map("subtract", above, below)
+
+
+@translates("signbit")
+def _has_sign_bit(g: Importer, x: Value) -> Value:
+    if is_float(x.element):
+        x = g.bitcast(g.convert(x, widen(x.element)), "i64" if x.element == "f64" else "i32")
+    return g.compare("LT", x, 0)
+
+
+@translates("copysign")
+def _copy_sign(g: Importer, a: Any, b: Any) -> Value:
+    a, b = promote(g, a, b)
+    size = g.map("abs", a)
+    return g.map("select", _has_sign_bit(g, b), g.map("negate", size), size)
+
+
+def _skip_nans(op: str, g: Importer, a: Value, b: Value) -> Value:
+    a, b = promote(g, a, b)
+    return g.map("select", _is_nan(g, a), b, g.map("select", _is_nan(g, b), a, g.map(op, a, b)))
+
+
+translates("fmax")(functools.partial(_skip_nans, "maximum"))
+translates("fmin")(functools.partial(_skip_nans, "minimum"))
+
+
+@translates("hypot")
+def _hypotenuse(g: Importer, a: Value, b: Value) -> Value:
+    """Squares the sides' ratio, since their own squares may overflow."""
+    a, b = (g.map("abs", x) for x in promote(g, a, b))
+    long = g.map("maximum", a, b)
+    ratio = g.map(
+        "divide", g.map("minimum", a, b), g.map("select", g.compare("EQ", long, 0), 1, long)
+    )
+    result = g.map(
+        "multiply", long, g.map("sqrt", g.map("add", g.map("multiply", ratio, ratio), 1))
+    )
+    return g.map("select", g.map("or", _is_infinite(g, a), _is_infinite(g, b)), math.inf, result)
 
 
 @translates("isnan")

@@ -6,7 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from scaleloom._torch.importer import Importer, translates
-from scaleloom._torch.ir import Size, Unsupported, Value, array, count, is_static
+from scaleloom._torch.ir import Size, Unsupported, Value, array, count, is_float, is_static
+from scaleloom._torch.ops.elementwise import widen
+from scaleloom._torch.ops.reductions import scan
+
+# The op for each value of a scatter's `reduce`.
+_COMBINERS = {
+    **{"sum": "add", "add": "add", "mean": "add", "prod": "multiply", "multiply": "multiply"},
+    **{"amax": "maximum", "amin": "minimum"},
+}
 
 
 def _check(g: Importer, index: Value, size: Size, wraps: bool = False) -> Value:
@@ -49,7 +57,8 @@ def take(g: Importer, x: Value, indices: dict[int, Value]) -> Value:
     return g.emit("gather", [x, starts], shape, x.element, attributes)
 
 
-def _put(g: Importer, x: Value, indices: dict[int, Value], update: Value, adds: bool) -> Value:
+def put(g: Importer, x: Value, indices: dict[int, Value], update: Value, op: str = "") -> Value:
+    """`op` combines an element with its update. Without one, the update replaces it."""
     dims, starts = list(indices), _stack(g, indices)
     shape, kept = _lay_out(x, dims, starts)
     update = g.reshape(update, update.shape[max(update.rank - len(shape), 0) :])
@@ -60,7 +69,7 @@ def _put(g: Importer, x: Value, indices: dict[int, Value], update: Value, adds: 
     )
     replace = g.region([((), x.element)] * 2, lambda _, new: [new])
     operands = [x, starts, g.broadcast(g.convert(update, x.element), shape)]
-    region = g.combiner("add", x.element) if adds else replace
+    region = g.combiner(op, x.element) if op else replace
     return g.emit("scatter", operands, x.shape, x.element, numbers, [region])
 
 
@@ -109,26 +118,125 @@ def _gather(g: Importer, x: Value, dim: int, index: Value, _: bool) -> Value:
 def _index_put(
     g: Importer, x: Value, indices: Sequence[Value | None], update: Value, adds: bool
 ) -> Value:
-    mask = indices[0]
-    if len(indices) == 1 and mask and mask.element == "i1" and count(update.shape) == 1:
+    *before, mask = indices
+    if not any(before) and mask and mask.element == "i1" and count(update.shape) == 1:
         update = g.convert(g.reshape(update, ()), x.element)
-        mask = g.broadcast(mask, x.shape, range(mask.rank))
+        mask = g.broadcast(mask, x.shape, range(len(before), len(before) + mask.rank))
         return g.map("select", mask, g.map("add", x, update) if adds else update, x)
-    return _put(g, x, _read_indices(g, x, indices), update, adds)
+    return put(g, x, _read_indices(g, x, indices), update, "add" if adds else "")
 
 
-def _scatter(g: Importer, x: Value, dim: int, index: Value, update: Any, adds: bool) -> Value:
+def _combine(
+    g: Importer, x: Value, indices: dict[int, Value], update: Value, kind: str, keeps_old: bool
+) -> Value:
+    """A scatter that reduces. Unless it `keeps_old`, an updated element's old value is left out."""
+    op, x = _COMBINERS[kind], g.convert(x, widen(x.element))
+    if not keeps_old:
+        x = put(g, x, indices, g.identity(op, x.element))
+    result = put(g, x, indices, update, op)
+    if kind != "mean":
+        return result
+    element = x.element if is_float(x.element) else "i64"
+    terms = put(g, g.full(x.shape, keeps_old, element), indices, g.constant(1, element), "add")
+    result, terms = g.convert(result, element), g.map("maximum", terms, 1)
+    quotient = g.map("divide", result, terms)
+    if is_float(element):
+        return quotient
+    is_rounded_up = g.compare("LT", g.map("remainder", result, terms), 0)
+    return g.map("subtract", quotient, g.convert(is_rounded_up, element))
+
+
+@translates("scatter", "scatter_reduce")
+def _scatter(
+    g: Importer,
+    x: Value,
+    dim: int,
+    index: Value,
+    update: Any,
+    kind: str = "",
+    keeps_old: bool = True,
+) -> Value:
     update = g.scalar(update, x.element)
-    for d in range(update.rank):
+    for d in range(min(update.rank, index.rank)):
         update = g.slice(update, d, 0, index.shape[d])
-    return _put(g, x, _along(g, x, dim, index), update, adds)
-
-
-@translates("scatter.src", "scatter.value")
-def _scatter_over(g: Importer, x: Value, dim: int, index: Value, update: Any) -> Value:
-    return _scatter(g, x, dim, index, update, adds=False)
+    indices = _along(g, x, dim, index)
+    return _combine(g, x, indices, update, kind, keeps_old) if kind else put(g, x, indices, update)
 
 
 @translates("scatter_add")
 def _scatter_add(g: Importer, x: Value, dim: int, index: Value, update: Value) -> Value:
-    return _scatter(g, x, dim, index, update, adds=True)
+    return _scatter(g, x, dim, index, update, "sum")
+
+
+@translates("index_reduce")
+def _index_reduce(g: Importer, x: Value, dim: int, index: Value, *rest: Any) -> Value:
+    x, index = g.reshape(x, x.shape or [1]), g.reshape(index, index.shape or [1])
+    return _combine(g, x, {dim % x.rank: _check(g, index, x.shape[dim])}, *rest)
+
+
+@translates("masked_scatter")
+def _masked_scatter(g: Importer, x: Value, mask: Value, source: Value) -> Value:
+    x, mask = (g.reshape(g.broadcast(v, g.shape), [count(g.shape)]) for v in (x, mask))
+    source = g.reshape(source, [count(source.shape)])
+    used = scan(g, "add", g.convert(mask, "i64"), 0)
+    is_past_end = g.compare("GT", used, g.scalar(source.shape[0], "i64"))
+    g.require(is_past_end, "the mask selects more elements than the source has")
+    if source.shape == (0,):
+        return x
+    return g.map("select", mask, take(g, source, {0: g.map("subtract", used, 1)}), x)
+
+
+@translates("histc")
+def _histogram(g: Importer, x: Value, bins: int, low: float, high: float) -> Value:
+    if low == high or not isinstance(bins, int) or x.element not in ("f32", "f64"):
+        raise Unsupported("unless it has a fixed range and bins, and f32 or f64 values")
+    x = g.reshape(x, [count(x.shape)])
+    width = g.map("subtract", g.scalar(high, x.element), g.scalar(low, x.element))
+    offset = g.map("multiply", g.map("subtract", x, g.scalar(low, x.element)), bins)
+    index = g.map("clamp", 0, g.convert(g.map("divide", offset, width), "i64"), bins - 1)
+    is_inside = g.map(
+        "and",
+        *(g.compare(way, x, g.scalar(end, x.element)) for way, end in (("GE", low), ("LE", high))),
+    )
+    return put(g, g.full([bins], 0, "i64"), {0: index}, is_inside, "add")
+
+
+def _find_diagonal(
+    g: Importer, x: Value, length: Size, offset: int, rows: int, columns: int
+) -> tuple[list[int], dict[int, Value]]:
+    """The order that puts the matrices' dimensions last, and the diagonal's indices in those."""
+    last = [rows % x.rank, columns % x.rank]
+    steps = g.iota([length], 0, "i64")
+    starts = {x.rank - 2: max(-offset, 0), x.rank - 1: max(offset, 0)}
+    order = [dim for dim in range(x.rank) if dim not in last] + last
+    return order, {dim: g.map("add", steps, start) for dim, start in starts.items()}
+
+
+@translates("diagonal.default")
+def _diagonal(g: Importer, x: Value, *where: int) -> Value:
+    if 0 in g.shape:
+        return g.full(g.shape, 0, x.element)
+    order, indices = _find_diagonal(g, x, g.shape[-1], *where)
+    return take(g, g.transpose(x, order), indices)
+
+
+@translates("diagonal_scatter")
+def _diagonal_scatter(g: Importer, x: Value, update: Value, *where: int) -> Value:
+    if 0 in update.shape:
+        return x
+    order, indices = _find_diagonal(g, x, update.shape[-1], *where)
+    result = put(g, g.transpose(x, order), indices, update)
+    return g.transpose(result, [order.index(dim) for dim in range(x.rank)])
+
+
+@translates("unfold")
+def _unfold(g: Importer, x: Value, dim: int, size: Size, step: Size) -> Value:
+    if 0 in g.shape:
+        return g.full(g.shape, 0, x.element)
+    if not x.rank:
+        return x
+    dim %= x.rank
+    grid = [g.shape[dim], size]
+    starts = g.map("multiply", g.iota(grid, 0, "i64"), g.scalar(step, "i64"))
+    windows = take(g, x, {dim: g.map("add", starts, g.iota(grid, 1, "i64"))})
+    return g.transpose(windows, [*range(dim + 1), *range(dim + 2, windows.rank), dim + 1])

@@ -19,7 +19,7 @@ def _full(g: Importer, _: Any, number: Any, *__: Any) -> Value:
     return g.broadcast(g.scalar(number, g.element), g.shape)
 
 
-@translates("scalar_tensor")
+@translates("scalar_tensor", "prims.scalar_tensor")
 def _scalar_tensor(g: Importer, number: Any, *_: Any) -> Value:
     return g.scalar(number, g.element)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from scaleloom._torch.importer import Importer, translates
-from scaleloom._torch.ir import Size, Value, array, count, is_float, is_static
+from scaleloom._torch.ir import Size, Value, array, count, is_static
 from scaleloom._torch.ops.elementwise import widen
 
 
@@ -163,8 +163,7 @@ for _name, _op in (("max", "maximum"), ("min", "minimum")):
     translates(f"arg{_name}")(functools.partial(_find_index, _op))
 
 
-def _scan(op: str, g: Importer, x: Value, dim: int, _: Any) -> Value:
-    x = _widen(g, g.convert(x, g.element))
+def scan(g: Importer, op: str, x: Value, dim: int) -> Value:
     if not x.rank:
         return x
     dim %= x.rank
@@ -189,5 +188,20 @@ def _scan(op: str, g: Importer, x: Value, dim: int, _: Any) -> Value:
     return g.emit("reduce_window", operands, x.shape, x.element, attributes, [region])
 
 
-translates("cumsum")(functools.partial(_scan, "add"))
-translates("cumprod")(functools.partial(_scan, "multiply"))
+def _accumulate(op: str, g: Importer, x: Value, dim: int, _: Any) -> Value:
+    return scan(g, op, _widen(g, g.convert(x, g.element)), dim)
+
+
+def _scan_extremes(op: str, g: Importer, x: Value, dim: int) -> list[Value]:
+    """The extreme so far, and its last index."""
+    x = _widen(g, g.reshape(x, x.shape or [1]))
+    best = scan(g, op, x, dim)
+    is_best = g.map("or", g.compare("EQ", x, best), g.compare("NE", x, x))
+    places = g.map("select", is_best, g.iota(x.shape, dim % x.rank, "i32"), 0)
+    return [best, scan(g, "maximum", places, dim)]
+
+
+translates("cumsum")(functools.partial(_accumulate, "add"))
+translates("cumprod")(functools.partial(_accumulate, "multiply"))
+translates("cummax")(functools.partial(_scan_extremes, "maximum"))
+translates("cummin")(functools.partial(_scan_extremes, "minimum"))
