@@ -133,6 +133,10 @@ static void bindDevice(nb::module_ &module) {
 
 void python::bindGpu(nb::module_ &module) {
   bindDevice(module);
+  module.def("count_device_bytes",
+             [](const std::string &element, int64_t count) {
+               return getDeviceBytes(findElementType(element), count);
+             });
   nb::class_<Memory>(module, "Memory")
       .def("__init__",
            [](Memory *self, const Gpu &gpu, int64_t bytes) {

@@ -122,10 +122,10 @@ class DeviceArray:
 
     @staticmethod
     def allocate(device: Device, element: str, shape: Sequence[int]) -> DeviceArray:
-        size = count_device_bytes(element, shape)
-        if min(shape, default=0) < 0 or size >> 56:
+        count = math.prod(shape)
+        if min(shape, default=0) < 0 or count >> 53:
             raise _core.Error(f"an array cannot have the shape {tuple(shape)}")
-        memory = _core.Memory(device._handle, size)
+        memory = _core.Memory(device._handle, _core.count_device_bytes(element, count))
         return DeviceArray(device, element, shape, memory.address(), memory)
 
     @staticmethod
@@ -182,13 +182,3 @@ class DeviceArray:
 
     def __repr__(self) -> str:
         return f"<scaleloom.DeviceArray {self.dtype}{list(self.shape)} on {self.device.name}>"
-
-
-def count_device_bytes(element: str, shape: Sequence[int]) -> int:
-    """4-bit elements are two to a byte, and FP6 has whole groups of four in three bytes."""
-    count = math.prod(shape)
-    if element in ("i4", "ui4", "f4E2M1FN"):
-        return (count + 1) // 2
-    if element.startswith("f6"):
-        return (count + 3) // 4 * 3
-    return count * TensorSpec(element, ()).dtype.itemsize

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import math
 import threading
 from collections.abc import Sequence
 from typing import Any
 
 from scaleloom import _core
 from scaleloom._arrays import TensorSpec
-from scaleloom._device import Device, DeviceArray, count_device_bytes, is_on_gpu
+from scaleloom._device import Device, DeviceArray, is_on_gpu
 
 # The host waits once it is this many calls ahead of the GPU.
 _MAX_QUEUED = 16
@@ -65,7 +66,7 @@ class GpuCalls:
 
     def _borrow(self, name: str, element: str, shape: Sequence[int]) -> DeviceArray:
         """An array in the staging buffer for `name`, which grows if it is too small."""
-        size, buffer = count_device_bytes(element, shape), self._staging.get(name)
+        size, buffer = _core.count_device_bytes(element, math.prod(shape)), self._staging.get(name)
         if buffer is None or buffer.shape[0] < size:
             buffer = self._staging[name] = DeviceArray.allocate(self._device, "ui8", [size])
         return DeviceArray(self._device, element, shape, buffer.address, buffer)

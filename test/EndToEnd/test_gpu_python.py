@@ -11,6 +11,7 @@ import pytest
 import scaleloom
 from gpu import needs_device, needs_hip
 from harness import BIN, DOUBLES, assert_same, assert_within, expect_error, succeed
+from scaleloom._arrays import _TYPES
 from scaleloom._greedy import GreedyDecoder
 from test_models import TINY
 from test_text import save_folder
@@ -45,6 +46,22 @@ class Foreign:
 @pytest.fixture(scope="module")
 def plan():
     return scaleloom.compile(SOURCE, device="sim:sm_90a")
+
+
+def test_every_type_fits_its_device_array():
+    """The simulator refuses any access past the end of an allocation."""
+    elements = [name for name in _TYPES if name not in ("ui5", "ui6")]
+    types = [f"tensor<7x{element}>" for element in elements]
+    lines = [f"%y{i} = stablehlo.reverse %x{i}, dims = [0] : {t}" for i, t in enumerate(types)]
+    text = f"""func.func @main({", ".join(f"%x{i}: {t}" for i, t in enumerate(types))})
+        -> ({", ".join(types)}) {{ {" ".join(lines)}
+      return {", ".join(f"%y{i}" for i in range(len(types)))} : {", ".join(types)}
+    }}"""
+    session = scaleloom.compile(text, device="sim:sm_90a").load()
+    inputs = [np.float32([1, 1, 0, 1, 0, 0, 1]).astype(_TYPES[element]) for element in elements]
+    on_device = session(*map(session.device.upload, inputs))
+    for x, y, z in zip(inputs, session(*inputs), on_device, strict=True):
+        assert y.tobytes() == z.numpy().tobytes() == x[::-1].tobytes(), x.dtype
 
 
 @pytest.mark.parametrize("chip", ["sm_120a", pytest.param("gfx906", marks=needs_hip)])
