@@ -227,6 +227,22 @@ def test_a_dynamic_size_as_the_limit_of_a_clamp():
     assert plan(x[4:9]).tolist() == [4, 5, 5, 5, 5]
 
 
+def test_floats_that_depend_on_dynamic_sizes():
+    def function(x):
+        factor = torch.sym_sqrt(x.shape[2]) / x.shape[3]
+        resized = F.interpolate(x, (3, 5), mode="bilinear")
+        return x * factor, x > factor, x.clamp(max=factor), resized, factor
+
+    shapes = ({2: Dim.AUTO, 3: Dim.AUTO},)
+    plan = doors.export(function, torch.ones(1, 2, 4, 6), shapes=shapes, max_m=16)
+    x = torch.randn(1, 2, 7, 9)
+    torch.testing.assert_close(plan(x), function(x))
+    compiled, plans = doors.compile(function, dynamic=True)
+    for each in (x, x[..., :5, :8].contiguous()):
+        torch.testing.assert_close(compiled(each), function(each))
+    assert len(plans) == 1
+
+
 def test_sorts_and_special_functions():
     def function(x, y, n):
         ordered = (*x.sort(), *n.sort(dim=0, descending=True, stable=True), *x.topk(3))

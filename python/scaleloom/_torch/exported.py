@@ -19,7 +19,7 @@ from scaleloom._core import Error
 from scaleloom._torch.importer import Importer, is_number
 from scaleloom._torch.ir import Size, Unsupported
 from scaleloom._torch.runner import Runner
-from scaleloom._torch.sizes import Symbols, evaluate, get_expression, list_sizes
+from scaleloom._torch.sizes import Symbols, evaluate, list_sizes, read_number
 from scaleloom._torch.tracing import list_decompositions, respell_graph
 
 
@@ -204,8 +204,7 @@ class _Signature:
                 if target is not None:
                     inputs[target].copy_(result)
         for place, number in self.numbers.items():
-            is_size = isinstance(number, torch.SymInt)
-            leaves.insert(place, evaluate(get_expression(number), sizes) if is_size else number)
+            leaves.insert(place, read_number(number, sizes))
         return _pytree.tree_unflatten(leaves, self.program.call_spec.out_spec)
 
 

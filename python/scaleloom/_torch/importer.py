@@ -63,7 +63,8 @@ def describe_refusal(node: fx.Node, reason: Unsupported) -> str:
 class Argument:
     """An argument of the plan: the graph's input `index`, or else the symbolic `size`.
 
-    A size that is an extent is passed as the length of a dummy vector, and any other as a scalar.
+    A size that is an extent is passed as the length of a dummy vector, and any other number as a
+    scalar.
     """
 
     value: Value
@@ -150,11 +151,17 @@ class Importer(Builder):
         if isinstance(number, complex):
             raise Unsupported("on complex numbers")
         if not isinstance(number, sympy.Basic):
-            return self.constant(number, element)
+            return super().constant(number, element)
+        if isinstance(number, sympy.Expr) and not number.is_integer:
+            return self.convert(self._add_argument(number, (), "f64"), element)
         is_size = isinstance(number, sympy.Expr) and number.is_polynomial()
         if is_size and number.free_symbols <= self._symbols.in_shapes:
             return self.convert(self.size(number, "i64"), element)
         return self.convert(self._add_argument(number, (), "i64"), element)
+
+    def constant(self, number: Any, element: str) -> Value:
+        """Any number that an op is given may be symbolic, such as `1 / sqrt(x.shape[-1])`."""
+        return self.scalar(number, element)
 
     def require(self, is_wrong: Value, message: str) -> None:
         """Makes the call raise if any element of `is_wrong` is true."""
@@ -199,9 +206,7 @@ class Importer(Builder):
     def _look_up(self, node: fx.Node, values: dict[fx.Node, Any]) -> Any:
         if is_number(node):
             number = node.meta["val"]
-            if isinstance(number, torch.SymFloat):
-                raise Unsupported("with a symbolic float")
-            if isinstance(number, torch.SymBool):
+            if isinstance(number, (torch.SymBool, torch.SymFloat)):
                 self._symbols.check(number.node.expr)
                 return number.node.expr.xreplace(self._renamed)
             if isinstance(number, torch.SymInt):

@@ -16,7 +16,7 @@ from scaleloom._device import DeviceArray
 from scaleloom._plan import Session
 from scaleloom._torch.importer import Argument, Program
 from scaleloom._torch.ir import Size
-from scaleloom._torch.sizes import evaluate
+from scaleloom._torch.sizes import evaluate, substitute
 from scaleloom._torch.tensors import to_array, to_tensor
 from scaleloom._torch.watch import fingerprint
 
@@ -97,5 +97,7 @@ class Runner:
 def _gather(argument: Argument, inputs: Sequence[Any], sizes: dict[Size, int]) -> torch.Tensor:
     if argument.index is not None:
         return inputs[argument.index].resolve_neg().contiguous()
+    if argument.value.element == "f64":
+        return torch.tensor(float(substitute(argument.size, sizes)), dtype=torch.float64)
     size = evaluate(argument.size, sizes)
     return torch.empty(size, dtype=torch.int8) if argument.value.rank else torch.tensor(size)

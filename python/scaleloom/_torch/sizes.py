@@ -23,13 +23,23 @@ def list_sizes(value: Any) -> Iterator[tuple[int | None, Size]]:
         yield None, get_expression(value)
 
 
+def substitute(number: Size, values: dict[Size, int]) -> Size:
+    return number.xreplace({name: sympy.Integer(values[name]) for name in number.free_symbols})
+
+
 def evaluate(size: Size, values: dict[Size, int]) -> int:
     if isinstance(size, int):
         return size
     if size in values:
         return values[size]
-    result = size.xreplace({name: sympy.Integer(values[name]) for name in size.free_symbols})
+    result = substitute(size, values)
     return int(bool(result) if result.is_Boolean else result)
+
+
+def read_number(number: Any, values: dict[Size, int]) -> Any:
+    """A Python number for one of PyTorch's symbolic ones. Anything else is returned as it is."""
+    kind = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}.get(type(number))
+    return kind(substitute(number.node.expr, values)) if kind else number
 
 
 class Symbols:

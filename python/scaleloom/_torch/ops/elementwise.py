@@ -58,9 +58,8 @@ def _round(op: str, g: Importer, x: Value) -> Value:
 def to_common_type(g: Importer, a: Any, b: Any) -> list[Value]:
     """Promotes the op's first two arguments, where its result has another type than theirs."""
     fakes = torch.fx.map_arg(g.node.args[:2], lambda node: node.meta["val"])
-    common = get_element(
-        torch.result_type(*(1 if isinstance(x, torch.SymInt) else x for x in fakes))
-    )
+    examples = {torch.SymInt: 1, torch.SymFloat: 1.0}
+    common = get_element(torch.result_type(*(examples.get(type(x), x) for x in fakes)))
     return [g.convert(g.scalar(x, common), widen(common)) for x in (a, b)]
 
 
