@@ -13,6 +13,9 @@
 
 // NOLINTNEXTLINE(readability-identifier-naming,performance-unnecessary-value-param)
 NB_MODULE(_core, module) {
+  // PyTorch's caches outlive the interpreter, and may hold plans. A user can do
+  // nothing about that, so do not list them at exit.
+  nanobind::set_leak_warnings(false);
   nanobind::exception<scaleloom::Error> error(module, "Error",
                                               PyExc_RuntimeError);
   module.def("describe_unknown_flag", scaleloom::describeUnknownFlag);
