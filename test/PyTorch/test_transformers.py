@@ -50,6 +50,22 @@ def test_export_with_a_dynamic_batch_and_length():
     assert report["scale_relayouts"]["per_call"] == 0
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 2e-2)])
+def test_export_of_a_mixture_of_experts(dtype, tolerance):
+    """One layer, so that rounding in an earlier one cannot change which experts are chosen."""
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "vocab_size": 128, "num_hidden_layers": 1}
+    config = transformers.MixtralConfig(
+        num_attention_heads=4, num_key_value_heads=2, use_cache=False, **sizes
+    )
+    model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
+    for weight in model.model.layers[0].mlp.parameters():
+        weight.normal_(0, 0.2)
+    plan = doors.export(model, torch.randint(128, (2, 7)), shapes=({1: Dim("t", max=32)},))
+    tokens = torch.randint(128, (2, 11))
+    doors.assert_near(plan(tokens).logits, model(tokens).logits, tolerance)
+    assert sum(dot.get("ragged", False) for dot in plan.report["dots"]) == 2
+
+
 def test_smollm2_gives_eager_modes_logits(caplog):
     try:
         folder = huggingface_hub.snapshot_download(

@@ -67,6 +67,12 @@ def _grouped_mm(
     return _swap(g, _multiply_ragged(g, _swap(g, b), _swap(g, a), 0, offsets))
 
 
+@translates("transformers.grouped_mm_fallback")
+def _multiply_experts(g: Importer, rows: Value, experts: Value, offsets: Value) -> Value:
+    """What transformers traces in place of `_grouped_mm`, for experts that are not bf16."""
+    return _multiply_ragged(g, rows, experts, 0, g.convert(offsets, "i32"))
+
+
 class _Groups:
     """The groups into which the rows of a matrix are sorted."""
 
