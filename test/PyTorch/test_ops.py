@@ -243,6 +243,26 @@ def test_floats_that_depend_on_dynamic_sizes():
     assert len(plans) == 1
 
 
+def test_sizes_that_the_bounds_decide():
+    """MPT slices its position bias this way."""
+
+    def function(x, bias):
+        rows, columns = (torch.sym_max(0, size - x.shape[0]) for size in bias.shape)
+        return x + bias[rows:, columns:]
+
+    bias, shapes = torch.randn(1, 64), ({0: Dim.AUTO, 1: Dim.AUTO}, None)
+    plan = doors.export(function, torch.ones(5, 5), bias, shapes=shapes, max_m=16)
+    x = torch.randn(9, 9)
+    assert torch.equal(plan(x, bias), x + bias[:, -9:])
+
+    # The first plan may take the size for 300, although it never reads `x`.
+    compiled, _ = doors.compile(
+        lambda x: torch.arange(torch.sym_max(x.shape[0], 300)), dynamic=True
+    )
+    for length, expected in [(9, 300), (400, 400)]:
+        assert torch.equal(compiled(torch.ones(length)), torch.arange(expected))
+
+
 def test_sorts_and_special_functions():
     def function(x, y, n):
         ordered = (*x.sort(), *n.sort(dim=0, descending=True, stable=True), *x.topk(3))

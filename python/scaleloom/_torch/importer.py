@@ -17,7 +17,7 @@ from torch.utils import _pytree
 
 from scaleloom._torch.ir import Builder, Shape, Size, Unsupported, Value, simplify, write_size
 from scaleloom._torch.scaled import Scaled
-from scaleloom._torch.sizes import Symbols, get_expression
+from scaleloom._torch.sizes import Symbols, decide_extremes, get_expression
 from scaleloom._torch.tensors import get_element, to_array
 
 _Translation = TypeVar("_Translation", bound=Callable[..., Any])
@@ -112,6 +112,9 @@ class Importer(Builder):
         self._zeros: set[int] = set()
         self._where = ""
         self._examples: dict[Size, int] = {}
+        # The bound of each extent, and those that a size relies on, which the plan must check.
+        self._most: dict[Size, int] = {}
+        self._bounded: set[Size] = set()
 
     @property
     def shape(self) -> list[Size]:
@@ -129,7 +132,10 @@ class Importer(Builder):
         if isinstance(size, int):
             return size
         self._symbols.check(size)
-        return simplify(size.xreplace(self._renamed))
+        size = size.xreplace(self._renamed)
+        if (decided := decide_extremes(size, self._most)) != size:
+            self._bounded |= size.free_symbols & self._most.keys()
+        return simplify(decided)
 
     def _add_argument(self, size: Size, shape: Shape, element: str) -> Value:
         for argument in self._arguments:
@@ -303,6 +309,7 @@ class Importer(Builder):
 
         With `keeps_strides`, results are laid out in memory as eager mode would lay them out.
         """
+        self._most = {symbol: most[symbol] for symbol in self._symbols.in_shapes & most.keys()}
         inputs = [self._declare_or_refuse(node) for node in self._inputs]
         self._arguments = [Argument(x, i) for i, x in enumerate(inputs) if isinstance(x, Value)]
         values, results = self.run(self._module, inputs), []
@@ -319,7 +326,7 @@ class Importer(Builder):
         arguments = [a for a in self._arguments if a.value.name in used]
 
         extents = [size for a in arguments for size in a.value.shape if not isinstance(size, int)]
-        symbols = sorted({name for size in extents for name in size.free_symbols}, key=str)
+        symbols = sorted(self._bounded.union(*(size.free_symbols for size in extents)), key=str)
         # The runtime reads each symbol off an argument's shape.
         for symbol in symbols:
             if symbol not in extents:

@@ -7,6 +7,8 @@ from typing import Any
 
 import sympy
 import torch
+from torch.utils._sympy.functions import Max, Min
+from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 from scaleloom._torch.ir import Size, Unsupported
 
@@ -40,6 +42,25 @@ def read_number(number: Any, values: dict[Size, int]) -> Any:
     """A Python number for one of PyTorch's symbolic ones. Anything else is returned as it is."""
     kind = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}.get(type(number))
     return kind(substitute(number.node.expr, values)) if kind else number
+
+
+def decide_extremes(size: Size, most: dict[Size, int]) -> Size:
+    """Replaces each `min` or `max` by the operand that wins for all symbols from 1 to `most`.
+
+    PyTorch leaves sizes such as `64 - max(64 - s, 0)`, and only asserts that they equal `s`.
+    """
+    ranges = {symbol: ValueRanges(1, max(bound, 1)) for symbol, bound in most.items()}
+
+    def decide(extreme: Size) -> Size:
+        sign = 1 if isinstance(extreme, Max) else -1
+        for winner in extreme.args:
+            if all(bound_sympy(sign * (winner - x), ranges).lower >= 0 for x in extreme.args):
+                return winner
+        return extreme
+
+    return size.replace(
+        lambda x: isinstance(x, (Min, Max)) and x.free_symbols <= most.keys(), decide
+    )
 
 
 class Symbols:
