@@ -93,6 +93,43 @@ Value ElementBuilder::load(Value pointer, Type element, Value position) {
   return bitcast(value, element);
 }
 
+bool ElementBuilder::mayBeZero(const Extent &size) {
+  // If one of the loop's own sizes is zero, no element is computed.
+  auto hasSize = [&](Value operand) {
+    return isa<RankedTensorType>(operand.getType()) &&
+           llvm::is_contained(getExtents(operand), size);
+  };
+  if (hasSize(op->getResult(0)) ||
+      (isa<linalg::LinalgOp>(op) && llvm::any_of(op->getOperands(), hasSize)))
+    return false;
+  return size.getRange({}, /*least=*/namesExtents(op) ? 1 : 0).min <= 0;
+}
+
+Value ElementBuilder::loadUnlessEmpty(Value tensor, ValueRange index) {
+  Value hasElements;
+  for (const Extent &size : getExtents(tensor)) {
+    if (!mayBeZero(size))
+      continue;
+    Value isPositive = make<arith::CmpIOp>(arith::CmpIPredicate::sgt,
+                                           getExtentValue(size), getSize(0));
+    hasElements =
+        hasElements ? make<arith::AndIOp>(hasElements, isPositive) : isPositive;
+  }
+  if (!hasElements)
+    return loadAt(tensor, index);
+  const Type element = getElementTypeOrSelf(tensor),
+             bits = getBitsType(element);
+  auto choice = scf::IfOp::create(builder, location, bits, hasElements,
+                                  /*withElseRegion=*/true);
+  builder.setInsertionPointToStart(choice.thenBlock());
+  scf::YieldOp::create(builder, location, bitcast(loadAt(tensor, index), bits));
+  builder.setInsertionPointToStart(choice.elseBlock());
+  scf::YieldOp::create(builder, location,
+                       make<arith::ConstantOp>(builder.getZeroAttr(bits)));
+  builder.setInsertionPointAfter(choice);
+  return bitcast(choice.getResult(0), element);
+}
+
 Value ElementBuilder::loadIfInside(Value tensor, ValueRange index,
                                    Value otherwise) {
   Value isInside = make<arith::ConstantIntOp>(1, 1);
@@ -102,7 +139,8 @@ Value ElementBuilder::loadIfInside(Value tensor, ValueRange index,
   auto clamped = llvm::map_to_vector(index, [&](Value at) {
     return make<arith::SelectOp>(isInside, at, getSize(0));
   });
-  return make<arith::SelectOp>(isInside, loadAt(tensor, clamped), otherwise);
+  return make<arith::SelectOp>(isInside, loadUnlessEmpty(tensor, clamped),
+                               otherwise);
 }
 
 void ElementBuilder::store(Value value, Value pointer, Value position) {
@@ -140,7 +178,7 @@ Value ElementBuilder::getScalar(Value value, IRMapping &mapping,
           make<arith::IndexCastOp>(builder.getI64Type(),
                                    getScalar(at, mapping, loops)),
           make<arith::SubIOp>(size, getSize(1))));
-    scalar = loadAt(extract.getTensor(), index);
+    scalar = loadUnlessEmpty(extract.getTensor(), index);
   } else if (isa_and_nonnull<arith::ArithDialect, math::MathDialect>(
                  source->getDialect())) {
     for (Value operand : source->getOperands())

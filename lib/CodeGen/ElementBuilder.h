@@ -143,6 +143,11 @@ private:
                 getElementTypeOrSelf(tensor),
                 getPosition(getSizes(tensor), index));
   }
+  /// Whether `size` can be 0 in a call in which the loop computes an element.
+  bool mayBeZero(const Extent &size);
+  /// For a clamped index. A tensor that is empty in this call has no element to
+  /// clamp to, and may have no address, so it gives 0 as in the interpreter.
+  Value loadUnlessEmpty(Value tensor, ValueRange index);
   /// Gives `otherwise` if `index` is outside the tensor. It then reads element
   /// 0 instead, so that the code needs no branch.
   Value loadIfInside(Value tensor, ValueRange index, Value otherwise);

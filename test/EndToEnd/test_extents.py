@@ -192,6 +192,39 @@ def test_one_plan_serves_every_size(tmp_path, name, chip):
     assert_close(program.interpret(), expected)
 
 
+@pytest.mark.parametrize("device", ["cpu", *(f"sim:{chip}" for chip in CHIPS)])
+def test_an_empty_tensor_is_not_read(device):
+    """Joins, pads and gathers clamp their indices, and an empty tensor on a GPU has no address."""
+    t = "tensor<?xf32>"
+    text = f"""func.func @main(%past: {t} {{sl.extents = ["t - 1"]}},
+        %x: {t} {{sl.extents = ["t"]}}) -> ({t}, {t}) {{
+      %fill = stablehlo.constant dense<7.0> : tensor<f32>
+      %joined = stablehlo.concatenate %past, %x, dim = 0 : ({t}, {t}) -> {t}
+      %padded = stablehlo.pad %past, %fill, low = [1], high = [2], interior = [0]
+          : ({t}, tensor<f32>) -> {t}
+      return %joined, %padded : {t}, {t}
+    }}"""
+    plan = scaleloom.compile(text, max_m=8, device=device)
+    assert [y.tolist() for y in plan(F32([]), F32([2]))] == [[2], [7, 7, 7]]
+    assert [y.tolist() for y in plan(F32([1]), F32([2, 3]))] == [[1, 2, 3], [7, 1, 7, 7]]
+
+    # With one extent, that may itself be 0. The index is then far outside any memory.
+    text = f"""func.func @main(%x: {t}, %at: tensor<i32>) -> tensor<f32> {{
+      %empty = tensor.empty() : tensor<f32>
+      %y = linalg.generic {{indexing_maps = [affine_map<() -> ()>], iterator_types = []}}
+          outs(%empty : tensor<f32>) {{
+      ^bb0(%unused: f32):
+        %stored = tensor.extract %at[] : tensor<i32>
+        %index = arith.index_cast %stored : i32 to index
+        %element = tensor.extract %x[%index] : {t}
+        linalg.yield %element : f32
+      }} -> tensor<f32>
+      return %y : tensor<f32>
+    }}"""
+    plan = scaleloom.compile(text, max_m=8, device=device)
+    assert [plan(F32(x), 2**30).item() for x in ([], [4, 5])] == [0, 5]
+
+
 @pytest.mark.parametrize("name", ["attention", "merged_rows", "mask_of_both", "twice_a_name"])
 def test_a_lowering_needs_no_export(name):
     function, specs = CASES[name]
