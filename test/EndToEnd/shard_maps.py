@@ -27,6 +27,9 @@ def every_collective(x, counts):
         lax.all_to_all(x, "m", 1, 0, tiled=True),
         lax.psum(counts * (1 + lax.axis_index("m")), "m"),
         lax.psum(x.astype(jnp.bfloat16), "m").astype(jnp.float32),
+        lax.pmean(x, "m"),
+        lax.pmin(x, "m"),
+        lax.psum((40 * x).astype(jnp.int8), "m"),
         lax.all_gather(x.astype(jnp.float4_e2m1fn), "m", tiled=True).astype(jnp.float32),
     )
 
@@ -71,7 +74,7 @@ def main(root):
     # Halves, so that no sum depends on its order or its type.
     x = (rng.integers(-6, 7, (8, 16)) / 2).astype(ml_dtypes.float4_e2m1fn).astype(np.float32)
     counts = rng.integers(-99, 99, 5, np.int32)
-    results = (P(), P("m"), P(None, "m"), P(None, "m"), P(), P(), P())
+    results = (P(), P("m"), P(None, "m"), P(None, "m"), *[P()] * 6)
     write(root / "every_collective", every_collective, LINE, ((P("m"), P()), results), [x, counts])
     write(root / "in_groups", in_groups, SQUARE, (P(("m", "d")), (P(), P("m", "d"))), [x])
     weights = rng.standard_normal((3, 8, 8), np.float32)
