@@ -2,6 +2,7 @@
 
 import doors
 import pytest
+import scaleloom
 import torch
 from torch import nn
 from torch.export import Dim
@@ -104,13 +105,11 @@ def order(x, y, n):
 
 def pool(x, y, n):
     images, holed = x.view(-1, 4, 6), n.masked_fill(n == 7, 0).div(n != 7).view(-1, 1, 4, 6)
-    grid = y.view(1, 3, 4, 2).expand(x.shape[0], -1, -1, -1)
     return (
         *(F.adaptive_avg_pool2d(images, (3, 4)), F.adaptive_avg_pool1d(x, 31)),
         *F.adaptive_max_pool2d(holed, (3, 4), return_indices=True),
         *F.max_pool2d(holed, 3, 2, 1, (1, 2), ceil_mode=True, return_indices=True),
         *F.max_pool3d(x.view(-1, 2, 3, 4), 2, 1, return_indices=True),
-        F.grid_sample(images[:, None], grid, align_corners=False),
     )
 
 
@@ -241,6 +240,32 @@ def test_floats_that_depend_on_dynamic_sizes():
     for each in (x, x[..., :5, :8].contiguous()):
         torch.testing.assert_close(compiled(each), function(each))
     assert len(plans) == 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.norm(p=x.shape[0] / 4),
+        lambda x: torch.addmm(x * torch.nan, x, x, beta=(x.shape[0] - 9) / 2),
+        lambda x: x.histc(4, 0, x.shape[0] - 9),
+    ],
+)
+def test_a_symbolic_number_that_decides_the_meaning_stays_with_pytorch(function, caplog):
+    x = torch.randn(9, 9)
+    torch.testing.assert_close(doors.compile(function, dynamic=True)[0](x), function(x))
+    assert "that depends on a dynamic size" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: F.max_pool2d(x, 2, 1, 1, 2, return_indices=True), "all of its results"),
+        (lambda x: x.round(decimals=400), "400 decimals"),
+    ],
+)
+def test_settings_that_have_no_defined_result(function, message):
+    with pytest.raises(scaleloom.Error, match=message):
+        doors.export(function, torch.ones(1, 1, 1, 3))
 
 
 def test_sizes_that_the_bounds_decide():

@@ -112,8 +112,9 @@ class Importer(Builder):
         self._zeros: set[int] = set()
         self._where = ""
         self._examples: dict[Size, int] = {}
-        # The bound of each extent, and those that a size relies on, which the plan must check.
+        # The upper bound of each extent.
         self._most: dict[Size, int] = {}
+        # The extents whose bounds have decided a `min` or a `max`. The plan must check them.
         self._bounded: set[Size] = set()
 
     @property

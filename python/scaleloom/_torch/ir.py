@@ -57,6 +57,13 @@ def is_static(shape: Shape) -> bool:
     return all(isinstance(size, int) for size in shape)
 
 
+def require_fixed(**numbers: Any) -> None:
+    """For the numbers that a translation branches on. A symbolic one never equals anything."""
+    for name, number in numbers.items():
+        if isinstance(number, sympy.Basic):
+            raise Unsupported(f"with a '{name}' that depends on a dynamic size")
+
+
 def count(shape: Shape) -> Size:
     return simplify(math.prod(shape))
 

@@ -34,7 +34,10 @@ def _linspace(start: float, end: float, steps: int, **options: Any) -> Any:
 
 @functools.cache
 def list_decompositions() -> dict[Any, Any]:
-    """PyTorch's decompositions to core ATen and a few more, less the ops we translate whole."""
+    """PyTorch's decompositions to core ATen and a few more, less the ops we translate whole.
+
+    That of `grid_sampler_2d` is left out: it picks other pixels than eager mode does at ties.
+    """
     table = dict(core_aten_decompositions())
     table |= get_decompositions(
         [
@@ -45,7 +48,6 @@ def list_decompositions() -> dict[Any, Any]:
             aten.clamp_max,
             aten.clamp_min,
             aten.dist,
-            aten.grid_sampler_2d,
             aten.native_layer_norm_backward,
             aten.reflection_pad1d,
             aten.reflection_pad2d,

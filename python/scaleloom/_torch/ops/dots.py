@@ -7,7 +7,7 @@ from typing import Any
 
 from scaleloom._torch import scaled
 from scaleloom._torch.importer import Importer, translates
-from scaleloom._torch.ir import Unsupported, Value, is_static
+from scaleloom._torch.ir import Unsupported, Value, is_static, require_fixed
 from scaleloom._torch.ops.reductions import exponentiate
 from scaleloom._torch.scaled import Scaled
 
@@ -34,6 +34,7 @@ def add_product(g: Importer, bias: Value, product: Value, beta: Any, alpha: Any)
     def times(x: Value, factor: Any) -> Value:
         return x if factor == 1 else g.map("multiply", x, g.scalar(factor, "f32"))
 
+    require_fixed(beta=beta)
     if beta == 0:
         return times(product, alpha)
     return g.map("add", times(product, alpha), times(g.convert(bias, "f32"), beta))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from typing import Any
 
 import torch
@@ -99,6 +100,8 @@ def _truncate(g: Importer, x: Value) -> Value:
 
 @translates("round.decimals")
 def _round_to_decimals(g: Importer, x: Value, decimals: int) -> Value:
+    if abs(decimals) > sys.float_info.max_10_exp:
+        raise Unsupported(f"with {decimals} decimals")
     there, back = ("multiply", "divide") if decimals >= 0 else ("divide", "multiply")
     (x,), power = promote(g, x), 10.0 ** abs(decimals)
     return g.map(back, g.map("round_nearest_even", g.map(there, x, power)), power)

@@ -6,7 +6,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from scaleloom._torch.importer import Importer, translates
-from scaleloom._torch.ir import Size, Unsupported, Value, array, count, is_float, is_static
+from scaleloom._torch.ir import (
+    Size,
+    Unsupported,
+    Value,
+    array,
+    count,
+    is_float,
+    is_static,
+    require_fixed,
+)
 from scaleloom._torch.ops.elementwise import widen
 from scaleloom._torch.ops.reductions import scan
 
@@ -188,8 +197,9 @@ def _masked_scatter(g: Importer, x: Value, mask: Value, source: Value) -> Value:
 
 @translates("histc")
 def _histogram(g: Importer, x: Value, bins: int, low: float, high: float) -> Value:
-    if low == high or not isinstance(bins, int) or x.element not in ("f32", "f64"):
-        raise Unsupported("unless it has a fixed range and bins, and f32 or f64 values")
+    require_fixed(bins=bins, min=low, max=high)
+    if low == high or x.element not in ("f32", "f64"):
+        raise Unsupported("unless it is given a range, and f32 or f64 values")
     x = g.reshape(x, [count(x.shape)])
     width = g.map("subtract", g.scalar(high, x.element), g.scalar(low, x.element))
     offset = g.map("multiply", g.map("subtract", x, g.scalar(low, x.element)), bins)

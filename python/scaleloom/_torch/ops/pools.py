@@ -50,6 +50,15 @@ def _find_even_taps(g: Importer, size: int, windows: int, *settings: int) -> _Ta
     return _Taps(places, g.map("and", g.compare("GE", places, 0), g.compare("LT", places, size)))
 
 
+def _has_empty_window(size: int, windows: int, *settings: int) -> bool:
+    """Dilation can put all of a window's taps in the padding. Its maximum then has no index."""
+    length, stride, padding, dilation = settings
+    return not all(
+        any(0 <= i * stride - padding + tap * dilation < size for tap in range(length))
+        for i in range(windows)
+    )
+
+
 def _find_adaptive_taps(g: Importer, size: int, windows: int) -> _Taps:
     """Window `i` has each place that overlaps the `i`th equal share of the dimension."""
     longest = max(-(-(i + 1) * size // windows) - i * size // windows for i in range(windows))
@@ -63,7 +72,7 @@ def _find_adaptive_taps(g: Importer, size: int, windows: int) -> _Taps:
 
 
 class _Windows:
-    """A pool's windows, gathered. It serves where `reduce_window` cannot."""
+    """A pool's windows, gathered. Unlike `reduce_window`, it gives indices and uneven windows."""
 
     def __init__(self, g: Importer, x: Value, taps: Sequence[_Taps]) -> None:
         self._g, rank, lead = g, len(taps), x.rank - len(taps)
@@ -89,7 +98,7 @@ class _Windows:
         )
 
     def find_maxima(self) -> list[Value]:
-        """Each window's maximum, and the number of its first; of NaNs, PyTorch gives the last."""
+        """Each window's maximum, and its first index, or the last NaN's."""
         g, x = self._g, self._values
         best = self._reduce("maximum", x, self._is_read)
         is_best = g.map("and", self._is_read, g.compare("EQ", x, best))
@@ -103,7 +112,9 @@ def _max_pool(rank: int, g: Importer, x: Value, window: Sequence[int], *rest: An
     strides, padding, dilations, _ = rest
     settings = [spread(n, rank) for n in (window, strides or window, padding, dilations)]
     maxima = _pool(g, "maximum", x, *settings)
-    sides = zip(x.shape[-rank:], g.shape[-rank:], *settings, strict=True)
+    sides = list(zip(x.shape[-rank:], g.shape[-rank:], *settings, strict=True))
+    if any(_has_empty_window(*side) for side in sides):
+        return [maxima]
     # The gather is dropped unless the indices are used.
     windows = _Windows(g, x, [_find_even_taps(g, *side) for side in sides])
     return [maxima, windows.find_maxima()[1]]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from scaleloom._torch.importer import Importer, translates
-from scaleloom._torch.ir import Size, Value, array, count, is_static
+from scaleloom._torch.ir import Size, Value, array, count, is_static, require_fixed
 from scaleloom._torch.ops.elementwise import widen
 
 
@@ -72,6 +72,7 @@ def _var(g: Importer, *arguments: Any) -> Value:
 
 @translates("linalg_vector_norm")
 def _vector_norm(g: Importer, x: Value, order: float, dims: Any, *_: Any) -> Value:
+    require_fixed(ord=order)
     x, dims = g.map("abs", g.convert(x, widen(g.element))), _read_dims(x, dims)
     if math.isinf(order):
         return g.reduce("maximum" if order > 0 else "minimum", x, dims)
