@@ -149,11 +149,18 @@ Json weights::queryLayout(const Format &format, std::span<const int64_t> shape,
 
 bool weights::isStoredAsQueried(const Tensor &tensor) {
   const Format &format = tensor.getFormat();
-  if (const auto *planar = tensor.getStorageAs<PlanarStorage>())
-    if (const PlanarStorage::Codes &codes = planar->getCodes();
-        !codes.sources.empty() || (getBitWidth(format.element) == 4 &&
-                                   codes.order != NibbleOrder::LowFirst))
+  auto interleavesRows = [](const PlanarStorage::Scales &level) {
+    return level.encoding == PlanarStorage::Encoding::ZeroPoints4 ||
+           level.encoding == PlanarStorage::Encoding::ZeroPoints8;
+  };
+  if (const auto *planar = tensor.getStorageAs<PlanarStorage>()) {
+    const PlanarStorage::Codes &codes = planar->getCodes();
+    const bool swapsNibbles = getBitWidth(format.element) == 4 &&
+                              codes.order != NibbleOrder::LowFirst;
+    if (swapsNibbles || !codes.sources.empty() ||
+        std::ranges::any_of(planar->getScales(), interleavesRows))
       return false;
+  }
   const Json sizes = queryLayout(format, tensor.getShape(),
                                  tensor.getStorage().getLayoutName(), {});
   return sizes["total_bytes"] == tensor.getStoredBytes();

@@ -134,6 +134,18 @@ def test_producers_bytes_in_other_containers(tmp_path):
     assert inspect(DATA / "producer_runs" / "dtype_names.safetensors")["f4"]["shape"] == [1, 8]
 
 
+def test_layout_warns_of_zero_points_that_share_words(tmp_path):
+    tensors = {
+        "l.weight_packed": np.zeros((8, 16), np.int32),
+        "l.weight_shape": np.int64([8, 64]),
+        "l.weight_scale": np.ones((8, 2), np.float16),
+        "l.weight_zero_point": np.zeros((2, 2), np.int32),
+    }
+    query = "sl-weights", "layout", save(tmp_path / "w.safetensors", tensors), "--tensor=l.weight"
+    assert "in its own way" in succeed(*query).stderr
+    assert succeed(*query, "--layout=row_major").stderr == ""
+
+
 def test_what_a_file_cannot_state(tmp_path):
     w = probe(128, 4)
     w.codes[:, 1::2] = 0
