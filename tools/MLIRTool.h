@@ -28,9 +28,9 @@ template <typename Enum> struct ChoiceParser : llvm::cl::parser<Enum> {
 
   bool parse(llvm::cl::Option &option, llvm::StringRef name,
              llvm::StringRef text, Enum &value) {
-    std::vector<std::string> choices;
-    for (unsigned index = 0; index < this->getNumOptions(); ++index)
-      choices.push_back(this->getOption(index).str());
+    std::vector<std::string> choices(this->getNumOptions());
+    for (auto [index, choice] : llvm::enumerate(choices))
+      choice = this->getOption(index);
     if (llvm::is_contained(choices, text))
       return llvm::cl::parser<Enum>::parse(option, name, text, value);
     return option.error("'" + text + "' is not one of " +
