@@ -66,7 +66,7 @@ def take(g: Importer, x: Value, indices: dict[int, Value]) -> Value:
     return g.emit("gather", [x, starts], shape, x.element, attributes)
 
 
-def put(g: Importer, x: Value, indices: dict[int, Value], update: Value, op: str = "") -> Value:
+def _put(g: Importer, x: Value, indices: dict[int, Value], update: Value, op: str = "") -> Value:
     """`op` combines an element with its update. Without one, the update replaces it."""
     dims, starts = list(indices), _stack(g, indices)
     shape, kept = _lay_out(x, dims, starts)
@@ -132,7 +132,7 @@ def _index_put(
         update = g.convert(g.reshape(update, ()), x.element)
         mask = g.broadcast(mask, x.shape, range(len(before), len(before) + mask.rank))
         return g.map("select", mask, g.map("add", x, update) if adds else update, x)
-    return put(g, x, _read_indices(g, x, indices), update, "add" if adds else "")
+    return _put(g, x, _read_indices(g, x, indices), update, "add" if adds else "")
 
 
 def _combine(
@@ -141,12 +141,12 @@ def _combine(
     """A scatter that reduces. Unless it `keeps_old`, an updated element's old value is left out."""
     op, x = _COMBINERS[kind], g.convert(x, widen(x.element))
     if not keeps_old:
-        x = put(g, x, indices, g.identity(op, x.element))
-    result = put(g, x, indices, update, op)
+        x = _put(g, x, indices, g.identity(op, x.element))
+    result = _put(g, x, indices, update, op)
     if kind != "mean":
         return result
     element = x.element if is_float(x.element) else "i64"
-    terms = put(g, g.full(x.shape, keeps_old, element), indices, g.constant(1, element), "add")
+    terms = _put(g, g.full(x.shape, keeps_old, element), indices, g.constant(1, element), "add")
     result, terms = g.convert(result, element), g.map("maximum", terms, 1)
     quotient = g.map("divide", result, terms)
     if is_float(element):
@@ -165,11 +165,10 @@ def _scatter(
     kind: str = "",
     keeps_old: bool = True,
 ) -> Value:
-    update = g.scalar(update, x.element)
-    for d in range(min(update.rank, index.rank)):
+    indices, update = _along(g, x, dim, index), g.scalar(update, x.element)
+    for d in range(update.rank):
         update = g.slice(update, d, 0, index.shape[d])
-    indices = _along(g, x, dim, index)
-    return _combine(g, x, indices, update, kind, keeps_old) if kind else put(g, x, indices, update)
+    return _combine(g, x, indices, update, kind, keeps_old) if kind else _put(g, x, indices, update)
 
 
 @translates("scatter_add")
@@ -201,14 +200,12 @@ def _histogram(g: Importer, x: Value, bins: int, low: float, high: float) -> Val
     if low == high or x.element not in ("f32", "f64"):
         raise Unsupported("unless it is given a range, and f32 or f64 values")
     x = g.reshape(x, [count(x.shape)])
-    width = g.map("subtract", g.scalar(high, x.element), g.scalar(low, x.element))
-    offset = g.map("multiply", g.map("subtract", x, g.scalar(low, x.element)), bins)
-    index = g.map("clamp", 0, g.convert(g.map("divide", offset, width), "i64"), bins - 1)
-    is_inside = g.map(
-        "and",
-        *(g.compare(way, x, g.scalar(end, x.element)) for way, end in (("GE", low), ("LE", high))),
-    )
-    return put(g, g.full([bins], 0, "i64"), {0: index}, is_inside, "add")
+    first, last = g.scalar(low, x.element), g.scalar(high, x.element)
+    offset = g.map("multiply", g.map("subtract", x, first), bins)
+    index = g.convert(g.map("divide", offset, g.map("subtract", last, first)), "i64")
+    index = g.map("clamp", 0, index, bins - 1)
+    is_inside = g.map("and", g.compare("GE", x, first), g.compare("LE", x, last))
+    return _put(g, g.full([bins], 0, "i64"), {0: index}, is_inside, "add")
 
 
 def _find_diagonal(
@@ -235,7 +232,7 @@ def _diagonal_scatter(g: Importer, x: Value, update: Value, *where: int) -> Valu
     if 0 in update.shape:
         return x
     order, indices = _find_diagonal(g, x, update.shape[-1], *where)
-    result = put(g, g.transpose(x, order), indices, update)
+    result = _put(g, g.transpose(x, order), indices, update)
     return g.transpose(result, [order.index(dim) for dim in range(x.rank)])
 
 

@@ -136,26 +136,26 @@ def _average_pool(rank: int, g: Importer, x: Value, window: Sequence[int], *rest
     return g.map("divide", sums, divisor)
 
 
-def _gather_adaptively(g: Importer, x: Value, sizes: Sequence[int]) -> _Windows:
+def _read_sides(x: Value, sizes: Sequence[int]) -> list[tuple[int, int]]:
+    """The size of each dimension that an adaptive pool works along, and its number of windows."""
     whole = x.shape[-len(sizes) :]
     if not is_static([*whole, *sizes]) or 0 in sizes:
         raise Unsupported("along an empty or dynamic dimension")
-    return _Windows(
-        g, x, [_find_adaptive_taps(g, *side) for side in zip(whole, sizes, strict=True)]
-    )
+    return list(zip(whole, sizes, strict=True))
 
 
 @translates("adaptive_max_pool2d", "adaptive_max_pool3d")
 def _adaptive_max_pool(g: Importer, x: Value, sizes: Sequence[int]) -> list[Value]:
-    return _gather_adaptively(g, x, sizes).find_maxima()
+    taps = [_find_adaptive_taps(g, *side) for side in _read_sides(x, sizes)]
+    return _Windows(g, x, taps).find_maxima()
 
 
 @translates("_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
 def _adaptive_pool(g: Importer, x: Value, sizes: Sequence[int]) -> Value:
-    windows, whole = _gather_adaptively(g, x, sizes), x.shape[-len(sizes) :]
-    if any(a % b for a, b in zip(whole, sizes, strict=True)):
-        return windows.average()
-    window = [a // b for a, b in zip(whole, sizes, strict=True)]
+    sides = _read_sides(x, sizes)
+    if any(size % windows for size, windows in sides):
+        return _Windows(g, x, [_find_adaptive_taps(g, *side) for side in sides]).average()
+    window = [size // windows for size, windows in sides]
     sums = _pool(g, "add", g.convert(x, widen(x.element)), window, window, [0], [1])
     return g.map("divide", sums, count(window))
 
