@@ -13,8 +13,8 @@
 
 // NOLINTNEXTLINE(readability-identifier-naming,performance-unnecessary-value-param)
 NB_MODULE(_core, module) {
-  // PyTorch's caches outlive the interpreter, and may hold plans. A user can do
-  // nothing about that, so do not list them at exit.
+  // Plans that `torch.compile` made may still be alive when Python exits. A
+  // user can do nothing about that, so do not list them as leaks.
   nanobind::set_leak_warnings(false);
   nanobind::exception<scaleloom::Error> error(module, "Error",
                                               PyExc_RuntimeError);

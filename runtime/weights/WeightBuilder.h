@@ -56,8 +56,8 @@ public:
                       std::optional<int64_t> tileRows = std::nullopt);
 
   void addGlobal(const RawTensor &raw, Encoding encoding);
-  /// `raw` is one float, or one for each matrix of a stack, whose largest
-  /// serves them all. Anything else is ignored, and the model then runs as if
+  /// `raw` is one float, or one for each matrix of a stack. The largest scale
+  /// is used for all. Anything else is ignored, and the model then runs as if
   /// it were uncalibrated.
   void setInputScale(const RawTensor *raw, Encoding encoding);
 

@@ -58,7 +58,7 @@ def is_static(shape: Shape) -> bool:
 
 
 def require_fixed(**numbers: Any) -> None:
-    """For the numbers that a translation branches on. A symbolic one never equals anything."""
+    """Refuses symbolic numbers, for a translation that branches on their values in Python."""
     for name, number in numbers.items():
         if isinstance(number, sympy.Basic):
             raise Unsupported(f"with a '{name}' that depends on a dynamic size")

@@ -24,7 +24,7 @@ def respell_graph(module: fx.GraphModule) -> fx.GraphModule:
 
 
 def _linspace(start: float, end: float, steps: int, **options: Any) -> Any:
-    """For integers, eager mode truncates both ends and steps in f64. Its decomposition does not."""
+    """Integers as in eager mode, which truncates both ends first and then computes in f64."""
     decomposed, dtype = decomposition_table[aten.linspace.default], options.get("dtype")
     if not dtype or dtype.is_floating_point or dtype.is_complex:
         return decomposed(start, end, steps, **options)
@@ -36,7 +36,7 @@ def _linspace(start: float, end: float, steps: int, **options: Any) -> Any:
 def list_decompositions() -> dict[Any, Any]:
     """PyTorch's decompositions to core ATen and a few more, less the ops we translate whole.
 
-    That of `grid_sampler_2d` is left out: it picks other pixels than eager mode does at ties.
+    Do not add `grid_sampler_2d`: at ties, its decomposition picks other pixels than eager mode.
     """
     table = dict(core_aten_decompositions())
     table |= get_decompositions(

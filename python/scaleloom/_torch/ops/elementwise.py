@@ -57,7 +57,7 @@ def _round(op: str, g: Importer, x: Value) -> Value:
 
 
 def to_common_type(g: Importer, a: Any, b: Any) -> list[Value]:
-    """Promotes the op's first two arguments, where its result has another type than theirs."""
+    """Promotes `a` and `b`, the op's first two arguments, to one type that ignores its result's."""
     fakes = torch.fx.map_arg(g.node.args[:2], lambda node: node.meta["val"])
     examples = {torch.SymInt: 1, torch.SymFloat: 1.0}
     common = get_element(torch.result_type(*(examples.get(type(x), x) for x in fakes)))
@@ -183,7 +183,7 @@ def _logarithm(g: Importer, x: Value) -> Value:
 
 @translates("digamma")
 def _digamma(g: Importer, x: Value) -> Value:
-    """At zero, PyTorch gives the limit from that zero's side, where CHLO gives NaN."""
+    """PyTorch gives -inf at +0 and +inf at -0, where CHLO gives NaN."""
     (x,) = promote(g, x)
     return g.map("select", g.compare("EQ", x, 0), g.map("divide", -1, x), g.map("chlo.digamma", x))
 

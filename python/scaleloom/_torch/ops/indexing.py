@@ -211,7 +211,7 @@ def _histogram(g: Importer, x: Value, bins: int, low: float, high: float) -> Val
 def _find_diagonal(
     g: Importer, x: Value, length: Size, offset: int, rows: int, columns: int
 ) -> tuple[list[int], dict[int, Value]]:
-    """The order that puts the matrices' dimensions last, and the diagonal's indices in those."""
+    """A permutation that moves `rows` and `columns` last, and the diagonal's indices after it."""
     last = [rows % x.rank, columns % x.rank]
     steps = g.iota([length], 0, "i64")
     starts = {x.rank - 2: max(-offset, 0), x.rank - 1: max(offset, 0)}

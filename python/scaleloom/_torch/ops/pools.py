@@ -35,7 +35,7 @@ def _pool(g: Importer, op: str, x: Value, window: Sequence[int], *settings: Sequ
 
 @dataclasses.dataclass(frozen=True)
 class _Taps:
-    """Where a pool's windows read along one dimension. Both tensors are [windows, longest]."""
+    """The places that a pool reads along one dimension. Each tensor has a row for each window."""
 
     places: Value
     # False in padding, and past the end of a short window.
@@ -63,7 +63,7 @@ def _find_adaptive_taps(g: Importer, size: int, windows: int) -> _Taps:
     """Window `i` has each place that overlaps the `i`th equal share of the dimension."""
     longest = max(-(-(i + 1) * size // windows) - i * size // windows for i in range(windows))
     index, steps = (g.iota([windows, longest], dim, "i64") for dim in (0, 1))
-    # A share's ends, times `windows` so that they are whole.
+    # A share runs from `start / windows` to `(start + size) / windows`, which may be fractions.
     start = g.map("multiply", index, size)
     places = g.map("add", g.map("divide", start, windows), steps)
     return _Taps(
@@ -98,7 +98,7 @@ class _Windows:
         )
 
     def find_maxima(self) -> list[Value]:
-        """Each window's maximum, and its first index, or the last NaN's."""
+        """Each window's maximum and its index: the first of a tie, but the last of several NaNs."""
         g, x = self._g, self._values
         best = self._reduce("maximum", x, self._is_read)
         is_best = g.map("and", self._is_read, g.compare("EQ", x, best))

@@ -50,7 +50,7 @@ def _kth_value(g: Importer, x: Value, k: Size, dim: int, _: bool) -> list[Value]
 
 @translates("median")
 def _median(g: Importer, x: Value, dim: int | None = None, _: bool = False) -> Value | list[Value]:
-    """The lower of the two in the middle, or the first NaN if there is one."""
+    """The middle element, or the lower of two. If there is a NaN, it is the first NaN instead."""
     if dim is None or not x.rank:
         x = g.reshape(x, [count(x.shape)])
     axis = (dim or 0) % x.rank
@@ -68,7 +68,7 @@ def _median(g: Importer, x: Value, dim: int | None = None, _: bool = False) -> V
 
 
 def _search(g: Importer, ordered: Value, keys: Value, is_right: bool) -> Value:
-    """A binary search along the last dimension, unrolled. It takes PyTorch's steps, NaNs too."""
+    """An unrolled binary search along the last dimension. It compares NaNs as PyTorch's does."""
     *batch, length = ordered.shape
     if not is_static([length]):
         raise Unsupported("along a dynamic dimension")
